@@ -1,0 +1,209 @@
+// Package config defines the configuration file, which is also the schema of
+// the built-in profiles, and validates it.
+package config
+
+import (
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Config is a configuration file. Its entries add to the built-in profiles.
+type Config struct {
+	Version    int          `yaml:"version"`
+	Components []Component  `yaml:"components"`
+	Disable    []string     `yaml:"disable"`
+	Accept     []Acceptance `yaml:"accept"`
+	Expiry     Expiry       `yaml:"expiry"`
+}
+
+// Component is a part of the cluster, with what it needs in order to work.
+type Component struct {
+	Name         string        `yaml:"name"`
+	Impact       string        `yaml:"impact"`
+	When         Condition     `yaml:"when"`
+	Identity     *Identity     `yaml:"identity"`
+	Rules        []Rule        `yaml:"rules"`
+	Certificates []Certificate `yaml:"certificates"`
+	Required     []Required    `yaml:"required"`
+}
+
+// Condition names a fact about the cluster, established by Go code, without
+// which a component or a rule does not apply. The empty condition always holds.
+type Condition string
+
+// The conditions.
+const (
+	// WhenAccountExists holds when the component's service account exists.
+	WhenAccountExists Condition = "account-exists"
+	// WhenNodesRenew holds when kubelets get their client certificates
+	// through certificate signing requests.
+	WhenNodesRenew Condition = "nodes-renew"
+)
+
+// Identity is who a component is: exactly one of User or Groups (or both),
+// ServiceAccount, and Kubeconfig.
+type Identity struct {
+	User   string   `yaml:"user"`
+	Groups []string `yaml:"groups"`
+	// ServiceAccount is "namespace/name".
+	ServiceAccount string `yaml:"serviceAccount"`
+	Kubeconfig     string `yaml:"kubeconfig"`
+	// Method overrides the process's default. A Kubeconfig is always reviewed
+	// with its own credential.
+	Method report.Method `yaml:"method"`
+}
+
+// Rule has a PolicyRule's fields, and stands for their cross-product.
+type Rule struct {
+	APIGroups       []string `yaml:"apiGroups"`
+	Resources       []string `yaml:"resources"`
+	Verbs           []string `yaml:"verbs"`
+	ResourceNames   []string `yaml:"resourceNames"`
+	NonResourceURLs []string `yaml:"nonResourceURLs"`
+	Namespace       string   `yaml:"namespace"`
+	FieldSelector   string   `yaml:"fieldSelector"`
+	// Severity is report.Failing, which is the default, or report.Warning.
+	Severity report.Status `yaml:"severity"`
+	Expect   Expectation   `yaml:"expect"`
+	// Impact replaces the component's for this rule.
+	Impact string    `yaml:"impact"`
+	When   Condition `yaml:"when"`
+	// Since and Before bound the Kubernetes versions that the rule applies to.
+	Since  Minor `yaml:"since"`
+	Before Minor `yaml:"before"`
+}
+
+// Minor is the N of Kubernetes 1.N, written "1.N". Zero means no bound.
+type Minor int
+
+// Expectation is the healthy answer to a rule's reviews.
+type Expectation string
+
+// The expectations. The empty one means ExpectAllowed.
+const (
+	ExpectAllowed Expectation = "allowed"
+	ExpectDenied  Expectation = "denied"
+)
+
+// Source is a place that holds certificates. Exactly one field is set.
+type Source struct {
+	// File is a path or a glob under the host root.
+	File string `yaml:"file"`
+	// Kubeconfig stands for the client certificate and the CA of its current
+	// context; as a trust source, for the CA alone.
+	Kubeconfig string     `yaml:"kubeconfig"`
+	Secret     *ObjectKey `yaml:"secret"`
+	ConfigMap  *ObjectKey `yaml:"configMap"`
+	// Endpoint is the host:port of a TLS server.
+	Endpoint   string     `yaml:"endpoint"`
+	Connection Connection `yaml:"connection"`
+}
+
+// Connection names a part of the exporter's own connection to the API server.
+type Connection string
+
+// The parts of the exporter's connection.
+const (
+	// ConnectionServer is the chain that the API server presents to us.
+	ConnectionServer Connection = "server"
+	// ConnectionService is the chain that it presents to pods, which ask for
+	// the name of the kubernetes Service.
+	ConnectionService Connection = "service"
+	// ConnectionCA is the CA that we were given.
+	ConnectionCA Connection = "ca"
+)
+
+// Object names a namespaced object.
+type Object struct {
+	Namespace string `yaml:"namespace"`
+	Name      string `yaml:"name"`
+}
+
+// ObjectKey names a key of a Secret or a ConfigMap.
+type ObjectKey struct {
+	Object `yaml:",inline"`
+	Key    string `yaml:"key"`
+}
+
+// Certificate is a source of certificates, and what must be true of them.
+type Certificate struct {
+	Source    `yaml:",inline"`
+	TrustedBy *Source `yaml:"trustedBy"`
+	Usage     Usage   `yaml:"usage"`
+	// Names are DNS names and addresses that the leaf must be valid for.
+	Names []string `yaml:"names"`
+	// ServerName is sent to an Endpoint instead of its host.
+	ServerName string `yaml:"serverName"`
+	// Optional makes an absent source no problem.
+	Optional bool `yaml:"optional"`
+	// Impact replaces the component's for this source.
+	Impact string `yaml:"impact"`
+}
+
+// Usage is what a leaf must be good for. The empty usage asks nothing of a
+// stored certificate, and means UsageServer for a served one.
+type Usage string
+
+// The usages. UsagePeer is both of the others.
+const (
+	UsageServer Usage = "server"
+	UsageClient Usage = "client"
+	UsagePeer   Usage = "peer"
+)
+
+// Required is an object or file that must exist. Exactly one of Secret,
+// ConfigMap, ServiceAccount and File is set.
+type Required struct {
+	Secret         *Object `yaml:"secret"`
+	ConfigMap      *Object `yaml:"configMap"`
+	ServiceAccount *Object `yaml:"serviceAccount"`
+	File           string  `yaml:"file"`
+	// Keys must be present and not empty in a Secret or a ConfigMap.
+	Keys []string `yaml:"keys"`
+}
+
+// Acceptance takes matching problems out of alerts and the exit status.
+// Check, Component and Target are patterns in which * matches any text; an
+// empty field matches everything.
+type Acceptance struct {
+	Check     string        `yaml:"check"`
+	Component string        `yaml:"component"`
+	Target    string        `yaml:"target"`
+	Reason    report.Reason `yaml:"reason"`
+	Why       string        `yaml:"why"`
+	// Until is the last day, in UTC, on which it applies. Zero means forever.
+	Until Date `yaml:"until"`
+}
+
+// Date is midnight UTC of a day written as 2006-01-02.
+type Date struct{ time.Time }
+
+// Expiry says how little life may be left before a warning and a failure.
+type Expiry struct {
+	Warning Threshold `yaml:"warning"`
+	Failing Threshold `yaml:"failing"`
+}
+
+// Threshold is reached with less left than the smaller of Percent of the whole
+// life and Leaf, or CA for a certificate authority.
+type Threshold struct {
+	Percent float64        `yaml:"percent"`
+	Leaf    model.Duration `yaml:"leaf"`
+	CA      model.Duration `yaml:"ca"`
+}
+
+// Default is the configuration of a process that has no file.
+func Default() *Config {
+	const day = model.Duration(24 * time.Hour)
+	return &Config{
+		Version: 1,
+		Expiry: Expiry{
+			// Kubelets renew as late as 90% of life, so 10% left is normal.
+			Warning: Threshold{Percent: 9, Leaf: 30 * day, CA: 180 * day},
+			Failing: Threshold{Percent: 3, Leaf: 7 * day, CA: 30 * day},
+		},
+	}
+}

@@ -1,0 +1,11 @@
+package report
+
+// The names of checks, as results and metrics carry them.
+const (
+	CheckDiscovery   = "discovery"
+	CheckPermission  = "permission"
+	CheckCredential  = "credential"
+	CheckCertificate = "certificate"
+	CheckChain       = "chain"
+	CheckRequired    = "required"
+)

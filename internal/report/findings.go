@@ -1,0 +1,87 @@
+package report
+
+import "time"
+
+// Findings is what one run of a check returns. An observation that could not
+// be made is left out: absence is how metrics say "unknown".
+type Findings struct {
+	Results      []Result
+	Permissions  []Permission
+	Identities   []Identity
+	Credentials  []Credential
+	Certificates []Certificate
+	Chains       []Chain
+	Tokens       []Token
+}
+
+// Add appends other's results and observations to f.
+func (f *Findings) Add(other Findings) {
+	f.Results = append(f.Results, other.Results...)
+	f.Permissions = append(f.Permissions, other.Permissions...)
+	f.Identities = append(f.Identities, other.Identities...)
+	f.Credentials = append(f.Credentials, other.Credentials...)
+	f.Certificates = append(f.Certificates, other.Certificates...)
+	f.Chains = append(f.Chains, other.Chains...)
+	f.Tokens = append(f.Tokens, other.Tokens...)
+}
+
+// Permission is the API server's answer to a review.
+type Permission struct {
+	Component string
+	Request   Request
+	Allowed   bool
+	// Forbidden is set when the healthy answer is a refusal.
+	Forbidden bool
+}
+
+// Method is a way to ask the API server what an identity may do.
+type Method string
+
+// The methods. MethodAuto is a setting, never an observation.
+const (
+	MethodAuto        Method = "auto"
+	MethodCredential  Method = "credential"
+	MethodImpersonate Method = "impersonate"
+	MethodSubject     Method = "subject"
+)
+
+// Identity records as whom, and how, a component was reviewed.
+type Identity struct {
+	Component string
+	User      string
+	Method    Method
+}
+
+// Credential records whether the API server takes a component's credential.
+type Credential struct {
+	Component string
+	Accepted  bool
+}
+
+// Certificate describes the certificate at Index, counted from 0, in Source.
+type Certificate struct {
+	Component string
+	Source    string
+	Index     int
+	SubjectCN string
+	IssuerCN  string
+	NotBefore time.Time
+	NotAfter  time.Time
+}
+
+// Chain records whether the certificate in Source verifies against Trust.
+type Chain struct {
+	Component string
+	Source    string
+	Trust     string
+	Valid     bool
+	// NotAfter is when the best chain ends, or zero when there is none.
+	NotAfter time.Time
+}
+
+// Token records when the token in Source ends.
+type Token struct {
+	Component string
+	Source    string
+	Expires   time.Time
+}

@@ -1,0 +1,75 @@
+package report
+
+// Reason says why a result is not OK. The list is closed: alerts match on it,
+// so a reason is never renamed. Each comment is its entry in the manual.
+type Reason string
+
+// Reasons about access.
+const (
+	// ReasonDenied means that the API server refuses a request that must be allowed.
+	ReasonDenied Reason = "denied"
+	// ReasonAllowed means that the API server allows a request that must be refused.
+	ReasonAllowed Reason = "allowed"
+	// ReasonAllowsEverything means that the authorizer lets anyone do anything.
+	ReasonAllowsEverything Reason = "allows_everything"
+	// ReasonRoleMissing means that a binding names a role that does not exist.
+	ReasonRoleMissing Reason = "role_missing"
+	// ReasonUnauthenticated means that the API server answers a credential with 401.
+	ReasonUnauthenticated Reason = "unauthenticated"
+	// ReasonAnonymous means that the API server sees no credential where there should be one.
+	ReasonAnonymous Reason = "anonymous"
+	// ReasonUnknownResource means that a configured rule names a verb or resource that the cluster does not have.
+	ReasonUnknownResource Reason = "unknown_resource"
+)
+
+// Reasons about certificates and tokens.
+const (
+	// ReasonExpiring means that little of a certificate's or token's life is left.
+	ReasonExpiring Reason = "expiring"
+	// ReasonExpired means that a certificate or token has ended.
+	ReasonExpired Reason = "expired"
+	// ReasonNotYetValid means that a certificate or token starts in the future.
+	ReasonNotYetValid Reason = "not_yet_valid"
+	// ReasonUnknownAuthority means that no trusted CA signed a certificate.
+	ReasonUnknownAuthority Reason = "unknown_authority"
+	// ReasonWrongUsage means that a certificate's key usage or constraints forbid the use that it is put to.
+	ReasonWrongUsage Reason = "wrong_usage"
+	// ReasonNameMismatch means that a certificate lacks a name that its peers expect.
+	ReasonNameMismatch Reason = "name_mismatch"
+	// ReasonKeyMismatch means that a certificate does not belong to its private key.
+	ReasonKeyMismatch Reason = "key_mismatch"
+)
+
+// Reasons about files and objects.
+const (
+	// ReasonMissing means that a file, object or key does not exist.
+	ReasonMissing Reason = "missing"
+	// ReasonEmpty means that a file or key exists and holds nothing.
+	ReasonEmpty Reason = "empty"
+	// ReasonMalformed means that content cannot be parsed, in whole or in part.
+	ReasonMalformed Reason = "malformed"
+	// ReasonUnreadable means that a file may not be read, or is not a regular file.
+	ReasonUnreadable Reason = "unreadable"
+	// ReasonTooLarge means that input is past a documented limit.
+	ReasonTooLarge Reason = "too_large"
+)
+
+// Reasons for having no answer.
+const (
+	// ReasonUnreachable means that no connection to a server could be made or kept.
+	ReasonUnreachable Reason = "unreachable"
+	// ReasonTimeout means that a server did not answer in time.
+	ReasonTimeout Reason = "timeout"
+	// ReasonThrottled means that the API server answered 429.
+	ReasonThrottled Reason = "throttled"
+	// ReasonServerError means that a server answered with an error, or with nonsense.
+	ReasonServerError Reason = "server_error"
+	// ReasonNotReady means that a refusal came from an API server that is not ready, so it proves nothing.
+	ReasonNotReady Reason = "not_ready"
+	// ReasonStale means that a check has not finished for three of its intervals.
+	ReasonStale Reason = "stale"
+	// ReasonNotVisible means that the thing to check cannot be seen from here.
+	ReasonNotVisible Reason = "not_visible"
+	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin, which is never run.
+	ReasonExecPlugin Reason = "exec_plugin"
+)

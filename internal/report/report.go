@@ -1,0 +1,46 @@
+package report
+
+import "time"
+
+// Report is everything known at one moment. It is never changed once
+// published, so any number of readers may share it.
+type Report struct {
+	Time time.Time
+	// Findings holds diagnosed results with unique keys, worst first.
+	Findings
+	// Runs has an entry for each check that has finished at least once.
+	Runs []Run
+	// Traces remembers recent warnings and failures, healed or not.
+	Traces []Trace
+}
+
+// Run describes a check's last full run.
+type Run struct {
+	Check    string
+	Finished time.Time
+	Duration time.Duration
+}
+
+// Trace is when a result was last a warning or a failure.
+type Trace struct {
+	Key
+	LastSeen time.Time
+}
+
+// Verdict is the worst status among the results: Failing, Unknown, Warning or
+// OK. A report in which nothing was checked is Unknown.
+func (r *Report) Verdict() Status {
+	worst, checked := OK, false
+	for _, result := range r.Results {
+		if result.Status.IsProblem() && result.Status.WorseThan(worst) {
+			worst = result.Status
+		}
+		if result.Status != Skipped && result.Check != CheckDiscovery {
+			checked = true
+		}
+	}
+	if !checked && worst != Failing {
+		return Unknown
+	}
+	return worst
+}
