@@ -1,0 +1,47 @@
+version: "2"
+
+run:
+  tests: true
+  build-tags: [e2e]
+
+linters:
+  default: none
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errcheck
+    - errorlint
+    - gocritic
+    - govet
+    - ineffassign
+    - misspell
+    - nolintlint
+    - revive
+    - sloglint
+    - staticcheck
+    - unconvert
+    - unparam
+    - unused
+    - usestdlibvars
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    sloglint:
+      no-global: all
+      static-msg: true
+      key-naming-case: snake
+  exclusions:
+    # Close, Remove and printing, whose errors leave nothing to be done.
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/kube-auth-exporter/kube-auth-exporter]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,39 @@
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
+BRANCH   ?= $(shell git rev-parse --abbrev-ref HEAD 2>/dev/null)
+# The commit's date, not the clock's, so that a commit always builds the same binary.
+DATE     ?= $(shell TZ=UTC git log -1 --format=%cd --date=format-local:%Y%m%d-%H:%M:%S 2>/dev/null)
+
+STAMP   := github.com/prometheus/common/version
+LDFLAGS  = -s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Revision=$(REVISION) \
+           -X $(STAMP).Branch=$(BRANCH) -X $(STAMP).BuildDate=$(DATE)
+
+LAB_KUBERNETES_VERSION ?= 1.34.3
+LAB_TOOLS := etcd kubectl kubernetes@$(LAB_KUBERNETES_VERSION)
+
+.PHONY: build lint unit e2e test generate demo
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/kube-auth-exporter ./cmd/kube-auth-exporter
+
+lint:
+	@scripts/tools.sh golangci-lint
+	.tools/bin/golangci-lint run --allow-parallel-runners ./...
+	go vet -tags e2e ./...
+
+unit:
+	go test -race ./...
+
+# -count=1: Go's test cache cannot see that the exporter's binary has changed.
+e2e:
+	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.20.3 promtool
+	go test -tags e2e -count=1 -timeout 30m $(E2E_FLAGS) ./e2e/...
+
+test: build lint unit e2e
+
+generate:
+	go generate ./...
+
+demo:
+	@scripts/tools.sh $(LAB_TOOLS)
+	go run -tags e2e ./e2e/demo $(if $(filter 1,$(KEEP)),-keep)

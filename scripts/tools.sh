@@ -1,0 +1,181 @@
+#!/usr/bin/env bash
+# Links the tools that the tests need into .tools/. Downloads live in a
+# per-user cache, so that a second clone costs nothing.
+set -euo pipefail
+
+usage="usage: scripts/tools.sh TOOL...
+TOOL is etcd, kubectl, golangci-lint, helm, prometheus, promtool, alertmanager,
+or kubernetes@VERSION, such as kubernetes@1.34.3."
+
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/kube-auth-exporter/tools
+
+say() { printf 'tools: %s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null; }
+
+# describe TOOL sets what the rest of the script knows of a tool:
+#   version   the pinned version
+#   fits      a pattern for the versions that will do as well
+#   programs  what is linked into $dest
+#   ask       the arguments that make a program print its version
+#   conda     its conda-forge package, if any
+#   debian    the Debian packages that may hold it, if any
+describe() {
+  name=${1%%@*} programs=$1 dest=$tools/bin ask=--version conda='' debian=''
+  case $1 in
+  etcd) version=3.4.16 fits='3\.4\.(1[6-9]|[2-9][0-9])|3\.[56]\..*' conda=etcd ;;
+  kubectl) version=1.34.3 fits='1\.34\..*' conda=kubernetes-client ask='version --client' ;;
+  # Another version finds other faults, so only the pinned one fits.
+  golangci-lint) version=2.12.2 fits=$version conda=golangci-lint ;;
+  helm) version=3.19.0 fits='3\.(19|2[0-9])\..*' conda=kubernetes-helm ask='version --short' ;;
+  prometheus) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian=prometheus ;;
+  promtool) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian='promtool prometheus' ;;
+  alertmanager) version=0.25.0 fits='0\.(2[5-9]|[3-9][0-9])\..*' debian=prometheus-alertmanager ;;
+  *)
+    if [[ ! $1 =~ ^kubernetes@([0-9]+\.[0-9]+\.[0-9]+)$ ]]; then
+      say "unknown tool $1"
+      echo "$usage" >&2
+      exit 2
+    fi
+    version=${BASH_REMATCH[1]} fits=${BASH_REMATCH[1]} conda=kubernetes-server
+    programs='kube-apiserver kube-controller-manager kubeadm' dest=$tools/kubernetes/$version
+    ;;
+  esac
+  store=$cache/$name-$version
+}
+
+# fitting PATH succeeds if that program runs and has a version that fits.
+fitting() {
+  local args=$ask found
+  [[ $1 == */kubeadm ]] && args='version -o short'
+  # shellcheck disable=SC2086 # args is a list of words
+  found=$("$1" $args 2>&1) || return 1
+  # What we fetched is pinned by its package: conda-forge's golangci-lint reports "(devel)".
+  [[ $1 == "$store"/* ]] && return
+  [[ $found =~ [0-9]+\.[0-9]+\.[0-9]+ && ${BASH_REMATCH[0]} =~ ^($fits)$ ]]
+}
+
+# link_from DIRS links the tool's programs from a PATH-like list of directories,
+# if all of them are there and fit.
+link_from() {
+  local program path paths=()
+  for program in $programs; do
+    path=$(PATH=$1 && type -P "$program") && fitting "$path" || return 1
+    paths+=("$(readlink -f "$path")" "$dest/$program")
+  done
+  mkdir -p "$dest" || return 1
+  set -- "${paths[@]}"
+  while (($#)); do
+    [[ $1 -ef $2 ]] || ln -sfn "$1" "$2" || return 1
+    shift 2
+  done
+}
+
+# Each from_* function fills $store/bin. They run as conditions, where set -e
+# does not apply, so every step is chained.
+
+from_conda() {
+  [[ $conda ]] && have micromamba &&
+    micromamba create -y -q -p "$store" --override-channels -c conda-forge "$conda=$version"
+}
+
+# Unpacks the package without installing it: that needs no root and starts no service.
+from_debian() {
+  [[ $debian ]] && have apt-get || return 1
+  local package apt=(apt-get -qq -o "Dir::State::Lists=$cache/apt" -o Dir::Cache= -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$cache/apt/partial" "$store/bin" && flock "$cache/apt.lock" "${apt[@]}" update || return 1
+  for package in $debian; do
+    (cd "$store" && "${apt[@]}" download "$package") && break
+  done
+  dpkg -x "$store"/*.deb "$store" && rm "$store"/*.deb && ln -s "$store"/usr/bin/*"$name" "$store/bin/$name"
+}
+
+# download URL SUMS_URL fetches a file into $store and checks its SHA-256.
+download() {
+  local file=$store/${1##*/} sum
+  curl -fsSL -o "$file" "$1" && curl -fsSL -o "$file.sums" "$2" &&
+    sum=$(sha256sum <"$file") || return 1
+  grep -qF "${sum%% *}" "$file.sums" || { echo "$1 does not match its checksum" && return 1; }
+}
+
+# unpack URL SUMS_URL fetches an archive whose programs lie one directory deep.
+unpack() {
+  download "$1" "$2" && tar -xzf "$store/${1##*/}" -C "$store/bin" --strip-components=1
+}
+
+from_release() {
+  local platform url program
+  platform=linux-$(go env GOHOSTARCH) && mkdir -p "$store/bin" || return 1
+  case $name in
+  kubernetes | kubectl)
+    for program in $programs; do
+      url=https://dl.k8s.io/release/v$version/bin/${platform/-//}/$program
+      download "$url" "$url.sha256" && install "$store/$program" "$store/bin" && rm "$store/$program" || return 1
+    done
+    ;;
+  etcd)
+    url=https://github.com/etcd-io/etcd/releases/download/v$version
+    unpack "$url/etcd-v$version-$platform.tar.gz" "$url/SHA256SUMS"
+    ;;
+  golangci-lint)
+    url=https://github.com/golangci/golangci-lint/releases/download/v$version/golangci-lint-$version
+    unpack "$url-$platform.tar.gz" "$url-checksums.txt"
+    ;;
+  helm)
+    url=https://get.helm.sh/helm-v$version-$platform.tar.gz
+    unpack "$url" "$url.sha256sum"
+    ;;
+  prometheus | promtool | alertmanager)
+    program=${name/promtool/prometheus}
+    url=https://github.com/prometheus/$program/releases/download/v$version
+    unpack "$url/$program-$version.$platform.tar.gz" "$url/sha256sums.txt"
+    ;;
+  esac
+}
+
+# fetch fills the cache from the first source that works, and links from there.
+fetch() (
+  mkdir -p "$cache" && exec 9>"$store.lock" && flock 9 || return 1
+  [[ -e $store/complete ]] && link_from "$store/bin" && return
+  say "fetching $name $version"
+  : >"$store.log"
+  for source in conda debian release; do
+    rm -rf "$store"
+    if "from_$source" >>"$store.log" 2>&1 && link_from "$store/bin"; then
+      touch "$store/complete"
+      return
+    fi
+  done
+  tail -n 15 "$store.log" >&2
+  return 1
+)
+
+# linked succeeds if an earlier run dealt with this pin and its links still hold.
+linked() {
+  local program
+  for program in $programs; do
+    [[ -x $dest/$program ]] || return 1
+  done
+  [[ -e $dest/.$name.pin && $(<"$dest/.$name.pin") == "$version" ]]
+}
+
+if (($# == 0)); then
+  echo "$usage" >&2
+  exit 2
+fi
+
+status=0
+for tool; do
+  describe "$tool"
+  if linked; then
+    continue
+  elif link_from "$PATH" || fetch; then
+    echo "$version" >"$dest/.$name.pin"
+  else
+    say "cannot get $name $version. Put version $version of ${programs// /, } on PATH and run this again."
+    [[ $conda ]] && say "With micromamba on PATH, this script installs conda-forge's $conda=$version itself."
+    [[ $debian ]] && say "On Debian, it is in the package ${debian##* }."
+    status=1
+  fi
+done
+exit $status
