@@ -1,0 +1,169 @@
+// Package kubeconfig reads the kubeconfigs of a host, which are untrusted: it
+// runs no plugin, reads only through the host root, and quotes no content in
+// its errors.
+package kubeconfig
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// MaxSize is the size of the largest kubeconfig that Load parses. It holds
+// some 700 contexts with embedded certificates.
+const MaxSize = 4 << 20
+
+var (
+	errEmpty     = errors.New("is empty")
+	errMalformed = errors.New("is malformed")
+)
+
+// ReasonFor says which kind of failure an error of this package is.
+func ReasonFor(err error) report.Reason {
+	switch {
+	case errors.Is(err, errEmpty):
+		return report.ReasonEmpty
+	case errors.Is(err, errMalformed):
+		return report.ReasonMalformed
+	case errors.Is(err, errKeyMismatch):
+		return report.ReasonKeyMismatch
+	default:
+		return hostfs.ReasonFor(err)
+	}
+}
+
+// Kubeconfig is the current context of a kubeconfig. The files that it refers
+// to are read only when asked for, and again on each call.
+type Kubeconfig struct {
+	Path string
+	// Server is the API server's URL, without any user name or password.
+	Server string
+	// ServerName, when set, replaces the URL's host in the TLS handshake.
+	ServerName string
+	// Insecure is insecure-skip-tls-verify.
+	Insecure bool
+	// Proxied is set when there is a proxy-url.
+	Proxied bool
+	// Plugin is "exec" or "auth-provider" when the user has one.
+	Plugin string
+	// Password is set when the user has a name and password for basic authentication.
+	Password bool
+	// ActAs is the user that the client impersonates, if any.
+	ActAs string
+
+	fs      *hostfs.FS
+	cluster cluster
+	user    user
+}
+
+// Part is a CA bundle, certificate or token that a kubeconfig holds or refers to.
+type Part struct {
+	// Source is "path#field", or the path of the file referred to. It is empty
+	// when the kubeconfig has no such part.
+	Source string
+	// Data is not blank unless there is no such part, or Err is set.
+	Data []byte
+	Err  error
+}
+
+// IsSet reports whether the kubeconfig has the part, readable or not.
+func (p Part) IsSet() bool { return p.Source != "" }
+
+// Load reads the kubeconfig at path. Without a current context, a lone context
+// is taken.
+func Load(fs *hostfs.FS, path string) (*Kubeconfig, error) {
+	file := read(fs, path)
+	if file.Err != nil {
+		return nil, file.Err
+	}
+	if len(file.Data) > MaxSize {
+		return nil, fmt.Errorf("%s is %w: the limit for a kubeconfig is %d MiB", path, hostfs.ErrTooLarge, MaxSize>>20)
+	}
+	cluster, user, err := parse(file.Data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w: %w", path, errMalformed, err)
+	}
+	return &Kubeconfig{
+		Path:       path,
+		Server:     cluster.Server,
+		ServerName: cluster.ServerName,
+		Insecure:   cluster.Insecure,
+		Proxied:    cluster.ProxyURL != "",
+		Plugin:     user.plugin(),
+		Password:   user.Username != "",
+		ActAs:      user.As,
+		fs:         fs,
+		cluster:    cluster,
+		user:       user,
+	}, nil
+}
+
+// CA returns the bundle that verifies the server.
+func (k *Kubeconfig) CA() Part {
+	return k.part("certificate-authority", k.cluster.CAFile, k.cluster.CAData)
+}
+
+// ClientCertificate returns the user's certificate. A kubelet keeps its key in
+// the same file, so Data may hold that too.
+func (k *Kubeconfig) ClientCertificate() Part {
+	return k.part("client-certificate", k.user.CertificateFile, k.user.CertificateData)
+}
+
+// Token returns the user's bearer token. As in client-go, tokenFile outranks a
+// token beside it for as long as the file can be read.
+func (k *Kubeconfig) Token() Part {
+	var token Part
+	if k.user.TokenFile != "" {
+		token = read(k.fs, k.resolve(k.user.TokenFile))
+	}
+	if k.user.Token != "" && token.Data == nil {
+		token = newPart(k.Path+"#token", []byte(k.user.Token))
+	}
+	token.Data = bytes.TrimSpace(token.Data)
+	return token
+}
+
+// part reads what field refers to, or what its twin field-data embeds.
+func (k *Kubeconfig) part(field, file, embedded string) Part {
+	source := k.Path + "#" + field + "-data"
+	switch {
+	case file != "" && embedded != "":
+		return Part{Source: source, Err: fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse", k.Path, errMalformed, field)}
+	case file != "":
+		return read(k.fs, k.resolve(file))
+	case embedded == "":
+		return Part{}
+	}
+	data, err := base64.StdEncoding.DecodeString(embedded)
+	if err != nil {
+		return Part{Source: source, Err: fmt.Errorf("%s %w: %w", source, errMalformed, err)}
+	}
+	return newPart(source, data)
+}
+
+func (k *Kubeconfig) resolve(file string) string {
+	if filepath.IsAbs(file) {
+		return file
+	}
+	return filepath.Join(filepath.Dir(k.Path), file)
+}
+
+func read(fs *hostfs.FS, path string) Part {
+	data, err := fs.ReadFile(path)
+	if err != nil {
+		return Part{Source: path, Err: err}
+	}
+	return newPart(path, data)
+}
+
+func newPart(source string, data []byte) Part {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return Part{Source: source, Err: fmt.Errorf("%s %w", source, errEmpty)}
+	}
+	return Part{Source: source, Data: data}
+}
