@@ -1,0 +1,53 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// document is the JSON output. Version changes only when a field is removed or
+// changes its meaning.
+type document struct {
+	Version int             `json:"version"`
+	Results []report.Result `json:"results"`
+}
+
+// JSON writes every result of r as one JSON document.
+func JSON(w io.Writer, r *report.Report) error {
+	doc := document{Version: 1, Results: r.Results}
+	if doc.Results == nil {
+		doc.Results = []report.Result{}
+	}
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false) // Fixes hold shell commands.
+	if err := encoder.Encode(doc); err != nil {
+		return fmt.Errorf("encoding the report: %w", err)
+	}
+	_, err := io.WriteString(w, escapeInvisible(encoded.String()))
+	return err
+}
+
+// escapeInvisible spells out the C1 controls and bidi characters that
+// encoding/json lets through, since JSON is read on terminals too. The decoded
+// document is unchanged.
+func escapeInvisible(encoded string) string {
+	var safe strings.Builder
+	for _, r := range encoded {
+		if r == '\n' || unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	return safe.String()
+}

@@ -1,0 +1,104 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// fieldIndent is the column at which the text of a cause, impact or fix starts.
+const fieldIndent = len("    Impact: ")
+
+// problemPrinter writes root problems, and says nothing twice about a component.
+type problemPrinter struct {
+	*printer
+	consequences map[report.Key][]report.Result
+	// saidOf holds the target under which an impact or fix was written.
+	saidOf map[statement]string
+}
+
+type statement struct{ component, label, text string }
+
+// problems writes a section for each status and component.
+func (p *printer) problems(results []report.Result) {
+	pp := problemPrinter{p, map[report.Key][]report.Result{}, map[statement]string{}}
+	var roots []report.Result
+	for _, result := range results {
+		if result.IsRootProblem() {
+			roots = append(roots, result)
+		} else if result.Status.IsProblem() {
+			pp.consequences[*result.CausedBy] = append(pp.consequences[*result.CausedBy], result)
+		}
+	}
+	for _, status := range report.Statuses() {
+		for _, section := range groupBy(withStatus(status, roots), func(r report.Result) string { return r.Component }) {
+			p.line("%s %s", p.heading(status), p.bold(Escape(section[0].Component)))
+			for _, sameFix := range groupBy(section, func(r report.Result) string { return r.Fix }) {
+				pp.block(sameFix)
+			}
+		}
+	}
+}
+
+// block writes problems that have one fix. A cause or impact comes once, after
+// the last of the problems that share it.
+func (p problemPrinter) block(problems []report.Result) {
+	for _, sameImpact := range groupBy(problems, func(r report.Result) string { return r.Impact }) {
+		for _, sameCause := range groupBy(sameImpact, func(r report.Result) string { return r.Message }) {
+			for _, problem := range sameCause {
+				p.line("  %s %s [%s]", p.mark(problem.Status), p.bold(Escape(subject(problem))), problem.Reason)
+			}
+			p.field("Cause", sameCause[0].Message)
+			p.consequencesOf(sameCause)
+		}
+		p.field("Impact", p.once(sameImpact[0], "Impact", sameImpact[0].Impact))
+	}
+	p.fix(problems)
+	p.blank()
+}
+
+func (p problemPrinter) field(label, text string) {
+	if text != "" {
+		p.hanging(fmt.Sprintf("%-*s", fieldIndent, "    "+label+":"), fieldIndent, text)
+	}
+}
+
+// once returns text the first time that it is said of a component, and a
+// pointer to that place afterwards.
+func (p problemPrinter) once(problem report.Result, label, text string) string {
+	said := statement{problem.Component, label, text}
+	if target, found := p.saidOf[said]; found && text != "" {
+		return fmt.Sprintf("As above, for %s.", Escape(target))
+	}
+	p.saidOf[said] = problem.Target
+	return text
+}
+
+func (p problemPrinter) consequencesOf(causes []report.Result) {
+	var all []report.Result
+	for _, cause := range causes {
+		all = append(all, p.consequences[cause.Key]...)
+	}
+	if len(all) > 0 {
+		p.field("Effect", count(len(all), "other result")+", which need no fix of their own:")
+		p.list(fieldIndent, all, func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
+	}
+}
+
+// fix writes a fix of several lines at the margin, because indentation would
+// break a here-document or YAML once pasted.
+func (p problemPrinter) fix(problems []report.Result) {
+	fix := p.once(problems[0], "Fix", problems[0].Fix)
+	lines := EscapeLines(fix)
+	// A fix may quote a name, whose line break must not reach the margin.
+	forged := slices.ContainsFunc(problems, func(r report.Result) bool { return strings.Contains(r.Key.String(), "\n") })
+	if len(lines) == 1 || forged {
+		p.field("Fix", fix)
+		return
+	}
+	p.line("    Fix:")
+	p.blank()
+	p.line("%s", strings.Join(lines, "\n"))
+}

@@ -1,0 +1,180 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// TextOptions says how Text writes.
+type TextOptions struct {
+	// Color adds ANSI colours.
+	Color bool
+	// Verbose lists every result instead of counting what needs no action.
+	Verbose bool
+}
+
+// listLimit is how many lines a folded list takes without Verbose.
+const listLimit = 4
+
+// Text writes r for a person: the root problems, worst first, each with its
+// cause, impact, consequences and fix; then what was accepted, skipped and
+// healthy; and the verdict as the last line.
+func Text(w io.Writer, r *report.Report, options TextOptions) error {
+	p := &printer{TextOptions: options}
+	p.problems(r.Results)
+	p.setAside(report.Accepted, r.Results)
+	p.setAside(report.Skipped, r.Results)
+	p.healthy(r.Results)
+	p.verdict(r)
+	_, err := io.WriteString(w, p.out.String())
+	return err
+}
+
+// printer collects the text. Whatever comes from a Result passes through
+// Escape on its way to line.
+type printer struct {
+	TextOptions
+	out strings.Builder
+}
+
+func (p *printer) line(format string, args ...any) {
+	fmt.Fprintf(&p.out, format+"\n", args...)
+}
+
+func (p *printer) blank() {
+	if !strings.HasSuffix(p.out.String(), "\n\n") {
+		p.out.WriteByte('\n')
+	}
+}
+
+// hanging writes text after prefix, with its later lines at indent.
+func (p *printer) hanging(prefix string, indent int, text string) {
+	p.line("%s%s", prefix, strings.Join(EscapeLines(text), "\n"+strings.Repeat(" ", indent)))
+}
+
+// list writes the first few results, one a line, and counts the rest.
+func (p *printer) list(indent int, results []report.Result, describe func(report.Result) string) {
+	shown := results
+	if !p.Verbose && len(results) > listLimit {
+		shown = results[:listLimit-1]
+	}
+	for _, result := range shown {
+		p.line("%*s%s %s", indent, "", p.mark(result.Status), Escape(describe(result)))
+	}
+	if rest := len(results) - len(shown); rest > 0 {
+		p.line("%*sand %d more", indent, "", rest)
+	}
+}
+
+// setAside writes the accepted or skipped results, folded by component and message.
+func (p *printer) setAside(status report.Status, results []report.Result) {
+	results = withStatus(status, results)
+	if len(results) == 0 {
+		return
+	}
+	p.line("%s", p.heading(status))
+	for _, group := range groupBy(results, func(r report.Result) [2]string { return [2]string{r.Component, r.Message} }) {
+		p.hanging("  "+p.bold(Escape(group[0].Component))+": ", 6, group[0].Message)
+		p.list(4, group, subject)
+	}
+	p.blank()
+}
+
+func (p *printer) healthy(results []report.Result) {
+	results = withStatus(report.OK, results)
+	if len(results) == 0 {
+		return
+	}
+	slices.SortStableFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Check, b.Check) })
+	p.line("%s", p.heading(report.OK))
+	for _, group := range groupBy(results, func(r report.Result) string { return r.Check }) {
+		p.line("  %s %s", p.mark(report.OK), count(len(group), Escape(noun(group[0].Check))))
+		if p.Verbose {
+			for _, result := range group {
+				p.line("      %s: %s", Escape(result.Component), Escape(result.Target))
+			}
+		}
+	}
+	p.blank()
+}
+
+func (p *printer) verdict(r *report.Report) {
+	verdict := r.Verdict()
+	var roots, consequences int
+	for _, result := range r.Results {
+		if result.IsRootProblem() {
+			roots++
+		} else if result.Status.IsProblem() {
+			consequences++
+		}
+	}
+	var parts []string
+	switch {
+	case roots > 0 && consequences > 0:
+		parts = append(parts, count(roots, "problem")+" with "+count(consequences, "consequence"))
+	case roots > 0:
+		parts = append(parts, count(roots, "problem"))
+	case verdict == report.Unknown:
+		parts = append(parts, "nothing was checked")
+	}
+	for _, status := range []report.Status{report.Accepted, report.Skipped, report.OK} {
+		if n := len(withStatus(status, r.Results)); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, status))
+		}
+	}
+	p.line("Verdict: %s (%s)", p.heading(verdict), strings.Join(parts, ", "))
+}
+
+// subject names a result within its component.
+func subject(r report.Result) string {
+	return r.Check + ": " + r.Target
+}
+
+// noun is what one result of a check is called.
+func noun(check string) string {
+	switch check {
+	case report.CheckPermission, report.CheckCredential, report.CheckCertificate, report.CheckChain:
+		return check
+	case report.CheckRequired:
+		return "required object"
+	default:
+		return check + " check"
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func withStatus(status report.Status, results []report.Result) []report.Result {
+	var matching []report.Result
+	for _, result := range results {
+		if result.Status == status {
+			matching = append(matching, result)
+		}
+	}
+	return matching
+}
+
+// groupBy splits results by key. Groups and their members keep their order.
+func groupBy[K comparable](results []report.Result, key func(report.Result) K) [][]report.Result {
+	var groups [][]report.Result
+	index := map[K]int{}
+	for _, result := range results {
+		k := key(result)
+		if _, found := index[k]; !found {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], result)
+	}
+	return groups
+}

@@ -1,0 +1,105 @@
+// Package server is the exporter's HTTP side. No request waits on the cluster.
+package server
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+)
+
+// Options is what Handler serves. Every field is required.
+type Options struct {
+	TelemetryPath string
+	Gatherer      prometheus.Gatherer
+	// Ready reports whether the first cycle has ended, even in failure.
+	Ready  func() bool
+	Reload func() error
+	Logger *slog.Logger
+}
+
+// Handler serves the landing page, the metrics, /-/healthy, /-/ready and /-/reload.
+func Handler(o Options) (http.Handler, error) {
+	if err := validateTelemetryPath(o.TelemetryPath); err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET "+exactly(o.TelemetryPath), promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
+		ErrorLog: slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
+		// One collector's error must not hide the others' metrics.
+		ErrorHandling: promhttp.ContinueOnError,
+	}))
+	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "Healthy.")
+	})
+	mux.HandleFunc("GET /-/ready", o.serveReady)
+	mux.HandleFunc("POST /-/reload", o.serveReload)
+	mux.HandleFunc("PUT /-/reload", o.serveReload)
+
+	if o.TelemetryPath != "/" {
+		landing, err := landingPage(o.TelemetryPath)
+		if err != nil {
+			return nil, fmt.Errorf("building the landing page: %w", err)
+		}
+		mux.Handle("GET "+exactly("/"), landing)
+	}
+	return mux, nil
+}
+
+// validateTelemetryPath refuses what ServeMux would panic on, or read as a wildcard.
+func validateTelemetryPath(p string) error {
+	plain := (&url.URL{Path: p}).EscapedPath() == p
+	clean := path.Clean(p) == p || path.Clean(p)+"/" == p && p != "//"
+	switch {
+	case !strings.HasPrefix(p, "/") || !plain || !clean:
+		return fmt.Errorf("telemetry path %q: expected a plain path such as /metrics", p)
+	case strings.HasPrefix(p, "/-/"):
+		return fmt.Errorf("telemetry path %q: paths under /-/ are reserved", p)
+	}
+	return nil
+}
+
+// exactly is the ServeMux pattern for p and nothing below it.
+func exactly(p string) string {
+	if strings.HasSuffix(p, "/") {
+		return p + "{$}"
+	}
+	return p
+}
+
+func landingPage(telemetryPath string) (http.Handler, error) {
+	return web.NewLandingPage(web.LandingConfig{
+		Name:        "kube-auth-exporter",
+		Description: "Can the parts of this cluster still prove who they are, and do what they must?",
+		Version:     version.Info(),
+		Profiling:   "false",
+		Links: []web.LandingLinks{
+			{Address: telemetryPath, Text: "Metrics"},
+			{Address: "/-/healthy", Text: "Healthy", Description: "the process answers"},
+			{Address: "/-/ready", Text: "Ready", Description: "the first round of checks has ended"},
+		},
+	})
+}
+
+func (o Options) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if !o.Ready() {
+		http.Error(w, "The first round of checks has not ended.", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "Ready.")
+}
+
+func (o Options) serveReload(w http.ResponseWriter, _ *http.Request) {
+	if err := o.Reload(); err != nil {
+		http.Error(w, "Reload failed, so the old config stays in use: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	fmt.Fprintln(w, "Reloaded.")
+}
