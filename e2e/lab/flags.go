@@ -8,11 +8,6 @@ import (
 	"strings"
 )
 
-const (
-	serviceCIDR = "10.96.0.0/12"
-	podCIDR     = "10.244.0.0/16"
-)
-
 // In each list, kubeadm's flags come first, and the lab's own after a comment.
 
 func (c *Cluster) etcdFlags() []string {
@@ -68,7 +63,7 @@ func (c *Cluster) apiServerFlags() []string {
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + pki + "/sa.pub",
 		"--service-account-signing-key-file=" + pki + "/sa.key",
-		"--service-cluster-ip-range=" + serviceCIDR,
+		"--service-cluster-ip-range=10.96.0.0/12",
 		"--tls-cert-file=" + pki + "/apiserver.crt",
 		"--tls-private-key-file=" + pki + "/apiserver.key",
 		// Stay on loopback, an address that Endpoints may not hold.
@@ -80,9 +75,7 @@ func (c *Cluster) apiServerFlags() []string {
 func (c *Cluster) controllerManagerFlags() []string {
 	pki := c.HostPath(pkiDir)
 	flags := append(c.leaderFlags("controller-manager.conf"),
-		"--allocate-node-cidrs=true",
 		"--client-ca-file="+pki+"/ca.crt",
-		"--cluster-cidr="+podCIDR,
 		"--cluster-name=kubernetes",
 		"--cluster-signing-cert-file="+pki+"/ca.crt",
 		"--cluster-signing-key-file="+pki+"/ca.key",
@@ -90,7 +83,6 @@ func (c *Cluster) controllerManagerFlags() []string {
 		"--requestheader-client-ca-file="+pki+"/front-proxy-ca.crt",
 		"--root-ca-file="+pki+"/ca.crt",
 		"--service-account-private-key-file="+pki+"/sa.key",
-		"--service-cluster-ip-range="+serviceCIDR,
 		"--use-service-account-credentials=true",
 		// Keep off the real machine's ports and directories, and start quickly.
 		"--secure-port="+strconv.Itoa(c.ports.controllerManager),

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,8 @@ import (
 
 // kubeadm refuses to advertise a loopback address, so it gets one reserved for
 // documentation, which nothing dials. Naming a CRI socket, which does not
-// exist, keeps it from looking for the machine's own.
+// exist, keeps it from looking for the machine's own. There is no pod subnet:
+// allocating it delays the start of older controller-managers by 10 seconds.
 const kubeadmConfig = `apiVersion: kubeadm.k8s.io/%[1]s
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: 192.0.2.10, bindPort: %[2]d}
@@ -29,7 +31,6 @@ kind: ClusterConfiguration
 kubernetesVersion: v%[4]s
 controlPlaneEndpoint: 127.0.0.1:%[2]d
 certificatesDir: %[5]q
-networking: {serviceSubnet: ` + serviceCIDR + `, podSubnet: ` + podCIDR + `}
 `
 
 // kubeadm runs one phase of kubeadm init.
@@ -44,7 +45,7 @@ func (c *Cluster) kubeadm(ctx context.Context, phase ...string) error {
 	} else if c.Minor() < 31 {
 		apiVersion = "v1beta3"
 	}
-	path := filepath.Join(c.Dir, "kubeadm.yaml")
+	path := filepath.Join(c.Dir, "kubeadm-"+phase[0]+".yaml") // Phases may run at once.
 	config := fmt.Appendf(nil, kubeadmConfig, apiVersion, c.ports.api, "unix://"+c.HostPath("/run/cri.sock"), c.Version, c.HostPath(pkiDir))
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err
@@ -85,10 +86,11 @@ func (c *Cluster) configure(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.kubeadm(ctx, "upload-config", "all", "--kubeconfig="+c.Kubeconfig); err != nil {
-		return err
-	}
-	if err := c.kubeadm(ctx, "bootstrap-token", "--kubeconfig="+c.Kubeconfig); err != nil {
+	// Both phases spend most of their time asleep.
+	var phases errgroup.Group
+	phases.Go(func() error { return c.kubeadm(ctx, "upload-config", "all", "--kubeconfig="+c.Kubeconfig) })
+	phases.Go(func() error { return c.kubeadm(ctx, "bootstrap-token", "--kubeconfig="+c.Kubeconfig) })
+	if err := phases.Wait(); err != nil {
 		return err
 	}
 
