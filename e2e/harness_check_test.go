@@ -1,0 +1,142 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// invocation is a finished run of the binary.
+type invocation struct {
+	exitCode       int
+	stdout, stderr string
+}
+
+// run runs the binary with no environment, so that it finds no cluster but the lab.
+func run(t *testing.T, stdin string, args ...string) invocation {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	command := exec.CommandContext(t.Context(), binary, args...)
+	command.Env = []string{"HOME=" + t.TempDir()}
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	err := command.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
+		must(t, err)
+	}
+	return invocation{exitCode: command.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
+}
+
+// outcome is what `check --output=json` said.
+type outcome struct {
+	invocation
+	results []report.Result
+}
+
+func runCheck(t *testing.T, args ...string) outcome {
+	t.Helper()
+	done := run(t, "", append([]string{"check", "--output=json"}, args...)...)
+	var document struct{ Results []report.Result }
+	if err := json.Unmarshal([]byte(done.stdout), &document); err != nil {
+		t.Fatalf("check exited %d without JSON: %v\n%s%s", done.exitCode, err, done.stdout, done.stderr)
+	}
+	return outcome{invocation: done, results: document.Results}
+}
+
+// check runs the cluster scope as the admin.
+func (c cluster) check(t *testing.T, args ...string) outcome {
+	t.Helper()
+	return runCheck(t, append([]string{"--kubeconfig", c.Kubeconfig}, args...)...)
+}
+
+// want describes results. An empty field matches anything, target matches a
+// part, and each of says is somewhere in the message, impact or fix.
+type want struct {
+	check, component, target string
+	status                   report.Status
+	reason                   report.Reason
+	says                     []string
+}
+
+func (w want) matches(r report.Result) bool {
+	for _, words := range w.says {
+		if !strings.Contains(r.Message+"\n"+r.Impact+"\n"+r.Fix, words) {
+			return false
+		}
+	}
+	return (w.check == "" || w.check == r.Check) &&
+		(w.component == "" || w.component == r.Component) &&
+		strings.Contains(r.Target, w.target) &&
+		(w.status == "" || w.status == r.Status) &&
+		(w.reason == "" || w.reason == r.Reason)
+}
+
+func (o outcome) matching(w want) []report.Result {
+	var found []report.Result
+	for _, result := range o.results {
+		if w.matches(result) {
+			found = append(found, result)
+		}
+	}
+	return found
+}
+
+// require returns the first result that matches.
+func (o outcome) require(t *testing.T, w want) report.Result {
+	t.Helper()
+	found := o.matching(w)
+	if len(found) == 0 {
+		t.Fatalf("no result like %+v among:\n%s", w, o)
+	}
+	return found[0]
+}
+
+// requireProblems asserts that the root problems are these, one each, and no others.
+func (o outcome) requireProblems(t *testing.T, wants ...want) {
+	t.Helper()
+	roots := outcome{invocation: o.invocation}
+	for _, result := range o.results {
+		if result.IsRootProblem() {
+			roots.results = append(roots.results, result)
+		}
+	}
+	for _, w := range wants {
+		if len(roots.matching(w)) == 0 {
+			t.Fatalf("no root problem like %+v among:\n%s", w, o)
+		}
+	}
+	if len(roots.results) != len(wants) {
+		t.Fatalf("want %d root problems, got %d:\n%s", len(wants), len(roots.results), roots)
+	}
+}
+
+func (o outcome) requireExit(t *testing.T, code int) {
+	t.Helper()
+	if o.exitCode != code {
+		t.Fatalf("want exit status %d, got:\n%s", code, o)
+	}
+}
+
+func (o outcome) requireSilent(t *testing.T) {
+	t.Helper()
+	o.requireProblems(t)
+	o.requireExit(t, 0)
+}
+
+// String lists what is not OK, for a failing test.
+func (o outcome) String() string {
+	var text strings.Builder
+	for _, r := range o.results {
+		if r.Status != report.OK {
+			fmt.Fprintf(&text, "%s %s [%s] caused by %v\n\t%s\n\timpact: %s\n\tfix: %s\n", r.Status, r.Reason, r.Key, r.CausedBy, r.Message, r.Impact, r.Fix)
+		}
+	}
+	return fmt.Sprintf("%s%d results, exit status %d\n%s", &text, len(o.results), o.exitCode, o.stderr)
+}
