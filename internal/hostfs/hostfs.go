@@ -110,6 +110,9 @@ func (f *FS) lstat(path string) (fs.FileInfo, error) {
 		return os.Lstat(path)
 	}
 	dir, name := filepath.Split(path)
+	if name == ".." {
+		return f.stat(path) // Never a symlink, and it must stop at the root.
+	}
 	return inRoot(f.root, dir, func(root *os.Root, dir string) (fs.FileInfo, error) {
 		return root.Lstat(filepath.Join(dir, name))
 	})

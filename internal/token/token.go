@@ -1,0 +1,57 @@
+// Package token reads what a bearer token says about itself. Nothing is
+// verified: only the API server can say whether a token is good.
+package token
+
+import (
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+)
+
+// Claims are the parts of a JWT that are no secret. What it lacks is zero.
+type Claims struct {
+	Subject string
+	Issuer  string
+	// KeyID names the key that signed the token.
+	KeyID     string
+	IssuedAt  time.Time
+	NotBefore time.Time
+	Expires   time.Time
+	// WarnAfter is when a service account token would have ended, had the API
+	// server not extended it for clients that never refresh theirs.
+	WarnAfter time.Time
+}
+
+// Parse returns the claims of a token. An opaque token, such as a bootstrap
+// token, has none, and isJWT is false.
+func Parse(token string) (claims Claims, isJWT bool) {
+	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{
+		jose.RS256, jose.RS384, jose.RS512,
+		jose.ES256, jose.ES384, jose.ES512,
+		jose.PS256, jose.PS384, jose.PS512,
+		jose.HS256, jose.HS384, jose.HS512,
+		jose.EdDSA,
+	})
+	if err != nil {
+		return Claims{}, false
+	}
+	var payload struct {
+		jwt.Claims
+		Kubernetes struct {
+			WarnAfter *jwt.NumericDate `json:"warnafter"`
+		} `json:"kubernetes.io"`
+	}
+	if err := parsed.UnsafeClaimsWithoutVerification(&payload); err != nil {
+		return Claims{}, false
+	}
+	return Claims{
+		Subject:   payload.Subject,
+		Issuer:    payload.Issuer,
+		KeyID:     parsed.Headers[0].KeyID,
+		IssuedAt:  payload.IssuedAt.Time(),
+		NotBefore: payload.NotBefore.Time(),
+		Expires:   payload.Expiry.Time(),
+		WarnAfter: payload.Kubernetes.WarnAfter.Time(),
+	}, true
+}
