@@ -20,8 +20,9 @@ have() { command -v "$1" >/dev/null; }
 #   ask       the arguments that make a program print its version
 #   conda     its conda-forge package, if any
 #   debian    the Debian packages that may hold it, if any
+#   gopkg     its Go package, if it is to be built from source
 describe() {
-  name=${1%%@*} programs=$1 dest=$tools/bin ask=--version conda='' debian=''
+  name=${1%%@*} programs=$1 dest=$tools/bin ask=--version conda='' debian='' gopkg=''
   case $1 in
   etcd) version=3.4.16 fits='3\.4\.(1[6-9]|[2-9][0-9])|3\.[56]\..*' conda=etcd ;;
   kubectl) version=1.34.3 fits='1\.34\..*' conda=kubernetes-client ask='version --client' ;;
@@ -30,7 +31,8 @@ describe() {
   helm) version=3.19.0 fits='3\.(19|2[0-9])\..*' conda=kubernetes-helm ask='version --short' ;;
   prometheus) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian=prometheus ;;
   promtool) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian='promtool prometheus' ;;
-  alertmanager) version=0.25.0 fits='0\.(2[5-9]|[3-9][0-9])\..*' debian=prometheus-alertmanager ;;
+  # Debian's build reads its templates from /usr/share, so it cannot run unpacked.
+  alertmanager) version=0.28.1 fits='0\.(2[5-9]|[3-9][0-9])\..*' gopkg=github.com/prometheus/alertmanager/cmd/alertmanager ;;
   *)
     if [[ ! $1 =~ ^kubernetes@([0-9]+\.[0-9]+\.[0-9]+)$ ]]; then
       say "unknown tool $1"
@@ -50,8 +52,8 @@ fitting() {
   [[ $1 == */kubeadm ]] && args='version -o short'
   # shellcheck disable=SC2086 # args is a list of words
   found=$("$1" $args 2>&1) || return 1
-  # What we fetched is pinned by its package: conda-forge's golangci-lint reports "(devel)".
-  [[ $1 == "$store"/* ]] && return
+  # conda-forge's golangci-lint does not know its version, but its package was pinned.
+  [[ $1 == "$store"/* && $found == *'version (devel)'* ]] && return
   [[ $found =~ [0-9]+\.[0-9]+\.[0-9]+ && ${BASH_REMATCH[0]} =~ ^($fits)$ ]]
 }
 
@@ -87,7 +89,11 @@ from_debian() {
   for package in $debian; do
     (cd "$store" && "${apt[@]}" download "$package") && break
   done
-  dpkg -x "$store"/*.deb "$store" && rm "$store"/*.deb && ln -s "$store"/usr/bin/*"$name" "$store/bin/$name"
+  dpkg -x "$store"/*.deb "$store" && rm "$store"/*.deb && ln -s "$store/usr/bin/$name" "$store/bin/$name"
+}
+
+from_go() {
+  [[ $gopkg ]] && GOBIN=$store/bin go install -ldflags "-X github.com/prometheus/common/version.Version=$version" "$gopkg@v$version"
 }
 
 # download URL SUMS_URL fetches a file into $store and checks its SHA-256.
@@ -139,7 +145,7 @@ fetch() (
   [[ -e $store/complete ]] && link_from "$store/bin" && return
   say "fetching $name $version"
   : >"$store.log"
-  for source in conda debian release; do
+  for source in conda debian go release; do
     rm -rf "$store"
     if "from_$source" >>"$store.log" 2>&1 && link_from "$store/bin"; then
       touch "$store/complete"
