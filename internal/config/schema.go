@@ -1,5 +1,8 @@
 // Package config defines the configuration file, which is also the schema of
 // the built-in profiles, and validates it.
+//
+// A new field needs only its yaml tag: decoding, positions, suggestions and
+// merging follow from the type. Its constraints go in the type's validate method.
 package config
 
 import (
@@ -28,6 +31,8 @@ type Component struct {
 	Rules        []Rule        `yaml:"rules"`
 	Certificates []Certificate `yaml:"certificates"`
 	Required     []Required    `yaml:"required"`
+
+	Origin Position `yaml:"-"`
 }
 
 // Condition names a fact about the cluster, established by Go code, without
@@ -42,6 +47,10 @@ const (
 	// through certificate signing requests.
 	WhenNodesRenew Condition = "nodes-renew"
 )
+
+func conditions() []Condition {
+	return []Condition{WhenAccountExists, WhenNodesRenew}
+}
 
 // Identity is who a component is: exactly one of User or Groups (or both),
 // ServiceAccount, and Kubeconfig.
@@ -74,6 +83,8 @@ type Rule struct {
 	// Since and Before bound the Kubernetes versions that the rule applies to.
 	Since  Minor `yaml:"since"`
 	Before Minor `yaml:"before"`
+
+	Origin Position `yaml:"-"`
 }
 
 // Minor is the N of Kubernetes 1.N, written "1.N". Zero means no bound.

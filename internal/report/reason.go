@@ -73,3 +73,17 @@ const (
 	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin, which is never run.
 	ReasonExecPlugin Reason = "exec_plugin"
 )
+
+// Reasons lists every reason.
+func Reasons() []Reason {
+	return []Reason{
+		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing,
+		ReasonUnauthenticated, ReasonAnonymous, ReasonUnknownResource,
+		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
+		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch,
+		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
+		ReasonTooLarge,
+		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,
+		ReasonNotReady, ReasonStale, ReasonNotVisible, ReasonExecPlugin,
+	}
+}

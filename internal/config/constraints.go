@@ -1,0 +1,87 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+var substitutionPattern = regexp.MustCompile(`\$[({]|\$NODE_NAME`)
+
+func (p place) checkSubstitutions(text string) {
+	isProse := strings.HasSuffix(p.Field, ".impact") || strings.HasSuffix(p.Field, ".why")
+	if !isProse && substitutionPattern.MatchString(onAnyNode(text)) {
+		p.errorf("unknown substitution; expected %s, which is the only one", report.NodeName)
+	}
+}
+
+// onAnyNode returns text as it would be sent, so that its form can be checked.
+func onAnyNode(text string) string {
+	return strings.ReplaceAll(text, report.NodeName, "node")
+}
+
+func (p place) require(present bool, expected string) {
+	if !present {
+		p.errorf("missing; expected %s", expected)
+	}
+}
+
+// each checks the entries of a list, none of which may be empty.
+func (p place) each(list []string, checks ...func(place, string)) {
+	for i, text := range list {
+		if text == "" {
+			p.item(i).errorf("expected text that is not empty")
+		}
+		for _, check := range checks {
+			check(p.item(i), text)
+		}
+	}
+}
+
+// oneOf lets the empty value pass, which stands for the field's default.
+func oneOf[T ~string](p place, value T, choices ...T) {
+	if value != "" && !slices.Contains(choices, value) {
+		p.errorf("expected %s%s", joinWords(choices, "or"), didYouMean(value, choices))
+	}
+}
+
+// alternative is one of several fields that exclude each other.
+type alternative struct {
+	field string
+	isSet bool
+}
+
+func (p place) exactlyOne(what string, alternatives ...alternative) {
+	var all, set []string
+	misspelt := false
+	for _, a := range alternatives {
+		all = append(all, a.field)
+		if a.isSet {
+			set = append(set, a.field)
+		}
+		misspelt = misspelt || p.failed[p.field(a.field).Field]
+	}
+	if len(set) > 1 {
+		p.errorf("expected one %s, not %s together", what, joinWords(set, "and"))
+	} else if len(set) == 0 && !misspelt {
+		p.errorf("no %s; expected %s", what, joinWords(all, "or"))
+	}
+}
+
+func isNamespace(text string) bool {
+	return len(validation.IsDNS1123Label(onAnyNode(text))) == 0
+}
+
+func isObjectName(text string) bool {
+	return len(validation.IsDNS1123Subdomain(onAnyNode(text))) == 0
+}
+
+func checkNamespace(p place, text string) {
+	if !isNamespace(text) {
+		p.errorf("expected the name of one namespace, such as kube-system")
+	}
+}

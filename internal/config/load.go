@@ -1,0 +1,133 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits of one file. Values and text are counted with aliases expanded.
+const (
+	maxFileBytes = 1 << 20
+	maxValues    = 200_000
+	maxTextBytes = 4 << 20
+	maxRequests  = 10_000
+)
+
+const currentVersion = 1
+
+// Load reads and parses the file at path.
+func Load(path string) (*Config, []Warning, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read configuration: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, nil, fmt.Errorf("read configuration: %w", err)
+	}
+	return Parse(path, data)
+}
+
+// Parse lays data over Default and validates it. The error has a line for each
+// mistake, starting with name. What depends on the built-in components is left
+// for Merge to find.
+func Parse(name string, data []byte) (*Config, []Warning, error) {
+	d := newDecoder(name)
+	cfg := Default()
+	if root := d.document(data); root != nil && d.isOurs(root) {
+		d.at(root.Line).decode(root, reflect.ValueOf(cfg).Elem())
+	}
+	if err := d.mistakes.err(); err != nil {
+		return nil, d.warnings, err
+	}
+	return cfg, d.warnings, nil
+}
+
+// document returns the root of the only document, or nil if there is nothing
+// to decode. Empty documents, such as a closing "---" leaves, do not count.
+func (d *decoder) document(data []byte) *yaml.Node {
+	if len(data) > maxFileBytes {
+		d.at(0).errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
+		return nil
+	}
+	var root *yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := stream.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root
+		case err != nil:
+			d.syntaxError(err)
+			return nil
+		case isNull(doc.Content[0]):
+		case root != nil:
+			d.at(doc.Line).errorf("a second YAML document starts here; expected one, with all components in one list")
+			return nil
+		case !(&allowance{maxValues, maxTextBytes}).covers(doc.Content[0]):
+			d.at(0).errorf("with its aliases expanded, the file is past the limit of %d values or %d MiB of text", maxValues, maxTextBytes>>20)
+			return nil
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func (d *decoder) syntaxError(err error) {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
+	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+		_, message, _ = strings.Cut(message, ": ")
+	}
+	// The first is the library's only message that quotes its input. Both come
+	// of an unquoted pattern far more often than of a mistyped alias.
+	if strings.Contains(message, "unknown anchor") || strings.Contains(message, "alphabetic or numeric character") {
+		message = "an alias names no anchor; put quotes around a value that starts with * or &"
+	}
+	d.at(line).errorf("not valid YAML: %s", message)
+}
+
+// isOurs refuses, with one message, a file whose every field would be a mistake.
+func (d *decoder) isOurs(root *yaml.Node) bool {
+	if root.Kind != yaml.MappingNode {
+		return true
+	}
+	for i := 0; i < len(root.Content); i += 2 {
+		key, value := root.Content[i], root.Content[i+1]
+		if key.Value == "apiVersion" {
+			d.at(key.Line).field(key.Value).errorf("this is a kubeconfig or a Kubernetes manifest; expected the exporter's own configuration")
+			return false
+		}
+		if version, _ := strconv.Atoi(value.Value); key.Value == "version" && version > currentVersion {
+			d.at(key.Line).field(key.Value).errorf("the file is for a newer exporter; this one reads version %d, so upgrade it", currentVersion)
+			return false
+		}
+	}
+	return true
+}
+
+// allowance is what a document may still expand to. It also ends the walk of
+// an anchor that contains itself.
+type allowance struct{ values, textBytes int }
+
+func (a *allowance) covers(node *yaml.Node) bool {
+	node = resolve(node)
+	a.values--
+	a.textBytes -= len(node.Value)
+	if a.values < 0 || a.textBytes < 0 {
+		return false
+	}
+	for _, child := range node.Content {
+		if !a.covers(child) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"path"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func (s *Source) validate(p place) {
+	p.exactlyOne("source",
+		alternative{"file", s.File != ""},
+		alternative{"kubeconfig", s.Kubeconfig != ""},
+		alternative{"secret", s.Secret != nil},
+		alternative{"configMap", s.ConfigMap != nil},
+		alternative{"endpoint", s.Endpoint != ""},
+		alternative{"connection", s.Connection != ""},
+	)
+	checkGlob(p.field("file"), s.File)
+	checkPath(p.field("kubeconfig"), s.Kubeconfig)
+	if s.Endpoint != "" && !isEndpoint(s.Endpoint) {
+		p.field("endpoint").errorf("expected host:port with no scheme or path, such as etcd.example.com:2379")
+	}
+	oneOf(p.field("connection"), s.Connection, ConnectionServer, ConnectionService, ConnectionCA)
+}
+
+func (c *Certificate) validate(p place) {
+	c.Source.validate(p)
+	if trust := c.TrustedBy; trust != nil && (trust.Endpoint != "" || trust.Connection == ConnectionServer || trust.Connection == ConnectionService) {
+		p.field("trustedBy").errorf("what a server presents is no source of trust; expected file, kubeconfig, secret, configMap or connection: ca")
+	}
+	oneOf(p.field("usage"), c.Usage, UsageServer, UsageClient, UsagePeer)
+	p.field("names").each(c.Names, checkHost)
+	if c.ServerName != "" {
+		if c.Endpoint == "" && !p.failed[p.field("endpoint").Field] {
+			p.field("serverName").errorf("expected only with endpoint; names lists what a certificate must be valid for")
+		}
+		checkHost(p.field("serverName"), c.ServerName)
+	}
+}
+
+func (r *Required) validate(p place) {
+	p.exactlyOne("object or file",
+		alternative{"secret", r.Secret != nil},
+		alternative{"configMap", r.ConfigMap != nil},
+		alternative{"serviceAccount", r.ServiceAccount != nil},
+		alternative{"file", r.File != ""},
+	)
+	checkPath(p.field("file"), r.File)
+	if len(r.Keys) > 0 && (r.ServiceAccount != nil || r.File != "") {
+		p.field("keys").errorf("expected only with secret or configMap")
+	}
+	p.field("keys").each(r.Keys, checkKey)
+}
+
+func (o *Object) validate(p place) {
+	p.field("namespace").require(o.Namespace != "", "the object's namespace")
+	checkNamespace(p.field("namespace"), o.Namespace)
+	p.field("name").require(o.Name != "", "the object's name")
+	if !isObjectName(o.Name) {
+		p.field("name").errorf("expected an object's name: lower-case letters, digits, - and .")
+	}
+}
+
+func (o *ObjectKey) validate(p place) {
+	o.Object.validate(p)
+	p.field("key").require(o.Key != "", "the key that holds the certificates, such as tls.crt")
+	checkKey(p.field("key"), o.Key)
+}
+
+func checkKey(p place, key string) {
+	if len(validation.IsConfigMapKey(key)) > 0 {
+		p.errorf("expected a key's name, such as tls.crt")
+	}
+}
+
+// checkPath refuses relative paths, which could mean the working directory,
+// the file's own or the host root. It lets an unset path pass.
+func checkPath(p place, text string) {
+	if text != "" && !path.IsAbs(text) {
+		p.errorf("expected an absolute path")
+	}
+}
+
+func checkGlob(p place, pattern string) {
+	checkPath(p, pattern)
+	if _, err := path.Match(pattern, ""); err != nil {
+		p.errorf(`expected a path or a glob; this one has an unfinished [range] or \ escape`)
+	}
+	if strings.Contains(pattern, "**") {
+		p.errorf("** does not descend into directories; expected one * for each level")
+	}
+}
+
+func checkHost(p place, text string) {
+	if !isHost(strings.TrimPrefix(text, "*.")) {
+		p.errorf("expected a DNS name or an IP address, with no port")
+	}
+}
+
+func isHost(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil || isObjectName(strings.ToLower(strings.TrimSuffix(onAnyNode(text), ".")))
+}
+
+func isEndpoint(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		return false
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && number > 0 && isHost(host)
+}

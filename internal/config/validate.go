@@ -1,0 +1,96 @@
+package config
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN ._:/@-]{0,252}$`)
+
+func (c *Config) validate(p place) {
+	if c.Version != currentVersion {
+		p.field("version").errorf("expected %d", currentVersion)
+	}
+	p.field("disable").each(c.Disable, checkComponentName)
+
+	requests := 0
+	for _, component := range c.Components {
+		for _, rule := range component.Rules {
+			if requests += rule.size(); requests > maxRequests {
+				p.mistakes.addf(rule.Origin, "with this rule the file expands to more than the limit of %d requests", maxRequests)
+				return
+			}
+		}
+	}
+	for _, component := range combine(c.Components, &p.mistakes) {
+		findConflicts(component.Rules, &p.mistakes)
+	}
+}
+
+func (c *Component) validate(p place) {
+	c.Origin = p.Position
+	p.field("name").require(c.Name != "", "the component's name")
+	checkComponentName(p.field("name"), c.Name)
+	oneOf(p.field("when"), c.When, conditions()...)
+}
+
+func checkComponentName(p place, name string) {
+	if !componentNamePattern.MatchString(name) {
+		p.errorf("expected a component's name, such as kube-proxy: up to 253 letters, digits, spaces and ._:/@-")
+	}
+}
+
+func (i *Identity) validate(p place) {
+	p.exactlyOne("identity",
+		alternative{"user", i.User != ""},
+		alternative{"groups", i.User == "" && len(i.Groups) > 0},
+		alternative{"serviceAccount", i.ServiceAccount != ""},
+		alternative{"kubeconfig", i.Kubeconfig != ""},
+	)
+	p.field("groups").each(i.Groups, checkNoNodeName)
+	if namespace, name, _ := strings.Cut(i.ServiceAccount, "/"); i.ServiceAccount != "" && (!isNamespace(namespace) || !isObjectName(name)) {
+		p.field("serviceAccount").errorf("expected namespace/name, such as kube-system/coredns")
+	}
+	checkPath(p.field("kubeconfig"), i.Kubeconfig)
+
+	method := p.field("method")
+	oneOf(method, i.Method, report.MethodAuto, report.MethodCredential, report.MethodImpersonate, report.MethodSubject)
+	switch {
+	case i.Kubeconfig == "" && i.Method == report.MethodCredential:
+		method.errorf("credential needs a kubeconfig; expected auto, impersonate or subject")
+	case i.Kubeconfig != "" && (i.Method == report.MethodImpersonate || i.Method == report.MethodSubject):
+		method.errorf("a kubeconfig is reviewed with its own credential; expected credential or no method")
+	}
+}
+
+func checkNoNodeName(p place, text string) {
+	if strings.Contains(text, report.NodeName) {
+		p.errorf("%s is not replaced in this field; expected the value itself", report.NodeName)
+	}
+}
+
+func (t *Threshold) validate(p place) {
+	if inRange := t.Percent >= 0 && t.Percent <= 100; !inRange {
+		p.field("percent").errorf("expected a number from 0 to 100")
+	}
+}
+
+func (e *Expiry) validate(p place) {
+	ordered := func(field string, inOrder bool, warning, failing any) {
+		early, late := p.field("warning").field(field), p.field("failing").field(field)
+		if inOrder || p.failed[early.Field] || p.failed[late.Field] {
+			return
+		}
+		// Point at the one that was written: the other may be a default.
+		if p.lines[late.Field] == 0 {
+			late = early
+		}
+		late.errorf("the failure (%v left) would come before the warning (%v left); expected failing.%s to be at most warning.%[3]s", failing, warning, field)
+	}
+	w, f := e.Warning, e.Failing
+	ordered("percent", f.Percent <= w.Percent, w.Percent, f.Percent)
+	ordered("leaf", f.Leaf <= w.Leaf, w.Leaf, f.Leaf)
+	ordered("ca", f.CA <= w.CA, w.CA, f.CA)
+}

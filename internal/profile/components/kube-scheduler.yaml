@@ -1,0 +1,40 @@
+components:
+  - name: kube-scheduler
+    impact: New pods stay Pending.
+    identity: {user: "system:kube-scheduler"}
+    rules:
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        namespace: kube-system
+        resourceNames: [kube-scheduler]
+        verbs: [get, update]
+        impact: No scheduler can be leader, so new pods stay Pending.
+      - apiGroups: [""]
+        resources: [pods/binding]
+        verbs: [create]
+        impact: Pods cannot be assigned to nodes, and stay Pending.
+      - apiGroups: [""]
+        resources: [pods, nodes, persistentvolumes, persistentvolumeclaims]
+        verbs: [list, watch]
+        impact: &blind The scheduler stops seeing changes to this resource, and schedules nothing after a restart.
+      - apiGroups: [storage.k8s.io]
+        resources: [storageclasses, csinodes]
+        verbs: [list, watch]
+        impact: *blind
+      - apiGroups: [""]
+        resources: [namespaces]
+        verbs: [list, watch]
+        since: "1.22"
+        impact: *blind
+      - apiGroups: [""]
+        resources: [persistentvolumeclaims]
+        verbs: [update]
+        impact: Pods whose volumes are provisioned on first use stay Pending.
+      - apiGroups: [""]
+        resources: [pods/status]
+        verbs: [patch]
+        impact: Pods that fit nowhere are not marked unschedulable, so autoscalers add no nodes for them.
+      - apiGroups: [""]
+        resources: [pods]
+        verbs: [delete]
+        impact: Urgent pods cannot preempt others, and stay Pending on a full cluster.

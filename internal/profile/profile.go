@@ -1,0 +1,38 @@
+// Package profile holds what the exporter knows of stock components, written
+// in the schema of the user's configuration.
+package profile
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+)
+
+//go:embed components/*.yaml
+var files embed.FS
+
+// Components returns the built-in components.
+func Components() ([]config.Component, error) {
+	names, err := fs.Glob(files, "components/*.yaml")
+	if err != nil {
+		return nil, fmt.Errorf("list built-in components: %w", err)
+	}
+	var components []config.Component
+	for _, name := range names {
+		data, err := files.ReadFile(name)
+		if err != nil {
+			return nil, fmt.Errorf("read built-in components: %w", err)
+		}
+		cfg, warnings, err := config.Parse("built-in "+name, data)
+		if err != nil {
+			return nil, err
+		}
+		if len(warnings) > 0 {
+			return nil, fmt.Errorf("%s", warnings[0])
+		}
+		components = append(components, cfg.Components...)
+	}
+	return components, nil
+}
