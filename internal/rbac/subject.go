@@ -1,0 +1,62 @@
+package rbac
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	anonymous            = "system:anonymous"
+	authenticated        = "system:authenticated"
+	unauthenticated      = "system:unauthenticated"
+	serviceAccounts      = "system:serviceaccounts"
+	serviceAccountPrefix = "system:serviceaccount:"
+)
+
+// Subject is a user with groups. User is empty for groups alone.
+type Subject struct {
+	User   string
+	Groups []string
+}
+
+// ServiceAccount returns the service account that s is, if it is one.
+func (s Subject) ServiceAccount() (namespace, name string, ok bool) {
+	rest, ok := strings.CutPrefix(s.User, serviceAccountPrefix)
+	namespace, name, _ = strings.Cut(rest, ":")
+	if !ok || namespace == "" || name == "" || strings.Contains(name, ":") {
+		return "", "", false
+	}
+	return namespace, name, true
+}
+
+// LoggedIn returns s with the groups that the API server adds at login.
+func (s Subject) LoggedIn() Subject {
+	groups := slices.Clone(s.Groups)
+	if namespace, _, ok := s.ServiceAccount(); ok {
+		groups = append(groups, serviceAccounts, serviceAccounts+":"+namespace)
+	}
+	if s.User == anonymous {
+		groups = append(groups, unauthenticated)
+	} else if !slices.Contains(groups, unauthenticated) {
+		groups = append(groups, authenticated)
+	}
+	slices.Sort(groups)
+	return Subject{User: s.User, Groups: slices.Compact(groups)}
+}
+
+// String describes s for a message, such as "user jane (group admins)".
+func (s Subject) String() string {
+	user := "user " + s.User
+	if namespace, name, ok := s.ServiceAccount(); ok {
+		user = "service account " + namespace + "/" + name
+	}
+	groups := "group " + strings.Join(s.Groups, ", group ")
+	switch {
+	case len(s.Groups) == 0:
+		return user
+	case s.User == "":
+		return groups
+	default:
+		return user + " (" + groups + ")"
+	}
+}

@@ -1,0 +1,108 @@
+package review
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Trial is an answer, with the name that stood for report.NodeName, if any.
+type Trial struct {
+	Node string
+	Answer
+}
+
+// Judge returns one result for a permission of a component, and the observation
+// behind it unless the result is unknown or skipped. One wrong answer makes it
+// wrong. who may hold report.NodeName, and is zero when it is not known.
+func Judge(component plan.Component, who rbac.Subject, permission plan.Permission, trials ...Trial) report.Findings {
+	var wrong []Trial
+	var unknown error
+	for _, trial := range trials {
+		if trial.Err != nil {
+			unknown = cmp.Or(unknown, trial.Err)
+		} else if trial.Allowed == permission.Forbidden {
+			wrong = append(wrong, trial)
+		}
+	}
+
+	result := report.Result{Key: permission.Key(component.Name), Status: report.OK}
+	name := component.Name
+	if who.User != "" || len(who.Groups) > 0 {
+		name = who.String()
+	}
+	may := fmt.Sprintf("%s may %s", name, permission.Request)
+	mayNot := fmt.Sprintf("%s may not %s", name, permission.Request)
+	switch {
+	case len(trials) == 0:
+		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
+		result.Message = "there is no node whose name could be tried"
+	case len(wrong) > 0 && permission.Forbidden:
+		result.Status, result.Reason = permission.Severity, report.ReasonAllowed
+		result.Message = may + onNodes(wrong, trials)
+		result.Fix = "Remove the grant that allows it, or accept this result."
+		if by := wrong[0].AllowedBy; by != "" {
+			result.Message += ": " + by
+		}
+	case len(wrong) > 0:
+		result.Status, result.Reason = permission.Severity, report.ReasonDenied
+		result.Message = mayNot + onNodes(wrong, trials)
+		result.Fix = grantFix(component.Name, who, permission.Request, wrong)
+	case unknown != nil:
+		result = Unknown(result.Key, unknown)
+	case permission.Forbidden:
+		result.Message = mayNot
+	default:
+		result.Message = may
+	}
+	result.Impact = cmp.Or(permission.Impact, component.Impact)
+
+	findings := report.Findings{Results: []report.Result{result}}
+	if result.Status != report.Unknown && result.Status != report.Skipped {
+		findings.Permissions = []report.Permission{{
+			Component: component.Name,
+			Request:   permission.Request,
+			Allowed:   (len(wrong) > 0) == permission.Forbidden,
+			Forbidden: permission.Forbidden,
+		}}
+	}
+	return findings
+}
+
+// Unknown is the result for key when an Answer holds err. It is marked Blind,
+// since one such cause hides many answers.
+func Unknown(key report.Key, err error) report.Result {
+	result := kube.Blind(key, err)
+	switch {
+	case errors.Is(err, ErrNotReady):
+		result.Reason = report.ReasonNotReady
+		result.Fix = "If the API server is not just starting or stopping, see what it waits for:\nkubectl get --raw '/readyz?verbose'"
+	case errors.Is(err, ErrEvaluation):
+		result.Fix = "Check the API server's authorization webhooks, and its connection to them."
+	}
+	return result
+}
+
+func onNodes(wrong, all []Trial) string {
+	if wrong[0].Node == "" {
+		return ""
+	}
+	if len(wrong) == len(all) {
+		return ", tried on " + nodeNames(all)
+	}
+	return fmt.Sprintf(", on %s (tried on %s)", nodeNames(wrong), nodeNames(all))
+}
+
+func nodeNames(trials []Trial) string {
+	names := make([]string, len(trials))
+	for i, trial := range trials {
+		names[i] = trial.Node
+	}
+	return strings.Join(names, ", ")
+}

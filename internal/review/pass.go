@@ -1,0 +1,190 @@
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	// workers is how many reviews are in flight at most.
+	workers = 16
+	// maxFailures ends a pass with a server that answered at first.
+	maxFailures = 3
+	// blindPause stands in for /readyz where that may not be read.
+	blindPause = 500 * time.Millisecond
+)
+
+// Pass is one round of reviews with one client. Once the API server proves
+// unreachable, hanging or overloaded, the pass sends nothing more and gives that
+// error as every answer. Its methods must not be called concurrently.
+type Pass struct {
+	client *kube.Client
+
+	mu       sync.Mutex
+	answered bool
+	failures int
+	outage   error
+}
+
+// NewPass starts a round of reviews.
+func NewPass(client *kube.Client) *Pass {
+	return &Pass{client: client}
+}
+
+// Self asks, in a pass of its own, whether the client's credential may make
+// each request. The answers are in the order of the requests.
+func Self(ctx context.Context, client *kube.Client, requests []report.Request) []Answer {
+	questions := make([]Question, len(requests))
+	for i, request := range requests {
+		questions[i] = Question{Method: report.MethodCredential, Request: request}
+	}
+	return NewPass(client).Ask(ctx, questions)
+}
+
+// Ask answers the questions, in their order. A server that is starting refuses
+// what it will soon allow, so a refusal, of the request or of the review itself,
+// stands only if the server is then ready and refuses again.
+func (p *Pass) Ask(ctx context.Context, questions []Question) []Answer {
+	answers := p.AskOnce(ctx, questions)
+	var refused []int
+	var again []Question
+	for i, answer := range answers {
+		if (!answer.Allowed && answer.Err == nil) || apierrors.IsForbidden(answer.Err) {
+			refused, again = append(refused, i), append(again, questions[i])
+		}
+	}
+	if len(refused) == 0 {
+		return answers
+	}
+	if err := p.ready(ctx); err != nil {
+		for _, i := range refused {
+			answers[i] = Answer{Err: err}
+		}
+		return answers
+	}
+	for i, answer := range p.AskOnce(ctx, again) {
+		answers[refused[i]] = answer
+	}
+	return answers
+}
+
+// AskOnce is Ask without the confirmation, for refusals that raise no alarm.
+func (p *Pass) AskOnce(ctx context.Context, questions []Question) []Answer {
+	// The very first review goes alone, and then the first of each sender, so
+	// that an outage or a missing right to ask costs one request.
+	firstOf := map[string]int{}
+	var firsts, rest []int
+	for i, question := range questions {
+		if _, seen := firstOf[question.sender()]; !seen {
+			firstOf[question.sender()] = i
+			firsts = append(firsts, i)
+		}
+	}
+	answers := make([]Answer, len(questions))
+	alone := min(1, len(firsts))
+	p.sendAll(ctx, questions, answers, firsts[:alone])
+	p.sendAll(ctx, questions, answers, firsts[alone:])
+	for i, question := range questions {
+		if first := firstOf[question.sender()]; apierrors.IsForbidden(answers[first].Err) {
+			answers[i] = answers[first]
+		} else if i != first {
+			rest = append(rest, i)
+		}
+	}
+	p.sendAll(ctx, questions, answers, rest)
+	return answers
+}
+
+// sendAll fills in the answers at the given indexes.
+func (p *Pass) sendAll(ctx context.Context, questions []Question, answers []Answer, indexes []int) {
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for _, i := range indexes {
+		group.Go(func() error {
+			if answers[i].Err = p.ended(); answers[i].Err != nil {
+				return nil
+			}
+			answers[i] = questions[i].send(ctx, p.client)
+			if outage := p.record(answers[i].Err); outage != nil {
+				answers[i].Err = outage
+				abandon()
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are among the answers.
+}
+
+func (p *Pass) ended() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outage
+}
+
+// record counts how a request went. If it failed and the pass has ended, it
+// returns the error that ended the pass.
+func (p *Pass) record(err error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil || errors.Is(err, ErrEvaluation) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		p.answered = true // These concern one question, not the server.
+		return nil
+	}
+	p.failures++
+	if p.outage == nil && (!p.answered || p.failures >= maxFailures) {
+		p.outage = err
+	}
+	return p.outage
+}
+
+// ready returns an error unless the API server is ready, or will not say.
+func (p *Pass) ready(ctx context.Context) error {
+	if err := p.ended(); err != nil {
+		return err
+	}
+	body, err := p.client.GetPath(ctx, "/readyz")
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err), apierrors.IsNotFound(err):
+		// The damage under review may be what closed /readyz, and must not
+		// hide behind it. Only time tells this from a server that is starting.
+		select {
+		case <-time.After(blindPause):
+		case <-ctx.Done():
+		}
+		return nil
+	case kube.ReasonFor(err) == report.ReasonServerError:
+		return notReady(string(body))
+	default:
+		_ = p.record(err) // The caller needs err whether or not it ends the pass.
+		return err
+	}
+}
+
+// notReady names the checks that a /readyz answer lists as failed.
+func notReady(body string) error {
+	var failed []string
+	for line := range strings.Lines(body) {
+		if check, ok := strings.CutPrefix(line, "[-]"); ok {
+			name, _, _ := strings.Cut(check, " ")
+			failed = append(failed, name)
+		}
+	}
+	if len(failed) == 0 {
+		return ErrNotReady
+	}
+	return fmt.Errorf("%w (failing: %s)", ErrNotReady, strings.Join(failed, ", "))
+}
