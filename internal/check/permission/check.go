@@ -1,0 +1,123 @@
+// Package permission asks the API server, with the exporter's own credential,
+// whether each component may do what it must, and nothing that it must not.
+package permission
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
+)
+
+// Check is an engine.Reactive.
+type Check struct {
+	client  *kube.Client
+	watcher *rbacwatch.Watcher
+	changed <-chan struct{}
+
+	reviewed   map[string]*outcome
+	authorizer report.Result
+}
+
+// outcome is a component's last review.
+type outcome struct {
+	basis    basis
+	findings report.Findings
+	// provisional is set when the grants had only just changed, so that the
+	// API server may have answered from the old ones.
+	provisional bool
+}
+
+// basis is what a review depended on, as far as we can see.
+type basis struct {
+	component plan.Component
+	nodes     []string
+	// grants has an element for each node, and none if the policy was not known.
+	grants [][]rbac.Grant
+}
+
+// New returns the check. The caller runs or loads the watcher.
+func New(client *kube.Client, watcher *rbacwatch.Watcher) *Check {
+	return &Check{client: client, watcher: watcher, changed: watcher.Subscribe()}
+}
+
+// Name returns report.CheckPermission.
+func (c *Check) Name() string { return report.CheckPermission }
+
+// Changed receives when roles or bindings have changed.
+func (c *Check) Changed() <-chan struct{} { return c.changed }
+
+// Run reviews every component that has no credential of its own to ask with.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	return c.examine(ctx, p, true)
+}
+
+// Refresh reviews the components whose grants changed. It also retries those
+// that we could not review, since the change may be to our own grants.
+func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
+	return c.examine(ctx, p, false)
+}
+
+func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) report.Findings {
+	components := slices.DeleteFunc(slices.Clone(p.Components), func(component plan.Component) bool {
+		return component.Identity == nil || component.Identity.Kubeconfig != "" || len(component.Permissions) == 0
+	})
+	if len(components) == 0 {
+		return report.Findings{}
+	}
+	// The policy is read before the reviews, so that a change that lands among
+	// them is a difference at the next Refresh.
+	policy, policyErr := c.watcher.Policy(ctx)
+	settling := c.watcher.Settling()
+
+	outcomes := make(map[string]*outcome, len(components))
+	var due []*job
+	for _, component := range components {
+		j := newJob(component, p.Nodes)
+		now := &outcome{basis: basis{component: component, nodes: j.nodes, grants: j.grants(policy)}}
+		last := c.reviewed[component.Name]
+		changed := last == nil || !reflect.DeepEqual(last.basis, now.basis)
+		if everything || changed || last.provisional || slices.ContainsFunc(last.findings.Results, isBlind) {
+			now.provisional = settling && (changed || (everything && last.provisional))
+			due = append(due, j)
+		} else {
+			now.findings = last.findings
+		}
+		outcomes[component.Name] = now
+	}
+
+	pass := review.NewPass(c.client)
+	reviewAll(ctx, pass, due)
+	for _, j := range due {
+		outcomes[j.component.Name].findings = j.findings()
+	}
+	// Only a restart changes the authorizers, and that interrupts the watch.
+	if everything || len(due) == len(components) || c.authorizer.Blind {
+		c.authorizer = judgeAuthorizer(ctx, pass)
+	}
+	c.reviewed = outcomes
+
+	var findings report.Findings
+	for _, component := range components {
+		findings.Add(outcomes[component.Name].findings)
+	}
+	findings.Results = append(findings.Results, explaining(c.authorizer, findings.Results))
+	if policyErr != nil {
+		findings.Results = append(findings.Results, unwatched(policyErr))
+	}
+	return findings
+}
+
+func isBlind(result report.Result) bool { return result.Blind }
+
+func unwatched(err error) report.Result {
+	result := kube.Blind(report.Key{Check: report.CheckPermission, Component: "exporter", Target: "RBAC objects"}, err)
+	result.Impact = "A change to roles or bindings is noticed only at the next interval."
+	return result
+}

@@ -1,0 +1,125 @@
+package rbacwatch
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	pageSize = 500
+	minRetry = 500 * time.Millisecond
+	maxRetry = 30 * time.Second
+)
+
+// follow lists and watches until ctx ends.
+func (s *store) follow(ctx context.Context) {
+	// The watcher logs a failure once, where the reflector would log each attempt.
+	ctx = klog.NewContext(ctx, klog.Logger{})
+	source := listThenWatch{&cache.ListWatch{ListWithContextFunc: s.listPage, WatchFuncWithContext: s.watch}}
+	reflector := cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
+		Name:    s.resource,
+		Backoff: &wait.Backoff{Duration: minRetry, Jitter: 1},
+	})
+	for delay := minRetry; ; delay = min(delay*3/2, maxRetry) {
+		started := time.Now()
+		err := reflector.ListAndWatchWithContext(ctx)
+		// Knocking costs a server that is down nothing, and finds it as soon as
+		// it is back. One that refuses or fails is asked ever less often.
+		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
+			delay = minRetry
+		}
+		select {
+		case <-time.After(wait.Jitter(delay, 0.2)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// listThenWatch turns off streamed lists. Most servers would refuse the attempt,
+// and a stream has no deadline by which to tell that a server hangs.
+type listThenWatch struct{ *cache.ListWatch }
+
+func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (s *store) load(ctx context.Context) error {
+	var objects []any
+	for options := (metav1.ListOptions{}); ; {
+		page, err := s.listPage(ctx, options)
+		if err != nil {
+			return err
+		}
+		items, err := meta.ExtractList(page)
+		if err != nil {
+			return err
+		}
+		for _, item := range items {
+			objects = append(objects, item)
+		}
+		if options.Continue = page.(metav1.ListInterface).GetContinue(); options.Continue == "" {
+			return s.Replace(objects, "")
+		}
+	}
+}
+
+// listPage drops each page's metadata, most of its bulk, before the next is read.
+func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// With a resource version, the server may ignore the limit and send everything.
+	options = metav1.ListOptions{Limit: pageSize, Continue: options.Continue}
+	page := s.list.DeepCopyObject()
+	if err := s.client.List(ctx, rbacv1.SchemeGroupVersion.WithResource(s.resource), "", options, page); err != nil {
+		s.record(ctx, &s.listErr, err)
+		return nil, err
+	}
+	return page, meta.EachListItem(page, func(item runtime.Object) error {
+		object, err := meta.Accessor(item)
+		if err == nil {
+			object.SetAnnotations(nil)
+			object.SetLabels(nil)
+			object.SetManagedFields(nil)
+			object.SetOwnerReferences(nil)
+		}
+		return err
+	})
+}
+
+func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	events, err := s.client.Request(http.MethodGet, rbacv1.SchemeGroupVersion.WithResource(s.resource), "").
+		VersionedParams(&options, metav1.ParameterCodec).
+		Watch(ctx)
+	if err != nil {
+		err = &kube.RequestError{Need: s.need("watch"), Err: err}
+	}
+	s.record(ctx, &s.watchErr, err)
+	return events, err
+}
+
+// record keeps the outcome of a request, unless we are shutting down.
+func (s *store) record(ctx context.Context, field *error, err error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	s.watcher.update(func() bool {
+		*field = err
+		return false
+	})
+}
+
+func (s *store) need(verb string) report.Request {
+	return report.Request{Verb: verb, APIGroup: rbacv1.GroupName, Resource: s.resource}
+}
