@@ -18,8 +18,6 @@ const (
 	ReasonUnauthenticated Reason = "unauthenticated"
 	// ReasonAnonymous means that the API server sees no credential where there should be one.
 	ReasonAnonymous Reason = "anonymous"
-	// ReasonUnknownResource means that a configured rule names a verb or resource that the cluster does not have.
-	ReasonUnknownResource Reason = "unknown_resource"
 )
 
 // Reasons about certificates and tokens.
@@ -78,7 +76,7 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing,
-		ReasonUnauthenticated, ReasonAnonymous, ReasonUnknownResource,
+		ReasonUnauthenticated, ReasonAnonymous,
 		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
 		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch,
 		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,

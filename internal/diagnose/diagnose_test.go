@@ -1,0 +1,158 @@
+package diagnose
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func key(target string) report.Key {
+	return report.Key{Check: "check", Component: "component", Target: target}
+}
+
+func result(target string, status report.Status, reason report.Reason, suspects ...string) report.Result {
+	r := report.Result{Key: key(target), Status: status, Reason: reason}
+	for _, suspect := range suspects {
+		r.Suspects = append(r.Suspects, key(suspect))
+	}
+	return r
+}
+
+func summary(results []report.Result) []string {
+	var lines []string
+	for _, r := range results {
+		line := fmt.Sprintf("%s %s", r.Target, r.Status)
+		if r.CausedBy != nil {
+			line += " from " + r.CausedBy.Target
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func TestVerdicts(t *testing.T) {
+	explaining := result("authorizer", report.Failing, report.ReasonAllowsEverything)
+	explaining.Explains = []report.Key{key("anonymous")}
+
+	for name, test := range map[string]struct {
+		found  []report.Result
+		accept string
+		want   []string
+	}{
+		"a chain of causes points at its root": {
+			found: []report.Result{
+				result("permission", report.Unknown, report.ReasonUnauthenticated, "credential"),
+				result("credential", report.Failing, report.ReasonUnauthenticated, "absent", "healthy", "leaf"),
+				result("healthy", report.OK, ""),
+				result("leaf", report.Failing, report.ReasonExpired),
+			},
+			want: []string{"leaf failing", "credential failing from leaf", "permission unknown from leaf", "healthy ok"},
+		},
+		"a cause may name its consequences": {
+			found: []report.Result{result("anonymous", report.Failing, report.ReasonAllowed), explaining},
+			want:  []string{"authorizer failing", "anonymous failing from authorizer"},
+		},
+		"a cause is as loud as what it breaks": {
+			found: []report.Result{result("binding", report.Warning, report.ReasonRoleMissing), result("denial", report.Failing, report.ReasonDenied, "binding")},
+			want:  []string{"binding failing", "denial failing from binding"},
+		},
+		"an accepted denial does not raise its cause": {
+			found:  []report.Result{result("binding", report.Warning, report.ReasonRoleMissing), result("denial", report.Failing, report.ReasonDenied, "binding")},
+			accept: "denial",
+			want:   []string{"binding warning", "denial accepted"},
+		},
+		"an accepted cause takes doubts with it, and no faults": {
+			found: []report.Result{
+				result("binding", report.Warning, report.ReasonRoleMissing),
+				result("denial", report.Failing, report.ReasonDenied, "binding"),
+				result("doubt", report.Unknown, report.ReasonUnreadable, "binding"),
+			},
+			accept: "binding",
+			want:   []string{"denial failing", "binding accepted", "doubt accepted"},
+		},
+		"a fault does not hide behind a doubt": {
+			found: []report.Result{result("leaf", report.Unknown, report.ReasonUnreadable), result("credential", report.Failing, report.ReasonUnauthenticated, "leaf")},
+			want:  []string{"credential failing", "leaf unknown"},
+		},
+		"what is only expiring causes no 401": {
+			found: []report.Result{result("leaf", report.Warning, report.ReasonExpiring), result("credential", report.Failing, report.ReasonUnauthenticated, "leaf")},
+			want:  []string{"credential failing", "leaf warning"},
+		},
+		"the worse of two results with one key survives": {
+			found: []report.Result{result("leaf", report.OK, ""), result("leaf", report.Failing, report.ReasonExpired)},
+			want:  []string{"leaf failing"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var accept []config.Acceptance
+			if test.accept != "" {
+				accept = append(accept, config.Acceptance{Target: test.accept})
+			}
+			if diff := cmp.Diff(test.want, summary(Results(test.found, accept, time.Now()))); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestBlindnessIsReportedOnce(t *testing.T) {
+	blind := func(k report.Key, reason report.Reason, fix string) report.Result {
+		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: fix, Blind: true}
+	}
+	results := Results([]report.Result{
+		{Key: report.ExporterKey(), Status: report.OK},
+		blind(report.ExporterKey(), report.ReasonDenied, "Allow nodes."),
+		blind(key("a"), report.ReasonDenied, "Allow reviews."),
+		blind(key("b"), report.ReasonDenied, "Allow reviews."),
+		blind(key("c"), report.ReasonServerError, "Look at the server."),
+	}, nil, time.Now())
+
+	want := []string{"Kubernetes API unknown", "a unknown from Kubernetes API", "b unknown from Kubernetes API", "c unknown from Kubernetes API"}
+	if diff := cmp.Diff(want, summary(results)); diff != "" {
+		t.Fatal(diff)
+	}
+	if got := results[0]; got.Reason != report.ReasonDenied || got.Fix != "Allow nodes.\nAllow reviews." {
+		t.Errorf("want each missing rule once, got %+v", got)
+	}
+}
+
+func TestCauseTakesOverTheImpact(t *testing.T) {
+	denial := result("denial", report.Failing, report.ReasonDenied, "binding")
+	denial.Impact = "Pods get no network."
+	results := Results([]report.Result{denial, result("binding", report.Warning, report.ReasonRoleMissing)}, nil, time.Now())
+	if !strings.Contains(results[0].Impact, denial.Impact) {
+		t.Errorf("got %+v", results[0])
+	}
+}
+
+// Whatever checks claim, cycles included, a failure must reach someone.
+func TestEveryFailureHasAFailingRoot(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		targets := rapid.SampledFrom([]string{"a", "b", "c", "d", "e"})
+		found := rapid.SliceOf(rapid.Custom(func(t *rapid.T) report.Result {
+			status := rapid.SampledFrom(report.Statuses()).Draw(t, "status")
+			return result(targets.Draw(t, "target"), status, report.ReasonDenied, rapid.SliceOf(targets).Draw(t, "suspects")...)
+		})).Draw(t, "found")
+
+		byKey := map[report.Key]report.Result{}
+		for _, r := range Results(found, nil, time.Now()) {
+			byKey[r.Key] = r
+		}
+		for _, original := range found {
+			root := byKey[original.Key]
+			if root.CausedBy != nil {
+				root = byKey[*root.CausedBy]
+			}
+			if original.Status == report.Failing && (!root.IsRootProblem() || root.Status != report.Failing) {
+				t.Fatalf("%v ends at %+v", original.Key, root)
+			}
+		}
+	})
+}

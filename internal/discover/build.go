@@ -1,0 +1,102 @@
+package discover
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// facts are what discovery has learned. The zero value knows nothing, and so
+// leaves out whatever has a condition.
+type facts struct {
+	minor      config.Minor
+	nodes      []string
+	nodesRenew bool
+	// accounts holds "namespace/name" of the service accounts known to exist.
+	accounts map[string]bool
+}
+
+func (f facts) holds(condition config.Condition, component config.Component) bool {
+	switch condition {
+	case config.WhenAccountExists:
+		return component.Identity != nil && f.accounts[component.Identity.ServiceAccount]
+	case config.WhenNodesRenew:
+		return f.nodesRenew
+	default:
+		return true
+	}
+}
+
+func (f facts) fitsVersion(rule config.Rule) bool {
+	if f.minor == 0 {
+		return rule.Since == 0 && rule.Before == 0
+	}
+	return f.minor >= rule.Since && (rule.Before == 0 || f.minor < rule.Before)
+}
+
+// build plans those of components that apply.
+func build(settings *Settings, components []config.Component, known facts) *plan.Plan {
+	p := &plan.Plan{
+		Nodes:    known.nodes,
+		Accept:   settings.Config.Accept,
+		Expiry:   settings.Config.Expiry,
+		ValidFor: settings.ValidFor,
+	}
+	for _, component := range components {
+		if settings.disables(component.Name) || !known.holds(component.When, component) {
+			continue
+		}
+		p.Components = append(p.Components, plan.Component{
+			Name:         component.Name,
+			Impact:       component.Impact,
+			Identity:     identityOf(component.Identity, settings.Method),
+			Permissions:  permissionsOf(component, known),
+			Certificates: component.Certificates,
+			Required:     component.Required,
+		})
+	}
+	return p
+}
+
+func identityOf(identity *config.Identity, defaultMethod report.Method) *plan.Identity {
+	if identity == nil {
+		return nil
+	}
+	if identity.Kubeconfig != "" {
+		return &plan.Identity{Kubeconfig: identity.Kubeconfig, Method: report.MethodCredential}
+	}
+	user := identity.User
+	if namespace, name, ok := strings.Cut(identity.ServiceAccount, "/"); ok {
+		user = "system:serviceaccount:" + namespace + ":" + name
+	}
+	return &plan.Identity{User: user, Groups: identity.Groups, Method: cmp.Or(identity.Method, defaultMethod)}
+}
+
+// permissionsOf expands rules, and merges equal requests at the higher severity.
+func permissionsOf(component config.Component, known facts) []plan.Permission {
+	var permissions []plan.Permission
+	position := map[report.Request]int{}
+	for _, rule := range component.Rules {
+		if !known.holds(rule.When, component) || !known.fitsVersion(rule) {
+			continue
+		}
+		for _, request := range rule.Requests() {
+			permission := plan.Permission{
+				Request:   request,
+				Forbidden: rule.Expect == config.ExpectDenied,
+				Severity:  cmp.Or(rule.Severity, report.Failing),
+				Impact:    cmp.Or(rule.Impact, component.Impact),
+			}
+			if i, seen := position[request]; !seen {
+				position[request] = len(permissions)
+				permissions = append(permissions, permission)
+			} else if permission.Severity.WorseThan(permissions[i].Severity) {
+				permissions[i] = permission
+			}
+		}
+	}
+	return permissions
+}

@@ -1,0 +1,145 @@
+package discover
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// nodeSample is how many nodes stand for all: they share their grants, so
+// more would only cost reviews.
+const nodeSample = 3
+
+// Cluster plans the cluster scope.
+type Cluster struct {
+	client   *kube.Client
+	rbac     *rbacwatch.Watcher
+	settings func() *Settings
+	logger   *slog.Logger
+
+	known        facts
+	spellChecked *Settings
+}
+
+// NewCluster returns a planner that follows the current settings.
+func NewCluster(client *kube.Client, rbac *rbacwatch.Watcher, settings func() *Settings, logger *slog.Logger) *Cluster {
+	return &Cluster{client: client, rbac: rbac, settings: settings, logger: logger}
+}
+
+// Plan implements engine.Planner.
+func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
+	settings := c.settings()
+	results := c.learn(ctx, settings)
+	if len(results) == 0 && c.spellChecked != settings {
+		c.warnOfUnknownResources(ctx, settings.Config.Components)
+		c.spellChecked = settings
+	}
+	// Package diagnose replaces this one when any check was blind.
+	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
+	return build(settings, settings.Components, c.known), report.Findings{Results: results}
+}
+
+// learn updates the facts that it can, and returns a result for each failure.
+func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
+	var failures []report.Result
+	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnAccounts, c.learnRenewal} {
+		err := step(ctx, settings)
+		if err == nil {
+			continue
+		}
+		failures = append(failures, kube.Blind(report.ExporterKey(), err))
+		if !apierrors.IsForbidden(err) {
+			break // The next request would fare no better, and local checks are waiting.
+		}
+	}
+	return failures
+}
+
+func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
+	info, err := kube.GetJSON[version.Info](ctx, c.client, "/version")
+	if err != nil {
+		return err
+	}
+	parsed, err := utilversion.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return fmt.Errorf("read the API server's version: %w", err)
+	}
+	c.known.minor = config.Minor(parsed.Minor())
+	return nil
+}
+
+// learnNodes takes the first page of nodes, which come in order of name: the
+// sample is stable, and costs the same in a cluster of any size.
+func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
+	names, err := c.names(ctx, "nodes", "", metav1.ListOptions{Limit: nodeSample})
+	if err != nil {
+		return err
+	}
+	c.known.nodes = names[:min(len(names), nodeSample)]
+	return nil
+}
+
+func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
+	var namespaces []string
+	for _, component := range settings.Components {
+		if component.When != config.WhenAccountExists || component.Identity == nil || settings.disables(component.Name) {
+			continue
+		}
+		if namespace, _, ok := strings.Cut(component.Identity.ServiceAccount, "/"); ok && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	accounts := map[string]bool{}
+	for _, namespace := range namespaces {
+		names, err := c.names(ctx, "serviceaccounts", namespace, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			accounts[namespace+"/"+name] = true
+		}
+	}
+	c.known.accounts = accounts
+	return nil
+}
+
+// learnRenewal looks for any binding that TLS bootstrapping needs. Once seen
+// it is never forgotten, since losing those bindings is the very fault to catch.
+func (c *Cluster) learnRenewal(ctx context.Context, _ *Settings) error {
+	policy, err := c.rbac.Policy(ctx)
+	if err != nil {
+		return err
+	}
+	c.known.nodesRenew = c.known.nodesRenew || slices.ContainsFunc([]string{
+		"system:node-bootstrapper",
+		"system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
+	}, policy.HasBindingTo)
+	return nil
+}
+
+func (c *Cluster) names(ctx context.Context, resource, namespace string, options metav1.ListOptions) ([]string, error) {
+	var list metav1.PartialObjectMetadataList
+	if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource(resource), namespace, options, &list); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, item := range list.Items {
+		names = append(names, item.Name)
+	}
+	return names, nil
+}

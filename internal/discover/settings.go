@@ -1,0 +1,25 @@
+// Package discover finds out what is here, and turns profiles and
+// configuration into a plan.
+package discover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Settings are the wishes of the user. A reload replaces them whole.
+type Settings struct {
+	Config *config.Config
+	// Components are the built-in ones, merged with those of Config.
+	Components []config.Component
+	// Method is for identities that name none.
+	Method   report.Method
+	ValidFor time.Duration
+}
+
+func (s *Settings) disables(component string) bool {
+	return slices.Contains(s.Config.Disable, component)
+}

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	// onceTimeout bounds a one-off run, and minRunTimeout a scheduled one when
+	// the interval is shorter.
+	onceTimeout   = 5 * time.Minute
+	minRunTimeout = time.Minute
+	// abandonAfter is how long a check gets to notice that its context ended.
+	abandonAfter = 2 * time.Second
+)
+
+// Options are what an Engine runs, and how often.
+type Options struct {
+	Planner  Planner
+	Checks   []Check
+	Interval time.Duration
+	Now      func() time.Time
+	Logger   *slog.Logger
+}
+
+// Engine gives the planner and each check a goroutine of its own, so that one
+// that is stuck delays no other.
+type Engine struct {
+	options Options
+	replan  chan struct{}
+	plan    atomic.Pointer[plan.Plan]
+	report  atomic.Pointer[report.Report]
+	ready   atomic.Bool
+}
+
+// New returns an engine that has run nothing yet.
+func New(options Options) *Engine {
+	return &Engine{options: options, replan: make(chan struct{}, 1)}
+}
+
+// Report returns the latest report, or nil before the first.
+func (e *Engine) Report() *report.Report { return e.report.Load() }
+
+// Ready reports whether every check has had its first turn, however it went.
+func (e *Engine) Ready() bool { return e.ready.Load() }
+
+// Replan makes the planner run now, and the checks too if the plan changes.
+func (e *Engine) Replan() { signal(e.replan) }
+
+// Run keeps the report up to date until ctx ends.
+func (e *Engine) Run(ctx context.Context) {
+	updates := make(chan update)
+	send := func(u update) {
+		select {
+		case updates <- u:
+		case <-ctx.Done():
+		}
+	}
+
+	var workers sync.WaitGroup
+	var newPlan []chan struct{}
+	for _, check := range e.options.Checks {
+		wake := make(chan struct{}, 1)
+		newPlan = append(newPlan, wake)
+		workers.Go(func() { e.checkLoop(ctx, check, wake, send) })
+	}
+	workers.Go(func() { e.planLoop(ctx, newPlan, send) })
+
+	e.publishLoop(ctx, updates)
+
+	stopped := make(chan struct{})
+	go func() {
+		workers.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(abandonAfter):
+	}
+}
+
+func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send func(update)) {
+	ticker := time.NewTicker(e.options.Interval)
+	defer ticker.Stop()
+	for {
+		runCtx, cancel := e.withRunTimeout(ctx)
+		u := e.discover(runCtx)
+		cancel()
+		send(u)
+		if previous := e.plan.Swap(u.plan); !reflect.DeepEqual(previous, u.plan) {
+			for _, wake := range newPlan {
+				signal(wake)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-e.replan:
+		}
+	}
+}
+
+func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan struct{}, send func(update)) {
+	var changed <-chan struct{}
+	reactive, isReactive := check.(Reactive)
+	var due <-chan time.Time // Nothing is due before the first plan.
+	var current *plan.Plan
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			runCtx, cancel := e.withRunTimeout(ctx)
+			send(update{check: check.Name(), findings: reactive.Refresh(runCtx, current)})
+			cancel()
+			continue
+		case <-newPlan:
+		case <-due:
+		}
+		due = time.After(e.options.Interval)
+		current = e.plan.Load()
+		runCtx, cancel := e.withRunTimeout(ctx)
+		send(e.run(runCtx, check, current))
+		cancel()
+		if isReactive {
+			changed = reactive.Changed()
+		}
+	}
+}
+
+// publishLoop alone owns the state, so a report never shows half an update.
+func (e *Engine) publishLoop(ctx context.Context, updates <-chan update) {
+	state := newState(e.options, e.options.Now())
+	history := newHistory(e.options.Logger)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case u := <-updates:
+			if ctx.Err() != nil {
+				return // What shutdown cut short is not a finding.
+			}
+			state.record(u)
+		case <-time.After(state.untilNextExpiry(e.options.Now())):
+		}
+		now := e.options.Now()
+		current := state.current(now)
+		history.observe(current)
+		e.report.Store(current)
+		if state.everyCheckHadItsTurn(now) {
+			e.ready.Store(true)
+		}
+	}
+}
+
+func (e *Engine) withRunTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(e.options.Interval, minRunTimeout))
+}
+
+func (e *Engine) discover(ctx context.Context) update {
+	start := e.options.Now()
+	p, findings := e.options.Planner.Plan(ctx)
+	return update{check: report.CheckDiscovery, findings: findings, run: e.runSince(report.CheckDiscovery, start), plan: p}
+}
+
+func (e *Engine) run(ctx context.Context, check Check, p *plan.Plan) update {
+	start := e.options.Now()
+	findings := check.Run(ctx, p)
+	return update{check: check.Name(), findings: findings, run: e.runSince(check.Name(), start)}
+}
+
+func (e *Engine) runSince(check string, start time.Time) *report.Run {
+	now := e.options.Now()
+	return &report.Run{Check: check, Finished: now, Duration: now.Sub(start)}
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	// A result expires after this many intervals.
+	intervalsToExpiry = 3
+	// firstRunGrace lets discovery and a first run each wait out a time-out.
+	firstRunGrace = 30 * time.Second
+)
+
+// update is what a check or the planner has to say.
+type update struct {
+	check    string
+	findings report.Findings
+	run      *report.Run // Nil for a refresh, which renews nothing that it did not touch.
+	plan     *plan.Plan  // Only from the planner.
+}
+
+// state is the latest word of every check.
+type state struct {
+	interval time.Duration
+	checks   []*checkState
+	accept   []config.Acceptance
+}
+
+type checkState struct {
+	name     string
+	findings report.Findings
+	run      *report.Run
+	expires  time.Time
+}
+
+func newState(options Options, now time.Time) *state {
+	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
+	s := &state{interval: options.Interval, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
+	for _, check := range options.Checks {
+		s.checks = append(s.checks, &checkState{name: check.Name(), expires: expires})
+	}
+	return s
+}
+
+func (s *state) record(u update) {
+	if u.plan != nil {
+		s.accept = u.plan.Accept
+	}
+	for _, check := range s.checks {
+		if check.name != u.check {
+			continue
+		}
+		check.findings = u.findings
+		if u.run != nil {
+			check.run = u.run
+			// A check that takes longer than the interval runs at its own pace.
+			check.expires = u.run.Finished.Add(intervalsToExpiry * max(s.interval, u.run.Duration))
+		}
+	}
+}
+
+func (s *state) everyCheckHadItsTurn(now time.Time) bool {
+	for _, check := range s.checks {
+		if check.run == nil && now.Before(check.expires) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *state) untilNextExpiry(now time.Time) time.Duration {
+	wait := intervalsToExpiry * s.interval
+	for _, check := range s.checks {
+		if check.expires.After(now) {
+			wait = min(wait, check.expires.Sub(now))
+		}
+	}
+	return wait
+}
+
+// current is the report of a running engine, in which old results are unknown.
+func (s *state) current(now time.Time) *report.Report {
+	return s.report(now, func(check *checkState) bool { return !now.Before(check.expires) })
+}
+
+// final is the report of a one-off run, in which only what never came is unknown.
+func (s *state) final(now time.Time) *report.Report {
+	return s.report(now, func(check *checkState) bool { return check.run == nil })
+}
+
+func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Report {
+	r := &report.Report{Time: now}
+	for _, check := range s.checks {
+		if isStale(check) {
+			r.Results = append(r.Results, check.staleResults()...)
+		} else {
+			r.Add(check.findings)
+		}
+		if check.run != nil {
+			r.Runs = append(r.Runs, *check.run)
+		}
+	}
+	r.Results = diagnose.Results(r.Results, s.accept, now)
+	return r
+}
+
+// staleResults keeps the check's targets in sight, and drops its observations.
+func (c *checkState) staleResults() []report.Result {
+	stuck := report.Result{
+		Key:     report.Key{Check: c.name, Component: report.ExporterKey().Component, Target: "last run"},
+		Status:  report.Unknown,
+		Reason:  report.ReasonStale,
+		Message: fmt.Sprintf("The %s check is overdue.", c.name),
+		Impact:  "A fault that it would find goes unreported.",
+		Fix:     "Look for a server or a mount that hangs, and for too low a --kube.qps.",
+		// A server that hangs makes checks late.
+		Suspects: []report.Key{report.ExporterKey()},
+	}
+	results := []report.Result{stuck}
+	for _, old := range c.findings.Results {
+		if old.Key != report.ExporterKey() {
+			results = append(results, report.Result{
+				Key: old.Key, Status: report.Unknown, Reason: report.ReasonStale,
+				Message: stuck.Message, Suspects: []report.Key{stuck.Key},
+			})
+		}
+	}
+	return results
+}
