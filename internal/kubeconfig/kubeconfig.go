@@ -53,8 +53,9 @@ type Kubeconfig struct {
 	Plugin string
 	// Password is set when the user has a name and password for basic authentication.
 	Password bool
-	// ActAs is the user that the client impersonates, if any.
-	ActAs string
+	// ActAs and ActAsGroups are whom the client impersonates, if anyone.
+	ActAs       string
+	ActAsGroups []string
 
 	fs      *hostfs.FS
 	cluster cluster
@@ -89,17 +90,18 @@ func Load(fs *hostfs.FS, path string) (*Kubeconfig, error) {
 		return nil, fmt.Errorf("%s %w: %w", path, errMalformed, err)
 	}
 	return &Kubeconfig{
-		Path:       path,
-		Server:     cluster.Server,
-		ServerName: cluster.ServerName,
-		Insecure:   cluster.Insecure,
-		Proxied:    cluster.ProxyURL != "",
-		Plugin:     user.plugin(),
-		Password:   user.Username != "",
-		ActAs:      user.As,
-		fs:         fs,
-		cluster:    cluster,
-		user:       user,
+		Path:        path,
+		Server:      cluster.Server,
+		ServerName:  cluster.ServerName,
+		Insecure:    cluster.Insecure,
+		Proxied:     cluster.ProxyURL != "",
+		Plugin:      user.plugin(),
+		Password:    user.Username != "",
+		ActAs:       user.As,
+		ActAsGroups: user.AsGroups,
+		fs:          fs,
+		cluster:     cluster,
+		user:        user,
 	}, nil
 }
 

@@ -155,7 +155,9 @@ func TestKeyPair(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	embed := func(key []byte) string { return fmt.Sprint("client-key-data: ", base64.StdEncoding.EncodeToString(key)) }
+	embed := func(key []byte) string {
+		return fmt.Sprint("client-key-data: ", base64.StdEncoding.EncodeToString(key))
+	}
 	for field, want := range map[string]report.Reason{
 		embed(key):                      "",
 		"client-key: ../pki/client.pem": "",

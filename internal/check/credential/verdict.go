@@ -1,0 +1,164 @@
+package credential
+
+import (
+	"crypto/tls"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
+)
+
+const anonymousUser = "system:anonymous"
+
+// userRefused returns whom a 403 from an API server says it refused, or "".
+// Only its words tell an anonymous client from one that lacks a permission.
+func userRefused(err error) string {
+	if !apierrors.IsForbidden(err) {
+		return ""
+	}
+	match := regexp.MustCompile(`User ("(?:[^"\\]|\\.)*") cannot `).FindStringSubmatch(err.Error())
+	if match == nil {
+		return ""
+	}
+	user, _ := strconv.Unquote(match[1])
+	return user
+}
+
+func accepted(s *setup, c credential, who rbac.Subject) report.Result {
+	message := fmt.Sprintf("%s accepts %s", s.Server, c)
+	if who.User != "" {
+		message += ", as " + who.String()
+	}
+	return report.Result{Status: report.OK, Message: message}
+}
+
+func seenAsAnonymous(s *setup, c credential) report.Result {
+	return report.Result{
+		Status: report.Failing, Reason: report.ReasonAnonymous,
+		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, anonymousUser, c.details),
+		Fix:     "Check that no proxy or load balancer ends TLS before the API server, that the API server is set up for this kind of credential, and that the credential names a user.",
+	}
+}
+
+// rejected explains a 401. request is nil if the server asked for no certificate.
+func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) report.Result {
+	result := report.Result{
+		Status: report.Failing, Reason: report.ReasonUnauthenticated,
+		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.details),
+	}
+	if !c.isCertificate() {
+		result.Fix = "Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key."
+		return result
+	}
+	if err := pki.CheckUsage(c.certificate.Leaf, config.UsageClient); err != nil {
+		result.Message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
+		result.Fix = "Issue the certificate anew, with the usage clientAuth. Then restart the component."
+		return result
+	}
+	result.Fix = "Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component."
+	switch {
+	case request == nil:
+		result.Message += " The server asked for no client certificate."
+		result.Fix = "Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file."
+	case len(request.AcceptableCAs) == 0:
+		result.Message += " The server advertises no CAs."
+	case request.SupportsCertificate(&c.certificate) == nil:
+		result.Message += fmt.Sprintf(" The server advertises %s. The issuer's name is among them, so that CA has another key, is out of date, or is trusted only for the front proxy.", advertised(request))
+	default:
+		result.Message += fmt.Sprintf(" The server advertises only %s.", advertised(request))
+	}
+	return result
+}
+
+// advertised lists the CAs of a handshake, which carries only their names.
+func advertised(request *tls.CertificateRequestInfo) string {
+	return pki.List(request.AcceptableCAs, func(der []byte) string {
+		var sequence pkix.RDNSequence
+		if _, err := asn1.Unmarshal(der, &sequence); err != nil {
+			return "a malformed name"
+		}
+		var name pkix.Name
+		name.FillFromRDNSequence(&sequence)
+		return fmt.Sprintf("%.200q", pki.Name(name))
+	})
+}
+
+// reviewRefused explains a 403 to a client that did log in.
+func (e examination) reviewRefused(s *setup, c credential, who rbac.Subject, err error) report.Result {
+	result := accepted(s, c, who)
+	switch {
+	case s.ActAs != "" && strings.Contains(err.Error(), "cannot impersonate"):
+		result.Status, result.Reason = report.Failing, report.ReasonDenied
+		result.Message = fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
+		result.Fix = "Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig."
+	case len(e.component.Permissions) > 0:
+		result.Status, result.Reason = report.Unknown, report.ReasonDenied
+		result.Message += ", but does not let it review its own permissions"
+		result.Fix = "Restore the ClusterRole and the ClusterRoleBinding system:basic-user. An API server does so when it starts, unless their autoupdate annotation is false."
+	}
+	return result
+}
+
+// unanswered explains a request that brought no word on the credential.
+func (e examination) unanswered(s *setup, err error) report.Result {
+	if verification, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return e.serverDistrusted(s, verification)
+	}
+	result := report.Result{
+		Status: report.Unknown, Reason: review.Unknown(e.key(), err).Reason,
+		Message: fmt.Sprintf("no verdict from %s: %v", s.Server, err),
+		Fix:     "Check that the API server is up, ready, and reachable from here at that address.",
+	}
+	if result.Reason == report.ReasonDenied {
+		result.Reason = report.ReasonServerError // A 403 that names no user is a proxy's.
+	}
+	return result
+}
+
+// serverDistrusted explains why the component's client hangs up on its server.
+func (e examination) serverDistrusted(s *setup, failure *tls.CertificateVerificationError) report.Result {
+	served := failure.UnverifiedCertificates
+	result := report.Result{
+		Status: report.Failing, Reason: kube.ReasonFor(failure),
+		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, s.Path, failure.Err),
+	}
+	switch {
+	case result.Reason == report.ReasonNameMismatch:
+		result.Fix = "Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has."
+	case result.Reason == report.ReasonExpired:
+		if e.policy.Now.Before(served[0].NotBefore) {
+			result.Reason = report.ReasonNotYetValid
+		}
+		result.Fix = "Check this host's clock. If it is right, renew the API server's certificate or its CA, whichever is out of date."
+		result.Suspects = e.resultsAbout(s.ca.Source)
+	case !s.ca.IsSet():
+		// Its client trusts the roots of its own system, which need not be ours.
+		result.Status = report.Unknown
+		result.Message += ". The kubeconfig names no CA, so the exporter's system roots were tried"
+		result.Fix = "Give the kubeconfig a certificate-authority."
+	default:
+		trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
+		if _, err := pki.NewPool(trusted.Certificates).Verify(served[0], pki.NewPool(served[1:]), config.UsageServer, e.policy.Now); err != nil {
+			result.Message = fmt.Sprintf("the certificate of %s does not verify against %s: %v", s.Server, s.ca.Source, err)
+		}
+		result.Fix = fmt.Sprintf("Check that the server is the right one. If it is, put the CA of its certificate in %s, and restart the component.", s.ca.Source)
+	}
+	return result
+}
+
+// resultsAbout returns the keys of what other checks say about a source.
+func (e examination) resultsAbout(source string) []report.Key {
+	return []report.Key{{Check: report.CheckCertificate, Component: e.component.Name, Target: source}}
+}
