@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+	promslogflag "github.com/prometheus/common/promslog/flag"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	scopeCluster = "cluster"
+
+	minInterval = 100 * time.Millisecond
+)
+
+// options are the flags that every command takes, so that the arguments of a
+// running exporter also work with check.
+type options struct {
+	scope       string
+	kubeconfig  string
+	context     string
+	qps         float32
+	method      string
+	hostRoot    string
+	configFile  string
+	configCheck bool
+	interval    time.Duration
+	log         promslog.Config
+
+	logger *slog.Logger
+}
+
+func addOptions(app *kingpin.Application) *options {
+	o := &options{}
+	app.Flag("scope", "What to check: the cluster, through its API.").
+		Default(scopeCluster).EnumVar(&o.scope, scopeCluster)
+	app.Flag("kubeconfig", "The exporter's own kubeconfig. Defaults to kubectl's, then to the pod's account.").
+		PlaceHolder("FILE").StringVar(&o.kubeconfig)
+	app.Flag("context", "The kubeconfig context to use.").PlaceHolder("NAME").StringVar(&o.context)
+	app.Flag("kube.qps", "The most requests a second to send to the API server; 0 is unlimited.").
+		Default("200").Float32Var(&o.qps)
+	app.Flag("review.method", "How to review an identity that names no method: auto, impersonate or subject.").
+		Default(string(report.MethodAuto)).
+		EnumVar(&o.method, string(report.MethodAuto), string(report.MethodImpersonate), string(report.MethodSubject))
+	app.Flag("host.root", "The directory under which the host's files are read.").Default("/").StringVar(&o.hostRoot)
+	app.Flag("config.file", "A configuration file, which adds to the built-in components.").
+		PlaceHolder("FILE").StringVar(&o.configFile)
+	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
+	app.Flag("interval", "How often serve runs each check.").Default("1m").DurationVar(&o.interval)
+	promslogflag.AddFlags(app, &o.log)
+	return o
+}
+
+func (o *options) validate() error {
+	if o.interval < minInterval {
+		return fmt.Errorf("--interval must be at least %s", minInterval)
+	}
+	if o.qps < 0 {
+		return errors.New("--kube.qps must not be negative")
+	}
+	if info, err := os.Stat(o.hostRoot); err != nil || !info.IsDir() {
+		return fmt.Errorf("--host.root: %s is not a directory", o.hostRoot)
+	}
+	return nil
+}

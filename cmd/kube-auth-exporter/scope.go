@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/credential"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+)
+
+// lifetime says whether an engine is run once, or kept running.
+type lifetime int
+
+const (
+	once lifetime = iota
+	continuous
+)
+
+// newEngine wires a scope's planner and checks. Its watches last until ctx ends.
+func newEngine(ctx context.Context, o *options, life lifetime, settings func() *discover.Settings) (*engine.Engine, error) {
+	restConfig, err := kube.LoadConfig(o.kubeconfig, o.context)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kube.New(restConfig, o.qps)
+	if err != nil {
+		return nil, err
+	}
+	rbac := rbacwatch.New(client, o.logger)
+	if life == continuous {
+		go rbac.Run(ctx)
+	} else {
+		go rbac.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
+	}
+
+	fs := hostfs.New(o.hostRoot)
+	return engine.New(engine.Options{
+		Planner: discover.NewCluster(client, rbac, settings, o.logger),
+		Checks: []engine.Check{
+			permission.New(client, rbac),
+			credential.New(fs, time.Now),
+			certificate.New(fs, client, time.Now),
+			required.New(fs, client),
+		},
+		Interval: o.interval,
+		Now:      time.Now,
+		Logger:   o.logger,
+	}), nil
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/server"
+)
+
+type serveCommand struct {
+	web           *web.FlagConfig
+	telemetryPath string
+}
+
+func addServe(flags *kingpin.CmdClause) command {
+	s := &serveCommand{web: kingpinflag.AddFlags(flags, ":10078")}
+	flags.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
+	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
+}
+
+func (s *serveCommand) run(ctx context.Context, o *options) error {
+	// First of all, since an unhandled SIGHUP ends the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var settings atomic.Pointer[discover.Settings]
+	initial, err := loadSettings(o)
+	if err != nil {
+		return err
+	}
+	settings.Store(initial)
+	checks, err := newEngine(ctx, o, continuous, settings.Load)
+	if err != nil {
+		return err
+	}
+
+	reloader := server.NewReloader(func() error {
+		loaded, err := loadSettings(o)
+		if err != nil {
+			return err
+		}
+		settings.Store(loaded)
+		checks.Replan()
+		return nil
+	}, time.Now, o.logger)
+	handler, err := server.Handler(server.Options{
+		TelemetryPath: s.telemetryPath,
+		Gatherer:      server.NewRegistry(collector.New(checks.Report), reloader),
+		Ready:         checks.Ready,
+		Reload:        reloader.Reload,
+		Logger:        o.logger,
+	})
+	if err != nil {
+		return err
+	}
+
+	o.logger.Info("Starting", "scope", o.scope, "version", version.Info(), "build_context", version.BuildContext())
+	workers.Go(func() { checks.Run(ctx) })
+	workers.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-hangups:
+				_ = reloader.Reload() // It logs its own failure.
+			}
+		}
+	})
+	return server.ListenAndServe(ctx, handler, s.web, o.logger)
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// loadSettings reads the configuration file, if there is one, and logs its warnings.
+func loadSettings(o *options) (*discover.Settings, error) {
+	file := config.Default()
+	if o.configFile != "" {
+		loaded, warnings, err := config.Load(o.configFile)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range warnings {
+			o.logger.Warn("The configuration may hold a mistake", "detail", warning.String())
+		}
+		file = loaded
+	}
+	builtIn, err := profile.Components()
+	if err != nil {
+		return nil, err
+	}
+	components, err := config.Merge(builtIn, file.Components)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range file.Disable {
+		if !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
+			o.logger.Warn("The configuration disables a component that does not exist", "component", name)
+		}
+	}
+	return &discover.Settings{Config: file, Components: components, Method: report.Method(o.method)}, nil
+}
+
+func checkConfig(o *options) error {
+	if o.configFile == "" {
+		return errors.New("--config.check needs --config.file")
+	}
+	if _, err := loadSettings(o); err != nil {
+		return err
+	}
+	fmt.Println(o.configFile, "is valid.")
+	return nil
+}
