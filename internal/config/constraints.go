@@ -10,12 +10,21 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-var substitutionPattern = regexp.MustCompile(`\$[({]|\$NODE_NAME`)
+var (
+	substitutionPattern = regexp.MustCompile(`\$[({]|\$NODE_NAME`)
+	prosePattern        = regexp.MustCompile(`\.(impact|why)$`)
+	// An acceptance's target matches the placeholder itself.
+	takesNodeNamePattern = regexp.MustCompile(`\.(user|target|resourceNames|fieldSelector|nonResourceURLs|rules\[\d+\]\.namespace)\b`)
+)
 
+// checkSubstitutions refuses a placeholder that would be used as it stands.
 func (p place) checkSubstitutions(text string) {
-	isProse := strings.HasSuffix(p.Field, ".impact") || strings.HasSuffix(p.Field, ".why")
-	if !isProse && substitutionPattern.MatchString(onAnyNode(text)) {
+	switch {
+	case !strings.Contains(text, "$"), prosePattern.MatchString(p.Field):
+	case substitutionPattern.MatchString(onAnyNode(text)):
 		p.errorf("unknown substitution; expected %s, which is the only one", report.NodeName)
+	case onAnyNode(text) != text && !takesNodeNamePattern.MatchString(p.Field):
+		p.errorf("%s is not replaced here; expected it only in a user, or in a rule's resourceNames, namespace, fieldSelector or nonResourceURLs", report.NodeName)
 	}
 }
 
@@ -73,15 +82,9 @@ func (p place) exactlyOne(what string, alternatives ...alternative) {
 }
 
 func isNamespace(text string) bool {
-	return len(validation.IsDNS1123Label(onAnyNode(text))) == 0
+	return len(validation.IsDNS1123Label(text)) == 0
 }
 
 func isObjectName(text string) bool {
-	return len(validation.IsDNS1123Subdomain(onAnyNode(text))) == 0
-}
-
-func checkNamespace(p place, text string) {
-	if !isNamespace(text) {
-		p.errorf("expected the name of one namespace, such as kube-system")
-	}
+	return len(validation.IsDNS1123Subdomain(text)) == 0
 }

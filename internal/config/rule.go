@@ -96,7 +96,7 @@ func (r *Rule) validateResource(p place) {
 		"proxy", "use", "bind", "escalate", "impersonate", "approve", "sign", "attest",
 		"request-serviceaccounts-token-audience",
 	))
-	if r.Namespace != "" && !isNamespace(r.Namespace) {
+	if r.Namespace != "" && !isNamespace(onAnyNode(r.Namespace)) {
 		p.field("namespace").errorf("expected the name of one namespace, or no namespace for all of them")
 	}
 	if r.FieldSelector != "" && !isFieldSelector(r.FieldSelector) {
@@ -107,7 +107,6 @@ func (r *Rule) validateResource(p place) {
 // warnOfVerbsBut only warns because an authorizer may define verbs of its own.
 func warnOfVerbsBut(known ...string) func(place, string) {
 	return func(p place, verb string) {
-		checkNoNodeName(p, verb)
 		constrained := strings.HasPrefix(verb, "impersonate:") || strings.HasPrefix(verb, "impersonate-on:")
 		if verb != "*" && !constrained && !slices.Contains(known, verb) && !p.failed[p.Field] {
 			p.warnf("unknown verb%s%s", quoteIfWord(verb), didYouMean(verb, known))
@@ -141,7 +140,6 @@ func resourceOf(kind string) string {
 }
 
 func checkAPIGroup(p place, text string) {
-	checkNoNodeName(p, text)
 	group, _, hasVersion := strings.Cut(text, "/")
 	switch {
 	case text == "" || text == "*":

@@ -58,7 +58,9 @@ func (r *Required) validate(p place) {
 
 func (o *Object) validate(p place) {
 	p.field("namespace").require(o.Namespace != "", "the object's namespace")
-	checkNamespace(p.field("namespace"), o.Namespace)
+	if !isNamespace(o.Namespace) {
+		p.field("namespace").errorf("expected the name of one namespace, such as kube-system")
+	}
 	p.field("name").require(o.Name != "", "the object's name")
 	if !isObjectName(o.Name) {
 		p.field("name").errorf("expected an object's name: lower-case letters, digits, - and .")
@@ -103,7 +105,7 @@ func checkHost(p place, text string) {
 
 func isHost(text string) bool {
 	_, err := netip.ParseAddr(text)
-	return err == nil || isObjectName(strings.ToLower(strings.TrimSuffix(onAnyNode(text), ".")))
+	return err == nil || isObjectName(strings.ToLower(strings.TrimSuffix(text, ".")))
 }
 
 func isEndpoint(text string) bool {

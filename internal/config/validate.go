@@ -49,7 +49,7 @@ func (i *Identity) validate(p place) {
 		alternative{"serviceAccount", i.ServiceAccount != ""},
 		alternative{"kubeconfig", i.Kubeconfig != ""},
 	)
-	p.field("groups").each(i.Groups, checkNoNodeName)
+	p.field("groups").each(i.Groups)
 	if namespace, name, _ := strings.Cut(i.ServiceAccount, "/"); i.ServiceAccount != "" && (!isNamespace(namespace) || !isObjectName(name)) {
 		p.field("serviceAccount").errorf("expected namespace/name, such as kube-system/coredns")
 	}
@@ -62,12 +62,6 @@ func (i *Identity) validate(p place) {
 		method.errorf("credential needs a kubeconfig; expected auto, impersonate or subject")
 	case i.Kubeconfig != "" && (i.Method == report.MethodImpersonate || i.Method == report.MethodSubject):
 		method.errorf("a kubeconfig is reviewed with its own credential; expected credential or no method")
-	}
-}
-
-func checkNoNodeName(p place, text string) {
-	if strings.Contains(text, report.NodeName) {
-		p.errorf("%s is not replaced in this field; expected the value itself", report.NodeName)
 	}
 }
 

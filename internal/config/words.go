@@ -8,7 +8,7 @@ import (
 
 // wordPattern fits names of the schema and of Kubernetes. Keys and tokens are
 // longer, or have digits.
-var wordPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z_./-]{0,39}$`)
+var wordPattern = regexp.MustCompile(`^[A-Za-z/*][A-Za-z_./-]{0,39}$`)
 
 // quoteIfWord returns a space and text in quotes, or nothing if text could be
 // a secret.

@@ -42,7 +42,9 @@ components:
     when: account-exists
     identity: {serviceAccount: kube-system/job-controller}
     rules:
-      - {apiGroups: [""], resources: [pods], verbs: [create, patch]}
+      - {apiGroups: [""], resources: [pods], verbs: [create]}
+      # Finished pods are counted by removing a finalizer from each.
+      - {apiGroups: [""], resources: [pods], verbs: [patch], since: "1.26"}
       - {apiGroups: [batch], resources: [jobs/status], verbs: [update]}
 
   - name: cronjob-controller

@@ -26,15 +26,8 @@ components:
         resources: [serviceaccounts/token]
         namespace: kube-system
         verbs: [create]
-        since: "1.21"
         impact: Controllers get no new tokens, and each stops within the hour.
-      # Until 1.21 the controllers' tokens came from Secrets.
-      - apiGroups: [""]
-        resources: [secrets]
-        namespace: kube-system
-        verbs: [list, watch]
-        before: "1.21"
-        impact: Controllers get no tokens when the controller-manager next starts.
+      # From 1.21, pods get projected tokens instead.
       - apiGroups: [""]
         resources: [secrets]
         verbs: [create]

@@ -17,15 +17,18 @@ components:
         resources: [pods, nodes, persistentvolumes, persistentvolumeclaims]
         verbs: [list, watch]
         impact: &blind The scheduler stops seeing changes to this resource, and schedules nothing after a restart.
-      - apiGroups: [storage.k8s.io]
-        resources: [storageclasses, csinodes]
-        verbs: [list, watch]
-        impact: *blind
+      # It schedules nothing until every one of its informers has listed, and
+      # new versions add informers that a role frozen before an upgrade lacks.
       - apiGroups: [""]
-        resources: [namespaces]
-        verbs: [list, watch]
-        since: "1.22"
-        impact: *blind
+        resources: [services, replicationcontrollers]
+        verbs: [list]
+        impact: &stuck After its next restart the scheduler waits for this list, and schedules nothing.
+      - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list], impact: *stuck}
+      - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list], impact: *stuck}
+      - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list], impact: *stuck}
+      - {apiGroups: [""], resources: [namespaces], verbs: [list], since: "1.22", impact: *stuck}
+      - {apiGroups: [storage.k8s.io], resources: [csidrivers, csistoragecapacities], verbs: [list], since: "1.24", impact: *stuck}
+      - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list], since: "1.32", impact: *stuck}
       - apiGroups: [""]
         resources: [persistentvolumeclaims]
         verbs: [update]
