@@ -1,0 +1,84 @@
+package certverdict
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Certificates records the verdict on the certificates of s taken alone, and
+// an observation of each. The bundle is one that pki.Parse accepted.
+func (l *Ledger) Certificates(s Subject) {
+	key := CertificateKey(s.Component, s.Source)
+	l.describe(key, s.Certificates)
+
+	policy := l.policy()
+	inUse := pki.InUse(s.Certificates, policy.Now)
+	var flaws []flaw
+	for _, cert := range inUse {
+		flaws = append(flaws, lifeFlaws(policy, cert, s.place())...)
+	}
+	if len(inUse) > 0 {
+		leaf := s.leaves(policy.Now)[0]
+		if err := pki.CheckUsage(leaf, s.Usage); err != nil {
+			flaws = append(flaws, usageFlaw(s, leaf, err))
+		}
+		flaws = append(flaws, nameFlaws(s, leaf)...)
+	}
+	flaws = append(flaws, corruptionFlaws(s)...)
+	if len(flaws) > 0 {
+		l.record(report.Result{Key: key}, s, flaws)
+		return
+	}
+
+	first := slices.MinFunc(inUse, endsFirst)
+	message := fmt.Sprintf("%s %s.", title(first), Lifetime(pki.LifeOf(first), policy.Now))
+	if spare := len(s.Certificates) - len(inUse); spare > 0 {
+		message += fmt.Sprintf(" Superseded or not yet in use: %d of %d.", spare, len(s.Certificates))
+	}
+	l.add(report.Result{Key: key, Status: report.OK, Message: message}, nil)
+}
+
+// Corruption records the damaged blocks of a source whose certificates get no
+// verdict of their own, such as a bundle that is only trusted.
+func (l *Ledger) Corruption(s Subject) {
+	if flaws := corruptionFlaws(s); len(flaws) > 0 {
+		l.record(report.Result{Key: CertificateKey(s.Component, s.Source)}, s, flaws)
+	}
+}
+
+func corruptionFlaws(s Subject) []flaw {
+	if len(s.Corrupt) == 0 {
+		return nil
+	}
+	f := flaw{
+		fault: sourceFault(s.Source), status: report.Warning, reason: report.ReasonMalformed,
+		message: fmt.Sprintf("%s has a certificate block that cannot be parsed, at line %s. Good blocks: %d.",
+			s.Source, pki.List(s.Corrupt, strconv.Itoa), len(s.Certificates)),
+		fix: "Restore the damaged block, or remove it if nothing needs it. Some programs refuse the whole bundle over one.",
+	}
+	if len(s.Certificates) == 0 {
+		f.status, f.fix = report.Failing, "Restore it from a backup, or issue the certificate again."
+	}
+	return []flaw{f}
+}
+
+func (l *Ledger) describe(key report.Key, certs []*x509.Certificate) {
+	if l.described[key] {
+		return
+	}
+	l.described[key] = true
+	for i, cert := range certs {
+		l.findings.Certificates = append(l.findings.Certificates, report.Certificate{
+			Component: key.Component, Source: key.Target, Index: i,
+			SubjectCN: cert.Subject.CommonName, IssuerCN: cert.Issuer.CommonName,
+			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter,
+		})
+	}
+}
+
+func endsFirst(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }

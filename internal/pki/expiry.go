@@ -1,0 +1,62 @@
+package pki
+
+import (
+	"crypto/x509"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Life is when a certificate or a token is valid.
+type Life struct {
+	// NotBefore is zero when it is not known. Only the fixed thresholds then apply.
+	NotBefore time.Time
+	NotAfter  time.Time
+	CA        bool
+}
+
+// LifeOf returns the life of cert.
+func LifeOf(cert *x509.Certificate) Life {
+	return Life{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, CA: IsCA(cert)}
+}
+
+// Covers reports whether moment is within l.
+func (l Life) Covers(moment time.Time) bool {
+	return !moment.Before(l.NotBefore) && !moment.After(l.NotAfter)
+}
+
+// Policy says how much life must be left at a given moment.
+type Policy struct {
+	Now    time.Time
+	Expiry config.Expiry
+	// ValidFor, when set, makes a failure of whatever ends sooner than that.
+	ValidFor time.Duration
+}
+
+// Judge returns the verdict on life. The reason is empty when it is OK.
+func (p Policy) Judge(life Life) (report.Status, report.Reason) {
+	left := life.NotAfter.Sub(p.Now)
+	switch {
+	case left < 0:
+		return report.Failing, report.ReasonExpired
+	case p.Now.Before(life.NotBefore):
+		return report.Failing, report.ReasonNotYetValid
+	case left < p.ValidFor, left < life.margin(p.Expiry.Failing):
+		return report.Failing, report.ReasonExpiring
+	case left < life.margin(p.Expiry.Warning):
+		return report.Warning, report.ReasonExpiring
+	default:
+		return report.OK, ""
+	}
+}
+
+// margin is the time left at which l reaches threshold.
+func (l Life) margin(threshold config.Threshold) time.Duration {
+	fixed := threshold.Leaf
+	if l.CA {
+		fixed = threshold.CA
+	}
+	share := float64(l.NotAfter.Sub(l.NotBefore)) * threshold.Percent / 100
+	return time.Duration(min(share, float64(fixed)))
+}

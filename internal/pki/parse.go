@@ -1,0 +1,138 @@
+// Package pki reads X.509 certificates, judges their lifetimes and verifies
+// their chains. It does no I/O of its own and has no clock.
+package pki
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/asn1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits of one source. A system's whole trust store has about 150
+// certificates in 250 KiB.
+const (
+	MaxBytes        = 4 << 20
+	MaxCertificates = 2000
+)
+
+// The ways in which Parse refuses a source.
+var (
+	ErrEmpty         = errors.New("it is empty")
+	ErrNoCertificate = errors.New("it holds no certificate, in PEM or in DER")
+	ErrOtherPEM      = errors.New("it holds no certificate, only other PEM blocks such as a key")
+	ErrTooLarge      = fmt.Errorf("it is past the limit of %d MiB or %d certificates", MaxBytes>>20, MaxCertificates)
+)
+
+// Bundle is what one source holds.
+type Bundle struct {
+	Certificates []*x509.Certificate
+	// Corrupt has the first line of each certificate block that cannot be
+	// parsed. The parser's reasons are dropped, since they may quote content.
+	Corrupt []int
+}
+
+var pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 ]*)-----`)
+
+// Parse reads DER, or the certificate blocks of PEM text. Without an error,
+// the bundle has at least one certificate or one corrupt block.
+func Parse(data []byte) (Bundle, error) {
+	if len(data) > MaxBytes {
+		return Bundle{}, ErrTooLarge
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return Bundle{}, ErrNoCertificate
+	}
+	if isBlank(text) {
+		return Bundle{}, ErrEmpty
+	}
+	var bundle Bundle
+	if bundle.Certificates, err = x509.ParseCertificates(data); err != nil {
+		bundle = parsePEM(text)
+	}
+	switch {
+	case bundle.size() == 0 && pemMarker.Match(text):
+		return Bundle{}, ErrOtherPEM
+	case bundle.size() == 0:
+		return Bundle{}, ErrNoCertificate
+	case bundle.size() > MaxCertificates:
+		return Bundle{}, ErrTooLarge
+	}
+	return bundle, nil
+}
+
+func (b *Bundle) size() int { return len(b.Certificates) + len(b.Corrupt) }
+
+// parsePEM does not use encoding/pem, which passes over a damaged or indented
+// block without a word.
+func parsePEM(text []byte) Bundle {
+	var bundle Bundle
+	line := 1
+	begun := 0 // The first line of the certificate block that we are in.
+	for bundle.size() <= MaxCertificates {
+		at := pemMarker.FindSubmatchIndex(text)
+		if at == nil {
+			break
+		}
+		before, isEnd := text[:at[0]], string(text[at[2]:at[3]]) == "END"
+		isCertificate := isCertificateLabel(string(text[at[4]:at[5]]))
+		text = text[at[1]:]
+		line += bytes.Count(before, []byte("\n"))
+		// Any other marker is prose, or commented out.
+		startsLine := isBlank(before[bytes.LastIndexAny(before, "\r\n")+1:])
+
+		switch {
+		case begun > 0 && isEnd:
+			bundle.add(before, begun)
+		case begun > 0:
+			bundle.Corrupt = append(bundle.Corrupt, begun)
+		case isEnd && isCertificate && startsLine:
+			bundle.Corrupt = append(bundle.Corrupt, line)
+		}
+		isNew := !isEnd && isCertificate && (startsLine || begun > 0)
+		if begun = 0; isNew {
+			begun = line
+		}
+	}
+	if begun > 0 {
+		bundle.Corrupt = append(bundle.Corrupt, begun)
+	}
+	return bundle
+}
+
+func (b *Bundle) add(body []byte, line int) {
+	if cert, err := parseBlock(body); err != nil {
+		b.Corrupt = append(b.Corrupt, line)
+	} else {
+		b.Certificates = append(b.Certificates, cert)
+	}
+}
+
+func parseBlock(body []byte) (*x509.Certificate, error) {
+	der, err := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(body), nil))
+	if err != nil {
+		return nil, err
+	}
+	// OpenSSL appends its trust settings to a TRUSTED CERTIFICATE.
+	var first asn1.RawValue
+	if _, err := asn1.Unmarshal(der, &first); err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(first.FullBytes)
+}
+
+func isCertificateLabel(label string) bool {
+	return label == "CERTIFICATE" || label == "TRUSTED CERTIFICATE" || label == "X509 CERTIFICATE"
+}
+
+// isBlank allows byte-order marks, which joining files leaves in mid-text.
+func isBlank(text []byte) bool {
+	return len(bytes.Trim(text, " \t\r\n\ufeff")) == 0
+}
