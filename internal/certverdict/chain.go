@@ -87,16 +87,21 @@ func (l *Ledger) observe(key report.Key, observation report.Chain) {
 }
 
 // chainLifeFlaws judges every link by its own lifetime, superseded or not:
-// this chain is the best that there is.
+// this chain is the best that there is. A CA that outlasts the leaf has not cut
+// it short, which is how a rotation is meant to go.
 func chainLifeFlaws(policy pki.Policy, s Subject, trust Trust, chain pki.Chain) []flaw {
 	var flaws []flaw
+	leaf := chain[0]
 	for i, cert := range chain {
 		place := s.place()
 		if i > 0 && i == len(chain)-1 {
 			place = "in " + trust.Source
 		}
 		for _, f := range lifeFlaws(policy, cert, place) {
-			if leaf := chain[0]; cert.NotAfter.Before(leaf.NotAfter) && f.reason != report.ReasonNotYetValid {
+			if f.reason == report.ReasonExpiring && cert.NotAfter.After(leaf.NotAfter) {
+				continue
+			}
+			if cert.NotAfter.Before(leaf.NotAfter) && f.reason != report.ReasonNotYetValid {
 				f.message += fmt.Sprintf(" %s %s depends on it, so its own end, at %s, does not count.", title(leaf), s.place(), moment(leaf.NotAfter))
 			}
 			flaws = append(flaws, f)
