@@ -109,7 +109,7 @@ func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 	return events, err
 }
 
-// record keeps the outcome of a request, unless we are shutting down.
+// record keeps the outcome of a request, unless it was cut short by a shutdown.
 func (s *store) record(ctx context.Context, field *error, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -154,7 +155,7 @@ func (p *Pass) ready(ctx context.Context) error {
 	if err := p.ended(); err != nil {
 		return err
 	}
-	body, err := p.client.GetPath(ctx, "/readyz")
+	_, err := p.client.GetPath(ctx, "/readyz")
 	switch {
 	case err == nil:
 		return nil
@@ -167,7 +168,7 @@ func (p *Pass) ready(ctx context.Context) error {
 		}
 		return nil
 	case kube.ReasonFor(err) == report.ReasonServerError:
-		return notReady(string(body))
+		return notReady(err)
 	default:
 		_ = p.record(err) // The caller needs err whether or not it ends the pass.
 		return err
@@ -175,9 +176,10 @@ func (p *Pass) ready(ctx context.Context) error {
 }
 
 // notReady names the checks that a /readyz answer lists as failed.
-func notReady(body string) error {
+func notReady(err error) error {
+	body, _ := apierrors.StatusCause(err, metav1.CauseTypeUnexpectedServerResponse)
 	var failed []string
-	for line := range strings.Lines(body) {
+	for line := range strings.Lines(body.Message) {
 		if check, ok := strings.CutPrefix(line, "[-]"); ok {
 			name, _, _ := strings.Cut(check, " ")
 			failed = append(failed, name)

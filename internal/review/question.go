@@ -3,6 +3,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,21 +80,32 @@ func (q Question) post(ctx context.Context, client *kube.Client) (authorizationv
 	resource, path := attributes(q.Request)
 
 	if q.Method == report.MethodSubject {
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		var reply authorizationv1.SubjectAccessReview
+		request.Body(&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: q.As.User, Groups: q.As.Groups, ResourceAttributes: resource, NonResourceAttributes: path,
-		}}
-		err := kube.Send(ctx, request.Body(review), need, review)
-		return review.Status, err
+		}})
+		err := kube.Send(ctx, request, need, &reply)
+		return reply.Status, cmp.Or(err, echoed(need, reply.Spec.ResourceAttributes, reply.Spec.NonResourceAttributes))
 	}
 	if q.Method == report.MethodImpersonate {
 		request.SetHeader(transport.ImpersonateUserHeader, q.As.User)
 		request.SetHeader(transport.ImpersonateGroupHeader, q.As.Groups...)
 	}
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+	var reply authorizationv1.SelfSubjectAccessReview
+	request.Body(&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 		ResourceAttributes: resource, NonResourceAttributes: path,
-	}}
-	err := kube.Send(ctx, request.Body(review), need, review)
-	return review.Status, err
+	}})
+	err := kube.Send(ctx, request, need, &reply)
+	return reply.Status, cmp.Or(err, echoed(need, reply.Spec.ResourceAttributes, reply.Spec.NonResourceAttributes))
+}
+
+// echoed fails for a reply that does not repeat the question. A proxy's "{}"
+// would otherwise read as a refusal.
+func echoed(need report.Request, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes) error {
+	if resource == nil && path == nil {
+		return &kube.RequestError{Need: need, Err: errors.New("the answer is not a review")}
+	}
+	return nil
 }
 
 // attributes returns one of the two, as the API server would derive them from

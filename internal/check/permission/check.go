@@ -97,7 +97,8 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 	for _, j := range due {
 		outcomes[j.component.Name].findings = j.findings()
 	}
-	// Only a restart changes the authorizers, and that interrupts the watch.
+	// A restart, which may bring other authorizers, interrupts the watch and so
+	// makes every component due.
 	if everything || len(due) == len(components) || c.authorizer.Blind {
 		c.authorizer = judgeAuthorizer(ctx, pass)
 	}

@@ -1,0 +1,120 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const watchedConfig = `
+components:
+  - name: watched
+    identity: {user: jane, method: subject}
+    rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]
+`
+
+func TestRBACChangesAreFollowed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{})
+	c.kubectl(t, "create", "clusterrole", "watched", "--verb=list", "--resource=pods")
+	c.kubectl(t, "create", "clusterrolebinding", "watched", "--clusterrole=watched", "--user=jane")
+	e := c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", watchedConfig))
+	e.awaitSilence(t)
+
+	// bind makes user the binding's subject, and times the gauge's response.
+	bind := func(t *testing.T, user string, gauge float64) time.Duration {
+		t.Helper()
+		c.kubectl(t, "patch", "clusterrolebinding", "watched", "-p", fmt.Sprintf(`{"subjects":[{"kind":"User","name":%q}]}`, user))
+		changed := time.Now()
+		e.await(t, gauge, "kubeauth_permission_allowed", "component", "watched")
+		return time.Since(changed)
+	}
+
+	t.Run("unrelated changes cost no reviews", func(t *testing.T) {
+		before := c.settledReviews(t)
+		c.kubectl(t, "create", "clusterrole", "other", "--verb=get", "--resource=pods")
+		c.kubectl(t, "create", "rolebinding", "other", "--clusterrole=other", "--user=joe")
+		c.kubectl(t, "annotate", "clusterrole", "watched", "owner=jane")
+		c.kubectl(t, "patch", "clusterrolebinding", "watched", "--type=json", "-p", `[{"op":"add","path":"/subjects/-","value":{"kind":"User","name":"joe"}}]`)
+		if cost := c.settledReviews(t) - before; cost != 0 {
+			t.Errorf("want no reviews, got %v", cost)
+		}
+	})
+
+	t.Run("a related change costs its own reviews and a follow-up", func(t *testing.T) {
+		before := c.settledReviews(t)
+		bind(t, "joe", 0)
+		// Each refusal is asked twice.
+		if cost := c.settledReviews(t) - before; cost != 4 {
+			t.Errorf("want 4 reviews, got %v", cost)
+		}
+	})
+
+	t.Run("a change shows within two seconds", func(t *testing.T) {
+		var delays []time.Duration
+		for range 3 {
+			delays = append(delays, bind(t, "jane", 1), bind(t, "joe", 0))
+		}
+		t.Log(delays)
+		// The median, since a busy machine may stall any one of them.
+		if slices.Sort(delays); delays[len(delays)/2] > 2*time.Second {
+			t.Errorf("want 2s at most, got %v", delays)
+		}
+	})
+
+	t.Run("the watch outlives a restart", func(t *testing.T) {
+		must(t, c.API.Restart(t.Context()))
+		t.Log(bind(t, "jane", 1))
+		e.awaitSilence(t)
+	})
+}
+
+func TestRBACWatchIsForbidden(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{})
+	c.apply(t, strings.Replace(modestExporter, `["", rbac.authorization.k8s.io]`, `[""]`, 1))
+	args := []string{"--kubeconfig", c.userKubeconfig(t, "exporter"), "--config.file", writeFile(t, "config.yaml", watchedConfig)}
+
+	e := startExporter(t, append(args, "--interval=1s")...)
+	e.await(t, 0, "kubeauth_permission_allowed", "component", "watched")
+	c.kubectl(t, "create", "clusterrolebinding", "watched", "--clusterrole=cluster-admin", "--user=jane")
+	e.await(t, 1, "kubeauth_permission_allowed", "component", "watched")
+	runCheck(t, args...).requireProblems(t, want{
+		component: "exporter", status: report.Unknown, reason: report.ReasonDenied, says: []string{"list", "rbac.authorization.k8s.io"},
+	})
+
+	c.apply(t, modestExporter)
+	e.awaitSilence(t)
+	if logged := strings.Count(e.Log(), "Cannot read RBAC objects"); logged != 1 {
+		t.Errorf("want the refusal logged once, got %d times", logged)
+	}
+}
+
+// settledReviews returns the API server's count of reviews, once that has stood
+// still for longer than the exporter takes to react and follow up.
+func (c cluster) settledReviews(t *testing.T) float64 {
+	t.Helper()
+	last := -1.0
+	eventually(t, "reviews stop", func() error {
+		before := last
+		last = 0
+		for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total") {
+			if strings.HasSuffix(string(sample.Metric["resource"]), "subjectaccessreviews") {
+				last += float64(sample.Value)
+			}
+		}
+		if last == before {
+			return nil
+		}
+		time.Sleep(2500 * time.Millisecond)
+		return fmt.Errorf("the count went from %v to %v", before, last)
+	})
+	return last
+}

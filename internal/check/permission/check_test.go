@@ -1,0 +1,134 @@
+package permission
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// stage is a check whose server can change at an exact moment, as a real one cannot.
+type stage struct {
+	*Check
+	// bound is whether jane has her binding. beforeReply runs once a review is decided.
+	bound, down atomic.Bool
+	beforeReply func()
+}
+
+func newStage(t *testing.T) *stage {
+	t.Helper()
+	s := &stage{beforeReply: func() {}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		question, _ := io.ReadAll(r.Body)
+		switch {
+		case s.down.Load():
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case r.Method == http.MethodPost:
+			allowed := s.bound.Load() && bytes.Contains(question, []byte("jane"))
+			s.beforeReply()
+			fmt.Fprintf(w, `{"spec":{"resourceAttributes":{}},"status":{"allowed":%t}}`, allowed)
+		case path.Base(r.URL.Path) == "clusterrolebindings" && s.bound.Load():
+			fmt.Fprint(w, `{"items":[{"metadata":{"name":"b"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
+		default:
+			fmt.Fprint(w, "{}")
+		}
+	}))
+	t.Cleanup(server.Close)
+	client, err := kube.New(&rest.Config{Host: server.URL}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Check = New(client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
+	s.bind(t, true)
+	return s
+}
+
+func (s *stage) bind(t *testing.T, bound bool) {
+	s.bound.Store(bound)
+	if err := s.watcher.Load(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func planFor(identity plan.Identity) *plan.Plan {
+	identity.Method = report.MethodSubject
+	return &plan.Plan{Components: []plan.Component{{
+		Name: "c", Identity: &identity,
+		Permissions: []plan.Permission{{Request: report.Request{Verb: "get", Resource: "pods"}, Severity: report.Failing}},
+	}}}
+}
+
+func requireStatus(t *testing.T, findings report.Findings, want report.Status) {
+	t.Helper()
+	if got := findings.Results[0]; got.Status != want {
+		t.Fatalf("got %+v, want %s", got, want)
+	}
+}
+
+func TestChangeDuringARunIsNotMissed(t *testing.T) {
+	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s.Run(t.Context(), p)
+	s.Refresh(t.Context(), p) // The follow-up, which would hide the mistake.
+
+	s.beforeReply = func() { s.bind(t, false) }
+	requireStatus(t, s.Run(t.Context(), p), report.OK)
+	requireStatus(t, s.Refresh(t.Context(), p), report.Failing)
+}
+
+func TestFollowUpCorrectsAnOldAnswer(t *testing.T) {
+	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s.Run(t.Context(), p)
+	s.bind(t, false)
+	s.bound.Store(true) // The authorizer lags behind the watch.
+	requireStatus(t, s.Refresh(t.Context(), p), report.OK)
+	s.bound.Store(false)
+	requireStatus(t, s.Refresh(t.Context(), p), report.Failing)
+	// With nothing changed since, it asks no more and cannot notice this.
+	s.down.Store(true)
+	requireStatus(t, s.Refresh(t.Context(), p), report.Failing)
+}
+
+func TestRefreshRetriesWhatIsUnknown(t *testing.T) {
+	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s.Run(t.Context(), p)
+	s.Refresh(t.Context(), p)
+	s.down.Store(true)
+	blind := s.Run(t.Context(), p)
+	requireStatus(t, blind, report.Unknown)
+	if len(blind.Permissions) > 0 {
+		t.Errorf("want no observation, got %v", blind.Permissions)
+	}
+	s.down.Store(false)
+	requireStatus(t, s.Refresh(t.Context(), p), report.OK)
+}
+
+func TestNodesShareOneResult(t *testing.T) {
+	s, p := newStage(t), planFor(plan.Identity{User: "system:node:" + report.NodeName})
+	requireStatus(t, s.Run(t.Context(), p), report.Skipped)
+
+	p.Nodes = []string{"jane", "other"}
+	findings := s.Refresh(t.Context(), p)
+	requireStatus(t, findings, report.Failing)
+	if len(findings.Permissions) != 1 || findings.Identities[0].User != "system:node:"+report.NodeName {
+		t.Errorf("want one observation, under the placeholder; got %+v", findings)
+	}
+}
+
+func TestKubeconfigsAreLeftAlone(t *testing.T) {
+	if findings := newStage(t).Run(t.Context(), planFor(plan.Identity{Kubeconfig: "/a"})); len(findings.Results) > 0 {
+		t.Errorf("got %+v", findings)
+	}
+}

@@ -1,0 +1,49 @@
+package rbac
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+func TestLoggedIn(t *testing.T) {
+	for _, tc := range []struct {
+		subject Subject
+		want    []string
+	}{
+		{Subject{User: "jane"}, []string{authenticated}},
+		{Subject{Groups: []string{"ops", authenticated}}, []string{"ops", authenticated}},
+		{Subject{User: anonymous}, []string{unauthenticated}},
+		{Subject{Groups: []string{unauthenticated}}, []string{unauthenticated}},
+		{Subject{User: "system:serviceaccount:a:b"}, []string{authenticated, "system:serviceaccounts", "system:serviceaccounts:a"}},
+		{Subject{User: "system:serviceaccount:a"}, []string{authenticated}},
+	} {
+		if diff := cmp.Diff(tc.want, tc.subject.LoggedIn().Groups); diff != "" {
+			t.Errorf("%s: %s", tc.subject, diff)
+		}
+	}
+}
+
+func TestPolicy(t *testing.T) {
+	clusterRole, role := &Role{Ref: Ref{Name: "r"}}, &Role{Ref: Ref{"a", "r"}}
+	account := rbacv1.Subject{Kind: "ServiceAccount", Name: "app"}
+	group := rbacv1.Subject{Kind: "Group", Name: "ops"}
+	policy := NewPolicy([]*Role{clusterRole, role}, []*Binding{
+		NewBinding(Ref{"a", "twice"}, rbacv1.RoleRef{Kind: "Role", Name: "r"}, []rbacv1.Subject{account, group}),
+		NewBinding(Ref{"b", "other-namespace"}, rbacv1.RoleRef{Kind: "Role", Name: "local"}, []rbacv1.Subject{account}),
+		NewBinding(Ref{"a", "cluster-role"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{account}),
+		NewBinding(Ref{"", "dangling"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "gone"}, []rbacv1.Subject{group}),
+		NewBinding(Ref{"", "user-not-group"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{{Kind: "User", Name: "ops"}}),
+	})
+
+	want := []Grant{{Ref{"", "dangling"}, nil}, {Ref{"a", "cluster-role"}, clusterRole}, {Ref{"a", "twice"}, role}}
+	if diff := cmp.Diff(want, policy.Grants(Subject{User: "system:serviceaccount:a:app", Groups: []string{"ops"}})); diff != "" {
+		t.Error(diff)
+	}
+	for name, want := range map[string]bool{"r": true, "gone": true, "local": false} {
+		if got := policy.HasBindingTo(name); got != want {
+			t.Errorf("HasBindingTo(%q) = %v", name, got)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package rbacwatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func newWatcher(t *testing.T, handler http.HandlerFunc) *Watcher {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	client, err := kube.New(&rest.Config{Host: server.URL}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New(client, slog.New(slog.DiscardHandler))
+}
+
+// twoPages lists a ClusterRoleBinding on each of two pages, and forbids watching.
+func twoPages(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	const page = `{"metadata":{"continue":%q},"items":[{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%[2]q}}]}`
+	switch {
+	case r.FormValue("watch") != "":
+		w.WriteHeader(http.StatusForbidden)
+	case path.Base(r.URL.Path) != "clusterrolebindings":
+		fmt.Fprint(w, "{}")
+	case r.FormValue("continue") == "":
+		fmt.Fprintf(w, page, "more", "first")
+	default:
+		fmt.Fprintf(w, page, "", "second")
+	}
+}
+
+func TestLoadReadsEveryPage(t *testing.T) {
+	w := newWatcher(t, twoPages)
+	if err := w.Load(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if policy, err := w.Policy(t.Context()); err != nil || !policy.HasBindingTo("first") || !policy.HasBindingTo("second") {
+		t.Errorf("got %+v, %v", policy, err)
+	}
+}
+
+func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
+	var requests atomic.Int32
+	w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		twoPages(w, r)
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	w.Run(ctx)
+
+	_, err := w.Policy(t.Context())
+	if failed, ok := errors.AsType[*kube.RequestError](err); !ok || failed.Need.Verb != "watch" || kube.ReasonFor(err) != report.ReasonDenied {
+		t.Errorf("want a refused watch, got %v", err)
+	}
+	// An attempt is five pages and four watches.
+	if got := requests.Load(); got > 3*9 {
+		t.Errorf("want three attempts at most, got %d requests", got)
+	}
+}
