@@ -2,8 +2,6 @@ package render
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -35,14 +33,14 @@ func (p *printer) problems(results []report.Result) {
 	for _, status := range report.Statuses() {
 		for _, section := range groupBy(withStatus(status, roots), func(r report.Result) string { return r.Component }) {
 			p.line("%s %s", p.heading(status), p.bold(Escape(section[0].Component)))
-			for _, sameFix := range groupBy(section, func(r report.Result) string { return r.Fix }) {
+			for _, sameFix := range groupBy(section, remedy) {
 				pp.block(sameFix)
 			}
 		}
 	}
 }
 
-// block writes problems that have one fix. A cause or impact comes once, after
+// block writes problems that have one remedy. A cause or impact comes once, after
 // the last of the problems that share it.
 func (p problemPrinter) block(problems []report.Result) {
 	for _, sameImpact := range groupBy(problems, func(r report.Result) string { return r.Impact }) {
@@ -70,7 +68,7 @@ func (p problemPrinter) field(label, text string) {
 func (p problemPrinter) once(problem report.Result, label, text string) string {
 	said := statement{problem.Component, label, text}
 	if target, found := p.saidOf[said]; found && text != "" {
-		return fmt.Sprintf("As above, for %s.", Escape(target))
+		return fmt.Sprintf(`The same as for "%s" above.`, Escape(target))
 	}
 	p.saidOf[said] = problem.Target
 	return text
@@ -82,23 +80,8 @@ func (p problemPrinter) consequencesOf(causes []report.Result) {
 		all = append(all, p.consequences[cause.Key]...)
 	}
 	if len(all) > 0 {
-		p.field("Effect", count(len(all), "other result")+", which need no fix of their own:")
+		p.field("Effect", count(len(all), "consequence")+", with nothing separate to fix:")
 		p.list(fieldIndent, all, func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 	}
 }
 
-// fix writes a fix of several lines at the margin, because indentation would
-// break a here-document or YAML once pasted.
-func (p problemPrinter) fix(problems []report.Result) {
-	fix := p.once(problems[0], "Fix", problems[0].Fix)
-	lines := EscapeLines(fix)
-	// A fix may quote a name, whose line break must not reach the margin.
-	forged := slices.ContainsFunc(problems, func(r report.Result) bool { return strings.Contains(r.Key.String(), "\n") })
-	if len(lines) == 1 || forged {
-		p.field("Fix", fix)
-		return
-	}
-	p.line("    Fix:")
-	p.blank()
-	p.line("%s", strings.Join(lines, "\n"))
-}
