@@ -45,7 +45,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			continue
 		}
 		group.Go(func() error {
-			each[i] = examination{component: component, nodes: p.Nodes, policy: policy}.run(ctx, c.fs)
+			each[i] = examination{fs: c.fs, component: component, nodes: p.Nodes, policy: policy}.run(ctx)
 			return nil
 		})
 	}
@@ -60,6 +60,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 // examination is one run's work on one component.
 type examination struct {
+	fs        *hostfs.FS
 	component plan.Component
 	nodes     []string
 	policy    pki.Policy
@@ -69,8 +70,8 @@ func (e examination) key() report.Key {
 	return report.Key{Check: report.CheckCredential, Component: e.component.Name, Target: e.component.Identity.Kubeconfig}
 }
 
-func (e examination) run(ctx context.Context, fs *hostfs.FS) report.Findings {
-	setup, obstacle := e.read(fs)
+func (e examination) run(ctx context.Context) report.Findings {
+	setup, obstacle := e.read()
 	if obstacle != nil {
 		return e.conclude(*obstacle, e.unasked(*obstacle))
 	}

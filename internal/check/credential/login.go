@@ -53,7 +53,12 @@ func (e examination) try(ctx context.Context, s *setup, c credential) login {
 		l.who = rbac.Subject{User: s.ActAs, Groups: s.ActAsGroups}
 	}
 	dates := c.judgeDates(e.policy)
-	dates.Suspects = e.resultsAbout(c.source)
+	if dates.Reason == report.ReasonExpiring && e.isListed(c) {
+		dates = report.Result{Status: report.OK}
+	}
+	if dates.Status != report.OK {
+		dates.Suspects = e.resultsAbout(c.source)
+	}
 	switch why := s.unsafeToSend(); {
 	case dates.Reason == report.ReasonExpired:
 		// Presenting it would trip the API server's own alert on expiring clients.

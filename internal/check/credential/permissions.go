@@ -43,9 +43,10 @@ func (e examination) ask(ctx context.Context, l *login) report.Findings {
 		}
 		result.Blind, result.Suspects = false, []report.Key{e.key()}
 		result.Fix = "Check that the API server is ready, and that its authorizers work."
-		if l.result.Status == report.OK {
+		if l.result.Status != report.Unknown {
 			l.result.Status, l.result.Reason, l.result.Fix = report.Unknown, result.Reason, result.Fix
-			l.result.Message += ", but left reviews unanswered: " + result.Message
+			l.result.Message += "\nReviews went unanswered: " + result.Message
+			l.result.Suspects = nil
 		}
 	}
 	return findings

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -23,9 +22,9 @@ type setup struct {
 
 // read returns the component's setup, or the result that says why there is
 // nothing to log in with.
-func (e examination) read(fs *hostfs.FS) (*setup, *report.Result) {
+func (e examination) read() (*setup, *report.Result) {
 	path := e.component.Identity.Kubeconfig
-	config, err := kubeconfig.Load(fs, path)
+	config, err := kubeconfig.Load(e.fs, path)
 	if err != nil {
 		return nil, e.unusable(path, err)
 	}

@@ -2,6 +2,7 @@ package credential
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
@@ -9,12 +10,15 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
@@ -48,7 +52,7 @@ func seenAsAnonymous(s *setup, c credential) report.Result {
 	return report.Result{
 		Status: report.Failing, Reason: report.ReasonAnonymous,
 		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, anonymousUser, c.details),
-		Fix:     "Check that no proxy or load balancer ends TLS before the API server, that the API server is set up for this kind of credential, and that the credential names a user.",
+		Fix:     "Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential.",
 	}
 }
 
@@ -72,6 +76,9 @@ func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) repor
 	case request == nil:
 		result.Message += " The server asked for no client certificate."
 		result.Fix = "Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file."
+	case c.who.User == "":
+		result.Message += " It has no common name, so it names no user."
+		result.Fix = "Issue the certificate anew, with the user as its common name. Then restart the component."
 	case len(request.AcceptableCAs) == 0:
 		result.Message += " The server advertises no CAs."
 	case request.SupportsCertificate(&c.certificate) == nil:
@@ -129,36 +136,39 @@ func (e examination) unanswered(s *setup, err error) report.Result {
 
 // serverDistrusted explains why the component's client hangs up on its server.
 func (e examination) serverDistrusted(s *setup, failure *tls.CertificateVerificationError) report.Result {
-	served := failure.UnverifiedCertificates
 	result := report.Result{
 		Status: report.Failing, Reason: kube.ReasonFor(failure),
 		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, s.Path, failure.Err),
+		Fix:     "Check this host's clock, and that the kubeconfig has the right server and CA.",
 	}
 	switch {
 	case result.Reason == report.ReasonNameMismatch:
 		result.Fix = "Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has."
-	case result.Reason == report.ReasonExpired:
-		if e.policy.Now.Before(served[0].NotBefore) {
-			result.Reason = report.ReasonNotYetValid
+	case s.ca.IsSet():
+		if chain := e.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {
+			result.Reason, result.Fix = chain.Reason, chain.Fix
+			result.Message = fmt.Sprintf("the certificate of %s does not verify. %s", s.Server, chain.Message)
 		}
-		result.Fix = "Check this host's clock. If it is right, renew the API server's certificate or its CA, whichever is out of date."
-		result.Suspects = e.resultsAbout(s.ca.Source)
-	case !s.ca.IsSet():
+		if result.Reason == report.ReasonExpired {
+			result.Suspects = e.resultsAbout(s.ca.Source)
+		}
+	case result.Reason == report.ReasonUnknownAuthority:
 		// Its client trusts the roots of its own system, which need not be ours.
 		result.Status = report.Unknown
 		result.Message += ". The kubeconfig names no CA, so the exporter's system roots were tried"
 		result.Fix = "Give the kubeconfig a certificate-authority."
-	default:
-		trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
-		if _, err := pki.NewPool(trusted.Certificates).Verify(served[0], pki.NewPool(served[1:]), config.UsageServer, e.policy.Now); err != nil {
-			result.Message = fmt.Sprintf("the certificate of %s does not verify against %s: %v", s.Server, s.ca.Source, err)
-		}
-		result.Fix = fmt.Sprintf("Check that the server is the right one. If it is, put the CA of its certificate in %s, and restart the component.", s.ca.Source)
 	}
 	return result
 }
 
-// resultsAbout returns the keys of what other checks say about a source.
-func (e examination) resultsAbout(source string) []report.Key {
-	return []report.Key{{Check: report.CheckCertificate, Component: e.component.Name, Target: source}}
+// judgeChain says what is wrong with a served chain, in the words that the
+// certificate check would use.
+func (e examination) judgeChain(s *setup, served []*x509.Certificate) report.Result {
+	trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
+	ledger := certverdict.NewLedger(&plan.Plan{}, func() time.Time { return e.policy.Now })
+	ledger.Chain(
+		certverdict.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer},
+		certverdict.Trust{Source: s.ca.Source, Pool: pki.NewPool(trusted.Certificates)},
+	)
+	return ledger.Findings().Results[0]
 }
