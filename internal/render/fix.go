@@ -43,7 +43,7 @@ func mergedFix(problems []report.Result) string {
 func (p problemPrinter) fix(problems []report.Result) {
 	fix := p.once(problems[0], "Fix", mergedFix(problems))
 	// A fix may quote a name, whose line break must not reach the margin.
-	nameSpansLines := slices.ContainsFunc(problems, func(r report.Result) bool { return strings.Contains(r.Key.String(), "\n") })
+	nameSpansLines := slices.ContainsFunc(problems, func(r report.Result) bool { return strings.Contains(r.String(), "\n") })
 	if len(EscapeLines(fix)) == 1 || nameSpansLines {
 		p.field("Fix", fix)
 		return

@@ -43,7 +43,8 @@ func (p *printer) problems(results []report.Result) {
 // block writes problems that have one remedy. A cause or impact comes once, after
 // the last of the problems that share it.
 func (p problemPrinter) block(problems []report.Result) {
-	for _, sameImpact := range groupBy(problems, func(r report.Result) string { return r.Impact }) {
+	byImpact := groupBy(problems, func(r report.Result) string { return r.Impact })
+	for _, sameImpact := range byImpact {
 		for _, sameCause := range groupBy(sameImpact, func(r report.Result) string { return r.Message }) {
 			for _, problem := range sameCause {
 				p.line("  %s %s [%s]", p.mark(problem.Status), p.bold(Escape(subject(problem))), problem.Reason)
@@ -52,6 +53,12 @@ func (p problemPrinter) block(problems []report.Result) {
 			p.consequencesOf(sameCause)
 		}
 		p.field("Impact", p.once(sameImpact[0], "Impact", sameImpact[0].Impact))
+		if len(byImpact) > 1 {
+			p.blank()
+		}
+	}
+	if len(byImpact) > 1 && problems[0].Fix != "" {
+		p.line("  %s", p.bold(fmt.Sprintf("For the %d problems above", len(problems))))
 	}
 	p.fix(problems)
 	p.blank()
@@ -84,4 +91,3 @@ func (p problemPrinter) consequencesOf(causes []report.Result) {
 		p.list(fieldIndent, all, func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 	}
 }
-

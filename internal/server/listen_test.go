@@ -27,6 +27,8 @@ type addressLog struct {
 	address chan string
 }
 
+func (addressLog) Enabled(context.Context, slog.Level) bool { return true }
+
 func (l addressLog) Handle(_ context.Context, record slog.Record) error {
 	if record.Message == "Listening on" {
 		record.Attrs(func(attr slog.Attr) bool { l.address <- attr.Value.String(); return false })
@@ -41,10 +43,12 @@ func flags(address, configFile string) *web.FlagConfig {
 // listen serves until the test ends or stop is called.
 func listen(t *testing.T, handler http.Handler, configFile string) (address string, stop func()) {
 	t.Helper()
-	log := addressLog{slog.NewTextHandler(io.Discard, nil), make(chan string, 1)}
+	log := addressLog{slog.DiscardHandler, make(chan string, 1)}
 	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
-	go func() { stopped <- server.ListenAndServe(ctx, handler, flags("127.0.0.1:0", configFile), slog.New(log)) }()
+	go func() {
+		stopped <- server.ListenAndServe(ctx, handler, flags("127.0.0.1:0", configFile), slog.New(log))
+	}()
 	select {
 	case address = <-log.address:
 	case err := <-stopped:
