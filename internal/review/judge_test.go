@@ -63,14 +63,16 @@ func TestGrantFix(t *testing.T) {
 			},
 		},
 		"every node, not only the sample": {
-			rbac.Subject{User: "system:node:" + report.NodeName, Groups: []string{"system:nodes"}}, ownNode,
+			rbac.Subject{User: "system:node:" + report.NodeName, Groups: []string{"system:nodes"}},
+			ownNode,
 			[]string{
 				"kubectl create clusterrole c:get:nodes --verb=get --resource=nodes",
 				"kubectl create clusterrolebinding c:get:nodes --clusterrole=c:get:nodes --group=system:nodes",
 			},
 		},
 		"one node": {
-			rbac.Subject{User: "a b"}, ownNode,
+			rbac.Subject{User: "a b"},
+			ownNode,
 			[]string{
 				"kubectl create clusterrole c:get:nodes:n1 --verb=get --resource=nodes --resource-name=n1",
 				"kubectl create clusterrolebinding c:get:nodes:n1 --clusterrole=c:get:nodes:n1 '--user=a b'",
