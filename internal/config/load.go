@@ -91,6 +91,9 @@ func (d *decoder) syntaxError(err error) {
 	if strings.Contains(message, "unknown anchor") || strings.Contains(message, "alphabetic or numeric character") {
 		message = "an alias names no anchor; put quotes around a value that starts with * or &"
 	}
+	if strings.Contains(message, "cannot start any token") {
+		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, ` or %"
+	}
 	d.at(line).errorf("not valid YAML: %s", message)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN ._:/@-]{0,252}$`)
+var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/@-]{0,252}$`)
 
 func (c *Config) validate(p place) {
 	if c.Version != currentVersion {

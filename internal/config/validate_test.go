@@ -19,6 +19,7 @@ func TestEachMistakeGivesOneError(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
 		{"- a", "f:1: expected a mapping with the fields version, components, disable, accept and expiry, not a list"},
 		{"a: b\n\tc: d", "f:2: not valid YAML"},
+		{"expiry:\n\twarning: {}", "indent with spaces"},
 		{"disable: [*]", "put quotes around"},
 		{"accept: [{target: *endpoints}]", "put quotes around"},
 		{"apiVersion: v1\nkind: Config", "f:1: apiVersion: this is a kubeconfig"},
