@@ -88,14 +88,11 @@ func (o outcome) matching(w want) []report.Result {
 	return found
 }
 
-// require returns the first result that matches.
-func (o outcome) require(t *testing.T, w want) report.Result {
+func (o outcome) require(t *testing.T, w want) {
 	t.Helper()
-	found := o.matching(w)
-	if len(found) == 0 {
+	if len(o.matching(w)) == 0 {
 		t.Fatalf("no result like %+v among:\n%s", w, o)
 	}
-	return found[0]
 }
 
 // requireProblems asserts that the root problems are these, one each, and no others.

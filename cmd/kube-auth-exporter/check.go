@@ -28,7 +28,8 @@ type checkCommand struct {
 	verbose  bool
 }
 
-func addCheck(flags *kingpin.CmdClause) command {
+func addCheck(app *kingpin.Application) command {
+	flags := app.Command("check", "Check once. Exits 0 healthy, 1 warning, 2 failing, 3 unknown.")
 	c := &checkCommand{}
 	flags.Flag("output", "The format of the results: text or json.").Short('o').
 		Default(outputText).EnumVar(&c.output, outputText, outputJSON)

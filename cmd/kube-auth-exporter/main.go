@@ -1,5 +1,9 @@
 // Command kube-auth-exporter says whether the parts of a Kubernetes cluster
 // can still prove who they are, and still do what they must.
+//
+// Older tools made certificates with negative serial numbers, which still work.
+//
+//go:debug x509negativeserial=1
 package main
 
 import (
@@ -47,8 +51,8 @@ func run(args []string) (exitStatus, error) {
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
 	commands := map[string]command{
-		"serve": addServe(app.Command("serve", "Check on an interval, and serve metrics.").Default()),
-		"check": addCheck(app.Command("check", "Check once. Exits 0 healthy, 1 warning, 2 failing, 3 unknown.")),
+		"serve": addServe(app),
+		"check": addCheck(app),
 	}
 	chosen, err := app.Parse(args)
 	if err == nil {

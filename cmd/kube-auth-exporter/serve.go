@@ -24,9 +24,11 @@ type serveCommand struct {
 	telemetryPath string
 }
 
-func addServe(flags *kingpin.CmdClause) command {
-	s := &serveCommand{web: kingpinflag.AddFlags(flags, ":10078")}
-	flags.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
+// addServe gives its flags to the whole program, where --help shows them.
+func addServe(app *kingpin.Application) command {
+	app.Command("serve", "Check on an interval, and serve metrics.").Default()
+	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
+	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
 	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
 }
 

@@ -1,6 +1,7 @@
 //go:build e2e
 
-package profile
+// Package rules holds the built-in rules against real API servers.
+package rules
 
 import (
 	"bytes"
@@ -17,10 +18,15 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 func TestEveryRuleIsSpeltRightAndHoldsOnAStockCluster(t *testing.T) {
+	components, err := profile.Components()
+	if err != nil {
+		t.Fatal(err)
+	}
 	versions := []string{"1.20.3", lab.DefaultVersion}
 	if version := os.Getenv("LAB_KUBERNETES_VERSION"); version != "" {
 		versions = []string{version}
@@ -29,7 +35,7 @@ func TestEveryRuleIsSpeltRightAndHoldsOnAStockCluster(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			api := startAPI(t, version)
 			served, minor := api.servedVerbs(), config.Minor(api.Minor())
-			for _, component := range builtIn(t) {
+			for _, component := range components {
 				for _, rule := range component.Rules {
 					if minor < rule.Since || (rule.Before != 0 && minor >= rule.Before) {
 						continue
