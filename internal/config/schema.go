@@ -24,8 +24,10 @@ type Config struct {
 
 // Component is a part of the cluster, with what it needs in order to work.
 type Component struct {
-	Name         string        `yaml:"name"`
-	Impact       string        `yaml:"impact"`
+	Name   string `yaml:"name"`
+	Impact string `yaml:"impact"`
+	// Fix says how to renew its certificates and credential, and what to restart.
+	Fix          string        `yaml:"fix"`
 	When         Condition     `yaml:"when"`
 	Identity     *Identity     `yaml:"identity"`
 	Rules        []Rule        `yaml:"rules"`
@@ -53,13 +55,15 @@ func conditions() []Condition {
 }
 
 // Identity is who a component is: exactly one of User or Groups (or both),
-// ServiceAccount, and Kubeconfig.
+// ServiceAccount, Kubeconfig and Certificate.
 type Identity struct {
 	User   string   `yaml:"user"`
 	Groups []string `yaml:"groups"`
 	// ServiceAccount is "namespace/name".
 	ServiceAccount string `yaml:"serviceAccount"`
 	Kubeconfig     string `yaml:"kubeconfig"`
+	// Certificate is the file of a client certificate, whose subject is reviewed.
+	Certificate string `yaml:"certificate"`
 	// Method overrides the process's default. A Kubeconfig is always reviewed
 	// with its own credential.
 	Method report.Method `yaml:"method"`
@@ -146,12 +150,22 @@ type Certificate struct {
 	Usage     Usage   `yaml:"usage"`
 	// Names are DNS names and addresses that the leaf must be valid for.
 	Names []string `yaml:"names"`
+	// CommonNames are the subjects that the leaf's peer lets in.
+	CommonNames []string `yaml:"commonNames"`
+	// Key is the file of the private key that a File's leaf must belong to.
+	Key string `yaml:"key"`
+	// ServedAt is the host:port at which a server on this host presents a File.
+	ServedAt string `yaml:"servedAt"`
+	// IgnoreSelfSigned gives gauges and no verdict to a leaf that no CA but one
+	// in its own source has signed, since nothing can be verifying it.
+	IgnoreSelfSigned bool `yaml:"ignoreSelfSigned"`
 	// ServerName is sent to an Endpoint instead of its host.
 	ServerName string `yaml:"serverName"`
 	// Optional makes an absent source no problem.
 	Optional bool `yaml:"optional"`
-	// Impact replaces the component's for this source.
+	// Impact and Fix replace the component's for this source.
 	Impact string `yaml:"impact"`
+	Fix    string `yaml:"fix"`
 }
 
 // Usage is what a leaf must be good for. The empty usage asks nothing of a

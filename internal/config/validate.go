@@ -48,12 +48,14 @@ func (i *Identity) validate(p place) {
 		alternative{"groups", i.User == "" && len(i.Groups) > 0},
 		alternative{"serviceAccount", i.ServiceAccount != ""},
 		alternative{"kubeconfig", i.Kubeconfig != ""},
+		alternative{"certificate", i.Certificate != ""},
 	)
 	p.field("groups").each(i.Groups)
 	if namespace, name, _ := strings.Cut(i.ServiceAccount, "/"); i.ServiceAccount != "" && (!isNamespace(namespace) || !isObjectName(name)) {
 		p.field("serviceAccount").errorf("expected namespace/name, such as kube-system/coredns")
 	}
 	checkPath(p.field("kubeconfig"), i.Kubeconfig)
+	checkPath(p.field("certificate"), i.Certificate)
 
 	method := p.field("method")
 	oneOf(method, i.Method, report.MethodAuto, report.MethodCredential, report.MethodImpersonate, report.MethodSubject)

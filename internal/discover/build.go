@@ -52,6 +52,7 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		p.Components = append(p.Components, plan.Component{
 			Name:         component.Name,
 			Impact:       component.Impact,
+			Fix:          component.Fix,
 			Identity:     identityOf(component.Identity, settings.Method),
 			Permissions:  permissionsOf(component, known),
 			Certificates: component.Certificates,
@@ -72,7 +73,7 @@ func identityOf(identity *config.Identity, defaultMethod report.Method) *plan.Id
 	if namespace, name, ok := strings.Cut(identity.ServiceAccount, "/"); ok {
 		user = "system:serviceaccount:" + namespace + ":" + name
 	}
-	return &plan.Identity{User: user, Groups: identity.Groups, Method: cmp.Or(identity.Method, defaultMethod)}
+	return &plan.Identity{User: user, Groups: identity.Groups, Certificate: identity.Certificate, Method: cmp.Or(identity.Method, defaultMethod)}
 }
 
 // permissionsOf expands rules, and merges equal requests at the higher severity.

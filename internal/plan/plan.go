@@ -16,9 +16,12 @@ type Plan struct {
 	Components []Component
 	// Nodes are the names to try for report.NodeName: a stable sample in the
 	// cluster scope, this host's own in the node scope.
-	Nodes  []string
-	Accept []config.Acceptance
-	Expiry config.Expiry
+	Nodes []string
+	// NodeNameIsGuess is set when the node scope took the name from the host,
+	// which a kubelet or its cloud provider may override.
+	NodeNameIsGuess bool
+	Accept          []config.Acceptance
+	Expiry          config.Expiry
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
 	ValidFor time.Duration
 }
@@ -27,6 +30,8 @@ type Plan struct {
 type Component struct {
 	Name   string
 	Impact string
+	// Fix says how to renew its certificates and credential, and what to restart.
+	Fix string
 	// Identity is nil for a component that has no permissions to review.
 	Identity     *Identity
 	Permissions  []Permission
@@ -34,14 +39,16 @@ type Component struct {
 	Required     []config.Required
 }
 
-// Identity is a user and groups, or else a kubeconfig that says who it is.
+// Identity is a user and groups, or else a kubeconfig or a client certificate
+// that says who it is.
 type Identity struct {
 	// User may hold report.NodeName, and is empty for groups alone. A service
 	// account is "system:serviceaccount:namespace:name".
 	User string
 	// Groups leaves out those that the API server adds by itself.
-	Groups     []string
-	Kubeconfig string
+	Groups      []string
+	Kubeconfig  string
+	Certificate string
 	// Method is report.MethodCredential exactly when Kubeconfig is set.
 	Method report.Method
 }

@@ -18,6 +18,8 @@ const (
 	ReasonUnauthenticated Reason = "unauthenticated"
 	// ReasonAnonymous means that the API server sees no credential where there should be one.
 	ReasonAnonymous Reason = "anonymous"
+	// ReasonWrongIdentity means that a kubelet's credential is not that of its node.
+	ReasonWrongIdentity Reason = "wrong_identity"
 )
 
 // Reasons about certificates and tokens.
@@ -36,6 +38,10 @@ const (
 	ReasonNameMismatch Reason = "name_mismatch"
 	// ReasonKeyMismatch means that a certificate does not belong to its private key.
 	ReasonKeyMismatch Reason = "key_mismatch"
+	// ReasonNotReloaded means that a server still presents a certificate that its file no longer holds.
+	ReasonNotReloaded Reason = "not_reloaded"
+	// ReasonClockSkew means that two clocks differ by enough to make fresh credentials look invalid.
+	ReasonClockSkew Reason = "clock_skew"
 )
 
 // Reasons about files and objects.
@@ -76,9 +82,9 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing,
-		ReasonUnauthenticated, ReasonAnonymous,
+		ReasonUnauthenticated, ReasonAnonymous, ReasonWrongIdentity,
 		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
-		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch,
+		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonNotReloaded, ReasonClockSkew,
 		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
 		ReasonTooLarge,
 		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,
