@@ -28,6 +28,8 @@ type Options struct {
 	Interval time.Duration
 	Now      func() time.Time
 	Logger   *slog.Logger
+	// Jitter spreads the runs of engines that start together over the interval.
+	Jitter bool
 }
 
 // Engine gives the planner and each check a goroutine of its own, so that one

@@ -31,6 +31,11 @@ func New(fs *hostfs.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now}
 }
 
+// NewPaced returns a check for an agent that runs on every node.
+func NewPaced(fs *hostfs.FS, now func() time.Time) *Check {
+	return New(fs, now)
+}
+
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckCredential }
 
