@@ -1,13 +1,61 @@
 // Package cni finds the network plugins of a host that log in to Kubernetes.
+// It follows the configuration that the container runtime uses, since only that
+// says which kubeconfig counts and what is asked with it.
 package cni
 
 import (
+	"slices"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Find returns the plugins of the active network configuration in dirs.
+// Find returns a component for each plugin with a kubeconfig in the active
+// network configuration: the first valid one in the first of dirs that has any.
+// The results are about configurations that could not be followed.
 func Find(fs *hostfs.FS, dirs ...string) ([]config.Component, []report.Result) {
-	return nil, nil
+	f := finder{fs: fs}
+	for _, p := range f.active(dirs...).plugins {
+		f.add(p)
+		for _, delegate := range f.delegates(p) {
+			f.add(delegate)
+		}
+	}
+	return f.components, f.results
+}
+
+// finder is the state of one call to Find.
+type finder struct {
+	fs         *hostfs.FS
+	filesRead  int
+	lookups    int
+	components []config.Component
+	results    []report.Result
+}
+
+// add makes a component of p, if it is the first of its kind that logs in.
+func (f *finder) add(p plugin) {
+	use, err := p.use()
+	if err != nil {
+		f.report(unusable(p.path, err))
+		return
+	}
+	known := slices.ContainsFunc(f.components, func(c config.Component) bool { return c.Name == use.name })
+	if use.kubeconfig == "" || known {
+		return
+	}
+	component, err := use.component()
+	if err != nil {
+		f.report(unusable(p.path, err))
+		return
+	}
+	f.components = append(f.components, component)
+}
+
+// report keeps the first result about each path.
+func (f *finder) report(result report.Result) {
+	if !slices.ContainsFunc(f.results, func(r report.Result) bool { return r.Key == result.Key }) {
+		f.results = append(f.results, result)
+	}
 }
