@@ -33,6 +33,9 @@ type Content struct {
 	// Failure is set when there is no bundle.
 	Failure *Failure
 
+	// KeyErr is set by WithKey when the leaf's private key is known to be of no use.
+	KeyErr error
+
 	// ServedBy is the address of a server, and Name what our own client
 	// verifies it by.
 	ServedBy, Name string

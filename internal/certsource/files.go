@@ -40,6 +40,10 @@ func (r *Reader) file(path string) Content {
 	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !hostfs.IsPattern(path) {
 		return kept[0]
 	}
+	return r.freshFile(path)
+}
+
+func (r *Reader) freshFile(path string) Content {
 	data, err := r.fs.ReadFile(path)
 	if err != nil {
 		return fileFailure(path, err)

@@ -29,6 +29,7 @@ type Reader struct {
 	objects              map[string]func() object
 	remote               map[string]func() Content
 	kept                 map[config.Source][]Content
+	paused               bool
 }
 
 // NewReader returns a reader. With a nil client, API sources are skipped.

@@ -20,14 +20,14 @@ func (l *Ledger) Certificates(s Subject) {
 	inUse := pki.InUse(s.Certificates, policy.Now)
 	var flaws []flaw
 	for _, cert := range inUse {
-		flaws = append(flaws, lifeFlaws(policy, cert, s.place())...)
+		flaws = append(flaws, lifeFlaws(policy, s, cert, s.place())...)
 	}
 	if len(inUse) > 0 {
 		leaf := s.leaves(policy.Now)[0]
 		if err := pki.CheckUsage(leaf, s.Usage); err != nil {
 			flaws = append(flaws, usageFlaw(s, leaf, err))
 		}
-		flaws = append(flaws, nameFlaws(s, leaf)...)
+		flaws = slices.Concat(flaws, nameFlaws(s, leaf), commonNameFlaws(s, leaf), keyFlaws(s))
 	}
 	flaws = append(flaws, corruptionFlaws(s)...)
 	if len(flaws) > 0 {
@@ -41,6 +41,13 @@ func (l *Ledger) Certificates(s Subject) {
 		message += fmt.Sprintf(" Superseded or not yet in use: %d of %d.", spare, len(s.Certificates))
 	}
 	l.add(report.Result{Key: key, Status: report.OK, Message: message}, nil)
+}
+
+// Unjudged records an observation of each certificate of s, and why they get no verdict.
+func (l *Ledger) Unjudged(s Subject, why string) {
+	key := CertificateKey(s.Component, s.Source)
+	l.describe(key, s.Certificates)
+	l.add(report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: why}, nil)
 }
 
 // Corruption records the damaged blocks of a source whose certificates get no

@@ -2,6 +2,8 @@ package certverdict
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -97,7 +99,7 @@ func chainLifeFlaws(policy pki.Policy, s Subject, trust Trust, chain pki.Chain) 
 		if i > 0 && i == len(chain)-1 {
 			place = "in " + trust.Source
 		}
-		for _, f := range lifeFlaws(policy, cert, place) {
+		for _, f := range lifeFlaws(policy, s, cert, place) {
 			if f.reason == report.ReasonExpiring && cert.NotAfter.After(leaf.NotAfter) {
 				continue
 			}
@@ -116,21 +118,23 @@ func authorityFlaw(s Subject, trust Trust, unknown *pki.UnknownAuthorityError) f
 	f := flaw{
 		fault:  fault("authority " + trust.Source + " " + issuer),
 		status: report.Failing, reason: report.ReasonUnknownAuthority,
-		message: fmt.Sprintf("%s %s needs the CA %s", title(orphan), s.place(), issuer),
 		fix: fmt.Sprintf("If that CA should be trusted, add it to %s; if it is an intermediate, put it after the certificate. Otherwise issue the certificate again from a trusted CA.",
 			trust.Source),
+		renewable: true,
 	}
-	if len(unknown.Found) == 0 {
-		f.message += ", which is not among the system's roots."
-	} else {
-		f.message += fmt.Sprintf(", but %s has only %s.", trust.Source, pki.List(unknown.Found, pki.Describe))
-	}
+	problem := "is signed by no CA in " + trust.Source
 	if len(unknown.Namesakes) > 0 {
-		f.message += fmt.Sprintf(" %s has the same name and another key.", pki.Describe(unknown.Namesakes[0]))
+		problem += ", where one has the same name and another key"
+		// Issuing from the CA at hand does harm if that CA is the stale side.
+		f.renewable = false
 		f.fix = fmt.Sprintf("The CA was made anew, or one side is left over from another cluster. Put the current CA in %s, or issue the certificate again from it, whichever is stale.", trust.Source)
 	} else if bytes.Equal(orphan.RawIssuer, orphan.RawSubject) {
-		f.message += " It is self-signed."
+		problem = "is self-signed, and not in " + trust.Source
 	}
+	// Namesakes go first, so that a long list does not lose them.
+	others := slices.DeleteFunc(slices.Clone(unknown.Found), func(ca *x509.Certificate) bool { return bytes.Equal(ca.RawSubject, orphan.RawIssuer) })
+	found := cmp.Or(pki.List(slices.Concat(unknown.Namesakes, others), pki.Describe), "the system's roots")
+	f.message = fmt.Sprintf("%s %s %s.\nNeeds: %s\nFound: %s", title(orphan), s.place(), problem, issuer, found)
 	if trust.Unseen {
 		f.status = report.Unknown
 	}

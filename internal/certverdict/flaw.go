@@ -3,7 +3,9 @@ package certverdict
 import (
 	"cmp"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,12 +25,17 @@ type flaw struct {
 	reason  report.Reason
 	message string
 	fix     string
+	// renewable is set when the subject's own Fix cures it.
+	renewable bool
 }
 
 // record makes one result of flaws, which the worst leads.
 func (l *Ledger) record(result report.Result, s Subject, flaws []flaw) {
 	slices.SortStableFunc(flaws, func(a, b flaw) int { return cmp.Compare(a.rank(), b.rank()) })
 	result.Status, result.Reason, result.Fix = flaws[0].status, flaws[0].reason, flaws[0].fix
+	if flaws[0].renewable && s.Fix != "" {
+		result.Fix += " " + s.Fix
+	}
 	result.Impact = s.Impact
 	if result.Status.IsFault() {
 		result.Explains = s.Explains
@@ -58,13 +65,15 @@ func (f flaw) rank() int {
 }
 
 // lifeFlaws has the flaw of cert's lifetime, if there is one.
-func lifeFlaws(policy pki.Policy, cert *x509.Certificate, place string) []flaw {
+func lifeFlaws(policy pki.Policy, s Subject, cert *x509.Certificate, place string) []flaw {
 	status, reason := policy.Judge(pki.LifeOf(cert))
 	if status == report.OK {
 		return nil
 	}
 	f := flaw{fault: lifeFault(cert), status: status, reason: reason}
 	f.message = fmt.Sprintf("%s %s %s.", title(cert), place, Lifetime(pki.LifeOf(cert), policy.Now))
+	// Renewing a leaf does nothing for its CA.
+	f.renewable = reason != report.ReasonNotYetValid && pki.IsCA(cert) == pki.IsCA(s.Certificates[0])
 	switch {
 	case reason == report.ReasonNotYetValid:
 		f.fix = "Check the clocks of this host and of the issuer. If the issuer's was wrong, issue the certificate again."
@@ -82,23 +91,54 @@ func nameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 	if len(lacking) == 0 {
 		return nil
 	}
-	names := slices.Clone(leaf.DNSNames)
-	for _, ip := range leaf.IPAddresses {
-		names = append(names, ip.String())
-	}
 	wanted := pki.List(lacking, strconv.Quote)
 	return []flaw{{
 		fault:  fault("name "+wanted) + lifeFault(leaf),
-		status: report.Failing, reason: report.ReasonNameMismatch,
-		message: fmt.Sprintf("%s %s is not valid for %s. Its names: %s.", title(leaf), s.place(), wanted, cmp.Or(pki.List(names, strconv.Quote), "none")),
+		status: report.Failing, reason: report.ReasonNameMismatch, renewable: true,
+		message: fmt.Sprintf("%s %s is not valid for %s. Its names: %s.", title(leaf), s.place(), wanted, cmp.Or(pki.List(pki.Names(leaf), strconv.Quote), "none")),
 		fix:     fmt.Sprintf("Issue it again with %s among its subject alternative names, or have clients use a name that it has.", wanted),
 	}}
+}
+
+// commonNameFlaws has the flaw of leaf being none of those that its peer lets in.
+func commonNameFlaws(s Subject, leaf *x509.Certificate) []flaw {
+	if len(s.CommonNames) == 0 || slices.Contains(s.CommonNames, leaf.Subject.CommonName) {
+		return nil
+	}
+	allowed := pki.List(s.CommonNames, strconv.Quote)
+	return []flaw{{
+		fault:  fault("common name "+allowed) + lifeFault(leaf),
+		status: report.Failing, reason: report.ReasonNameMismatch, renewable: true,
+		message: fmt.Sprintf("The certificate %s has the common name %.200q, but its peer allows only %s.", s.place(), leaf.Subject.CommonName, allowed),
+		fix:     "Issue it again with an allowed common name, or add its name to the peer's list: for a front proxy, the API server's --requestheader-allowed-names.",
+	}}
+}
+
+// keyFlaws has the flaw of the subject's private key, if there is one.
+func keyFlaws(s Subject) []flaw {
+	if s.KeyErr == nil {
+		return nil
+	}
+	f := flaw{
+		fault: sourceFault(s.KeyFile), status: report.Failing, reason: report.ReasonMalformed, renewable: true,
+		message: fmt.Sprintf("%s %s cannot be used with the key %s: %v.", title(s.Certificates[0]), s.place(), s.KeyFile, s.KeyErr),
+		fix:     "Restore the certificate and its key as a pair, or issue both anew. Restart nothing that uses them until then: it would not start.",
+	}
+	switch {
+	case errors.Is(s.KeyErr, pki.ErrKeyMismatch):
+		f.reason, f.fault = report.ReasonKeyMismatch, f.fault+lifeFault(s.Certificates[0])
+	case errors.Is(s.KeyErr, pki.ErrEmpty):
+		f.reason = report.ReasonEmpty
+	case errors.Is(s.KeyErr, fs.ErrNotExist):
+		f.reason = report.ReasonMissing
+	}
+	return []flaw{f}
 }
 
 func usageFlaw(s Subject, leaf *x509.Certificate, err error) flaw {
 	return flaw{
 		fault:  fault("usage "+err.Error()) + lifeFault(leaf),
-		status: report.Failing, reason: report.ReasonWrongUsage,
+		status: report.Failing, reason: report.ReasonWrongUsage, renewable: true,
 		message: fmt.Sprintf("%s %s may not be used here: %v.", title(leaf), s.place(), err),
 		fix:     "Check that it is the right certificate for this place. If so, issue it again with the usage that it needs, from a CA that may sign it.",
 	}

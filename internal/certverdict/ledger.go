@@ -33,11 +33,17 @@ type Subject struct {
 	// ServedBy is the address of the server that presented the certificates,
 	// and is empty for stored ones.
 	ServedBy string
-	// Usage and Names are demanded of the leaf.
-	Usage config.Usage
-	Names []string
+	// Usage, all of Names and one of CommonNames are demanded of the leaf.
+	Usage       config.Usage
+	Names       []string
+	CommonNames []string
+	// KeyFile holds the leaf's private key, and KeyErr says why it cannot serve.
+	KeyFile string
+	KeyErr  error
 
 	Impact string
+	// Fix says how to renew the leaf, and what to restart.
+	Fix string
 	// Explains are the results that follow from a fault of the subject.
 	Explains []report.Key
 }

@@ -155,6 +155,9 @@ func (p *Pool) explain(err error, leaf *x509.Certificate, intermediates *Pool, u
 	return &UnknownAuthorityError{Orphan: orphan, Found: p.certs, Namesakes: p.bySubject[string(orphan.RawIssuer)]}
 }
 
+// Signed reports whether a certificate of p has itself signed cert.
+func (p *Pool) Signed(cert *x509.Certificate) bool { return p.signerOf(cert) != nil }
+
 func (p *Pool) signerOf(cert *x509.Certificate) *x509.Certificate {
 	namesakes := p.bySubject[string(cert.RawIssuer)]
 	for _, ca := range namesakes[:min(len(namesakes), maxNamesakes)] {

@@ -7,5 +7,6 @@ const (
 	CheckCredential  = "credential"
 	CheckCertificate = "certificate"
 	CheckChain       = "chain"
+	CheckServed      = "served"
 	CheckRequired    = "required"
 )

@@ -1,5 +1,5 @@
-// Package certificate checks the lifetimes and the chains of the certificates
-// that a plan names.
+// Package certificate checks the certificates that a plan names: their
+// lifetimes, chains and keys, and that their servers have loaded them.
 package certificate
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -36,24 +37,33 @@ func (*Check) Name() string { return report.CheckCertificate }
 type entry struct {
 	config.Certificate
 	component string
-	trust     *trust // Nil without TrustedBy.
+	// leafFix is Fix or else the component's, which renews no CA.
+	leafFix string
+	trust   *trust // Nil without TrustedBy.
 	// anchors is trust once a certificate has needed it. An optional source
 	// that is absent says nothing about what would have verified it.
 	anchors *certverdict.Trust
 }
 
-// Run implements engine.Check.
-func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	reader := certsource.NewReader(c.fs, c.client)
+func entriesOf(p *plan.Plan) []*entry {
 	var entries []*entry
 	for _, component := range p.Components {
 		for _, certificate := range component.Certificates {
 			certificate.Impact = cmp.Or(certificate.Impact, component.Impact)
-			entries = append(entries, &entry{Certificate: certificate, component: component.Name})
-			reader.Prefetch(ctx, certificate.Source, certificate.ServerName)
-			if certificate.TrustedBy != nil {
-				reader.Prefetch(ctx, *certificate.TrustedBy, "")
-			}
+			entries = append(entries, &entry{Certificate: certificate, component: component.Name, leafFix: cmp.Or(certificate.Fix, component.Fix)})
+		}
+	}
+	return entries
+}
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	reader := certsource.NewReader(c.fs, c.client)
+	entries := entriesOf(p)
+	for _, e := range entries {
+		reader.Prefetch(ctx, e.Source, e.ServerName)
+		if e.TrustedBy != nil {
+			reader.Prefetch(ctx, *e.TrustedBy, "")
 		}
 	}
 	loadTrusts(ctx, reader, entries)
@@ -62,7 +72,14 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	for _, group := range groupBySource(entries) {
 		for content := range reader.Read(ctx, group[0].Source, group[0].ServerName) {
 			for _, e := range group {
-				e.judge(ledger, content)
+				switch {
+				case e.ignores(content):
+					ledger.Unjudged(e.subject(content), content.Label+selfSigned)
+				case e.Key != "" && e.File != "":
+					e.judge(ledger, reader.WithKey(ctx, content, e.Key))
+				default:
+					e.judge(ledger, content)
+				}
 			}
 		}
 	}
@@ -95,6 +112,17 @@ func groupBySource(entries []*entry) [][]*entry {
 	return groups
 }
 
+const selfSigned = " is self-signed, so nothing can be verifying it."
+
+// ignores reports whether content is self-signed, and gets no verdict for that.
+// A real CA may be appended to its leaf as well, and is told by being trusted.
+func (e *entry) ignores(content certsource.Content) bool {
+	if !e.IgnoreSelfSigned || content.TrustOnly || len(content.Certificates) == 0 || !pki.IsSelfContained(content.Certificates) {
+		return false
+	}
+	return e.trust == nil || e.trust.pool == nil || !e.trust.pool.Signed(content.Certificates[0])
+}
+
 func (e *entry) judge(ledger *certverdict.Ledger, content certsource.Content) {
 	hasChain := e.trust != nil && !content.TrustOnly
 	switch {
@@ -118,7 +146,12 @@ func (e *entry) subject(content certsource.Content) certverdict.Subject {
 		Component: e.component, Source: content.Label, Bundle: content.Bundle, ServedBy: content.ServedBy, Impact: e.Impact,
 	}
 	if !content.TrustOnly {
-		subject.Usage, subject.Names = e.Usage, e.Names
+		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
+		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
+		subject.Fix = e.leafFix
+		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
+			subject.Fix = e.Fix
+		}
 	}
 	if content.ServedBy != "" {
 		subject.Usage = cmp.Or(subject.Usage, config.UsageServer)

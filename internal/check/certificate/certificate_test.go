@@ -128,7 +128,7 @@ func TestOneFaultIsOneRootProblem(t *testing.T) {
 		"CA in a bad block":   {entries{trusted("/leaf", "/damaged")}, []string{"failing malformed /damaged"}, "line 1"},
 		"CA past a bad block": {entries{trusted("/of-ending1", "/damaged")}, []string{"warning malformed /damaged"}, ""},
 		"namesake":            {entries{trusted("/leaf*", "/namesake")}, []string{"failing unknown_authority /leaf trusted by /namesake"}, "same name and another key"},
-		"another CA":          {entries{trusted("/leaf", "/ending")}, []string{"failing unknown_authority /leaf trusted by /ending"}, pki.DescribeIssuer(leaf.Certificate) + ", but /ending has only " + pki.Describe(ending.Certificate)},
+		"another CA":          {entries{trusted("/leaf", "/ending")}, []string{"failing unknown_authority /leaf trusted by /ending"}, "\nNeeds: " + pki.DescribeIssuer(leaf.Certificate) + "\nFound: " + pki.Describe(ending.Certificate)},
 		"a glob of CAs":       {entries{trusted("/of-*", "/end*")}, []string{"failing expired /of-ended trusted by /end*", "warning expiring /of-ending1 trusted by /end*"}, ""},
 		"usage":               {entries{demand(file("/leaf"), config.UsageClient)}, []string{"failing wrong_usage /leaf"}, "clientAuth"},
 		"usage in a chain":    {entries{demand(trusted("/leaf", "/ca"), config.UsageClient)}, []string{"failing wrong_usage /leaf trusted by /ca"}, ""},

@@ -1,0 +1,107 @@
+package certificate
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Served compares files with what this host's servers present. It is an
+// engine.Check of its own, so that a server that hangs delays no file's result.
+type Served struct {
+	fs  *hostfs.FS
+	now func() time.Time
+}
+
+// NewServed returns the check.
+func NewServed(fs *hostfs.FS, now func() time.Time) *Served {
+	return &Served{fs: fs, now: now}
+}
+
+// Name implements engine.Check.
+func (*Served) Name() string { return report.CheckServed }
+
+// Run implements engine.Check.
+func (s *Served) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	entries := slices.DeleteFunc(entriesOf(p), func(e *entry) bool { return e.ServedAt == "" || e.File == "" })
+	answers := make([]answer, len(entries))
+	var handshakes sync.WaitGroup
+	for i, e := range entries {
+		handshakes.Go(func() { answers[i] = ask(ctx, e) })
+	}
+	handshakes.Wait()
+
+	// Files are read last, so that none is older than what was served.
+	reader := certsource.NewReader(s.fs, nil)
+	loadTrusts(ctx, reader, slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
+		return e.TrustedBy != nil && e.TrustedBy.Endpoint != ""
+	}))
+	ledger := certverdict.NewLedger(p, s.now)
+	for i, e := range entries {
+		for content := range reader.Read(ctx, e.Source, "") {
+			s.compare(ctx, ledger, p, e, content, answers[i])
+		}
+	}
+	return ledger.Findings()
+}
+
+// answer is a server's chain, or else why there is none.
+type answer struct {
+	chain   []*x509.Certificate
+	reason  report.Reason
+	message string
+}
+
+func ask(ctx context.Context, e *entry) answer {
+	address, isLocal := handshake.Local(e.ServedAt)
+	if !isLocal {
+		return answer{reason: report.ReasonNotVisible, message: e.ServedAt + " is not an address of this host."}
+	}
+	served, err := handshake.Fetch(ctx, handshake.Target{Address: address})
+	if err != nil {
+		// A server that is down shows in the results of its clients.
+		return answer{reason: report.ReasonUnreachable, message: "There is nothing to compare: " + err.Error() + "."}
+	}
+	return answer{chain: served.Chain}
+}
+
+func (s *Served) compare(ctx context.Context, ledger *certverdict.Ledger, p *plan.Plan, e *entry, file certsource.Content, got answer) {
+	skip := func(reason report.Reason, message string) {
+		key := certverdict.ServedKey(e.component, file.Label, e.ServedAt)
+		ledger.Add(report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: message}, "")
+	}
+	switch {
+	case got.chain == nil:
+		skip(got.reason, got.message)
+	case len(file.Certificates) == 0:
+		skip(report.ReasonNotVisible, file.Label+" gave no certificate to compare.")
+	case e.ignores(file):
+		skip(report.ReasonNotVisible, file.Label+selfSigned)
+	default:
+		subject := e.subject(file)
+		subject.Bundle, subject.ServedBy = pki.Bundle{Certificates: got.chain}, e.ServedAt
+		for _, c := range s.clientsOf(p, e) {
+			if c.refuses(ctx, got.chain[0], s.now()) {
+				subject.Explains = append(subject.Explains, c.key)
+				if !slices.Contains(subject.Names, c.name) {
+					subject.Names = append(slices.Clip(subject.Names), c.name)
+				}
+			}
+		}
+		aboutFile := []report.Key{certverdict.CertificateKey(e.component, file.Label)}
+		if e.trust != nil {
+			aboutFile = append(aboutFile, certverdict.ChainKey(e.component, file.Label, e.trust.label))
+		}
+		ledger.Served(subject, file.Certificates[0], aboutFile)
+	}
+}
