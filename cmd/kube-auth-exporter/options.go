@@ -5,17 +5,20 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/promslog"
 	promslogflag "github.com/prometheus/common/promslog/flag"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const (
 	scopeCluster = "cluster"
+	scopeNode    = "node"
 
 	minInterval = 100 * time.Millisecond
 )
@@ -23,24 +26,26 @@ const (
 // options are the flags that every command takes, so that the arguments of a
 // running exporter also work with check.
 type options struct {
-	scope       string
-	kubeconfig  string
-	context     string
-	qps         float32
-	method      string
-	hostRoot    string
-	configFile  string
-	configCheck bool
-	interval    time.Duration
-	log         promslog.Config
+	scope        string
+	kubeconfig   string
+	context      string
+	qps          float32
+	method       string
+	hostRoot     string
+	nodeName     string
+	distribution string
+	configFile   string
+	configCheck  bool
+	interval     time.Duration
+	log          promslog.Config
 
 	logger *slog.Logger
 }
 
 func addOptions(app *kingpin.Application) *options {
 	o := &options{}
-	app.Flag("scope", "What to check: the cluster, through its API.").
-		Default(scopeCluster).EnumVar(&o.scope, scopeCluster)
+	app.Flag("scope", "What to check: cluster, through its API, or node, through this host's own files and credentials.").
+		Default(scopeCluster).EnumVar(&o.scope, scopeCluster, scopeNode)
 	app.Flag("kubeconfig", "The exporter's own kubeconfig. Defaults to kubectl's, then to the pod's account.").
 		PlaceHolder("FILE").StringVar(&o.kubeconfig)
 	app.Flag("context", "The kubeconfig context to use.").PlaceHolder("NAME").StringVar(&o.context)
@@ -50,6 +55,10 @@ func addOptions(app *kingpin.Application) *options {
 		Default(string(report.MethodAuto)).
 		EnumVar(&o.method, string(report.MethodAuto), string(report.MethodImpersonate), string(report.MethodSubject))
 	app.Flag("host.root", "The directory under which the host's files are read.").Default("/").StringVar(&o.hostRoot)
+	app.Flag("node.name", "This host's Node, in the node scope. Defaults to the kubelet's hostname override, then to the host's name.").
+		Envar("NODE_NAME").PlaceHolder("NAME").StringVar(&o.nodeName)
+	app.Flag("distribution", "The host's distribution, in the node scope: "+strings.Join(profile.DistributionNames(), ", ")+". Detected by default.").
+		PlaceHolder("NAME").EnumVar(&o.distribution, profile.DistributionNames()...)
 	app.Flag("config.file", "A configuration file, which adds to the built-in components.").
 		PlaceHolder("FILE").StringVar(&o.configFile)
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
@@ -64,6 +73,9 @@ func (o *options) validate() error {
 	}
 	if o.qps < 0 {
 		return errors.New("--kube.qps must not be negative")
+	}
+	if o.distribution != "" && o.scope != scopeNode {
+		return errors.New("--distribution needs --scope=node")
 	}
 	if info, err := os.Stat(o.hostRoot); err != nil || !info.IsDir() {
 		return fmt.Errorf("--host.root: %s is not a directory", o.hostRoot)

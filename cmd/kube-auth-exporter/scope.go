@@ -12,6 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 )
 
@@ -25,6 +26,9 @@ const (
 
 // newEngine wires a scope's planner and checks. Its watches last until ctx ends.
 func newEngine(ctx context.Context, o *options, life lifetime, settings func() *discover.Settings) (*engine.Engine, error) {
+	if o.scope == scopeNode {
+		return newNodeEngine(o, life, settings)
+	}
 	restConfig, err := kube.LoadConfig(o.kubeconfig, o.context)
 	if err != nil {
 		return nil, err
@@ -44,12 +48,40 @@ func newEngine(ctx context.Context, o *options, life lifetime, settings func() *
 	return engine.New(engine.Options{
 		Planner: discover.NewCluster(client, rbac, settings, o.logger),
 		Checks: []engine.Check{
-			permission.New(client, rbac),
-			credential.New(fs, time.Now),
+			permission.New(fs, client, rbac),
+			credential.NewInCluster(fs, time.Now),
 			certificate.New(fs, client, time.Now),
+			certificate.NewServed(fs, time.Now),
 			required.New(fs, client),
 		},
 		Interval: o.interval,
+		Now:      time.Now,
+		Logger:   o.logger,
+	}), nil
+}
+
+// newNodeEngine has no client of its own: it reaches the API server only with
+// the credentials that it finds.
+func newNodeEngine(o *options, life lifetime, settings func() *discover.Settings) (*engine.Engine, error) {
+	distributions, err := profile.Distributions()
+	if err != nil {
+		return nil, err
+	}
+	fs := hostfs.New(o.hostRoot)
+	credentials := credential.New(fs, time.Now)
+	if life == continuous {
+		credentials = credential.NewPaced(fs, time.Now)
+	}
+	return engine.New(engine.Options{
+		Planner: discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings),
+		Checks: []engine.Check{
+			credentials,
+			discover.WithoutRevisions(certificate.New(fs, nil, time.Now)),
+			certificate.NewServed(fs, time.Now),
+			required.New(fs, nil),
+		},
+		Interval: o.interval,
+		Jitter:   life == continuous,
 		Now:      time.Now,
 		Logger:   o.logger,
 	}), nil

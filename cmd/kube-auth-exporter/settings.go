@@ -32,12 +32,16 @@ func loadSettings(o *options) (*discover.Settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	names, err := profile.ComponentNames()
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range file.Disable {
-		if !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
+		if !slices.Contains(names, name) && !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
 			o.logger.Warn("The configuration disables a component that does not exist", "component", name)
 		}
 	}
-	return &discover.Settings{Config: file, Components: components, Method: report.Method(o.method)}, nil
+	return &discover.Settings{Config: file, Components: components, BuiltIn: names, Method: report.Method(o.method)}, nil
 }
 
 func checkConfig(o *options) error {

@@ -41,15 +41,21 @@ func Load(path string) (*Config, []Warning, error) {
 // mistake, starting with name. What depends on the built-in components is left
 // for Merge to find.
 func Parse(name string, data []byte) (*Config, []Warning, error) {
-	d := newDecoder(name)
 	cfg := Default()
+	warnings, err := Decode(name, data, cfg)
+	if err != nil {
+		return nil, warnings, err
+	}
+	return cfg, warnings, nil
+}
+
+// Decode is Parse for any struct, such as one that embeds types of the schema.
+func Decode[T any](name string, data []byte, target *T) ([]Warning, error) {
+	d := newDecoder(name)
 	if root := d.document(data); root != nil && d.isOurs(root) {
-		d.at(root.Line).decode(root, reflect.ValueOf(cfg).Elem())
+		d.at(root.Line).decode(root, reflect.ValueOf(target).Elem())
 	}
-	if err := d.mistakes.err(); err != nil {
-		return nil, d.warnings, err
-	}
-	return cfg, d.warnings, nil
+	return d.warnings, d.mistakes.err()
 }
 
 // document returns the root of the only document, or nil if there is nothing

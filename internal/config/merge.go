@@ -83,7 +83,7 @@ func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 		found.addf(c.Origin, "rules without an identity; expected an identity, or the name of a built-in component that has one%s", didYouMean(c.Name, others))
 	case needsAccount && (c.Identity == nil || c.Identity.ServiceAccount == ""):
 		found.addf(c.Origin, "when: %s has no account to look for; expected identity.serviceAccount", WhenAccountExists)
-	case reflect.DeepEqual(c, Component{Name: c.Name, Impact: c.Impact, When: c.When, Origin: c.Origin}):
+	case reflect.DeepEqual(c, Component{Name: c.Name, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
 		found.addf(c.Origin, "nothing to check; expected rules, certificates or required, or the name of a built-in component%s", didYouMean(c.Name, others))
 	}
 }

@@ -48,10 +48,12 @@ const (
 	// WhenNodesRenew holds when kubelets get their client certificates
 	// through certificate signing requests.
 	WhenNodesRenew Condition = "nodes-renew"
+	// WhenNodeScope holds in the node scope.
+	WhenNodeScope Condition = "node-scope"
 )
 
 func conditions() []Condition {
-	return []Condition{WhenAccountExists, WhenNodesRenew}
+	return []Condition{WhenAccountExists, WhenNodesRenew, WhenNodeScope}
 }
 
 // Identity is who a component is: exactly one of User or Groups (or both),

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 )
 
 func (s *Source) validate(p place) {
@@ -39,6 +41,27 @@ func (c *Certificate) validate(p place) {
 			p.field("serverName").errorf("expected only with endpoint; names lists what a certificate must be valid for")
 		}
 		checkHost(p.field("serverName"), c.ServerName)
+	}
+	p.field("commonNames").each(c.CommonNames)
+	if c.Key != "" {
+		c.needsOneFile(p, "key")
+		checkPath(p.field("key"), c.Key)
+		if hostfs.IsPattern(c.Key) {
+			p.field("key").errorf("expected the path of one file, not a glob")
+		}
+	}
+	if c.ServedAt != "" {
+		c.needsOneFile(p, "servedAt")
+		if !isEndpoint(c.ServedAt) {
+			p.field("servedAt").errorf("expected host:port with no scheme or path, such as 127.0.0.1:6443")
+		}
+	}
+}
+
+// needsOneFile refuses a field that can be true of only one stored leaf.
+func (c *Certificate) needsOneFile(p place, field string) {
+	if (c.File == "" || hostfs.IsPattern(c.File)) && !p.failed[p.field("file").Field] {
+		p.field(field).errorf("expected only with a file that is not a glob")
 	}
 }
 

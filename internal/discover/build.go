@@ -15,6 +15,7 @@ type facts struct {
 	minor      config.Minor
 	nodes      []string
 	nodesRenew bool
+	nodeScope  bool
 	// accounts holds "namespace/name" of the service accounts known to exist.
 	accounts map[string]bool
 }
@@ -25,6 +26,8 @@ func (f facts) holds(condition config.Condition, component config.Component) boo
 		return component.Identity != nil && f.accounts[component.Identity.ServiceAccount]
 	case config.WhenNodesRenew:
 		return f.nodesRenew
+	case config.WhenNodeScope:
+		return f.nodeScope
 	default:
 		return true
 	}

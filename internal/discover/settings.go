@@ -15,6 +15,8 @@ type Settings struct {
 	Config *config.Config
 	// Components are the built-in ones, merged with those of Config.
 	Components []config.Component
+	// BuiltIn are the names of the built-in components.
+	BuiltIn []string
 	// Method is for identities that name none.
 	Method   report.Method
 	ValidFor time.Duration

@@ -10,7 +10,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 )
 
-//go:embed components/*.yaml
+//go:embed components/*.yaml distributions/*.yaml purposes.yaml
 var files embed.FS
 
 // Components returns the built-in components.
@@ -25,14 +25,20 @@ func Components() ([]config.Component, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read built-in components: %w", err)
 		}
-		cfg, warnings, err := config.Parse("built-in "+name, data)
-		if err != nil {
+		cfg := config.Default()
+		if err := decode(name, data, cfg); err != nil {
 			return nil, err
-		}
-		if len(warnings) > 0 {
-			return nil, fmt.Errorf("%s", warnings[0])
 		}
 		components = append(components, cfg.Components...)
 	}
 	return components, nil
+}
+
+// decode takes a warning about a built-in file for a mistake.
+func decode[T any](name string, data []byte, target *T) error {
+	warnings, err := config.Decode("built-in "+name, data, target)
+	if err == nil && len(warnings) > 0 {
+		return fmt.Errorf("%s", warnings[0])
+	}
+	return err
 }

@@ -1,0 +1,87 @@
+package discover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+)
+
+// sameTime is how far apart files may be written by one copy or restore, which
+// says nothing about which of them is in use.
+const sameTime = time.Minute
+
+// detect returns the distribution in use, or nil, and the names of those that
+// have only left files behind. With a name, it picks among the layouts of that one.
+func (d *disk) detect(all []profile.Distribution, name string) (inUse *profile.Distribution, leftovers []string) {
+	var candidates []*profile.Distribution
+	for i, candidate := range all {
+		if name != "" && candidate.Name != name {
+			continue
+		}
+		if name != "" && inUse == nil {
+			inUse = &all[i]
+		}
+		if d.fits(candidate) {
+			candidates = append(candidates, &all[i])
+		}
+	}
+	if len(candidates) == 0 {
+		return inUse, nil
+	}
+	inUse = candidates[0]
+	for _, candidate := range candidates[1:] {
+		if d.kubeletTrace(candidate).isLaterThan(d.kubeletTrace(inUse)) {
+			inUse = candidate
+		}
+	}
+	for _, candidate := range candidates {
+		if path := kubeletOf(candidate).Identity.Kubeconfig; path != kubeletOf(inUse).Identity.Kubeconfig && d.has(path) {
+			leftovers = append(leftovers, path)
+		}
+	}
+	slices.Sort(leftovers)
+	return inUse, slices.Compact(leftovers)
+}
+
+func (d *disk) fits(distribution profile.Distribution) bool {
+	lacks := func(file string) bool { return !d.has(file) }
+	hasAll := func(files []string) bool { return !slices.ContainsFunc(files, lacks) }
+	return slices.ContainsFunc(distribution.Detect, hasAll) && !slices.ContainsFunc(distribution.Unless, d.has)
+}
+
+// trace is what a kubelet leaves on the disk. The one that runs goes on
+// writing and renewing, and one that was replaced does not.
+type trace struct {
+	written, expires time.Time
+}
+
+func (t trace) isLaterThan(other trace) bool {
+	if t.written.Sub(other.written).Abs() > sameTime {
+		return t.written.After(other.written)
+	}
+	return t.expires.After(other.expires)
+}
+
+func (d *disk) kubeletTrace(distribution *profile.Distribution) trace {
+	var t trace
+	kubelet := kubeletOf(distribution)
+	for _, file := range kubelet.FoundBy {
+		if info, err := d.fs.Stat(file); err == nil && info.Mode().IsRegular() && info.Size() > 0 && info.ModTime().After(t.written) {
+			t.written = info.ModTime()
+		}
+	}
+	if loaded, err := kubeconfig.Load(d.fs, kubelet.Identity.Kubeconfig); err == nil {
+		if bundle, _ := pki.Parse(loaded.ClientCertificate().Data); len(bundle.Certificates) > 0 {
+			t.expires = bundle.Certificates[0].NotAfter
+		}
+	}
+	return t
+}
+
+// kubeletOf relies on every profile to start with its kubelet.
+func kubeletOf(distribution *profile.Distribution) profile.HostComponent {
+	return distribution.Components[0]
+}

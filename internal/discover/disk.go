@@ -1,0 +1,66 @@
+package discover
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// disk is one look at a host. It collects what there is to say about the look
+// itself, so that nothing out of sight passes for absent.
+type disk struct {
+	fs      *hostfs.FS
+	results []report.Result
+}
+
+// has reports whether a file, or a match of a glob, exists. A dangling symlink
+// does. A directory does not: mounting a file that a host lacks leaves one.
+func (d *disk) has(file string) bool {
+	if hostfs.IsPattern(file) {
+		matches, err := d.fs.Glob(file)
+		d.noteHidden(file, err)
+		return len(matches) > 0
+	}
+	info, err := d.fs.Stat(file)
+	d.noteHidden(file, err)
+	return errors.Is(err, hostfs.ErrDangling) || (err == nil && !info.IsDir())
+}
+
+// hasDir reports whether dir exists and holds anything.
+func (d *disk) hasDir(dir string) bool {
+	return d.has(dir + "/*")
+}
+
+// noteHidden reports the directory that keeps file out of sight, if err says that one does.
+func (d *disk) noteHidden(file string, err error) {
+	if err == nil || hostfs.ReasonFor(err) == report.ReasonMissing {
+		return
+	}
+	dir := path.Dir(file)
+	for ; dir != "/"; dir = path.Dir(dir) {
+		if _, err := d.fs.Stat(dir); err == nil {
+			break
+		}
+	}
+	d.note(report.Result{
+		Key: hostKey(dir), Status: report.Unknown, Reason: hostfs.ReasonFor(err),
+		Message: fmt.Sprintf("The exporter cannot look into %s: %s.", dir, err),
+		Impact:  "Credentials and certificates in there go unchecked.",
+		Fix:     "Run the exporter as root, or let its user read the directory. With SELinux, its type must be allowed to as well.",
+	})
+}
+
+func (d *disk) note(result report.Result) {
+	if !slices.ContainsFunc(d.results, func(r report.Result) bool { return r.Key == result.Key }) {
+		d.results = append(d.results, result)
+	}
+}
+
+// hostKey is the key of a result about the exporter's view of the host.
+func hostKey(target string) report.Key {
+	return report.Key{Check: report.CheckDiscovery, Component: report.ExporterKey().Component, Target: target}
+}

@@ -1,0 +1,159 @@
+package discover
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// The components that discovery itself knows something of.
+const (
+	kubelet           = "kubelet"
+	controllerManager = "kube-controller-manager"
+	admin             = "admin"
+)
+
+// host is a distribution's profile, laid over a disk.
+type host struct {
+	*disk
+	distribution *profile.Distribution
+	present      []presence
+}
+
+// presence is a component that was found.
+type presence struct {
+	profile.HostComponent
+	// pod is nil without a manifest.
+	pod *staticPod
+	// joining is set for a kubelet that has no credential of its own yet.
+	joining bool
+}
+
+func newHost(d *disk, distribution *profile.Distribution) *host {
+	h := &host{disk: d, distribution: distribution}
+	seesControlPlane := distribution.ControlPlaneDir == "" || d.hasDir(distribution.ControlPlaneDir)
+	for _, component := range distribution.Components {
+		if h.find(component.Name) != nil || (component.ControlPlane && !seesControlPlane) {
+			continue
+		}
+		switch {
+		case slices.ContainsFunc(component.FoundBy, d.has), component.Manifest != "" && d.has(component.Manifest):
+			h.present = append(h.present, presence{HostComponent: component, pod: d.staticPod(component.Name, component.Manifest)})
+		case component.Name == kubelet && distribution.Bootstrap != "" && d.has(distribution.Bootstrap):
+			h.present = append(h.present, presence{HostComponent: component, joining: true})
+			d.note(report.Result{
+				Key:    report.Key{Check: report.CheckDiscovery, Component: kubelet, Target: component.Identity.Kubeconfig},
+				Status: report.Skipped, Reason: report.ReasonNotVisible,
+				Message: "The node is joining: its kubelet has only the bootstrap kubeconfig " + distribution.Bootstrap + " so far.",
+			})
+		}
+	}
+	return h
+}
+
+func (h *host) find(name string) *presence {
+	if i := slices.IndexFunc(h.present, func(p presence) bool { return p.Name == name }); i >= 0 {
+		return &h.present[i]
+	}
+	return nil
+}
+
+func (h *host) role() string {
+	if slices.ContainsFunc(h.present, func(p presence) bool { return p.ControlPlane }) {
+		return "control-plane node"
+	}
+	return "worker"
+}
+
+// components returns what is here, with the files that are in use and no rules.
+func (h *host) components() []config.Component {
+	var components []config.Component
+	for _, p := range h.present {
+		component := p.Component
+		for _, usual := range h.atCurrentRevision(p) {
+			certificate, inUse := h.certificate(p, usual)
+			if inUse {
+				component.Certificates = append(component.Certificates, certificate)
+			}
+			if usual.Source == credentialOf(p.Identity) {
+				component.Identity = h.identity(p, certificate.Source, inUse)
+			}
+		}
+		components = append(components, component)
+	}
+	return components
+}
+
+// credentialOf returns the file of an identity, which is zero if it has none.
+func credentialOf(identity *config.Identity) config.Source {
+	if identity == nil {
+		return config.Source{}
+	}
+	return config.Source{File: identity.Certificate, Kubeconfig: identity.Kubeconfig}
+}
+
+// identity follows a component's credential to where it really is.
+func (h *host) identity(p presence, credential config.Source, inUse bool) *config.Identity {
+	if !inUse {
+		return nil
+	}
+	if h.isAdmin(credential.Kubeconfig) {
+		h.note(report.Result{
+			Key:    report.Key{Check: report.CheckDiscovery, Component: p.Name, Target: credential.Kubeconfig},
+			Status: report.Skipped, Reason: report.ReasonNotVisible,
+			Message: fmt.Sprintf("%s is an administrator's kubeconfig, which the exporter never logs in with.", credential.Kubeconfig),
+		})
+		return nil
+	}
+	return &config.Identity{Kubeconfig: credential.Kubeconfig, Certificate: credential.File}
+}
+
+// isAdmin reports whether file is an administrator's kubeconfig, under any name.
+func (h *host) isAdmin(file string) bool {
+	administrator := h.find(admin)
+	if file == "" || administrator == nil {
+		return false
+	}
+	info, err := h.fs.Stat(file)
+	return err == nil && slices.ContainsFunc(administrator.FoundBy, func(other string) bool {
+		otherInfo, err := h.fs.Stat(other)
+		return err == nil && os.SameFile(info, otherInfo)
+	})
+}
+
+// kubeletRenews reports whether the kubelet logs in from its rotating store.
+func (h *host) kubeletRenews() bool {
+	loaded, err := kubeconfig.Load(h.fs, kubeletOf(h.distribution).Identity.Kubeconfig)
+	return err == nil && path.Base(loaded.ClientCertificate().Source) == "kubelet-client-current.pem"
+}
+
+// withoutRepeats lists each file once, since every listing costs series. A
+// listing that asks nothing of a file yields to any other, and of those that
+// ask nothing the last stays: the control plane has the most to lose.
+func (h *host) withoutRepeats(components []config.Component) {
+	isPlain := func(c config.Certificate) bool { return c.File != "" && c.TrustedBy == nil && c.Usage == "" }
+	listed := map[string]bool{}
+	for _, component := range components {
+		for _, c := range component.Certificates {
+			if c.Kubeconfig == "" {
+				listed[c.File] = listed[c.File] || !isPlain(c)
+			} else if loaded, err := kubeconfig.Load(h.fs, c.Kubeconfig); err == nil {
+				listed[loaded.CA().Source] = true
+			}
+		}
+	}
+	for i := range slices.Backward(components) {
+		components[i].Certificates = slices.DeleteFunc(components[i].Certificates, func(c config.Certificate) bool {
+			repeated := isPlain(c) && listed[c.File]
+			listed[cmp.Or(c.File, c.Kubeconfig)] = true
+			return repeated
+		})
+	}
+}

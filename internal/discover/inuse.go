@@ -1,0 +1,107 @@
+package discover
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+)
+
+// certificate returns what stands in the place of a profile's certificate on
+// this host, and whether anything does.
+func (h *host) certificate(owner presence, usual profile.HostCertificate) (config.Certificate, bool) {
+	c := usual.Certificate
+	if (usual.Unless != "" && h.has(usual.Unless)) || (owner.joining && !c.Optional) {
+		return c, false
+	}
+	pod, flag := h.decider(owner, usual.Flags.Source)
+	switch {
+	case pod != nil && c.Kubeconfig != "":
+		// Without the flag, the path is in a configuration file, and likely the usual one.
+		c.Kubeconfig = cmp.Or(pod.file(flag), c.Kubeconfig)
+	case pod != nil:
+		if c.File = pod.file(flag); c.File == "" {
+			return c, false
+		}
+	case c.Optional && !h.has(cmp.Or(c.File, c.Kubeconfig)) && (c.Key == "" || !h.has(c.Key)):
+		return c, false
+	}
+	// A key that has lost its certificate is damage, unless its owner makes both anew.
+	c.Optional = c.Optional && c.IgnoreSelfSigned
+
+	if pod, flag := h.decider(owner, usual.Flags.Key); pod != nil {
+		c.Key = pod.file(flag)
+	}
+	if pod, flag := h.decider(owner, usual.Flags.CommonNames); pod != nil {
+		c.CommonNames = strings.FieldsFunc(pod.flags[flag], func(r rune) bool { return r == ',' || r == '"' })
+	}
+	c.TrustedBy = h.trust(owner, usual)
+	if usual.Flags.Port != "" {
+		c.ServedAt = h.servedAt(owner, usual)
+		// Some names, and some addresses, may be served another certificate.
+		if owner.pod != nil && owner.pod.flags["tls-sni-cert-key"] != "" {
+			c.Names, c.ServedAt = nil, ""
+		}
+	}
+	return c, true
+}
+
+// decider returns the pod whose flag this is, or nil if the host has no such
+// manifest, and the flag's name.
+func (h *host) decider(owner presence, flag profile.Flag) (*staticPod, string) {
+	component, name := flag.Split(owner.Name)
+	if p := h.find(component); p != nil && flag != "" {
+		return p.pod, name
+	}
+	return nil, name
+}
+
+// trust returns the CA that verifies a certificate, or nil where the verifier
+// is on another host: a file of the usual name proves nothing about that one.
+func (h *host) trust(owner presence, usual profile.HostCertificate) *config.Source {
+	component, flag := usual.Flags.TrustedBy.Split(owner.Name)
+	switch verifier := h.find(component); {
+	case verifier == nil:
+		return nil
+	case flag != "" && verifier.pod != nil:
+		if file := verifier.pod.file(flag); file != "" {
+			return &config.Source{File: file}
+		}
+		return nil
+	case usual.Optional && usual.TrustedBy != nil && !h.has(usual.TrustedBy.File):
+		return nil
+	default:
+		return usual.TrustedBy
+	}
+}
+
+// servedAt returns the address of this host's API server, or "".
+func (h *host) servedAt(owner presence, usual profile.HostCertificate) string {
+	if pod, flag := h.decider(owner, usual.Flags.Port); pod != nil {
+		address := net.ParseIP(pod.flags["bind-address"])
+		switch {
+		case address == nil, address.Equal(net.IPv4zero):
+			address = net.IPv4(127, 0, 0, 1)
+		case address.IsUnspecified():
+			address = net.IPv6loopback
+		}
+		return net.JoinHostPort(address.String(), cmp.Or(pod.flags[flag], "6443"))
+	}
+	manager := h.find(controllerManager)
+	if manager == nil {
+		return ""
+	}
+	loaded, err := kubeconfig.Load(h.fs, manager.Identity.Kubeconfig)
+	if err != nil {
+		return ""
+	}
+	server, err := url.Parse(loaded.Server)
+	if err != nil || server.Port() == h.distribution.Balancer || server.Port() == "" {
+		return usual.ServedAt
+	}
+	return server.Host
+}

@@ -1,0 +1,119 @@
+package discover
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const maxManifestSize = 1 << 20
+
+// staticPod is what a manifest says about how its program runs.
+type staticPod struct {
+	flags map[string]string
+	// mounts has the host's path for each path in the container.
+	mounts map[string]string
+	labels map[string]string
+}
+
+// staticPod returns the pod in file, or nil if there is none that can be read.
+func (d *disk) staticPod(component, file string) *staticPod {
+	if file == "" || !d.has(file) {
+		return nil
+	}
+	result := report.Result{
+		Key: report.Key{Check: report.CheckDiscovery, Component: component, Target: file}, Status: report.Unknown,
+		Impact: "The usual files are checked, which may not be those in use.",
+	}
+	data, err := d.fs.ReadFile(file)
+	if err == nil && len(data) > maxManifestSize {
+		err = fmt.Errorf("%s is %w: the limit for a manifest is %d MiB", file, hostfs.ErrTooLarge, maxManifestSize>>20)
+	}
+	if err != nil {
+		result.Reason, result.Message = hostfs.ReasonFor(err), err.Error()+"."
+		result.Fix = "Check that this is the manifest, and that the exporter may read it."
+		d.note(result)
+		return nil
+	}
+	pod, err := parseStaticPod(component, data)
+	if err != nil {
+		result.Reason, result.Message = report.ReasonMalformed, fmt.Sprintf("%s %s.", file, err)
+		result.Fix = "Correct or restore the manifest: the kubelet cannot start a pod from it either."
+		d.note(result)
+	}
+	return pod
+}
+
+func parseStaticPod(component string, data []byte) (*staticPod, error) {
+	var manifest corev1.Pod
+	// The parser's error is dropped, since it may quote a secret in the environment.
+	if yaml.Unmarshal(data, &manifest) != nil {
+		return nil, errors.New("is not a Pod in YAML or JSON")
+	}
+	containers := manifest.Spec.Containers
+	if len(containers) == 0 {
+		return nil, errors.New("has no container")
+	}
+	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == component }))]
+	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Labels}
+	volumes := map[string]string{}
+	for _, volume := range manifest.Spec.Volumes {
+		if volume.HostPath != nil {
+			volumes[volume.Name] = volume.HostPath.Path
+		}
+	}
+	for _, mount := range container.VolumeMounts {
+		if onHost, ok := volumes[mount.Name]; ok {
+			pod.mounts[path.Clean(mount.MountPath)] = path.Join(onHost, mount.SubPath)
+		}
+	}
+	return pod, nil
+}
+
+// parseFlags takes "--name=value" and "--name value". The last of a name
+// counts, except that each --requestheader-allowed-names adds to a list.
+func parseFlags(words []string) map[string]string {
+	values := map[string][]string{}
+	for i, word := range words {
+		flag, isFlag := strings.CutPrefix(word, "--")
+		if !isFlag {
+			continue
+		}
+		name, value, hasValue := strings.Cut(flag, "=")
+		if !hasValue && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
+			value = words[i+1]
+		}
+		if name != "requestheader-allowed-names" {
+			values[name] = nil
+		}
+		values[name] = append(values[name], value)
+	}
+	flags := map[string]string{}
+	for name, list := range values {
+		flags[name] = strings.Join(list, ",")
+	}
+	return flags
+}
+
+// file returns the host's path for the file that a flag names, or "".
+func (p *staticPod) file(flag string) string {
+	file := p.flags[flag]
+	if !path.IsAbs(file) || strings.Contains(file, "$(") {
+		return ""
+	}
+	file = path.Clean(file)
+	for dir := file; dir != "/"; dir = path.Dir(dir) {
+		if onHost, ok := p.mounts[dir]; ok {
+			return path.Join(onHost, strings.TrimPrefix(file, dir))
+		}
+	}
+	return file
+}

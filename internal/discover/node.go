@@ -1,0 +1,118 @@
+package discover
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+var (
+	hostnameOverridePattern = regexp.MustCompile(`(?m)^[^#\n]*--hostname-override[= ]["']?([\w.-]+)`)
+	hostnamePattern         = regexp.MustCompile(`(?m)^\x{FEFF}?[ \t]*([\w.-]+)\s*$`)
+)
+
+// NodeOptions say what would otherwise be detected. Both may be empty.
+type NodeOptions struct {
+	Name         string
+	Distribution string
+}
+
+// Node plans the node scope. It reads only the disk, and remembers nothing.
+type Node struct {
+	fs            *hostfs.FS
+	distributions []profile.Distribution
+	options       NodeOptions
+	settings      func() *Settings
+}
+
+// NewNode returns a planner that follows the current settings.
+func NewNode(fs *hostfs.FS, distributions []profile.Distribution, options NodeOptions, settings func() *Settings) *Node {
+	return &Node{fs: fs, distributions: distributions, options: options, settings: settings}
+}
+
+// Plan implements engine.Planner.
+func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
+	settings := n.settings()
+	d := &disk{fs: n.fs}
+	known := facts{nodeScope: true}
+	var found []config.Component
+	var flagFiles []string
+	summary := n.nothingFound()
+
+	if distribution, leftovers := d.detect(n.distributions, n.options.Distribution); distribution != nil {
+		h := newHost(d, distribution)
+		if found = h.components(); len(found) > 0 {
+			summary = describe(h, leftovers)
+		}
+		plugins, results := cni.Find(n.fs, distribution.CNI...)
+		found, d.results = append(found, plugins...), append(d.results, results...)
+		found = slices.DeleteFunc(found, func(c config.Component) bool { return settings.disables(c.Name) })
+		h.withoutRepeats(found)
+		known.nodesRenew, flagFiles = h.kubeletRenews(), distribution.KubeletFlags
+	}
+	name, isGuess := n.name(flagFiles)
+	if name != "" {
+		known.nodes = []string{name}
+	}
+
+	results := slices.DeleteFunc(d.results, func(r report.Result) bool { return settings.disables(r.Component) })
+	for _, result := range results {
+		summary.Suspects = append(summary.Suspects, result.Key)
+	}
+	p := build(settings, settings.onHost(found), known)
+	p.NodeNameIsGuess = isGuess
+	return p, report.Findings{Results: append(results, summary)}
+}
+
+func describe(h *host, leftovers []string) report.Result {
+	message := fmt.Sprintf("This host is a %s, and its distribution is %s.", h.role(), h.distribution.Name)
+	if len(leftovers) > 0 {
+		message += fmt.Sprintf(" Taken for left over from another: %s. If that is wrong, set --distribution.", strings.Join(leftovers, ", "))
+	}
+	return report.Result{Key: hostKey("host"), Status: report.OK, Message: message}
+}
+
+func (n *Node) nothingFound() report.Result {
+	what := "any known distribution"
+	if n.options.Distribution != "" {
+		what = "distribution " + n.options.Distribution
+	}
+	return report.Result{
+		Key: hostKey("host"), Status: report.Unknown, Reason: report.ReasonMissing,
+		Message: "Found no kubelet or control-plane files of " + what + " on this host.",
+		Impact:  "No built-in component is checked.",
+		Fix: "Run this on a Kubernetes node. In a container, mount the node's directories and set --host.root. " +
+			"For another layout, name its files in --config.file, and accept this result.",
+	}
+}
+
+// name returns the name of this host's Node, or "".
+func (n *Node) name(flagFiles []string) (name string, isGuess bool) {
+	if n.options.Name != "" {
+		return n.options.Name, false
+	}
+	for _, file := range flagFiles {
+		if name := n.findName(file, hostnameOverridePattern); name != "" {
+			return name, false
+		}
+	}
+	return n.findName(profile.HostnameFile, hostnamePattern), true
+}
+
+// findName gives the name in lower case, as the kubelet does.
+func (n *Node) findName(file string, pattern *regexp.Regexp) string {
+	data, _ := n.fs.ReadFile(file) // Without it, the next source or the credential has the name.
+	if match := pattern.FindSubmatch(data); match != nil {
+		return strings.ToLower(string(match[1]))
+	}
+	return ""
+}

@@ -1,0 +1,52 @@
+package discover
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+)
+
+// onHost joins the components found on a host with the built-in rules and the
+// user's entries. Of a built-in component that was not found, only what the
+// user added to it about files remains.
+func (s *Settings) onHost(found []config.Component) []config.Component {
+	components := slices.Clone(found)
+	for _, merged := range s.Components {
+		i := slices.IndexFunc(components, func(c config.Component) bool { return c.Name == merged.Name })
+		switch {
+		case i >= 0:
+			components[i] = s.extend(components[i], merged)
+		case !slices.Contains(s.BuiltIn, merged.Name):
+			components = append(components, merged)
+		default:
+			if c := s.extend(config.Component{Name: merged.Name}, merged); c.Identity != nil || len(c.Certificates)+len(c.Required) > 0 {
+				components = append(components, c)
+			}
+		}
+	}
+	return components
+}
+
+// extend adds to a host's component what merged, its namesake in the settings,
+// has to say about any host.
+func (s *Settings) extend(c, merged config.Component) config.Component {
+	c.Impact, c.Fix = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix)
+	c.Rules = slices.Concat(c.Rules, merged.Rules)
+	for _, entry := range s.Config.Components {
+		if entry.Name != c.Name {
+			continue
+		}
+		c.Impact, c.Fix, c.When = cmp.Or(entry.Impact, c.Impact), cmp.Or(entry.Fix, c.Fix), cmp.Or(entry.When, c.When)
+		// A name is a guess at who the component is, and its own file knows better.
+		if credentialOf(entry.Identity) != (config.Source{}) {
+			c.Identity = entry.Identity
+		}
+		c.Certificates = slices.Concat(c.Certificates, entry.Certificates)
+		c.Required = slices.Concat(c.Required, entry.Required)
+	}
+	if c.Identity == nil {
+		c.Rules = nil
+	}
+	return c
+}

@@ -1,0 +1,183 @@
+package profile
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+)
+
+// Distribution says where one way of installing Kubernetes keeps its files.
+// Wherever a path must exist, it may be a glob.
+type Distribution struct {
+	Name string `yaml:"-"`
+	// Detect holds when every file of any one list exists, and none of Unless.
+	Detect [][]string `yaml:"detect"`
+	Unless []string   `yaml:"unless"`
+	// AlsoUnder is a directory that some hosts put before /etc/kubernetes. It
+	// makes a second Distribution of the same name, in which it is Prefix.
+	AlsoUnder string `yaml:"alsoUnder"`
+	Prefix    string `yaml:"-"`
+	// Bootstrap is the kubeconfig with which a kubelet joins. It is never opened.
+	Bootstrap string `yaml:"bootstrap"`
+	// KubeletFlags are files that may hold the kubelet's --hostname-override.
+	KubeletFlags []string `yaml:"kubeletFlags"`
+	// CNI are the directories of network configuration.
+	CNI []string `yaml:"cni"`
+	// ControlPlaneDir, when set, must be in sight for a control-plane component
+	// to count, because a worker's mounts also show the manifests.
+	ControlPlaneDir string `yaml:"controlPlaneDir"`
+	// Balancer is the port of a local proxy that leads to any API server.
+	Balancer string `yaml:"balancer"`
+	// Reads is what [Distribution.Mounts] lists. A directory ends in a slash.
+	Reads struct {
+		Worker       []string `yaml:"worker"`
+		ControlPlane []string `yaml:"controlPlane"`
+	} `yaml:"reads"`
+	Components []HostComponent `yaml:"components"`
+}
+
+// HostComponent is a component as a host holds it. Its rules are those of the
+// built-in component of its name.
+type HostComponent struct {
+	config.Component `yaml:",inline"`
+	// FoundBy are files of which any one, or Manifest, shows that it is here.
+	FoundBy      []string `yaml:"foundBy"`
+	ControlPlane bool     `yaml:"controlPlane"`
+	// Manifest is its static pod, whose flags outrank the paths given here.
+	Manifest string `yaml:"manifest"`
+	// Revision is the manifest of an OpenShift static pod, which says what
+	// [CurrentRevision] stands for in the paths given here.
+	Revision     string            `yaml:"revision"`
+	Certificates []HostCertificate `yaml:"certificates"`
+}
+
+// CurrentRevision stands for the number of an OpenShift revision in a path.
+const CurrentRevision = "-pod-current/"
+
+// HostCertificate is a certificate at its usual place. An optional one that is
+// absent is left out, unless a manifest names it.
+type HostCertificate struct {
+	config.Certificate `yaml:",inline"`
+	// Purpose names an entry of purposes.yaml, which fills in what is not set here.
+	Purpose string `yaml:"purpose"`
+	// Unless is a file that is used instead wherever it exists.
+	Unless string `yaml:"unless"`
+	Flags  Flags  `yaml:"-"`
+}
+
+// Flags are those that decide a certificate's fields.
+type Flags struct {
+	Source      Flag `yaml:"source"`
+	Key         Flag `yaml:"key"`
+	TrustedBy   Flag `yaml:"trustedBy"`
+	CommonNames Flag `yaml:"commonNames"`
+	// Port makes the certificate the one that is served there.
+	Port Flag `yaml:"port"`
+}
+
+// Flag is "--name" for a component's own flag, or "component --name".
+type Flag string
+
+// Split returns whose flag f is, and its name without dashes.
+func (f Flag) Split(own string) (component, name string) {
+	component, name, _ = strings.Cut(string(f), "--")
+	return cmp.Or(strings.TrimSpace(component), own), name
+}
+
+// purpose is what a kind of certificate has in common on all distributions.
+type purpose struct {
+	Name   string       `yaml:"name"`
+	Usage  config.Usage `yaml:"usage"`
+	Names  []string     `yaml:"names"`
+	Impact string       `yaml:"impact"`
+	Flags  Flags        `yaml:"flags"`
+}
+
+// DistributionNames lists the distributions. Of two that fit a host equally
+// well, the earlier is the more particular.
+func DistributionNames() []string {
+	return []string{"openshift", "talos", "aks", "gke", "eks", "rke2", "k3s", "k0s", "rke1", "kubeadm", "generic"}
+}
+
+// Distributions returns every layout, in the order of DistributionNames.
+func Distributions() ([]Distribution, error) {
+	data, err := files.ReadFile("purposes.yaml")
+	if err != nil {
+		return nil, fmt.Errorf("read built-in purposes: %w", err)
+	}
+	var purposes []purpose
+	if err := decode("purposes.yaml", data, &purposes); err != nil {
+		return nil, err
+	}
+	var all []Distribution
+	for _, name := range DistributionNames() {
+		data, err := files.ReadFile("distributions/" + name + ".yaml")
+		if err != nil {
+			return nil, fmt.Errorf("read built-in distributions: %w", err)
+		}
+		d, err := parseDistribution(name, data, purposes)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, d)
+		if prefix := d.AlsoUnder; prefix != "" {
+			moved := bytes.ReplaceAll(data, []byte("/etc/kubernetes"), []byte(prefix+"/etc/kubernetes"))
+			if d, err = parseDistribution(name, moved, purposes); err != nil {
+				return nil, err
+			}
+			d.Prefix = prefix
+			all = append(all, d)
+		}
+	}
+	return all, nil
+}
+
+func parseDistribution(name string, data []byte, purposes []purpose) (Distribution, error) {
+	d := Distribution{Name: name}
+	if err := decode("distributions/"+name+".yaml", data, &d); err != nil {
+		return d, err
+	}
+	for _, component := range d.Components {
+		for i := range component.Certificates {
+			c := &component.Certificates[i]
+			if c.Purpose == "" {
+				continue
+			}
+			j := slices.IndexFunc(purposes, func(p purpose) bool { return p.Name == c.Purpose })
+			if j < 0 {
+				return d, fmt.Errorf("%s: unknown purpose %q", component.Origin, c.Purpose)
+			}
+			p := purposes[j]
+			c.Usage, c.Impact, c.Flags = cmp.Or(c.Usage, p.Usage), cmp.Or(c.Impact, p.Impact), p.Flags
+			c.Names = slices.Concat(p.Names, c.Names)
+		}
+	}
+	return d, nil
+}
+
+// ComponentNames lists the built-in components of both scopes.
+func ComponentNames() ([]string, error) {
+	components, err := Components()
+	if err != nil {
+		return nil, err
+	}
+	distributions, err := Distributions()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, component := range components {
+		names = append(names, component.Name)
+	}
+	for _, d := range distributions {
+		for _, component := range d.Components {
+			names = append(names, component.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}

@@ -1,0 +1,110 @@
+detect:
+  - [/var/lib/rancher/k3s/agent/kubelet.kubeconfig]
+  - [/var/lib/rancher/k3s/agent/client-kubelet.crt]
+  - [/var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt]
+  - [/var/lib/rancher/k3s/server/cred/controller.kubeconfig]
+# The first is for the built-in Flannel, and the second for any other plugin.
+cni: [/var/lib/rancher/k3s/agent/etc/cni/net.d, /etc/cni/net.d]
+reads:
+  worker: [/var/lib/rancher/k3s/agent/]
+  controlPlane: [/var/lib/rancher/k3s/server/cred/, /var/lib/rancher/k3s/server/tls/]
+components:
+  - name: kubelet
+    foundBy: [&kubelet /var/lib/rancher/k3s/agent/kubelet.kubeconfig, /var/lib/rancher/k3s/agent/client-kubelet.crt]
+    fix: &restart-any >-
+      Run `systemctl restart k3s-agent`, or `systemctl restart k3s` on a server, which fetches
+      this node's certificates anew. Renew the servers' first.
+    identity: {kubeconfig: *kubelet}
+    certificates:
+      # Every node gets both CAs from the servers. A kubeconfig's is the server
+      # CA, which verifies no client.
+      - {kubeconfig: *kubelet, usage: client, trustedBy: &agent-ca {file: /var/lib/rancher/k3s/agent/client-ca.crt}}
+      - purpose: kubelet-serving-signed
+        file: /var/lib/rancher/k3s/agent/serving-kubelet.crt
+        key: /var/lib/rancher/k3s/agent/serving-kubelet.key
+        trustedBy: {file: /var/lib/rancher/k3s/agent/server-ca.crt}
+
+  - name: kube-proxy
+    foundBy: [&proxy /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig]
+    fix: *restart-any
+    identity: {kubeconfig: *proxy}
+    certificates:
+      - {kubeconfig: *proxy, usage: client, trustedBy: *agent-ca}
+
+  - name: kube-apiserver
+    controlPlane: true
+    foundBy: &apiserver [/var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt, /var/lib/rancher/k3s/server/cred/api-server.kubeconfig]
+    fix: &restart >-
+      Run `systemctl restart k3s`, which renews what is missing or near its end. To renew all, stop it, run
+      `k3s certificate rotate`, and start it.
+    certificates:
+      - purpose: apiserver-serving
+        file: /var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt
+        key: /var/lib/rancher/k3s/server/tls/serving-kube-apiserver.key
+        trustedBy: {file: /var/lib/rancher/k3s/server/tls/server-ca.crt}
+      - purpose: server-ca
+        file: /var/lib/rancher/k3s/server/tls/server-ca.crt
+        fix: &rotate-ca Restore the file, or replace the CA with `k3s certificate rotate-ca`. Then restart k3s on every server, and k3s-agent on every agent.
+      - {purpose: client-ca, file: /var/lib/rancher/k3s/server/tls/client-ca.crt, fix: *rotate-ca}
+      - purpose: front-proxy-client
+        file: /var/lib/rancher/k3s/server/tls/client-auth-proxy.crt
+        key: /var/lib/rancher/k3s/server/tls/client-auth-proxy.key
+        trustedBy: {file: /var/lib/rancher/k3s/server/tls/request-header-ca.crt}
+        commonNames: ["system:auth-proxy"]
+      - {purpose: front-proxy-ca, file: /var/lib/rancher/k3s/server/tls/request-header-ca.crt, fix: *rotate-ca}
+      - purpose: apiserver-etcd-client
+        file: /var/lib/rancher/k3s/server/tls/etcd/client.crt
+        key: /var/lib/rancher/k3s/server/tls/etcd/client.key
+        trustedBy: &etcd-ca {file: /var/lib/rancher/k3s/server/tls/etcd/server-ca.crt}
+        optional: true
+
+  - name: kube-apiserver-kubelet-client
+    controlPlane: true
+    foundBy: *apiserver
+    fix: *restart
+    identity: {certificate: &to-kubelet /var/lib/rancher/k3s/server/tls/client-kube-apiserver.crt}
+    certificates:
+      - purpose: apiserver-kubelet-client
+        file: *to-kubelet
+        key: /var/lib/rancher/k3s/server/tls/client-kube-apiserver.key
+        trustedBy: &client-ca {file: /var/lib/rancher/k3s/server/tls/client-ca.crt}
+
+  - name: kube-controller-manager
+    controlPlane: true
+    foundBy: [&manager /var/lib/rancher/k3s/server/cred/controller.kubeconfig, /var/lib/rancher/k3s/server/tls/client-controller.crt]
+    fix: *restart
+    identity: {kubeconfig: *manager}
+    certificates:
+      - {purpose: kubeconfig, kubeconfig: *manager, trustedBy: *client-ca}
+
+  - name: kube-scheduler
+    controlPlane: true
+    foundBy: [&scheduler /var/lib/rancher/k3s/server/cred/scheduler.kubeconfig, /var/lib/rancher/k3s/server/tls/client-scheduler.crt]
+    fix: *restart
+    identity: {kubeconfig: *scheduler}
+    certificates:
+      - {purpose: kubeconfig, kubeconfig: *scheduler, trustedBy: *client-ca}
+
+  - name: etcd
+    controlPlane: true
+    foundBy: [/var/lib/rancher/k3s/server/tls/etcd/server-client.crt, /var/lib/rancher/k3s/server/tls/etcd/peer-server-client.crt]
+    fix: *restart
+    certificates:
+      - purpose: etcd-serving
+        file: /var/lib/rancher/k3s/server/tls/etcd/server-client.crt
+        key: /var/lib/rancher/k3s/server/tls/etcd/server-client.key
+        trustedBy: *etcd-ca
+      - purpose: etcd-peer
+        file: /var/lib/rancher/k3s/server/tls/etcd/peer-server-client.crt
+        key: /var/lib/rancher/k3s/server/tls/etcd/peer-server-client.key
+        trustedBy: &peer-ca {file: /var/lib/rancher/k3s/server/tls/etcd/peer-ca.crt}
+      - {purpose: etcd-client-ca, <<: *etcd-ca, fix: *rotate-ca}
+      - {purpose: etcd-peer-ca, <<: *peer-ca, fix: *rotate-ca}
+
+  - name: admin
+    controlPlane: true
+    foundBy: [&admin /var/lib/rancher/k3s/server/cred/admin.kubeconfig]
+    impact: Administrators cannot log in with /etc/rancher/k3s/k3s.yaml or its copies.
+    fix: *restart
+    certificates:
+      - {purpose: client, kubeconfig: *admin, trustedBy: *client-ca}

@@ -1,0 +1,71 @@
+detect:
+  - [/etc/kubernetes/ssl/kubecfg-kube-node.yaml]
+  - [/etc/kubernetes/ssl/kube-node.pem]
+alsoUnder: /opt/rke
+cni: [/etc/cni/net.d]
+reads:
+  worker: [/etc/kubernetes/ssl/]
+components:
+  - name: kubelet
+    foundBy: [&kubelet /etc/kubernetes/ssl/kubecfg-kube-node.yaml, /etc/kubernetes/ssl/kube-node.pem]
+    fix: Run `rke cert rotate --service kubelet` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kubelet` here, if it did not.
+    identity: {kubeconfig: *kubelet}
+    certificates:
+      # RKE has one CA for servers and clients, and gives it to every node.
+      - {kubeconfig: *kubelet, usage: client, trustedBy: &ca {file: /etc/kubernetes/ssl/kube-ca.pem}}
+      - {purpose: kubelet-serving-signed, file: /etc/kubernetes/ssl/kube-kubelet-*.pem, trustedBy: *ca, optional: true, ignoreSelfSigned: true}
+
+  - name: kube-proxy
+    foundBy: [&proxy /etc/kubernetes/ssl/kubecfg-kube-proxy.yaml, /etc/kubernetes/ssl/kube-proxy.pem]
+    fix: Run `rke cert rotate --service kube-proxy` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-proxy` here, if it did not.
+    identity: {kubeconfig: *proxy}
+    certificates:
+      - {kubeconfig: *proxy, usage: client, trustedBy: *ca}
+
+  - name: kube-apiserver
+    controlPlane: true
+    foundBy: [&apiserver /etc/kubernetes/ssl/kube-apiserver.pem, /etc/kubernetes/ssl/kube-apiserver-key.pem]
+    fix: &rotate Run `rke cert rotate --service kube-apiserver` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-apiserver` here, if it did not.
+    certificates:
+      # It is also the client certificate towards kubelets.
+      - {purpose: apiserver-serving, file: *apiserver, key: /etc/kubernetes/ssl/kube-apiserver-key.pem, trustedBy: *ca, usage: peer}
+      - purpose: front-proxy-client
+        file: /etc/kubernetes/ssl/kube-apiserver-proxy-client.pem
+        key: /etc/kubernetes/ssl/kube-apiserver-proxy-client-key.pem
+        trustedBy: &proxy-ca {file: /etc/kubernetes/ssl/kube-apiserver-requestheader-ca.pem}
+        commonNames: [kube-apiserver-proxy-client]
+        fix: Run `rke cert rotate` where cluster.yml is, which restarts every component.
+      - purpose: front-proxy-ca
+        <<: *proxy-ca
+        fix: Run `rke cert rotate --rotate-ca` where cluster.yml is, which restarts every component.
+
+  - name: kube-apiserver-kubelet-client
+    controlPlane: true
+    foundBy: [*apiserver]
+    fix: *rotate
+    identity: {certificate: *apiserver}
+
+  - name: kube-controller-manager
+    controlPlane: true
+    foundBy: [&manager /etc/kubernetes/ssl/kubecfg-kube-controller-manager.yaml, /etc/kubernetes/ssl/kube-controller-manager.pem]
+    fix: >-
+      Run `rke cert rotate --service kube-controller-manager` where cluster.yml is, or `rke up` to restore a file.
+      Then `docker restart kube-controller-manager` here, if it did not.
+    identity: {kubeconfig: *manager}
+    certificates:
+      - {kubeconfig: *manager, usage: client, trustedBy: *ca}
+
+  - name: kube-scheduler
+    controlPlane: true
+    foundBy: [&scheduler /etc/kubernetes/ssl/kubecfg-kube-scheduler.yaml, /etc/kubernetes/ssl/kube-scheduler.pem]
+    fix: Run `rke cert rotate --service kube-scheduler` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-scheduler` here, if it did not.
+    identity: {kubeconfig: *scheduler}
+    certificates:
+      - {kubeconfig: *scheduler, usage: client, trustedBy: *ca}
+
+  - name: etcd
+    controlPlane: true
+    foundBy: [&member /etc/kubernetes/ssl/kube-etcd-*.pem]
+    fix: Run `rke cert rotate --service etcd` where cluster.yml is. Then `docker restart etcd` on one node at a time, if it did not.
+    certificates:
+      - {purpose: etcd-peer, file: *member, trustedBy: *ca}
