@@ -120,15 +120,13 @@ func keyFlaws(s Subject) []flaw {
 		return nil
 	}
 	f := flaw{
-		fault: sourceFault(s.KeyFile), status: report.Failing, reason: report.ReasonMalformed, renewable: true,
+		fault: sourceFault(s.KeyFile), status: report.Failing, reason: pki.ReasonFor(s.KeyErr), renewable: true,
 		message: fmt.Sprintf("%s %s cannot be used with the key %s: %v.", title(s.Certificates[0]), s.place(), s.KeyFile, s.KeyErr),
 		fix:     "Restore the certificate and its key as a pair, or issue both anew. Restart nothing that uses them until then: it would not start.",
 	}
 	switch {
 	case errors.Is(s.KeyErr, pki.ErrKeyMismatch):
-		f.reason, f.fault = report.ReasonKeyMismatch, f.fault+lifeFault(s.Certificates[0])
-	case errors.Is(s.KeyErr, pki.ErrEmpty):
-		f.reason = report.ReasonEmpty
+		f.fault += lifeFault(s.Certificates[0])
 	case errors.Is(s.KeyErr, fs.ErrNotExist):
 		f.reason = report.ReasonMissing
 	}

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // The limits of one source. A system's whole trust store has about 150
@@ -29,6 +31,20 @@ var (
 	ErrOtherPEM      = errors.New("it holds no certificate, only other PEM blocks such as a key")
 	ErrTooLarge      = fmt.Errorf("it is past the limit of %d MiB or %d certificates", MaxBytes>>20, MaxCertificates)
 )
+
+// ReasonFor says which kind of failure an error of Parse or MatchKey is.
+func ReasonFor(err error) report.Reason {
+	switch {
+	case errors.Is(err, ErrEmpty):
+		return report.ReasonEmpty
+	case errors.Is(err, ErrTooLarge):
+		return report.ReasonTooLarge
+	case errors.Is(err, ErrKeyMismatch):
+		return report.ReasonKeyMismatch
+	default:
+		return report.ReasonMalformed
+	}
+}
 
 // Bundle is what one source holds.
 type Bundle struct {
