@@ -89,14 +89,18 @@ func (e *Engine) Run(ctx context.Context) {
 }
 
 func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send func(update)) {
-	ticker := time.NewTicker(e.options.Interval)
-	defer ticker.Stop()
+	if !delayStart(ctx, e.options) {
+		return
+	}
+	schedule := newSchedule(e.options)
 	for {
+		due := schedule.next()
 		runCtx, cancel := e.withRunTimeout(ctx)
 		u := e.discover(runCtx)
 		cancel()
 		send(u)
-		if previous := e.plan.Swap(u.plan); !reflect.DeepEqual(previous, u.plan) {
+		if !reflect.DeepEqual(e.plan.Load(), u.plan) {
+			e.plan.Store(u.plan)
 			for _, wake := range newPlan {
 				signal(wake)
 			}
@@ -104,7 +108,7 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-due:
 		case <-e.replan:
 		}
 	}
@@ -115,7 +119,13 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 	reactive, isReactive := check.(Reactive)
 	var due <-chan time.Time // Nothing is due before the first plan.
 	var current *plan.Plan
+	schedule := newSchedule(e.options)
+	var cooldown <-chan time.Time
 	for {
+		wake := newPlan
+		if cooldown != nil {
+			wake = nil
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -124,10 +134,19 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			send(update{check: check.Name(), findings: reactive.Refresh(runCtx, current)})
 			cancel()
 			continue
-		case <-newPlan:
+		case <-cooldown:
+			cooldown = nil
+			continue
+		case <-wake:
+			if e.plan.Load() == current {
+				continue // A run that was due has used it.
+			}
+			if current != nil {
+				cooldown = time.After(planCooldown)
+			}
 		case <-due:
 		}
-		due = time.After(e.options.Interval)
+		due = schedule.next()
 		current = e.plan.Load()
 		runCtx, cancel := e.withRunTimeout(ctx)
 		send(e.run(runCtx, check, current))
