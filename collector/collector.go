@@ -38,6 +38,7 @@ func Families() []Family {
 		chainValid(),
 		chainNotAfter(),
 		tokenExpiration(),
+		clockSkew(),
 		checkLastRun(),
 		checkDuration(),
 	}

@@ -59,6 +59,7 @@ func everything() *report.Report {
 				{Component: "signer", Source: "/tls.crt", Trust: "/other.crt"},
 			},
 			Tokens: []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
+			Clocks: []report.Clock{{Skew: -90 * time.Second}},
 		},
 		Runs: []report.Run{
 			{Check: report.CheckPermission, Finished: at(0), Duration: 250 * time.Millisecond},

@@ -215,15 +215,11 @@ components:
 	kubectl, err := lab.Tool("kubectl")
 	must(t, err)
 	for _, denial := range denials {
-		for line := range strings.Lines(denial.Fix) {
-			if !strings.HasPrefix(line, "kubectl create ") {
-				continue
-			}
-			paste := exec.CommandContext(t.Context(), "sh", "-c", line)
-			paste.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
-			if output, err := paste.CombinedOutput(); err != nil {
-				t.Fatalf("%s: %v\n%s", line, err, output)
-			}
+		_, command, _ := strings.Cut(denial.Fix, "\n")
+		paste := exec.CommandContext(t.Context(), "sh", "-c", command)
+		paste.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
+		if output, err := paste.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", command, err, output)
 		}
 	}
 	c.check(t, "--config.file", config).requireSilent(t)

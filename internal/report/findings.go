@@ -12,6 +12,7 @@ type Findings struct {
 	Certificates []Certificate
 	Chains       []Chain
 	Tokens       []Token
+	Clocks       []Clock
 }
 
 // Add appends other's results and observations to f.
@@ -23,6 +24,7 @@ func (f *Findings) Add(other Findings) {
 	f.Certificates = append(f.Certificates, other.Certificates...)
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
+	f.Clocks = append(f.Clocks, other.Clocks...)
 }
 
 // Permission is the API server's answer to a review.
@@ -77,6 +79,11 @@ type Chain struct {
 	Valid     bool
 	// NotAfter is when the best chain ends, or zero when there is none.
 	NotAfter time.Time
+}
+
+// Clock records how far this host's clock is ahead of the API server's.
+type Clock struct {
+	Skew time.Duration
 }
 
 // Token records when the token in Source ends.

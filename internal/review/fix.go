@@ -6,82 +6,104 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
-// grantFix says how to allow request, and as little else as RBAC can express.
-func grantFix(component string, who rbac.Subject, request report.Request, denied []Trial) string {
+// maxDenialsPerFix keeps the output linear, since every denial carries its fix.
+const maxDenialsPerFix = 50
+
+// denial is a request that is wrongly refused.
+type denial struct {
+	// index is that of its permission.
+	index   int
+	request report.Request
+	trials  []Trial
+}
+
+// grant is what one subject is to be allowed.
+type grant struct {
+	who      rbac.Subject
+	requests []report.Request
+}
+
+// grantFix is one command that allows all that was denied.
+func grantFix(component string, who rbac.Subject, denials []denial) string {
 	if who.User == "" && len(who.Groups) == 0 {
-		return "Allow the user of this credential to " + request.String() + "."
-	}
-	lines := []string{"Restore the grant that was lost, or add one:"}
-	if strings.HasPrefix(who.User, "system:node:") && slices.Contains(who.Groups, "system:nodes") {
-		lines[0] = "Check that the API server runs the Node authorizer. If it does, restore the grant that was lost, or add one:"
-	}
-	perNode := strings.Contains(who.User, report.NodeName)
-	if perNode && len(who.Groups) > 0 {
-		// A grant to the sampled nodes would end the alert and leave the rest broken.
-		request.Name = objectName(request)
-		request.FieldSelector = ""
-		if strings.Contains(request.Name, report.NodeName) {
-			request.Name = ""
+		var requests []string
+		for _, d := range denials {
+			requests = append(requests, d.request.ForNode(d.trials[0].Node).String())
 		}
-		if !request.NamesNode() {
-			return strings.Join(append(lines, grantCommands(component, rbac.Subject{Groups: who.Groups}, request)...), "\n")
-		}
+		return "Allow the user of this credential to " + strings.Join(requests, "; ") + "."
 	}
-	for _, trial := range denied {
-		onNode := rbac.Subject{User: strings.ReplaceAll(who.User, report.NodeName, trial.Node), Groups: who.Groups}
-		owner := component
-		if perNode {
-			owner += ":" + trial.Node
-		}
-		for _, command := range grantCommands(owner, onNode, request.ForNode(trial.Node)) {
-			if !slices.Contains(lines, command) {
-				lines = append(lines, command)
-			}
-		}
+	intro := "Restore the grant that was lost, or add one:"
+	if who.IsNode() && slices.ContainsFunc(denials, func(d denial) bool { return nodeAuthorizerGrants(d.request) }) {
+		intro = "Check that the API server runs the Node authorizer. If it does, restore the grant that was lost, or add one:"
 	}
-	return strings.Join(lines, "\n")
+	var manifests []string
+	for _, g := range grantsFor(who, denials) {
+		manifests = append(manifests, rbac.Manifest(component+"-restored", g.who, g.requests))
+	}
+	// The quotes keep the shell out of the text, and YAML indents every line of a value.
+	return intro + "\nkubectl apply -f - <<'EOF'\n" + strings.Join(manifests, "---\n") + "EOF"
 }
 
-// grantCommands create a role for request alone, and bind who to it.
-func grantCommands(owner string, who rbac.Subject, request report.Request) []string {
-	kind := "clusterrole"
-	var scope []string
-	if request.Namespace != "" {
-		kind, scope = "role", []string{"--namespace=" + request.Namespace}
+func grantsFor(who rbac.Subject, denials []denial) []grant {
+	var grants []grant
+	add := func(to rbac.Subject, request report.Request) {
+		i := slices.IndexFunc(grants, func(g grant) bool { return g.who.User == to.User })
+		if i < 0 {
+			i, grants = len(grants), append(grants, grant{who: to})
+		}
+		grants[i].requests = append(grants[i].requests, request)
 	}
-
-	resource, flag := request.Resource, "--non-resource-url="
-	if !request.IsNonResource() {
-		resource, flag = qualifiedResource(request), "--resource="
+	// A grant to the nodes that were tried would end the alert and leave the rest broken.
+	sampled := strings.Contains(who.User, report.NodeName) && len(who.Groups) > 0
+	everyNode := rbac.Subject{Groups: who.Groups}
+	if who.IsNode() {
+		everyNode.Groups = []string{rbac.NodesGroup}
 	}
-	rule := []string{"--verb=" + request.Verb, flag + resource}
-	parts := []string{owner, request.Verb, strings.TrimPrefix(resource, "/")}
-	if object := objectName(request); object != "" {
-		rule, parts = append(rule, "--resource-name="+object), append(parts, object)
+	for _, d := range denials {
+		request := d.request
+		if sampled {
+			request = onAnyNode(request)
+		}
+		if (sampled || who.IsNode()) && !request.NamesNode() {
+			add(everyNode, request)
+			continue
+		}
+		for _, trial := range d.trials {
+			user := strings.ReplaceAll(who.User, report.NodeName, trial.Node)
+			add(rbac.Subject{User: user, Groups: who.Groups}, request.ForNode(trial.Node))
+		}
 	}
-	// RBAC names may hold anything but these two, and kubectl takes a leading dash for a flag.
-	name := strings.TrimLeft(strings.NewReplacer("/", "-", "%", "-").Replace(strings.Join(parts, ":")), "-")
-
-	return []string{
-		shell.Command(slices.Concat([]string{"kubectl", "create", kind, name}, scope, rule)...),
-		shell.Command(slices.Concat([]string{"kubectl", "create", kind + "binding", name}, scope, []string{"--" + kind + "=" + name, subjectFlag(who)})...),
-	}
+	return grants
 }
 
-// qualifiedResource is kubectl's "resource.group/subresource".
-func qualifiedResource(request report.Request) string {
-	return strings.TrimSpace(report.Request{APIGroup: request.APIGroup, Resource: request.Resource}.String())
+// onAnyNode widens request to cover the objects of every node.
+func onAnyNode(request report.Request) report.Request {
+	request.Name, request.FieldSelector = rbac.ObjectName(request), ""
+	if strings.Contains(request.Name, report.NodeName) {
+		request.Name = ""
+	}
+	return request
 }
 
-func subjectFlag(who rbac.Subject) string {
-	if namespace, name, ok := who.ServiceAccount(); ok {
-		return "--serviceaccount=" + namespace + ":" + name
+// nodeAuthorizerGrants reports whether request is one that a node needs no role for.
+func nodeAuthorizerGrants(request report.Request) bool {
+	verbs := map[string]string{
+		"/nodes":        "create get list watch update patch",
+		"/nodes/status": "update patch",
+		"/pods":         "create get list watch delete",
+		"/pods/status":  "update patch",
+		"/services":     "get list watch",
+		"/events":       "create update patch",
+
+		"authentication.k8s.io/tokenreviews":             "create",
+		"authorization.k8s.io/subjectaccessreviews":      "create",
+		"certificates.k8s.io/certificatesigningrequests": "create get list watch",
+		"coordination.k8s.io/leases":                     "create get update patch delete",
+	}[request.APIGroup+"/"+request.Resource]
+	if request.Resource == "leases" && request.Namespace != "kube-node-lease" {
+		return false
 	}
-	if who.User != "" {
-		return "--user=" + who.User
-	}
-	return "--group=" + who.Groups[0]
+	return slices.Contains(strings.Fields(verbs), request.Verb)
 }

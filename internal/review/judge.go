@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -18,10 +19,31 @@ type Trial struct {
 	Answer
 }
 
-// Judge returns one result for a permission of a component, and the observation
-// behind it unless the result is unknown or skipped. One wrong answer makes it
-// wrong. who may hold report.NodeName, and is zero when it is not known.
-func Judge(component plan.Component, who rbac.Subject, permission plan.Permission, trials ...Trial) report.Findings {
+// Judge returns a result for each permission of a component, in order, and the
+// observation behind it unless it is unknown or skipped. trials has an element
+// for each permission. who may hold report.NodeName, and is zero when it is not
+// known. The denials share a fix that restores them all.
+func Judge(component plan.Component, who rbac.Subject, trials [][]Trial) report.Findings {
+	var findings report.Findings
+	var denials []denial
+	for i, permission := range component.Permissions {
+		found, wrong := judge(component, who, permission, trials[i])
+		findings.Add(found)
+		if len(wrong) > 0 && !permission.Forbidden {
+			denials = append(denials, denial{index: i, request: permission.Request, trials: wrong})
+		}
+	}
+	for some := range slices.Chunk(denials, maxDenialsPerFix) {
+		fix := grantFix(component.Name, who, some)
+		for _, d := range some {
+			findings.Results[d.index].Fix = fix
+		}
+	}
+	return findings
+}
+
+// judge also returns the wrong answers. One is enough to make the result wrong.
+func judge(component plan.Component, who rbac.Subject, permission plan.Permission, trials []Trial) (report.Findings, []Trial) {
 	var wrong []Trial
 	var unknown error
 	for _, trial := range trials {
@@ -37,8 +59,13 @@ func Judge(component plan.Component, who rbac.Subject, permission plan.Permissio
 	if who.User != "" || len(who.Groups) > 0 {
 		name = who.String()
 	}
-	may := fmt.Sprintf("%s may %s", name, permission.Request)
-	mayNot := fmt.Sprintf("%s may not %s", name, permission.Request)
+	node := "<node>"
+	if len(trials) == 1 {
+		node = trials[0].Node
+	}
+	name = strings.ReplaceAll(name, report.NodeName, node)
+	may := fmt.Sprintf("%s may %s", name, permission.Request.ForNode(node))
+	mayNot := fmt.Sprintf("%s may not %s", name, permission.Request.ForNode(node))
 	switch {
 	case len(trials) == 0:
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
@@ -53,7 +80,6 @@ func Judge(component plan.Component, who rbac.Subject, permission plan.Permissio
 	case len(wrong) > 0:
 		result.Status, result.Reason = permission.Severity, report.ReasonDenied
 		result.Message = mayNot + onNodes(wrong, trials)
-		result.Fix = grantFix(component.Name, who, permission.Request, wrong)
 	case unknown != nil:
 		result = Unknown(result.Key, unknown)
 	case permission.Forbidden:
@@ -72,7 +98,7 @@ func Judge(component plan.Component, who rbac.Subject, permission plan.Permissio
 			Forbidden: permission.Forbidden,
 		}}
 	}
-	return findings
+	return findings, wrong
 }
 
 // Unknown is the result for key when an Answer holds err. It is marked Blind,
@@ -90,7 +116,7 @@ func Unknown(key report.Key, err error) report.Result {
 }
 
 func onNodes(wrong, all []Trial) string {
-	if wrong[0].Node == "" {
+	if len(all) == 1 {
 		return ""
 	}
 	if len(wrong) == len(all) {

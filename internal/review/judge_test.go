@@ -31,7 +31,7 @@ func TestJudge(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			permission := plan.Permission{Request: report.Request{Verb: "get", Resource: "pods"}, Forbidden: tc.forbidden, Severity: report.Warning}
-			findings := Judge(plan.Component{Name: "c", Impact: "Down."}, rbac.Subject{User: "u"}, permission, tc.trials...)
+			findings := Judge(plan.Component{Name: "c", Impact: "Down.", Permissions: []plan.Permission{permission}}, rbac.Subject{User: "u"}, [][]Trial{tc.trials})
 			got := findings.Results[0]
 			if got.Status != tc.status || got.Reason != tc.reason || !strings.Contains(got.Message, tc.says) || got.Impact != "Down." {
 				t.Errorf("got %+v", got)
@@ -47,43 +47,38 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestGrantFix(t *testing.T) {
+func TestDenialsShareOneFix(t *testing.T) {
 	ownNode := report.Request{Verb: "get", Resource: "nodes", Name: report.NodeName}
+	renewal := report.Request{Verb: "create", APIGroup: "certificates.k8s.io", Resource: "certificatesigningrequests/selfnodeclient"}
+	namespaces := report.Request{Verb: "get", Resource: "namespaces"}
+	nodes := []string{"system:nodes"}
 	for name, tc := range map[string]struct {
-		who     rbac.Subject
-		request report.Request
-		want    []string
+		who           rbac.Subject
+		requests      []report.Request
+		says, saysNot string
 	}{
-		"namespaced": {
-			rbac.Subject{User: "system:serviceaccount:n:app"},
-			report.Request{Verb: "update", APIGroup: "apps", Resource: "deployments/scale", Namespace: "n", Name: "web"},
-			[]string{
-				"kubectl create role c:update:deployments.apps-scale:web --namespace=n --verb=update --resource=deployments.apps/scale --resource-name=web",
-				"kubectl create rolebinding c:update:deployments.apps-scale:web --namespace=n --role=c:update:deployments.apps-scale:web --serviceaccount=n:app",
-			},
-		},
-		"every node, not only the sample": {
-			rbac.Subject{User: "system:node:" + report.NodeName, Groups: []string{"system:nodes"}},
-			ownNode,
-			[]string{
-				"kubectl create clusterrole c:get:nodes --verb=get --resource=nodes",
-				"kubectl create clusterrolebinding c:get:nodes --clusterrole=c:get:nodes --group=system:nodes",
-			},
-		},
-		"one node": {
-			rbac.Subject{User: "a b"},
-			ownNode,
-			[]string{
-				"kubectl create clusterrole c:get:nodes:n1 --verb=get --resource=nodes --resource-name=n1",
-				"kubectl create clusterrolebinding c:get:nodes:n1 --clusterrole=c:get:nodes:n1 '--user=a b'",
-			},
-		},
-		"unknown user": {rbac.Subject{}, ownNode, []string{}},
+		"a shared user":  {rbac.Subject{User: "system:node", Groups: nodes}, []report.Request{namespaces, ownNode}, "kind: User\n  name: system:node\n", "Node authorizer"},
+		"sampled nodes":  {rbac.Subject{User: "system:node:" + report.NodeName, Groups: nodes}, []report.Request{ownNode, renewal}, "Node authorizer", "n1"},
+		"one node's own": {rbac.Subject{User: "system:node:n1", Groups: nodes}, []report.Request{ownNode}, "resourceNames:\n  - n1", "kind: Group"},
+		"renewal":        {rbac.Subject{User: "system:node:n1", Groups: nodes}, []report.Request{renewal}, "kind: Group", "Node authorizer"},
+		"unknown user":   {rbac.Subject{}, []report.Request{ownNode, namespaces}, "get nodes n1; get namespaces", "kubectl"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			lines := strings.Split(grantFix("c", tc.who, tc.request, []Trial{{Node: "n1"}}), "\n")
-			if diff := cmp.Diff(tc.want, lines[1:]); diff != "" {
-				t.Error(diff)
+			component := plan.Component{Name: "c"}
+			var trials [][]Trial
+			for _, request := range tc.requests {
+				component.Permissions = append(component.Permissions, plan.Permission{Request: request, Severity: report.Failing})
+				trials = append(trials, []Trial{{Node: "n1"}})
+			}
+			results := Judge(component, tc.who, trials).Results
+			fix := results[0].Fix
+			if !strings.Contains(fix, tc.says) || strings.Contains(fix, tc.saysNot) || strings.Count(fix, "roleRef") > 1 {
+				t.Errorf("got %s", fix)
+			}
+			for _, result := range results {
+				if result.Fix != fix || strings.Contains(result.Message+result.Fix, report.NodeName) {
+					t.Errorf("got %+v", result)
+				}
 			}
 		})
 	}

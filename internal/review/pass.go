@@ -42,16 +42,6 @@ func NewPass(client *kube.Client) *Pass {
 	return &Pass{client: client}
 }
 
-// Self asks, in a pass of its own, whether the client's credential may make
-// each request. The answers are in the order of the requests.
-func Self(ctx context.Context, client *kube.Client, requests []report.Request) []Answer {
-	questions := make([]Question, len(requests))
-	for i, request := range requests {
-		questions[i] = Question{Method: report.MethodCredential, Request: request}
-	}
-	return NewPass(client).Ask(ctx, questions)
-}
-
 // Ask answers the questions, in their order. A server that is starting refuses
 // what it will soon allow, so a refusal, of the request or of the review itself,
 // stands only if the server is then ready and refuses again.
@@ -139,8 +129,8 @@ func (p *Pass) ended() error {
 func (p *Pass) record(err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil || errors.Is(err, ErrEvaluation) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		p.answered = true // These concern one question, not the server.
+	if err == nil || ConcernsOneQuestion(err) {
+		p.answered = true
 		return nil
 	}
 	p.failures++
@@ -148,6 +138,12 @@ func (p *Pass) record(err error) error {
 		p.outage = err
 	}
 	return p.outage
+}
+
+// ConcernsOneQuestion reports whether the error of an Answer says nothing
+// against the server.
+func ConcernsOneQuestion(err error) bool {
+	return errors.Is(err, ErrEvaluation) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // ready returns an error unless the API server is ready, or will not say.

@@ -65,7 +65,7 @@ func ask(ctx context.Context, t *testing.T, count, readyz int, answer reply) ([]
 	if err != nil {
 		t.Fatal(err)
 	}
-	answers := Self(ctx, client, make([]report.Request, count))
+	answers := NewPass(client).Ask(ctx, make([]Question, count))
 	return answers, int(reviews.Load())
 }
 

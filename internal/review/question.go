@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/transport"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -114,22 +113,11 @@ func attributes(r report.Request) (*authorizationv1.ResourceAttributes, *authori
 	if r.IsNonResource() {
 		return nil, &authorizationv1.NonResourceAttributes{Verb: r.Verb, Path: r.Resource}
 	}
-	a := &authorizationv1.ResourceAttributes{Verb: r.Verb, Group: r.APIGroup, Namespace: r.Namespace, Name: objectName(r)}
+	a := &authorizationv1.ResourceAttributes{Verb: r.Verb, Group: r.APIGroup, Namespace: r.Namespace, Name: rbac.ObjectName(r)}
 	a.Resource, a.Subresource, _ = strings.Cut(r.Resource, "/")
 	if r.FieldSelector != "" {
 		// Servers that cannot authorize by selector drop it silently.
 		a.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: r.FieldSelector}
 	}
 	return a, nil
-}
-
-// objectName is the name that r is authorized under. A real list or watch
-// takes it from a selector on metadata.name, which a review does not do.
-func objectName(r report.Request) string {
-	selector, err := fields.ParseSelector(r.FieldSelector)
-	if r.Name != "" || err != nil || (r.Verb != "list" && r.Verb != "watch") {
-		return r.Name
-	}
-	name, _ := selector.RequiresExactMatch("metadata.name")
-	return name
 }

@@ -5,6 +5,8 @@ package credential
 
 import (
 	"context"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,25 +17,40 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// workers is how many credentials are tested at once, well above what one host holds.
-const workers = 64
+const (
+	// workers is how many credentials are tested at once, well above what one host holds.
+	workers = 64
+	// kubelet is the component whose identity must be its node's.
+	kubelet = "kubelet"
+)
 
 // Check tests the credential of every component that has a kubeconfig. It
 // keeps no file and no connection between runs: a client that does goes on
 // succeeding long after its files are broken.
 type Check struct {
-	fs  *hostfs.FS
-	now func() time.Time
+	fs     *hostfs.FS
+	now    func() time.Time
+	onHost bool
+	// memories are by kubeconfig, and nil unless the check is paced.
+	memories map[string]*memory
 }
 
-// New returns a check that reads kubeconfigs from fs.
+// New returns the check for the node scope, which reviews everything at each
+// run. Identities without a kubeconfig are reviewed through one that may ask.
 func New(fs *hostfs.FS, now func() time.Time) *Check {
-	return &Check{fs: fs, now: now}
+	return &Check{fs: fs, now: now, onHost: true}
 }
 
-// NewPaced returns a check for an agent that runs on every node.
+// NewPaced is New for an agent that runs on every node. It logs in at each run,
+// spreads the reviews over runs, and backs off from a server in trouble.
 func NewPaced(fs *hostfs.FS, now func() time.Time) *Check {
-	return New(fs, now)
+	return &Check{fs: fs, now: now, onHost: true, memories: map[string]*memory{}}
+}
+
+// NewInCluster returns the check for the cluster scope, where no node is ours
+// and the permission check reviews the identities without a kubeconfig.
+func NewInCluster(fs *hostfs.FS, now func() time.Time) *Check {
+	return &Check{fs: fs, now: now}
 }
 
 // Name implements engine.Check.
@@ -41,63 +58,67 @@ func (*Check) Name() string { return report.CheckCredential }
 
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	policy := pki.Policy{Now: c.now(), Expiry: p.Expiry, ValidFor: p.ValidFor}
-	each := make([]report.Findings, len(p.Components))
+	examinations := c.examinations(p)
+	outcomes := make([]*outcome, len(examinations))
 	var group errgroup.Group
 	group.SetLimit(workers)
-	for i, component := range p.Components {
-		if component.Identity == nil || component.Identity.Kubeconfig == "" {
-			continue
-		}
+	for i, e := range examinations {
 		group.Go(func() error {
-			each[i] = examination{fs: c.fs, component: component, nodes: p.Nodes, policy: policy}.run(ctx)
+			outcomes[i] = e.run(ctx)
 			return nil
 		})
 	}
 	_ = group.Wait() // Errors are results.
 
-	var findings report.Findings
-	for _, found := range each {
-		findings.Add(found)
+	var delegated, findings report.Findings
+	if c.onHost {
+		delegated = reviewSubjects(ctx, c.fs, p, outcomes)
+	}
+	linkSharedFaults(outcomes)
+	for _, o := range outcomes {
+		o.close()
+		findings.Add(o.conclude())
+	}
+	findings.Add(delegated)
+	findings.Add(judgeClock(outcomes))
+	for _, o := range outcomes {
+		o.credential.redact(findings.Results)
 	}
 	return findings
 }
 
-// examination is one run's work on one component.
-type examination struct {
-	fs        *hostfs.FS
-	component plan.Component
-	nodes     []string
-	policy    pki.Policy
-}
-
-func (e examination) key() report.Key {
-	return report.Key{Check: report.CheckCredential, Component: e.component.Name, Target: e.component.Identity.Kubeconfig}
-}
-
-func (e examination) run(ctx context.Context) report.Findings {
-	setup, obstacle := e.read()
-	if obstacle != nil {
-		return e.conclude(*obstacle, e.unasked(*obstacle))
+// examinations has one for each kubeconfig, with the kubelet's first: of the
+// components that share a file or a fault, the first reports it.
+func (c *Check) examinations(p *plan.Plan) []examination {
+	components := slices.Clone(p.Components)
+	if i := slices.IndexFunc(components, func(c plan.Component) bool { return c.Name == kubelet }); i > 0 {
+		components = slices.Concat(components[i:i+1], components[:i], components[i+1:])
 	}
-	l := e.logIn(ctx, setup)
-	defer l.close()
+	policy := pki.Policy{Now: c.now(), Expiry: p.Expiry, ValidFor: p.ValidFor}
+	luck := rand.Float64() //nolint:gosec // Spreads load; no secret.
 
-	var findings report.Findings
-	if l.connection == nil {
-		findings = e.unasked(l.result)
-	} else {
-		findings = e.ask(ctx, &l)
+	var examinations []examination
+	index, memories := map[string]int{}, map[string]*memory{}
+	for _, component := range components {
+		if component.Identity == nil || component.Identity.Kubeconfig == "" {
+			continue
+		}
+		path := component.Identity.Kubeconfig
+		if _, seen := index[path]; !seen {
+			if memories[path] = c.memories[path]; memories[path] == nil {
+				memories[path] = &memory{}
+			}
+			memories[path].backoff.beginRun(policy.Now, luck)
+			index[path] = len(examinations)
+			examinations = append(examinations, examination{
+				fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, memory: memories[path],
+			})
+		}
+		e := &examinations[index[path]]
+		e.components = append(e.components, component)
 	}
-	findings.Add(l.observations(e.component.Name))
-	findings = e.conclude(l.result, findings)
-	l.credential.redact(findings.Results)
-	return findings
-}
-
-// conclude puts the verdict on the credential ahead of findings.
-func (e examination) conclude(verdict report.Result, findings report.Findings) report.Findings {
-	verdict.Key, verdict.Impact = e.key(), e.component.Impact
-	findings.Results = append([]report.Result{verdict}, findings.Results...)
-	return findings
+	if c.memories != nil {
+		c.memories = memories
+	}
+	return examinations
 }

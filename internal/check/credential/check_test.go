@@ -168,7 +168,7 @@ func TestHangingServerDelaysNoOtherCredential(t *testing.T) {
 	defer cancel()
 	h.handler = func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }
 	p := h.plan()
-	p.Components = append(p.Components, h.component, h.component)
+	p.Components = append(p.Components, h.another("second"), h.another("third"))
 	for _, result := range New(hostfs.New(h.root), time.Now).Run(ctx, p).Results {
 		if result.Status != report.Unknown || result.Reason != report.ReasonTimeout {
 			t.Errorf("%s is %s %s", result.Key, result.Status, result.Reason)

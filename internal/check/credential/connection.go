@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -32,10 +34,15 @@ type connection struct {
 	dialer    *connrotation.Dialer
 	// certificateRequest is nil until the server asks for a client certificate.
 	certificateRequest atomic.Pointer[tls.CertificateRequestInfo]
+	now                func() time.Time
+	// skew is nil until an answer tells the server's time.
+	skew atomic.Pointer[time.Duration]
+	// retryAfter is in seconds, and zero unless an answer asked for a pause.
+	retryAfter atomic.Int64
 }
 
-// connect sends nothing yet. The server's certificate is judged as of now.
-func connect(s *setup, c credential, now time.Time) (*connection, error) {
+// connect sends nothing yet.
+func connect(s *setup, c credential, now func() time.Time) (*connection, error) {
 	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
 		CAData:     s.ca.Data,
 		ServerName: s.ServerName,
@@ -44,9 +51,8 @@ func connect(s *setup, c credential, now time.Time) (*connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("clients find no PEM certificate in %s", s.ca.Source)
 	}
-	conn := &connection{dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
-	began := time.Now()
-	tlsConfig.Time = func() time.Time { return now.Add(time.Since(began)) }
+	conn := &connection{now: now, dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
+	tlsConfig.Time = now
 	// As client-go does, send the certificate even if the server does not list its issuer.
 	tlsConfig.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		conn.certificateRequest.Store(request)
@@ -65,10 +71,19 @@ func connect(s *setup, c credential, now time.Time) (*connection, error) {
 // RoundTrip implements http.RoundTripper.
 func (c *connection) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := c.transport.RoundTrip(request)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerSize)
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerSize)
+	// The date is written as the answer leaves, however long that took, and is
+	// cut to a whole second.
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		c.skew.Store(new(c.now().Sub(date.Add(time.Second / 2)).Round(time.Second)))
+	}
+	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
+		c.retryAfter.Store(seconds)
+	}
+	return response, nil
 }
 
 // close also ends the connections that a hanging server keeps from going idle.
@@ -77,11 +92,16 @@ func (c *connection) close() {
 	c.dialer.CloseAll()
 }
 
-// probe sends one self review. It asks for the right to send it, so that a
-// server that answers has no refusal to confirm.
-func (c *connection) probe(ctx context.Context) error {
-	own := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
-	return review.Self(ctx, c.client, []report.Request{own})[0].Err
+// probe sends one self review, and does not confirm a refusal.
+func (c *connection) probe(ctx context.Context, request report.Request) review.Answer {
+	return review.NewPass(c.client).AskOnce(ctx, []review.Question{{Method: report.MethodCredential, Request: request}})[0]
+}
+
+// lacksNode reports whether the server says that there is no such Node.
+func (c *connection) lacksNode(ctx context.Context, name string) bool {
+	err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{})
+	// A proxy's 404 says nothing of the Node.
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 }
 
 // whoAmI returns the zero subject if the server does not say, as none does
@@ -101,7 +121,7 @@ func (c *connection) whoAmI(ctx context.Context) rbac.Subject {
 }
 
 // isUnready reports whether the server says, to anyone, that it is not ready.
-func isUnready(ctx context.Context, s *setup, now time.Time) bool {
+func isUnready(ctx context.Context, s *setup, now func() time.Time) bool {
 	anonymous, err := connect(s, credential{}, now)
 	if err != nil {
 		return false

@@ -130,6 +130,14 @@ func (h *host) plan() *plan.Plan {
 	return &plan.Plan{Components: []plan.Component{h.component}, Expiry: config.Default().Expiry}
 }
 
+// another returns a component like the host's, with a copy of its kubeconfig.
+func (h *host) another(name string) plan.Component {
+	content, err := os.ReadFile(h.path("kubeconfig"))
+	h.must(err)
+	h.write(name, string(content))
+	return plan.Component{Name: name, Identity: &plan.Identity{Kubeconfig: "/" + name}, Permissions: h.component.Permissions}
+}
+
 func (h *host) run() report.Findings {
 	return New(hostfs.New(h.root), time.Now).Run(h.Context(), h.plan())
 }
@@ -141,7 +149,7 @@ func (h *host) expect(findings report.Findings, status report.Status, reason rep
 	if got := findings.Results[0]; got.Status != status || got.Reason != reason || !strings.Contains(got.Message, says) {
 		h.Errorf("got %s %s: %s\nwant %s %s: %s", got.Status, got.Reason, got.Message, status, reason, says)
 	}
-	if len(findings.Results) != 1+len(h.component.Permissions) {
+	if len(findings.Results) != 1+len(h.component.Permissions)+len(findings.Clocks) {
 		h.Errorf("got %d results", len(findings.Results))
 	}
 	for _, result := range diagnose.Results(findings.Results, nil, time.Now()) {

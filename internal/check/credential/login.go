@@ -2,7 +2,9 @@ package credential
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -20,6 +22,18 @@ type login struct {
 	accepted, refused bool
 	// connection is set, and open, if reviews can be sent.
 	connection *connection
+	// probed is the answer to the review that was sent to log in.
+	probed map[string]review.Answer
+
+	// server is empty if the credential was not to be sent.
+	server string
+	// outage is set when the server gave no answer, or stopped giving them.
+	outage bool
+	// fault is equal for credentials that fail for one cause, or else empty.
+	fault string
+	// serverAtFault is set when a new credential would not help.
+	serverAtFault bool
+	skew          *time.Duration
 }
 
 func (l *login) close() {
@@ -37,7 +51,7 @@ func (e examination) logIn(ctx context.Context, s *setup) login {
 	}
 	second := e.try(ctx, s, s.credentials[1])
 	if second.result.Status == report.OK {
-		second.result = first.result
+		second.result, second.fault = first.result, first.fault
 		second.result.Status = report.Warning
 		second.result.Message += fmt.Sprintf("\nThe component still logs in, with %s.", second.credential)
 	} else {
@@ -67,6 +81,8 @@ func (e examination) try(ctx context.Context, s *setup, c credential) login {
 		return l
 	case why != "":
 		l.result = *skipped(fmt.Sprintf("%s is sent only straight to a verified server, and %s", c, why))
+	case e.memory.backoff.holds(s.Server):
+		l.server, l.outage, l.result = s.Server, true, e.memory.backoff.result
 	default:
 		e.present(ctx, s, &l)
 	}
@@ -77,23 +93,29 @@ func (e examination) try(ctx context.Context, s *setup, c credential) login {
 // present sends l's credential to the server, and fills in the rest of l.
 func (e examination) present(ctx context.Context, s *setup, l *login) {
 	c := l.credential
-	conn, err := connect(s, c, e.policy.Now)
+	conn, err := connect(s, c, e.now)
 	if err != nil {
+		l.fault = "source " + s.ca.Source
 		l.result = report.Result{
 			Status: report.Failing, Reason: report.ReasonMalformed,
 			Message: err.Error(), Fix: restoreFile, Suspects: e.resultsAbout(s.ca.Source),
 		}
 		return
 	}
-	err = conn.probe(ctx)
-	if apierrors.IsUnauthorized(err) && !c.isCertificate() {
+	probe := e.memory.own.next()
+	answer := conn.probe(ctx, probe.Request)
+	if apierrors.IsUnauthorized(answer.Err) && !c.isCertificate() {
 		// Unlike a certificate, a token is looked up, which fails while the
 		// server starts or is cut off from etcd.
-		if isUnready(ctx, s, e.policy.Now) {
-			err = review.ErrNotReady
+		if isUnready(ctx, s, e.now) {
+			answer.Err = review.ErrNotReady
 		} else {
-			err = conn.probe(ctx)
+			answer = conn.probe(ctx, probe.Request)
 		}
+	}
+	l.server, l.skew = s.Server, conn.skew.Load()
+	if err = answer.Err; errors.Is(err, review.ErrEvaluation) {
+		err = nil // That concerns the rule, not the login.
 	}
 
 	request := conn.certificateRequest.Load()
@@ -101,16 +123,18 @@ func (e examination) present(ctx context.Context, s *setup, l *login) {
 	switch {
 	case refusedUser == anonymousUser, err == nil && c.isCertificate() && request == nil:
 		l.result = seenAsAnonymous(s, c)
+		l.fault, l.serverAtFault = "anonymous at "+s.Server, true
 	case err == nil:
 		l.accepted, l.connection = true, conn
+		l.probed = map[string]review.Answer{idOf(probe): answer}
 		if l.who.User == "" {
-			l.who = conn.whoAmI(ctx)
+			l.who = e.memory.whoIs(ctx, conn, c, e.policy.Now)
 		}
 		l.result = accepted(s, c, l.who)
 		return
 	case apierrors.IsUnauthorized(err):
 		l.refused = true
-		l.result = rejected(s, c, request)
+		l.result, l.fault = rejected(s, c, request)
 		l.result.Suspects = e.resultsAbout(c.source)
 	case refusedUser != "":
 		l.accepted = true
@@ -120,6 +144,13 @@ func (e examination) present(ctx context.Context, s *setup, l *login) {
 		l.result = e.reviewRefused(s, c, l.who, err)
 	default:
 		l.result = e.unanswered(s, err)
+		l.serverAtFault = true
+		if isDistrust(err) {
+			l.fault = "distrust of " + s.Server
+		} else {
+			l.outage = true
+			e.memory.backoff.fail(l, conn, e.now())
+		}
 	}
 	conn.close()
 }
@@ -135,7 +166,7 @@ func (l *login) weighDates(dates report.Result) {
 		l.result.Status = report.Warning
 		l.result.Message += ", yet the API server accepts it"
 	case !l.result.Status.IsProblem(), early && !l.accepted:
-		l.result = dates
+		l.result, l.fault = dates, ""
 	default:
 		l.result.Message += "\nAlso, " + dates.Message + "."
 	}

@@ -23,7 +23,7 @@ type setup struct {
 // read returns the component's setup, or the result that says why there is
 // nothing to log in with.
 func (e examination) read() (*setup, *report.Result) {
-	path := e.component.Identity.Kubeconfig
+	path := e.owner().Identity.Kubeconfig
 	config, err := kubeconfig.Load(e.fs, path)
 	if err != nil {
 		return nil, e.unusable(path, err)

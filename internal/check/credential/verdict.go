@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -57,26 +58,29 @@ func seenAsAnonymous(s *setup, c credential) report.Result {
 }
 
 // rejected explains a 401. request is nil if the server asked for no certificate.
-func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) report.Result {
-	result := report.Result{
+// The fault is empty unless other certificates may be refused for the same cause.
+func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) (result report.Result, fault string) {
+	result = report.Result{
 		Status: report.Failing, Reason: report.ReasonUnauthenticated,
 		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.details),
 	}
 	if !c.isCertificate() {
 		result.Fix = "Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key."
-		return result
+		return result, ""
 	}
 	if err := pki.CheckUsage(c.certificate.Leaf, config.UsageClient); err != nil {
 		result.Message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
 		result.Fix = "Issue the certificate anew, with the usage clientAuth. Then restart the component."
-		return result
+		return result, ""
 	}
 	result.Fix = "Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component."
+	fault = "issuer " + pki.DescribeIssuer(c.certificate.Leaf)
 	switch {
 	case request == nil:
 		result.Message += " The server asked for no client certificate."
 		result.Fix = "Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file."
 	case c.who.User == "":
+		fault = ""
 		result.Message += " It has no common name, so it names no user."
 		result.Fix = "Issue the certificate anew, with the user as its common name. Then restart the component."
 	case len(request.AcceptableCAs) == 0:
@@ -86,7 +90,7 @@ func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) repor
 	default:
 		result.Message += fmt.Sprintf(" The server advertises only %s.", advertised(request))
 	}
-	return result
+	return result, fault
 }
 
 // advertised lists the CAs of a handshake, which carries only their names.
@@ -110,12 +114,17 @@ func (e examination) reviewRefused(s *setup, c credential, who rbac.Subject, err
 		result.Status, result.Reason = report.Failing, report.ReasonDenied
 		result.Message = fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
 		result.Fix = "Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig."
-	case len(e.component.Permissions) > 0:
+	case slices.ContainsFunc(e.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
 		result.Fix = "Restore the ClusterRole and the ClusterRoleBinding system:basic-user. An API server does so when it starts, unless their autoupdate annotation is false."
 	}
 	return result
+}
+
+func isDistrust(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
 }
 
 // unanswered explains a request that brought no word on the credential.

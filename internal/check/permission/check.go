@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -17,6 +18,7 @@ import (
 
 // Check is an engine.Reactive.
 type Check struct {
+	fs      *hostfs.FS
 	client  *kube.Client
 	watcher *rbacwatch.Watcher
 	changed <-chan struct{}
@@ -42,9 +44,10 @@ type basis struct {
 	grants [][]rbac.Grant
 }
 
-// New returns the check. The caller runs or loads the watcher.
-func New(client *kube.Client, watcher *rbacwatch.Watcher) *Check {
-	return &Check{client: client, watcher: watcher, changed: watcher.Subscribe()}
+// New returns the check. The caller runs or loads the watcher. Identities
+// that are client certificates are read from fs.
+func New(fs *hostfs.FS, client *kube.Client, watcher *rbacwatch.Watcher) *Check {
+	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe()}
 }
 
 // Name returns report.CheckPermission.
@@ -65,11 +68,9 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) report.Findings {
-	components := slices.DeleteFunc(slices.Clone(p.Components), func(component plan.Component) bool {
-		return component.Identity == nil || component.Identity.Kubeconfig != "" || len(component.Permissions) == 0
-	})
+	components, findings := review.Subjects(c.fs, p)
 	if len(components) == 0 {
-		return report.Findings{}
+		return findings
 	}
 	// The policy is read before the reviews, so that a change that lands among
 	// them is a difference at the next Refresh.
@@ -104,7 +105,6 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 	}
 	c.reviewed = outcomes
 
-	var findings report.Findings
 	for _, component := range components {
 		findings.Add(outcomes[component.Name].findings)
 	}

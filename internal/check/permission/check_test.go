@@ -7,13 +7,16 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path"
 	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -51,7 +54,7 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
+	s.Check = New(hostfs.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
 	s.bind(t, true)
 	return s
 }
@@ -130,5 +133,19 @@ func TestNodesShareOneResult(t *testing.T) {
 func TestKubeconfigsAreLeftAlone(t *testing.T) {
 	if findings := newStage(t).Run(t.Context(), planFor(plan.Identity{Kubeconfig: "/a"})); len(findings.Results) > 0 {
 		t.Errorf("got %+v", findings)
+	}
+}
+
+func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
+	s, p, root := newStage(t), planFor(plan.Identity{Certificate: "/client.crt"}), t.TempDir()
+	s.fs = hostfs.New(root)
+	if got := s.Run(t.Context(), p).Results; len(got) != 2 || got[0].Reason != report.ReasonMissing || got[1].Suspects[0] != got[0].Key {
+		t.Fatalf("got %+v", got)
+	}
+	for user, want := range map[string]report.Status{"jane": report.OK, "other": report.Failing} {
+		if err := os.WriteFile(path.Join(root, "client.crt"), pkitest.NewCA(t, "ca").Issue(t, user).PEM(), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		requireStatus(t, s.Run(t.Context(), p), want)
 	}
 }

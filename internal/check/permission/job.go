@@ -89,20 +89,19 @@ func (j *job) questions() []review.Question {
 }
 
 func (j *job) findings() report.Findings {
-	var findings report.Findings
 	who := j.subjectOn(report.NodeName)
 	answers := j.answers
-	for _, permission := range j.component.Permissions {
-		var trials []review.Trial
+	trials := make([][]review.Trial, len(j.component.Permissions))
+	for i, permission := range j.component.Permissions {
 		for _, node := range j.nodesFor(permission) {
 			answer := review.Answer{Err: j.obstacle}
 			if j.obstacle == nil {
 				answer, answers = answers[0], answers[1:]
 			}
-			trials = append(trials, review.Trial{Node: node, Answer: answer})
+			trials[i] = append(trials[i], review.Trial{Node: node, Answer: answer})
 		}
-		findings.Add(review.Judge(j.component, who, permission, trials...))
 	}
+	findings := review.Judge(j.component, who, trials)
 	if len(findings.Permissions) > 0 {
 		findings.Identities = []report.Identity{{Component: j.component.Name, User: who.User, Method: j.method}}
 	}

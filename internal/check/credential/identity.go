@@ -1,0 +1,90 @@
+package credential
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// joinGrace is how old a certificate must be before its Node is missed: the five
+// minutes by which the signer backdates it, and five for the kubelet to register.
+const joinGrace = 10 * time.Minute
+
+// judgeIdentity adds the verdict on whether the kubelet's credential is that of
+// its node. What the certificate alone tells needs no API server.
+func (o *outcome) judgeIdentity(ctx context.Context) {
+	result := report.Result{
+		Key:    report.Key{Check: report.CheckCredential, Component: kubelet, Target: "node identity"},
+		Status: report.Failing, Reason: report.ReasonWrongIdentity, Impact: o.owner().Impact,
+		Message: fmt.Sprintf("%s is for %s", o.credential, o.who),
+	}
+	named, given := o.who.NodeName(), o.givenNode()
+	denied := o.denials(func(plan.Permission) bool { return true })
+	// A 403 that names a token's user does not name its groups.
+	groupsAreKnown := o.credential.isCertificate() || o.connection != nil
+	node := cmp.Or(given, "<the Node's name>")
+	switch {
+	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || len(denied) > 0):
+		result.Message += fmt.Sprintf(", who is not in the group %s, so the Node authorizer grants it nothing", rbac.NodesGroup)
+		result.Explains = denied
+	case named == "":
+		// A shared user, as on RKE1, gets by on roles.
+		result.Status = report.OK
+	case given != "" && named != given:
+		result.Message += fmt.Sprintf(", but this node is %s, and a kubelet may act only for the node that its credential names", given)
+		result.Explains = o.denials(func(p plan.Permission) bool { return p.Request.NamesNode() })
+	case !o.onHost || given != "" || slices.Contains(o.plan.Nodes, named) || !o.nodeIsMissing(ctx, named):
+		result.Status = report.OK
+	case o.policy.Now.Sub(o.credential.life.NotBefore) < joinGrace:
+		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
+		result.Message += fmt.Sprintf(". There is no Node %s yet, but the credential is so new that it may be joining", named)
+	default:
+		result.Message += fmt.Sprintf(", but there is no Node %s, and that is not this host's name", named)
+	}
+
+	switch result.Status {
+	case report.OK:
+		result.Reason = ""
+	case report.Failing:
+		result.Fix = o.withRenewal(fmt.Sprintf(
+			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
+			rbac.NodeUserPrefix, node, rbac.NodesGroup))
+	}
+	o.findings.Results = append(o.findings.Results, result)
+}
+
+// denials returns the keys of the matching permissions that are wrongly refused.
+func (o *outcome) denials(matches func(plan.Permission) bool) []report.Key {
+	denied := map[report.Key]bool{}
+	for _, result := range o.findings.Results {
+		denied[result.Key] = result.Status.IsFault() && result.Reason == report.ReasonDenied
+	}
+	var keys []report.Key
+	for _, component := range o.components {
+		for _, permission := range component.Permissions {
+			if key := permission.Key(component.Name); denied[key] && matches(permission) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+// nodeIsMissing asks rarely while the Node is there. A name that is not the
+// host's proves nothing by itself: overrides and cloud providers choose others.
+func (o *outcome) nodeIsMissing(ctx context.Context, name string) bool {
+	if o.connection == nil || o.outage || o.policy.Now.Sub(o.memory.nodeSeen) < maxAge {
+		return false
+	}
+	if o.connection.lacksNode(ctx, name) {
+		return true
+	}
+	o.memory.nodeSeen = o.policy.Now
+	return false
+}

@@ -1,0 +1,140 @@
+package credential
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
+)
+
+const (
+	// maxAge is how long anything that the API server said is relied on.
+	maxAge = 15 * time.Minute
+	// turn is how long a rotation takes at most. The margin keeps a run that is
+	// a little late from finding answers expired.
+	turn = maxAge - 30*time.Second
+)
+
+// rule is a question with its healthy answer.
+type rule struct {
+	review.Question
+	forbidden bool
+}
+
+func idOf(q review.Question) string {
+	return fmt.Sprintf("%s %q %q %#v", q.Method, q.As.User, q.As.Groups, q.Request)
+}
+
+// rotation spreads the reviews of a set of rules over runs. The zero rotation
+// remembers nothing, and so asks everything.
+type rotation struct {
+	// queue has the rule that was asked longest ago first.
+	queue   []*entry
+	lastRun time.Time
+}
+
+// entry is a rule with its last answer.
+type entry struct {
+	rule
+	id     string
+	answer review.Answer
+	// asked is zero until there is an answer.
+	asked time.Time
+}
+
+func (e *entry) isKnown() bool { return !e.asked.IsZero() && e.answer.Err == nil }
+
+// next returns the question to log in with: the rule whose turn it is, or else
+// one that anyone who gets an answer is allowed.
+func (r *rotation) next() review.Question {
+	if i := slices.IndexFunc(r.queue, (*entry).isKnown); i >= 0 {
+		return r.queue[i].Question
+	}
+	own := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
+	return review.Question{Method: report.MethodCredential, Request: own}
+}
+
+// advance asks what is due, and returns the answer to every rule by ID. probed
+// holds what this run has asked already.
+func (r *rotation) advance(ctx context.Context, pass *review.Pass, rules []rule, probed map[string]review.Answer, now time.Time) map[string]review.Answer {
+	r.adopt(rules)
+	routine, unknown := r.due(now)
+	r.lastRun = now
+
+	// An answer that repeats a confirmed one needs no confirming.
+	fresh := map[string]review.Answer{}
+	maps.Copy(fresh, probed)
+	unsent := slices.DeleteFunc(slices.Clone(routine), func(e *entry) bool { _, sent := probed[e.id]; return sent })
+	for i, answer := range pass.AskOnce(ctx, questionsOf(unsent)) {
+		fresh[unsent[i].id] = answer
+	}
+	changed := false
+	for _, e := range routine {
+		answer := fresh[e.id]
+		changed = changed || (answer.Err == nil && answer.Allowed != e.answer.Allowed) || errors.Is(answer.Err, review.ErrEvaluation)
+		e.answer, e.asked = answer, now
+	}
+	if changed {
+		// Grants come and go together.
+		unknown = r.queue
+	}
+	for i, answer := range pass.Ask(ctx, questionsOf(unknown)) {
+		unknown[i].answer, unknown[i].asked = answer, now
+	}
+
+	slices.SortStableFunc(r.queue, func(a, b *entry) int { return a.asked.Compare(b.asked) })
+	answers := make(map[string]review.Answer, len(r.queue))
+	for _, e := range r.queue {
+		answers[e.id] = e.answer
+	}
+	return answers
+}
+
+// adopt starts afresh unless rules are those of the last run.
+func (r *rotation) adopt(rules []rule) {
+	var queue []*entry
+	wanted := map[string]bool{}
+	for _, rule := range rules {
+		id := idOf(rule.Question)
+		if _, seen := wanted[id]; !seen {
+			wanted[id] = rule.forbidden
+			queue = append(queue, &entry{rule: rule, id: id})
+		}
+	}
+	had := map[string]bool{}
+	for _, e := range r.queue {
+		had[e.id] = e.forbidden
+	}
+	if !maps.Equal(had, wanted) {
+		r.queue = queue
+	}
+}
+
+// due returns the rules to ask again, and those that have no answer. The first
+// are the wrong ones, and as many others as complete a turn at the present pace.
+func (r *rotation) due(now time.Time) (routine, unknown []*entry) {
+	runsPerTurn := max(1, int(turn/max(now.Sub(r.lastRun), time.Second)))
+	share := (len(r.queue) + runsPerTurn - 1) / runsPerTurn
+	for _, e := range r.queue {
+		switch {
+		case !e.isKnown():
+			unknown = append(unknown, e)
+		case len(routine) < share, e.answer.Allowed == e.forbidden, now.Sub(e.asked) >= maxAge:
+			routine = append(routine, e)
+		}
+	}
+	return routine, unknown
+}
+
+func questionsOf(entries []*entry) []review.Question {
+	questions := make([]review.Question, len(entries))
+	for i, e := range entries {
+		questions[i] = e.Question
+	}
+	return questions
+}
