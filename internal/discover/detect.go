@@ -13,8 +13,8 @@ import (
 // says nothing about which of them is in use.
 const sameTime = time.Minute
 
-// detect returns the distribution in use, or nil, and the names of those that
-// have only left files behind. With a name, it picks among the layouts of that one.
+// detect returns the distribution in use, or nil, and the kubelet kubeconfigs
+// that others have left behind. With a name, it picks among the layouts of that one.
 func (d *disk) detect(all []profile.Distribution, name string) (inUse *profile.Distribution, leftovers []string) {
 	var candidates []*profile.Distribution
 	for i, candidate := range all {

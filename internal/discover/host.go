@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -83,12 +84,28 @@ func (h *host) components() []config.Component {
 				component.Certificates = append(component.Certificates, certificate)
 			}
 			if usual.Source == credentialOf(p.Identity) {
-				component.Identity = h.identity(p, certificate.Source, inUse)
+				component.Identity = nil
+				if inUse {
+					component.Identity = h.identity(p.Name, certificate.Source)
+				}
 			}
 		}
 		components = append(components, component)
 	}
 	return components
+}
+
+// plugins returns the network plugins that log in.
+func (h *host) plugins() []config.Component {
+	plugins, results := cni.Find(h.fs, h.distribution.CNI...)
+	h.results = append(h.results, results...)
+	for i, plugin := range plugins {
+		plugins[i].Identity = h.identity(plugin.Name, credentialOf(plugin.Identity))
+		if plugins[i].Identity == nil {
+			plugins[i].Rules = nil
+		}
+	}
+	return plugins
 }
 
 // credentialOf returns the file of an identity, which is zero if it has none.
@@ -99,14 +116,11 @@ func credentialOf(identity *config.Identity) config.Source {
 	return config.Source{File: identity.Certificate, Kubeconfig: identity.Kubeconfig}
 }
 
-// identity follows a component's credential to where it really is.
-func (h *host) identity(p presence, credential config.Source, inUse bool) *config.Identity {
-	if !inUse {
-		return nil
-	}
+// identity returns credential as an identity, or nil if it must not be used.
+func (h *host) identity(component string, credential config.Source) *config.Identity {
 	if h.isAdmin(credential.Kubeconfig) {
 		h.note(report.Result{
-			Key:    report.Key{Check: report.CheckDiscovery, Component: p.Name, Target: credential.Kubeconfig},
+			Key:    report.Key{Check: report.CheckDiscovery, Component: component, Target: credential.Kubeconfig},
 			Status: report.Skipped, Reason: report.ReasonNotVisible,
 			Message: fmt.Sprintf("%s is an administrator's kubeconfig, which the exporter never logs in with.", credential.Kubeconfig),
 		})

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
@@ -53,9 +52,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 		if found = h.components(); len(found) > 0 {
 			summary = describe(h, leftovers)
 		}
-		plugins, results := cni.Find(n.fs, distribution.CNI...)
-		found, d.results = append(found, plugins...), append(d.results, results...)
-		found = slices.DeleteFunc(found, func(c config.Component) bool { return settings.disables(c.Name) })
+		found = slices.DeleteFunc(append(found, h.plugins()...), func(c config.Component) bool { return settings.disables(c.Name) })
 		h.withoutRepeats(found)
 		known.nodesRenew, flagFiles = h.kubeletRenews(), distribution.KubeletFlags
 	}
