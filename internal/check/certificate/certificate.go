@@ -97,11 +97,16 @@ func idOf(source config.Source, serverName string) sourceID {
 }
 
 // groupBySource lets a source be read once, and dropped, however many
-// components name it.
+// components name it. Kubeconfigs go last, so that a fault is laid at the door
+// of a CA's own file, and not of a copy of it.
 func groupBySource(entries []*entry) [][]*entry {
+	isCopy := func(e *entry) bool { return e.Kubeconfig != "" }
+	originals := slices.DeleteFunc(slices.Clone(entries), isCopy)
+	copies := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !isCopy(e) })
+
 	var groups [][]*entry
 	index := map[sourceID]int{}
-	for _, e := range entries {
+	for _, e := range slices.Concat(originals, copies) {
 		id := idOf(e.Source, e.ServerName)
 		if _, seen := index[id]; !seen {
 			index[id] = len(groups)

@@ -58,13 +58,13 @@ components:
         key: /etc/kubernetes/pki/apiserver.key
         trustedBy: *ca
         fix: Run `kubeadm certs renew apiserver`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
-      - {purpose: client-ca, file: /etc/kubernetes/pki/ca.crt}
+      - {purpose: client-ca, file: /etc/kubernetes/pki/ca.crt, fix: *ca-fix}
       - purpose: front-proxy-client
         file: /etc/kubernetes/pki/front-proxy-client.crt
         key: /etc/kubernetes/pki/front-proxy-client.key
         trustedBy: {file: /etc/kubernetes/pki/front-proxy-ca.crt}
         fix: Run `kubeadm certs renew front-proxy-client`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
-      - {purpose: front-proxy-ca, file: /etc/kubernetes/pki/front-proxy-ca.crt}
+      - {purpose: front-proxy-ca, file: /etc/kubernetes/pki/front-proxy-ca.crt, fix: *ca-fix}
       - purpose: apiserver-etcd-client
         file: /etc/kubernetes/pki/apiserver-etcd-client.crt
         key: /etc/kubernetes/pki/apiserver-etcd-client.key
@@ -73,7 +73,7 @@ components:
         fix: >-
           Run `kubeadm certs renew apiserver-etcd-client`, or have an external etcd's CA issue a new one.
           Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
-      - {purpose: apiserver-etcd-ca, <<: *etcd-ca, optional: true}
+      - {purpose: apiserver-etcd-ca, <<: *etcd-ca, optional: true, fix: *ca-fix}
 
   - name: kube-apiserver-kubelet-client
     controlPlane: true
@@ -121,8 +121,8 @@ components:
         key: /etc/kubernetes/pki/etcd/peer.key
         trustedBy: *etcd-ca
         fix: Run `kubeadm certs renew etcd-peer`. Restart etcd by moving its manifest out of /etc/kubernetes/manifests for 20 seconds, on one node at a time.
-      - {purpose: etcd-client-ca, <<: *etcd-ca}
-      - {purpose: etcd-peer-ca, <<: *etcd-ca}
+      - {purpose: etcd-client-ca, <<: *etcd-ca, fix: *ca-fix}
+      - {purpose: etcd-peer-ca, <<: *etcd-ca, fix: *ca-fix}
       - file: /etc/kubernetes/pki/etcd/healthcheck-client.crt
         key: /etc/kubernetes/pki/etcd/healthcheck-client.key
         trustedBy: *etcd-ca
