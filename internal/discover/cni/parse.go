@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 var (
@@ -37,7 +40,10 @@ type header struct {
 
 // parseFile takes the extension's word for whether data is a list, as runtimes do.
 func parseFile(path string, data []byte) (network, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return network{}, fmt.Errorf("%s %w: %w", path, errMalformed, err)
+	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return network{}, fmt.Errorf("%s %w", path, errEmpty)
 	}
