@@ -43,8 +43,10 @@ func asksAboutOthers(permission plan.Permission) bool {
 
 // isMeantToAsk spares the audit log the refusals of trying every credential.
 func (o *outcome) isMeantToAsk() bool {
+	// These authorize their own callers that way.
+	byDefault := []string{kubelet, "kube-controller-manager", "kube-scheduler"}
 	return slices.ContainsFunc(o.components, func(c plan.Component) bool {
-		return c.Name == kubelet || slices.ContainsFunc(c.Permissions, asksAboutOthers)
+		return slices.Contains(byDefault, c.Name) || slices.ContainsFunc(c.Permissions, asksAboutOthers)
 	})
 }
 
