@@ -1,9 +1,10 @@
 detect:
   - [/etc/srv/kubernetes/pki/ca-certificates.crt]
+  - [/home/kubernetes/kubelet-config.yaml]
 bootstrap: /var/lib/kubelet/bootstrap-kubeconfig
 cni: [/etc/cni/net.d]
 reads:
-  worker: [/etc/srv/kubernetes/pki/, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/bootstrap-kubeconfig, /var/lib/kubelet/pki/]
+  worker: [/etc/srv/kubernetes/pki/, /home/kubernetes/kubelet-config.yaml, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/bootstrap-kubeconfig, /var/lib/kubelet/pki/]
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem]

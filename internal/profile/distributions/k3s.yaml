@@ -23,6 +23,11 @@ components:
         file: /var/lib/rancher/k3s/agent/serving-kubelet.crt
         key: /var/lib/rancher/k3s/agent/serving-kubelet.key
         trustedBy: {file: /var/lib/rancher/k3s/agent/server-ca.crt}
+      - file: /var/lib/rancher/k3s/agent/client-k3s-controller.crt
+        key: /var/lib/rancher/k3s/agent/client-k3s-controller.key
+        usage: client
+        optional: true
+        impact: The k3s agent cannot log in, so it stops following which servers there are.
 
   - name: kube-proxy
     foundBy: [&proxy /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig]

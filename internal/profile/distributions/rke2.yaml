@@ -23,6 +23,11 @@ components:
         file: /var/lib/rancher/rke2/agent/serving-kubelet.crt
         key: /var/lib/rancher/rke2/agent/serving-kubelet.key
         trustedBy: {file: /var/lib/rancher/rke2/agent/server-ca.crt}
+      - file: /var/lib/rancher/rke2/agent/client-rke2-controller.crt
+        key: /var/lib/rancher/rke2/agent/client-rke2-controller.key
+        usage: client
+        optional: true
+        impact: The rke2 agent cannot log in, so it stops following which servers there are.
 
   - name: kube-proxy
     foundBy: [&proxy /var/lib/rancher/rke2/agent/kubeproxy.kubeconfig, /var/lib/rancher/rke2/agent/pod-manifests/kube-proxy.yaml]
