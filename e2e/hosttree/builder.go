@@ -60,6 +60,13 @@ func (b *builder) trust(path string, cas ...*keyPair) {
 	b.tree.InUse[path] = cas[0].cert
 }
 
+// unique lengthens a life by a little. No two certificates then end in the
+// same second, so that a gauge's value tells which one it is about.
+func (b *builder) unique(life time.Duration) time.Duration {
+	b.issued++
+	return life + time.Duration(b.issued)*time.Minute
+}
+
 // authority writes a CA with its key.
 func (b *builder) authority(path string, ca *keyPair) *keyPair {
 	b.trust(path, ca)
@@ -68,7 +75,7 @@ func (b *builder) authority(path string, ca *keyPair) *keyPair {
 }
 
 func (b *builder) newAuthority(path, name string) *keyPair {
-	return b.authority(path, newCA(b.t, name, 10*year))
+	return b.authority(path, newCA(b.t, name, b.unique(10*year)))
 }
 
 // signingKey writes a key for service account tokens, and its public half to each of public.
@@ -80,11 +87,9 @@ func (b *builder) signingKey(path string, public ...string) {
 	}
 }
 
-// use issues a leaf on which the node depends. No two end in the same second,
-// so that a gauge's value tells which one it is about.
+// use issues a leaf on which the node depends.
 func (b *builder) use(path string, issuer *keyPair, s subject, write func(*keyPair)) {
-	b.issued++
-	pair := issuer.issue(b.t, s, aged(b.life+time.Duration(b.issued)*time.Minute))
+	pair := issuer.issue(b.t, s, aged(b.unique(b.life)))
 	b.tree.InUse[path], b.tree.leaves[path] = pair.cert, leaf{subject: s, issuer: issuer, write: write}
 	write(pair)
 }
@@ -211,7 +216,7 @@ func (b *builder) calico(name, ipam, account string) {
    "policy": {"type": "k8s"}, "kubernetes": {"kubeconfig": %q}},
   {"type": "portmap", "snat": true}]}`, node, ipam, dir+"calico-kubeconfig"))
 	b.kubeconfig(dir+"calico-kubeconfig", "", clientcmdapi.AuthInfo{Token: b.tokens[account]})
-	b.logsIn("cni")
+	b.logsIn("calico-cni")
 }
 
 // staticPod writes a manifest. Each of flags may hold several, apart by spaces.

@@ -124,12 +124,11 @@ func (tree *Tree) Expire(t testing.TB, path string) {
 	l.write(l.issuer.issue(t, l.subject, ended()))
 }
 
-// SignByStranger replaces the leaf in a file with one from another CA of the
-// same name, as a node that was moved between clusters has.
-func (tree *Tree) SignByStranger(t testing.TB, path string) {
+// MakeForeign replaces the leaf in a file with one from a CA that nothing trusts.
+func (tree *Tree) MakeForeign(t testing.TB, path string) {
 	t.Helper()
 	l := tree.leaf(t, path)
-	l.write(newCA(t, l.issuer.cert.Subject.CommonName, 10*year).issue(t, l.subject, aged(year)))
+	l.write(newCA(t, "another-cluster", 10*year).issue(t, l.subject, aged(year)))
 }
 
 // Remove deletes a file, or the link of that name.

@@ -13,11 +13,12 @@ const (
 
 func (b *builder) openShift() {
 	b.life = 30 * day
+	// Bundles of short-lived signers are not in InUse: no one signer in them must last.
 	clientCAs := []*keyPair{b.csrSigner, b.csrSignerSigner, b.controlPlaneSigner, b.toKubeletSigner}
 	b.text("/etc/os-release", "ID=\"rhcos\"\nVARIANT_ID=coreos\n")
 	// Not a kubeconfig, though kubeadm's has the same name.
 	b.text("/etc/kubernetes/kubelet.conf", "kind: KubeletConfiguration\napiVersion: kubelet.config.k8s.io/v1beta1\nrotateCertificates: true\nserverTLSBootstrap: true\n")
-	b.trust("/etc/kubernetes/kubelet-ca.crt", clientCAs...)
+	b.file("/etc/kubernetes/kubelet-ca.crt", bundle(clientCAs...))
 	b.rotatingKubelet("/var/lib/kubelet/kubeconfig", "", kubeletStore, b.csrSigner)
 	b.rotated(kubeletStore, "server", b.csrSigner)
 	b.spentBootstrap("/etc/kubernetes/kubeconfig")
@@ -28,8 +29,8 @@ func (b *builder) openShift() {
 
 	const apiServer = podResources + "kube-apiserver-certs"
 	aggregatorCA := newCA(b.t, "aggregator-client-signer", 30*day)
-	b.trust(apiServer+"/configmaps/client-ca/ca-bundle.crt", clientCAs...)
-	b.trust(apiServer+"/configmaps/aggregator-client-ca/ca-bundle.crt", aggregatorCA)
+	b.file(apiServer+"/configmaps/client-ca/ca-bundle.crt", bundle(clientCAs...))
+	b.file(apiServer+"/configmaps/aggregator-client-ca/ca-bundle.crt", bundle(aggregatorCA))
 	b.leaf(apiServer+"/secrets/aggregator-client/tls.crt", aggregatorCA, client("system:openshift-aggregator"))
 	b.leaf(apiServer+"/secrets/kubelet-client/tls.crt", b.toKubeletSigner, client("system:kube-apiserver", "kube-master"))
 	for _, name := range []string{"external-loadbalancer-serving", "internal-loadbalancer-serving", "service-network-serving", "localhost-serving-cert"} {
@@ -37,8 +38,8 @@ func (b *builder) openShift() {
 	}
 
 	const manager = podResources + controllerManager + "-certs"
-	b.trust(manager+"/configmaps/client-ca/ca-bundle.crt", clientCAs...)
-	b.trust(manager+"/configmaps/aggregator-client-ca/ca-bundle.crt", aggregatorCA)
+	b.file(manager+"/configmaps/client-ca/ca-bundle.crt", bundle(clientCAs...))
+	b.file(manager+"/configmaps/aggregator-client-ca/ca-bundle.crt", bundle(aggregatorCA))
 	b.authority(manager+"/secrets/csr-signer/tls.crt", b.csrSigner)
 	b.openShiftLogin(controllerManager, "controller-manager-kubeconfig")
 	b.openShiftLogin(scheduler, "scheduler-kubeconfig")
@@ -56,7 +57,7 @@ func (b *builder) openShift() {
 	b.leftover(revisionDir("kube-apiserver", oldRevision)+"/secrets/etcd-client/tls.crt", etcdCA, client("etcd"))
 	b.leaf(pod+"/secrets/etcd-client/tls.crt", etcdCA, client("etcd"))
 	b.trust(pod+"/configmaps/etcd-serving-ca/ca-bundle.crt", etcdCA)
-	b.trust(pod+"/configmaps/kubelet-serving-ca/ca-bundle.crt", b.csrSigner, b.csrSignerSigner)
+	b.file(pod+"/configmaps/kubelet-serving-ca/ca-bundle.crt", bundle(b.csrSigner, b.csrSignerSigner))
 	b.trust(pod+"/configmaps/kube-apiserver-server-ca/ca-bundle.crt", b.ca)
 	b.signingKey(revisionDir(controllerManager, revision)+"/secrets/service-account-private-key/service-account.key",
 		pod+"/configmaps/sa-token-signing-certs/service-account-001.pub")

@@ -45,7 +45,12 @@ func (b *builder) rke2() {
 	b.staticPod(pods, "kube-proxy", "--kubeconfig=/var/lib/rancher/rke2/agent/kubeproxy.kubeconfig")
 	if b.controlPlane {
 		b.staticPod(pods, "kube-apiserver",
-			keyFlags("tls-cert-file", "tls-private-key-file", tls+"serving-kube-apiserver.crt"), "--client-ca-file="+tls+"client-ca.crt")
+			keyFlags("tls-cert-file", "tls-private-key-file", tls+"serving-kube-apiserver.crt"), "--client-ca-file="+tls+"client-ca.crt",
+			keyFlags("kubelet-client-certificate", "kubelet-client-key", tls+"client-kube-apiserver.crt"),
+			"--kubelet-certificate-authority="+tls+"server-ca.crt",
+			keyFlags("proxy-client-cert-file", "proxy-client-key-file", tls+"client-auth-proxy.crt"),
+			"--requestheader-client-ca-file="+tls+"request-header-ca.crt --requestheader-allowed-names=system:auth-proxy",
+			keyFlags("etcd-certfile", "etcd-keyfile", tls+"etcd/client.crt"), "--etcd-cafile="+tls+"etcd/server-ca.crt")
 	}
 }
 

@@ -17,7 +17,7 @@ func (b *builder) talos() {
 	b.trust(apiServer+"ca.crt", b.ca)
 	b.served(apiServer + "apiserver.crt")
 	b.leaf(apiServer+"apiserver-kubelet-client.crt", b.ca, client("apiserver-kubelet-client", masters))
-	aggregatorCA := newCA(b.t, "", 10*year)
+	aggregatorCA := newCA(b.t, "", b.unique(10*year))
 	b.trust(apiServer+"aggregator-ca.crt", aggregatorCA)
 	b.leaf(apiServer+"front-proxy-client.crt", aggregatorCA, client("front-proxy-client"))
 	b.signingKey(apiServer+"service-account.key", apiServer+"service-account.pub")
