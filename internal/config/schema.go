@@ -15,9 +15,14 @@ import (
 
 // Config is a configuration file. Its entries add to the built-in profiles.
 type Config struct {
-	Version    int          `yaml:"version"`
-	Components []Component  `yaml:"components"`
-	Disable    []string     `yaml:"disable"`
+	Version    int         `yaml:"version"`
+	Components []Component `yaml:"components"`
+	Disable    []string    `yaml:"disable"`
+	// MustExist names components whose absence is a problem.
+	MustExist []string `yaml:"mustExist"`
+	// APIServers are the host:port of each API server, for a cluster whose
+	// kubernetes Service does not list them.
+	APIServers []string     `yaml:"apiServers"`
 	Accept     []Acceptance `yaml:"accept"`
 	Expiry     Expiry       `yaml:"expiry"`
 }

@@ -96,6 +96,12 @@ func (o *ObjectKey) validate(p place) {
 	checkKey(p.field("key"), o.Key)
 }
 
+func checkEndpoint(p place, text string) {
+	if !isEndpoint(text) {
+		p.errorf("expected host:port with no scheme or path, such as 192.0.2.10:6443")
+	}
+}
+
 func checkKey(p place, key string) {
 	if len(validation.IsConfigMapKey(key)) > 0 {
 		p.errorf("expected a key's name, such as tls.crt")

@@ -14,6 +14,8 @@ func (c *Config) validate(p place) {
 		p.field("version").errorf("expected %d", currentVersion)
 	}
 	p.field("disable").each(c.Disable, checkComponentName)
+	p.field("mustExist").each(c.MustExist, checkComponentName)
+	p.field("apiServers").each(c.APIServers, checkEndpoint)
 
 	requests := 0
 	for _, component := range c.Components {

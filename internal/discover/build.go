@@ -43,10 +43,12 @@ func (f facts) fitsVersion(rule config.Rule) bool {
 // build plans those of components that apply.
 func build(settings *Settings, components []config.Component, known facts) *plan.Plan {
 	p := &plan.Plan{
-		Nodes:    known.nodes,
-		Accept:   settings.Config.Accept,
-		Expiry:   settings.Config.Expiry,
-		ValidFor: settings.ValidFor,
+		Nodes:      known.nodes,
+		APIServers: settings.Config.APIServers,
+		Disabled:   settings.Config.Disable,
+		Accept:     settings.Config.Accept,
+		Expiry:     settings.Config.Expiry,
+		ValidFor:   settings.ValidFor,
 	}
 	for _, component := range components {
 		if settings.disables(component.Name) || !known.holds(component.When, component) {

@@ -20,8 +20,12 @@ type Plan struct {
 	// NodeNameIsGuess is set when the node scope took the name from the host,
 	// which a kubelet or its cloud provider may override.
 	NodeNameIsGuess bool
-	Accept          []config.Acceptance
-	Expiry          config.Expiry
+	// APIServers replaces the endpoints of the kubernetes Service, when set.
+	APIServers []string
+	// Disabled names components that checks which find their own targets skip.
+	Disabled []string
+	Accept   []config.Acceptance
+	Expiry   config.Expiry
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
 	ValidFor time.Duration
 }

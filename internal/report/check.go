@@ -9,4 +9,11 @@ const (
 	CheckChain       = "chain"
 	CheckServed      = "served"
 	CheckRequired    = "required"
+	CheckBinding     = "binding"
+	CheckEvent       = "event"
+	CheckOpenShift   = "openshift"
+	CheckAPIServer   = "apiserver"
+	CheckCSR         = "csr"
+	CheckWebhook     = "webhook"
+	CheckAPIService  = "apiservice"
 )
