@@ -69,6 +69,9 @@ func distributionCases() []distributionCase {
 			{worker, ssl + "kube-node.pem", ssl + "kube-proxy.pem", ssl + "kube-node-key.pem", `rke (cert|up)`},
 			{controlPlane, ssl + "kube-scheduler.pem", ssl + "kube-apiserver-proxy-client.pem", ssl + "kube-controller-manager.pem", `rke (cert|up)`},
 		}},
+		{hosttree.RKE1Opt, "rke1", []treeFaults{
+			{worker, "/opt/rke" + ssl + "kube-node.pem", "/opt/rke" + ssl + "kube-proxy.pem", "/opt/rke" + ssl + "kube-node-key.pem", `rke (cert|up)`},
+		}},
 		{hosttree.RKE2, "rke2", rancher("rke2")},
 		{hosttree.K3s, "k3s", rancher("k3s")},
 		{hosttree.OpenShift, "openshift", []treeFaults{
@@ -124,24 +127,6 @@ func TestDistributions(t *testing.T) {
 			}
 		})
 	}
-
-	t.Run("RKE1 with a prefix", func(t *testing.T) {
-		const prefix, cert = "/opt/rke", "/etc/kubernetes/ssl/kube-node.pem"
-		trees.Grant(t, hosttree.RKE1Opt)
-		for _, role := range []hosttree.Role{hosttree.Worker, hosttree.ControlPlane} {
-			tree := hosttree.Build(t, t.TempDir(), hosttree.RKE1Opt, role, trees)
-			whole := host{root: tree.Root}.check(t)
-			whole.require(t, detected("rke1", role))
-			whole.requireProblems(t, want{target: prefix, status: report.Unknown, says: []string{"Add /opt/rke to --host.root"}})
-
-			advised := host{root: tree.Root + prefix, name: lab.NodeName}
-			healthy := advised.check(t)
-			healthy.requireSilent(t)
-			healthy.require(t, want{check: report.CheckCredential, component: "kubelet", status: report.OK})
-			tree.Expire(t, prefix+cert)
-			advised.check(t).requireProblems(t, want{target: cert, reason: report.ReasonExpired, says: []string{"rke cert rotate"}})
-		}
-	})
 
 	t.Run("the flag overrides detection", func(t *testing.T) {
 		// A host that was once a k3s agent, or once joined by kubeadm.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -37,7 +38,7 @@ func loadSettings(o *options) (*discover.Settings, error) {
 		return nil, err
 	}
 	for _, name := range file.Disable {
-		if !slices.Contains(names, name) && !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
+		if !slices.Contains(names, name) && !cni.IsComponent(name) && !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
 			o.logger.Warn("The configuration disables a component that does not exist", "component", name)
 		}
 	}

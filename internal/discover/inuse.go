@@ -9,7 +9,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // certificate returns what stands in the place of a profile's certificate on
@@ -31,9 +30,6 @@ func (h *host) certificate(owner presence, usual profile.HostCertificate) (confi
 	case c.Optional && !h.has(cmp.Or(c.File, c.Kubeconfig)) && (c.Key == "" || !h.has(c.Key)):
 		return c, false
 	}
-	if h.leavesPrefix(c.Kubeconfig) {
-		return c, false
-	}
 	// A key that has lost its certificate is damage, unless its owner makes both anew.
 	c.Optional = c.Optional && c.IgnoreSelfSigned
 
@@ -52,29 +48,6 @@ func (h *host) certificate(owner presence, usual profile.HostCertificate) (confi
 		}
 	}
 	return c, true
-}
-
-// leavesPrefix reports a kubeconfig that names its files as a container sees
-// them, without the host's prefix. They would pass for missing.
-func (h *host) leavesPrefix(file string) bool {
-	prefix := h.distribution.Prefix
-	if prefix == "" || file == "" {
-		return false
-	}
-	loaded, err := kubeconfig.Load(h.fs, file)
-	if err != nil {
-		return false
-	}
-	if client := loaded.ClientCertificate(); client.Err == nil || strings.HasPrefix(client.Source, prefix) {
-		return false
-	}
-	h.note(report.Result{
-		Key: hostKey(prefix), Status: report.Unknown, Reason: report.ReasonNotVisible,
-		Message: "The kubeconfigs under " + prefix + " name their files as containers see them, without that prefix.",
-		Impact:  "Their logins and certificates go unchecked.",
-		Fix:     "Add " + prefix + " to --host.root, or mount " + prefix + "/etc/kubernetes at etc/kubernetes under the host root.",
-	})
-	return true
 }
 
 // decider returns the pod whose flag this is, or nil if the host has no such

@@ -277,12 +277,3 @@ func TestOpenShiftRevisionIsFollowedAndNeverNamed(t *testing.T) {
 		}
 	}
 }
-
-func TestReferencesThatLeaveThePrefixAreNotMissing(t *testing.T) {
-	p, results := planHost(t, tree{
-		"/opt/rke" + etc + "ssl/kubecfg-kube-node.yaml": kubeconfigFor("https://api", etc+"ssl/kube-node.pem"),
-	}.write(t), NodeOptions{}, "")
-	if c := componentOf(t, p, kubelet); c.Identity != nil || results[0].Target != "/opt/rke" || results[0].Status != report.Unknown {
-		t.Errorf("got %+v and %+v", c, results)
-	}
-}

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
+	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -121,7 +123,7 @@ func (k *Kubeconfig) ClientCertificate() Part {
 func (k *Kubeconfig) Token() Part {
 	var token Part
 	if k.user.TokenFile != "" {
-		token = read(k.fs, k.resolve(k.user.TokenFile))
+		token = k.referred("tokenFile", k.user.TokenFile)
 	}
 	if k.user.Token != "" && token.Data == nil {
 		token = newPart(k.Path+"#token", []byte(k.user.Token))
@@ -137,7 +139,7 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	case file != "" && embedded != "":
 		return Part{Source: source, Err: fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse", k.Path, errMalformed, field)}
 	case file != "":
-		return read(k.fs, k.resolve(file))
+		return k.referred(field, file)
 	case embedded == "":
 		return Part{}
 	}
@@ -148,11 +150,31 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	return newPart(source, data)
 }
 
-func (k *Kubeconfig) resolve(file string) string {
-	if filepath.IsAbs(file) {
-		return file
+// referred reads the file that field names. A key or token that was put in the
+// place of its path must not be quoted as one.
+func (k *Kubeconfig) referred(field, file string) Part {
+	part := read(k.fs, k.resolve(file))
+	// PEM as it is and in base64, a JWT, and a bootstrap token.
+	content := regexp.MustCompile(`-----BEGIN|^LS0tLS1|^eyJ|^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+	if part.Err != nil && content.MatchString(file) {
+		source := k.Path + "#" + field
+		return Part{Source: source, Err: fmt.Errorf("%s %w: it holds a file's content, where its path belongs", source, errMalformed)}
 	}
-	return filepath.Join(filepath.Dir(k.Path), file)
+	return part
+}
+
+func (k *Kubeconfig) resolve(file string) string {
+	// Where /etc is read-only, RKE1 keeps its files under a prefix that the
+	// containers which read them do not see.
+	const rkePrefix, rkeDir = "/opt/rke", "/etc/kubernetes/"
+	switch {
+	case strings.HasPrefix(k.Path, rkePrefix+rkeDir) && strings.HasPrefix(file, rkeDir):
+		return rkePrefix + file
+	case filepath.IsAbs(file):
+		return file
+	default:
+		return filepath.Join(filepath.Dir(k.Path), file)
+	}
 }
 
 func read(fs *hostfs.FS, path string) Part {

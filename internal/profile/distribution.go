@@ -18,9 +18,8 @@ type Distribution struct {
 	Detect [][]string `yaml:"detect"`
 	Unless []string   `yaml:"unless"`
 	// AlsoUnder is a directory that some hosts put before /etc/kubernetes. It
-	// makes a second Distribution of the same name, in which it is Prefix.
+	// makes a second Distribution of the same name.
 	AlsoUnder string `yaml:"alsoUnder"`
-	Prefix    string `yaml:"-"`
 	// Bootstrap is the kubeconfig with which a kubelet joins. It is never opened.
 	Bootstrap string `yaml:"bootstrap"`
 	// KubeletFlags are files that may hold the kubelet's --hostname-override.
@@ -129,7 +128,6 @@ func Distributions() ([]Distribution, error) {
 			if d, err = parseDistribution(name, moved, purposes); err != nil {
 				return nil, err
 			}
-			d.Prefix = prefix
 			all = append(all, d)
 		}
 	}

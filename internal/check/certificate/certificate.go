@@ -181,6 +181,9 @@ func (e *entry) failure(content certsource.Content) report.Result {
 		result.Impact = e.Impact
 	}
 	if result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty {
+		if result.Status.IsFault() && e.leafFix != "" {
+			result.Fix += " " + e.leafFix
+		}
 		result.Suspects = []report.Key{{Check: report.CheckRequired, Component: e.component, Target: content.Failure.Origin}}
 	}
 	return result

@@ -24,7 +24,7 @@ func calicoUse(p plugin) (use, error) {
 	if err := decode(p.path, p.settings, &c); err != nil {
 		return use{}, err
 	}
-	u := use{name: "calico-cni", kubeconfig: c.Kubernetes.Kubeconfig}
+	u := use{name: calicoComponent, kubeconfig: c.Kubernetes.Kubeconfig}
 	if c.APIGroup == "projectcalico.org/v3" {
 		u.calicoGroup = "projectcalico.org"
 	}

@@ -21,6 +21,16 @@ type use struct {
 	calicoGroup string
 }
 
+const (
+	calicoComponent = "calico-cni"
+	multusComponent = "multus-cni"
+)
+
+// IsComponent reports whether Find may return a component of this name.
+func IsComponent(name string) bool {
+	return name == calicoComponent || name == multusComponent
+}
+
 func (p plugin) use() (use, error) {
 	switch p.kind {
 	case "calico":
@@ -28,7 +38,7 @@ func (p plugin) use() (use, error) {
 	case thinMultus:
 		var m multus
 		err := decode(p.path, p.settings, &m)
-		return use{name: "multus-cni", kubeconfig: m.Kubeconfig}, err
+		return use{name: multusComponent, kubeconfig: m.Kubeconfig}, err
 	}
 	return use{}, nil
 }
