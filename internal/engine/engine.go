@@ -147,10 +147,13 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 		case <-due:
 		}
 		due = schedule.next()
+		previous := current
 		current = e.plan.Load()
 		runCtx, cancel := e.withRunTimeout(ctx)
-		send(e.run(runCtx, check, current))
+		u := e.run(runCtx, check, current)
 		cancel()
+		u.replanned = previous != current
+		send(u)
 		if isReactive {
 			changed = reactive.Changed()
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -23,6 +24,8 @@ type update struct {
 	findings report.Findings
 	run      *report.Run // Nil for a refresh, which renews nothing that it did not touch.
 	plan     *plan.Plan  // Only from the planner.
+	// replanned is set for a check's first run of a new plan.
+	replanned bool
 }
 
 // state is the latest word of every check.
@@ -56,13 +59,38 @@ func (s *state) record(u update) {
 		if check.name != u.check {
 			continue
 		}
-		check.findings = u.findings
+		if u.replanned {
+			check.findings = report.Findings{} // The old targets may be gone for good.
+		}
+		check.findings = keepInSight(check.findings.Results, u.findings)
 		if u.run != nil {
 			check.run = u.run
 			// A check that takes longer than the interval runs at its own pace.
 			check.expires = u.run.Finished.Add(intervalsToExpiry * max(s.interval, u.run.Duration))
 		}
 	}
+}
+
+// keepInSight adds, to the findings of a check that went blind, the targets that
+// it can no longer even list. They would otherwise heal by vanishing.
+func keepInSight(before []report.Result, now report.Findings) report.Findings {
+	i := slices.IndexFunc(now.Results, func(r report.Result) bool { return r.Blind })
+	if i < 0 {
+		return now
+	}
+	present := map[report.Key]bool{}
+	for _, result := range now.Results {
+		present[result.Key] = true
+	}
+	now.Results = slices.Clone(now.Results)
+	for _, old := range before {
+		if !present[old.Key] && old.Component != report.ExporterKey().Component {
+			lost := now.Results[i]
+			lost.Key, lost.Impact, lost.Suspects, lost.Explains = old.Key, old.Impact, nil, nil
+			now.Results = append(now.Results, lost)
+		}
+	}
+	return now
 }
 
 func (s *state) everyCheckHadItsTurn(now time.Time) bool {
@@ -102,7 +130,8 @@ func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Re
 		} else {
 			r.Add(check.findings)
 		}
-		if check.run != nil {
+		// A check with nothing to look at would only cost series on every node.
+		if check.run != nil && len(check.findings.Results) > 0 {
 			r.Runs = append(r.Runs, *check.run)
 		}
 	}

@@ -8,7 +8,7 @@ type Report struct {
 	Time time.Time
 	// Findings holds diagnosed results with unique keys, worst first.
 	Findings
-	// Runs has an entry for each check that has finished at least once.
+	// Runs has an entry for each check that has finished, and has results.
 	Runs []Run
 	// Traces remembers recent warnings and failures, healed or not.
 	Traces []Trace
