@@ -102,8 +102,10 @@ components:
 	t.Run("a CA that the server has dropped", func(t *testing.T) {
 		h := worker(t, "system:node:"+lab.NodeName, nodes)
 		must(t, c.API.Restart(t.Context(), "--client-ca-file="+c.HostPath(caFile)))
-		h.check(t).requireProblems(t, want{component: "kubelet", reason: report.ReasonUnauthenticated,
-			says: []string{"kubelet.conf", "CN=system:node:", `"second-ca" (authority key ID`, "advertises only", "kubeadm"}})
+		h.check(t).requireProblems(t, want{
+			component: "kubelet", reason: report.ReasonUnauthenticated,
+			says: []string{"kubelet.conf", "CN=system:node:", `"second-ca" (authority key ID`, "advertises only", "kubeadm"},
+		})
 	})
 
 	t.Run("a dead server is one problem for a whole control plane", func(t *testing.T) {

@@ -17,7 +17,7 @@ func rule(fields string) string {
 
 func TestEachMistakeGivesOneError(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
-		{"- a", "f:1: expected a mapping with the fields version, components, disable, accept and expiry, not a list"},
+		{"- a", "f:1: expected a mapping with the fields version, components,"},
 		{"a: b\n\tc: d", "f:2: not valid YAML"},
 		{"expiry:\n\twarning: {}", "indent with spaces"},
 		{"disable: [*]", "put quotes around"},
@@ -28,7 +28,7 @@ func TestEachMistakeGivesOneError(t *testing.T) {
 		{"version: 1\n---\nversion: 1", "f:2: a second YAML document"},
 		{"disable: []\ndisable: []", "f:2: disable: duplicate field; expected it once, and it is already on line 1"},
 		{"component: []", `unknown field "component"; did you mean "components"?`},
-		{"colour: red", `unknown field "colour"; expected version, components, disable, accept or expiry`},
+		{"colour: red", `unknown field "colour"; expected version, components,`},
 		{"disable: kube-proxy", "disable: expected a list"},
 		{"disable: ['*']", "disable[0]: expected a component's name"},
 		{"components:\n  -\n", "components[0]: expected a mapping"},

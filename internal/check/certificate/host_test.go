@@ -36,10 +36,19 @@ func TestKeys(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(root, "unreadable"), 0o700))
 
 	for _, test := range []struct{ file, key, reason string }{
-		{"/leaf", "/key", ""}, {"/both", "/both", ""}, {"/leaf", "/windows", ""}, {"/leaf", "/encrypted", ""}, {"/leaf", "/unreadable", ""},
-		{"/leaf", "/other", "key_mismatch"}, {"/leaf", "/gone", "missing"}, {"/leaf", "/empty", "empty"}, {"/leaf", "/cut", "malformed"},
+		{"/leaf", "/key", ""},
+		{"/both", "/both", ""},
+		{"/leaf", "/windows", ""},
+		{"/leaf", "/encrypted", ""},
+		{"/leaf", "/unreadable", ""},
+		{"/leaf", "/other", "key_mismatch"},
+		{"/leaf", "/gone", "missing"},
+		{"/leaf", "/empty", "empty"},
+		{"/leaf", "/cut", "malformed"},
 		// Any of these would be a mismatch, were it opened.
-		{"/ca.crt", "/other", ""}, {"/leaf", "/ca.key", ""}, {"/leaf", "/sa.key", ""},
+		{"/ca.crt", "/other", ""},
+		{"/leaf", "/ca.key", ""},
+		{"/leaf", "/sa.key", ""},
 	} {
 		t.Run(test.file+test.key, func(t *testing.T) {
 			t.Parallel()
@@ -116,8 +125,12 @@ func TestAProfilesFixIsGivenOnlyWhereItCures(t *testing.T) {
 		entry config.Certificate
 		want  string
 	}{
-		{file("/expired"), "renew-app."}, {own(file("/expired")), "renew-this."}, {file("/early"), ""},
-		{file("/ca"), ""}, {own(file("/ca")), "renew-this."}, {own(trusted("/of-ended", "/ca")), ""},
+		{file("/expired"), "renew-app."},
+		{own(file("/expired")), "renew-this."},
+		{file("/early"), ""},
+		{file("/ca"), ""},
+		{own(file("/ca")), "renew-this."},
+		{own(trusted("/of-ended", "/ca")), ""},
 	} {
 		results := runBoth(t, root, test.entry).Results
 		fix := results[slices.IndexFunc(results, report.Result.IsRootProblem)].Fix

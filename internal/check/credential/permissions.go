@@ -27,7 +27,7 @@ func (q inquiry) question(permission plan.Permission) (review.Question, bool) {
 	if q.method == report.MethodSubject {
 		question.As = rbac.Subject{User: q.component.Identity.UserOn(q.node), Groups: q.who.Groups}.LoggedIn()
 	}
-	return question, q.node != "" || !(permission.Request.NamesNode() || strings.Contains(q.who.User, report.NodeName))
+	return question, q.node != "" || (!permission.Request.NamesNode() && !strings.Contains(q.who.User, report.NodeName))
 }
 
 // reviewOwn reviews the permissions of the components that use o's kubeconfig.
