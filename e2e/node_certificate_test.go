@@ -212,7 +212,7 @@ func (h certHost) keyMismatch(t *testing.T) {
 // kubeletRotation ends on a 30-day certificate at day 15.
 func (h certHost) kubeletRotation(t *testing.T) {
 	h.rotateKubelet(t, h.pair(t, "ca"), "2001", pkitest.Life(-40*certDay, -10*certDay))
-	h.rotateKubelet(t, h.pair(t, "ca"), "2002", pkitest.Life(-15*certDay, 15*certDay))
+	h.rotateKubelet(t, h.pair(t, "ca"), "2002", pkitest.Life(-15*certDay, 15*certDay-time.Hour))
 	got := h.check(t)
 	got.requireSilent(t)
 	got.require(t, want{check: report.CheckCertificate, target: certKubelet, status: report.OK, says: []string{"expires in 14 days"}})
