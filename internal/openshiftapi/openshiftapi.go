@@ -1,0 +1,102 @@
+// Package openshiftapi reads what OpenShift's operators say of its control plane.
+package openshiftapi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	operatorGroup = "operator.openshift.io"
+	configGroup   = "config.openshift.io"
+)
+
+// Operand is a part of the control plane that an operator runs as static pods.
+type Operand struct {
+	// Name is that of the component, and of its ClusterOperator.
+	Name string
+	// Resource is that of its operator's settings.
+	Resource string
+}
+
+// Operands lists the control plane.
+func Operands() []Operand {
+	return []Operand{
+		{Name: "kube-apiserver", Resource: "kubeapiservers"},
+		{Name: "kube-controller-manager", Resource: "kubecontrollermanagers"},
+		{Name: "kube-scheduler", Resource: "kubeschedulers"},
+		{Name: "etcd", Resource: "etcds"},
+	}
+}
+
+// Namespace is where the operand runs.
+func (o Operand) Namespace() string { return "openshift-" + o.Name }
+
+// OperatorNamespace is where its operator runs.
+func (o Operand) OperatorNamespace() string { return o.Namespace() + "-operator" }
+
+// Installed reports whether the cluster is OpenShift. It takes one request,
+// which every user may make.
+func Installed(ctx context.Context, client *kube.Client) (bool, error) {
+	_, err := client.GetPath(ctx, "/apis/"+operatorGroup+"/v1")
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Revisions are the two ends of a roll-out, and equal when there is none.
+type Revisions struct {
+	// Current is the oldest that a node runs. It is zero where none does: the
+	// control plane is hosted elsewhere, or still being installed.
+	Current int
+	// Target is the one that every node is headed for.
+	Target int
+}
+
+// Revisions reads how far the operand's roll-out is.
+func (o Operand) Revisions(ctx context.Context, client *kube.Client) (Revisions, error) {
+	status, err := readStatus[struct {
+		LatestAvailableRevision int
+		NodeStatuses            []struct{ CurrentRevision, TargetRevision int }
+	}](ctx, client, operatorGroup, o.Resource, "cluster")
+
+	r := Revisions{Target: status.LatestAvailableRevision}
+	for _, node := range status.NodeStatuses {
+		// A node that has just joined is at zero.
+		if node.CurrentRevision > 0 && (r.Current == 0 || node.CurrentRevision < r.Current) {
+			r.Current = node.CurrentRevision
+		}
+		r.Target = max(r.Target, node.CurrentRevision, node.TargetRevision)
+	}
+	return r, err
+}
+
+// readStatus returns the zero status for an object that does not exist.
+func readStatus[Status any](ctx context.Context, client *kube.Client, group, resource, name string) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	answer := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").
+		Name(name).SetHeader("Accept", "application/json").Do(ctx)
+	need := report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name}
+
+	var decoded struct{ Status Status }
+	if err := answer.Error(); apierrors.IsNotFound(err) {
+		return decoded.Status, nil
+	} else if err != nil {
+		return decoded.Status, &kube.RequestError{Need: need, Err: err}
+	}
+	body, _ := answer.Raw() // Its error was seen above.
+	if err := json.Unmarshal(body, &decoded); err != nil {
+		return decoded.Status, fmt.Errorf("%s: %w", need, err)
+	}
+	return decoded.Status, nil
+}
