@@ -19,8 +19,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// serviceName is the API server's name for pods.
-const serviceName = "kubernetes.default.svc"
+// ServiceName is the API server's name for pods.
+const ServiceName = "kubernetes.default.svc"
 
 func (r *Reader) endpoint(ctx context.Context, label, address, serverName string) Content {
 	r.handshakes <- struct{}{}
@@ -39,23 +39,14 @@ func (r *Reader) endpoint(ctx context.Context, label, address, serverName string
 // connectionServer shakes hands as a client with config would, but asks for
 // serverName if that is set.
 func connectionServer(ctx context.Context, label string, config *rest.Config, serverName string) Content {
-	server, _, err := rest.DefaultServerUrlFor(config)
+	if !rest.IsConfigTransportTLS(*config) {
+		return skipped(label, "The exporter reaches the API server without TLS.")
+	}
+	target, err := TargetOf(config)
 	if err != nil {
 		return blind(label, err)
 	}
-	if server.Scheme != "https" {
-		return skipped(label, "The exporter reaches the API server without TLS.")
-	}
-	target := handshake.Target{
-		Address:    net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
-		ServerName: cmp.Or(serverName, config.ServerName, server.Hostname()),
-	}
-	if target.Proxy, err = proxyFor(config, server); err != nil {
-		return blind(label, err)
-	}
-	if target.Proxy != nil {
-		target.ProxyTLS = proxyTLS(config)
-	}
+	target.ServerName = cmp.Or(serverName, target.ServerName)
 	served, err := handshake.Fetch(ctx, target)
 	if err != nil {
 		return blind(label, err)
@@ -65,6 +56,22 @@ func connectionServer(ctx context.Context, label string, config *rest.Config, se
 		content.Name = target.ServerName
 	}
 	return content
+}
+
+// TargetOf says where a client with config connects, and how.
+func TargetOf(config *rest.Config) (handshake.Target, error) {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return handshake.Target{}, err
+	}
+	target := handshake.Target{
+		Address:    net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
+		ServerName: cmp.Or(config.ServerName, server.Hostname()),
+	}
+	if target.Proxy, err = proxyFor(config, server); target.Proxy != nil {
+		target.ProxyTLS = proxyTLS(config)
+	}
+	return target, err
 }
 
 func proxyFor(config *rest.Config, server *url.URL) (*url.URL, error) {
@@ -88,12 +95,12 @@ func proxyTLS(config *rest.Config) *tls.Config {
 }
 
 func connectionService(ctx context.Context, label string, config *rest.Config, server func() Content) Content {
-	content := connectionServer(ctx, label, config, serviceName)
+	content := connectionServer(ctx, label, config, ServiceName)
 	switch {
 	case content.Failure != nil && server().Failure != nil:
 		return content
-	case content.Failure != nil || content.Certificates[0].VerifyHostname(serviceName) != nil:
-		return skipped(label, "This address serves no certificate for "+serviceName+", so a proxy or load balancer hides the one that pods see.")
+	case content.Failure != nil || content.Certificates[0].VerifyHostname(ServiceName) != nil:
+		return skipped(label, "This address serves no certificate for "+ServiceName+", so a proxy or load balancer hides the one that pods see.")
 	default:
 		return content
 	}

@@ -42,6 +42,12 @@ const (
 	ReasonNotReloaded Reason = "not_reloaded"
 	// ReasonClockSkew means that two clocks differ by enough to make fresh credentials look invalid.
 	ReasonClockSkew Reason = "clock_skew"
+	// ReasonServersDisagree means that the API servers of one cluster differ in whom they trust.
+	ReasonServersDisagree Reason = "servers_disagree"
+	// ReasonPending means that a kubelet's certificate request is neither approved nor denied in time.
+	ReasonPending Reason = "pending"
+	// ReasonNotIssued means that a kubelet's certificate request is approved, and no certificate follows.
+	ReasonNotIssued Reason = "not_issued"
 )
 
 // Reasons about files and objects.
@@ -85,6 +91,8 @@ func Reasons() []Reason {
 		ReasonUnauthenticated, ReasonAnonymous, ReasonWrongIdentity,
 		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
 		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonNotReloaded, ReasonClockSkew,
+		ReasonServersDisagree,
+		ReasonPending, ReasonNotIssued,
 		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
 		ReasonTooLarge,
 		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,

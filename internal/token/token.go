@@ -9,6 +9,10 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 )
 
+// Leeway is how early the API server takes a token. Within it, a credential
+// that starts in the future is only a sign of two clocks.
+const Leeway = time.Minute
+
 // Claims are the parts of a JWT that are no secret. What it lacks is zero.
 type Claims struct {
 	Subject string
@@ -21,6 +25,9 @@ type Claims struct {
 	// WarnAfter is when a service account token would have ended, had the API
 	// server not extended it for clients that never refresh theirs.
 	WarnAfter time.Time
+	// BoundTo joins the UIDs of the account and of the pod, Secret or node that
+	// a service account token dies with.
+	BoundTo string
 }
 
 // Parse returns the claims of a token. An opaque token, such as a bootstrap
@@ -36,15 +43,23 @@ func Parse(token string) (claims Claims, isJWT bool) {
 	if err != nil {
 		return Claims{}, false
 	}
+	type object struct {
+		UID string `json:"uid"`
+	}
 	var payload struct {
 		jwt.Claims
 		Kubernetes struct {
-			WarnAfter *jwt.NumericDate `json:"warnafter"`
+			WarnAfter      *jwt.NumericDate `json:"warnafter"`
+			ServiceAccount object           `json:"serviceaccount"`
+			Pod            object           `json:"pod"`
+			Secret         object           `json:"secret"`
+			Node           object           `json:"node"`
 		} `json:"kubernetes.io"`
 	}
 	if err := parsed.UnsafeClaimsWithoutVerification(&payload); err != nil {
 		return Claims{}, false
 	}
+	bound := payload.Kubernetes
 	return Claims{
 		Subject:   payload.Subject,
 		Issuer:    payload.Issuer,
@@ -53,5 +68,6 @@ func Parse(token string) (claims Claims, isJWT bool) {
 		NotBefore: payload.NotBefore.Time(),
 		Expires:   payload.Expiry.Time(),
 		WarnAfter: payload.Kubernetes.WarnAfter.Time(),
+		BoundTo:   bound.ServiceAccount.UID + bound.Pod.UID + bound.Secret.UID + bound.Node.UID,
 	}, true
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
 
 type scenario struct {
@@ -117,7 +118,7 @@ func TestServerFaults(t *testing.T) {
 		"500":           {answer(fail(http.StatusInternalServerError)), report.Unknown, report.ReasonServerError, "Bearer [token]"},
 		"a proxy's 403": {answer(fail(http.StatusForbidden)), report.Unknown, report.ReasonServerError, ""},
 		"endless answer": {answer(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.Write(make([]byte, 2*maxAnswerSize))
+			_, _ = w.Write(make([]byte, 2*wire.MaxAnswerSize))
 		}), report.Unknown, report.ReasonServerError, "too large"},
 		"401 while starting": {answer(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/readyz" {

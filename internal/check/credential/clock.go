@@ -5,12 +5,8 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
-
-// maxSkew is the API server's leeway on the dates of a token. Past it, what one
-// clock calls fresh the other calls early or ended. Certificates bear more,
-// since they are backdated by five minutes.
-const maxSkew = leeway
 
 // judgeClock compares this host's clock with the dates on the run's answers. Of
 // several servers, it takes the one that differs most.
@@ -29,17 +25,10 @@ func judgeClock(outcomes []*outcome) report.Findings {
 	result := report.Result{
 		Key:     report.Key{Check: report.CheckCredential, Component: "host", Target: "clock"},
 		Status:  report.OK,
-		Message: fmt.Sprintf("this host's clock is within %s of that of %s", maxSkew, worst.server),
+		Message: fmt.Sprintf("this host's clock is within %s of that of %s", wire.MaxSkew, worst.server),
 	}
-	if skew.Abs() > maxSkew {
-		direction := "ahead of"
-		if skew < 0 {
-			direction = "behind"
-		}
-		result.Status, result.Reason = report.Warning, report.ReasonClockSkew
-		result.Message = fmt.Sprintf("this host's clock is %s %s that of %s", skew.Abs(), direction, worst.server)
-		result.Impact = "Fresh certificates and tokens look not yet valid on one side, and are renewed at the wrong time."
-		result.Fix = "Find out which clock is wrong, with timedatectl or chronyc tracking on both hosts, and restore its time synchronization."
+	if skew.Abs() > wire.MaxSkew {
+		result = wire.SkewWarning(result.Key, fmt.Sprintf("this host's clock is %s that of %s", wire.DescribeSkew(skew), worst.server))
 		for _, o := range outcomes {
 			result.Explains = append(result.Explains, o.explainedBy(skew)...)
 		}

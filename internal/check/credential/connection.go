@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -15,30 +13,20 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/connrotation"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
 
-// maxAnswerSize bounds what a server that a host file names can make us hold.
-const maxAnswerSize = 1 << 20
-
-// connection presents one credential to its kubeconfig's server. It owns its
-// transport, which client-go would otherwise cache for the life of the process.
+// connection presents one credential to its kubeconfig's server.
 type connection struct {
-	client    *kube.Client
-	transport *http.Transport
-	dialer    *connrotation.Dialer
+	*wire.Transport
+	client *kube.Client
 	// certificateRequest is nil until the server asks for a client certificate.
 	certificateRequest atomic.Pointer[tls.CertificateRequestInfo]
-	now                func() time.Time
-	// skew is nil until an answer tells the server's time.
-	skew atomic.Pointer[time.Duration]
-	// retryAfter is in seconds, and zero unless an answer asked for a pause.
-	retryAfter atomic.Int64
 }
 
 // connect sends nothing yet.
@@ -51,14 +39,13 @@ func connect(s *setup, c credential, now func() time.Time) (*connection, error) 
 	if err != nil {
 		return nil, fmt.Errorf("clients find no PEM certificate in %s", s.ca.Source)
 	}
-	conn := &connection{now: now, dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
-	tlsConfig.Time = now
+	conn := &connection{}
 	// As client-go does, send the certificate even if the server does not list its issuer.
 	tlsConfig.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		conn.certificateRequest.Store(request)
 		return &c.certificate, nil
 	}
-	conn.transport = &http.Transport{DialContext: conn.dialer.DialContext, TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true}
+	conn.Transport = wire.New(tlsConfig, now)
 
 	config := &rest.Config{Host: s.Server, Transport: conn, BearerToken: c.token}
 	if c.source != "" {
@@ -66,30 +53,6 @@ func connect(s *setup, c credential, now func() time.Time) (*connection, error) 
 	}
 	conn.client, err = kube.New(config, 0)
 	return conn, err
-}
-
-// RoundTrip implements http.RoundTripper.
-func (c *connection) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerSize)
-	// The date is written as the answer leaves, however long that took, and is
-	// cut to a whole second.
-	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		c.skew.Store(new(c.now().Sub(date.Add(time.Second / 2)).Round(time.Second)))
-	}
-	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
-		c.retryAfter.Store(seconds)
-	}
-	return response, nil
-}
-
-// close also ends the connections that a hanging server keeps from going idle.
-func (c *connection) close() {
-	c.transport.CloseIdleConnections()
-	c.dialer.CloseAll()
 }
 
 // probe sends one self review, and does not confirm a refusal.
@@ -126,7 +89,7 @@ func isUnready(ctx context.Context, s *setup, now func() time.Time) bool {
 	if err != nil {
 		return false
 	}
-	defer anonymous.close()
+	defer anonymous.Close()
 	_, err = anonymous.client.GetPath(ctx, "/readyz")
 	return apierrors.IsInternalError(err)
 }

@@ -12,10 +12,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/token"
 )
 
-// leeway is how early the API server takes a token. Within it, a credential
-// that has not begun was just issued by a machine whose clock is a little ahead.
-const leeway = time.Minute
-
 // credential is a client certificate or a token, never both: a good token
 // would hide a bad certificate. The zero credential is anonymous.
 type credential struct {
@@ -75,7 +71,7 @@ func (c credential) String() string {
 // judgeDates returns what c's own dates say of it.
 func (c credential) judgeDates(policy pki.Policy) report.Result {
 	result := report.Result{Status: report.OK}
-	if c.life.NotBefore.After(policy.Now.Add(leeway)) {
+	if c.life.NotBefore.After(policy.Now.Add(token.Leeway)) {
 		return report.Result{
 			Status: report.Failing, Reason: report.ReasonNotYetValid,
 			Message: fmt.Sprintf("%s is not valid until %s, which is in the future by this host's clock", c, timestamp(c.life.NotBefore)),

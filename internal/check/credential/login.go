@@ -38,7 +38,7 @@ type login struct {
 
 func (l *login) close() {
 	if l.connection != nil {
-		l.connection.close()
+		l.connection.Close()
 	}
 }
 
@@ -113,7 +113,7 @@ func (e examination) present(ctx context.Context, s *setup, l *login) {
 			answer = conn.probe(ctx, probe.Request)
 		}
 	}
-	l.server, l.skew = s.Server, conn.skew.Load()
+	l.server, l.skew = s.Server, conn.Skew()
 	if err = answer.Err; errors.Is(err, review.ErrEvaluation) {
 		err = nil // That concerns the rule, not the login.
 	}
@@ -152,7 +152,7 @@ func (e examination) present(ctx context.Context, s *setup, l *login) {
 			e.memory.backoff.fail(l, conn, e.now())
 		}
 	}
-	conn.close()
+	conn.Close()
 }
 
 // weighDates brings what the credential's dates say into l's result. What keeps

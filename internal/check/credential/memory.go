@@ -74,7 +74,7 @@ func (b *backoff) holds(server string) bool { return b.resting && server == b.se
 // fail records the outage that l met on conn.
 func (b *backoff) fail(l *login, conn *connection, now time.Time) {
 	// A server cannot make us blind for longer than an answer lasts.
-	pause := min(time.Duration(conn.retryAfter.Load())*time.Second, maxAge)
+	pause := min(conn.RetryAfter(), maxAge)
 	pause += time.Duration(rand.Float64() * float64(pause) / 4) //nolint:gosec // Spreads load; no secret.
 	results := []report.Result{l.result}
 	l.credential.redact(results)

@@ -1,0 +1,153 @@
+// Package apiserver visits each API server on its own. Behind a load balancer,
+// one server that differs from the rest shows only as an occasional failure.
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	component = "kube-apiserver"
+	// maxServers bounds the connections and the results of one run.
+	maxServers = 32
+)
+
+// Check is an engine.Check.
+type Check struct {
+	client *kube.Client
+	now    func() time.Time
+
+	// The last known endpoints and CA outlast our usual connection, since its
+	// failure is when they are needed most.
+	endpoints []string
+	podCA     certsource.Content
+	tokens    tokens
+}
+
+// New returns the check.
+func New(client *kube.Client, now func() time.Time) *Check {
+	return &Check{client: client, now: now}
+}
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckAPIServer }
+
+func keyOf(target string) report.Key {
+	return report.Key{Check: report.CheckAPIServer, Component: component, Target: target}
+}
+
+func passed(key report.Key, message string) report.Result {
+	return report.Result{Key: key, Status: report.OK, Message: message}
+}
+
+func skipped(key report.Key, reason report.Reason, message string) report.Result {
+	return report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: message}
+}
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	if slices.Contains(p.Disabled, component) {
+		return report.Findings{}
+	}
+	config := c.client.Config()
+	if !rest.IsConfigTransportTLS(*config) {
+		return report.Findings{Results: []report.Result{skipped(keyOf("servers"), report.ReasonNotVisible, "The exporter reaches the API server without TLS.")}}
+	}
+
+	var usual connection
+	var reading sync.WaitGroup
+	reading.Go(func() { usual = c.readConnection(ctx) })
+	servers, listing := c.list(ctx, p)
+	each(servers, func(s *server) { s.greet(ctx, config) })
+	reading.Wait()
+
+	for _, s := range servers {
+		s.stranger = s.err == nil && usual.disowns(s.served.Chain, c.now())
+	}
+	if len(p.APIServers) == 0 && !slices.ContainsFunc(servers, (*server).isMember) {
+		servers = fallBack(ctx, config, usual, servers)
+	}
+
+	members := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !s.isMember() })
+	c.tokens.refresh(config, c.now())
+	each(members, func(s *server) { s.visit(ctx, config, &c.tokens, c.now) })
+
+	findings := c.judgeCertificates(p, usual, servers)
+	findings.Results = append(findings.Results, listing)
+	for _, s := range servers {
+		findings.Results = append(findings.Results, s.reachability(usual))
+	}
+	if len(members) > 0 {
+		findings.Results = slices.Concat(findings.Results, compare(members), c.tokens.judge(members, c.now()))
+	}
+	return findings
+}
+
+// list returns the servers that the configuration or the cluster names.
+func (c *Check) list(ctx context.Context, p *plan.Plan) ([]*server, report.Result) {
+	key := keyOf("servers")
+	addresses, origin := p.APIServers, configured
+	result := passed(key, fmt.Sprintf("Servers in the configuration: %d.", len(addresses)))
+	if len(addresses) == 0 {
+		if found, err := discover(ctx, c.client); err != nil {
+			result = kube.Blind(key, err)
+		} else {
+			c.endpoints = found
+			result.Message = fmt.Sprintf("Endpoints of the Service default/kubernetes: %d.", len(found))
+		}
+		addresses, origin = c.endpoints, discovered
+	}
+	addresses = slices.Compact(slices.Sorted(slices.Values(addresses)))
+	if len(addresses) > maxServers {
+		result = report.Result{
+			Key: key, Status: report.Unknown, Reason: report.ReasonTooLarge,
+			Message: fmt.Sprintf("There are %d API servers, and only the first %d are checked.", len(addresses), maxServers),
+			Fix:     fmt.Sprintf("List at most %d under apiServers in the configuration.", maxServers),
+		}
+		addresses = addresses[:maxServers]
+	}
+	var servers []*server
+	for _, address := range addresses {
+		servers = append(servers, &server{address: address, origin: origin})
+	}
+	return servers, result
+}
+
+// fallBack adds the address that we dial, once no endpoint has turned out to
+// be a server of this cluster. We are then outside its network, where a private
+// address may belong to anyone.
+func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoints []*server) []*server {
+	for _, s := range endpoints {
+		if s.stranger {
+			s.err = errAnotherNetwork
+		}
+	}
+	own := &server{origin: dialled}
+	own.target, own.err = certsource.TargetOf(config)
+	own.address = own.target.Address
+	if own.err == nil && usual.server.Failure == nil {
+		own.greet(ctx, config)
+	} else if own.err == nil {
+		own.err = errConnectionDown
+	}
+	return append(slices.DeleteFunc(endpoints, func(s *server) bool { return s.address == own.address }), own)
+}
+
+func each(servers []*server, do func(*server)) {
+	var group sync.WaitGroup
+	for _, s := range servers {
+		group.Go(func() { do(s) })
+	}
+	group.Wait()
+}

@@ -1,0 +1,149 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
+)
+
+// The targets of results about all servers together.
+const (
+	targetClientCAs = "client CAs"
+	targetIssuer    = "token issuer"
+	targetKeys      = "token signing keys"
+	targetClocks    = "clocks"
+)
+
+const rollOut = " During a roll-out, this passes when the last server has restarted."
+
+// setting is a set of values that all servers should share, or why one's is not known.
+type setting struct {
+	values []string
+	err    error
+}
+
+func newSetting(values []string, err error) setting {
+	if err != nil {
+		return setting{err: err}
+	}
+	return setting{values: slices.Compact(slices.Sorted(slices.Values(values)))}
+}
+
+func (s setting) lacks(value string) bool { return s.err == nil && !slices.Contains(s.values, value) }
+
+func quote(text string) string { return fmt.Sprintf("%.200q", text) }
+
+func listed(values []string) string { return cmp.Or(pki.List(values, quote), "none") }
+
+func addresses(servers []*server) string {
+	return pki.List(servers, func(s *server) string { return s.address })
+}
+
+func filter(servers []*server, keep func(*server) bool) []*server {
+	return slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !keep(s) })
+}
+
+// compare returns the results about what servers must agree on.
+func compare(servers []*server) []report.Result {
+	clientCAs := agreement(targetClientCAs, servers, (*server).clientCAs,
+		"A client certificate from a CA that only some servers trust gets 401 from the others.",
+		"Give every server the same --client-ca-file and --requestheader-client-ca-file.")
+	issuer := agreement(targetIssuer, servers, func(s *server) setting { return s.issuer },
+		"Unless each server also accepts the others' issuers, service account tokens get 401 from some of them.",
+		"Give every server the same --service-account-issuer. To change it, repeat the flag with the old issuer second, until the old tokens have ended.")
+	keys := agreement(targetKeys, servers, func(s *server) setting { return s.keys },
+		"A service account token gets 401 from the servers that lack its key, so pods fail some of their requests.",
+		"Give every server all of the public keys in --service-account-key-file, then the same --service-account-signing-key-file, and restart them.")
+	if a, b := withoutCommonKey(servers); a != nil {
+		keys.Status = report.Failing
+		keys.Message += fmt.Sprintf("\n%s and %s share no key, so each refuses every token that the other signs.", a.address, b.address)
+		keys.Fix = strings.TrimSuffix(keys.Fix, rollOut)
+	}
+	return []report.Result{clientCAs, issuer, keys, compareClocks(servers)}
+}
+
+func (s *server) clientCAs() setting {
+	var names []string
+	for _, name := range s.served.ClientCAs {
+		names = append(names, name.String())
+	}
+	return newSetting(names, nil)
+}
+
+// agreement is the verdict on one setting. A difference is only a warning,
+// since every roll-out goes through one. A refused token makes it failing.
+func agreement(target string, servers []*server, of func(*server) setting, impact, fix string) report.Result {
+	var known []*server
+	var unseen string
+	for _, s := range servers {
+		if err := of(s).err; err != nil {
+			unseen += fmt.Sprintf("\nNot seen on %s: %.300s.", s.address, err)
+		} else {
+			known = append(known, s)
+		}
+	}
+	if len(known) == 0 {
+		return skipped(keyOf(target), report.ReasonNotVisible, "No server shows its "+target+"."+unseen)
+	}
+
+	// Only the differences are listed, so that a long list does not lose them.
+	isShared := func(value string) bool {
+		return !slices.ContainsFunc(known, func(s *server) bool { return of(s).lacks(value) })
+	}
+	var lines string
+	differ := false
+	for _, s := range known {
+		own := slices.DeleteFunc(slices.Clone(of(s).values), isShared)
+		differ = differ || len(own) > 0
+		lines += fmt.Sprintf("\n%s: %s", s.address, listed(own))
+	}
+	if !differ {
+		return passed(keyOf(target), fmt.Sprintf("The %s of %s: %s.%s", target, addresses(known), listed(of(known[0]).values), unseen))
+	}
+	return report.Result{
+		Key: keyOf(target), Status: report.Warning, Reason: report.ReasonServersDisagree,
+		Message: "The API servers disagree on their " + target + ". Beyond what all of them have:" + lines + unseen,
+		Impact:  impact, Fix: fix + rollOut,
+	}
+}
+
+// withoutCommonKey finds two servers that no orderly rotation would leave so:
+// a server always holds the key that it signs with.
+func withoutCommonKey(servers []*server) (a, b *server) {
+	known := filter(servers, func(s *server) bool { return s.keys.err == nil })
+	for i, a := range known {
+		for _, b := range known[i+1:] {
+			if !slices.ContainsFunc(a.keys.values, func(id string) bool { return !b.keys.lacks(id) }) {
+				return a, b
+			}
+		}
+	}
+	return nil, nil
+}
+
+func compareClocks(servers []*server) report.Result {
+	key := keyOf(targetClocks)
+	known := filter(servers, func(s *server) bool { return s.skew != nil })
+	if len(known) == 0 {
+		return skipped(key, report.ReasonNotVisible, "No server that the exporter can verify told its time.")
+	}
+	slices.SortStableFunc(known, func(a, b *server) int { return cmp.Compare(*a.skew, *b.skew) })
+	fastest, slowest := known[0], known[len(known)-1]
+	if spread := *slowest.skew - *fastest.skew; spread > wire.MaxSkew {
+		return wire.SkewWarning(key, fmt.Sprintf("The clock of %s is %s that of %s. The exporter's is %s the first.",
+			fastest.address, wire.DescribeSkew(spread), slowest.address, wire.DescribeSkew(*fastest.skew)))
+	}
+	if furthest := slices.MaxFunc(known, func(a, b *server) int { return cmp.Compare(a.skew.Abs(), b.skew.Abs()) }); furthest.isSkewed() {
+		result := wire.SkewWarning(key, fmt.Sprintf("The exporter's clock is %s that of %s.", wire.DescribeSkew(*furthest.skew), furthest.address))
+		result.Suspects = []report.Key{{Check: report.CheckCredential, Component: "host", Target: "clock"}}
+		return result
+	}
+	return passed(key, fmt.Sprintf("The clocks of %s and the exporter are within %s of each other.", addresses(known), wire.MaxSkew))
+}
+
+func (s *server) isSkewed() bool { return s.skew != nil && s.skew.Abs() > wire.MaxSkew }

@@ -1,0 +1,130 @@
+package apiserver
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	// loopbackName selects the certificate that a server shows to its own clients.
+	loopbackName = "apiserver-loopback-client"
+	// endpointTimeout is short, since from outside the cluster no endpoint answers.
+	endpointTimeout = 2 * time.Second
+)
+
+var (
+	errAnotherNetwork = errors.New("what answers there has no certificate of this cluster, nor has any other endpoint")
+	errConnectionDown = errors.New("the exporter's own connection is down")
+)
+
+// origin is how we know of a server.
+type origin int
+
+const (
+	configured origin = iota
+	discovered
+	// dialled is the exporter's usual address, which may be a proxy's.
+	dialled
+)
+
+// server is what one run learns of one API server.
+type server struct {
+	address string
+	origin  origin
+	// target has the name that we verify it by.
+	target handshake.Target
+
+	// err is set when it could not be reached.
+	err    error
+	served handshake.Served
+	// loopback is nil where the name is not passed on, or loopbackErr is set.
+	loopback    *x509.Certificate
+	loopbackErr error
+	// stranger is set when no CA of the cluster signed its certificate.
+	stranger bool
+
+	// What follows is known only of a server that we could verify.
+	issuer, keys      setting
+	skew              *time.Duration
+	current, previous answer
+}
+
+func (s *server) isMember() bool { return s.err == nil && !s.stranger }
+
+// greet makes the handshakes, which present no credential.
+func (s *server) greet(ctx context.Context, config *rest.Config) {
+	if s.origin != dialled {
+		if s.target, s.err = certsource.TargetOf(s.config(config)); s.err != nil {
+			return
+		}
+		s.target.ServerName = certsource.ServiceName
+	}
+	s.served, s.err = s.shake(ctx, certsource.ServiceName)
+	if s.err != nil && s.origin == dialled {
+		// A proxy that routes by name knows only its own.
+		s.served, s.err = s.shake(ctx, s.target.ServerName)
+	}
+	if s.err != nil {
+		return
+	}
+	var own handshake.Served
+	if own, s.loopbackErr = s.shake(ctx, loopbackName); s.loopbackErr == nil && own.Chain[0].VerifyHostname(loopbackName) == nil {
+		s.loopback = own.Chain[0]
+	}
+}
+
+func (s *server) shake(ctx context.Context, name string) (handshake.Served, error) {
+	// Asking our usual address for a name that it does not know may also go unanswered.
+	if s.origin == discovered || (s.origin == dialled && name != s.target.ServerName) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, endpointTimeout)
+		defer cancel()
+	}
+	target := s.target
+	target.ServerName = name
+	return handshake.Fetch(ctx, target)
+}
+
+// config returns a copy of ours that points at s.
+func (s *server) config(ours *rest.Config) *rest.Config {
+	config := rest.CopyConfig(ours)
+	if s.origin != dialled {
+		config.Host = "https://" + s.address
+	}
+	return config
+}
+
+func (s *server) reachability(usual connection) report.Result {
+	key := keyOf(s.address)
+	switch {
+	case s.err == nil:
+		return passed(key, s.address+" answers.")
+	case errors.Is(s.err, errConnectionDown):
+		result := usual.server.Failure.Result
+		result.Key = key
+		return result
+	case s.origin == dialled:
+		return kube.Blind(key, s.err)
+	case s.origin == discovered:
+		return skipped(key, report.ReasonUnreachable, "The endpoint "+s.address+" cannot be reached from here: "+s.err.Error()+".")
+	}
+	result := report.Result{
+		Key: key, Status: report.Unknown, Reason: kube.ReasonFor(s.err),
+		Message: "The API server " + s.address + " cannot be reached: " + s.err.Error() + ".",
+		Impact:  "A fault of this server goes unreported.",
+		Fix:     "Check that it is up and reachable from the exporter, or take it out of apiServers in the configuration.",
+	}
+	if usual.server.Failure != nil {
+		result.Suspects = []report.Key{report.ExporterKey()}
+	}
+	return result
+}

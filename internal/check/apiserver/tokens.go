@@ -1,0 +1,203 @@
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/token"
+)
+
+const (
+	targetCurrent  = "exporter's token"
+	targetPrevious = "exporter's previous token"
+	// successCache is how long a server goes on accepting a token that has died.
+	successCache = 10 * time.Second
+)
+
+// bearer is a token of the exporter's own.
+type bearer struct {
+	token.Claims
+	secret string
+	// worked is set once a server has accepted it.
+	worked bool
+	// refusedSince is zero unless some server refused it in the last run.
+	refusedSince time.Time
+}
+
+func (b *bearer) isServiceAccount() bool {
+	return strings.HasPrefix(b.Subject, "system:serviceaccount:")
+}
+
+// sendable returns the token, or nothing once it has expired.
+func (b *bearer) sendable(now time.Time) string {
+	if !b.Expires.IsZero() && !now.Before(b.Expires) {
+		return ""
+	}
+	return b.secret
+}
+
+// isDue reports whether a replaced token is still owed acceptance. The server
+// counts use after WarnAfter as stale, so an extension is left unused.
+func (b *bearer) isDue(now time.Time) bool {
+	end := b.Expires
+	if !b.WarnAfter.IsZero() {
+		end = b.WarnAfter
+	}
+	return now.Add(visitTimeout).Before(end)
+}
+
+// tokens stand in for those of every pod: the current one for pods that have
+// just been given theirs, and the previous one for the rest.
+type tokens struct {
+	current bearer
+	// previous is nil unless it should still be valid.
+	previous *bearer
+}
+
+// refresh reads the token anew, as client-go does only once a minute.
+func (t *tokens) refresh(config *rest.Config, now time.Time) {
+	secret := config.BearerToken
+	if config.BearerTokenFile != "" {
+		// Like client-go, keep the last one while the file has none.
+		if data, _ := hostfs.New("/").ReadFile(config.BearerTokenFile); strings.TrimSpace(string(data)) != "" {
+			secret = strings.TrimSpace(string(data))
+		} else if t.current.secret != "" {
+			secret = t.current.secret
+		}
+	}
+	if secret != t.current.secret {
+		if t.current.worked {
+			t.previous = new(t.current)
+		}
+		claims, _ := token.Parse(secret)
+		t.current = bearer{Claims: claims, secret: secret}
+	}
+	// One that was bound to another pod or account may rightly have died with it.
+	if p := t.previous; p != nil && (!p.isDue(now) || p.BoundTo != t.current.BoundTo || p.secret == secret) {
+		t.previous = nil
+	}
+}
+
+// judge returns the results about both tokens, and notes how they fared.
+func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
+	if !t.current.isServiceAccount() {
+		return []report.Result{skipped(keyOf(targetCurrent), report.ReasonNotVisible, "The exporter has no service account token.")}
+	}
+	return []report.Result{t.judgeCurrent(servers, now), t.judgePrevious(servers, now)}
+}
+
+func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
+	if t.current.sendable(now) == "" {
+		return report.Result{
+			Key: keyOf(targetCurrent), Status: report.Failing, Reason: report.ReasonExpired,
+			Message:  fmt.Sprintf("The exporter's token %s.", certverdict.Lifetime(pki.Life{NotAfter: t.current.Expires}, now)),
+			Fix:      "Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it.",
+			Suspects: []report.Key{keyOf(targetClocks)}, Explains: []report.Key{report.ExporterKey()},
+		}
+	}
+	result := t.current.verdict(targetCurrent, servers, func(s *server) answer { return s.current }, now)
+	if result.Status == report.Failing {
+		result.Explains = []report.Key{report.ExporterKey()}
+		if !slices.ContainsFunc(servers, func(s *server) bool { return s.current.accepted }) && len(result.Suspects) == 0 {
+			result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
+			result.Impact = "Unless only this token was revoked: " + result.Impact
+			result.Fix = "Give the exporter a fresh token, by restarting its pod. If the issuer or key has changed: " + result.Fix
+		}
+	}
+	return result
+}
+
+func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
+	key, old := keyOf(targetPrevious), t.previous
+	if old == nil {
+		return skipped(key, report.ReasonNotVisible, "The exporter holds no earlier token that should still be valid.")
+	}
+	result := old.verdict(targetPrevious, servers, func(s *server) answer { return s.previous }, now)
+	if result.Status != report.Failing {
+		return result
+	}
+	alike := old.Issuer == t.current.Issuer && old.KeyID == t.current.KeyID
+	if alike && now.Sub(old.refusedSince) <= successCache {
+		// Both may have died with their pod, and the current one pass from the cache.
+		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. It counts if that lasts while the current one passes.")
+	}
+	if slices.ContainsFunc(servers, func(s *server) bool { return s.previous.refused && s.current.accepted }) {
+		result.Message += fmt.Sprintf("\nOld tokens fail, and fresh ones pass: the current one has %s.", t.current.signature())
+	} else {
+		result.Suspects = append(result.Suspects, keyOf(targetCurrent))
+	}
+	// client-go goes on sending it for up to a minute.
+	result.Explains = []report.Key{report.ExporterKey()}
+	return result
+}
+
+func (b *bearer) signature() string {
+	return fmt.Sprintf("issuer %s and key ID %s", quote(b.Issuer), quote(b.KeyID))
+}
+
+// verdict is one result for all servers, since their refusals share a cause.
+func (b *bearer) verdict(target string, servers []*server, of func(*server) answer, now time.Time) report.Result {
+	accepting := filter(servers, func(s *server) bool { return of(s).accepted })
+	refusing := filter(servers, func(s *server) bool { return of(s).refused })
+	b.worked = b.worked || len(accepting) > 0
+	if len(refusing) == 0 {
+		b.refusedSince = time.Time{}
+	} else if b.refusedSince.IsZero() {
+		b.refusedSince = now
+	}
+
+	result := passed(keyOf(target), fmt.Sprintf("The %s has %s.", target, b.signature()))
+	if len(refusing) > 0 {
+		result.Message = fmt.Sprintf("The %s gets 401 from %s. It has %s.", target, addresses(refusing), b.signature())
+	}
+	if len(accepting) > 0 {
+		result.Message += "\nAccepted by " + addresses(accepting) + "."
+	} else {
+		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
+	}
+	for _, s := range filter(servers, func(s *server) bool { return of(s).err != nil }) {
+		err := of(s).err
+		result.Message += fmt.Sprintf("\nNo verdict from %s: %.300s.", s.address, err)
+		if !errors.Is(err, errUnverified) && !errors.Is(err, errEnded) {
+			result.Status, result.Reason = report.Unknown, kube.ReasonFor(err)
+			result.Fix, result.Suspects = "Check that the server is up and ready.", []report.Key{report.ExporterKey()}
+			if errors.Is(err, errNotReady) {
+				result.Reason = report.ReasonNotReady
+			}
+		}
+	}
+	if len(refusing) > 0 {
+		result.Status, result.Reason, result.Suspects = report.Failing, report.ReasonUnauthenticated, nil
+		result.Impact = "Pods whose tokens are like this one get 401 from the same servers."
+		result.Fix = "Have every server accept the token's issuer (--service-account-issuer, which may be repeated, and --api-audiences) and hold its public key (--service-account-key-file). If those are retired on purpose, restart the pods that hold old tokens."
+		for _, s := range refusing {
+			b.explain(&result, s)
+		}
+	}
+	return result
+}
+
+// explain adds what s shows of why it refuses b.
+func (b *bearer) explain(result *report.Result, s *server) {
+	switch {
+	case b.KeyID != "" && s.keys.lacks(b.KeyID):
+		result.Message += fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
+		result.Suspects = append(result.Suspects, keyOf(targetKeys))
+	// A token from a Secret has no end, and an issuer that no flag sets.
+	case !b.Expires.IsZero() && s.issuer.lacks(b.Issuer):
+		result.Message += fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
+		result.Suspects = append(result.Suspects, keyOf(targetIssuer))
+	case s.isSkewed():
+		result.Suspects = append(result.Suspects, keyOf(targetClocks))
+	}
+}
