@@ -36,6 +36,12 @@ func TestEveryRuleIsSpeltRightAndHoldsOnAStockCluster(t *testing.T) {
 			api := startAPI(t, version)
 			served, minor := api.servedVerbs(), config.Minor(api.Minor())
 			for _, component := range components {
+				if component.Workload != nil {
+					continue // Add-ons are held against their makers' roles, in package e2e.
+				}
+				if component.When == config.WhenNodeScope {
+					continue // Its identity is on a host: the distributions' trees hold it.
+				}
 				for _, rule := range component.Rules {
 					if minor < rule.Since || (rule.Before != 0 && minor >= rule.Before) {
 						continue

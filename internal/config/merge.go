@@ -28,6 +28,11 @@ func Merge(builtIn, user []Component) ([]Component, error) {
 		// The built-in condition says when the built-in identity is in use.
 		if entry.Identity != nil {
 			merged[i].When = ""
+			if workload := merged[i].Workload; workload != nil {
+				optional := *workload
+				optional.Optional = true
+				merged[i].Workload = &optional
+			}
 		}
 		merged[i].overlay(entry)
 	}
@@ -79,8 +84,10 @@ func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 	needsAccount := c.When == WhenAccountExists || slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.When == WhenAccountExists })
 	others := slices.DeleteFunc(slices.Clone(builtInNames), func(name string) bool { return name == c.Name })
 	switch {
-	case len(c.Rules) > 0 && c.Identity == nil:
+	case len(c.Rules) > 0 && c.Identity == nil && c.Workload == nil:
 		found.addf(c.Origin, "rules without an identity; expected an identity, or the name of a built-in component that has one%s", didYouMean(c.Name, others))
+	case c.Workload == nil && (c.When.NeedsWorkload() || slices.ContainsFunc(c.Rules, readsWorkload)):
+		found.addf(c.Origin, "a condition or a rule reads from a workload, and there is none; expected a workload")
 	case needsAccount && (c.Identity == nil || c.Identity.ServiceAccount == ""):
 		found.addf(c.Origin, "when: %s has no account to look for; expected identity.serviceAccount", WhenAccountExists)
 	case reflect.DeepEqual(c, Component{Name: c.Name, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
@@ -88,24 +95,32 @@ func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 	}
 }
 
+func readsWorkload(r Rule) bool {
+	return r.NeedsWorkload() || r.SinceImage != "" || r.BeforeImage != ""
+}
+
 // findConflicts reports each rule that wants the opposite of an earlier one.
 func findConflicts(rules []Rule, found *mistakes) {
 	type claim struct {
 		request report.Request
 		denied  bool
+		// Requests are equal only if the same fields are still to be resolved.
+		namespaceFrom NamespaceResolver
+		nameFrom      NameResolver
 	}
 	claims := map[claim][]*Rule{}
 	for i := range rules {
 		rule := &rules[i]
 		denied, reported := rule.Expect == ExpectDenied, false
 		for _, request := range rule.Requests() {
-			opposed := claims[claim{request, !denied}]
+			own := claim{request, denied, rule.NamespaceFrom, rule.ResourceNameFrom}
+			opposed := claims[claim{request, !denied, rule.NamespaceFrom, rule.ResourceNameFrom}]
 			if j := slices.IndexFunc(opposed, rule.sharesVersion); j >= 0 && !reported {
 				reported = true
 				found.addf(rule.Origin, "conflicts with the rule at %s: verb%s on resource%s is expected to be both allowed and denied",
 					opposed[j].Origin.fileAndLine(), quoteIfWord(request.Verb), quoteIfWord(request.Resource))
 			}
-			claims[claim{request, denied}] = append(claims[claim{request, denied}], rule)
+			claims[own] = append(claims[own], rule)
 		}
 	}
 }

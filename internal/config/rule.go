@@ -66,6 +66,7 @@ func (r *Rule) validate(p place) {
 	oneOf(p.field("severity"), r.Severity, report.Failing, report.Warning)
 	oneOf(p.field("expect"), r.Expect, ExpectAllowed, ExpectDenied)
 	oneOf(p.field("when"), r.When, conditions()...)
+	r.validateWorkloadFields(p)
 	if r.Before != 0 && r.Before <= r.Since {
 		p.field("before").errorf("the rule applies to no version; expected a version later than since")
 	}

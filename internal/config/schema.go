@@ -25,6 +25,9 @@ type Config struct {
 	APIServers []string     `yaml:"apiServers"`
 	Accept     []Acceptance `yaml:"accept"`
 	Expiry     Expiry       `yaml:"expiry"`
+	// CSRGracePeriod is how long a kubelet's certificate request may wait for
+	// approval, and then for its certificate.
+	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
 }
 
 // Component is a part of the cluster, with what it needs in order to work.
@@ -32,9 +35,11 @@ type Component struct {
 	Name   string `yaml:"name"`
 	Impact string `yaml:"impact"`
 	// Fix says how to renew its certificates and credential, and what to restart.
-	Fix          string        `yaml:"fix"`
-	When         Condition     `yaml:"when"`
-	Identity     *Identity     `yaml:"identity"`
+	Fix      string    `yaml:"fix"`
+	When     Condition `yaml:"when"`
+	Identity *Identity `yaml:"identity"`
+	// Workload finds the component, and its identity if that is not given.
+	Workload     *Workload     `yaml:"workload"`
 	Rules        []Rule        `yaml:"rules"`
 	Certificates []Certificate `yaml:"certificates"`
 	Required     []Required    `yaml:"required"`
@@ -55,10 +60,12 @@ const (
 	WhenNodesRenew Condition = "nodes-renew"
 	// WhenNodeScope holds in the node scope.
 	WhenNodeScope Condition = "node-scope"
+	// WhenSelfManaged holds unless a provider runs the control plane.
+	WhenSelfManaged Condition = "self-managed"
 )
 
 func conditions() []Condition {
-	return []Condition{WhenAccountExists, WhenNodesRenew, WhenNodeScope}
+	return append([]Condition{WhenAccountExists, WhenNodesRenew, WhenNodeScope, WhenSelfManaged}, workloadConditions()...)
 }
 
 // Identity is who a component is: exactly one of User or Groups (or both),
@@ -94,6 +101,12 @@ type Rule struct {
 	// Since and Before bound the Kubernetes versions that the rule applies to.
 	Since  Minor `yaml:"since"`
 	Before Minor `yaml:"before"`
+	// SinceImage and BeforeImage bound the version in the tag of the workload's image.
+	SinceImage  string `yaml:"sinceImage"`
+	BeforeImage string `yaml:"beforeImage"`
+	// NamespaceFrom and ResourceNameFrom read those fields from the workload.
+	NamespaceFrom    NamespaceResolver `yaml:"namespaceFrom"`
+	ResourceNameFrom NameResolver      `yaml:"resourceNameFrom"`
 
 	Origin Position `yaml:"-"`
 }
@@ -232,6 +245,8 @@ func Default() *Config {
 	const day = model.Duration(24 * time.Hour)
 	return &Config{
 		Version: 1,
+		// A kubelet waits this long before it gives up on a request and makes another.
+		CSRGracePeriod: model.Duration(15 * time.Minute),
 		Expiry: Expiry{
 			// Kubelets renew as late as 90% of life, so 10% left is normal.
 			Warning: Threshold{Percent: 9, Leaf: 30 * day, CA: 180 * day},

@@ -13,8 +13,13 @@ func (c *Config) validate(p place) {
 	if c.Version != currentVersion {
 		p.field("version").errorf("expected %d", currentVersion)
 	}
-	p.field("disable").each(c.Disable, checkComponentName)
-	p.field("mustExist").each(c.MustExist, checkComponentName)
+	disabled := map[string]bool{}
+	p.field("disable").each(c.Disable, checkComponentName, func(_ place, name string) { disabled[name] = true })
+	p.field("mustExist").each(c.MustExist, checkComponentName, func(p place, name string) {
+		if disabled[name] {
+			p.errorf("this component is disabled, so it is never looked for; expected it in mustExist or in disable")
+		}
+	})
 	p.field("apiServers").each(c.APIServers, checkEndpoint)
 
 	requests := 0

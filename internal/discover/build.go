@@ -3,6 +3,7 @@ package discover
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -18,6 +19,13 @@ type facts struct {
 	nodeScope  bool
 	// accounts holds "namespace/name" of the service accounts known to exist.
 	accounts map[string]bool
+	// accountsListed are the namespaces of which accounts holds every one.
+	accountsListed []string
+	installs       installs
+	provider       provider
+	rke1           bool
+	// complete is set once nothing has failed to be learned.
+	complete bool
 }
 
 func (f facts) holds(condition config.Condition, component config.Component) bool {
@@ -25,11 +33,14 @@ func (f facts) holds(condition config.Condition, component config.Component) boo
 	case config.WhenAccountExists:
 		return component.Identity != nil && f.accounts[component.Identity.ServiceAccount]
 	case config.WhenNodesRenew:
-		return f.nodesRenew
+		// These have other ways, whatever bindings they keep.
+		return f.nodesRenew && !f.rke1 && f.provider != eks && f.provider != gke
+	case config.WhenSelfManaged:
+		return f.provider == ""
 	case config.WhenNodeScope:
 		return f.nodeScope
 	default:
-		return true
+		return !condition.NeedsWorkload()
 	}
 }
 
@@ -49,6 +60,8 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		Accept:     settings.Config.Accept,
 		Expiry:     settings.Config.Expiry,
 		ValidFor:   settings.ValidFor,
+
+		CSRGracePeriod: time.Duration(settings.Config.CSRGracePeriod),
 	}
 	for _, component := range components {
 		if settings.disables(component.Name) || !known.holds(component.When, component) {
@@ -86,7 +99,7 @@ func permissionsOf(component config.Component, known facts) []plan.Permission {
 	var permissions []plan.Permission
 	position := map[report.Request]int{}
 	for _, rule := range component.Rules {
-		if !known.holds(rule.When, component) || !known.fitsVersion(rule) {
+		if rule.NeedsWorkload() || !known.holds(rule.When, component) || !known.fitsVersion(rule) {
 			continue
 		}
 		for _, request := range rule.Requests() {

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -44,19 +45,25 @@ func NewCluster(client *kube.Client, rbac *rbacwatch.Watcher, settings func() *S
 func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	settings := c.settings()
 	results := c.learn(ctx, settings)
+	c.known.complete = c.known.complete || len(results) == 0
 	if len(results) == 0 && c.spellChecked != settings {
 		c.warnOfUnknownResources(ctx, settings.Config.Components)
 		c.spellChecked = settings
 	}
 	// Package diagnose replaces this one when any check was blind.
 	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
-	return build(settings, settings.Components, c.known), report.Findings{Results: results}
+	placed := place(settings, c.known)
+	if c.known.rke1 {
+		settings.asRKE1(placed.components)
+	}
+	p := build(settings, placed.components, c.known)
+	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
 }
 
 // learn updates the facts that it can, and returns a result for each failure.
 func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
 	var failures []report.Result
-	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnAccounts, c.learnRenewal} {
+	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnWorkloads, c.learnAccounts, c.learnRenewal} {
 		err := step(ctx, settings)
 		if err == nil {
 			continue
@@ -79,41 +86,54 @@ func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
 		return fmt.Errorf("read the API server's version: %w", err)
 	}
 	c.known.minor = config.Minor(parsed.Minor())
+	c.known.provider = cmp.Or(providerOfVersion(info.GitVersion), c.known.provider)
 	return nil
 }
 
 // learnNodes takes the first page of nodes, which come in order of name: the
 // sample is stable, and costs the same in a cluster of any size.
 func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
-	names, err := c.names(ctx, "nodes", "", metav1.ListOptions{Limit: nodeSample})
-	if err != nil {
+	var list metav1.PartialObjectMetadataList
+	if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &list); err != nil {
 		return err
 	}
-	c.known.nodes = names[:min(len(names), nodeSample)]
+	c.known.nodes = nil
+	for _, node := range list.Items[:min(len(list.Items), nodeSample)] {
+		c.known.nodes = append(c.known.nodes, node.Name)
+		// A cluster stays what it is when its nodes are gone.
+		c.known.provider = cmp.Or(c.known.provider, providerOfNode(node.ObjectMeta))
+		c.known.rke1 = c.known.rke1 || isRKE1(node.ObjectMeta)
+	}
 	return nil
 }
 
 func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
 	var namespaces []string
 	for _, component := range settings.Components {
+		for _, in := range c.known.installs[component.Name] {
+			namespaces = append(namespaces, in.namespace)
+		}
 		if component.When != config.WhenAccountExists || component.Identity == nil || settings.disables(component.Name) {
 			continue
 		}
-		if namespace, _, ok := strings.Cut(component.Identity.ServiceAccount, "/"); ok && !slices.Contains(namespaces, namespace) {
+		if namespace, _, ok := strings.Cut(component.Identity.ServiceAccount, "/"); ok {
 			namespaces = append(namespaces, namespace)
 		}
 	}
+	slices.Sort(namespaces)
+	namespaces = slices.Compact(namespaces)
 	accounts := map[string]bool{}
 	for _, namespace := range namespaces {
-		names, err := c.names(ctx, "serviceaccounts", namespace, metav1.ListOptions{})
+		err := eachPage(ctx, c.client, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, func(page *metav1.PartialObjectMetadataList) {
+			for _, account := range page.Items {
+				accounts[namespace+"/"+account.Name] = true
+			}
+		})
 		if err != nil {
 			return err
 		}
-		for _, name := range names {
-			accounts[namespace+"/"+name] = true
-		}
 	}
-	c.known.accounts = accounts
+	c.known.accounts, c.known.accountsListed = accounts, namespaces
 	return nil
 }
 
@@ -130,16 +150,4 @@ func (c *Cluster) learnRenewal(ctx context.Context, _ *Settings) error {
 		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
 	}, policy.HasBindingTo)
 	return nil
-}
-
-func (c *Cluster) names(ctx context.Context, resource, namespace string, options metav1.ListOptions) ([]string, error) {
-	var list metav1.PartialObjectMetadataList
-	if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource(resource), namespace, options, &list); err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, item := range list.Items {
-		names = append(names, item.Name)
-	}
-	return names, nil
 }

@@ -46,8 +46,10 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	var found []config.Component
 	var flagFiles []string
 	summary := n.nothingFound()
+	possible := n.distributions
 
 	if distribution, leftovers := d.detect(n.distributions, n.options.Distribution); distribution != nil {
+		possible = []profile.Distribution{*distribution}
 		h := newHost(d, distribution)
 		if found = h.components(); len(found) > 0 {
 			summary = describe(h, leftovers)
@@ -67,6 +69,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	}
 	p := build(settings, settings.onHost(found), known)
 	p.NodeNameIsGuess = isGuess
+	results = append(results, settings.presenceOnHost(p, found, possible)...)
 	return p, report.Findings{Results: append(results, summary)}
 }
 

@@ -18,7 +18,9 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 		case i >= 0:
 			components[i] = s.extend(components[i], merged)
 		case !slices.Contains(s.BuiltIn, merged.Name):
-			components = append(components, merged)
+			if merged.Workload == nil {
+				components = append(components, merged)
+			}
 		default:
 			if c := s.extend(config.Component{Name: merged.Name}, merged); c.Identity != nil || len(c.Certificates)+len(c.Required) > 0 {
 				components = append(components, c)

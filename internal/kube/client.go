@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/prometheus/common/version"
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,7 +70,9 @@ func New(config *rest.Config, qps float32) (*Client, error) {
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	groups := runtime.NewSchemeBuilder(
+		appsv1.AddToScheme,
 		authorizationv1.AddToScheme,
+		certificatesv1.AddToScheme,
 		corev1.AddToScheme,
 		rbacv1.AddToScheme,
 		metav1.AddMetaToScheme,

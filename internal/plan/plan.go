@@ -26,6 +26,8 @@ type Plan struct {
 	Disabled []string
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
+	// CSRGracePeriod is how long a kubelet's certificate request may wait.
+	CSRGracePeriod time.Duration
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
 	ValidFor time.Duration
 }

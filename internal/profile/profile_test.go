@@ -54,7 +54,7 @@ func TestABareAPIServerGetsFortyReviews(t *testing.T) {
 	requests := 0
 	for _, component := range builtIn(t) {
 		for _, rule := range component.Rules {
-			if component.Name != "kubelet" && component.When == "" && rule.When == "" && rule.Since == 0 && rule.Before == 0 {
+			if component.Name != "kubelet" && component.Workload == nil && (component.When == "" || component.When == config.WhenSelfManaged) && rule.When == "" && rule.Since == 0 && rule.Before == 0 {
 				requests += len(rule.Requests())
 			}
 		}

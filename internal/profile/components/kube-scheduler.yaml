@@ -1,6 +1,7 @@
 components:
   - name: kube-scheduler
     impact: New pods stay Pending.
+    when: self-managed
     identity: {user: "system:kube-scheduler"}
     rules:
       - apiGroups: [coordination.k8s.io]

@@ -1,0 +1,131 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+var repositoryPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`)
+
+// Workload recognizes the Deployments and DaemonSets that run a component.
+type Workload struct {
+	// Kind is empty for either.
+	Kind WorkloadKind `yaml:"kind"`
+	// Containers describe the component's own container: any one will do.
+	Containers []Container `yaml:"containers"`
+	// The pod must also have one of Beside, if there are any, and none of NotBeside.
+	Beside    []Container `yaml:"beside"`
+	NotBeside []Container `yaml:"notBeside"`
+	// AccountFrom replaces the pod's own service account.
+	AccountFrom NameResolver `yaml:"accountFrom"`
+
+	// Optional is set when the user has said who a built-in component is,
+	// which shows that it is here whether or not a workload is found.
+	Optional bool `yaml:"-"`
+}
+
+// WorkloadKind is the Kind of a workload.
+type WorkloadKind string
+
+// The kinds of workload.
+const (
+	Deployment WorkloadKind = "Deployment"
+	DaemonSet  WorkloadKind = "DaemonSet"
+)
+
+// Container describes a container of a workload.
+type Container struct {
+	// Image is the end of a repository's path, without tag or digest.
+	Image string `yaml:"image"`
+	// Name is for an image that other programs run from too.
+	Name string `yaml:"name"`
+}
+
+// NamespaceResolver names Go code that reads a namespace from a workload.
+type NamespaceResolver string
+
+// The namespace resolvers.
+const (
+	// NamespaceOfWorkload is the workload's own.
+	NamespaceOfWorkload NamespaceResolver = "workload"
+	// NamespaceOfLeaderElection is --leader-election-namespace, or kube-system.
+	NamespaceOfLeaderElection NamespaceResolver = "leader-election"
+	// NamespaceWatched is --namespace, or all of them.
+	NamespaceWatched NamespaceResolver = "watched"
+)
+
+// NameResolver names Go code that reads an object's name from a workload.
+type NameResolver string
+
+// The name resolvers.
+const (
+	// NameOfCalicoCNIAccount is the account whose token calico-node gives its plugin.
+	NameOfCalicoCNIAccount NameResolver = "calico-cni-account"
+	// NameOfWebhookCA is the Secret in which cert-manager's webhook keeps its CA.
+	NameOfWebhookCA NameResolver = "cert-manager-webhook-ca"
+)
+
+// The conditions that are about a component's workload.
+const (
+	// WhenAllNamespaces holds without --namespace.
+	WhenAllNamespaces Condition = "all-namespaces"
+	// WhenClusterDNS holds for a CoreDNS that serves the cluster's own names.
+	WhenClusterDNS Condition = "cluster-dns"
+	// WhenCalicoCRDs holds when Calico keeps its data in Kubernetes, not etcd.
+	WhenCalicoCRDs Condition = "calico-crds"
+	// WhenCalicoWatches is WhenCalicoCRDs with no Typha to watch for calico-node.
+	WhenCalicoWatches Condition = "calico-watches"
+	// WhenCalicoIPAM is WhenCalicoCRDs with pod addresses assigned by Calico.
+	WhenCalicoIPAM Condition = "calico-ipam"
+)
+
+func workloadConditions() []Condition {
+	return []Condition{WhenAllNamespaces, WhenClusterDNS, WhenCalicoCRDs, WhenCalicoWatches, WhenCalicoIPAM}
+}
+
+// NeedsWorkload reports whether only a workload can settle c.
+func (c Condition) NeedsWorkload() bool {
+	return slices.Contains(workloadConditions(), c)
+}
+
+// NeedsWorkload reports whether r means nothing without a workload.
+func (r Rule) NeedsWorkload() bool {
+	return r.When.NeedsWorkload() || r.NamespaceFrom != "" || r.ResourceNameFrom != ""
+}
+
+func (w *Workload) validate(p place) {
+	oneOf(p.field("kind"), w.Kind, Deployment, DaemonSet)
+	oneOf(p.field("accountFrom"), w.AccountFrom, NameOfCalicoCNIAccount)
+	p.field("containers").require(len(w.Containers) > 0, "a list such as [{image: coredns}]")
+}
+
+func (c *Container) validate(p place) {
+	if !repositoryPattern.MatchString(c.Image) {
+		p.field("image").errorf("expected the end of a repository's path, without tag or digest, such as calico/node")
+	}
+}
+
+func (r *Rule) validateWorkloadFields(p place) {
+	oneOf(p.field("namespaceFrom"), r.NamespaceFrom, NamespaceOfWorkload, NamespaceOfLeaderElection, NamespaceWatched)
+	oneOf(p.field("resourceNameFrom"), r.ResourceNameFrom, NameOfCalicoCNIAccount, NameOfWebhookCA)
+	if r.NamespaceFrom != "" && (r.Namespace != "" || len(r.NonResourceURLs) > 0) {
+		p.field("namespaceFrom").errorf("cannot be mixed with namespace or nonResourceURLs; expected one of them")
+	}
+	if r.ResourceNameFrom != "" && len(r.ResourceNames)+len(r.NonResourceURLs) > 0 {
+		p.field("resourceNameFrom").errorf("cannot be mixed with resourceNames or nonResourceURLs; expected one of them")
+	}
+	since, before := parseImageVersion(p.field("sinceImage"), r.SinceImage), parseImageVersion(p.field("beforeImage"), r.BeforeImage)
+	if since != nil && before != nil && since.AtLeast(before) {
+		p.field("beforeImage").errorf("the rule applies to no version; expected a version later than sinceImage")
+	}
+}
+
+func parseImageVersion(p place, text string) *version.Version {
+	parsed, err := version.ParseGeneric(text)
+	if err != nil && text != "" {
+		p.errorf(`expected a version in quotes, such as "1.8.1"`)
+	}
+	return parsed
+}

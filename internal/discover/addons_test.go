@@ -1,0 +1,111 @@
+package discover
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// planWorkload returns a line for each request and result, given one workload ns/w.
+func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod string) string {
+	t.Helper()
+	var template corev1.PodTemplateSpec
+	cfg, _, parseErr := config.Parse("test.yaml", []byte(file))
+	builtIn, builtInErr := profile.Components()
+	if err := errors.Join(parseErr, builtInErr, yaml.UnmarshalStrict([]byte("{"+pod+"}"), &template.Spec)); err != nil {
+		t.Fatal(err)
+	}
+	merged, err := config.Merge(builtIn, cfg.Components)
+	if err != nil {
+		t.Fatal(err)
+	}
+	merged = slices.DeleteFunc(merged, func(c config.Component) bool { return c.Workload == nil })
+	known := facts{installs: installs{}, accounts: map[string]bool{"ns/sa": true}, accountsListed: []string{"ns"}}
+	known.installs.add(merged, kind, metav1.ObjectMeta{Namespace: "ns", Name: "w"}, template)
+	settings := &Settings{Config: cfg, Components: merged}
+	placed := place(settings, known)
+	var text strings.Builder
+	for _, c := range build(settings, placed.components, known).Components {
+		for _, p := range c.Permissions {
+			r := p.Request
+			fmt.Fprintf(&text, "%s as %s: %s %s %s/%s\n", c.Name, strings.TrimPrefix(c.Identity.User, "system:serviceaccount:"), r.Verb, r.Resource, r.Namespace, r.Name)
+		}
+	}
+	for _, r := range placed.results {
+		fmt.Fprintf(&text, "%s is %s\n", r.Component, r.Status)
+	}
+	return text.String()
+}
+
+func TestWorkloadsDecideWhatIsAsked(t *testing.T) {
+	run := func(image, more string) string {
+		return fmt.Sprintf("serviceAccountName: sa, containers: [{image: %q, %s}]", image, more)
+	}
+	const crds = "{name: DATASTORE_TYPE, value: kubernetes}"
+	for name, test := range map[string]struct {
+		file       string
+		kind       config.WorkloadKind
+		pod        string
+		has, lacks string
+	}{
+		"the plugin's own account is gone": {"", config.DaemonSet, run("calico/node:v3.26.0", "env: ["+crds+"]"), "calico-cni is failing", "calico-node is failing"},
+		"Calico by digest":                 {"", config.DaemonSet, run("calico/node@sha256:ab", "env: ["+crds+"]"), "calico-cni as ns:sa:", "failing"},
+		"a named plugin account":           {"", config.DaemonSet, run("calico/node:v3.28.0", "env: [{name: CALICO_CNI_SERVICE_ACCOUNT, value: cni}]"), "token ns/cni", "clusterinformations"},
+		"Calico with Typha":                {"", config.DaemonSet, run("calico/node:v3.25.0", "env: ["+crds+", {name: FELIX_TYPHAK8SSERVICENAME, value: typha}]"), "token ns/sa", "watch"},
+		"another's node image":             {"", config.DaemonSet, run("library/node:22.1", "name: agent"), "", " "},
+		"a flat mirror":                    {"", config.DaemonSet, run("mirror:5000/node:v3.25.0", "name: calico-node"), "calico-node as ns:sa", "canal"},
+		"Cilium's pre-flight":              {"", config.DaemonSet, run("cilium/cilium:v1.18.0", "name: cilium-pre-flight-check"), "", " "},
+		"no default account":               {"", config.Deployment, "containers: [{image: 'metrics-server:v0.5.2'}]", "as ns:default: get nodes/stats", "failing"},
+		"a hosted cluster's":               {"", config.Deployment, run("metrics-server", "args: [--kubeconfig, /k]"), "", " "},
+		"another's webhook":                {"", config.Deployment, run("acme/cert-manager-webhook-dns:1.0", ""), "", " "},
+		"no election":                      {"", config.Deployment, run("cert-manager-controller", "args: [--leader-elect=false, --namespace=x]"), "list secrets x/", "leases"},
+		"a lock in its own namespace": {
+			"", config.Deployment,
+			run("cert-manager-controller", "args: ['--leader-election-namespace=$(NS)'], env: [{name: NS, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]"),
+			"update leases ns/cert-manager-controller", "kube-system",
+		},
+		"disabled": {"disable: [kube-proxy]", config.DaemonSet, run("kube-proxy", ""), "", " "},
+		"an added rule": {
+			`components: [{name: kube-proxy, rules: [{apiGroups: [""], resources: [events], verbs: [create], namespaceFrom: workload}]}]`,
+			config.DaemonSet, run("kube-proxy", ""), "kube-proxy as ns:sa: create events ns/", "failing",
+		},
+		"another identity":              {"components: [{name: kube-proxy, identity: {user: u}}]", config.DaemonSet, run("kube-proxy", ""), "kube-proxy as u: list services", "ns:sa"},
+		"another identity, no workload": {"components: [{name: metrics-server, identity: {user: u}}]", config.DaemonSet, run("app", ""), "as u: get nodes/metrics", "nodes/stats"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := planWorkload(t, test.file, test.kind, test.pod); !strings.Contains(got, test.has) || strings.Contains(got, test.lacks) {
+				t.Errorf("want %q and not %q in:\n%s", test.has, test.lacks, got)
+			}
+		})
+	}
+}
+
+func TestProviderOfVersion(t *testing.T) {
+	for version, want := range map[string]provider{"v1.33.5-eks-113cf36": eks, "v1.33.5-gke.1080000": gke, "v1.33.5+rke2r1": ""} {
+		if got := providerOfVersion(version); got != want {
+			t.Errorf("%s is of %q, want %q", version, got, want)
+		}
+	}
+}
+
+func TestMustExistOnAHost(t *testing.T) {
+	root := tree{etc + "kubelet.conf": kubeconfigFor("https://127.0.0.1:1", store)}.write(t)
+	_, results := planHost(t, root, NodeOptions{Distribution: "kubeadm"}, "mustExist: [kubelet, etcd, calico-cni, kube-proxy, kublet]")
+	for name, want := range map[string]report.Status{
+		"kubelet": report.OK, "etcd": report.Failing, "calico-cni": report.Failing, "kube-proxy": report.Skipped, "kublet": report.Failing,
+	} {
+		if !slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == presenceKey(name) && r.Status == want }) {
+			t.Errorf("%s is not %s among %v", name, want, results)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package discover
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func presenceKey(component string) report.Key {
+	return report.Key{Check: report.CheckDiscovery, Component: component, Target: "presence"}
+}
+
+func skippedPresence(component, message string) report.Result {
+	return report.Result{Key: presenceKey(component), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
+}
+
+// isPlugin reports whether the node scope finds name in a host's network configuration.
+func isPlugin(name string) bool {
+	return name == "calico-cni" || name == "multus-cni"
+}
+
+// component returns the entry of a name, which may be that of a further install.
+func (s *Settings) component(name string) (config.Component, bool) {
+	i := slices.IndexFunc(s.Components, func(c config.Component) bool {
+		return c.Name == name || (c.Workload != nil && strings.HasPrefix(name, c.Name+"/"))
+	})
+	if i < 0 {
+		return config.Component{}, false
+	}
+	return s.Components[i], true
+}
+
+// mustExist has no repeats, since each name becomes a key.
+func (s *Settings) mustExist() []string {
+	return slices.Compact(slices.Sorted(slices.Values(s.Config.MustExist)))
+}
+
+func (s *Settings) presence(name string, found bool, where string) report.Result {
+	if found {
+		return report.Result{Key: presenceKey(name), Status: report.OK, Message: "Found " + where + "."}
+	}
+	component, known := s.component(name)
+	result := report.Result{
+		Key: presenceKey(name), Status: report.Failing, Reason: report.ReasonMissing, Impact: component.Impact,
+		Message: "The configuration says that " + name + " must exist, and it was not found " + where + ".",
+		Fix:     "Restore it, or take it out of mustExist.",
+	}
+	switch {
+	case !known && !isPlugin(name) && !slices.Contains(s.BuiltIn, name):
+		result.Fix = "No component has this name: correct it in mustExist."
+	case component.Workload != nil && where == inCluster:
+		result.Fix = "Install it or scale it up. If it runs from a renamed image, describe that under the component's workload."
+	}
+	return result
+}
+
+const (
+	inCluster = "in the cluster"
+	onHost    = "on this host"
+)
+
+func isPlanned(p *plan.Plan, name string) bool {
+	return slices.ContainsFunc(p.Components, func(c plan.Component) bool {
+		return c.Name == name
+	})
+}
+
+// presenceInCluster leaves alone what is among results as skipped already.
+func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report.Result) []report.Result {
+	for _, name := range s.mustExist() {
+		component, isDefined := s.component(name)
+		switch found := isPlanned(p, name); {
+		case slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == presenceKey(name) }):
+		case component.When == config.WhenNodeScope, !isDefined && (isPlugin(name) || slices.Contains(s.BuiltIn, name)):
+			results = append(results, skippedPresence(name, "Only the node scope can find it."))
+		case !found && isDefined && !known.complete:
+			results = append(results, report.Result{
+				Key: presenceKey(name), Status: report.Unknown, Reason: report.ReasonNotVisible, Impact: component.Impact,
+				Message: "The exporter could not look for it.", Suspects: []report.Key{report.ExporterKey()},
+			})
+		default:
+			results = append(results, s.presence(name, found, inCluster))
+		}
+	}
+	return results
+}
+
+// presenceOnHost skips what the cluster scope finds, unless one of the
+// distributions that this host may have keeps it on disk.
+func (s *Settings) presenceOnHost(p *plan.Plan, found []config.Component, distributions []profile.Distribution) []report.Result {
+	var results []report.Result
+	for _, name := range s.mustExist() {
+		component, isDefined := s.component(name)
+		onDisk := isPlugin(name) || slices.ContainsFunc(distributions, func(d profile.Distribution) bool {
+			return slices.ContainsFunc(d.Components, func(c profile.HostComponent) bool { return c.Name == name })
+		})
+		switch {
+		case onDisk:
+			results = append(results, s.presence(name, slices.ContainsFunc(found, func(c config.Component) bool { return c.Name == name }), onHost))
+		case isDefined && (slices.Contains(s.BuiltIn, name) || component.Workload != nil || component.When == config.WhenAccountExists):
+			results = append(results, skippedPresence(name, "Only the cluster scope can find it."))
+		default:
+			results = append(results, s.presence(name, isPlanned(p, name), onHost))
+		}
+	}
+	return results
+}
