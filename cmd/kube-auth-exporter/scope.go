@@ -4,10 +4,17 @@ import (
 	"context"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiserver"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiservice"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/binding"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/credential"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/csr"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/event"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/webhook"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
@@ -48,11 +55,19 @@ func newEngine(ctx context.Context, o *options, life lifetime, settings func() *
 	return engine.New(engine.Options{
 		Planner: discover.NewCluster(client, rbac, settings, o.logger),
 		Checks: []engine.Check{
+			// First, so that its fuller account of a binding wins over that of permission.
+			binding.New(fs, client, rbac),
 			permission.New(fs, client, rbac),
 			credential.NewInCluster(fs, time.Now),
 			certificate.New(fs, client, time.Now),
 			certificate.NewServed(fs, time.Now),
 			required.New(fs, client),
+			openshift.New(client, time.Now),
+			event.New(client, time.Now),
+			apiserver.New(client, time.Now),
+			csr.New(client, time.Now),
+			webhook.New(client, time.Now),
+			apiservice.New(client, time.Now),
 		},
 		Interval: o.interval,
 		Now:      time.Now,
