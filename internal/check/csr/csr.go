@@ -1,0 +1,75 @@
+// Package csr checks that kubelets get the certificates that they ask for, and
+// that the API server trusts the client certificates that the cluster issues.
+package csr
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	pageSize = 500
+	maxPages = 200
+)
+
+// Check is an engine.Check.
+type Check struct {
+	client *kube.Client
+	now    func() time.Time
+}
+
+// New returns the check.
+func New(client *kube.Client, now func() time.Time) *Check {
+	return &Check{client: client, now: now}
+}
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckCSR }
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	resource := certificatesv1.SchemeGroupVersion.WithResource("certificatesigningrequests")
+	own := report.Key{Check: report.CheckCSR, Component: report.ExporterKey().Component, Target: resource.Resource}
+	seen := newTally(c.now(), sync.OnceValue(func() clientCAs { return readClientCAs(ctx, c.client) }))
+
+	options := metav1.ListOptions{Limit: pageSize}
+	for range maxPages {
+		var page certificatesv1.CertificateSigningRequestList
+		if err := c.client.List(ctx, resource, "", options, &page); err != nil {
+			return report.Findings{Results: []report.Result{kube.Blind(own, err)}}
+		}
+		for i := range page.Items {
+			seen.add(&page.Items[i])
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return seen.findings(p)
+		}
+	}
+	return report.Findings{Results: []report.Result{{
+		Key: own, Status: report.Unknown, Reason: report.ReasonTooLarge,
+		Message: fmt.Sprintf("There are more certificate requests than the limit of %d.", pageSize*maxPages),
+		Fix:     "Find what makes them, and see that kube-controller-manager runs: it deletes old ones.",
+	}}}
+}
+
+func (t *tally) findings(p *plan.Plan) report.Findings {
+	var results []report.Result
+	for _, signer := range []string{kubeletClient, kubeletServing} {
+		results = append(results, t.waiting(p, signer, pending), t.waiting(p, signer, approved))
+	}
+	for _, signer := range []string{kubeletClient, anyClient} {
+		results = append(results, t.trust(signer)...)
+	}
+	results = slices.DeleteFunc(results, func(r report.Result) bool { return slices.Contains(p.Disabled, r.Component) })
+	return report.Findings{Results: results, RequestCounts: t.counts}
+}
