@@ -1,0 +1,145 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const kubeletClientSigner = "kubernetes.io/kube-apiserver-client-kubelet"
+
+func TestCertificateRequests(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{})
+	impatient := []string{"--config.file", writeFile(t, "config.yaml", "csrGracePeriod: 0s\n")}
+	pending := want{check: report.CheckCSR, component: "kubelet", status: report.Failing, reason: report.ReasonPending, says: []string{lab.NodeName}}
+	c.check(t, impatient...).requireSilent(t)
+
+	// The steps follow one another: at first, no controller-manager runs.
+	t.Run("requests stay pending", func(t *testing.T) {
+		c.requestRenewal(t, "first")
+		c.check(t).requireSilent(t)
+		c.check(t, impatient...).requireProblems(t, pending)
+
+		e := c.serve(t, impatient...)
+		e.await(t, 1, "kubeauth_problem", "check", "csr", "reason", "pending")
+		scraped := e.await(t, 1, "kubeauth_certificate_requests", "signer", kubeletClientSigner, "state", "pending")
+		if oldest := scraped.series("kubeauth_certificate_request_oldest_creation_timestamp_seconds"); len(oldest) != 1 {
+			t.Errorf("want one creation time, got %v", oldest)
+		}
+
+		c.kubectl(t, "certificate", "deny", "first")
+		c.check(t, impatient...).requireSilent(t)
+	})
+
+	var unsigned renewal
+	t.Run("approved and never issued", func(t *testing.T) {
+		unsigned = c.requestRenewal(t, "second")
+		c.kubectl(t, "certificate", "approve", "second")
+		c.check(t, impatient...).requireProblems(t, want{check: report.CheckCSR, status: report.Failing, reason: report.ReasonNotIssued, says: []string{`"second"`}})
+	})
+
+	t.Run("the signer's CA is no client CA", func(t *testing.T) {
+		repair := c.signWithForeignCA(t)
+		c.requireRefused(t, c.awaitIssued(t, unsigned), "/api", "must be logged in")
+		c.check(t, impatient...).requireProblems(t, want{
+			check: report.CheckCSR, status: report.Failing, reason: report.ReasonUnknownAuthority,
+			says: []string{`Needs: "foreign-signer"`, `Found: "kubernetes"`, "system:node:" + lab.NodeName},
+		})
+
+		repair()
+		c.requireServed(t, c.awaitIssued(t, c.requestRenewal(t, "third")), "/api")
+		healed := c.check(t, impatient...)
+		healed.requireSilent(t)
+		healed.require(t, want{check: report.CheckCSR, target: "certificates from", status: report.OK})
+	})
+
+	t.Run("renewals are not approved", func(t *testing.T) {
+		repair := c.dropResource(t, "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "certificatesigningrequests/selfnodeclient")
+		// Creation times are in seconds, and this one must follow the last.
+		eventually(t, "a request is pending", func() error {
+			c.kubectl(t, "delete", "csr", "fourth", "--ignore-not-found")
+			c.requestRenewal(t, "fourth")
+			if len(c.check(t, impatient...).matching(pending)) == 0 {
+				return errors.New("none is")
+			}
+			return nil
+		})
+		c.check(t, impatient...).requireProblems(t, want{component: "kubelet", target: "selfnodeclient", status: report.Failing})
+
+		repair()
+		c.awaitIssued(t, c.requestRenewal(t, "fifth"))
+		c.check(t, impatient...).requireSilent(t)
+	})
+}
+
+// renewal is a request for a kubelet client certificate, and its key.
+type renewal struct {
+	name   string
+	keyPEM []byte
+}
+
+// requestRenewal asks for a client certificate as the node's kubelet does.
+func (c cluster) requestRenewal(t *testing.T, name string) renewal {
+	t.Helper()
+	const user, group = "system:node:" + lab.NodeName, "system:nodes"
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	request, err := certutil.MakeCSR(key, &pkix.Name{CommonName: user, Organization: []string{group}}, nil, nil)
+	must(t, err)
+	manifest := fmt.Sprintf(`{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": %q},
+		"spec": {"signerName": %q, "usages": ["digital signature", "key encipherment", "client auth"], "request": %q}}`,
+		name, kubeletClientSigner, base64.StdEncoding.EncodeToString(request))
+	_, err = c.Kubectl(t.Context(), manifest, "--kubeconfig", c.userKubeconfig(t, user, group), "create", "--validate=false", "-f", "-")
+	must(t, err)
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	must(t, err)
+	return renewal{name: name, keyPEM: keyPEM}
+}
+
+// awaitIssued returns a kubeconfig with the certificate that r is given.
+func (c cluster) awaitIssued(t *testing.T, r renewal) string {
+	t.Helper()
+	var certificate []byte
+	eventually(t, r.name+" is issued", func() (err error) {
+		certificate, err = base64.StdEncoding.DecodeString(c.kubectl(t, "get", "csr", r.name, "-o", "jsonpath={.status.certificate}"))
+		if len(certificate) == 0 {
+			return errors.New("it has no certificate")
+		}
+		return err
+	})
+	path := c.userKubeconfig(t, "replaced")
+	kubeconfig, err := clientcmd.LoadFromFile(path)
+	must(t, err)
+	for _, user := range kubeconfig.AuthInfos {
+		user.ClientCertificateData, user.ClientKeyData = certificate, r.keyPEM
+	}
+	must(t, clientcmd.WriteToFile(*kubeconfig, path))
+	return path
+}
+
+// signWithForeignCA runs the controller-manager with a signing CA that the API
+// server does not trust.
+func (c cluster) signWithForeignCA(t *testing.T) (repair func()) {
+	t.Helper()
+	ca := pkitest.NewCA(t, "foreign-signer")
+	must(t, c.StartControllerManager(t.Context(),
+		"--cluster-signing-cert-file="+writeFile(t, "ca.crt", string(ca.PEM())),
+		"--cluster-signing-key-file="+writeFile(t, "ca.key", string(ca.KeyPEM(t)))))
+	return func() { must(t, c.StartControllerManager(t.Context())) }
+}
