@@ -31,6 +31,7 @@ func Families() []Family {
 		results(),
 		permissionAllowed(),
 		forbiddenPermissionAllowed(),
+		brokenBindings(),
 		identityInfo(),
 		credentialAccepted(),
 		certificateNotAfter(),
@@ -39,6 +40,8 @@ func Families() []Family {
 		chainNotAfter(),
 		tokenExpiration(),
 		clockSkew(),
+		certificateRequests(),
+		oldestCertificateRequest(),
 		checkLastRun(),
 		checkDuration(),
 	}

@@ -48,6 +48,7 @@ func everything() *report.Report {
 				{Component: "kubelet", Request: pods, Allowed: true},
 				{Component: "anonymous", Request: report.Request{Verb: "get", Resource: "/metrics"}, Forbidden: true},
 			},
+			Bindings:    []report.Bindings{{Broken: 2}},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Component: "kubelet", Accepted: true}, {Component: "legacy-cni"}},
 			Certificates: []report.Certificate{
@@ -58,8 +59,9 @@ func everything() *report.Report {
 				{Component: "signer", Source: "/tls.crt", Trust: "/ca.crt", Valid: true, NotAfter: at(100)},
 				{Component: "signer", Source: "/tls.crt", Trust: "/other.crt"},
 			},
-			Tokens: []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
-			Clocks: []report.Clock{{Skew: -90 * time.Second}},
+			Tokens:        []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
+			RequestCounts: []report.RequestCount{{Signer: "other", State: "pending", Count: 2, Oldest: at(-60)}, {Signer: "other", State: "denied"}},
+			Clocks:        []report.Clock{{Skew: -90 * time.Second}},
 		},
 		Runs: []report.Run{
 			{Check: report.CheckPermission, Finished: at(0), Duration: 250 * time.Millisecond},

@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -31,21 +32,46 @@ func Manifest(owner string, who Subject, requests []report.Request) string {
 	subjects := []rbacv1.Subject{bindable(who)}
 	var documents []string
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		kind := "Role"
-		if namespace == "" {
-			kind = "ClusterRole"
-		}
 		rules := rulesFor(byNamespace[namespace])
-		meta := metav1.ObjectMeta{Name: hashedName(owner, fmt.Sprint(subjects, rules)), Namespace: namespace}
-		// The cluster-wide kinds have the same fields.
-		documents = append(documents,
-			toYAML(rbacv1.Role{TypeMeta: typeMeta(kind), ObjectMeta: meta, Rules: rules}),
-			toYAML(rbacv1.RoleBinding{
-				TypeMeta: typeMeta(kind + "Binding"), ObjectMeta: meta, Subjects: subjects,
-				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name},
-			}))
+		role := &Role{Ref: Ref{Namespace: namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
+		documents = append(documents, role.Manifest(), bindingManifest(role.Ref, role.Ref, subjects))
 	}
 	return strings.Join(documents, "---\n")
+}
+
+// RoleFor returns a role at ref that allows requests.
+func RoleFor(ref Ref, requests []report.Request) *Role {
+	return &Role{Ref: ref, Rules: rulesFor(requests)}
+}
+
+// Manifest returns r as a YAML document.
+func (r *Role) Manifest() string {
+	// The cluster-wide kinds have the same fields.
+	return toYAML(rbacv1.Role{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(), Rules: r.Rules})
+}
+
+// ManifestFor returns b as a YAML document that names role instead. A binding
+// to a Role moves to that Role's namespace.
+func (b *Binding) ManifestFor(role Ref) string {
+	var subjects []rbacv1.Subject
+	for _, group := range b.Groups {
+		subjects = append(subjects, bindable(Subject{Groups: []string{group}}))
+	}
+	for _, user := range b.Users {
+		subjects = append(subjects, bindable(Subject{User: user}))
+	}
+	return bindingManifest(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}, role, subjects)
+}
+
+func bindingManifest(binding, role Ref, subjects []rbacv1.Subject) string {
+	return toYAML(rbacv1.RoleBinding{
+		TypeMeta: typeMeta(binding.roleKind() + "Binding"), ObjectMeta: binding.meta(), Subjects: subjects,
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: role.roleKind(), Name: role.Name},
+	})
+}
+
+func (r Ref) meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}
 }
 
 // ObjectName is the name that r is authorized under. A real list or watch

@@ -4,9 +4,12 @@ package rbac
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
 // Ref names a role or a binding. The cluster-wide kinds have no namespace.
@@ -15,10 +18,34 @@ type Ref struct {
 	Name      string
 }
 
+func (r Ref) compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))
+}
+
+func (r Ref) roleKind() string {
+	if r.Namespace == "" {
+		return "ClusterRole"
+	}
+	return "Role"
+}
+
+// AsRole names the role at r, such as "Role kube-system/reader".
+func (r Ref) AsRole() string { return r.roleKind() + " " + r.path() }
+
+// path is quoted if need be: a name may hold anything, even a line that looks like a command.
+func (r Ref) path() string {
+	if r.Namespace == "" {
+		return shell.Quote(r.Name)
+	}
+	return shell.Quote(r.Namespace + "/" + r.Name)
+}
+
 // Role is a Role or a ClusterRole.
 type Role struct {
 	Ref
 	Rules []rbacv1.PolicyRule
+	// Aggregated is set when a controller fills in the rules.
+	Aggregated bool
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding.
@@ -29,6 +56,9 @@ type Binding struct {
 	Users  []string
 	Groups []string
 }
+
+// String names b, such as "ClusterRoleBinding calico-node".
+func (b *Binding) String() string { return b.roleKind() + "Binding " + b.path() }
 
 // NewBinding reads a binding's role and subjects as the RBAC authorizer does.
 func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Binding {
@@ -54,25 +84,37 @@ func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Bindin
 // Policy is a cluster's roles and bindings at one moment. It is never changed,
 // and readers must not change what it returns.
 type Policy struct {
-	roles   map[Ref]*Role
-	bound   map[Ref]bool
-	byUser  map[string][]*Binding
-	byGroup map[string][]*Binding
+	roles    map[Ref]*Role
+	departed map[Ref]*Role
+	bindings map[Ref]*Binding
+	bound    map[Ref]bool
+	byUser   map[string][]*Binding
+	byGroup  map[string][]*Binding
+	// accounts holds the user names of bound service accounts, by account name.
+	accounts map[string][]string
+	broken   []*Binding
 }
 
 // NewPolicy indexes roles and bindings, which must not change afterwards.
-func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
+// departed are roles that were seen before they were deleted.
+func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 	p := &Policy{
-		roles:   make(map[Ref]*Role, len(roles)),
-		bound:   map[Ref]bool{},
-		byUser:  map[string][]*Binding{},
-		byGroup: map[string][]*Binding{},
+		roles:    make(map[Ref]*Role, len(roles)),
+		departed: map[Ref]*Role{},
+		bindings: make(map[Ref]*Binding, len(bindings)),
+		accounts: map[string][]string{},
+		bound:    map[Ref]bool{},
+		byUser:   map[string][]*Binding{},
+		byGroup:  map[string][]*Binding{},
 	}
 	for _, role := range roles {
 		p.roles[role.Ref] = role
 	}
 	for _, binding := range bindings {
-		p.bound[binding.Role] = true
+		p.bindings[binding.Ref], p.bound[binding.Role] = binding, true
+		if p.roles[binding.Role] == nil {
+			p.broken = append(p.broken, binding)
+		}
 		for _, user := range binding.Users {
 			p.byUser[user] = append(p.byUser[user], binding)
 		}
@@ -80,8 +122,27 @@ func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
 			p.byGroup[group] = append(p.byGroup[group], binding)
 		}
 	}
+	slices.SortFunc(p.broken, byRef)
+	for _, user := range slices.Sorted(maps.Keys(p.byUser)) {
+		if _, name, ok := (Subject{User: user}).ServiceAccount(); ok {
+			p.accounts[name] = append(p.accounts[name], user)
+		}
+	}
+	for _, role := range departed {
+		if p.bound[role.Ref] && p.roles[role.Ref] == nil {
+			p.departed[role.Ref] = role
+		}
+	}
 	return p
 }
+
+func byRef(a, b *Binding) int { return a.compare(b.Ref) }
+
+// Broken returns the bindings whose role does not exist, in order.
+func (p *Policy) Broken() []*Binding { return p.broken }
+
+// Departed returns a deleted role that a binding still names, or nil if it was never seen.
+func (p *Policy) Departed(role Ref) *Role { return p.departed[role] }
 
 // HasBindingTo reports whether any binding names the ClusterRole, even if the
 // role is gone or the binding has lost its subjects.
@@ -99,16 +160,18 @@ type Grant struct {
 // Grants returns what is bound to the subject's user or to one of its groups,
 // ordered by binding. It adds no groups: see Subject.LoggedIn.
 func (p *Policy) Grants(subject Subject) []Grant {
+	var grants []Grant
+	for _, binding := range p.bindingsOf(subject) {
+		grants = append(grants, Grant{Binding: binding.Ref, Role: p.roles[binding.Role]})
+	}
+	return grants
+}
+
+func (p *Policy) bindingsOf(subject Subject) []*Binding {
 	bindings := slices.Clone(p.byUser[subject.User])
 	for _, group := range subject.Groups {
 		bindings = append(bindings, p.byGroup[group]...)
 	}
-	slices.SortFunc(bindings, func(a, b *Binding) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	var grants []Grant
-	for _, binding := range slices.Compact(bindings) {
-		grants = append(grants, Grant{Binding: binding.Ref, Role: p.roles[binding.Role]})
-	}
-	return grants
+	slices.SortFunc(bindings, byRef)
+	return slices.Compact(bindings)
 }

@@ -36,7 +36,7 @@ func newEntry(object any) (rbac.Ref, entry, error) {
 	switch o := object.(type) {
 	case *rbacv1.ClusterRole:
 		ref := rbac.Ref{Name: o.Name}
-		return ref, entry{role: &rbac.Role{Ref: ref, Rules: o.Rules}}, nil
+		return ref, entry{role: &rbac.Role{Ref: ref, Rules: o.Rules, Aggregated: o.AggregationRule != nil}}, nil
 	case *rbacv1.Role:
 		ref := rbac.Ref{Namespace: o.Namespace, Name: o.Name}
 		return ref, entry{role: &rbac.Role{Ref: ref, Rules: o.Rules}}, nil
@@ -88,6 +88,7 @@ func (s *store) Delete(object any) error {
 		return err
 	}
 	s.watcher.update(func() bool {
+		s.remember(ref)
 		delete(s.entries, ref)
 		return true
 	})
@@ -108,10 +109,22 @@ func (s *store) Replace(objects []any, _ string) error {
 		if reflect.DeepEqual(s.entries, entries) {
 			return false
 		}
+		for ref := range s.entries {
+			if _, kept := entries[ref]; !kept {
+				s.remember(ref)
+			}
+		}
 		s.entries = entries
 		return true
 	})
 	return nil
+}
+
+// remember keeps a role that is about to go, as evidence of what its bindings granted.
+func (s *store) remember(ref rbac.Ref) {
+	if role := s.entries[ref].role; role != nil {
+		s.watcher.departed[ref] = role
+	}
 }
 
 func (s *store) Resync() error { return nil }

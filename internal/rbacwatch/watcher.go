@@ -5,6 +5,8 @@ package rbacwatch
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -25,11 +27,13 @@ type Watcher struct {
 	// policy is nil when it must be built again.
 	policy  *rbac.Policy
 	failing bool
+	// departed holds deleted roles for as long as a binding names them.
+	departed map[rbac.Ref]*rbac.Role
 }
 
 // New returns a watcher that has read nothing yet.
 func New(client *kube.Client, logger *slog.Logger) *Watcher {
-	w := &Watcher{logger: logger, notifier: newNotifier(), attempted: make(chan struct{})}
+	w := &Watcher{logger: logger, notifier: newNotifier(), attempted: make(chan struct{}), departed: map[rbac.Ref]*rbac.Role{}}
 	w.markAttempted = sync.OnceFunc(func() { close(w.attempted) })
 	for _, kind := range kinds() {
 		w.stores = append(w.stores, &store{kind: kind, client: client, watcher: w})
@@ -152,5 +156,7 @@ func (w *Watcher) build() *rbac.Policy {
 			}
 		}
 	}
-	return rbac.NewPolicy(roles, bindings)
+	policy := rbac.NewPolicy(roles, bindings, slices.Collect(maps.Values(w.departed))...)
+	maps.DeleteFunc(w.departed, func(ref rbac.Ref, _ *rbac.Role) bool { return policy.Departed(ref) == nil })
+	return policy
 }

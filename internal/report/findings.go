@@ -5,26 +5,30 @@ import "time"
 // Findings is what one run of a check returns. An observation that could not
 // be made is left out: absence is how metrics say "unknown".
 type Findings struct {
-	Results      []Result
-	Permissions  []Permission
-	Identities   []Identity
-	Credentials  []Credential
-	Certificates []Certificate
-	Chains       []Chain
-	Tokens       []Token
-	Clocks       []Clock
+	Results       []Result
+	Permissions   []Permission
+	Bindings      []Bindings
+	Identities    []Identity
+	Credentials   []Credential
+	Certificates  []Certificate
+	Chains        []Chain
+	Tokens        []Token
+	Clocks        []Clock
+	RequestCounts []RequestCount
 }
 
 // Add appends other's results and observations to f.
 func (f *Findings) Add(other Findings) {
 	f.Results = append(f.Results, other.Results...)
 	f.Permissions = append(f.Permissions, other.Permissions...)
+	f.Bindings = append(f.Bindings, other.Bindings...)
 	f.Identities = append(f.Identities, other.Identities...)
 	f.Credentials = append(f.Credentials, other.Credentials...)
 	f.Certificates = append(f.Certificates, other.Certificates...)
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
 	f.Clocks = append(f.Clocks, other.Clocks...)
+	f.RequestCounts = append(f.RequestCounts, other.RequestCounts...)
 }
 
 // Permission is the API server's answer to a review.
@@ -34,6 +38,11 @@ type Permission struct {
 	Allowed   bool
 	// Forbidden is set when the healthy answer is a refusal.
 	Forbidden bool
+}
+
+// Bindings counts the cluster's bindings whose role does not exist.
+type Bindings struct {
+	Broken int
 }
 
 // Method is a way to ask the API server what an identity may do.
@@ -84,6 +93,15 @@ type Chain struct {
 // Clock records how far this host's clock is ahead of the API server's.
 type Clock struct {
 	Skew time.Duration
+}
+
+// RequestCount counts the certificate signing requests of one signer and state.
+type RequestCount struct {
+	Signer string
+	State  string
+	Count  int
+	// Oldest is when the first was made, or zero when there is none.
+	Oldest time.Time
 }
 
 // Token records when the token in Source ends.

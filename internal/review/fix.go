@@ -42,8 +42,13 @@ func grantFix(component string, who rbac.Subject, denials []denial) string {
 	for _, g := range grantsFor(who, denials) {
 		manifests = append(manifests, rbac.Manifest(component+"-restored", g.who, g.requests))
 	}
-	// The quotes keep the shell out of the text, and YAML indents every line of a value.
-	return intro + "\nkubectl apply -f - <<'EOF'\n" + strings.Join(manifests, "---\n") + "EOF"
+	return intro + "\n" + apply(manifests...)
+}
+
+// apply is the command that applies YAML documents. The quotes keep the shell
+// out of the text, and YAML indents every line of a value.
+func apply(manifests ...string) string {
+	return "kubectl apply -f - <<'EOF'\n" + strings.Join(manifests, "---\n") + "EOF"
 }
 
 func grantsFor(who rbac.Subject, denials []denial) []grant {

@@ -29,8 +29,9 @@ type Check struct {
 
 // outcome is a component's last review.
 type outcome struct {
-	basis    basis
-	findings report.Findings
+	basis     basis
+	findings  report.Findings
+	refusedOn map[int]string
 	// provisional is set when the grants had only just changed, so that the
 	// API server may have answered from the old ones.
 	provisional bool
@@ -88,7 +89,7 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 			now.provisional = settling && (changed || (everything && last.provisional))
 			due = append(due, j)
 		} else {
-			now.findings = last.findings
+			now.findings, now.refusedOn = last.findings, last.refusedOn
 		}
 		outcomes[component.Name] = now
 	}
@@ -96,7 +97,8 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 	pass := review.NewPass(c.client)
 	reviewAll(ctx, pass, due)
 	for _, j := range due {
-		outcomes[j.component.Name].findings = j.findings()
+		now := outcomes[j.component.Name]
+		now.findings, now.refusedOn = j.findings()
 	}
 	// A restart, which may bring other authorizers, interrupts the watch and so
 	// makes every component due.
@@ -105,9 +107,14 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 	}
 	c.reviewed = outcomes
 
-	for _, component := range components {
-		findings.Add(outcomes[component.Name].findings)
+	causes := explainer{policy: policy}
+	if policy != nil {
+		causes.broken = review.BrokenBindings(policy, components, p.Nodes)
 	}
+	for _, component := range components {
+		findings.Add(causes.explained(outcomes[component.Name]))
+	}
+	findings.Results = append(findings.Results, causes.bindings()...)
 	findings.Results = append(findings.Results, explaining(c.authorizer, findings.Results))
 	if policyErr != nil {
 		findings.Results = append(findings.Results, unwatched(policyErr))

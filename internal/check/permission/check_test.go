@@ -149,3 +149,12 @@ func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 		requireStatus(t, s.Run(t.Context(), p), want)
 	}
 }
+
+func TestDenialComesWithTheBindingThatItBlames(t *testing.T) {
+	s := newStage(t)
+	s.bound.Store(false) // Jane keeps her only binding, whose role was never there.
+	results := s.Run(t.Context(), planFor(plan.Identity{User: "jane"})).Results
+	if denial, cause := results[0], results[1]; cause.Reason != report.ReasonRoleMissing || len(denial.Suspects) != 1 || denial.Suspects[0] != cause.Key {
+		t.Errorf("got %+v", results)
+	}
+}

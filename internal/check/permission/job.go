@@ -88,7 +88,9 @@ func (j *job) questions() []review.Question {
 	return questions
 }
 
-func (j *job) findings() report.Findings {
+// findings also returns, by index of permission, a node that it was refused on.
+func (j *job) findings() (report.Findings, map[int]string) {
+	refusedOn := map[int]string{}
 	who := j.subjectOn(report.NodeName)
 	answers := j.answers
 	trials := make([][]review.Trial, len(j.component.Permissions))
@@ -98,6 +100,9 @@ func (j *job) findings() report.Findings {
 			if j.obstacle == nil {
 				answer, answers = answers[0], answers[1:]
 			}
+			if !answer.Allowed && answer.Err == nil {
+				refusedOn[i] = node
+			}
 			trials[i] = append(trials[i], review.Trial{Node: node, Answer: answer})
 		}
 	}
@@ -105,5 +110,5 @@ func (j *job) findings() report.Findings {
 	if len(findings.Permissions) > 0 {
 		findings.Identities = []report.Identity{{Component: j.component.Name, User: who.User, Method: j.method}}
 	}
-	return findings
+	return findings, refusedOn
 }

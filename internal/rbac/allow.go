@@ -1,0 +1,81 @@
+package rbac
+
+import (
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Allows reports whether the RBAC authorizer lets who, once logged in, make request.
+func (p *Policy) Allows(who Subject, request report.Request) bool {
+	return p.allowing(who, request) != nil
+}
+
+func (p *Policy) allowing(who Subject, request report.Request) *Binding {
+	for _, binding := range p.bindingsOf(who.LoggedIn()) {
+		if binding.reaches(request) && p.roles[binding.Role].allows(request) {
+			return binding
+		}
+	}
+	return nil
+}
+
+// reaches reports whether a binding or role at r can apply to request.
+func (r Ref) reaches(request report.Request) bool {
+	return r.Namespace == "" || (r.Namespace == request.Namespace && !request.IsNonResource())
+}
+
+// allows is false for a nil role.
+func (r *Role) allows(request report.Request) bool {
+	return r != nil && slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool { return gapOf(rule, request) == 0 })
+}
+
+// gap is a set of the parts of a request that a rule does not cover. Smaller
+// values are nearer misses.
+type gap int
+
+const (
+	gapName gap = 1 << iota
+	gapVerb
+	gapGroup
+	gapResource
+)
+
+func gapOf(rule rbacv1.PolicyRule, request report.Request) gap {
+	var missed gap
+	if !covers(rule.Verbs, request.Verb) {
+		missed |= gapVerb
+	}
+	if request.IsNonResource() {
+		if len(rule.NonResourceURLs) == 0 {
+			missed |= gapGroup
+		}
+		if !slices.ContainsFunc(rule.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, request.Resource) }) {
+			missed |= gapResource
+		}
+		return missed
+	}
+	if !covers(rule.APIGroups, request.APIGroup) {
+		missed |= gapGroup
+	}
+	_, subresource, _ := strings.Cut(request.Resource, "/")
+	if !covers(rule.Resources, request.Resource) && (subresource == "" || !slices.Contains(rule.Resources, "*/"+subresource)) {
+		missed |= gapResource
+	}
+	// Names have no wildcard.
+	if len(rule.ResourceNames) > 0 && !slices.Contains(rule.ResourceNames, ObjectName(request)) {
+		missed |= gapName
+	}
+	return missed
+}
+
+func covers(listed []string, value string) bool {
+	return slices.Contains(listed, value) || slices.Contains(listed, "*")
+}
+
+func coversPath(pattern, path string) bool {
+	return pattern == path || (strings.HasSuffix(pattern, "*") && strings.HasPrefix(path, strings.TrimRight(pattern, "*")))
+}

@@ -1,0 +1,257 @@
+package rbac
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
+)
+
+// CauseKind sorts the causes of denials.
+type CauseKind string
+
+// The kinds of cause.
+const (
+	// NotRBAC means that the policy allows the request.
+	NotRBAC CauseKind = "not RBAC"
+	// RoleMissing means that the binding that granted it names a role that is gone.
+	RoleMissing CauseKind = "role missing"
+	// StockBindingLost means that a stock binding is gone, or has lost the subject.
+	StockBindingLost CauseKind = "stock binding lost"
+	// WrongNamespace means that a binding, or the account in it, is in another namespace.
+	WrongNamespace CauseKind = "wrong namespace"
+	// EmptyAggregate means that a bound role is aggregated and has no rules.
+	EmptyAggregate CauseKind = "empty aggregate"
+	// RuleMissing means that a bound role comes close.
+	RuleMissing CauseKind = "rule missing"
+	// Unbound means that nothing bound to the subject comes close.
+	Unbound CauseKind = "unbound"
+)
+
+// RestartAdvice is how stock roles and bindings come back.
+const RestartAdvice = "Restart an API server: as it starts it restores stock roles and bindings, " +
+	"except those annotated rbac.authorization.kubernetes.io/autoupdate=false."
+
+// Cause is why a request is denied.
+type Cause struct {
+	Kind CauseKind
+	// Binding is the one at fault, or nil.
+	Binding *Binding
+	// Why says it in sentences. Advice, if any, is one line on the lasting repair.
+	Why, Advice string
+}
+
+// inquiry is the search for one denial's cause.
+type inquiry struct {
+	*Policy
+	who     Subject
+	request report.Request
+	// names are what the subject's own roles might be called after.
+	names []string
+	// own are its bindings, less those of groups that logging in adds.
+	own []*Binding
+}
+
+// Explain returns the likeliest reason that who is denied request. component
+// is the name that who is known by, and may be empty.
+func (p *Policy) Explain(component string, who Subject, request report.Request) Cause {
+	if binding := p.allowing(who, request); binding != nil {
+		return Cause{Kind: NotRBAC, Why: fmt.Sprintf(
+			"%s allows it, so an authorizer ahead of RBAC refuses it, RBAC is off, or the API server has yet to see a change.", binding)}
+	}
+	q := inquiry{Policy: p, who: who, request: request, names: append([]string{component, who.User}, who.Groups...), own: p.bindingsOf(who)}
+	if _, account, ok := who.ServiceAccount(); ok {
+		q.names[1] = account
+	}
+	var cause Cause
+	// The strongest evidence comes first.
+	for _, find := range []func() Cause{
+		q.provenBroken, q.stockBindingLost, q.bindingElsewhere, q.accountElsewhere, q.likelyBroken, q.emptyAggregate, q.ruleMissing, q.unbound,
+	} {
+		if cause = find(); cause.Kind != "" {
+			break
+		}
+	}
+	if suspects := q.suspects(); len(suspects) > 0 && slices.Contains([]CauseKind{EmptyAggregate, RuleMissing, Unbound}, cause.Kind) {
+		cause.Why += fmt.Sprintf(" Possibly related: %s, though nothing shows that it granted this.", suspects[0].Breakage())
+	}
+	return cause
+}
+
+// Breakage says what is wrong with a broken binding, as a clause.
+func (b *Binding) Breakage() string {
+	return fmt.Sprintf("%s names %s, which does not exist", b, b.Role.AsRole())
+}
+
+func blame(binding *Binding, evidence string) Cause {
+	return Cause{Kind: RoleMissing, Binding: binding, Why: binding.Breakage() + evidence}
+}
+
+// provenBroken finds a broken binding whose role, past or renamed, grants the request.
+func (q inquiry) provenBroken() Cause {
+	for _, binding := range q.bindingsOf(q.who.LoggedIn()) {
+		if q.roles[binding.Role] != nil {
+			continue
+		}
+		if role := q.Successor(binding, []report.Request{q.request}); role != nil {
+			return blame(binding, fmt.Sprintf("; %s would grant this.", role.AsRole()))
+		}
+		if binding.reaches(q.request) && q.departed[binding.Role].allows(q.request) {
+			return blame(binding, " and granted this until it was deleted.")
+		}
+	}
+	return Cause{}
+}
+
+// suspects are the subject's broken bindings that may have granted the request.
+func (q inquiry) suspects() []*Binding {
+	return slices.DeleteFunc(slices.Clone(q.own), func(b *Binding) bool {
+		return q.roles[b.Role] != nil || q.departed[b.Role] != nil || !b.reaches(q.request)
+	})
+}
+
+// likelyBroken finds a broken binding that is plainly the subject's main one.
+func (q inquiry) likelyBroken() Cause {
+	suspects := q.suspects()
+	for _, binding := range suspects {
+		// A related name is not enough: "coredns-psp" never let CoreDNS list anything.
+		if q.IsStock(binding) || max(likenessToAny(binding.Name, q.names), likenessToAny(binding.Role.Name, q.names)) >= synonymous {
+			return blame(binding, ", and by its name is this component's own.")
+		}
+	}
+	// A kubelet lives on the Node authorizer, and needs no other binding.
+	if len(suspects) == 1 && len(q.own) == 1 && !q.who.IsNode() {
+		return blame(suspects[0], ", and it has no other binding.")
+	}
+	return Cause{}
+}
+
+func (q inquiry) stockBindingLost() Cause {
+	for _, stock := range q.stockBindings(q.who) {
+		if !stock.reaches(q.request) || !q.roles[stock.Role].allows(q.request) {
+			continue
+		}
+		cause := Cause{Kind: StockBindingLost, Binding: q.bindings[stock.Ref], Advice: RestartAdvice}
+		switch {
+		case cause.Binding == nil:
+			cause.Why = fmt.Sprintf("The stock %s is gone.", stock)
+		case cause.Binding.Role != stock.Role:
+			cause.Why = fmt.Sprintf("The stock %s names %s instead of %s.", stock, cause.Binding.Role.AsRole(), stock.Role.AsRole())
+		default:
+			cause.Why = fmt.Sprintf("The stock %s no longer has this subject.", stock)
+		}
+		return cause
+	}
+	return Cause{}
+}
+
+func (q inquiry) bindingElsewhere() Cause {
+	for _, binding := range q.own {
+		if q.roles[binding.Role].allows(q.request) {
+			return Cause{Kind: WrongNamespace, Binding: binding, Why: fmt.Sprintf("%s grants it only within namespace %s.", binding, binding.Namespace)}
+		}
+	}
+	return Cause{}
+}
+
+func (q inquiry) accountElsewhere() Cause {
+	namespace, name, ok := q.who.ServiceAccount()
+	// Every namespace has an account called default, so its namesakes mean nothing.
+	if !ok || name == "default" {
+		return Cause{}
+	}
+	for _, user := range q.accounts[name] {
+		namesake := Subject{User: user}
+		for _, binding := range q.bindingsOf(namesake) {
+			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) {
+				return Cause{
+					Kind: WrongNamespace, Binding: binding,
+					Why:    fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", binding, namesake),
+					Advice: fmt.Sprintf("If that is a mistake, set the subject's namespace in %s to %s.", binding, shell.Quote(namespace)),
+				}
+			}
+		}
+	}
+	return Cause{}
+}
+
+func (q inquiry) emptyAggregate() Cause {
+	for _, binding := range q.own {
+		if role := q.roles[binding.Role]; role != nil && role.Aggregated && len(role.Rules) == 0 && binding.reaches(q.request) {
+			return Cause{
+				Kind: EmptyAggregate, Binding: binding,
+				Why:    fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
+				Advice: "Check that the controller-manager runs its clusterrole-aggregation controller, and that some ClusterRole has the labels that the aggregationRule selects.",
+			}
+		}
+	}
+	return Cause{}
+}
+
+// ruleMissing finds the bound role that misses the request by one part, or else
+// the one that is named after the subject.
+func (q inquiry) ruleMissing() Cause {
+	const noRule = gapGroup | gapResource
+	var nearest *Binding
+	var missed gap
+	var nearestLike likeness
+	for _, binding := range q.own {
+		role := q.roles[binding.Role]
+		if role == nil || !binding.reaches(q.request) {
+			continue
+		}
+		own, like := noRule, likenessToAny(role.Name, q.names)
+		for _, rule := range role.Rules {
+			if g := gapOf(rule, q.request); g&(g-1) == 0 {
+				own = min(own, g)
+			}
+		}
+		if (own != noRule || like > unlike) && (nearest == nil || own < missed || (own == missed && like > nearestLike)) {
+			nearest, missed, nearestLike = binding, own, like
+		}
+	}
+	if nearest == nil {
+		return Cause{}
+	}
+	role := q.roles[nearest.Role]
+	cause := Cause{Kind: RuleMissing, Binding: nearest, Why: fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed))}
+	if missed >= gapResource && nearestLike < synonymous {
+		cause.Why += q.offered()
+	}
+	switch {
+	case q.IsStock(nearest):
+		cause.Advice = "If the stock role was edited: " + strings.Replace(RestartAdvice, "Restart", "restart", 1)
+	case role.Aggregated:
+		cause.Advice = "Do not edit the role: it is aggregated, so its rules are overwritten."
+	}
+	return cause
+}
+
+func (q inquiry) lack(missed gap) string {
+	switch missed {
+	case gapName:
+		if name := ObjectName(q.request); name != "" {
+			return "allows it only for names other than " + name
+		}
+		return "allows it only for certain names"
+	case gapVerb:
+		return fmt.Sprintf("covers %s but lacks the verb %s", q.request.Resource, q.request.Verb)
+	case gapGroup:
+		return fmt.Sprintf("covers %s but not in API group %q", q.request.Resource, q.request.APIGroup)
+	default:
+		return "lacks a rule for " + q.request.Resource
+	}
+}
+
+func (q inquiry) unbound() Cause {
+	return Cause{Kind: Unbound, Why: "No binding grants it." + q.offered()}
+}
+
+func (q inquiry) offered() string {
+	if role := q.offer(q.names, q.request); role != nil {
+		return fmt.Sprintf(" The existing %s would grant it.", role.AsRole())
+	}
+	return ""
+}

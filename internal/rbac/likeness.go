@@ -1,0 +1,145 @@
+package rbac
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	systemPrefix = "system:"
+	// maxSinglePurpose is the breadth up to which a system role is taken to be
+	// meant for anyone who needs it, like the one that approves renewals.
+	maxSinglePurpose = 4
+)
+
+// words returns the parts of a name that say whose it is.
+func words(name string) []string {
+	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return slices.DeleteFunc(parts, func(word string) bool {
+		switch word {
+		case "system", "kube", "kubeadm", "kubernetes", "k8s", "io", "openshift", "eks", "gke", "aks", "rke", "rke2", "k3s",
+			"cluster", "role", "binding", "clusterrole", "rolebinding", "clusterrolebinding", "rbac", "sa",
+			"controller", "node", "nodes", "default", "reader", "viewer":
+			return true
+		}
+		return false
+	})
+}
+
+// likeness is how plainly two names belong together.
+type likeness int
+
+const (
+	unlike likeness = iota
+	// related names start with the same word, or one has all the other's words.
+	related
+	// synonymous names differ only in words that any name might have.
+	synonymous
+	identical
+)
+
+func likenessOf(a, b string) likeness {
+	short, long := words(a), words(b)
+	if len(short) > len(long) {
+		short, long = long, short
+	}
+	switch {
+	case a == b:
+		return identical
+	case len(short) == 0:
+		return unlike
+	case slices.Equal(short, long):
+		return synonymous
+	case short[0] == long[0], !slices.ContainsFunc(short, func(word string) bool { return !slices.Contains(long, word) }):
+		return related
+	default:
+		return unlike
+	}
+}
+
+func likenessToAny(name string, others []string) likeness {
+	best := unlike
+	for _, other := range others {
+		best = max(best, likenessOf(name, other))
+	}
+	return best
+}
+
+// Successor returns the role that a broken binding should likely name: one of a
+// like name that would grant all of requests. It returns nil if there is none.
+func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
+	names := []string{broken.Role.Name, broken.Name}
+	return p.closest(names, requests, func(role *Role, like likeness) bool {
+		elsewhere := role.Namespace != "" && role.Namespace != broken.Namespace
+		switch {
+		case elsewhere:
+			// With no request to go by, a Role of another namespace may be another tenant's.
+			return role.Name == broken.Role.Name && (len(requests) > 0 || role.Namespace == "kube-system")
+		case slices.ContainsFunc(requests, func(r report.Request) bool { return !broken.reaches(r) }):
+			return false
+		case strings.HasPrefix(role.Name, systemPrefix), len(requests) == 0:
+			return like >= synonymous
+		default:
+			return like >= related
+		}
+	})
+}
+
+// offer returns an existing role that would grant request to the owner of names, or nil.
+func (p *Policy) offer(names []string, request report.Request) *Role {
+	return p.closest(names, []report.Request{request}, func(role *Role, like likeness) bool {
+		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.breadth() <= maxSinglePurpose
+	})
+}
+
+// closest returns, of the fitting roles that grant all requests, the nearest in
+// name and then the narrowest.
+func (p *Policy) closest(names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
+	var best *Role
+	var bestLike likeness
+	for _, role := range p.roles {
+		if slices.ContainsFunc(requests, func(r report.Request) bool { return !role.reaches(r) || !role.allows(r) }) || role.isPowerful() {
+			continue
+		}
+		like := likenessToAny(role.Name, names)
+		if !fits(role, like) {
+			continue
+		}
+		if best == nil || cmp.Or(cmp.Compare(bestLike, like), cmp.Compare(role.breadth(), best.breadth()), role.compare(best.Ref)) < 0 {
+			best, bestLike = role, like
+		}
+	}
+	return best
+}
+
+// isPowerful reports whether r is too much to suggest for any one request.
+func (r *Role) isPowerful() bool {
+	if r.Namespace == "" && slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, r.Name) {
+		return true
+	}
+	return slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.Resources, "*") || slices.Contains(rule.NonResourceURLs, "*") ||
+			slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb == "escalate" || verb == "bind" || verb == "impersonate" }) ||
+			(slices.Contains(rule.Verbs, "*") && covers(rule.APIGroups, rbacv1.GroupName))
+	})
+}
+
+// breadth counts the pairs of verb and resource that r allows.
+func (r *Role) breadth() int {
+	const standardVerbs = 8
+	total := 0
+	for _, rule := range r.Rules {
+		verbs := len(rule.Verbs)
+		if slices.Contains(rule.Verbs, "*") {
+			verbs = standardVerbs
+		}
+		total += verbs * (len(rule.Resources) + len(rule.NonResourceURLs))
+	}
+	return total
+}
