@@ -118,10 +118,13 @@ func (s *server) reachability(usual connection) report.Result {
 		return skipped(key, report.ReasonUnreachable, "The endpoint "+s.address+" cannot be reached from here: "+s.err.Error()+".")
 	}
 	result := report.Result{
-		Key: key, Status: report.Unknown, Reason: kube.ReasonFor(s.err),
+		Key: key, Status: report.Unknown, Reason: report.ReasonUnreachable,
 		Message: "The API server " + s.address + " cannot be reached: " + s.err.Error() + ".",
 		Impact:  "A fault of this server goes unreported.",
 		Fix:     "Check that it is up and reachable from the exporter, or take it out of apiServers in the configuration.",
+	}
+	if kube.ReasonFor(s.err) == report.ReasonTimeout {
+		result.Reason = report.ReasonTimeout
 	}
 	if usual.server.Failure != nil {
 		result.Suspects = []report.Key{report.ExporterKey()}

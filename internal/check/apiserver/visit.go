@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -149,7 +152,13 @@ func readIssuer(ctx context.Context, client *kube.Client) setting {
 
 // readKeys returns key IDs, which the API server derives from the public keys.
 func readKeys(ctx context.Context, client *kube.Client) setting {
-	document, err := kube.GetJSON[struct{ Keys []struct{ Kid string } }](ctx, client, "/openid/v1/jwks")
+	// The server answers 406 to a request for plain JSON.
+	body, err := client.Request(http.MethodGet, schema.GroupVersionResource{}, "").
+		AbsPath("/openid/v1/jwks").SetHeader("Accept", "application/jwk-set+json").DoRaw(ctx)
+	var document struct{ Keys []struct{ Kid string } }
+	if err == nil {
+		err = json.Unmarshal(body, &document)
+	}
 	if err == nil && len(document.Keys) == 0 {
 		err = errors.New("its key set is empty")
 	}
