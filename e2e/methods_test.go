@@ -111,7 +111,7 @@ kind: ClusterRole
 metadata: {name: exporter}
 rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: ["", rbac.authorization.k8s.io], resources: ["*"], verbs: [get, list, watch]}
+  - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [users], verbs: [impersonate], resourceNames: [jane, "system:anonymous"]}
   - {apiGroups: [""], resources: [groups], verbs: [impersonate], resourceNames: [friends]}
 ---

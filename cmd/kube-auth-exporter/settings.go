@@ -39,7 +39,7 @@ func loadSettings(o *options) (*discover.Settings, error) {
 	}
 	for _, name := range file.Disable {
 		if !slices.Contains(names, name) && !cni.IsComponent(name) && !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
-			o.logger.Warn("The configuration disables a component that does not exist", "component", name)
+			o.logger.Warn("A disabled name is no built-in or configured component, and can match only a webhook configuration or an aggregated API", "component", name)
 		}
 	}
 	return &discover.Settings{Config: file, Components: components, BuiltIn: names, Method: report.Method(o.method)}, nil
