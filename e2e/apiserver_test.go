@@ -316,7 +316,7 @@ func (p serverPair) issuerChanges(t *testing.T) {
 	const newIssuer = "--service-account-issuer=https://issuer.example"
 	must(t, p.second.Restart(t.Context(), newIssuer))
 	p.requireRefused(t, old, "/api", "logged in")
-	e.await(t, 1, "kubeauth_problem", "target", "exporter's token", "reason", "unauthenticated")
+	e.await(t, 1, "kubeauth_problem", "component", "exporter", "reason", "unauthenticated")
 	p.check(t, p.listed).requireProblems(t, want{
 		target: "token issuer", status: report.Warning, reason: report.ReasonServersDisagree, says: []string{"https://issuer.example", labIssuer},
 	})

@@ -170,7 +170,7 @@ func TestRefusalOfAServerThatIsNotReadyProvesNothing(t *testing.T) {
 	})
 	r.expect(t, targetCurrent, report.Unknown, report.ReasonNotReady)
 	r.other.set(refuse)
-	r.expect(t, targetCurrent, report.Failing, report.ReasonUnauthenticated)
+	r.expect(t, targetCurrent, report.Unknown, report.ReasonUnauthenticated)
 }
 
 func TestPreviousToken(t *testing.T) {
@@ -200,7 +200,7 @@ func TestCredentialsAreHeldBack(t *testing.T) {
 	t.Run("once a token has expired", func(t *testing.T) {
 		r := newRig(t)
 		ended := r.issue(t, "pod", -time.Minute)
-		r.expect(t, targetCurrent, report.Failing, report.ReasonExpired)
+		r.expect(t, targetCurrent, report.Unknown, report.ReasonExpired)
 		if r.other.got(ended) {
 			t.Error("it was sent")
 		}

@@ -99,21 +99,24 @@ func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	if t.current.sendable(now) == "" {
 		return report.Result{
-			Key: keyOf(targetCurrent), Status: report.Failing, Reason: report.ReasonExpired,
+			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Blind: true,
 			Message:  fmt.Sprintf("The exporter's token %s.", certverdict.Lifetime(pki.Life{NotAfter: t.current.Expires}, now)),
 			Fix:      "Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it.",
-			Suspects: []report.Key{keyOf(targetClocks)}, Explains: []report.Key{report.ExporterKey()},
+			Suspects: []report.Key{keyOf(targetClocks)},
 		}
 	}
 	result := t.current.verdict(targetCurrent, servers, func(s *server) answer { return s.current }, now)
-	if result.Status == report.Failing {
-		result.Explains = []report.Key{report.ExporterKey()}
-		if !slices.ContainsFunc(servers, func(s *server) bool { return s.current.accepted }) && len(result.Suspects) == 0 {
-			result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
-			result.Impact = "Unless only this token was revoked: " + result.Impact
-			result.Fix = "Give the exporter a fresh token, by restarting its pod. If the issuer or key has changed: " + result.Fix
-		}
+	if result.Status != report.Failing {
+		return result
 	}
+	if len(result.Suspects) > 0 || slices.ContainsFunc(servers, func(s *server) bool { return s.current.accepted }) {
+		result.Explains = []report.Key{report.ExporterKey()}
+		return result
+	}
+	// Refused everywhere, with no sign of why: it may be ours alone that was revoked.
+	result.Status, result.Blind = report.Unknown, true
+	result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
+	result.Fix = "If the issuer or the signing key has changed, other pods get 401 too. " + result.Fix
 	return result
 }
 
