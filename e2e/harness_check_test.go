@@ -21,12 +21,12 @@ type invocation struct {
 }
 
 // run runs the binary with no environment, so that it finds no cluster but the lab.
-func run(t *testing.T, stdin string, args ...string) invocation {
+func run(t *testing.T, args ...string) invocation {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), binary, args...)
 	command.Env = []string{"HOME=" + t.TempDir()}
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	command.Stdout, command.Stderr = &stdout, &stderr
 	err := command.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		must(t, err)
@@ -42,7 +42,7 @@ type outcome struct {
 
 func runCheck(t *testing.T, args ...string) outcome {
 	t.Helper()
-	done := run(t, "", append([]string{"check", "--output=json"}, args...)...)
+	done := run(t, append([]string{"check", "--output=json"}, args...)...)
 	var document struct{ Results []report.Result }
 	if err := json.Unmarshal([]byte(done.stdout), &document); err != nil {
 		t.Fatalf("check exited %d without JSON: %v\n%s%s", done.exitCode, err, done.stdout, done.stderr)

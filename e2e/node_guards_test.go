@@ -221,7 +221,7 @@ func (c cluster) secretsStayOut(t *testing.T) {
 			if healthy := got.exitCode == 0; healthy != (name == "healthy") {
 				t.Fatalf("unexpected outcome:\n%s", got)
 			}
-			text := run(t, "", append([]string{"check"}, h.flags("--log.level=debug", "--verbose")...)...)
+			text := run(t, append([]string{"check"}, h.flags("--log.level=debug", "--verbose")...)...)
 			if text.exitCode != got.exitCode || text.stdout == "" {
 				t.Fatalf("the text report exited %d: %s", text.exitCode, text.stderr)
 			}

@@ -38,7 +38,7 @@ func TestProgram(t *testing.T) {
 	})
 
 	t.Run("text without a terminal is plain", func(t *testing.T) {
-		done := run(t, "", "check", "--kubeconfig", c.Kubeconfig, "--config.file", writeFile(t, "config.yaml", deniedWarning))
+		done := run(t, "check", "--kubeconfig", c.Kubeconfig, "--config.file", writeFile(t, "config.yaml", deniedWarning))
 		if !strings.Contains(done.stdout, "list pods") || strings.Contains(done.stdout, "\x1b") || done.stderr != "" {
 			t.Errorf("got %+v", done)
 		}
@@ -128,7 +128,7 @@ func TestUsage(t *testing.T) {
 		{[]string{"check", "--interval=0s"}, 3, "--interval"},
 		{[]string{"check"}, 3, "no cluster to check"},
 	} {
-		done := run(t, "", test.args...)
+		done := run(t, test.args...)
 		if done.exitCode != test.exitCode || !strings.Contains(done.stdout+done.stderr, test.says) {
 			t.Errorf("%v: want exit status %d and %q, got %+v", test.args, test.exitCode, test.says, done)
 		}
