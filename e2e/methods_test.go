@@ -111,7 +111,11 @@ kind: ClusterRole
 metadata: {name: exporter}
 rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}
+  - {apiGroups: ["", rbac.authorization.k8s.io], resources: ["*"], verbs: [get, list, watch]}
+  - apiGroups: [apps, discovery.k8s.io, certificates.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
+    resources: ["*"]
+    verbs: [get, list]
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
   - {apiGroups: [""], resources: [users], verbs: [impersonate], resourceNames: [jane, "system:anonymous"]}
   - {apiGroups: [""], resources: [groups], verbs: [impersonate], resourceNames: [friends]}
 ---

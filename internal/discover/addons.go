@@ -49,8 +49,9 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 		if component.When.NeedsWorkload() && !in.meets(component.When) {
 			continue
 		}
-		account, ok := in.account, true
+		account := in.account
 		if resolver := component.Workload.AccountFrom; resolver != "" && component.Identity == nil {
+			var ok bool
 			if account, ok = known.nameFrom(resolver, in); !ok {
 				undecided = in.String()
 				continue

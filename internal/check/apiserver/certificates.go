@@ -63,7 +63,7 @@ func (c *Check) judgeCertificates(p *plan.Plan, usual connection, servers []*ser
 				causes[i] = renamed
 			}
 		}
-		result.Key, result.Suspects = key, append(causes, suspects[key]...)
+		result.Key, result.Suspects = key, slices.Concat(causes, suspects[key])
 		findings.Results = append(findings.Results, result)
 	}
 	findings.Add(report.Findings{
