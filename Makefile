@@ -11,29 +11,53 @@ LDFLAGS  = -s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Revision=$(REVISION)
 LAB_KUBERNETES_VERSION ?= 1.34.3
 LAB_TOOLS := etcd kubectl kubernetes@$(LAB_KUBERNETES_VERSION)
 
-.PHONY: build lint unit e2e test generate demo
+PREFIX    ?= /usr/local
+IMAGE     ?= kube-auth-exporter:$(shell sed -n 's/^appVersion: //p' deploy/helm/kube-auth-exporter/Chart.yaml)
+DIST      ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+BINARY    ?= bin/kube-auth-exporter
+
+.PHONY: build install dist image image-test lint unit e2e test generate demo
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/kube-auth-exporter ./cmd/kube-auth-exporter
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 0755 '$(BINARY)' '$(DESTDIR)$(PREFIX)/bin/kube-auth-exporter'
+
+dist:
+	scripts/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
+
+image:
+	scripts/image.sh '$(IMAGE)' VERSION='$(VERSION)' REVISION='$(REVISION)' DATE='$(DATE)' $(if $(BUILDER),BUILDER='$(BUILDER)')
+
+image-test:
+	scripts/image-test.sh
 
 lint:
 	@scripts/tools.sh golangci-lint
 	.tools/bin/golangci-lint run --allow-parallel-runners ./...
 	go vet -tags e2e ./...
+	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
 unit:
 	go test -race ./...
+	cd dashboards && go test ./...
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: scenarios mostly wait, so twice as many fit as two cores would run.
 e2e:
-	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.20.3 promtool
+	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.20.3 promtool prometheus alertmanager helm
 	go test -tags e2e -count=1 -parallel 4 -timeout 30m $(E2E_FLAGS) ./e2e/...
 
 test: build lint unit e2e
 
 generate:
+	@scripts/tools.sh helm
 	go generate ./...
+	cd dashboards && go run .
+	scripts/manifests.sh > deploy/manifests/kube-auth-exporter.yaml
 
 demo:
 	@scripts/tools.sh $(LAB_TOOLS)

@@ -28,6 +28,7 @@ func Families() []Family {
 	return []Family{
 		problem(),
 		problemLastSeen(),
+		problemEpisodes(),
 		results(),
 		permissionAllowed(),
 		forbiddenPermissionAllowed(),

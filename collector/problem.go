@@ -29,3 +29,16 @@ func problemLastSeen() Family {
 		},
 	}
 }
+
+func problemEpisodes() Family {
+	return Family{
+		Name:   "kubeauth_problem_episodes",
+		Help:   "How often a result has turned from healthy to a warning or a failure. Kept as long as its last-seen time.",
+		Labels: []string{"check", "component", "target"},
+		samples: func(r *report.Report, emit emitter) {
+			for _, trace := range r.Traces {
+				emit(float64(trace.Episodes), trace.Check, trace.Component, trace.Target)
+			}
+		},
+	}
+}

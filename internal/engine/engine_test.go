@@ -173,6 +173,20 @@ func TestBriefFaultIsLoggedOnceAndLeavesATraceForADay(t *testing.T) {
 	})
 }
 
+func TestOnlyHealthEndsAnEpisode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScript("s")
+		e := start(t, s)
+		for _, status := range []report.Status{report.Failing, report.Unknown, report.Warning, report.OK, report.Failing} {
+			s.with(func() { s.status = status })
+			pass(time.Minute)
+		}
+		if traces := e.Report().Traces; len(traces) != 1 || traces[0].Episodes != 2 {
+			t.Errorf("want two episodes, got %+v", traces)
+		}
+	})
+}
+
 func TestOnlyANewPlanRunsChecksEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScript("s")

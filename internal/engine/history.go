@@ -16,11 +16,17 @@ const traceLifetime = 24 * time.Hour
 type history struct {
 	logger   *slog.Logger
 	problems map[report.Key]report.Result
-	lastSeen map[report.Key]time.Time
+	traces   map[report.Key]*trace
+}
+
+type trace struct {
+	report.Trace
+	// open is set until the result is seen healthy: being unknown ends no episode.
+	open bool
 }
 
 func newHistory(logger *slog.Logger) *history {
-	return &history{logger: logger, lastSeen: map[report.Key]time.Time{}}
+	return &history{logger: logger, traces: map[report.Key]*trace{}}
 }
 
 // observe logs each change of status once, and gives r its traces.
@@ -38,21 +44,37 @@ func (h *history) observe(r *report.Report) {
 		case wasProblem:
 			h.log(levelOf(before, slog.LevelInfo), "Problem ended", result)
 		}
-		if result.Status.IsFault() {
-			h.lastSeen[result.Key] = r.Time
-		}
 	}
 	// Checks that report only what is wrong end a problem by dropping it.
 	for _, gone := range h.problems {
 		h.log(levelOf(gone, slog.LevelInfo), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
 	}
 	h.problems = problems
+	h.trace(r)
+}
 
-	for key, seen := range h.lastSeen {
-		if r.Time.Sub(seen) > traceLifetime {
-			delete(h.lastSeen, key)
+func (h *history) trace(r *report.Report) {
+	for key, problem := range h.problems {
+		if !problem.Status.IsFault() {
+			continue
+		}
+		if h.traces[key] == nil {
+			h.traces[key] = &trace{Trace: report.Trace{Key: key}}
+		}
+		t := h.traces[key]
+		if !t.open {
+			t.Episodes++
+		}
+		t.open, t.LastSeen = true, r.Time
+	}
+	for key, t := range h.traces {
+		if _, isProblem := h.problems[key]; !isProblem {
+			t.open = false
+		}
+		if r.Time.Sub(t.LastSeen) > traceLifetime {
+			delete(h.traces, key)
 		} else {
-			r.Traces = append(r.Traces, report.Trace{Key: key, LastSeen: seen})
+			r.Traces = append(r.Traces, t.Trace)
 		}
 	}
 	slices.SortFunc(r.Traces, func(a, b report.Trace) int { return a.Compare(b.Key) })

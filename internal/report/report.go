@@ -25,6 +25,8 @@ type Run struct {
 type Trace struct {
 	Key
 	LastSeen time.Time
+	// Episodes counts the times that it began, with health in between.
+	Episodes int
 }
 
 // Verdict is the worst status among the results: Failing, Unknown, Warning or

@@ -117,7 +117,30 @@ func impersonationObstacles(ctx context.Context, ask func(context.Context, []rev
 			}
 		}
 	}
+	clearConstrained(ctx, ask, jobs, obstacles)
 	return obstacles
+}
+
+// clearConstrained clears the obstacles of service accounts that we may
+// impersonate for reviews alone, as Kubernetes allows from 1.36.
+func clearConstrained(ctx context.Context, ask func(context.Context, []review.Question) []review.Answer, jobs []*job, obstacles []error) {
+	var blocked []int
+	var questions []review.Question
+	for i, j := range jobs {
+		if namespace, name, ok := j.subjectOn("").ServiceAccount(); ok && apierrors.IsForbidden(obstacles[i]) {
+			need := report.Request{Verb: "impersonate:serviceaccount", APIGroup: "authentication.k8s.io", Resource: "serviceaccounts", Namespace: namespace, Name: name}
+			blocked, questions = append(blocked, i), append(questions, review.Question{Method: report.MethodCredential, Request: need})
+		}
+	}
+	onReviews := report.Request{Verb: "impersonate-on:serviceaccount:create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
+	if len(blocked) == 0 || !ask(ctx, []review.Question{{Method: report.MethodCredential, Request: onReviews}})[0].Allowed {
+		return
+	}
+	for i, answer := range ask(ctx, questions) {
+		if answer.Allowed {
+			obstacles[blocked[i]] = nil
+		}
+	}
 }
 
 // mayNot is the error that the impersonation would have met.

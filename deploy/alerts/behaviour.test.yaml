@@ -1,0 +1,127 @@
+# What must hold whichever alert it is. An alert that fires without a break
+# has 40 samples in 20 minutes.
+rule_files: [rules.yaml]
+evaluation_interval: 30s
+tests:
+  - name: a fault on many nodes and requests is one alert for each cluster, with a count
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", cluster="a", node="n1"}', values: 1x10}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="y", reason="denied", status="failing", cluster="a", node="n1"}', values: 1x10}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", cluster="a", node="n2"}', values: 1x10}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", cluster="a", node="n3"}', values: 1x10}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", cluster="b", node="n1"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (cluster) (ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{cluster="a"}', value: 1}
+          - {labels: '{cluster="b"}', value: 1}
+      - expr: count by (cluster) (node_component:kubeauth_problem:settled)
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{cluster="a"}', value: 3}
+          - {labels: '{cluster="b"}', value: 1}
+
+  - name: a warning is a ticket
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="expiring", status="warning"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (severity) (ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{severity="warning"}', value: 1}
+
+  - name: a pod restart neither resolves nor fires again
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing", node="n1", pod="old"}', values: 1x10 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing", node="n1", pod="new"}', values: _x13 1x20}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthPermissionDenied"}[19m45s]))
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{}', value: 40}
+
+  - name: nor does a changed reason
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="unknown_authority", status="failing"}', values: 1x10 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="name_mismatch", status="failing"}', values: _x11 1x20}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthChainBroken"}[19m45s]))
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{}', value: 40}
+
+  - name: nor does one unknown cycle
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing"}', values: 1x10 stale 1x20}
+      - {series: 'kubeauth_problem{check="c", component="exporter", target="t", reason="timeout", status="unknown"}', values: _x11 1 stale}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthPermissionDenied"}[19m45s]))
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{}', value: 40}
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"})
+        eval_time: 17m
+        exp_samples:
+          - {labels: '{alertname="KubeAuthPermissionDenied"}', value: 1}
+
+  - name: a stream of joining nodes pages no one
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n0"}', values: _x1 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n1"}', values: _x3 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n2"}', values: _x5 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n3"}', values: _x7 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n4"}', values: _x9 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n5"}', values: _x11 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n6"}', values: _x13 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="missing", status="failing", node="n7"}', values: _x15 1x2 stale}
+      - {series: 'up{job="kube-auth-exporter", node="n0"}', values: _x1 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n1"}', values: _x4 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n2"}', values: _x7 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n3"}', values: _x10 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n4"}', values: _x13 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n5"}', values: _x16 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n6"}', values: _x19 0x4 1x60}
+      - {series: 'up{job="kube-auth-exporter", node="n7"}', values: _x22 0x4 1x60}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"}[1h])
+        eval_time: 59m
+        exp_samples: []
+
+  - name: a node that is drained away pages no one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kube-auth-exporter", node="n1"}', values: 1x20 0x8 stale}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"}[1h])
+        eval_time: 59m
+        exp_samples: []
+
+  - name: one long denial is not a recurring one
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing"}', values: 1x30}
+      - {series: 'kubeauth_problem_episodes{check="permission", component="kubelet", target="t"}', values: 1 2 3x28}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="KubeAuthPermissionDenied"}', value: 1}
+
+  - name: a cluster that falls silent is named, though its agents and other clusters report
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_build_info{cluster="a"}', values: 1x5 stale}
+      - {series: 'kubeauth_build_info{cluster="a", node="n1"}', values: 1x30}
+      - {series: 'kubeauth_build_info{cluster="b"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (cluster) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{cluster="a"}', value: 1}

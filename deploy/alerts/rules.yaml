@@ -1,0 +1,1 @@
+../helm/kube-auth-exporter/files/rules.yaml

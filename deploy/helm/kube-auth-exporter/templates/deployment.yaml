@@ -1,0 +1,114 @@
+{{- if .Values.cluster.enabled }}
+{{- $scope := .Values.cluster }}
+{{- $port := ternary $scope.hostNetworkPort 10078 $scope.hostNetwork }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+data:
+  config.yaml: {{ toYaml $scope.config | quote }}
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+spec:
+  replicas: {{ $scope.replicas }}
+  {{- if $scope.hostNetwork }}
+  # A new pod cannot share a node's port with an old one.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "exporter.selector" . | nindent 6 }}
+      app.kubernetes.io/component: cluster
+  template:
+    metadata:
+      labels:
+        {{- include "exporter.labels" . | nindent 8 }}
+        app.kubernetes.io/component: cluster
+      annotations:
+        checksum/config: {{ toYaml $scope.config | sha256sum | quote }}
+    spec:
+      serviceAccountName: {{ include "exporter.name" . }}
+      priorityClassName: {{ $scope.priorityClassName | quote }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $scope.nodeSelector | toJson }}
+      tolerations: {{ toJson $scope.tolerations }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "exporter.selector" . | nindent 14 }}
+              app.kubernetes.io/component: cluster
+      {{- if $scope.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: Default
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        {{- if ne .Values.distribution "openshift" }}
+        runAsUser: 65534
+        {{- end }}
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: exporter
+          args:
+            - serve
+            - --web.listen-address=:{{ $port }}
+            {{- include "exporter.args" (list . $scope) | nindent 12 }}
+          {{- with $scope.apiServer.host }}
+          env:
+            - {name: KUBERNETES_SERVICE_HOST, value: {{ . | quote }}}
+            - {name: KUBERNETES_SERVICE_PORT, value: {{ $scope.apiServer.port | quote }}}
+          {{- end }}
+          {{- include "exporter.container" (list . $scope $port) | nindent 10 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            {{- include "exporter.mounts" . | nindent 12 }}
+      volumes:
+        {{- include "exporter.volumes" (list . "") | nindent 8 }}
+---
+apiVersion: v1
+kind: Service
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "exporter.selector" . | nindent 4 }}
+    app.kubernetes.io/component: cluster
+  ports:
+    - {name: metrics, port: {{ $port }}, targetPort: metrics}
+{{- if gt (int $scope.replicas) 1 }}
+---
+apiVersion: policy/{{ ternary "v1" "v1beta1" (semverCompare ">=1.21-0" .Capabilities.KubeVersion.Version) }}
+kind: PodDisruptionBudget
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "exporter.selector" . | nindent 6 }}
+      app.kubernetes.io/component: cluster
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+# Egress stays open: API servers and webhooks may be anywhere.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "exporter.selector" . | nindent 6 }}
+      app.kubernetes.io/component: cluster
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: metrics}]
+      from: {{ toJson .Values.networkPolicy.from }}
+{{- end }}
+{{- end }}

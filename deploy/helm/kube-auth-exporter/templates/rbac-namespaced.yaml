@@ -1,0 +1,43 @@
+{{- /* A name in a ClusterRole would be granted in every namespace, so these are Roles. */}}
+{{- if .Values.cluster.enabled }}
+{{- $rbac := .Values.rbac }}
+{{- $secrets := $rbac.secrets }}
+{{- $rules := dict }}
+{{- if eq .Values.distribution "openshift" }}
+{{- /* Revisioned copies have no fixed names. */}}
+{{- range list "config-managed" "kube-apiserver" "kube-apiserver-operator" "kube-controller-manager" "kube-controller-manager-operator" }}
+{{- $_ := set $rules (printf "openshift-%s" .) (list (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get"))) }}
+{{- end }}
+{{- if $rbac.openShiftSecrets }}
+{{- $secrets = concat $secrets (.Files.Get "files/openshift-secrets.yaml" | fromYamlArray) }}
+{{- end }}
+{{- end }}
+{{- $actAs := ternary (list "authentication.k8s.io" "impersonate:serviceaccount") (list "" "impersonate") $rbac.impersonate.constrained }}
+{{- range list
+  (list $secrets "secrets" "" "get")
+  (list $rbac.configMaps "configmaps" "" "get")
+  (list $rbac.serviceAccounts "serviceaccounts" "" "get")
+  (concat (list $rbac.impersonate.serviceAccounts "serviceaccounts") $actAs) }}
+{{- $grant := . }}
+{{- range index $grant 0 }}
+{{- $rule := dict "resources" (list (index $grant 1)) "apiGroups" (list (index $grant 2)) "verbs" (list (index $grant 3)) "resourceNames" (list (base .)) }}
+{{- $_ := set $rules (dir .) (append (get $rules (dir .) | default list) $rule) }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $granted := $rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "exporter.metadata" (list $ "" $namespace) }}
+rules:
+  {{- range $granted }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "exporter.metadata" (list $ "" $namespace) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "exporter.name" $ }}}
+{{ include "exporter.subjects" $ }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,54 @@
+{{- if .Values.cluster.enabled }}
+{{- $impersonate := .Values.rbac.impersonate }}
+{{- if and $impersonate.constrained (semverCompare "<1.36-0" .Capabilities.KubeVersion.Version) }}
+{{- fail "rbac.impersonate.constrained needs Kubernetes 1.36" }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "exporter.metadata" (list . "" "") }}
+rules:
+  # permission and binding
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
+  # discovery
+  - {apiGroups: [""], resources: [nodes, serviceaccounts], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
+  - {nonResourceURLs: [/version, /readyz, /api/*, /apis/*], verbs: [get]}
+  # certificate and apiserver
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt, extension-apiserver-authentication], verbs: [get]}
+  - {apiGroups: [""], resources: [endpoints], resourceNames: [kubernetes], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
+  # event
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  # csr
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list]}
+  # webhook and apiservice
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  {{- if eq .Values.distribution "openshift" }}
+  # openshift
+  - {apiGroups: [operator.openshift.io], resources: [kubeapiservers, kubecontrollermanagers, kubeschedulers, etcds], resourceNames: [cluster], verbs: [get]}
+  - {apiGroups: [config.openshift.io], resources: [clusteroperators], resourceNames: [kube-apiserver, kube-controller-manager, kube-scheduler, etcd], verbs: [get]}
+  {{- end }}
+  {{- range $resource, $names := pick $impersonate "users" "groups" }}
+  {{- if $names }}
+  - {apiGroups: [""], resources: [{{ $resource }}], resourceNames: {{ toJson $names }}, verbs: [impersonate]}
+  {{- end }}
+  {{- end }}
+  {{- if $impersonate.constrained }}
+  - {apiGroups: [authorization.k8s.io], resources: [selfsubjectaccessreviews], verbs: ["impersonate-on:serviceaccount:create"]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "exporter.metadata" (list . "" "") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "exporter.name" . }}}
+{{ include "exporter.subjects" . }}
+{{- end }}

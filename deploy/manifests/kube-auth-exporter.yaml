@@ -1,0 +1,312 @@
+# Generated from the chart by `make generate`. Do not edit.
+---
+# Source: kube-auth-exporter/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-auth-exporter
+      app.kubernetes.io/instance: "kube-auth-exporter"
+      app.kubernetes.io/component: cluster
+---
+# Source: kube-auth-exporter/templates/daemonsets.yaml
+# It has no rights and no token. OpenShift binds the pods' SCC to it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-auth-exporter-node
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
+# Source: kube-auth-exporter/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: kube-auth-exporter/templates/daemonsets.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kube-auth-exporter-node
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: "{}"
+---
+# Source: kube-auth-exporter/templates/deployment.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: "{}"
+---
+# Source: kube-auth-exporter/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-auth-exporter
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # permission and binding
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
+  # discovery
+  - {apiGroups: [""], resources: [nodes, serviceaccounts], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
+  - {nonResourceURLs: [/version, /readyz, /api/*, /apis/*], verbs: [get]}
+  # certificate and apiserver
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt, extension-apiserver-authentication], verbs: [get]}
+  - {apiGroups: [""], resources: [endpoints], resourceNames: [kubernetes], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
+  # event
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  # csr
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list]}
+  # webhook and apiservice
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+---
+# Source: kube-auth-exporter/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-auth-exporter
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-auth-exporter}
+subjects:
+  - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
+---
+# Source: kube-auth-exporter/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/component: cluster
+  ports:
+    - {name: metrics, port: 10078, targetPort: metrics}
+---
+# Source: kube-auth-exporter/templates/daemonsets.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kube-auth-exporter-worker
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-auth-exporter
+      app.kubernetes.io/instance: "kube-auth-exporter"
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kube-auth-exporter
+        app.kubernetes.io/instance: "kube-auth-exporter"
+        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/component: worker
+      annotations:
+        checksum/config: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+    spec:
+      serviceAccountName: kube-auth-exporter-node
+      automountServiceAccountToken: false
+      # It must start when pod networking and cluster DNS are broken.
+      hostNetwork: true
+      dnsPolicy: Default
+      priorityClassName: "system-node-critical"
+      imagePullSecrets: []
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations:
+        - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              # On a control-plane node, a worker's mounts may hold the CA's key.
+              - matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+                  - {key: node-role.kubernetes.io/master, operator: DoesNotExist}
+                  - {key: node-role.kubernetes.io/controlplane, operator: DoesNotExist}
+                  - {key: node-role.kubernetes.io/etcd, operator: DoesNotExist}
+      securityContext:
+        # The files are root's, with mode 0600.
+        runAsUser: 0
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: exporter
+          args:
+            - serve
+            - --scope=node
+            - --distribution=kubeadm
+            - --host.root=/host
+            - --web.listen-address=[$(HOST_IP)]:10078
+            - --config.file=/etc/kube-auth-exporter/config/config.yaml
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: HOST_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+          image: "kube-auth-exporter:0.1.0"
+          imagePullPolicy: IfNotPresent
+          ports:
+            - {name: metrics, containerPort: 10078}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /-/ready, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 96Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
+            - {name: host-0, mountPath: "/host/etc/cni/net.d", readOnly: true}
+            - {name: host-1, mountPath: "/host/etc/kubernetes", readOnly: true}
+            - {name: host-2, mountPath: "/host/var/lib/kubelet/pki", readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: kube-auth-exporter-node}
+        - name: host-0
+          hostPath: {"path":"/etc/cni/net.d","type":"DirectoryOrCreate"}
+        - name: host-1
+          hostPath: {"path":"/etc/kubernetes","type":"DirectoryOrCreate"}
+        - name: host-2
+          hostPath: {"path":"/var/lib/kubelet/pki","type":"DirectoryOrCreate"}
+---
+# Source: kube-auth-exporter/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/instance: "kube-auth-exporter"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-auth-exporter
+      app.kubernetes.io/instance: "kube-auth-exporter"
+      app.kubernetes.io/component: cluster
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kube-auth-exporter
+        app.kubernetes.io/instance: "kube-auth-exporter"
+        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/component: cluster
+      annotations:
+        checksum/config: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+    spec:
+      serviceAccountName: kube-auth-exporter
+      priorityClassName: "system-cluster-critical"
+      imagePullSecrets: []
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: []
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: kube-auth-exporter
+              app.kubernetes.io/instance: "kube-auth-exporter"
+              app.kubernetes.io/component: cluster
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: exporter
+          args:
+            - serve
+            - --web.listen-address=:10078
+            - --config.file=/etc/kube-auth-exporter/config/config.yaml
+          image: "kube-auth-exporter:0.1.0"
+          imagePullPolicy: IfNotPresent
+          ports:
+            - {name: metrics, containerPort: 10078}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /-/ready, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: kube-auth-exporter}

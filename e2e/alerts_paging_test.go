@@ -1,0 +1,200 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/monitoring"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
+)
+
+// pagedCluster is dressed as OpenShift, has two nodes, and is fully monitored.
+type pagedCluster struct {
+	*openShift
+	stack    *monitoring.Stack
+	exporter exporter
+	// trustSigner decides whether the API server takes the second node's certificate.
+	trustSigner func(t *testing.T, trusted bool)
+}
+
+func TestEachFoundingOutagePagesOnce(t *testing.T) {
+	t.Parallel()
+	p := startPagedCluster(t)
+
+	// Longer than any alert on a problem takes to reach the pager.
+	time.Sleep(10 * time.Minute / monitoring.Speedup)
+	if delivered := p.stack.Delivered(); len(delivered) > 0 {
+		t.Fatalf("a healthy cluster delivered %+v", delivered)
+	}
+
+	t.Run("brief denials make a ticket", p.briefDenials)
+	t.Run("controller-manager forbidden", func(t *testing.T) {
+		p.requireOnePage(t, p.forbidControllerManager(t), "extension-apiserver-authentication", "PermissionDenied kube-controller-manager")
+	})
+	t.Run("CNI loses a permission", func(t *testing.T) {
+		repair := p.dropResource(t, "cni", "clusterinformations", "namespaces")
+		p.requireOnePage(t, repair, "get namespaces", "PermissionDenied calico-cni", "PermissionDenied legacy-cni")
+	})
+	t.Run("binding outlives its role", func(t *testing.T) {
+		p.kubectl(t, "delete", "clusterrole", "cni")
+		p.requireOnePage(t, func() { p.apply(t, cniCast) }, "ClusterRoleBinding cni-nodes", "BindingBroken legacy-cni", "PermissionDenied calico-cni")
+	})
+	t.Run("client CA dropped", func(t *testing.T) {
+		p.trustSigner(t, false)
+		restore := p.remove(t, "configmap/"+ocpManaged+"/csr-controller-ca")
+		repair := func() { restore(); p.trustSigner(t, true) }
+		p.requireOnePage(t, repair, "csr-controller-ca", "CredentialRejected kubelet", "ObjectMissing kube-controller-manager")
+	})
+	t.Run("signer secrets deleted", func(t *testing.T) {
+		const prefix = "secret/" + ocpManager + "/"
+		restore := p.remove(t, prefix+"csr-signer", prefix+"service-account-private-key-6")
+		removePod := p.failMount(t, ocpManager+"-operator", "secret", "operator-token", "operator-x7k2p")
+		repair := func() { restore(); removePod() }
+		p.requireOnePage(t, repair, "csr-signer", "ObjectMissing kube-controller-manager", "ObjectMissing system-pods")
+	})
+	t.Run("every dashboard query has had data", p.dashboardsHaveData)
+}
+
+func startPagedCluster(t *testing.T) pagedCluster {
+	c := startCluster(t, lab.Options{})
+	o := &openShift{cluster: c}
+	o.installCRDs(t)
+	o.install(t)
+	c.apply(t, cniCast)
+	c.kubectl(t, "create", "clusterrolebinding", "cni-nodes", "--clusterrole=cni", "--group=system:nodes")
+
+	rke1 := c.rke1Worker(t)
+	rke1.write(t, hostCNIConf, calicoConflist(rke1NodeKubeconfig, canalIPAM))
+
+	signed, signer := c.copyHost(t).asWorker(t), pkitest.NewCA(t, "kube-csr-signer")
+	leaf := signer.Issue(t, "system:node:"+lab.NodeName, pkitest.Groups("system:nodes"))
+	signed.write(t, hostKubeletPEM, slices.Concat(leaf.PEM(), leaf.KeyPEM(t)))
+	c.installCalico(t, signed, "cni", canalIPAM)
+	clusterCA := signed.read(t, hostClusterCA)
+	trustSigner := func(t *testing.T, trusted bool) {
+		bundle := clusterCA
+		if trusted {
+			bundle = slices.Concat(clusterCA, signer.PEM())
+		}
+		host{root: c.HostRoot}.write(t, hostClusterCA, bundle)
+		if c.Minor() < 29 { // Older servers may take a minute to notice.
+			must(t, c.API.Restart(t.Context()))
+		}
+	}
+	trustSigner(t, true)
+	c.requireServed(t, signed.kubeletKubeconfig(t), "/api/v1/nodes/"+lab.NodeName)
+
+	e := c.serve(t, "--interval=2s", "--config.file", writeFile(t, "config.yaml", `
+components:
+  - name: legacy-cni
+    identity: {user: "system:node", groups: ["system:nodes"]}
+    rules: [{apiGroups: [""], resources: [namespaces], verbs: [get]}]
+`))
+	stack := monitoring.Start(t, "../deploy/alerts",
+		monitoring.Target{Address: e.address},
+		monitoring.Target{Address: rke1.serve(t, "--interval=500ms").address, Node: "rke1"},
+		monitoring.Target{Address: signed.serve(t, "--interval=500ms").address, Node: "signed"},
+	)
+	return pagedCluster{openShift: o, stack: stack, exporter: e, trustSigner: trustSigner}
+}
+
+// requireOnePage follows a fault that is in place through its repair. A pager
+// keeps one incident for a group of alerts, until that group resolves.
+func (p pagedCluster) requireOnePage(t *testing.T, repair func(), says string, alerts ...string) {
+	t.Helper()
+	before := len(p.stack.Delivered())
+	pages := func() []monitoring.Notification {
+		return slices.DeleteFunc(p.stack.Delivered()[before:], func(n monitoring.Notification) bool { return n.Receiver != "pager" })
+	}
+	paged := func() error {
+		described := map[string]string{}
+		for _, page := range pages() {
+			for _, alert := range page.Alerts {
+				name := fmt.Sprintf("%s %s", strings.TrimPrefix(string(alert.Labels["alertname"]), "KubeAuth"), alert.Labels["component"])
+				described[name] += string(alert.Annotations["description"])
+			}
+		}
+		if !slices.Equal(slices.Sorted(maps.Keys(described)), alerts) || !strings.Contains(fmt.Sprint(described), says) {
+			return fmt.Errorf("want %q, naming %q; got %v", alerts, says, described)
+		}
+		return nil
+	}
+	eventually(t, "the pager has the alerts", paged)
+
+	repair()
+	eventually(t, "the page resolves", func() error {
+		if sent := pages(); sent[len(sent)-1].Status != "resolved" {
+			return errors.New("it still fires")
+		}
+		return nil
+	})
+	must(t, paged())
+	sent := pages()
+	for _, page := range sent[:len(sent)-1] {
+		if page.Status != "firing" || page.GroupKey != sent[0].GroupKey {
+			t.Errorf("more than one incident: %+v", sent)
+		}
+	}
+}
+
+func (p pagedCluster) briefDenials(t *testing.T) {
+	gauge := []string{"component", "kube-controller-manager", "verb", "get", "resource_name", "extension-apiserver-authentication"}
+	for episode := 1; episode <= 3; episode++ {
+		repair := p.forbidControllerManager(t)
+		p.exporter.await(t, 0, "kubeauth_permission_allowed", gauge...)
+		repair()
+		p.exporter.awaitSilence(t)
+		// Far enough apart that Prometheus cannot take them for one long denial.
+		time.Sleep(5 * time.Minute / monitoring.Speedup)
+	}
+	eventually(t, "a ticket is delivered", func() error {
+		delivered := p.stack.Delivered()
+		if len(delivered) != 1 || delivered[0].Receiver != "tickets" || delivered[0].Alerts[0].Labels["alertname"] != "KubeAuthRecurringDenials" {
+			return fmt.Errorf("got %+v", delivered)
+		}
+		return nil
+	})
+}
+
+func (p pagedCluster) dashboardsHaveData(t *testing.T) {
+	files, err := filepath.Glob("../dashboards/*.json")
+	if err != nil || len(files) != 3 {
+		t.Fatalf("want three dashboards, got %v, %v", files, err)
+	}
+	for _, file := range files {
+		var dashboard struct {
+			Panels     []struct{ Targets []struct{ Expr string } }
+			Templating struct{ List []struct{ Query string } }
+		}
+		content, err := os.ReadFile(file)
+		must(t, err)
+		must(t, json.Unmarshal(content, &dashboard))
+		var queries []string
+		for _, panel := range dashboard.Panels {
+			queries = append(queries, panel.Targets[0].Expr)
+		}
+		for _, variable := range dashboard.Templating.List {
+			if m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); m != nil {
+				queries = append(queries, fmt.Sprintf(`%s unless on (%s) vector(1)`, m[1], m[2]))
+			}
+		}
+		for _, query := range queries {
+			hasData, err := p.stack.HasData(t.Context(), regexp.MustCompile(`\$\w+`).ReplaceAllString(query, ".*"))
+			if !hasData {
+				t.Errorf("%s: no data for %s (%v)", file, query, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,181 @@
+//go:build e2e
+
+// Package monitoring runs real Prometheus and Alertmanager on loopback, with
+// the shipped rules and routing, and records what they deliver.
+package monitoring
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+)
+
+// Speedup is how much faster than shipped every duration passes.
+const Speedup = 30
+
+// Target is an exporter. Node is empty for the cluster scope.
+type Target struct{ Address, Node string }
+
+// Notification is what Alertmanager sent to a receiver.
+type Notification struct {
+	Receiver string
+	Status   string
+	GroupKey string
+	Alerts   []struct {
+		Status      string
+		Labels      model.LabelSet
+		Annotations model.LabelSet
+	}
+}
+
+// Stack is a running Prometheus, Alertmanager and receiver.
+type Stack struct {
+	prometheus string
+	started    time.Time
+
+	mu        sync.Mutex
+	delivered []Notification
+}
+
+// Start scrapes targets, under the rules and routing in the directory alerts.
+func Start(t testing.TB, alerts string, targets ...Target) *Stack {
+	t.Helper()
+	s, dir := &Stack{started: time.Now()}, t.TempDir()
+	receiver := httptest.NewServer(http.HandlerFunc(s.receive))
+	t.Cleanup(receiver.Close)
+
+	routing := regexp.MustCompile(`http://\w+\.example`).ReplaceAllString(spedUp(t, alerts, "alertmanager.yaml"), receiver.URL)
+	// The root route's own timers are Alertmanager's defaults, so they are not in the file.
+	routing = strings.Replace(routing, "route:\n", "route:\n  group_wait: 1s\n  group_interval: 1s\n", 1)
+	alertmanager := run(t, dir, "alertmanager", routing, "--cluster.listen-address=", "--storage.path="+dir)
+
+	config := fmt.Sprintf(`
+global: {scrape_interval: 1s}
+rule_files: [%q]
+alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
+scrape_configs:
+  - job_name: kube-auth-exporter
+    static_configs:
+`, write(t, dir, "rules.yaml", spedUp(t, alerts, "rules.yaml")), alertmanager)
+	for _, target := range targets {
+		config += fmt.Sprintf("      - {targets: [%q], labels: {cluster: lab, node: %q}}\n", target.Address, target.Node)
+	}
+	s.prometheus = run(t, dir, "prometheus", config, "--storage.tsdb.path="+filepath.Join(dir, "data"))
+	return s
+}
+
+func (s *Stack) receive(w http.ResponseWriter, r *http.Request) {
+	var notification Notification
+	if err := json.NewDecoder(r.Body).Decode(&notification); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.delivered = append(s.delivered, notification)
+}
+
+// Delivered returns every notification so far, in order.
+func (s *Stack) Delivered() []Notification {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.delivered)
+}
+
+// HasData reports whether expr has had a result at any moment since the start.
+func (s *Stack) HasData(ctx context.Context, expr string) (bool, error) {
+	query := url.Values{"query": {expr}, "step": {"2"}, "start": {fmt.Sprint(s.started.Unix())}, "end": {fmt.Sprint(time.Now().Unix())}}
+	var answer struct {
+		Error string
+		Data  struct{ Result []json.RawMessage }
+	}
+	response, err := get(ctx, "http://"+s.prometheus+"/api/v1/query_range?"+query.Encode())
+	if err != nil {
+		return false, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return false, err
+	}
+	if answer.Error != "" {
+		return false, fmt.Errorf("query %s: %s", expr, answer.Error)
+	}
+	return len(answer.Data.Result) > 0, nil
+}
+
+// spedUp returns a file with its durations divided by Speedup.
+func spedUp(t testing.TB, dir, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(dir, name))
+	must(t, err)
+	return regexp.MustCompile(`\b\d+[smhd]\b`).ReplaceAllStringFunc(string(content), func(text string) string {
+		duration, err := model.ParseDuration(text)
+		must(t, err)
+		return (duration / Speedup).String()
+	})
+}
+
+// run returns the address of a tool once it is ready.
+func run(t testing.TB, dir, tool, config string, args ...string) string {
+	t.Helper()
+	path, err := lab.Tool(tool)
+	must(t, err)
+	port, err := lab.FreePort()
+	must(t, err)
+	address := fmt.Sprintf("127.0.0.1:%d", port)
+	process, err := lab.StartProcess(lab.Command{
+		Path: path, LogPath: filepath.Join(dir, tool+".log"),
+		Args: append(args, "--web.listen-address="+address, "--config.file="+write(t, dir, tool+".yaml", config)),
+	})
+	must(t, err)
+	t.Cleanup(process.Kill)
+	must(t, process.WaitUntil(t.Context(), func(ctx context.Context) error {
+		response, err := get(ctx, "http://"+address+"/-/ready")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s answers %s", tool, response.Status)
+		}
+		return nil
+	}))
+	return address
+}
+
+func get(ctx context.Context, address string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	return http.DefaultClient.Do(request)
+}
+
+func write(t testing.TB, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
