@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"image"
 	"os"
 	"testing"
@@ -23,11 +24,11 @@ func TestCommittedDashboards(t *testing.T) {
 				t.Fatalf("out of date; run make generate (%v)", err)
 			}
 			var d dashboard.Dashboard
-			if err := d.UnmarshalJSONStrict(committed); err != nil {
-				t.Fatal(err)
-			}
-			if err := d.Validate(); err != nil {
-				t.Fatal(err)
+			// The SDK reports success as a list of no errors, which is not nil.
+			for _, err := range []error{new(dashboard.Dashboard).UnmarshalJSONStrict(committed), json.Unmarshal(committed, &d), d.Validate()} {
+				if err != nil && err.Error() != "" {
+					t.Fatal(err)
+				}
 			}
 			checkPanels(t, d)
 		})

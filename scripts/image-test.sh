@@ -15,11 +15,11 @@ root=$(buildah mount "$base")
 mkdir -p "$root/bin" "$root/tmp"
 cp -L /bin/sh "$root/bin/"
 ldd /bin/sh | grep -o '/[^ ]*' | xargs cp -L --parents -t "$root"
-buildah config --env PATH=/go/bin:/bin --env GOMODCACHE=/modules --env GOCACHE=/cache --env GOPROXY=off "$base"
+buildah config --env PATH=/goroot/bin:/bin --env GOMODCACHE=/modules --env GOCACHE=/cache --env GOPROXY=off "$base"
 buildah commit -q "$base" localhost/builder >/dev/null
 
 buildah build -q -t localhost/exporter --build-arg BUILDER=localhost/builder --build-arg VERSION=image-test \
-	-v "$(go env GOROOT):/go:ro" -v "$(go env GOMODCACHE):/modules" -v "$(go env GOCACHE):/cache" . >/dev/null
+	-v "$(go env GOROOT):/goroot:ro" -v "$(go env GOMODCACHE):/modules" -v "$(go env GOCACHE):/cache" . >/dev/null
 
 container=$(buildah from localhost/exporter)
 buildah run "$container" kube-auth-exporter --version 2>&1 | grep 'version image-test'
