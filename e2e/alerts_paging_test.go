@@ -122,6 +122,9 @@ func (p pagedCluster) requireOnePage(t *testing.T, repair func(), says string, a
 		described := map[string]string{}
 		for _, page := range pages() {
 			for _, alert := range page.Alerts {
+				if alert.Status != "firing" {
+					continue // Prometheus repeats an earlier outage's resolution for a while.
+				}
 				name := fmt.Sprintf("%s %s", strings.TrimPrefix(string(alert.Labels["alertname"]), "KubeAuth"), alert.Labels["component"])
 				described[name] += string(alert.Annotations["description"])
 			}

@@ -118,6 +118,8 @@ func (c cluster) chartIsAdmitted(t *testing.T) {
 		namespaces += "---\n{apiVersion: v1, kind: Namespace, metadata: {name: openshift-" + name + "}}\n"
 	}
 	c.apply(t, namespaces)
+	// Each distribution is to be admitted as a new install, not as a change to this one.
+	c.kubectl(t, "-n", release, "delete", "deployments,daemonsets", "--all")
 
 	var schema struct {
 		Properties struct{ Distribution struct{ Enum []string } }
@@ -125,7 +127,7 @@ func (c cluster) chartIsAdmitted(t *testing.T) {
 	must(t, json.Unmarshal([]byte(readFile(t, chartDir+"/values.schema.json")), &schema))
 	for _, distribution := range schema.Properties.Distribution.Enum {
 		manifest := c.render(t, everythingOn, "distribution="+distribution)
-		_, err := c.Kubectl(t.Context(), string(manifest), "apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-")
+		_, err := c.Kubectl(t.Context(), string(manifest), "apply", "--dry-run=server", "-f", "-")
 		if err != nil {
 			t.Errorf("%s: %v", distribution, err)
 		}
@@ -159,7 +161,12 @@ func (c cluster) chartMountsSuffice(t *testing.T) {
 		t.Run(string(d.layout), func(t *testing.T) {
 			trees.Grant(t, d.layout)
 			for _, node := range d.nodes {
-				tree, pod := hosttree.Build(t, t.TempDir(), d.layout, node.role, trees), manifest.pod(t, string(node.role))
+				dir := t.TempDir()
+				if d.layout == hosttree.K0s && node.role == hosttree.ControlPlane {
+					// Only a controller that is also a worker runs pods.
+					hosttree.Build(t, dir, d.layout, hosttree.Worker, trees)
+				}
+				tree, pod := hosttree.Build(t, dir, d.layout, node.role, trees), manifest.pod(t, string(node.role))
 				got := runCheck(t, append(flagsOf(t, pod, mountOnly(t, pod, tree.Root)), "--node.name="+lab.NodeName)...)
 				got.requireSilent(t)
 				requireReviewed(t, got, tree, node.role)

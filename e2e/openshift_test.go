@@ -113,7 +113,7 @@ spec:
 	}
 	o.applyAll(t, manifests...)
 	o.kubectl(t, "wait", "--for=condition=Established", "crd", "--all")
-	o.requireServed(t, o.modest, "/apis/operator.openshift.io/v1")
+	o.requireServed(t, o.Kubeconfig, "/apis/operator.openshift.io/v1")
 }
 
 func (o *openShift) applyAll(t *testing.T, manifests ...string) {

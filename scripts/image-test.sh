@@ -18,12 +18,12 @@ ldd /bin/sh | grep -o '/[^ ]*' | xargs cp -L --parents -t "$root"
 buildah config --env PATH=/goroot/bin:/bin --env GOMODCACHE=/modules --env GOCACHE=/cache --env GOPROXY=off "$base"
 buildah commit -q "$base" localhost/builder >/dev/null
 
-buildah build -q -t localhost/exporter --build-arg BUILDER=localhost/builder --build-arg VERSION=image-test \
+buildah build -q -t localhost/exporter --build-arg BUILDER=localhost/builder --build-arg VERSION=image-test --build-arg TARGETOS=linux \
 	-v "$(go env GOROOT):/goroot:ro" -v "$(go env GOMODCACHE):/modules" -v "$(go env GOCACHE):/cache" . >/dev/null
 
 container=$(buildah from localhost/exporter)
-buildah run "$container" kube-auth-exporter --version 2>&1 | grep 'version image-test'
 user=$(buildah inspect --format '{{.OCIv1.Config.User}}' localhost/exporter)
 programs=$(cd "$(buildah mount "$container")" && find . -type f -perm /111)
 echo "User $user; programs: $programs"
-[ "$user" = 65534:65534 ] && [ "$programs" = ./bin/kube-auth-exporter ]
+[ "$user $programs" = "65534:65534 ./bin/kube-auth-exporter" ]
+buildah run "$container" kube-auth-exporter --version 2>&1 | grep 'version image-test'
