@@ -48,7 +48,7 @@ unit:
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: scenarios mostly wait, so twice as many fit as two cores would run.
 e2e:
-	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.20.3 promtool prometheus alertmanager helm
+	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium
 	go test -tags e2e -count=1 -parallel 4 -timeout 30m $(E2E_FLAGS) ./e2e/...
 
 test: build lint unit e2e

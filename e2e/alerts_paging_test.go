@@ -84,13 +84,10 @@ func startPagedCluster(t *testing.T) pagedCluster {
 	c.installCalico(t, signed, "cni", canalIPAM)
 	clusterCA := signed.read(t, hostClusterCA)
 	trustSigner := func(t *testing.T, trusted bool) {
-		bundle := clusterCA
 		if trusted {
-			bundle = slices.Concat(clusterCA, signer.PEM())
-		}
-		host{root: c.HostRoot}.write(t, hostClusterCA, bundle)
-		if c.Minor() < 29 { // Older servers may take a minute to notice.
-			must(t, c.API.Restart(t.Context()))
+			c.trustClients(t, clusterCA, signer.PEM())
+		} else {
+			c.trustClients(t, clusterCA)
 		}
 	}
 	trustSigner(t, true)

@@ -23,10 +23,15 @@ type invocation struct {
 // run runs the binary with no environment, so that it finds no cluster but the lab.
 func run(t *testing.T, args ...string) invocation {
 	t.Helper()
+	return runWith(t, "", args...)
+}
+
+func runWith(t *testing.T, stdin string, args ...string) invocation {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), binary, args...)
 	command.Env = []string{"HOME=" + t.TempDir()}
-	command.Stdout, command.Stderr = &stdout, &stderr
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	err := command.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		must(t, err)
@@ -42,10 +47,14 @@ type outcome struct {
 
 func runCheck(t *testing.T, args ...string) outcome {
 	t.Helper()
-	done := run(t, append([]string{"check", "--output=json"}, args...)...)
+	return outcomeOf(t, run(t, append([]string{"check", "--output=json"}, args...)...))
+}
+
+func outcomeOf(t *testing.T, done invocation) outcome {
+	t.Helper()
 	var document struct{ Results []report.Result }
 	if err := json.Unmarshal([]byte(done.stdout), &document); err != nil {
-		t.Fatalf("check exited %d without JSON: %v\n%s%s", done.exitCode, err, done.stdout, done.stderr)
+		t.Fatalf("exited %d without JSON: %v\n%s%s", done.exitCode, err, done.stdout, done.stderr)
 	}
 	return outcome{invocation: done, results: document.Results}
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,4 +74,13 @@ func (c cluster) requireServed(t *testing.T, kubeconfig, path string) {
 		_, err := c.Kubectl(t.Context(), "", "--kubeconfig", kubeconfig, "get", "--raw", path)
 		return err
 	})
+}
+
+// trustClients replaces the API server's client CAs.
+func (c cluster) trustClients(t *testing.T, bundles ...[]byte) {
+	t.Helper()
+	host{root: c.HostRoot}.write(t, hostClusterCA, slices.Concat(bundles...))
+	if c.Minor() < 29 { // Older servers may take a minute to notice.
+		must(t, c.API.Restart(t.Context()))
+	}
 }

@@ -5,7 +5,7 @@ set -euo pipefail
 
 usage="usage: scripts/tools.sh TOOL...
 TOOL is etcd, kubectl, golangci-lint, helm, prometheus, promtool, alertmanager,
-or kubernetes@VERSION, such as kubernetes@1.34.3."
+chromium, or kubernetes@VERSION, such as kubernetes@1.34.3."
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kube-auth-exporter/tools
@@ -33,6 +33,7 @@ describe() {
   promtool) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian='promtool prometheus' ;;
   # Debian's build reads its templates from /usr/share, so it cannot run unpacked.
   alertmanager) version=0.28.1 fits='0\.(2[5-9]|[3-9][0-9])\..*' gopkg=github.com/prometheus/alertmanager/cmd/alertmanager ;;
+  chromium) version=any fits='.*' debian=chromium ;;
   *)
     if [[ ! $1 =~ ^kubernetes@([0-9]+\.[0-9]+\.[0-9]+)$ ]]; then
       say "unknown tool $1"
@@ -86,10 +87,29 @@ from_debian() {
   [[ $debian ]] && have apt-get || return 1
   local package apt=(apt-get -qq -o "Dir::State::Lists=$cache/apt" -o Dir::Cache= -o "APT::Sandbox::User=$(id -un)")
   mkdir -p "$cache/apt/partial" "$store/bin" && flock "$cache/apt.lock" "${apt[@]}" update || return 1
+  [[ $name == chromium ]] && { unpack_chromium "${apt[@]}"; return; }
   for package in $debian; do
     (cd "$store" && "${apt[@]}" download "$package") && break
   done
   dpkg -x "$store"/*.deb "$store" && rm "$store"/*.deb && ln -s "$store/usr/bin/$name" "$store/bin/$name"
+}
+
+# unpack_chromium APT... also takes the libraries and fonts that this machine
+# lacks, and writes a launcher that finds them.
+unpack_chromium() {
+  local deb
+  mkdir -p "$store/debs/partial" &&
+    "$@" -o "Dir::Cache::Archives=$store/debs" -o Debug::NoLocking=1 -y --download-only --no-install-recommends \
+      --reinstall install chromium chromium-common fonts-dejavu-core || return 1
+  for deb in "$store"/debs/*.deb; do
+    dpkg -x "$deb" "$store" && rm "$deb" || return 1
+  done
+  echo "<fontconfig><dir>$store/usr/share/fonts</dir><cachedir>$store/font-cache</cachedir>
+    <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+    <alias><family>system-ui</family><prefer><family>DejaVu Sans</family></prefer></alias></fontconfig>" >"$store/fonts.conf"
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q FONTCONFIG_FILE=%q exec %q "$@"\n' \
+    "$(find "$store" -name '*.so*' -printf '%h\n' | sort -u | paste -sd:)" "$store/fonts.conf" "$store/usr/lib/chromium/chromium" >"$store/bin/chromium" &&
+    chmod +x "$store/bin/chromium"
 }
 
 from_go() {

@@ -2,102 +2,64 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiserver"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiservice"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/binding"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/credential"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/csr"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/event"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/webhook"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/scope"
 )
 
-// lifetime says whether an engine is run once, or kept running.
-type lifetime int
+var errInterrupted = errors.New("interrupted")
 
-const (
-	once lifetime = iota
-	continuous
-)
-
-// newEngine wires a scope's planner and checks. Its watches last until ctx ends.
-func newEngine(ctx context.Context, o *options, life lifetime, settings func() *discover.Settings) (*engine.Engine, error) {
+// newScope returns the scope that the flags name. With no interval it is checked once.
+func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings) (*scope.Scope, error) {
+	shared := scope.Options{HostRoot: o.hostRoot, Settings: settings, Interval: interval, Logger: o.logger}
 	if o.scope == scopeNode {
-		return newNodeEngine(o, life, settings)
+		return scope.Node(shared, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution})
 	}
-	restConfig, err := kube.LoadConfig(o.kubeconfig, o.context)
+	config, err := kube.LoadConfig(o.kubeconfig, o.context)
 	if err != nil {
 		return nil, err
 	}
-	client, err := kube.New(restConfig, o.qps)
-	if err != nil {
-		return nil, err
-	}
-	rbac := rbacwatch.New(client, o.logger)
-	if life == continuous {
-		go rbac.Run(ctx)
-	} else {
-		go rbac.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
-	}
-
-	fs := hostfs.New(o.hostRoot)
-	return engine.New(engine.Options{
-		Planner: discover.NewCluster(client, rbac, settings, o.logger),
-		Checks: []engine.Check{
-			// First, so that its fuller account of a binding wins over that of permission.
-			binding.New(fs, client, rbac),
-			permission.New(fs, client, rbac),
-			credential.NewInCluster(fs, time.Now),
-			certificate.New(fs, client, time.Now),
-			certificate.NewServed(fs, time.Now),
-			required.New(fs, client),
-			openshift.New(client, time.Now),
-			event.New(client, time.Now),
-			apiserver.New(client, time.Now),
-			csr.New(client, time.Now),
-			webhook.New(client, time.Now),
-			apiservice.New(client, time.Now),
-		},
-		Interval: o.interval,
-		Now:      time.Now,
-		Logger:   o.logger,
-	}), nil
+	return scope.Cluster(ctx, shared, config, o.qps)
 }
 
-// newNodeEngine has no client of its own: it reaches the API server only with
-// the credentials that it finds.
-func newNodeEngine(o *options, life lifetime, settings func() *discover.Settings) (*engine.Engine, error) {
-	distributions, err := profile.Distributions()
+// round is a scope that has been checked once.
+type round struct {
+	*scope.Scope
+	plan   *plan.Plan
+	report *report.Report
+}
+
+// checkOnce checks what amend, which may be nil, makes of the plan.
+func checkOnce(ctx context.Context, o *options, settings *discover.Settings, amend func(*plan.Plan) *plan.Plan) (*round, error) {
+	s, err := newScope(ctx, o, 0, func() *discover.Settings { return settings })
 	if err != nil {
 		return nil, err
 	}
-	fs := hostfs.New(o.hostRoot)
-	credentials := credential.New(fs, time.Now)
-	if life == continuous {
-		credentials = credential.NewPaced(fs, time.Now)
+	if amend != nil {
+		s.Planner = amended{s.Planner, amend}
 	}
-	return engine.New(engine.Options{
-		Planner: discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings),
-		Checks: []engine.Check{
-			credentials,
-			discover.WithoutRevisions(certificate.New(fs, nil, time.Now)),
-			certificate.NewServed(fs, time.Now),
-			required.New(fs, nil),
-		},
-		Interval: o.interval,
-		Jitter:   life == continuous,
-		Now:      time.Now,
-		Logger:   o.logger,
-	}), nil
+	checks := engine.New(s.Options)
+	found := checks.Once(ctx, func(done, total int) { showProgress(fmt.Sprintf("Checking: %d of %d done", done, total)) })
+	showProgress("")
+	if ctx.Err() != nil {
+		return nil, errInterrupted
+	}
+	return &round{Scope: s, plan: checks.Plan(), report: found}, nil
+}
+
+type amended struct {
+	planner engine.Planner
+	amend   func(*plan.Plan) *plan.Plan
+}
+
+func (a amended) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
+	p, findings := a.planner.Plan(ctx)
+	return a.amend(p), findings
 }

@@ -16,12 +16,14 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/server"
 )
 
 type serveCommand struct {
-	web           *web.FlagConfig
-	telemetryPath string
+	web                 *web.FlagConfig
+	telemetryPath       string
+	status, statusGiven bool
 }
 
 // addServe gives its flags to the whole program, where --help shows them.
@@ -29,6 +31,7 @@ func addServe(app *kingpin.Application) command {
 	app.Command("serve", "Check on an interval, and serve metrics.").Default()
 	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
 	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
+	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, off in the node scope.").IsSetByUser(&s.statusGiven).BoolVar(&s.status)
 	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
 }
 
@@ -49,10 +52,11 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		return err
 	}
 	settings.Store(initial)
-	checks, err := newEngine(ctx, o, continuous, settings.Load)
+	watched, err := newScope(ctx, o, o.interval, settings.Load)
 	if err != nil {
 		return err
 	}
+	checks := engine.New(watched.Options)
 
 	reloader := server.NewReloader(func() error {
 		loaded, err := loadSettings(o)
@@ -63,13 +67,17 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		checks.Replan()
 		return nil
 	}, time.Now, o.logger)
-	handler, err := server.Handler(server.Options{
+	routes := server.Options{
 		TelemetryPath: s.telemetryPath,
 		Gatherer:      server.NewRegistry(collector.New(checks.Report), reloader),
 		Ready:         checks.Ready,
 		Reload:        reloader.Reload,
 		Logger:        o.logger,
-	})
+	}
+	if s.status || (!s.statusGiven && o.scope == scopeCluster) {
+		routes.Report = checks.Report
+	}
+	handler, err := server.Handler(routes)
 	if err != nil {
 		return err
 	}

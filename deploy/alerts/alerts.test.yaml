@@ -15,7 +15,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A component is refused a request that it needs.
-              description: "kubelet is refused what it needs, and cannot do that part of its work: t (denied); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "kubelet is refused what it needs, and cannot do that part of its work: t (denied); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthPermissionDenied.md
 
   - name: KubeAuthCredentialRejected
@@ -31,7 +31,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A component's credential is not accepted.
-              description: "kubelet cannot log in as itself, so its requests fail: t (unauthenticated); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "kubelet cannot log in as itself, so its requests fail: t (unauthenticated); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthCredentialRejected.md
 
   - name: KubeAuthCertificateExpiring
@@ -47,7 +47,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A certificate or token is near its end.
-              description: "A certificate or token of kubelet has not been renewed, and its connections will fail when it ends: t (expiring); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "A certificate or token of kubelet has not been renewed, and its connections will fail when it ends: t (expiring); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthCertificateExpiring.md
 
   - name: KubeAuthCertificateExpired
@@ -63,7 +63,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A certificate or token has expired.
-              description: "A certificate or token of kubelet has ended, so new connections that use it fail: t (expired); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "A certificate or token of kubelet has ended, so new connections that use it fail: t (expired); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthCertificateExpired.md
 
   - name: KubeAuthChainBroken
@@ -79,7 +79,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A certificate does not verify.
-              description: "A certificate of kubelet does not verify, so its peers refuse it: t (unknown_authority); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "A certificate of kubelet does not verify, so its peers refuse it: t (unknown_authority); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthChainBroken.md
 
   - name: KubeAuthObjectMissing
@@ -95,7 +95,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: An object or file that a component needs is missing.
-              description: "kubelet lacks an object or file, and cannot start or log in without it: t (missing); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "kubelet lacks an object or file, and cannot start or log in without it: t (missing); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthObjectMissing.md
 
   - name: KubeAuthBindingBroken
@@ -111,7 +111,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A binding names a role that does not exist.
-              description: "A binding (kubelet) names a role that is gone, so its subjects have lost what it granted: t (role_missing); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "A binding (kubelet) names a role that is gone, so its subjects have lost what it granted: t (role_missing); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthBindingBroken.md
 
   - name: KubeAuthProblem
@@ -127,7 +127,7 @@ tests:
           - exp_labels: {component: kubelet, severity: critical}
             exp_annotations:
               summary: A check has found a fault that no other alert covers.
-              description: "kubelet has a fault in how it logs in or is authorized: t (not_reloaded); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "kubelet has a fault in how it logs in or is authorized: t (not_reloaded); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthProblem.md
 
   - name: KubeAuthCheckUnknown
@@ -143,7 +143,7 @@ tests:
           - exp_labels: {component: kubelet, severity: warning}
             exp_annotations:
               summary: A check has had no answer for a long time.
-              description: "Nothing is known about a part of kubelet, so a fault there goes unreported: t (timeout); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "Nothing is known about a part of kubelet, so a fault there goes unreported: t (timeout); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'kubelet'"
               runbook_url: docs/runbooks/KubeAuthCheckUnknown.md
 
   - name: KubeAuthExporterBlind
@@ -159,7 +159,7 @@ tests:
           - exp_labels: {component: exporter, severity: critical}
             exp_annotations:
               summary: The exporter's own requests to the API server fail.
-              description: "The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too: t (denied); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too: t (denied); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'exporter'"
               runbook_url: docs/runbooks/KubeAuthExporterBlind.md
 
   - name: KubeAuthExporterStale
@@ -175,7 +175,7 @@ tests:
           - exp_labels: {component: exporter, severity: warning}
             exp_annotations:
               summary: A check has stopped finishing.
-              description: "A check is stuck, so its results have expired and faults go unreported: t (stale); reported from 1 place(s). For the cause and the fix, run there: kube-auth-exporter check"
+              description: "A check is stuck, so its results have expired and faults go unreported: t (stale); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'exporter'"
               runbook_url: docs/runbooks/KubeAuthExporterStale.md
 
   - name: KubeAuthRecurringDenials

@@ -99,6 +99,8 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
+  # snapshot and diff
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

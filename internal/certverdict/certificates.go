@@ -14,10 +14,10 @@ import (
 // an observation of each. The bundle is one that pki.Parse accepted.
 func (l *Ledger) Certificates(s Subject) {
 	key := CertificateKey(s.Component, s.Source)
-	l.describe(key, s.Certificates)
-
 	policy := l.policy()
 	inUse := pki.InUse(s.Certificates, policy.Now)
+	l.describe(key, s.Certificates, inUse)
+
 	var flaws []flaw
 	for _, cert := range inUse {
 		flaws = append(flaws, lifeFlaws(policy, s, cert, s.place())...)
@@ -46,7 +46,7 @@ func (l *Ledger) Certificates(s Subject) {
 // Unjudged records an observation of each certificate of s, and why they get no verdict.
 func (l *Ledger) Unjudged(s Subject, why string) {
 	key := CertificateKey(s.Component, s.Source)
-	l.describe(key, s.Certificates)
+	l.describe(key, s.Certificates, nil)
 	l.add(report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: why}, nil)
 }
 
@@ -74,16 +74,25 @@ func corruptionFlaws(s Subject) []flaw {
 	return []flaw{f}
 }
 
-func (l *Ledger) describe(key report.Key, certs []*x509.Certificate) {
+// describe judges the lifetimes of inUse, which are some of certs in their order.
+func (l *Ledger) describe(key report.Key, certs, inUse []*x509.Certificate) {
 	if l.described[key] {
 		return
 	}
 	l.described[key] = true
 	for i, cert := range certs {
+		lifetime := report.Skipped
+		if len(inUse) > 0 && inUse[0] == cert {
+			lifetime, _ = l.policy().Judge(pki.LifeOf(cert))
+			inUse = inUse[1:]
+		}
 		l.findings.Certificates = append(l.findings.Certificates, report.Certificate{
 			Component: key.Component, Source: key.Target, Index: i,
 			SubjectCN: cert.Subject.CommonName, IssuerCN: cert.Issuer.CommonName,
-			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter,
+			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Authority: pki.Authority(cert),
+			CertificateID: report.CertificateID{
+				Serial: cert.SerialNumber.String(), KeyID: pki.KeyID(cert.SubjectKeyId), AuthorityKeyID: pki.KeyID(cert.AuthorityKeyId),
+			},
 		})
 	}
 }

@@ -161,18 +161,18 @@ func (s Subject) place() string {
 func Lifetime(life pki.Life, now time.Time) string {
 	switch {
 	case now.After(life.NotAfter):
-		return fmt.Sprintf("expired %s ago, at %s", span(life.NotAfter, now), moment(life.NotAfter))
+		return fmt.Sprintf("expired %s ago, at %s", Span(life.NotAfter, now), moment(life.NotAfter))
 	case now.Before(life.NotBefore):
-		return fmt.Sprintf("is not valid for another %s, until %s", span(now, life.NotBefore), moment(life.NotBefore))
+		return fmt.Sprintf("is not valid for another %s, until %s", Span(now, life.NotBefore), moment(life.NotBefore))
 	default:
-		return fmt.Sprintf("expires in %s, at %s", span(now, life.NotAfter), moment(life.NotAfter))
+		return fmt.Sprintf("expires in %s, at %s", Span(now, life.NotAfter), moment(life.NotAfter))
 	}
 }
 
 func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
-// span counts in seconds, since a Duration cannot reach the year 9999.
-func span(from, to time.Time) string {
+// Span counts in seconds, since a Duration cannot reach the year 9999.
+func Span(from, to time.Time) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 	switch seconds := to.Unix() - from.Unix(); {
 	case seconds >= 2*day:

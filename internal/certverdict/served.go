@@ -26,7 +26,7 @@ func (l *Ledger) Served(s Subject, stored *x509.Certificate, aboutFile []report.
 		l.add(result, nil)
 		return
 	}
-	l.describe(result.Key, s.Certificates)
+	l.describe(result.Key, s.Certificates, nil)
 
 	flaws := slices.Concat(lifeFlaws(policy, s, leaf, s.place()), nameFlaws(s, leaf))
 	switch {

@@ -45,12 +45,12 @@ func (r Rule) Requests() []report.Request {
 	return requests
 }
 
-// size is the length of Requests, or some number past the limit. An empty list
-// counts as one, so that size also bounds the work of expanding a broken rule.
-func (r Rule) size() int {
+// Size is the length of Requests, or some number past limit. An empty list
+// counts as one, so that Size also bounds the work of expanding a broken rule.
+func (r Rule) Size(limit int) int {
 	product := 1
 	for _, list := range [][]string{r.Verbs, r.APIGroups, r.Resources, r.ResourceNames, r.NonResourceURLs} {
-		product = min(product*max(len(list), 1), maxRequests+1)
+		product = min(product*max(len(list), 1), limit+1)
 	}
 	return product
 }

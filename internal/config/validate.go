@@ -25,7 +25,7 @@ func (c *Config) validate(p place) {
 	requests := 0
 	for _, component := range c.Components {
 		for _, rule := range component.Rules {
-			if requests += rule.size(); requests > maxRequests {
+			if requests += rule.Size(maxRequests); requests > maxRequests {
 				p.mistakes.addf(rule.Origin, "with this rule the file expands to more than the limit of %d requests", maxRequests)
 				return
 			}

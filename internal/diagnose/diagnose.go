@@ -18,10 +18,13 @@ func Results(found []report.Result, accept []config.Acceptance, now time.Time) [
 	results := worstOfEachKey(foldBlindness(found))
 	applyAcceptances(results, accept, now)
 	linkCauses(results)
-	slices.SortStableFunc(results, func(a, b report.Result) int {
-		return cmp.Or(worstFirst(a, b), trueFirst(a.CausedBy == nil, b.CausedBy == nil))
-	})
+	slices.SortFunc(results, WorstFirst)
 	return results
+}
+
+// WorstFirst orders results by status, with causes before consequences.
+func WorstFirst(a, b report.Result) int {
+	return cmp.Or(byStatus(a, b), trueFirst(a.CausedBy == nil, b.CausedBy == nil), a.Compare(b.Key))
 }
 
 // worstOfEachKey returns a copy sorted by key. Two checks may reach one
@@ -29,7 +32,7 @@ func Results(found []report.Result, accept []config.Acceptance, now time.Time) [
 func worstOfEachKey(found []report.Result) []report.Result {
 	results := slices.Clone(found)
 	slices.SortStableFunc(results, func(a, b report.Result) int {
-		return cmp.Or(a.Compare(b.Key), worstFirst(a, b))
+		return cmp.Or(a.Compare(b.Key), byStatus(a, b))
 	})
 	return slices.CompactFunc(results, func(a, b report.Result) bool { return a.Key == b.Key })
 }
@@ -51,7 +54,7 @@ func applyAcceptances(results []report.Result, accept []config.Acceptance, now t
 	}
 }
 
-func worstFirst(a, b report.Result) int {
+func byStatus(a, b report.Result) int {
 	return trueFirst(a.Status.WorseThan(b.Status), b.Status.WorseThan(a.Status))
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -89,7 +90,7 @@ func identityOf(identity *config.Identity, defaultMethod report.Method) *plan.Id
 	}
 	user := identity.User
 	if namespace, name, ok := strings.Cut(identity.ServiceAccount, "/"); ok {
-		user = "system:serviceaccount:" + namespace + ":" + name
+		user = rbac.AccountUser(namespace, name)
 	}
 	return &plan.Identity{User: user, Groups: identity.Groups, Certificate: identity.Certificate, Method: cmp.Or(identity.Method, defaultMethod)}
 }

@@ -124,7 +124,7 @@ func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
 	namespaces = slices.Compact(namespaces)
 	accounts := map[string]bool{}
 	for _, namespace := range namespaces {
-		err := eachPage(ctx, c.client, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, func(page *metav1.PartialObjectMetadataList) {
+		err := kube.EachPage(ctx, c.client, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, func(page *metav1.PartialObjectMetadataList) {
 			for _, account := range page.Items {
 				accounts[namespace+"/"+account.Name] = true
 			}

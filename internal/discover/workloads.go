@@ -11,16 +11,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 )
-
-// pageSize bounds memory: one page is held at a time.
-const pageSize = 250
 
 // install is a workload that runs a component.
 type install struct {
@@ -55,7 +50,7 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 		c.known.installs = found
 		return nil
 	}
-	err := eachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("deployments"), "", func(page *appsv1.DeploymentList) {
+	err := kube.EachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("deployments"), "", func(page *appsv1.DeploymentList) {
 		for _, d := range page.Items {
 			if d.Spec.Replicas == nil || *d.Spec.Replicas > 0 {
 				found.add(wanted, config.Deployment, d.ObjectMeta, d.Spec.Template)
@@ -65,7 +60,7 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 	if err != nil {
 		return err
 	}
-	err = eachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("daemonsets"), "", func(page *appsv1.DaemonSetList) {
+	err = kube.EachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("daemonsets"), "", func(page *appsv1.DaemonSetList) {
 		for _, d := range page.Items {
 			// Until its controller has seen it, a DaemonSet's zero means nothing.
 			if d.Status.DesiredNumberScheduled > 0 || d.Status.ObservedGeneration == 0 {
@@ -87,23 +82,6 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 	}
 	c.known.installs = found
 	return nil
-}
-
-func eachPage[T any, List interface {
-	*T
-	runtime.Object
-	GetContinue() string
-}](ctx context.Context, client *kube.Client, resource schema.GroupVersionResource, namespace string, visit func(List)) error {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page := List(new(T))
-		if err := client.List(ctx, resource, namespace, options, page); err != nil {
-			return err
-		}
-		visit(page)
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
 }
 
 func (found installs) add(components []config.Component, kind config.WorkloadKind, meta metav1.ObjectMeta, pod corev1.PodTemplateSpec) {

@@ -50,6 +50,9 @@ func New(options Options) *Engine {
 // Report returns the latest report, or nil before the first.
 func (e *Engine) Report() *report.Report { return e.report.Load() }
 
+// Plan returns the latest plan, or nil before the first.
+func (e *Engine) Plan() *plan.Plan { return e.plan.Load() }
+
 // Ready reports whether every check has had its first turn, however it went.
 func (e *Engine) Ready() bool { return e.ready.Load() }
 

@@ -9,14 +9,19 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// traceLifetime is how long a healed fault leaves a trace.
-const traceLifetime = 24 * time.Hour
+const (
+	// traceLifetime is how long a healed fault leaves a trace.
+	traceLifetime = 24 * time.Hour
+	maxChanges    = 100
+)
 
 // history remembers what earlier reports said.
 type history struct {
 	logger   *slog.Logger
 	problems map[report.Key]report.Result
 	traces   map[report.Key]*trace
+	// changes is shared with published reports, so it is replaced and never written to.
+	changes []report.Change
 }
 
 type trace struct {
@@ -29,8 +34,15 @@ func newHistory(logger *slog.Logger) *history {
 	return &history{logger: logger, traces: map[report.Key]*trace{}}
 }
 
-// observe logs each change of status once, and gives r its traces.
+// observe logs each change of status once, and gives r its traces and changes.
 func (h *history) observe(r *report.Report) {
+	var changes []report.Change
+	note := func(level slog.Level, message string, result report.Result) {
+		h.log(level, message, result)
+		if level > slog.LevelDebug {
+			changes = append(changes, report.Change{Time: r.Time, Key: result.Key, Status: result.Status, Reason: result.Reason})
+		}
+	}
 	problems := map[report.Key]report.Result{}
 	for _, result := range r.Results {
 		before, wasProblem := h.problems[result.Key]
@@ -39,18 +51,23 @@ func (h *history) observe(r *report.Report) {
 		case result.Status.IsProblem():
 			problems[result.Key] = result
 			if before.Status != result.Status {
-				h.log(levelOf(result, slog.LevelWarn), "Problem found", result)
+				note(levelOf(result, slog.LevelWarn), "Problem found", result)
 			}
 		case wasProblem:
-			h.log(levelOf(before, slog.LevelInfo), "Problem ended", result)
+			note(levelOf(before, slog.LevelInfo), "Problem ended", result)
 		}
 	}
 	// Checks that report only what is wrong end a problem by dropping it.
 	for _, gone := range h.problems {
-		h.log(levelOf(gone, slog.LevelInfo), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
+		note(levelOf(gone, slog.LevelInfo), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
 	}
 	h.problems = problems
 	h.trace(r)
+	if len(changes) > 0 {
+		changes = append(changes, h.changes...)
+		h.changes = slices.Clone(changes[:min(len(changes), maxChanges)])
+	}
+	r.Changes = h.changes
 }
 
 func (h *history) trace(r *report.Report) {

@@ -17,6 +17,7 @@ func (e *Engine) Once(ctx context.Context, progress func(done, total int)) *repo
 	progress(0, len(e.options.Checks))
 	planned := e.discover(ctx)
 	state.record(planned)
+	e.plan.Store(planned.plan)
 
 	updates := make(chan update, len(e.options.Checks))
 	for _, check := range e.options.Checks {

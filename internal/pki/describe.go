@@ -1,9 +1,11 @@
 package pki
 
 import (
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,12 +30,25 @@ func DescribeIssuer(cert *x509.Certificate) string {
 	return withKeyID(cert.Issuer, "authority key ID", cert.AuthorityKeyId)
 }
 
-// withKeyID writes the ID as OpenSSL prints it, so that it can be searched for.
+// KeyID writes an ID as OpenSSL prints it, so that it can be searched for.
+func KeyID(id []byte) string {
+	return strings.ReplaceAll(fmt.Sprintf("% .32X", id), " ", ":")
+}
+
+// Authority is equal for CAs that verify the same certificates, as a renewed
+// one does. It is empty for a leaf.
+func Authority(cert *x509.Certificate) string {
+	if !IsCA(cert) {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(slices.Concat(cert.RawSubject, cert.RawSubjectPublicKeyInfo)))
+}
+
 func withKeyID(name pkix.Name, kind string, id []byte) string {
 	if len(id) == 0 {
 		return fmt.Sprintf("%.200q", Name(name))
 	}
-	return fmt.Sprintf("%.200q (%s %s)", Name(name), kind, strings.ReplaceAll(fmt.Sprintf("% .32X", id), " ", ":"))
+	return fmt.Sprintf("%.200q (%s %s)", Name(name), kind, KeyID(id))
 }
 
 // List describes the first few of items, and counts the rest.

@@ -57,6 +57,8 @@ type Identity struct {
 	Certificate string
 	// Method is report.MethodCredential exactly when Kubeconfig is set.
 	Method report.Method
+	// Alone is set for a node that stands for no other, so a fix is for it only.
+	Alone bool
 }
 
 // UserOn returns the user with the report.NodeName placeholder replaced.

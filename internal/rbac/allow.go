@@ -33,6 +33,12 @@ func (r *Role) allows(request report.Request) bool {
 	return r != nil && slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool { return gapOf(rule, request) == 0 })
 }
 
+// Covers reports whether a grant of wide would allow request.
+func Covers(wide, request report.Request) bool {
+	role := RoleFor(Ref{Namespace: wide.Namespace}, []report.Request{wide})
+	return role.reaches(request) && role.allows(request)
+}
+
 // gap is a set of the parts of a request that a rule does not cover. Smaller
 // values are nearer misses.
 type gap int

@@ -203,6 +203,9 @@ func (q inquiry) ruleMissing() Cause {
 			continue
 		}
 		own, like := noRule, likenessToAny(role.Name, q.names)
+		if role.Name == "system:node" {
+			like = unlike - 1 // It has RKE1's user's name, and never held an add-on's rules.
+		}
 		for _, rule := range role.Rules {
 			if g := gapOf(rule, q.request); g&(g-1) == 0 {
 				own = min(own, g)

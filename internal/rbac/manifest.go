@@ -39,6 +39,24 @@ func Manifest(owner string, who Subject, requests []report.Request) string {
 	return strings.Join(documents, "---\n")
 }
 
+// Manifests is Manifest for each subject of grants, in their order.
+func Manifests(owner string, grants []report.Grant) string {
+	var subjects []Subject
+	requests := map[rbacv1.Subject][]report.Request{}
+	for _, grant := range grants {
+		who := Subject{User: grant.User, Groups: grant.Groups}
+		if requests[bindable(who)] == nil {
+			subjects = append(subjects, who)
+		}
+		requests[bindable(who)] = append(requests[bindable(who)], grant.Request)
+	}
+	var documents []string
+	for _, who := range subjects {
+		documents = append(documents, Manifest(owner, who, requests[bindable(who)]))
+	}
+	return strings.Join(documents, "---\n")
+}
+
 // RoleFor returns a role at ref that allows requests.
 func RoleFor(ref Ref, requests []report.Request) *Role {
 	return &Role{Ref: ref, Rules: rulesFor(requests)}

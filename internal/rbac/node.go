@@ -11,6 +11,9 @@ const (
 	NodesGroup     = "system:nodes"
 )
 
+// BootstrapUserPrefix starts the user of a token that nodes join with.
+const BootstrapUserPrefix = "system:bootstrap:"
+
 // NodeName returns the node that s's user names, or "" if it names none.
 func (s Subject) NodeName() string {
 	if name, ok := strings.CutPrefix(s.User, NodeUserPrefix); ok {
@@ -22,4 +25,12 @@ func (s Subject) NodeName() string {
 // IsNode reports whether the Node authorizer takes s for a kubelet.
 func (s Subject) IsNode() bool {
 	return s.NodeName() != "" && slices.Contains(s.Groups, NodesGroup)
+}
+
+// IsControlPlane reports whether user is a node's or a control-plane program's.
+func IsControlPlane(user string) bool {
+	return strings.HasPrefix(user, NodeUserPrefix) || slices.Contains([]string{
+		"system:node", "system:kube-proxy", "system:kube-controller-manager", "system:kube-scheduler",
+		"system:apiserver", "system:kube-apiserver", "kube-apiserver", "kube-apiserver-kubelet-client",
+	}, user)
 }

@@ -74,7 +74,7 @@ func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Bindin
 			binding.Groups = append(binding.Groups, subject.Name)
 		case rbacv1.ServiceAccountKind:
 			if namespace := cmp.Or(subject.Namespace, ref.Namespace); namespace != "" {
-				binding.Users = append(binding.Users, serviceAccountPrefix+namespace+":"+subject.Name)
+				binding.Users = append(binding.Users, AccountUser(namespace, subject.Name))
 			}
 		}
 	}
@@ -148,6 +148,18 @@ func (p *Policy) Departed(role Ref) *Role { return p.departed[role] }
 // role is gone or the binding has lost its subjects.
 func (p *Policy) HasBindingTo(clusterRole string) bool {
 	return p.bound[Ref{Name: clusterRole}]
+}
+
+// Bound returns each user and each group that some binding names, in no order.
+func (p *Policy) Bound() []Subject {
+	var subjects []Subject
+	for user := range p.byUser {
+		subjects = append(subjects, Subject{User: user})
+	}
+	for group := range p.byGroup {
+		subjects = append(subjects, Subject{Groups: []string{group}})
+	}
+	return subjects
 }
 
 // Grant is what one binding gives a subject, in the binding's namespace.

@@ -14,7 +14,7 @@ func TestLoggedIn(t *testing.T) {
 	}{
 		{Subject{User: "jane"}, []string{authenticated}},
 		{Subject{Groups: []string{"ops", authenticated}}, []string{"ops", authenticated}},
-		{Subject{User: anonymous}, []string{unauthenticated}},
+		{Subject{User: Anonymous}, []string{unauthenticated}},
 		{Subject{Groups: []string{unauthenticated}}, []string{unauthenticated}},
 		{Subject{User: "system:serviceaccount:a:b"}, []string{authenticated, "system:serviceaccounts", "system:serviceaccounts:a"}},
 		{Subject{User: "system:serviceaccount:a"}, []string{authenticated}},

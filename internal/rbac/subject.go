@@ -5,8 +5,10 @@ import (
 	"strings"
 )
 
+// Anonymous is the user of a request that has no credential.
+const Anonymous = "system:anonymous"
+
 const (
-	anonymous            = "system:anonymous"
 	authenticated        = "system:authenticated"
 	unauthenticated      = "system:unauthenticated"
 	serviceAccounts      = "system:serviceaccounts"
@@ -29,13 +31,26 @@ func (s Subject) ServiceAccount() (namespace, name string, ok bool) {
 	return namespace, name, true
 }
 
+// AccountUser returns the user name of a service account.
+func AccountUser(namespace, name string) string {
+	return serviceAccountPrefix + namespace + ":" + name
+}
+
+// AccountsOf returns the namespace whose service accounts make up group, if it is such a group.
+func AccountsOf(group string) (namespace string, ok bool) {
+	return strings.CutPrefix(group, serviceAccounts+":")
+}
+
 // LoggedIn returns s with the groups that the API server adds at login.
 func (s Subject) LoggedIn() Subject {
 	groups := slices.Clone(s.Groups)
 	if namespace, _, ok := s.ServiceAccount(); ok {
 		groups = append(groups, serviceAccounts, serviceAccounts+":"+namespace)
 	}
-	if s.User == anonymous {
+	if slices.ContainsFunc(s.Groups, func(group string) bool { _, ok := AccountsOf(group); return ok }) && s.User == "" {
+		groups = append(groups, serviceAccounts)
+	}
+	if s.User == Anonymous {
 		groups = append(groups, unauthenticated)
 	} else if !slices.Contains(groups, unauthenticated) {
 		groups = append(groups, authenticated)

@@ -4,54 +4,108 @@ package refusal
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Refusal is a request that a user was refused.
+// maxField is twice the longest name of an object.
+const maxField = 512
+
+// Refusal is a request that a user was refused. Its text is short and
+// printable, and holds nothing that RBAC would read as a wildcard.
 type Refusal struct {
 	User    string
 	Request report.Request
 }
 
-// In these patterns, a quote also stands for one that wrappers have escaped.
-// Verbs, resources and groups take no wildcard, which no real request holds.
-const (
-	objectPattern   = `(?:"(?P<name>[^"\\]+)" is forbidden: )?`
-	userPattern     = `User "(?P<user>[^"\\]+)" cannot (?P<verb>[a-z]+) `
-	resourcePattern = `resource "(?P<resource>[a-z0-9][a-zA-Z0-9./-]*)" in API group "(?P<group>[a-z0-9.-]*)" ` +
-		`(?:in the namespace "(?P<namespace>[a-z0-9-]+)"|at the cluster scope)`
-	pathPattern = `path "(?P<path>/[^"\\*\s]*)"`
+var (
+	verbPattern      = regexp.MustCompile(`^[a-z]+$`)
+	resourcePattern  = regexp.MustCompile(`^[a-z0-9][a-zA-Z0-9.-]*(/[a-zA-Z0-9][a-zA-Z0-9./_:-]*)?$`)
+	pathPattern      = regexp.MustCompile(`^/[^*\s]*$`)
+	groupPattern     = regexp.MustCompile(`^[a-z0-9.-]*$`)
+	namespacePattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$`)
 )
 
-var pattern = regexp.MustCompile(strings.NewReplacer(`[^"`, `[^"`, `"`, `\\*"`).Replace(
-	objectPattern + userPattern + `(?:` + resourcePattern + `|` + pathPattern + `)`))
-
-// Find returns the refusals in text, in order. One that is cut short is left
-// out, since it would read as a wider request.
-func Find(text string) []Refusal {
-	var refusals []Refusal
-	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
-		field := func(name string) string { return match[pattern.SubexpIndex(name)] }
-		request := report.Request{Verb: field("verb"), Resource: field("path")}
-		if request.Resource == "" {
-			request.APIGroup, request.Resource = field("group"), field("resource")
-			request.Namespace, request.Name = field("namespace"), field("name")
-		}
-		refusals = append(refusals, Refusal{User: field("user"), Request: request})
+// isSound is false for what no honest client asks. Anyone can have a request
+// for "*" refused, and a grant of that would be a grant of everything.
+func (r Refusal) isSound() bool {
+	q := r.Request
+	if r.User == "" || !isPlain(r.User, q.Verb, q.APIGroup, q.Resource, q.Name, q.FieldSelector) || !verbPattern.MatchString(q.Verb) {
+		return false
 	}
-	return refusals
+	if q.IsNonResource() {
+		return pathPattern.MatchString(q.Resource) && q == report.Request{Verb: q.Verb, Resource: q.Resource}
+	}
+	return resourcePattern.MatchString(q.Resource) && groupPattern.MatchString(q.APIGroup) && namespacePattern.MatchString(q.Namespace)
+}
+
+func isPlain(fields ...string) bool {
+	return !slices.ContainsFunc(fields, func(field string) bool {
+		return len(field) > maxField || strings.Contains(field, report.NodeName) ||
+			strings.ContainsFunc(field, func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError })
+	})
 }
 
 // Subject returns the user with the groups that follow from its name, since a
 // refusal gives none. Those that a login adds are left to Subject.LoggedIn.
 func (r Refusal) Subject() rbac.Subject {
 	who := rbac.Subject{User: r.User}
+	switch {
 	// RKE1 names no node in its nodes' certificates.
-	if who.NodeName() != "" || r.User+":" == rbac.NodeUserPrefix {
+	case who.NodeName() != "" || r.User+":" == rbac.NodeUserPrefix:
 		who.Groups = []string{rbac.NodesGroup}
+	case strings.HasPrefix(r.User, rbac.BootstrapUserPrefix):
+		who.Groups = []string{"system:bootstrappers"}
 	}
 	return who
+}
+
+// SubjectIn adds to Subject the groups of the components that go by that name.
+func (r Refusal) SubjectIn(p *plan.Plan) rbac.Subject {
+	who := r.Subject()
+	for _, component := range r.ComponentsIn(p) {
+		who.Groups = append(who.Groups, component.Identity.Groups...)
+	}
+	slices.Sort(who.Groups)
+	who.Groups = slices.Compact(who.Groups)
+	return who
+}
+
+// ComponentsIn returns the components that go by the refused name.
+func (r Refusal) ComponentsIn(p *plan.Plan) []plan.Component {
+	return slices.DeleteFunc(slices.Clone(p.Components), func(component plan.Component) bool {
+		return component.Identity == nil || component.Identity.UserOn(r.Subject().NodeName()) != r.User
+	})
+}
+
+// Need is a permission that a component must have.
+type Need struct {
+	Component string
+	plan.Permission
+}
+
+// NeedsIn returns the watched permissions that cover r.
+func (r Refusal) NeedsIn(p *plan.Plan) []Need {
+	var needs []Need
+	for _, component := range r.ComponentsIn(p) {
+		for _, permission := range component.Permissions {
+			watched, refused := permission.Request.ForNode(r.Subject().NodeName()), r.Request
+			if watched.Name == "" {
+				refused.Name = ""
+			}
+			if watched.Namespace == "" {
+				refused.Namespace = ""
+			}
+			if watched.FieldSelector = refused.FieldSelector; watched == refused && !permission.Forbidden {
+				needs = append(needs, Need{component.Name, permission})
+			}
+		}
+	}
+	return needs
 }

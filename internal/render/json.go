@@ -16,14 +16,28 @@ import (
 type document struct {
 	Version int             `json:"version"`
 	Results []report.Result `json:"results"`
+	Log     *report.Log     `json:"log,omitempty"`
 }
 
 // JSON writes every result of r as one JSON document.
 func JSON(w io.Writer, r *report.Report) error {
-	doc := document{Version: 1, Results: r.Results}
-	if doc.Results == nil {
-		doc.Results = []report.Result{}
+	return Indented(w, documentOf(r))
+}
+
+func documentOf(r *report.Report) document {
+	return document{Version: 1, Results: orEmpty(r.Results), Log: r.Log}
+}
+
+// orEmpty keeps null out of a list's place.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
 	}
+	return list
+}
+
+// Indented writes a JSON document that is safe to show on a terminal.
+func Indented[T any](w io.Writer, doc T) error {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")

@@ -21,15 +21,8 @@ type statement struct{ component, label, text string }
 
 // problems writes a section for each status and component.
 func (p *printer) problems(results []report.Result) {
-	pp := problemPrinter{p, map[report.Key][]report.Result{}, map[statement]string{}}
-	var roots []report.Result
-	for _, result := range results {
-		if result.IsRootProblem() {
-			roots = append(roots, result)
-		} else if result.Status.IsProblem() {
-			pp.consequences[*result.CausedBy] = append(pp.consequences[*result.CausedBy], result)
-		}
-	}
+	roots, consequences := splitProblems(results)
+	pp := problemPrinter{p, consequences, map[statement]string{}}
 	for _, status := range report.Statuses() {
 		for _, section := range groupBy(withStatus(status, roots), func(r report.Result) string { return r.Component }) {
 			p.line("%s %s", p.heading(status), p.bold(Escape(section[0].Component)))
@@ -38,6 +31,19 @@ func (p *printer) problems(results []report.Result) {
 			}
 		}
 	}
+}
+
+// splitProblems returns the consequences by their cause.
+func splitProblems(results []report.Result) (roots []report.Result, consequences map[report.Key][]report.Result) {
+	consequences = map[report.Key][]report.Result{}
+	for _, result := range results {
+		if result.IsRootProblem() {
+			roots = append(roots, result)
+		} else if result.Status.IsProblem() {
+			consequences[*result.CausedBy] = append(consequences[*result.CausedBy], result)
+		}
+	}
+	return roots, consequences
 }
 
 // block writes problems that have one remedy. A cause or impact comes once, after

@@ -16,6 +16,8 @@ type TextOptions struct {
 	Color bool
 	// Verbose lists every result instead of counting what needs no action.
 	Verbose bool
+	// Detail gives healthy results their messages.
+	Detail bool
 }
 
 // listLimit is how many lines a folded list takes without Verbose.
@@ -26,11 +28,18 @@ const listLimit = 4
 // healthy; and the verdict as the last line.
 func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
+	if r.Log != nil {
+		p.log(r.Log)
+	}
 	p.problems(r.Results)
 	p.setAside(report.Accepted, r.Results)
 	p.setAside(report.Skipped, r.Results)
-	p.healthy(r.Results)
-	p.verdict(r)
+	if options.Detail {
+		p.setAside(report.OK, r.Results)
+	} else {
+		p.healthy(r.Results)
+	}
+	p.line("Verdict: %s (%s)", p.heading(r.Verdict()), summary(r))
 	_, err := io.WriteString(w, p.out.String())
 	return err
 }
@@ -71,7 +80,7 @@ func (p *printer) list(indent int, results []report.Result, describe func(report
 	}
 }
 
-// setAside writes the accepted or skipped results, folded by component and message.
+// setAside writes results that need no action, folded by component and message.
 func (p *printer) setAside(status report.Status, results []report.Result) {
 	results = withStatus(status, results)
 	if len(results) == 0 {
@@ -103,8 +112,7 @@ func (p *printer) healthy(results []report.Result) {
 	p.blank()
 }
 
-func (p *printer) verdict(r *report.Report) {
-	verdict := r.Verdict()
+func summary(r *report.Report) string {
 	var roots, consequences int
 	for _, result := range r.Results {
 		if result.IsRootProblem() {
@@ -119,7 +127,7 @@ func (p *printer) verdict(r *report.Report) {
 		parts = append(parts, count(roots, "problem")+" with "+count(consequences, "consequence"))
 	case roots > 0:
 		parts = append(parts, count(roots, "problem"))
-	case verdict == report.Unknown:
+	case r.Verdict() == report.Unknown:
 		parts = append(parts, "nothing was checked")
 	}
 	for _, status := range []report.Status{report.Accepted, report.Skipped, report.OK} {
@@ -127,7 +135,7 @@ func (p *printer) verdict(r *report.Report) {
 			parts = append(parts, fmt.Sprintf("%d %s", n, status))
 		}
 	}
-	p.line("Verdict: %s (%s)", p.heading(verdict), strings.Join(parts, ", "))
+	return strings.Join(parts, ", ")
 }
 
 // subject names a result within its component.
@@ -164,17 +172,17 @@ func withStatus(status report.Status, results []report.Result) []report.Result {
 	return matching
 }
 
-// groupBy splits results by key. Groups and their members keep their order.
-func groupBy[K comparable](results []report.Result, key func(report.Result) K) [][]report.Result {
-	var groups [][]report.Result
+// groupBy splits items by key. Groups and their members keep their order.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
 	index := map[K]int{}
-	for _, result := range results {
-		k := key(result)
+	for _, item := range items {
+		k := key(item)
 		if _, found := index[k]; !found {
 			index[k] = len(groups)
 			groups = append(groups, nil)
 		}
-		groups[index[k]] = append(groups[index[k]], result)
+		groups[index[k]] = append(groups[index[k]], item)
 	}
 	return groups
 }

@@ -17,3 +17,11 @@ const (
 	CheckWebhook     = "webhook"
 	CheckAPIService  = "apiservice"
 )
+
+// The names of checks that only explain and diff make.
+const (
+	CheckLog      = "log"
+	CheckGrant    = "grant"
+	CheckTrust    = "trust"
+	CheckCoverage = "coverage"
+)

@@ -5,14 +5,17 @@ import "time"
 // Findings is what one run of a check returns. An observation that could not
 // be made is left out: absence is how metrics say "unknown".
 type Findings struct {
-	Results       []Result
-	Permissions   []Permission
-	Bindings      []Bindings
-	Identities    []Identity
-	Credentials   []Credential
-	Certificates  []Certificate
-	Chains        []Chain
-	Tokens        []Token
+	Results      []Result
+	Permissions  []Permission
+	Grants       []Grant
+	Bindings     []Bindings
+	Identities   []Identity
+	Credentials  []Credential
+	Certificates []Certificate
+	Chains       []Chain
+	Tokens       []Token
+	// ClientCAs are the names of the CAs that every API server advertises.
+	ClientCAs     []string
 	Clocks        []Clock
 	RequestCounts []RequestCount
 }
@@ -21,6 +24,8 @@ type Findings struct {
 func (f *Findings) Add(other Findings) {
 	f.Results = append(f.Results, other.Results...)
 	f.Permissions = append(f.Permissions, other.Permissions...)
+	f.Grants = append(f.Grants, other.Grants...)
+	f.ClientCAs = append(f.ClientCAs, other.ClientCAs...)
 	f.Bindings = append(f.Bindings, other.Bindings...)
 	f.Identities = append(f.Identities, other.Identities...)
 	f.Credentials = append(f.Credentials, other.Credentials...)
@@ -38,6 +43,15 @@ type Permission struct {
 	Allowed   bool
 	// Forbidden is set when the healthy answer is a refusal.
 	Forbidden bool
+}
+
+// Grant is what would end the denial at Key. It is for User, or for the first
+// of Groups if there is none.
+type Grant struct {
+	Key     Key      `json:"denial"`
+	User    string   `json:"user,omitempty"`
+	Groups  []string `json:"groups,omitempty"`
+	Request Request  `json:"request"`
 }
 
 // Bindings counts the cluster's bindings whose role does not exist.
@@ -78,6 +92,19 @@ type Certificate struct {
 	IssuerCN  string
 	NotBefore time.Time
 	NotAfter  time.Time
+	// Lifetime is the verdict on its dates alone, and Skipped if it gets none.
+	Lifetime Status
+	CertificateID
+	// Authority is the SHA-256 of a CA's name and public key, and empty for a leaf.
+	Authority string
+}
+
+// CertificateID is how the API server's log names a certificate: the serial in
+// decimal, and the key IDs, which may be empty, as OpenSSL prints them.
+type CertificateID struct {
+	Serial         string `json:"serial"`
+	KeyID          string `json:"keyID"`
+	AuthorityKeyID string `json:"authorityKeyID"`
 }
 
 // Chain records whether the certificate in Source verifies against Trust.

@@ -12,6 +12,18 @@ type Report struct {
 	Runs []Run
 	// Traces remembers recent warnings and failures, healed or not.
 	Traces []Trace
+	// Changes are the latest changes of status, newest first.
+	Changes []Change
+	// Log is set when the report explains a log.
+	Log *Log
+}
+
+// Change is a problem's start, end or change of severity.
+type Change struct {
+	Time time.Time `json:"time"`
+	Key
+	Status Status `json:"status"`
+	Reason Reason `json:"reason"`
 }
 
 // Run describes a check's last full run.

@@ -98,12 +98,7 @@ func (b *Broken) Hurts() bool { return len(b.hurt) > 0 }
 // Matters reports whether b concerns nodes, the control plane or a watched component.
 func (b *Broken) Matters() bool {
 	return b.Hurts() || len(b.named) > 0 || slices.Contains(b.Groups, rbac.NodesGroup) ||
-		slices.ContainsFunc(b.Users, func(user string) bool {
-			return strings.HasPrefix(user, rbac.NodeUserPrefix) || slices.Contains([]string{
-				"system:node", "system:kube-proxy", "system:kube-controller-manager", "system:kube-scheduler",
-				"system:apiserver", "system:kube-apiserver", "kube-apiserver", "kube-apiserver-kubelet-client",
-			}, user)
-		})
+		slices.ContainsFunc(b.Users, rbac.IsControlPlane)
 }
 
 // Key is that of b's result. Its component is the one that b hurts or else

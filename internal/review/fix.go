@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -19,15 +20,9 @@ type denial struct {
 	trials  []Trial
 }
 
-// grant is what one subject is to be allowed.
-type grant struct {
-	who      rbac.Subject
-	requests []report.Request
-}
-
 // grantFix is one command that allows all that was denied.
-func grantFix(component string, who rbac.Subject, denials []denial) string {
-	if who.User == "" && len(who.Groups) == 0 {
+func grantFix(component string, who rbac.Subject, denials []denial, grants []report.Grant) string {
+	if len(grants) == 0 {
 		var requests []string
 		for _, d := range denials {
 			requests = append(requests, d.request.ForNode(d.trials[0].Node).String())
@@ -38,46 +33,40 @@ func grantFix(component string, who rbac.Subject, denials []denial) string {
 	if who.IsNode() && slices.ContainsFunc(denials, func(d denial) bool { return nodeAuthorizerGrants(d.request) }) {
 		intro = "Check that the API server runs the Node authorizer. If it does, restore the grant that was lost, or add one:"
 	}
-	var manifests []string
-	for _, g := range grantsFor(who, denials) {
-		manifests = append(manifests, rbac.Manifest(component+"-restored", g.who, g.requests))
-	}
-	return intro + "\n" + apply(manifests...)
+	return intro + "\n" + apply(rbac.Manifests(component+"-restored", grants))
 }
 
 // apply is the command that applies YAML documents. The quotes keep the shell
 // out of the text, and YAML indents every line of a value.
-func apply(manifests ...string) string {
-	return "kubectl apply -f - <<'EOF'\n" + strings.Join(manifests, "---\n") + "EOF"
+func apply(manifest string) string {
+	return "kubectl apply -f - <<'EOF'\n" + manifest + "EOF"
 }
 
-func grantsFor(who rbac.Subject, denials []denial) []grant {
-	var grants []grant
-	add := func(to rbac.Subject, request report.Request) {
-		i := slices.IndexFunc(grants, func(g grant) bool { return g.who.User == to.User })
-		if i < 0 {
-			i, grants = len(grants), append(grants, grant{who: to})
-		}
-		grants[i].requests = append(grants[i].requests, request)
+// grantsFor returns nothing if it is not known who was denied.
+func grantsFor(component plan.Component, who rbac.Subject, denials []denial) []report.Grant {
+	if who.User == "" && len(who.Groups) == 0 {
+		return nil
 	}
 	// A grant to the nodes that were tried would end the alert and leave the rest broken.
 	sampled := strings.Contains(who.User, report.NodeName) && len(who.Groups) > 0
-	everyNode := rbac.Subject{Groups: who.Groups}
+	forAll := sampled || (who.IsNode() && (component.Identity == nil || !component.Identity.Alone))
+	everyNode := who.Groups
 	if who.IsNode() {
-		everyNode.Groups = []string{rbac.NodesGroup}
+		everyNode = []string{rbac.NodesGroup}
 	}
+	var grants []report.Grant
 	for _, d := range denials {
-		request := d.request
+		key, request := component.Permissions[d.index].Key(component.Name), d.request
 		if sampled {
 			request = onAnyNode(request)
 		}
-		if (sampled || who.IsNode()) && !request.NamesNode() {
-			add(everyNode, request)
+		if forAll && !request.NamesNode() {
+			grants = append(grants, report.Grant{Key: key, Groups: everyNode, Request: request})
 			continue
 		}
 		for _, trial := range d.trials {
 			user := strings.ReplaceAll(who.User, report.NodeName, trial.Node)
-			add(rbac.Subject{User: user, Groups: who.Groups}, request.ForNode(trial.Node))
+			grants = append(grants, report.Grant{Key: key, User: user, Groups: who.Groups, Request: request.ForNode(trial.Node)})
 		}
 	}
 	return grants

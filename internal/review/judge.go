@@ -34,7 +34,9 @@ func Judge(component plan.Component, who rbac.Subject, trials [][]Trial) report.
 		}
 	}
 	for some := range slices.Chunk(denials, maxDenialsPerFix) {
-		fix := grantFix(component.Name, who, some)
+		grants := grantsFor(component, who, some)
+		findings.Grants = append(findings.Grants, grants...)
+		fix := grantFix(component.Name, who, some, grants)
 		for _, d := range some {
 			findings.Results[d.index].Fix = fix
 		}

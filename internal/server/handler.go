@@ -3,6 +3,7 @@ package server
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -13,19 +14,29 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Options is what Handler serves. Every field is required.
+const (
+	statusPath     = "/status"
+	statusJSONPath = "/status.json"
+)
+
+// Options is what Handler serves. Every field but Report is required.
 type Options struct {
 	TelemetryPath string
 	Gatherer      prometheus.Gatherer
 	// Ready reports whether the first cycle has ended, even in failure.
 	Ready  func() bool
 	Reload func() error
+	// Report returns nil before the first. Without it there is no status page.
+	Report func() *report.Report
 	Logger *slog.Logger
 }
 
-// Handler serves the landing page, the metrics, /-/healthy, /-/ready and /-/reload.
+// Handler serves the landing page, the metrics, the status page, /-/healthy, /-/ready and /-/reload.
 func Handler(o Options) (http.Handler, error) {
 	if err := validateTelemetryPath(o.TelemetryPath); err != nil {
 		return nil, err
@@ -42,9 +53,13 @@ func Handler(o Options) (http.Handler, error) {
 	mux.HandleFunc("GET /-/ready", o.serveReady)
 	mux.HandleFunc("POST /-/reload", o.serveReload)
 	mux.HandleFunc("PUT /-/reload", o.serveReload)
+	if o.Report != nil {
+		mux.Handle("GET "+statusPath, o.status("text/html; charset=utf-8", render.StatusPage))
+		mux.Handle("GET "+statusJSONPath, o.status("application/json", render.StatusJSON))
+	}
 
 	if o.TelemetryPath != "/" {
-		landing, err := landingPage(o.TelemetryPath)
+		landing, err := o.landingPage()
 		if err != nil {
 			return nil, fmt.Errorf("building the landing page: %w", err)
 		}
@@ -60,8 +75,8 @@ func validateTelemetryPath(p string) error {
 	switch {
 	case !strings.HasPrefix(p, "/") || !plain || !clean:
 		return fmt.Errorf("telemetry path %q: expected a plain path such as /metrics", p)
-	case strings.HasPrefix(p, "/-/"):
-		return fmt.Errorf("telemetry path %q: paths under /-/ are reserved", p)
+	case strings.HasPrefix(p, "/-/"), p == statusPath, p == statusJSONPath:
+		return fmt.Errorf("telemetry path %q: the status page and paths under /-/ are reserved", p)
 	}
 	return nil
 }
@@ -74,18 +89,40 @@ func exactly(p string) string {
 	return p
 }
 
-func landingPage(telemetryPath string) (http.Handler, error) {
+func (o Options) landingPage() (http.Handler, error) {
+	links := []web.LandingLinks{
+		{Address: statusPath, Text: "Status", Description: "problems, with their causes and fixes"},
+		{Address: o.TelemetryPath, Text: "Metrics"},
+		{Address: "/-/healthy", Text: "Healthy", Description: "the process answers"},
+		{Address: "/-/ready", Text: "Ready", Description: "the first round of checks has ended"},
+	}
+	if o.Report == nil {
+		links = links[1:]
+	}
 	return web.NewLandingPage(web.LandingConfig{
 		Name:        "kube-auth-exporter",
 		Description: "Can the parts of this cluster still prove who they are, and do what they must?",
 		Version:     version.Info(),
 		Profiling:   "false",
-		Links: []web.LandingLinks{
-			{Address: telemetryPath, Text: "Metrics"},
-			{Address: "/-/healthy", Text: "Healthy", Description: "the process answers"},
-			{Address: "/-/ready", Text: "Ready", Description: "the first round of checks has ended"},
-		},
+		Links:       links,
 	})
+}
+
+func (o Options) status(contentType string, write func(io.Writer, *report.Report) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		// Half a first round would look healthy.
+		if !o.Ready() {
+			o.serveReady(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if err := write(w, o.Report()); err != nil {
+			o.Logger.Debug("Cannot send the status page", "err", err)
+		}
+	}
 }
 
 func (o Options) serveReady(w http.ResponseWriter, _ *http.Request) {

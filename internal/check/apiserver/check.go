@@ -90,6 +90,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	if len(members) > 0 {
 		findings.Results = slices.Concat(findings.Results, compare(members), c.tokens.judge(members, c.now()))
+		findings.ClientCAs = sharedClientCAs(members)
 	}
 	return findings
 }

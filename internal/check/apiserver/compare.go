@@ -75,6 +75,12 @@ func (s *server) clientCAs() setting {
 	return newSetting(names, nil)
 }
 
+func sharedClientCAs(servers []*server) []string {
+	return slices.DeleteFunc(servers[0].clientCAs().values, func(name string) bool {
+		return slices.ContainsFunc(servers, func(s *server) bool { return s.clientCAs().lacks(name) })
+	})
+}
+
 // agreement is the verdict on one setting. A difference is only a warning,
 // since every roll-out goes through one. A refused token makes it failing.
 func agreement(target string, servers []*server, of func(*server) setting, impact, fix string) report.Result {

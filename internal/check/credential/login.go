@@ -121,7 +121,7 @@ func (e examination) present(ctx context.Context, s *setup, l *login) {
 	request := conn.certificateRequest.Load()
 	refusedUser := userRefused(err)
 	switch {
-	case refusedUser == anonymousUser, err == nil && c.isCertificate() && request == nil:
+	case refusedUser == rbac.Anonymous, err == nil && c.isCertificate() && request == nil:
 		l.result = seenAsAnonymous(s, c)
 		l.fault, l.serverAtFault = "anonymous at "+s.Server, true
 	case err == nil:

@@ -25,8 +25,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
-const anonymousUser = "system:anonymous"
-
 // userRefused returns whom a 403 from an API server says it refused, or "".
 // Only its words tell an anonymous client from one that lacks a permission.
 func userRefused(err error) string {
@@ -52,7 +50,7 @@ func accepted(s *setup, c credential, who rbac.Subject) report.Result {
 func seenAsAnonymous(s *setup, c credential) report.Result {
 	return report.Result{
 		Status: report.Failing, Reason: report.ReasonAnonymous,
-		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, anonymousUser, c.details),
+		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.details),
 		Fix:     "Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential.",
 	}
 }

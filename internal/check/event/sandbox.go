@@ -3,7 +3,6 @@ package event
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -13,11 +12,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
-const (
-	// networkComponent stands for whatever sets up a pod's sandbox.
-	networkComponent = "pod-network"
-	anonymous        = "system:anonymous"
-)
+// networkComponent stands for whatever sets up a pod's sandbox.
+const networkComponent = "pod-network"
 
 // refusalKey leaves out the object, the namespace and the node, which differ
 // from pod to pod.
@@ -38,7 +34,7 @@ func onAnyNode(who rbac.Subject) rbac.Subject {
 func (c *Check) confirmRefusal(ctx context.Context, p *plan.Plan, stuck []lead) []report.Result {
 	var questions []review.Question
 	for _, l := range stuck {
-		questions = append(questions, review.Question{Method: report.MethodSubject, As: subjectOf(p, l.refused).LoggedIn(), Request: l.refused.Request})
+		questions = append(questions, review.Question{Method: report.MethodSubject, As: l.refused.SubjectIn(p).LoggedIn(), Request: l.refused.Request})
 	}
 	var unknown []report.Result
 	var denied []lead
@@ -54,58 +50,23 @@ func (c *Check) confirmRefusal(ctx context.Context, p *plan.Plan, stuck []lead) 
 	}
 
 	l := denied[0]
-	who := subjectOf(p, l.refused)
+	who := l.refused.SubjectIn(p)
 	result := report.Result{
 		Key: l.key, Status: report.Failing, Reason: report.ReasonDenied,
 		Message: fmt.Sprintf("%s may not %s. Pods that get no sandbox for it include %s.\n"+
 			"An event gives no groups, so the review took those that follow from the name: %s.",
 			who, l.refused.Request, podNames(denied), strings.Join(who.LoggedIn().Groups, ", ")),
-		Impact:   "Pod networking is down: new pods cannot start.",
-		Suspects: permissionsFor(p, l.refused),
+		Impact: "Pod networking is down: new pods cannot start.",
 	}
-	if who.User == anonymous {
+	for _, need := range l.refused.NeedsIn(p) {
+		result.Suspects = append(result.Suspects, need.Key(need.Component))
+	}
+	if who.User == rbac.Anonymous {
 		result.Reason, result.Fix = report.ReasonAnonymous, "The network plugin sent no credential. Restore its kubeconfig on the node, which restarting its pod usually does."
 	} else {
 		result.Fix = "The user and the request come from an event, so make sure that they are the network plugin's. " + grantFor(l, who)
 	}
 	return []report.Result{result}
-}
-
-// subjectOf adds the groups of the components that go by the refused name.
-func subjectOf(p *plan.Plan, r refusal.Refusal) rbac.Subject {
-	who := r.Subject()
-	for _, component := range componentsOf(p, r) {
-		who.Groups = append(who.Groups, component.Identity.Groups...)
-	}
-	slices.Sort(who.Groups)
-	who.Groups = slices.Compact(who.Groups)
-	return who
-}
-
-func componentsOf(p *plan.Plan, r refusal.Refusal) []plan.Component {
-	return slices.DeleteFunc(slices.Clone(p.Components), func(component plan.Component) bool {
-		return component.Identity == nil || component.Identity.UserOn(r.Subject().NodeName()) != r.User
-	})
-}
-
-// permissionsFor returns the keys of the watched permissions that cover r.
-func permissionsFor(p *plan.Plan, r refusal.Refusal) []report.Key {
-	var keys []report.Key
-	for _, component := range componentsOf(p, r) {
-		for _, permission := range component.Permissions {
-			watched, refused := permission.Request.ForNode(r.Subject().NodeName()), r.Request
-			if watched.Name == "" {
-				refused.Name = ""
-			}
-			if watched.Namespace == "" {
-				refused.Namespace = ""
-			}
-			if watched.FieldSelector = ""; watched == refused && !permission.Forbidden {
-				keys = append(keys, permission.Key(component.Name))
-			}
-		}
-	}
-	return keys
 }
 
 // grantFor is the fix that restores the request for every pod, not just this one.

@@ -62,8 +62,8 @@ groups:
           description: >-
             {{ $labels.component }} is refused what it needs, and cannot do that part of its work:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="denied"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthPermissionDenied.md
       - alert: KubeAuthPermissionDenied
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="denied", status="warning"}[5m]))
@@ -80,8 +80,8 @@ groups:
           description: >-
             {{ $labels.component }} cannot log in as itself, so its requests fail:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"unauthenticated|anonymous|wrong_identity"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthCredentialRejected.md
       - alert: KubeAuthCredentialRejected
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="rejected", status="warning"}[5m]))
@@ -98,8 +98,8 @@ groups:
           description: >-
             A certificate or token of {{ $labels.component }} has not been renewed, and its connections will fail when it ends:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="expiring"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthCertificateExpiring.md
       - alert: KubeAuthCertificateExpiring
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expiring", status="warning"}[5m]))
@@ -116,8 +116,8 @@ groups:
           description: >-
             A certificate or token of {{ $labels.component }} has ended, so new connections that use it fail:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="expired"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthCertificateExpired.md
       - alert: KubeAuthCertificateExpired
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expired", status="warning"}[5m]))
@@ -134,8 +134,8 @@ groups:
           description: >-
             A certificate of {{ $labels.component }} does not verify, so its peers refuse it:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"unknown_authority|name_mismatch|wrong_usage|key_mismatch"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthChainBroken.md
       - alert: KubeAuthChainBroken
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="chain", status="warning"}[5m]))
@@ -152,8 +152,8 @@ groups:
           description: >-
             {{ $labels.component }} lacks an object or file, and cannot start or log in without it:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"missing|empty"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthObjectMissing.md
       - alert: KubeAuthObjectMissing
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="missing", status="warning"}[5m]))
@@ -170,8 +170,8 @@ groups:
           description: >-
             A binding ({{ $labels.component }}) names a role that is gone, so its subjects have lost what it granted:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="role_missing"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthBindingBroken.md
       - alert: KubeAuthBindingBroken
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="binding", status="warning"}[5m]))
@@ -188,8 +188,8 @@ groups:
           description: >-
             {{ $labels.component }} has a fault in how it logs in or is authorized:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthProblem.md
       - alert: KubeAuthProblem
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="other", status="warning"}[5m]))
@@ -206,8 +206,8 @@ groups:
           description: >-
             Nothing is known about a part of {{ $labels.component }}, so a fault there goes unreported:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthCheckUnknown.md
 
       - alert: KubeAuthExporterBlind
@@ -219,8 +219,8 @@ groups:
           description: >-
             The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown", reason!="stale"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthExporterBlind.md
 
       - alert: KubeAuthExporterStale
@@ -232,8 +232,8 @@ groups:
           description: >-
             A check is stuck, so its results have expired and faults go unreported:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown", reason="stale"}))` $labels.cluster $labels.component | query }}
             {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run there:
-            kube-auth-exporter check
+            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
+            kube-auth-exporter explain --component '{{ $labels.component }}'
           runbook_url: docs/runbooks/KubeAuthExporterStale.md
 
       - alert: KubeAuthRecurringDenials

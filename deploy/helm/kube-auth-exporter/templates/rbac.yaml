@@ -32,6 +32,8 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
+  # snapshot and diff
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   {{- if eq .Values.distribution "openshift" }}
   # openshift
   - {apiGroups: [operator.openshift.io], resources: [kubeapiservers, kubecontrollermanagers, kubeschedulers, etcds], resourceNames: [cluster], verbs: [get]}

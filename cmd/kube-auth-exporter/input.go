@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// progressStep is how much is read between two updates of the progress line.
+const progressStep = 16 << 20
+
+// readInput gives read the text of a file, or of standard input for "-".
+func readInput(ctx context.Context, path string, read func(io.Reader) error) error {
+	file := os.Stdin
+	if path != "-" && path != "" { // kingpin passes "-" on as an empty argument.
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		defer file.Close()
+	} else if isTerminal(file) {
+		fmt.Fprintln(os.Stderr, "Reading standard input. End it with Ctrl-D.")
+	}
+	defer showProgress("")
+
+	// A read from a pipe or a terminal ignores ctx.
+	done := make(chan error, 1)
+	go func() {
+		done <- read(transform.NewReader(&progressReader{Reader: file}, unicode.BOMOverride(transform.Nop)))
+	}()
+	select {
+	case <-ctx.Done():
+		return errInterrupted
+	case err := <-done:
+		if err != nil {
+			return fmt.Errorf("%s: %w", file.Name(), err)
+		}
+		return nil
+	}
+}
+
+type progressReader struct {
+	io.Reader
+	read int64
+}
+
+func (r *progressReader) Read(buffer []byte) (int, error) {
+	n, err := r.Reader.Read(buffer)
+	before := r.read
+	if r.read += int64(n); r.read/progressStep > before/progressStep {
+		showProgress(fmt.Sprintf("Reading: %d MiB", r.read>>20))
+	}
+	return n, err
+}

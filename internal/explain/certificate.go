@@ -1,0 +1,103 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logscan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// withCredentialsListed makes the certificates of a component that has only a
+// kubeconfig visible too.
+func withCredentialsListed(components []plan.Component) []plan.Component {
+	components = slices.Clone(components)
+	for i, c := range components {
+		if c.Identity != nil && c.Identity.Kubeconfig != "" && len(c.Certificates) == 0 {
+			components[i].Certificates = []config.Certificate{{Source: config.Source{Kubeconfig: c.Identity.Kubeconfig}}}
+		}
+	}
+	return components
+}
+
+func answerCertificate(rejected *logscan.Rejected, found *report.Report) (report.LogEntry, report.Result) {
+	entry := report.LogEntry{Count: rejected.Count, Certificate: rejected.CertificateID}
+	result := report.Result{
+		Key:    report.Key{Check: report.CheckLog, Component: "client certificate", Target: describe(rejected)},
+		Status: report.Unknown, Reason: report.ReasonNotVisible,
+		Impact: "Its client gets 401 to every request.",
+	}
+	i := slices.IndexFunc(found.Certificates, func(c report.Certificate) bool { return c.CertificateID == rejected.CertificateID })
+	if i < 0 {
+		result.Message = "No certificate that this scope can see is the one in the log. It is elsewhere, or has been replaced."
+		if rejected.Serial == "" {
+			result.Message = "The log does not say which certificate it was."
+		}
+		result.Fix = "Run this with --scope=node on each node that has lost its access. check --scope=node finds a rejected credential without a log."
+	} else {
+		cert := found.Certificates[i]
+		identified := fmt.Sprintf("It is %q in %s, of the component %s, issued by %q.", cert.SubjectCN, cert.Source, cert.Component, cert.IssuerCN)
+		entry.Notes, result.Message = []string{identified}, identified
+		judge(&result, cert, found)
+	}
+	if rejected.AuthorityKeyID != "" {
+		entry.Notes = append(entry.Notes, describeIssuer(rejected.AuthorityKeyID, found))
+	}
+	return entry, result
+}
+
+func describe(rejected *logscan.Rejected) string {
+	text := "serial " + cmp.Or(rejected.Serial, "not logged")
+	if rejected.KeyID != "" {
+		text += ", key ID " + rejected.KeyID
+	}
+	if rejected.AuthorityKeyID != "" {
+		text += ", authority key ID " + rejected.AuthorityKeyID
+	}
+	return text + ": " + string(rejected.Reason)
+}
+
+// judge says how cert fares now. Only a login shows that it is accepted.
+func judge(result *report.Result, cert report.Certificate, found *report.Report) {
+	for _, own := range found.Results {
+		concerns := own.Check == report.CheckCredential && strings.Contains(own.Message, cert.Source)
+		if own.Component != cert.Component || (!concerns && own.Target != cert.Source && !strings.HasPrefix(own.Target, cert.Source+" ")) {
+			continue
+		}
+		switch {
+		case own.Status.IsFault() && own.Reason != report.ReasonExpiring:
+			result.Status, result.Reason, result.CausedBy = own.Status, own.Reason, cmp.Or(own.CausedBy, &own.Key)
+			return
+		case concerns && own.Status == report.OK:
+			result.Status, result.Reason = report.OK, ""
+			return
+		}
+	}
+	result.Message += " Nothing on disk is wrong with it, and no API server was asked to accept it."
+	result.Fix = "Compare its issuer with the --client-ca-file of the server that wrote the log."
+}
+
+func describeIssuer(keyID string, found *report.Report) string {
+	var name string
+	var sources []string
+	for _, ca := range found.Certificates {
+		if ca.Authority != "" && ca.KeyID == keyID {
+			name, sources = ca.SubjectCN, append(sources, ca.Source)
+		}
+	}
+	if len(sources) == 0 {
+		return "No CA that this scope can see has that key ID."
+	}
+	slices.Sort(sources)
+	text := fmt.Sprintf("Its CA is %q, in %s.", name, pki.List(slices.Compact(sources), func(source string) string { return source }))
+	isIssuer := func(advertised string) bool { return strings.Contains(advertised+",", "CN="+name+",") }
+	if name != "" && len(found.ClientCAs) > 0 && !slices.ContainsFunc(found.ClientCAs, isIssuer) {
+		text += " It is not among the client CAs that every API server advertises: add it to their --client-ca-file, or issue the certificate anew."
+	}
+	return text
+}

@@ -1,0 +1,46 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Manifest writes the RBAC objects that would end r's denials, under a comment
+// for each of Cautions.
+func Manifest(w io.Writer, r *report.Report) error {
+	var text strings.Builder
+	for _, caution := range Cautions(r) {
+		text.WriteString("# " + caution + "\n")
+	}
+	text.WriteString(rbac.Manifests("restored", r.Grants))
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// Cautions returns a line for each reason to read r's manifest with care.
+func Cautions(r *report.Report) []string {
+	var lines []string
+	for _, grant := range r.Grants {
+		if gain := rbac.Escalation(grant.Request); gain != "" {
+			who := rbac.Subject{User: grant.User, Groups: grant.Groups}
+			lines = append(lines, Escape(fmt.Sprintf("WARNING: %s lets %s escalate, and %s. The refusal may be right.", grant.Request, who, gain)))
+		}
+	}
+	granted := map[report.Key]bool{}
+	for _, grant := range r.Grants {
+		granted[grant.Key] = true
+	}
+	for _, result := range r.Results {
+		if result.IsRootProblem() && !granted[result.Key] && result.Check != report.CheckBinding {
+			lines = append(lines, Escape(fmt.Sprintf("No grant for %s [%s]: %s", result.Key, result.Reason, result.Message)))
+		}
+	}
+	if len(r.Grants) == 0 {
+		lines = append(lines, "Nothing to grant.")
+	}
+	return lines
+}

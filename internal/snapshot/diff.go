@@ -1,0 +1,135 @@
+package snapshot
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Diff reports what has changed. Changes that do no harm are OK. live is nil
+// unless after is the cluster as it is now.
+func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now time.Time) (*report.Report, error) {
+	if before.origin() != after.origin() {
+		return nil, fmt.Errorf("cannot compare %s with %s: check --kubeconfig, --context and --scope", before.origin(), after.origin())
+	}
+	problems := newProblems(before, after)
+	grants, err := diffGrants(before, after, live, problems)
+	if err != nil {
+		return nil, err
+	}
+	compared := report.Result{
+		Key: report.Key{Check: report.CheckCoverage, Component: "snapshot", Target: "of " + before.Taken.Format(time.RFC3339)}, Status: report.OK,
+		Message: fmt.Sprintf("Compared %d subjects, %d CAs and %d results.", len(before.Subjects), len(before.Authorities), len(before.Results)),
+	}
+	results := slices.Concat(problems, grants, diffAuthorities(before, after), lostCoverage(before, after), []report.Result{compared})
+	return &report.Report{Time: now, Findings: report.Findings{Results: diagnose.Results(results, accept, now)}}, nil
+}
+
+func (s *Snapshot) resultsByKey() map[report.Key]report.Result {
+	results := make(map[report.Key]report.Result, len(s.Results))
+	for _, result := range s.Results {
+		results[result.Key] = result
+	}
+	return results
+}
+
+// newProblems are those that are worse than they were, or have another reason.
+func newProblems(before, after *Snapshot) []report.Result {
+	was := before.resultsByKey()
+	var problems []report.Result
+	for _, result := range after.Results {
+		old := was[result.Key]
+		// Blindness is never old news: it hides whatever else has changed.
+		if !result.Status.IsProblem() || (old.Reason == result.Reason && old.Status != report.Skipped && old.Status != report.Accepted &&
+			!result.Status.WorseThan(old.Status) && result.Key != report.ExporterKey()) {
+			continue
+		}
+		if result.CausedBy != nil {
+			result.Suspects, result.CausedBy = []report.Key{*result.CausedBy}, nil
+		}
+		problems = append(problems, result)
+	}
+	return problems
+}
+
+// lostCoverage passes over a target that comes and goes, such as a server's
+// address or one version's rule, while its check still covers the component.
+func lostCoverage(before, after *Snapshot) []report.Result {
+	area := func(r report.Result) report.Key {
+		return report.Key{Check: report.CheckCoverage, Component: r.Component, Target: r.Check}
+	}
+	covered := map[report.Key]bool{}
+	for _, result := range after.Results {
+		covered[area(result)] = covered[area(result)] || result.Status != report.Skipped
+	}
+	is := after.resultsByKey()
+	var lost []report.Result
+	for _, old := range before.Results {
+		current := is[old.Key]
+		if old.Status != report.OK || (covered[area(old)] && current.Status != report.Skipped) {
+			continue
+		}
+		result := report.Result{
+			Key: area(old), Status: report.Warning, Reason: report.ReasonNotVisible,
+			Message:  cmp.Or(current.Message, "It was checked before, and is not found now."),
+			Impact:   "A fault there goes unreported.",
+			Fix:      "If it is still there, use the same configuration and rights as for the earlier snapshot, and see whether it was renamed.",
+			Suspects: []report.Key{report.ExporterKey()},
+		}
+		if covered[area(old)] {
+			result.Target += ": " + old.Target
+		}
+		if is[report.ExporterKey()].Status == report.Unknown {
+			result.Status = report.Unknown
+		}
+		lost = append(lost, result)
+	}
+	return lost
+}
+
+func diffAuthorities(before, after *Snapshot) []report.Result {
+	var results []report.Result
+	for _, ca := range onlyIn(before, after) {
+		result := report.Result{
+			Key: ca.key(), Status: report.Warning, Reason: report.ReasonMissing,
+			Message: "This CA was trusted there before, and is not now.",
+			Impact:  "Certificates that it signed are refused.",
+			Fix:     "Put it back, unless all that it signed has been issued anew. check --scope=node shows that for a node.",
+		}
+		if !ca.NotAfter.IsZero() && ca.NotAfter.Before(after.Taken) {
+			result = report.Result{Key: ca.key(), Status: report.OK, Message: "Dropped after it had expired."}
+		}
+		results = append(results, result)
+	}
+	for _, ca := range onlyIn(after, before) {
+		results = append(results, report.Result{Key: ca.key(), Status: report.OK, Message: "Newly trusted."})
+	}
+	return results
+}
+
+func (ca Authority) key() report.Key {
+	name := fmt.Sprintf("%q", ca.Name)
+	if id := cmp.Or(ca.KeyID, ca.ID); id != "" {
+		name += " (" + id + ")"
+	}
+	return report.Key{Check: report.CheckTrust, Component: ca.Component, Target: name + " in " + ca.Source}
+}
+
+// onlyIn leaves out the sources that other lacks altogether: their results say why.
+func onlyIn(own, other *Snapshot) []Authority {
+	type place struct{ component, source string }
+	trusted := map[place][]string{}
+	for _, ca := range other.Authorities {
+		at := place{ca.Component, ca.Source}
+		trusted[at] = append(trusted[at], cmp.Or(ca.ID, ca.Name))
+	}
+	return slices.DeleteFunc(slices.Clone(own.Authorities), func(ca Authority) bool {
+		there := trusted[place{ca.Component, ca.Source}]
+		return there == nil || slices.Contains(there, cmp.Or(ca.ID, ca.Name))
+	})
+}

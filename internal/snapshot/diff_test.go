@@ -1,0 +1,146 @@
+package snapshot
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	addOn  = "system:serviceaccount:kube-system:add-on"
+	tenant = "system:serviceaccount:shop:app"
+)
+
+// grant binds a role of verbs on pods, named after the binding.
+type grant struct{ namespace, name, subject, verbs, object string }
+
+func record(accounts []string, grants ...grant) *Snapshot {
+	var roles []*rbac.Role
+	var bindings []*rbac.Binding
+	for _, g := range grants {
+		ref := rbac.Ref{Namespace: g.namespace, Name: g.name}
+		rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: strings.Fields(g.verbs), ResourceNames: strings.Fields(g.object)}
+		binding := &rbac.Binding{Ref: ref, Role: ref, Users: []string{g.subject}}
+		if group, isGroup := strings.CutPrefix(g.subject, "group "); isGroup {
+			binding.Users, binding.Groups = nil, []string{group}
+		}
+		roles, bindings = append(roles, &rbac.Role{Ref: ref, Rules: []rbacv1.PolicyRule{rule}}), append(bindings, binding)
+	}
+	exist := map[string]bool{}
+	for _, account := range accounts {
+		exist[account] = true
+	}
+	return &Snapshot{Cluster: "a", Namespaces: []string{"kube-system", "shop"}, Subjects: subjectsOf(rbac.NewPolicy(roles, bindings), exist, nil)}
+}
+
+// problems returns the status and target of each root problem.
+func problems(t *testing.T, before, after *Snapshot) string {
+	t.Helper()
+	changes, err := Diff(before, after, nil, nil, time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var found []string
+	for _, result := range changes.Results {
+		if result.IsRootProblem() {
+			found = append(found, string(result.Status)+" "+result.Target)
+		}
+	}
+	return strings.Join(found, "; ")
+}
+
+func TestOnlyWhatIsGrantedCounts(t *testing.T) {
+	both := []string{addOn, tenant}
+	base := record(both, grant{"", "a", addOn, "get list", ""})
+	for name, c := range map[string]struct {
+		before, after *Snapshot
+		want          string
+	}{
+		"a verb is lost":     {base, record(both, grant{"", "a", addOn, "get", ""}), "warning list pods"},
+		"every binding goes": {base, record(both), "warning get pods; warning list pods"},
+		"narrowed":           {base, record(both, grant{"shop", "a", addOn, "get", ""}, grant{"", "b", addOn, "list", ""}), "warning get pods"},
+		"renamed and split":  {base, record(both, grant{"", "b", addOn, "get", ""}, grant{"", "c", addOn, "list watch", ""}), ""},
+		"moved to a group":   {base, record(both, grant{"", "b", "group system:serviceaccounts:kube-system", "*", ""}), ""},
+		"uninstalled":        {base, record(nil), ""},
+		"a wildcard is lost": {record(both, grant{"", "a", addOn, "*", ""}), base, "warning * pods"},
+		"a node is replaced": {
+			record(nil, grant{"", "a", "system:node:a", "get", "a"}), record(nil, grant{"", "b", "system:node:b", "get", "b"}), "",
+		},
+		"a namespace is deleted":     {record(both, grant{"gone", "a", addOn, "get", ""}), record(both), ""},
+		"an application's own grant": {record(both, grant{"shop", "a", tenant, "get", ""}), record(both), ""},
+		"an add-on in its own namespace": {
+			record(both, grant{"", "a", tenant, "get", ""}, grant{"shop", "b", tenant, "list", ""}),
+			record(both, grant{"shop", "b", tenant, "list", ""}), "warning get pods",
+		},
+	} {
+		if got := problems(t, c.before, c.after); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestResultsAndAuthorities(t *testing.T) {
+	now := time.Now()
+	result := func(check, target string, status report.Status) report.Result {
+		return report.Result{Key: report.Key{Check: check, Component: "c", Target: target}, Status: status}
+	}
+	ca := func(source, name string, left time.Duration) Authority {
+		return Authority{Source: source, Name: name, NotAfter: now.Add(left)}
+	}
+	before := &Snapshot{
+		Results: []report.Result{
+			result("a", "old news", report.Failing), result("a", "worsens", report.Warning), result("a", "hidden", report.OK),
+			result("a", "old address", report.OK), result("b", "vanishes", report.OK), result("d", "heals", report.Failing),
+		},
+		Authorities: []Authority{ca("s", "kept", time.Hour), ca("s", "dropped", time.Hour), ca("s", "expired", -time.Hour), ca("unread", "x", time.Hour)},
+	}
+	after := &Snapshot{
+		Taken:       now,
+		Results:     []report.Result{result("a", "old news", report.Failing), result("a", "worsens", report.Failing), result("a", "hidden", report.Skipped)},
+		Authorities: []Authority{ca("s", "kept", 2*time.Hour), ca("s", "added", time.Hour)},
+	}
+	if diff := cmp.Diff(`failing worsens; warning "dropped" in s; warning a: hidden; warning b`, problems(t, before, after)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// The file must never change: it stands for what users have stored.
+func TestFormat1StillOpens(t *testing.T) {
+	file, err := os.Open("testdata/format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	stored, err := Read(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	after := &Snapshot{Cluster: stored.Cluster, Namespaces: stored.Namespaces, Authorities: []Authority{{Component: "kube-apiserver", Source: "connection/ca"}}}
+	want := `warning permission; warning get /healthz; warning "kubernetes" (0A:1B) in connection/ca; warning get pods web in shop`
+	if diff := cmp.Diff(want, problems(t, stored, after)); diff != "" {
+		t.Error(diff)
+	}
+	if len(stored.Needs) != 1 || !stored.Subjects[1].Missing || len(stored.Subjects[2].MemberOf) != 1 {
+		t.Errorf("read in part: %+v", stored)
+	}
+}
+
+func TestReadSaysWhyNot(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"kind": "kube-auth-exporter snapshot", "version": 2, "subjects": 5}`: "upgrade it",
+		`{"kind": "kube-auth-exporter snapshot", "version": 1, "subjects": 5}`: "damaged",
+		`{"kind": "kube-auth-exporter snapshot", "vers`:                        "not a whole snapshot",
+		`{"version": 1, "results": []}`:                                        "not a snapshot",
+	} {
+		if _, err := Read(strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", content, err, want)
+		}
+	}
+}

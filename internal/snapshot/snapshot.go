@@ -1,0 +1,115 @@
+// Package snapshot records what a cluster grants and trusts, and compares two records.
+package snapshot
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	kind = "kube-auth-exporter snapshot"
+	// version changes only with a migration: every stored snapshot must keep opening.
+	version = 1
+	maxSize = 64 << 20
+)
+
+// Snapshot holds no secret.
+type Snapshot struct {
+	Kind    string    `json:"kind"`
+	Version int       `json:"version"`
+	Taken   time.Time `json:"taken"`
+	// Cluster is the UID of kube-system. The node scope has Node instead.
+	Cluster string `json:"cluster,omitempty"`
+	Node    string `json:"node,omitempty"`
+
+	Namespaces  []string        `json:"namespaces,omitempty"`
+	Subjects    []Subject       `json:"subjects,omitempty"`
+	Authorities []Authority     `json:"authorities,omitempty"`
+	Results     []report.Result `json:"results"`
+	// Needs are the grants that watched components lack.
+	Needs []report.Grant `json:"needs,omitempty"`
+}
+
+// Subject is a user or a group, with the rules that are bound to that very name.
+type Subject struct {
+	User  string `json:"user,omitempty"`
+	Group string `json:"group,omitempty"`
+	// MemberOf are the groups that the user is known to log in with.
+	MemberOf []string `json:"memberOf,omitempty"`
+	// Missing is set for a service account that is bound and does not exist.
+	Missing bool   `json:"missing,omitempty"`
+	Rules   []Rule `json:"rules,omitempty"`
+}
+
+type subjectID struct{ user, group string }
+
+func (s Subject) id() subjectID { return subjectID{s.User, s.Group} }
+
+func (s Subject) who() rbac.Subject {
+	if s.Group != "" {
+		return rbac.Subject{Groups: []string{s.Group}}
+	}
+	return rbac.Subject{User: s.User, Groups: s.MemberOf}
+}
+
+// Rule holds everywhere unless it has a namespace.
+type Rule struct {
+	Namespace string `json:"namespace,omitempty"`
+	rbacv1.PolicyRule
+}
+
+// Authority is a CA in a source that holds only CAs.
+type Authority struct {
+	Component string `json:"component"`
+	Source    string `json:"source"`
+	Name      string `json:"name"`
+	// ID is report.Certificate.Authority. It and the rest are empty for a CA
+	// that a handshake only named.
+	ID       string    `json:"id,omitempty"`
+	KeyID    string    `json:"keyID,omitempty"`
+	NotAfter time.Time `json:"notAfter,omitzero"`
+}
+
+func (s *Snapshot) origin() string {
+	if s.Cluster != "" {
+		return "the cluster whose kube-system has UID " + s.Cluster
+	}
+	return "the node " + s.Node
+}
+
+// Read returns a snapshot of this or any earlier version.
+func Read(r io.Reader) (*Snapshot, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("larger than the limit of %d MiB for a snapshot", maxSize>>20)
+	}
+	// A newer version's other fields may have other types.
+	var header struct {
+		Kind    string
+		Version int
+	}
+	switch err := json.Unmarshal(data, &header); {
+	case err != nil:
+		return nil, fmt.Errorf("not a whole snapshot: %w", err)
+	case header.Kind != kind || header.Version < 1:
+		return nil, errors.New("not a snapshot: make one with the snapshot command")
+	case header.Version > version:
+		return nil, fmt.Errorf("the snapshot has format %d, and this exporter reads up to %d, so upgrade it", header.Version, version)
+	}
+	var s Snapshot
+	if err := json.Unmarshal(data, &s); err != nil {
+		return nil, fmt.Errorf("a damaged snapshot: %w", err)
+	}
+	return &s, nil
+}

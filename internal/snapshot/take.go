@@ -1,0 +1,194 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// advertised is the source of the CAs that API servers name in a handshake.
+const advertised = "the client CAs that every API server advertises"
+
+// OfNode records the node scope, which sees no RBAC objects.
+func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
+	s := of(found)
+	s.Node = cmp.Or(p.Nodes...)
+	return s
+}
+
+// OfCluster also records the subjects of earlier, which may be nil.
+func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
+	s, accounts := of(found), map[string]bool{}
+	each := func(resource string, visit func(metav1.ObjectMeta)) error {
+		return kube.EachPage(ctx, client, corev1.SchemeGroupVersion.WithResource(resource), "", func(page *metav1.PartialObjectMetadataList) {
+			for _, item := range page.Items {
+				visit(item.ObjectMeta)
+			}
+		})
+	}
+	err := errors.Join(
+		each("namespaces", func(namespace metav1.ObjectMeta) {
+			s.Namespaces = append(s.Namespaces, namespace.Name)
+			if namespace.Name == metav1.NamespaceSystem {
+				s.Cluster = string(namespace.UID)
+			}
+		}),
+		each("serviceaccounts", func(account metav1.ObjectMeta) { accounts[rbac.AccountUser(account.Namespace, account.Name)] = true }),
+	)
+	if err != nil {
+		return nil, err
+	}
+	s.Subjects = subjectsOf(policy, accounts, wantedSubjects(p, earlier))
+	return s, nil
+}
+
+func of(found *report.Report) *Snapshot {
+	s := &Snapshot{Kind: kind, Version: version, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
+	hasLeaf := map[string]bool{}
+	for _, c := range found.Certificates {
+		hasLeaf[c.Source] = hasLeaf[c.Source] || c.Authority == ""
+	}
+	for _, c := range found.Certificates {
+		if !hasLeaf[c.Source] {
+			s.Authorities = append(s.Authorities, Authority{c.Component, c.Source, c.SubjectCN, c.Authority, c.KeyID, c.NotAfter})
+		}
+	}
+	for _, name := range found.ClientCAs {
+		s.Authorities = append(s.Authorities, Authority{Component: "kube-apiserver", Source: advertised, Name: name})
+	}
+	return s
+}
+
+// wantedSubjects are recorded whatever their names, and even with no grant.
+func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
+	var wanted []Subject
+	if earlier != nil {
+		wanted = slices.Clone(earlier.Subjects)
+	}
+	for _, component := range p.Components {
+		if identity := component.Identity; identity != nil {
+			if identity.User != "" {
+				wanted = append(wanted, Subject{User: identity.User, MemberOf: identity.Groups})
+			}
+			for _, group := range identity.Groups {
+				wanted = append(wanted, Subject{Group: group})
+			}
+		}
+	}
+	return wanted
+}
+
+// subjectsOf takes the user names of the accounts that exist.
+func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject) []Subject {
+	subjects := map[subjectID]*Subject{}
+	record := func(s Subject) *Subject {
+		if subjects[s.id()] == nil {
+			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: refusal.Refusal{User: s.User}.Subject().Groups}
+		}
+		own := subjects[s.id()]
+		own.MemberOf = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.MemberOf, s.MemberOf))))
+		own.Missing = isAccount(s) && !accounts[s.User]
+		return own
+	}
+	for _, s := range wanted {
+		record(s)
+	}
+	for user := range accounts {
+		if s := (Subject{User: user}); isSystem(s) {
+			record(s)
+		}
+	}
+	for _, who := range policy.Bound() {
+		s, grants := Subject{User: who.User, Group: cmp.Or(who.Groups...)}, policy.Grants(who)
+		if who.NodeName() != "" {
+			s.User = rbac.NodeUserPrefix + report.NodeName
+		}
+		// An add-on is told from an application by its reach.
+		isAddOn := isAccount(s) && slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Binding.Namespace == "" })
+		if isSystem(s) || isAddOn || subjects[s.id()] != nil {
+			own := record(s)
+			own.Rules = append(own.Rules, rulesOf(grants, who.NodeName())...)
+		}
+	}
+
+	var sorted []Subject
+	for _, s := range subjects {
+		s.Rules = distinct(s.Rules)
+		sorted = append(sorted, *s)
+	}
+	slices.SortFunc(sorted, func(a, b Subject) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Group, b.Group)) })
+	return sorted
+}
+
+// rulesOf puts the placeholder for node, so that a replaced node is no change.
+func rulesOf(grants []rbac.Grant, node string) []Rule {
+	var rules []Rule
+	for _, grant := range grants {
+		if grant.Role == nil {
+			continue
+		}
+		for _, rule := range grant.Role.Rules {
+			if grant.Binding.Namespace != "" && len(rule.NonResourceURLs) > 0 {
+				continue // Paths have no namespace, so it grants nothing.
+			}
+			if i := slices.Index(rule.ResourceNames, node); i >= 0 && node != "" {
+				rule.ResourceNames = slices.Replace(slices.Clone(rule.ResourceNames), i, i+1, report.NodeName)
+			}
+			rules = append(rules, Rule{grant.Binding.Namespace, rule})
+		}
+	}
+	return rules
+}
+
+func (r Rule) id() string { return r.Namespace + " " + r.String() }
+
+func distinct(rules []Rule) []Rule {
+	byID := map[string]Rule{}
+	for _, rule := range rules {
+		byID[rule.id()] = rule
+	}
+	var sorted []Rule
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		sorted = append(sorted, byID[id])
+	}
+	return sorted
+}
+
+func isAccount(s Subject) bool {
+	_, _, ok := s.who().ServiceAccount()
+	return ok
+}
+
+// isSystem goes by the name alone, so every snapshot has all of these that hold a grant.
+func isSystem(s Subject) bool {
+	if namespace, _, ok := s.who().ServiceAccount(); ok {
+		return isSystemNamespace(namespace)
+	}
+	if namespace, ok := rbac.AccountsOf(s.Group); ok {
+		return isSystemNamespace(namespace)
+	}
+	// A bootstrap token lives for a day.
+	return rbac.IsControlPlane(s.User) || !strings.HasPrefix(s.User, rbac.BootstrapUserPrefix) &&
+		hasPrefix(s.User+s.Group, "system:", "kubeadm:", "eks:", "k3s-", "rke2-")
+}
+
+func isSystemNamespace(name string) bool {
+	return hasPrefix(name, "kube-", "openshift-") || strings.HasSuffix(name, "-system")
+}
+
+func hasPrefix(name string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
