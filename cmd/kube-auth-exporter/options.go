@@ -37,6 +37,7 @@ type options struct {
 	configFile   string
 	configCheck  bool
 	interval     time.Duration
+	startJitter  time.Duration
 	log          promslog.Config
 
 	logger *slog.Logger
@@ -63,6 +64,8 @@ func addOptions(app *kingpin.Application) *options {
 		PlaceHolder("FILE").StringVar(&o.configFile)
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
 	app.Flag("interval", "How often serve runs each check.").Default("1m").DurationVar(&o.interval)
+	app.Flag("start-jitter", "The longest that serve waits before its first check in the node scope, so that a fleet spreads out.").
+		Default("3s").DurationVar(&o.startJitter)
 	promslogflag.AddFlags(app, &o.log)
 	return o
 }

@@ -18,7 +18,7 @@ var errInterrupted = errors.New("interrupted")
 
 // newScope returns the scope that the flags name. With no interval it is checked once.
 func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings) (*scope.Scope, error) {
-	shared := scope.Options{HostRoot: o.hostRoot, Settings: settings, Interval: interval, Logger: o.logger}
+	shared := scope.Options{HostRoot: o.hostRoot, Settings: settings, Interval: interval, StartJitter: o.startJitter, Logger: o.logger}
 	if o.scope == scopeNode {
 		return scope.Node(shared, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution})
 	}

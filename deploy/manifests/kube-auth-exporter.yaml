@@ -193,6 +193,7 @@ spec:
             - --scope=node
             - --distribution=kubeadm
             - --host.root=/host
+            - --start-jitter=30s
             - --web.listen-address=[$(HOST_IP)]:10078
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
           env:

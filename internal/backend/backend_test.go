@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,9 +24,9 @@ import (
 
 // A real API server gives no Service a cluster IP on loopback, so this one is a fake.
 func TestWhatAClusterIPProvesDependsOnTheVantage(t *testing.T) {
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"spec": {"clusterIP": "127.0.0.1"}}`)
+		fmt.Fprintf(w, `{"metadata": {"name": %q}, "spec": {"clusterIP": "127.0.0.1"}}`, path.Base(r.URL.Path))
 	}))
 	defer api.Close()
 	client, err := kube.New(&rest.Config{Host: api.URL}, 0)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -16,9 +17,9 @@ import (
 func Label(source config.Source) string {
 	switch {
 	case source.Secret != nil:
-		return objectLabel(secrets, source.Secret.Object) + "#" + source.Secret.Key
+		return refOf(object.Secret, *source.Secret).Target() + "#" + source.Secret.Key
 	case source.ConfigMap != nil:
-		return objectLabel(configMaps, source.ConfigMap.Object) + "#" + source.ConfigMap.Key
+		return refOf(object.ConfigMap, *source.ConfigMap).Target() + "#" + source.ConfigMap.Key
 	case source.Connection != "":
 		return "connection/" + string(source.Connection)
 	default:

@@ -9,6 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
 )
 
 // Endpoints have more slots than requests, since a dead one holds its slot
@@ -26,7 +27,7 @@ type Reader struct {
 	client *kube.Client
 
 	requests, handshakes chan struct{}
-	objects              map[string]func() object
+	objects              map[object.Ref]func() values
 	remote               map[string]func() Content
 	kept                 map[config.Source][]Content
 	paused               bool
@@ -37,7 +38,7 @@ func NewReader(fs *hostfs.FS, client *kube.Client) *Reader {
 	return &Reader{
 		fs: fs, client: client,
 		requests: make(chan struct{}, maxRequests), handshakes: make(chan struct{}, maxHandshakes),
-		objects: map[string]func() object{}, remote: map[string]func() Content{}, kept: map[config.Source][]Content{},
+		objects: map[object.Ref]func() values{}, remote: map[string]func() Content{}, kept: map[config.Source][]Content{},
 	}
 }
 
@@ -106,9 +107,9 @@ func (r *Reader) fetch(ctx context.Context, source config.Source, serverName str
 			return skipped(label, "Only the cluster scope has a connection to the Kubernetes API.")
 		}
 	case source.Secret != nil:
-		get = r.objectKey(ctx, label, secrets, *source.Secret)
+		get = r.objectKey(ctx, label, object.Secret, *source.Secret)
 	case source.ConfigMap != nil:
-		get = r.objectKey(ctx, label, configMaps, *source.ConfigMap)
+		get = r.objectKey(ctx, label, object.ConfigMap, *source.ConfigMap)
 	case source.Connection == config.ConnectionCA:
 		get = func() Content { return connectionCA(label, r.client.Config()) }
 	case source.Connection == config.ConnectionService:

@@ -30,6 +30,9 @@ type Options struct {
 	Logger   *slog.Logger
 	// Jitter spreads the runs of engines that start together over the interval.
 	Jitter bool
+	// StartJitter is the longest wait before the first run, which is the
+	// costliest. It is cut to the interval.
+	StartJitter time.Duration
 }
 
 // Engine gives the planner and each check a goroutine of its own, so that one

@@ -6,12 +6,8 @@ import (
 	"time"
 )
 
-const (
-	// maxStartDelay spreads the first runs a little, and keeps readiness quick.
-	maxStartDelay = 3 * time.Second
-	// planCooldown is the least time between two runs that changes of plan cause.
-	planCooldown = 5 * time.Second
-)
+// planCooldown is the least time between two runs that changes of plan cause.
+const planCooldown = 5 * time.Second
 
 // schedule says when one goroutine's runs are due.
 type schedule struct {
@@ -40,11 +36,11 @@ func (s schedule) next() <-chan time.Time {
 
 // delayStart reports false if ctx ends first.
 func delayStart(ctx context.Context, options Options) bool {
-	if !options.Jitter {
+	if options.StartJitter <= 0 {
 		return true
 	}
 	select {
-	case <-time.After(rand.N(min(options.Interval, maxStartDelay))): //nolint:gosec // Spreads load; no secret.
+	case <-time.After(rand.N(min(options.Interval, options.StartJitter))): //nolint:gosec // Spreads load; no secret.
 		return true
 	case <-ctx.Done():
 		return false

@@ -16,19 +16,23 @@ func TestJitterSpreadsAFleet(t *testing.T) {
 		for range size {
 			s := newScript("agent")
 			e := newEngine(s)
-			e.options.Jitter = true
+			e.options.Jitter, e.options.StartJitter = true, 30*time.Second
 			go e.Run(t.Context())
 			scripts, engines = append(scripts, s), append(engines, e)
-		}
-		pass(maxStartDelay)
-		if slices.ContainsFunc(engines, func(e *Engine) bool { return !e.Ready() }) {
-			t.Fatal("an engine is not ready")
 		}
 		runs := func() (total int) {
 			for _, s := range scripts {
 				s.with(func() { total += s.runs })
 			}
 			return total
+		}
+		pass(5 * time.Second)
+		if got := runs(); got < size/12 || got > size/4 {
+			t.Errorf("%d of %d started in a sixth of the jitter", got, size)
+		}
+		pass(25 * time.Second)
+		if slices.ContainsFunc(engines, func(e *Engine) bool { return !e.Ready() }) {
+			t.Fatal("an engine is not ready")
 		}
 		// A reload of the whole fleet must not bring it into step.
 		for i, s := range scripts {

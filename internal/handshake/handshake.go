@@ -55,7 +55,7 @@ func Fetch(ctx context.Context, target Target) (Served, error) {
 				return nil
 			},
 			GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-				served.ClientCAs = parseNames(request.AcceptableCAs)
+				served.ClientCAs = ParseNames(request.AcceptableCAs)
 				return &tls.Certificate{}, nil
 			},
 		},
@@ -75,7 +75,8 @@ func Fetch(ctx context.Context, target Target) (Served, error) {
 	return served, nil
 }
 
-func parseNames(encoded [][]byte) []pkix.Name {
+// ParseNames decodes the acceptable CAs of a handshake, and drops what is malformed.
+func ParseNames(encoded [][]byte) []pkix.Name {
 	var names []pkix.Name
 	for _, der := range encoded {
 		var sequence pkix.RDNSequence

@@ -78,6 +78,7 @@ func (s *search) extend(dir, segment string) error {
 		s.matches = append(s.matches, path)
 		return nil
 	}
+	s.fs.waitForDirectory(dir)
 	file, err := s.fs.open(dir, syscall.O_DIRECTORY)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -24,6 +25,8 @@ const MaxFileSize = 16 << 20
 // concurrent use.
 type FS struct {
 	root string
+	// stillFor is zero unless the FS is patient.
+	stillFor time.Duration
 }
 
 // New returns the files under root. With root "/" or "", a relative path
@@ -40,7 +43,7 @@ func New(root string) *FS {
 
 // ReadFile returns the content of a regular file of at most MaxFileSize bytes.
 func (f *FS) ReadFile(path string) ([]byte, error) {
-	data, err := f.readFile(path)
+	data, err := patiently(f, path, f.readFile)
 	return data, f.pathError("read", path, err)
 }
 
@@ -72,7 +75,7 @@ func (f *FS) readFile(path string) ([]byte, error) {
 	if err := checkSize(int64(content.Len())); err != nil {
 		return nil, err
 	}
-	return content.Bytes(), nil
+	return content.Bytes(), f.checkStill(file, info)
 }
 
 func checkReadable(info fs.FileInfo) error {
@@ -94,7 +97,7 @@ func checkSize(size int64) error {
 
 // Stat describes what path leads to, following symlinks.
 func (f *FS) Stat(path string) (fs.FileInfo, error) {
-	info, err := f.stat(path)
+	info, err := patiently(f, path, f.stat)
 	return info, f.pathError("stat", path, err)
 }
 

@@ -3,12 +3,8 @@
 package kube
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"path"
-	"time"
 
 	"github.com/prometheus/common/version"
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,17 +14,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
-
-// RequestTimeout bounds every request but a watch.
-const RequestTimeout = 10 * time.Second
 
 // Client sends requests with one credential. It is safe for concurrent use.
 type Client struct {
@@ -52,12 +42,12 @@ func New(config *rest.Config, qps float32) (*Client, error) {
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, max(1, int(2*qps)))
 	}
 
-	transport, err := rest.TransportFor(config)
+	roundTripper, err := newTransport(config)
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
 	restClient, err := rest.RESTClientForConfigAndClient(config, &http.Client{
-		Transport: transport,
+		Transport: roundTripper,
 		// A redirect would carry the credential to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
@@ -85,64 +75,4 @@ func newScheme() *runtime.Scheme {
 // Config returns a copy of the client's configuration.
 func (c *Client) Config() *rest.Config {
 	return rest.CopyConfig(c.config)
-}
-
-// Request starts a request for a resource; an empty namespace means all, or
-// none. It is not retried: the next interval is the retry.
-func (c *Client) Request(method string, resource schema.GroupVersionResource, namespace string) *rest.Request {
-	root := "/apis"
-	if resource.Group == "" {
-		root = "/api"
-	}
-	return c.rest.Verb(method).
-		AbsPath(path.Join(root, resource.Group, resource.Version)).
-		NamespaceIfScoped(namespace, namespace != "").
-		Resource(resource.Resource).
-		MaxRetries(0)
-}
-
-// Send sends request under RequestTimeout, and decodes the answer into into.
-// A failure is a *RequestError about need.
-func Send(ctx context.Context, request *rest.Request, need report.Request, into runtime.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	return requestError(need, request.Do(ctx).Into(into))
-}
-
-// Get reads one object.
-func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into runtime.Object) error {
-	need := report.Request{Verb: "get", APIGroup: resource.Group, Resource: resource.Resource, Namespace: namespace, Name: name}
-	return Send(ctx, c.Request(http.MethodGet, resource, namespace).Name(name), need, into)
-}
-
-// List reads one page of objects. A *metav1.PartialObjectMetadataList gets
-// their metadata alone.
-func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, into runtime.Object) error {
-	request := c.Request(http.MethodGet, resource, namespace).VersionedParams(&options, metav1.ParameterCodec)
-	if _, metadataOnly := into.(*metav1.PartialObjectMetadataList); metadataOnly {
-		const as = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-		request.SetHeader("Accept", runtime.ContentTypeProtobuf+as, runtime.ContentTypeJSON+as)
-	}
-	need := report.Request{Verb: "list", APIGroup: resource.Group, Resource: resource.Resource, Namespace: namespace}
-	return Send(ctx, request, need, into)
-}
-
-// GetPath reads a path such as /readyz.
-func (c *Client) GetPath(ctx context.Context, urlPath string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	result := c.rest.Get().AbsPath(urlPath).SetHeader("Accept", runtime.ContentTypeJSON, "*/*").MaxRetries(0).Do(ctx)
-	body, _ := result.Raw()
-	// Unlike Raw's error, this one holds the server's own words.
-	return body, requestError(report.Request{Verb: "get", Resource: urlPath}, result.Error())
-}
-
-// GetJSON reads a path such as /version, and decodes it as a T.
-func GetJSON[T any](ctx context.Context, c *Client, urlPath string) (T, error) {
-	var value T
-	body, err := c.GetPath(ctx, urlPath)
-	if err != nil {
-		return value, err
-	}
-	return value, requestError(report.Request{Verb: "get", Resource: urlPath}, json.Unmarshal(body, &value))
 }

@@ -40,7 +40,7 @@ func TestRequests(t *testing.T) {
 	client := clientOf(t, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests <- r
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"minor":"34"}`)
+		fmt.Fprint(w, `{"minor":"34","metadata":{"name":"name","resourceVersion":"1"}}`)
 	})))
 	expect := func(err error, uri, accept string) {
 		t.Helper()
@@ -50,11 +50,11 @@ func TestRequests(t *testing.T) {
 		}
 	}
 
-	expect(getConfigMap(t.Context(), client), "/api/v1/namespaces/ns/configmaps/name", "protobuf")
+	expect(getConfigMap(t.Context(), client), "/api/v1/namespaces/ns/configmaps/name?timeout=10s", "protobuf")
 	err := client.List(t.Context(), rbacv1.SchemeGroupVersion.WithResource("roles"), "", metav1.ListOptions{Limit: 5}, &metav1.PartialObjectMetadataList{})
-	expect(err, "/apis/rbac.authorization.k8s.io/v1/roles?limit=5", "as=PartialObjectMetadataList")
+	expect(err, "/apis/rbac.authorization.k8s.io/v1/roles?limit=5&timeout=10s", "as=PartialObjectMetadataList")
 	version, err := GetJSON[struct{ Minor string }](t.Context(), client, "/version")
-	if expect(err, "/version", "json"); version.Minor != "34" {
+	if expect(err, "/version?timeout=10s", "json"); version.Minor != "34" {
 		t.Errorf("got %+v", version)
 	}
 }
@@ -65,6 +65,7 @@ func TestErrorAnswersAreNamedAndNotRetried(t *testing.T) {
 		307: report.ReasonServerError,
 		401: report.ReasonUnauthenticated,
 		403: report.ReasonDenied,
+		404: report.ReasonServerError, // In words that are not the API server's.
 		429: report.ReasonThrottled,
 		503: report.ReasonServerError,
 		504: report.ReasonTimeout,
@@ -121,5 +122,37 @@ current-context: a
 	}
 	if _, err := LoadConfig(path, "typo"); err == nil || !strings.Contains(err.Error(), "typo") {
 		t.Errorf("want the missing context named, got %v", err)
+	}
+}
+
+func TestAnEndlessAnswerIsCutOff(t *testing.T) {
+	client := clientOf(t, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(make([]byte, maxAnswerSize+1))
+	})))
+	if _, err := client.GetPath(t.Context(), "/version"); err == nil || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestARefusedTokenIsReadAgain(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer new" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer server.Close()
+	file := filepath.Join(t.TempDir(), "token")
+	client, err := New(&rest.Config{Host: server.URL, BearerToken: "old", BearerTokenFile: file}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The first request reads the file, and so cannot yet prove its content stale.
+	for _, token := range []string{"old", "old", "new"} {
+		if err := os.WriteFile(file, []byte(token), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := client.GetPath(t.Context(), "/version"); (err == nil) != (token == "new") {
+			t.Errorf("with the %s token, got %v", token, err)
+		}
 	}
 }

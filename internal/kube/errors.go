@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 
@@ -48,7 +49,7 @@ func ReasonFor(err error) report.Reason {
 		return report.ReasonThrottled
 	case apierrors.IsTimeout(err), errors.Is(err, context.DeadlineExceeded), isNetErr && netErr.Timeout():
 		return report.ReasonTimeout
-	case isNetErr, neverAnswered, utilnet.IsProbableEOF(err):
+	case isNetErr, neverAnswered, errors.Is(err, io.EOF), utilnet.IsProbableEOF(err):
 		return report.ReasonUnreachable
 	default:
 		return report.ReasonServerError

@@ -2,23 +2,30 @@ package kube
 
 import (
 	"context"
+	"fmt"
+	"net/http"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// pageSize bounds memory: one page is held at a time.
-const pageSize = 250
+const (
+	// pageSize bounds memory: one page is held at a time.
+	pageSize = 250
+	// maxListed is the most objects that ListJSON returns.
+	maxListed = 2000
+)
 
 // EachPage lists a resource to its end. An empty namespace means all.
-func EachPage[T any, List interface {
+func EachPage[T any, Page interface {
 	*T
-	runtime.Object
-	GetContinue() string
-}](ctx context.Context, client *Client, resource schema.GroupVersionResource, namespace string, visit func(List)) error {
+	List
+}](ctx context.Context, client *Client, resource schema.GroupVersionResource, namespace string, visit func(Page)) error {
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page := List(new(T))
+		page := Page(new(T))
 		if err := client.List(ctx, resource, namespace, options, page); err != nil {
 			return err
 		}
@@ -27,4 +34,28 @@ func EachPage[T any, List interface {
 			return nil
 		}
 	}
+}
+
+// ListJSON reads all objects of a resource that has few, each as a T.
+func ListJSON[T any](ctx context.Context, client *Client, resource schema.GroupVersionResource) ([]T, error) {
+	need := report.Request{Verb: "list", APIGroup: resource.Group, Resource: resource.Resource}
+	var items []T
+	next := ""
+	for range maxListed / pageSize {
+		page, err := SendJSON[struct {
+			Metadata metav1.ListMeta
+			Items    []T
+		}](ctx, client.Request(http.MethodGet, resource, "").Param("limit", strconv.Itoa(pageSize)).Param("continue", next), need)
+		if err != nil {
+			return nil, err
+		}
+		if page.Metadata.ResourceVersion == "" {
+			return nil, requestError(need, errForeign)
+		}
+		items = append(items, page.Items...)
+		if next = page.Metadata.Continue; next == "" {
+			return items, nil
+		}
+	}
+	return nil, requestError(need, fmt.Errorf("there are more than the limit of %d", maxListed))
 }

@@ -28,6 +28,9 @@ const (
 // PodsComponent is the component of results about pods that cannot mount an object.
 const PodsComponent = "system-pods"
 
+// RestoreFix is the fix for an object that is missing, or lacks a key.
+const RestoreFix = "Restore it from a backup, or restart the operator that manages it so that it is made again."
+
 // Ref names an object.
 type Ref struct {
 	Kind            Kind
@@ -111,6 +114,6 @@ func Missing(key report.Key, r Ref) report.Result {
 func fault(key report.Key, r Ref, reason report.Reason, problem string) report.Result {
 	return report.Result{
 		Key: key, Status: report.Failing, Reason: reason, Message: r.String() + " " + problem + ".",
-		Fix: "Restore it from a backup, or restart the operator that manages it so that it is made again.",
+		Fix: RestoreFix,
 	}
 }

@@ -3,8 +3,6 @@ package openshiftapi
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -82,21 +80,10 @@ func (o Operand) Revisions(ctx context.Context, client *kube.Client) (Revisions,
 
 // readStatus returns the zero status for an object that does not exist.
 func readStatus[Status any](ctx context.Context, client *kube.Client, group, resource, name string) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
-	defer cancel()
-	answer := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").
-		Name(name).SetHeader("Accept", "application/json").Do(ctx)
-	need := report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name}
-
-	var decoded struct{ Status Status }
-	if err := answer.Error(); apierrors.IsNotFound(err) {
-		return decoded.Status, nil
-	} else if err != nil {
-		return decoded.Status, &kube.RequestError{Need: need, Err: err}
+	request := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").Name(name)
+	decoded, err := kube.SendJSON[struct{ Status Status }](ctx, request, report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name})
+	if apierrors.IsNotFound(err) {
+		err = nil
 	}
-	body, _ := answer.Raw() // Its error was seen above.
-	if err := json.Unmarshal(body, &decoded); err != nil {
-		return decoded.Status, fmt.Errorf("%s: %w", need, err)
-	}
-	return decoded.Status, nil
+	return decoded.Status, err
 }

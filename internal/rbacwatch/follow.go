@@ -3,6 +3,7 @@ package rbacwatch
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"time"
 
@@ -23,20 +24,21 @@ const (
 	pageSize = 500
 	minRetry = 500 * time.Millisecond
 	maxRetry = 30 * time.Second
+	// A watch lasts an interval, within these bounds.
+	minWatch = 3 * time.Second
+	maxWatch = 5 * time.Minute
+	// watchGrace is how long the server gets to end a watch whose time is up.
+	watchGrace = 5 * time.Second
 )
 
 // follow lists and watches until ctx ends.
-func (s *store) follow(ctx context.Context) {
+func (s *store) follow(ctx context.Context, interval time.Duration) {
 	// The watcher logs a failure once, where the reflector would log each attempt.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	source := listThenWatch{&cache.ListWatch{ListWithContextFunc: s.listPage, WatchFuncWithContext: s.watch}}
-	reflector := cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
-		Name:    s.resource,
-		Backoff: &wait.Backoff{Duration: minRetry, Jitter: 1},
-	})
-	for delay := minRetry; ; delay = min(delay*3/2, maxRetry) {
+	longestRetry := min(max(interval/2, minRetry), maxRetry)
+	for delay := minRetry; ; delay = min(delay*3/2, longestRetry) {
 		started := time.Now()
-		err := reflector.ListAndWatchWithContext(ctx)
+		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch))
 		// Knocking costs a server that is down nothing, and finds it as soon as
 		// it is back. One that refuses or fails is asked ever less often.
 		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
@@ -48,6 +50,27 @@ func (s *store) follow(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// listAndWatch has the server end each watch after lifetime. One that outlasts
+// it is stuck on the way, and its silence proves nothing, so the list is redone.
+func (s *store) listAndWatch(ctx context.Context, lifetime time.Duration) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	overdue := time.AfterFunc(math.MaxInt64, giveUp)
+	defer overdue.Stop()
+	source := listThenWatch{&cache.ListWatch{
+		ListWithContextFunc: s.listPage,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.TimeoutSeconds = new(int64(lifetime.Seconds()))
+			overdue.Reset(lifetime + watchGrace)
+			return s.watch(ctx, options)
+		},
+	}}
+	return cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
+		Name:    s.resource,
+		Backoff: &wait.Backoff{Duration: minRetry, Jitter: 1},
+	}).ListAndWatchWithContext(ctx)
 }
 
 // listThenWatch turns off streamed lists. Most servers would refuse the attempt,
@@ -80,7 +103,7 @@ func (s *store) load(ctx context.Context) error {
 func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the server may ignore the limit and send everything.
 	options = metav1.ListOptions{Limit: pageSize, Continue: options.Continue}
-	page := s.list.DeepCopyObject()
+	page := s.list.DeepCopyObject().(kube.List)
 	if err := s.client.List(ctx, rbacv1.SchemeGroupVersion.WithResource(s.resource), "", options, page); err != nil {
 		s.record(ctx, &s.listErr, err)
 		return nil, err
@@ -109,7 +132,7 @@ func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 	return events, err
 }
 
-// record keeps the outcome of a request, unless it was cut short by a shutdown.
+// record keeps the outcome of a request, unless it was cut short on purpose.
 func (s *store) record(ctx context.Context, field *error, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -41,11 +42,11 @@ func New(client *kube.Client, logger *slog.Logger) *Watcher {
 	return w
 }
 
-// Run follows the cluster until ctx ends.
-func (w *Watcher) Run(ctx context.Context) {
+// Run follows the cluster until ctx ends. It gets over a fault within about an interval.
+func (w *Watcher) Run(ctx context.Context, interval time.Duration) {
 	var group sync.WaitGroup
 	for _, s := range w.stores {
-		group.Go(func() { s.follow(ctx) })
+		group.Go(func() { s.follow(ctx, interval) })
 	}
 	w.notifier.run(ctx)
 	group.Wait()

@@ -32,12 +32,12 @@ func newWatcher(t *testing.T, handler http.HandlerFunc) *Watcher {
 // twoPages lists a ClusterRoleBinding on each of two pages, and forbids watching.
 func twoPages(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	const page = `{"metadata":{"continue":%q},"items":[{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%[2]q}}]}`
+	const page = `{"metadata":{"resourceVersion":"1","continue":%q},"items":[{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%[2]q}}]}`
 	switch {
 	case r.FormValue("watch") != "":
 		w.WriteHeader(http.StatusForbidden)
 	case path.Base(r.URL.Path) != "clusterrolebindings":
-		fmt.Fprint(w, "{}")
+		fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"}}`)
 	case r.FormValue("continue") == "":
 		fmt.Fprintf(w, page, "more", "first")
 	default:
@@ -63,7 +63,7 @@ func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	w.Run(ctx)
+	w.Run(ctx, time.Minute)
 
 	_, err := w.Policy(t.Context())
 	if failed, ok := errors.AsType[*kube.RequestError](err); !ok || failed.Need.Verb != "watch" || kube.ReasonFor(err) != report.ReasonDenied {

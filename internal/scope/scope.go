@@ -33,7 +33,9 @@ type Options struct {
 	Settings func() *discover.Settings
 	// Interval is zero for a scope that is checked once.
 	Interval time.Duration
-	Logger   *slog.Logger
+	// StartJitter is for the node scope. See engine.Options.
+	StartJitter time.Duration
+	Logger      *slog.Logger
 }
 
 func (o Options) continuous() bool { return o.Interval > 0 }
@@ -55,12 +57,12 @@ func Cluster(ctx context.Context, o Options, config *rest.Config, qps float32) (
 	}
 	rbac := rbacwatch.New(client, o.Logger)
 	if o.continuous() {
-		go rbac.Run(ctx)
+		go rbac.Run(ctx, o.Interval)
 	} else {
 		go rbac.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
 	}
 
-	fs := hostfs.New(o.HostRoot)
+	fs := hostfs.New(o.HostRoot).Patient()
 	return &Scope{Client: client, RBAC: rbac, Options: engine.Options{
 		Planner: discover.NewCluster(client, rbac, o.Settings, o.Logger),
 		Checks: []engine.Check{
@@ -90,7 +92,7 @@ func Node(o Options, node discover.NodeOptions) (*Scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	fs := hostfs.New(o.HostRoot)
+	fs := hostfs.New(o.HostRoot).Patient()
 	credentials := credential.New(fs, time.Now)
 	if o.continuous() {
 		credentials = credential.NewPaced(fs, time.Now)
@@ -103,9 +105,10 @@ func Node(o Options, node discover.NodeOptions) (*Scope, error) {
 			certificate.NewServed(fs, time.Now),
 			required.New(fs, nil),
 		},
-		Interval: o.Interval,
-		Jitter:   o.continuous(),
-		Now:      time.Now,
-		Logger:   o.Logger,
+		Interval:    o.Interval,
+		Jitter:      o.continuous(),
+		StartJitter: o.StartJitter,
+		Now:         time.Now,
+		Logger:      o.Logger,
 	}}, nil
 }

@@ -2,12 +2,13 @@ package apiserver
 
 import (
 	"context"
-	"errors"
 	"net"
+	"net/http"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -41,10 +42,9 @@ func discover(ctx context.Context, client *kube.Client) ([]string, error) {
 }
 
 func fromSlice(ctx context.Context, client *kube.Client) ([]string, error) {
-	slice, err := kube.GetJSON[endpointSlice](ctx, client, "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes")
-	if failed, ok := errors.AsType[*kube.RequestError](err); ok {
-		failed.Need = report.Request{Verb: "get", APIGroup: "discovery.k8s.io", Resource: "endpointslices", Namespace: "default", Name: "kubernetes"}
-	}
+	need := report.Request{Verb: "get", APIGroup: "discovery.k8s.io", Resource: "endpointslices", Namespace: "default", Name: "kubernetes"}
+	resource := schema.GroupVersionResource{Group: need.APIGroup, Version: "v1", Resource: need.Resource}
+	slice, err := kube.SendJSON[endpointSlice](ctx, client.Request(http.MethodGet, resource, need.Namespace).Name(need.Name), need)
 	if err != nil || len(slice.Ports) == 0 {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func (s apiService) impact() string {
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	services, err := backend.List[apiService](ctx, c.client, resource)
+	services, err := kube.ListJSON[apiService](ctx, c.client, resource)
 	if err != nil {
 		key := report.Key{Check: report.CheckAPIService, Component: report.ExporterKey().Component, Target: resource.Resource}
 		return report.Findings{Results: []report.Result{kube.Blind(key, err)}}

@@ -62,9 +62,7 @@ func (c *connection) probe(ctx context.Context, request report.Request) review.A
 
 // lacksNode reports whether the server says that there is no such Node.
 func (c *connection) lacksNode(ctx context.Context, name string) bool {
-	err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{})
-	// A proxy's 404 says nothing of the Node.
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+	return apierrors.IsNotFound(c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{}))
 }
 
 // whoAmI returns the zero subject if the server does not say, as none does

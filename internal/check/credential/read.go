@@ -23,6 +23,14 @@ type setup struct {
 // read returns the component's setup, or the result that says why there is
 // nothing to log in with.
 func (e examination) read() (*setup, *report.Result) {
+	s, obstacle := e.readOnce()
+	if obstacle != nil && obstacle.Reason == report.ReasonKeyMismatch {
+		return e.readOnce() // The pair may have been replaced between its two files.
+	}
+	return s, obstacle
+}
+
+func (e examination) readOnce() (*setup, *report.Result) {
 	path := e.owner().Identity.Kubeconfig
 	config, err := kubeconfig.Load(e.fs, path)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -93,13 +93,7 @@ func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) (resu
 
 // advertised lists the CAs of a handshake, which carries only their names.
 func advertised(request *tls.CertificateRequestInfo) string {
-	return pki.List(request.AcceptableCAs, func(der []byte) string {
-		var sequence pkix.RDNSequence
-		if _, err := asn1.Unmarshal(der, &sequence); err != nil {
-			return "a malformed name"
-		}
-		var name pkix.Name
-		name.FillFromRDNSequence(&sequence)
+	return pki.List(handshake.ParseNames(request.AcceptableCAs), func(name pkix.Name) string {
 		return fmt.Sprintf("%.200q", pki.Name(name))
 	})
 }

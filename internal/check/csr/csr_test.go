@@ -112,6 +112,7 @@ func TestAPileOfRequestsIsReadInPages(t *testing.T) {
 		sent, _ := strconv.Atoi(r.FormValue("continue"))
 		limit, _ := strconv.Atoi(r.FormValue("limit"))
 		page := certificatesv1.CertificateSigningRequestList{Items: slices.Repeat([]certificatesv1.CertificateSigningRequest{csr}, limit)}
+		page.ResourceVersion = "1"
 		if sent+limit < total {
 			page.Continue = strconv.Itoa(sent + limit)
 		}

@@ -44,9 +44,9 @@ func newStage(t *testing.T) *stage {
 			s.beforeReply()
 			fmt.Fprintf(w, `{"spec":{"resourceAttributes":{}},"status":{"allowed":%t}}`, allowed)
 		case path.Base(r.URL.Path) == "clusterrolebindings" && s.bound.Load():
-			fmt.Fprint(w, `{"items":[{"metadata":{"name":"b"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"b"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
 		default:
-			fmt.Fprint(w, "{}")
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"}}`)
 		}
 	}))
 	t.Cleanup(server.Close)

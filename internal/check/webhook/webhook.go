@@ -56,7 +56,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var backends []backend.Backend
 	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
 		resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: kind + "s"}
-		configurations, err := backend.List[configuration](ctx, c.client, resource)
+		configurations, err := kube.ListJSON[configuration](ctx, c.client, resource)
 		if err != nil {
 			key := report.Key{Check: report.CheckWebhook, Component: report.ExporterKey().Component, Target: resource.Resource}
 			findings.Results = append(findings.Results, kube.Blind(key, err))

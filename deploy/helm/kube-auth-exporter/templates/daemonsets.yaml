@@ -79,6 +79,7 @@ spec:
             - --scope=node
             - --distribution={{ $host.name }}
             - --host.root=/host
+            - --start-jitter=30s
             - --web.listen-address=[$(HOST_IP)]:{{ $scope.port }}
             {{- include "exporter.args" (list $ $scope) | nindent 12 }}
           env:
