@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e]
+  build-tags: [e2e, measure]
 
 linters:
   default: none

@@ -9,6 +9,7 @@ LDFLAGS  = -s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Revision=$(REVISION)
            -X $(STAMP).Branch=$(BRANCH) -X $(STAMP).BuildDate=$(DATE)
 
 LAB_KUBERNETES_VERSION ?= 1.34.3
+MATRIX    ?= 1.20.3 1.25.3 1.29.4 1.32.3 1.34.3
 LAB_TOOLS := etcd kubectl kubernetes@$(LAB_KUBERNETES_VERSION)
 
 PREFIX    ?= /usr/local
@@ -16,8 +17,10 @@ IMAGE     ?= kube-auth-exporter:$(shell sed -n 's/^appVersion: //p' deploy/helm/
 DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BINARY    ?= bin/kube-auth-exporter
+SOAK      ?= 20m
+FUZZ      ?= 1m
 
-.PHONY: build install dist image image-test lint unit e2e test generate demo
+.PHONY: build install dist image image-test lint unit e2e e2e-matrix bench soak fuzz test generate demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
@@ -38,7 +41,7 @@ image-test:
 lint:
 	@scripts/tools.sh golangci-lint
 	.tools/bin/golangci-lint run --allow-parallel-runners ./...
-	go vet -tags e2e ./...
+	go vet -tags e2e,measure ./...
 	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
 unit:
@@ -46,12 +49,29 @@ unit:
 	cd dashboards && go test ./...
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
-# -parallel: scenarios mostly wait, so twice as many fit as two cores would run.
+# -parallel: scenarios mostly wait, so more fit than two cores would run.
 e2e:
 	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium
-	go test -tags e2e -count=1 -parallel 4 -timeout 30m $(E2E_FLAGS) ./e2e/...
+	go test -tags e2e -count=1 -parallel 5 -timeout 30m $(E2E_FLAGS) ./e2e/...
+
+e2e-matrix:
+	@status=0; for version in $(MATRIX); do \
+		echo "Kubernetes $$version"; $(MAKE) --no-print-directory e2e LAB_KUBERNETES_VERSION=$$version || status=1; \
+	done; exit $$status
 
 test: build lint unit e2e
+
+# BENCH=Fleet runs one measurement.
+bench:
+	@scripts/tools.sh $(LAB_TOOLS) prometheus alertmanager
+	go test -tags e2e,measure -count=1 -timeout 1h -v -run '^TestBench$(BENCH)' ./e2e
+
+soak:
+	@scripts/tools.sh $(LAB_TOOLS)
+	go test -tags e2e,measure -count=1 -timeout 0 -v -run '^TestSoak' ./e2e -soak=$(SOAK)
+
+fuzz:
+	scripts/fuzz.sh $(FUZZ)
 
 generate:
 	@scripts/tools.sh helm

@@ -32,7 +32,7 @@ func buildAndRun(m *testing.M) int {
 	defer os.RemoveAll(dir)
 
 	binary = filepath.Join(dir, "kube-auth-exporter")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../cmd/kube-auth-exporter")
+	build := exec.Command("make", "-C", "..", "build", "BINARY="+binary)
 	if output, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build the exporter: %v\n%s", err, output)
 		return 1

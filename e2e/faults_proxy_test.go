@@ -1,0 +1,152 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/faultproxy"
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+)
+
+func TestFaultsOnTheWay(t *testing.T) {
+	t.Parallel()
+	tryProxyFaults(t, 2*time.Second)
+}
+
+// tryProxyFaults runs every fault at once, since each mostly waits.
+func tryProxyFaults(t *testing.T, interval time.Duration) {
+	t.Helper()
+	const json, html = "application/json", "text/html"
+	outages := map[string]faultproxy.Fault{
+		"hang":      faultproxy.Hang,
+		"reset":     faultproxy.Reset,
+		"slow body": faultproxy.Trickle,
+		"half body": faultproxy.Truncate,
+		"429":       faultproxy.Answer(http.StatusTooManyRequests, "text/plain", "Too many requests"),
+		"503":       faultproxy.Answer(http.StatusServiceUnavailable, html, "<h1>No backend</h1>"),
+		"404":       faultproxy.Answer(http.StatusNotFound, html, "<h1>Default backend</h1>"),
+		"page":      faultproxy.Answer(http.StatusOK, html, "<h1>Please log in</h1>"),
+		"{}":        faultproxy.Answer(http.StatusOK, json, "{}"),
+		"bytes":     faultproxy.Answer(http.StatusOK, "application/vnd.kubernetes.protobuf", "k8s\x00\xff\xfe\x01"),
+	}
+	const expired = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}}`
+	watches := map[string]faultproxy.Fault{
+		"cut":     faultproxy.CutAfter(300 * time.Millisecond),
+		"expired": faultproxy.Answer(http.StatusOK, json, expired),
+		"silent":  faultproxy.Silence,
+		"hanging": faultproxy.Hang,
+	}
+
+	c := startCluster(t, lab.Options{})
+	account := c.powerfulAccount(t, "exporter")
+	var subtests sync.WaitGroup
+	defer subtests.Wait()
+	try := func(name string, story func(*testing.T, proxied)) {
+		subtests.Go(func() { t.Run(name, func(t *testing.T) { story(t, c.behindProxy(t, account, interval)) }) })
+	}
+	for name, fault := range outages {
+		try(name, func(t *testing.T, p proxied) { p.survivesOutage(t, fault) })
+	}
+	for name, fault := range watches {
+		try(name+" watch", func(t *testing.T, p proxied) { p.seesChangesDespite(t, fault.Only(faultproxy.IsWatch)) })
+	}
+	try("one list is empty garbage", func(t *testing.T, p proxied) {
+		e := p.serveCluster(t)
+		p.proxy.Set(outages["{}"].Only(faultproxy.PathHas("/clusterroles")))
+		e.await(t, 1, "kubeauth_problem", "component", "exporter", "status", "unknown")
+		p.mend(t, e)
+	})
+	try("one check is stuck", func(t *testing.T, p proxied) {
+		e := p.serveCluster(t)
+		p.proxy.Set(faultproxy.Fault(faultproxy.Hang).Only(faultproxy.PathHas("/certificatesigningrequests")))
+		eventually(t, "only the stuck check is unknown", func() error {
+			unknown := e.scrape(t).series("kubeauth_results", "status", "unknown")
+			if len(unknown.series("kubeauth_results", "check", "csr").valued(0)) > 0 || len(unknown.series("kubeauth_results", "check", "permission").valued(0)) == 0 {
+				return fmt.Errorf("got %v", unknown)
+			}
+			return nil
+		})
+		e.awaitRuns(t, "permission", 2)
+		p.mend(t, e)
+	})
+}
+
+// proxied is a cluster as seen through a proxy of its own.
+type proxied struct {
+	cluster
+	proxy    *faultproxy.Proxy
+	account  string
+	interval time.Duration
+}
+
+func (c cluster) behindProxy(t *testing.T, account string, interval time.Duration) proxied {
+	t.Helper()
+	proxy, err := faultproxy.Start(c.Cluster)
+	must(t, err)
+	t.Cleanup(proxy.Close)
+	return proxied{cluster: c, proxy: proxy, account: account, interval: interval}
+}
+
+func (p proxied) redirected(t *testing.T, kubeconfig string) string {
+	t.Helper()
+	content, err := os.ReadFile(kubeconfig)
+	must(t, err)
+	return strings.ReplaceAll(string(content), p.API.URL, p.proxy.URL())
+}
+
+// serveCluster also watches an object, which garbage could make look missing or empty.
+func (p proxied) serveCluster(t *testing.T, components ...string) exporter {
+	t.Helper()
+	config := `components:
+  - name: objects
+    required: [{configMap: {namespace: kube-system, name: extension-apiserver-authentication}, keys: [client-ca-file]}]
+` + strings.Join(components, "\n")
+	e := startExporter(t, "--interval="+p.interval.String(), "--config.file", writeFile(t, "config.yaml", config),
+		"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)))
+	e.awaitSilence(t)
+	return e
+}
+
+func (p proxied) survivesOutage(t *testing.T, fault faultproxy.Fault) {
+	t.Helper()
+	h := p.copyHost(t).asWorker(t)
+	h.write(t, hostKubeletConf, []byte(p.redirected(t, h.path(hostKubeletConf))))
+	agent := h.serve(t, "--interval="+p.interval.String())
+	agent.await(t, 1, "kubeauth_credential_accepted")
+	both := []exporter{p.serveCluster(t), agent}
+
+	p.proxy.Set(fault)
+	for _, e := range both {
+		e.awaitNoAnswers(t)
+	}
+	agent.awaitRuns(t, "certificate", 1)
+	p.mend(t, both...)
+}
+
+// seesChangesDespite deletes a role, which only the watch can give as the cause of the denial.
+func (p proxied) seesChangesDespite(t *testing.T, fault faultproxy.Fault) {
+	t.Helper()
+	name := strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(t.Name()))
+	p.kubectl(t, "create", "clusterrole", name, "--verb=get", "--resource=pods")
+	p.kubectl(t, "create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)
+	p.proxy.Set(fault)
+	e := p.serveCluster(t, `  - {name: app, identity: {user: `+name+`}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`)
+
+	p.kubectl(t, "delete", "clusterrole", name)
+	start := time.Now()
+	e.await(t, 1, "kubeauth_problem", "reason", "role_missing")
+	t.Logf("cause named after %.1f intervals", time.Since(start).Seconds()/p.interval.Seconds())
+}
+
+func (p proxied) mend(t *testing.T, exporters ...exporter) {
+	t.Helper()
+	p.proxy.Mend()
+	awaitRecovery(t, p.interval, exporters...)
+}
