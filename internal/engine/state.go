@@ -14,6 +14,8 @@ import (
 const (
 	// A result expires after this many intervals.
 	intervalsToExpiry = 3
+	// minPace keeps a moment's delay from outlasting three tiny intervals.
+	minPace = time.Second
 	// firstRunGrace lets discovery and a first run each wait out a time-out.
 	firstRunGrace = 30 * time.Second
 )
@@ -66,7 +68,7 @@ func (s *state) record(u update) {
 		if u.run != nil {
 			check.run = u.run
 			// A check that takes longer than the interval runs at its own pace.
-			check.expires = u.run.Finished.Add(intervalsToExpiry * max(s.interval, u.run.Duration))
+			check.expires = u.run.Finished.Add(intervalsToExpiry * max(s.interval, u.run.Duration, minPace))
 		}
 	}
 }

@@ -6,12 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	// writersPause is the longest that a writer is taken to stall between its steps.
 	writersPause = 250 * time.Millisecond
-	maxAttempts  = 3
+	maxAttempts  = 4
 )
 
 var errChanging = errors.New("it is being rewritten at every attempt to read it")
@@ -41,6 +43,10 @@ func patiently[T any](f *FS, path string, try func(string) (T, error)) (T, error
 func (f *FS) checkStill(file *os.File, info fs.FileInfo) error {
 	if f.stillFor == 0 {
 		return nil
+	}
+	if info.Size() == 0 {
+		// A truncation shows in the size before it shows in the date. This waits for it to end.
+		_, _ = file.Seek(0, unix.SEEK_DATA)
 	}
 	f.waitFor(info)
 	now, err := file.Stat()
