@@ -10,7 +10,7 @@ import (
 )
 
 // maxChanged bounds the requests that changed rules may expand to.
-const maxChanged = 200_000
+const maxChanged = 100_000
 
 // difference is what one snapshot grants a subject, and the other does not.
 type difference struct {
