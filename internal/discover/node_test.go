@@ -3,6 +3,7 @@ package discover
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -276,4 +277,30 @@ func TestOpenShiftRevisionIsFollowedAndNeverNamed(t *testing.T) {
 			t.Errorf("%s names a revision", result.Key)
 		}
 	}
+}
+
+// FuzzPlan replaces one file of a control-plane node. Planning connects to nothing.
+func FuzzPlan(f *testing.F) {
+	host := tree{
+		etc + "kubelet.conf":                           kubeconfigFor("https://127.0.0.1:6443", store),
+		etc + "manifests/kube-apiserver.yaml":          podWith("--client-ca-file=/certs/ca.crt, --tls-cert-file, /certs/a.crt, --secure-port=1, --bind-address=0.0.0.0"),
+		etc + "manifests/kube-controller-manager.yaml": podWith("--kubeconfig=/certs/../c.conf, --cluster-signing-cert-file=/certs/ca.crt"),
+		"/var/lib/kubelet/kubeadm-flags.env":           `KUBELET_KUBEADM_ARGS="--hostname-override=n --v 2"`,
+		"/etc/hostname":                                "N\n",
+	}
+	paths := slices.Sorted(maps.Keys(host))
+	for i, path := range paths {
+		f.Add(uint8(i), host[path])
+	}
+	f.Fuzz(func(t *testing.T, which uint8, content string) {
+		files := maps.Clone(host)
+		files[paths[int(which)%len(paths)]] = content
+		p, results := planHost(t, files.write(t), NodeOptions{}, "")
+		componentOf(t, p, "kubelet")
+		for _, r := range results {
+			if r.Status.IsProblem() && (r.Reason == "" || r.Message == "" || r.Fix == "") {
+				t.Errorf("incomplete: %+v", r)
+			}
+		}
+	})
 }

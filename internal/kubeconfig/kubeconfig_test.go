@@ -179,3 +179,26 @@ func TestKeyPair(t *testing.T) {
 		}
 	}
 }
+
+func FuzzLoad(f *testing.F) {
+	for _, seed := range []string{
+		sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), edit("token: s3cret", "tokenFile: /etc/pki/client.pem"),
+		edit("token: s3cret", "exec: {command: x}"), `{"users": [{"name": "u", "user": null}], "contexts": [null]}`, "a: &a [*a]",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		config, err := load(t, content, "client")
+		errs := []error{err}
+		if err == nil {
+			_, err = config.KeyPair(config.ClientCertificate())
+			errs = []error{err, config.CA().Err, config.ClientCertificate().Err, config.Token().Err}
+		}
+		// The token may be quoted only once it has become the name of something.
+		for _, err := range errs {
+			if err != nil && strings.Contains(err.Error(), "s3cret") && strings.Count(content, "s3cret") == strings.Count(content, "\n    token: s3cret\n") && !strings.Contains(err.Error(), "token: s3cret") {
+				t.Errorf("the token is quoted: %v", err)
+			}
+		}
+	})
+}

@@ -5,9 +5,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -95,4 +97,25 @@ func TestParseRefusals(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
 		}
 	}
+}
+
+func FuzzParse(f *testing.F) {
+	ca := pkitest.NewCA(f, "ca")
+	leaf := ca.Issue(f, "leaf", pkitest.Names("a.example", "127.0.0.1"))
+	for _, seed := range [][]byte{leaf.PEM(ca), append(leaf.KeyPEM(f), leaf.PEM()...), slices.Concat(leaf.Raw, ca.Raw), []byte("\xff\xfe-\x00")} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		bundle, err := pki.Parse(data)
+		if found := len(bundle.Certificates) + len(bundle.Corrupt); (err == nil) != (found > 0) {
+			t.Fatalf("%d blocks with error %v", found, err)
+		}
+		pool := pki.NewPool(bundle.Certificates)
+		for _, cert := range pki.Leaves(bundle.Certificates, time.Now()) {
+			_, err := pool.Verify(cert, pool, "", time.Now())
+			if text := fmt.Sprint(pki.Describe(cert), pki.DescribeIssuer(cert), pki.MatchKey(cert, data), err); strings.Contains(text, "\x1b") {
+				t.Errorf("a terminal escape is left in %q", text)
+			}
+		}
+	})
 }

@@ -45,3 +45,14 @@ func TestParse(t *testing.T) {
 		})
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add(`{"sub":"a","exp":1e18,"nbf":-1,"aud":["x"],"kubernetes.io":{"warnafter":1,"pod":{"uid":"u"}}}`)
+	f.Fuzz(func(t *testing.T, payload string) {
+		for _, token := range []string{payload, unsigned(payload)} {
+			if claims, isJWT := Parse(token); !isJWT && !cmp.Equal(claims, Claims{}) {
+				t.Errorf("claims from what is no JWT: %+v", claims)
+			}
+		}
+	})
+}
