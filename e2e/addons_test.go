@@ -176,12 +176,15 @@ func TestAddons(t *testing.T) {
 	})
 
 	t.Run("CoreDNS's role lacks EndpointSlices after an upgrade", func(t *testing.T) {
-		const slicesPath = "/apis/discovery.k8s.io/v1/endpointslices"
+		slicesPath := "/apis/discovery.k8s.io/v1/endpointslices"
+		if c.Minor() < 21 {
+			slicesPath = "/apis/discovery.k8s.io/v1beta1/endpointslices"
+		}
 		runAs := func(version string) {
 			c.kubectl(t, "-n", "kube-system", "set", "image", "deployment/coredns", "coredns=example.com/coredns:"+version)
 		}
 		runAs("1.7.0")
-		repair := c.takeFromRole(t, "system:coredns", "endpointslices")
+		c.takeFromRole(t, "system:coredns", "endpointslices")
 		e := c.serve(t, "--interval=1s")
 		e.await(t, 1, "kubeauth_permission_allowed", "component", "coredns", "resource", "endpoints")
 		e.awaitSilence(t)
@@ -192,7 +195,9 @@ func TestAddons(t *testing.T) {
 		c.check(t).require(t, want{component: "coredns", target: "list endpointslices", status: report.Failing, says: []string{"never becomes ready"}})
 		e.await(t, 0, "kubeauth_permission_allowed", "component", "coredns", "resource", "endpointslices")
 
-		repair()
+		// The role that kubeadm 1.20 makes never had the rule.
+		c.kubectl(t, "patch", "clusterrole", "system:coredns", "--type=json", "-p",
+			`[{"op": "add", "path": "/rules/-", "value": {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]}}]`)
 		c.requireServed(t, kubeconfig, slicesPath)
 		e.awaitSilence(t)
 	})

@@ -20,6 +20,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 )
 
+// speedup is how much faster than shipped the durations of alerts pass.
+const speedup = 30
+
 // pagedCluster is dressed as OpenShift, has two nodes, and is fully monitored.
 type pagedCluster struct {
 	*openShift
@@ -34,7 +37,7 @@ func TestEachFoundingOutagePagesOnce(t *testing.T) {
 	p := startPagedCluster(t)
 
 	// Longer than any alert on a problem takes to reach the pager.
-	time.Sleep(10 * time.Minute / monitoring.Speedup)
+	time.Sleep(10 * time.Minute / speedup)
 	if delivered := p.stack.Delivered(); len(delivered) > 0 {
 		t.Fatalf("a healthy cluster delivered %+v", delivered)
 	}
@@ -99,7 +102,7 @@ components:
     identity: {user: "system:node", groups: ["system:nodes"]}
     rules: [{apiGroups: [""], resources: [namespaces], verbs: [get]}]
 `))
-	stack := monitoring.Start(t, "../deploy/alerts",
+	stack := monitoring.Start(t, "../deploy/alerts", speedup,
 		monitoring.Target{Address: e.address},
 		monitoring.Target{Address: rke1.serve(t, "--interval=500ms").address, Node: "rke1"},
 		monitoring.Target{Address: signed.serve(t, "--interval=500ms").address, Node: "signed"},
@@ -157,7 +160,7 @@ func (p pagedCluster) briefDenials(t *testing.T) {
 		repair()
 		p.exporter.awaitSilence(t)
 		// Far enough apart that Prometheus cannot take them for one long denial.
-		time.Sleep(5 * time.Minute / monitoring.Speedup)
+		time.Sleep(5 * time.Minute / speedup)
 	}
 	eventually(t, "a ticket is delivered", func() error {
 		delivered := p.stack.Delivered()

@@ -78,7 +78,12 @@ func TestChart(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{ControllerManager: true})
 	must(t, c.InstallAddons(t.Context()))
-	c.kubectl(t, "apply", "--validate=false", "-k", "../deploy/manifests")
+	if c.Minor() >= 21 {
+		c.kubectl(t, "apply", "--validate=false", "-k", "../deploy/manifests")
+	} else {
+		c.kubectl(t, "apply", "--validate=false", "-f", "../deploy/manifests/namespace.yaml")
+		c.apply(t, string(c.render(t)))
+	}
 
 	t.Run("its account and arguments leave nothing unknown", c.chartSeesEverything)
 	t.Run("the API server admits it", c.chartIsAdmitted)

@@ -34,13 +34,6 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	e := startExporter(t, "--kubeconfig", kubeconfig, "--config.file", config, "--interval="+interval.String())
 	agent := c.copyHost(t).serve(t, "--interval="+interval.String())
 	e.awaitSilence(t)
-	renewToken := func(t *testing.T) {
-		t.Helper()
-		token, err := c.Token(t.Context(), "default", "exporter")
-		must(t, err)
-		must(t, os.WriteFile(tokenFile+".new", []byte(token), 0o600))
-		must(t, os.Rename(tokenFile+".new", tokenFile))
-	}
 
 	t.Run("the authorization webhook is down", func(t *testing.T) {
 		e.await(t, 1, "kubeauth_permission_allowed", "component", "app")
@@ -57,7 +50,7 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	})
 
 	t.Run("our token is rotated", func(t *testing.T) {
-		renewToken(t)
+		c.renewToken(t, "exporter", tokenFile)
 		e.awaitRuns(t, "apiserver", 2)
 		awaitRecovery(t, interval, e)
 	})
@@ -67,7 +60,7 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 		e.await(t, 1, "kubeauth_problem", "component", "exporter", "reason", "unauthenticated")
 		e.awaitNoAnswers(t)
 		c.kubectl(t, "create", "serviceaccount", "exporter", "--namespace=default")
-		renewToken(t)
+		c.renewToken(t, "exporter", tokenFile)
 		awaitRecovery(t, interval, e)
 	})
 
@@ -124,4 +117,12 @@ func withTokenFile(t *testing.T, original string) (kubeconfig, tokenFile string)
 	kubeconfig = writeFile(t, "kubeconfig", "")
 	must(t, clientcmd.WriteToFile(*config, kubeconfig))
 	return kubeconfig, user.TokenFile
+}
+
+func (c cluster) renewToken(t *testing.T, account, tokenFile string) {
+	t.Helper()
+	token, err := c.Token(t.Context(), "default", account)
+	must(t, err)
+	must(t, os.WriteFile(tokenFile+".new", []byte(token), 0o600))
+	must(t, os.Rename(tokenFile+".new", tokenFile))
 }

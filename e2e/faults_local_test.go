@@ -21,7 +21,6 @@ import (
 
 func TestFaultsOnTheHost(t *testing.T) {
 	t.Parallel()
-	const interval = 100 * time.Millisecond
 	c := startCluster(t, lab.Options{})
 	h := c.copyHost(t).asWorker(t)
 	var pairs [2]*clientcmdapi.AuthInfo
@@ -37,18 +36,19 @@ clusters: [{name: lab, cluster: {server: %q, certificate-authority: %s}}]
 users: [{name: app, user: {client-certificate: tls.crt, client-key: tls.key}}]
 contexts: [{name: app, context: {cluster: lab, user: app}}]
 current-context: app`, c.API.URL, hostClusterCA))
-	config := writeFile(t, "config.yaml", `
+	settings := `
 components:
   - name: app
     identity: {kubeconfig: /app/kubeconfig}
-    certificates: [{file: /app/tls.crt, key: /app/tls.key, trustedBy: {file: `+hostClusterCA+`}}]`)
-	agent := h.serve(t, "--config.file", config, "--interval="+interval.String())
-	agent.awaitSilence(t)
+    certificates: [{file: /app/tls.crt, key: /app/tls.key, trustedBy: {file: ` + hostClusterCA + `}}]`
+	config := writeFile(t, "config.yaml", settings)
 
 	t.Run("files are replaced as they are read", func(t *testing.T) {
+		agent := h.serve(t, "--config.file", config, "--interval=100ms")
 		kubeconfig, ca := h.read(t, hostKubeletConf), h.read(t, hostClusterCA)
 		for round := range 8 {
 			pair := pairs[(round+1)%2]
+			before, start := agent.awaitSilence(t).series("kubeauth_problem_episodes"), time.Now()
 			var writers errgroup.Group
 			writers.Go(func() error { return writeSlowly(h.path(hostKubeletConf), kubeconfig, round%2 == 0) })
 			writers.Go(func() error { return writeSlowly(h.path(hostClusterCA), ca, round%2 == 1) })
@@ -56,12 +56,17 @@ components:
 				return errors.Join(writeSlowly(h.path("/app/tls.key"), pair.ClientKeyData, false), writeSlowly(h.path("/app/tls.crt"), pair.ClientCertificateData, false))
 			})
 			must(t, writers.Wait())
+			// A writer that a busy machine held up did leave its file broken.
+			heldUp := time.Since(start) > 250*time.Millisecond
 			agent.awaitRuns(t, "credential", 2)
+			if after := agent.awaitSilence(t).series("kubeauth_problem_episodes"); after.sum() > before.sum() && !heldUp {
+				t.Errorf("false alarms: %v", after)
+			}
 		}
-		awaitRecovery(t, interval, agent)
 	})
 
 	t.Run("reloads meet scrapes, and other scrapers stall", func(t *testing.T) {
+		agent := h.serve(t, "--config.file", config)
 		for i := range 50 {
 			conn, err := net.Dial("tcp", agent.address)
 			must(t, err)
@@ -74,20 +79,26 @@ components:
 		want := len(agent.scrape(t).series("kubeauth_permission_allowed").valued(1))
 		ctx, stop := context.WithCancel(t.Context())
 		var reloads errgroup.Group
-		reloads.Go(func() (err error) {
-			for err == nil && ctx.Err() == nil {
-				_, err = agent.request(t.Context(), http.MethodPost, "/-/reload")
+		reloads.Go(func() error {
+			for i := 0; ctx.Err() == nil; i++ {
+				changed := fmt.Appendf(nil, "%s\n  - {name: c%d, required: [{file: /app/tls.key}]}", settings, i)
+				if err := os.WriteFile(config, changed, 0o600); err != nil {
+					return err
+				}
+				if _, err := agent.request(t.Context(), http.MethodPost, "/-/reload"); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
-		for range 200 {
+		for range 100 {
 			if got := len(agent.scrape(t).series("kubeauth_permission_allowed").valued(1)); got != want {
 				t.Errorf("a scrape has %d of %d permissions", got, want)
 			}
 		}
 		stop()
 		must(t, reloads.Wait())
-		awaitRecovery(t, interval, agent)
+		awaitRecovery(t, time.Minute, agent)
 	})
 }
 

@@ -28,8 +28,13 @@ func run(t *testing.T, args ...string) invocation {
 
 func runWith(t *testing.T, stdin string, args ...string) invocation {
 	t.Helper()
+	return runProgram(t, stdin, binary, args...)
+}
+
+func runProgram(t *testing.T, stdin, program string, args ...string) invocation {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(t.Context(), binary, args...)
+	command := exec.CommandContext(t.Context(), program, args...)
 	command.Env = []string{"HOME=" + t.TempDir()}
 	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	err := command.Run()

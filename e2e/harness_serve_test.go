@@ -158,3 +158,10 @@ func (s samples) filter(keep func(*model.Sample) bool) samples {
 	}
 	return kept
 }
+
+func (s samples) sum() (total float64) {
+	for _, sample := range s {
+		total += float64(sample.Value)
+	}
+	return total
+}

@@ -15,6 +15,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
+// auditing returns the flags that have the API server write each request to log.
+func auditing(t *testing.T) (log string, flags []string) {
+	t.Helper()
+	log = filepath.Join(t.TempDir(), "audit.log")
+	policy := writeFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]\n")
+	return log, []string{"--audit-policy-file=" + policy, "--audit-log-path=" + log}
+}
+
 // auditedRequests returns when the API server received each of the exporter's requests.
 func auditedRequests(t *testing.T, log string, from, to time.Time) []time.Time {
 	t.Helper()
@@ -41,9 +49,8 @@ func auditedRequests(t *testing.T, log string, from, to time.Time) []time.Time {
 func TestWorkerCost(t *testing.T) {
 	t.Parallel()
 	const interval, intervals = 500 * time.Millisecond, 16
-	log := filepath.Join(t.TempDir(), "audit.log")
-	policy := writeFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]\n")
-	c := startCluster(t, lab.Options{APIServerFlags: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + log}})
+	log, flags := auditing(t)
+	c := startCluster(t, lab.Options{APIServerFlags: flags})
 
 	h := c.copyHost(t).asWorker(t)
 	config := "components:\n"

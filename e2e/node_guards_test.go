@@ -164,7 +164,8 @@ func (c cluster) powerIsLeftAlone(t *testing.T, auditLog string) {
 	if !caWasOpened() {
 		t.Error("the watch missed the opening of the CA's certificate")
 	}
-	if log := readText(t, auditLog); log != "" {
+	// Old servers make the file at their first event.
+	if log, _ := os.ReadFile(auditLog); len(log) > 0 {
 		t.Errorf("an admin's credential was used:\n%s", log)
 	}
 	c.requireServed(t, usableAdmin, "/api")

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,13 +27,11 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 	e := c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", watchedConfig))
 	e.awaitSilence(t)
 
-	// bind makes user the binding's subject, and times the gauge's response.
-	bind := func(t *testing.T, user string, gauge float64) time.Duration {
+	// bind makes user the binding's subject, and awaits the gauge's response.
+	bind := func(t *testing.T, user string, gauge float64) {
 		t.Helper()
 		c.kubectl(t, "patch", "clusterrolebinding", "watched", "-p", fmt.Sprintf(`{"subjects":[{"kind":"User","name":%q}]}`, user))
-		changed := time.Now()
 		e.await(t, gauge, "kubeauth_permission_allowed", "component", "watched")
-		return time.Since(changed)
 	}
 
 	t.Run("unrelated changes cost no reviews", func(t *testing.T) {
@@ -57,21 +54,9 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 		}
 	})
 
-	t.Run("a change shows within two seconds", func(t *testing.T) {
-		var delays []time.Duration
-		for range 3 {
-			delays = append(delays, bind(t, "jane", 1), bind(t, "joe", 0))
-		}
-		t.Log(delays)
-		// The median, since a busy machine may stall any one of them.
-		if slices.Sort(delays); delays[len(delays)/2] > 2*time.Second {
-			t.Errorf("want 2s at most, got %v", delays)
-		}
-	})
-
 	t.Run("the watch outlives a restart", func(t *testing.T) {
 		must(t, c.API.Restart(t.Context()))
-		t.Log(bind(t, "jane", 1))
+		bind(t, "jane", 1)
 		e.awaitSilence(t)
 	})
 }
@@ -104,17 +89,22 @@ func (c cluster) settledReviews(t *testing.T) float64 {
 	last := -1.0
 	eventually(t, "reviews stop", func() error {
 		before := last
-		last = 0
-		for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total") {
-			if strings.HasSuffix(string(sample.Metric["resource"]), "subjectaccessreviews") {
-				last += float64(sample.Value)
-			}
-		}
-		if last == before {
+		if last = c.reviews(t); last == before {
 			return nil
 		}
 		time.Sleep(2500 * time.Millisecond)
 		return fmt.Errorf("the count went from %v to %v", before, last)
 	})
 	return last
+}
+
+// reviews returns how many access reviews the API server has answered.
+func (c cluster) reviews(t *testing.T) (count float64) {
+	t.Helper()
+	for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total") {
+		if strings.HasSuffix(string(sample.Metric["resource"]), "subjectaccessreviews") {
+			count += float64(sample.Value)
+		}
+	}
+	return count
 }

@@ -86,7 +86,11 @@ func webhookScenarios(t *testing.T, c cluster) {
 
 	t.Run("the bundle is encoded twice", func(t *testing.T) {
 		c.registerWebhooks(t, "Validating", "Fail", byURL, base64.StdEncoding.AppendEncode(nil, hook.ca.PEM()))
-		awaitError(t, "unable to load root certificates", create)
+		refusal := "unable to load root certificates"
+		if c.Minor() < 22 {
+			refusal = "unknown authority" // It takes the bundle for an empty one.
+		}
+		awaitError(t, refusal, create)
 		c.check(t).requireProblems(t, want{check: report.CheckWebhook, status: report.Failing, reason: report.ReasonMalformed})
 	})
 

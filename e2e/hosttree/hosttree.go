@@ -57,10 +57,12 @@ func layoutOf(t testing.TB, distribution Distribution) layout {
 		calico = grant{"calico-cni-plugin", "User", "system:serviceaccount:kube-system:calico-cni-plugin"}
 		canal  = grant{"canal", "User", "system:serviceaccount:kube-system:canal"}
 		rke    = []grant{canal, {"system:node", "Group", "system:nodes"}, {"proxy-clusterrole-kubeapiserver", "User", "kube-apiserver"}}
+		// The trees are those of 1.29 and later, whatever the lab's version.
+		kubeadm = []grant{renew, calico, {"cluster-admin", "Group", "kubeadm:cluster-admins"}}
 	)
 	found, ok := map[Distribution]layout{
-		Kubeadm:   {write: (*builder).kubeadm, grants: []grant{renew, calico}},
-		Kubespray: {write: (*builder).kubespray, grants: []grant{renew, calico}},
+		Kubeadm:   {write: (*builder).kubeadm, grants: kubeadm},
+		Kubespray: {write: (*builder).kubespray, grants: kubeadm},
 		RKE1:      {write: func(b *builder) { b.rke1("") }, grants: rke},
 		RKE1Opt:   {write: func(b *builder) { b.rke1("/opt/rke") }, grants: rke},
 		RKE2:      {write: (*builder).rke2, grants: []grant{canal}},

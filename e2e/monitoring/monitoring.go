@@ -25,10 +25,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
-// Speedup is how much faster than shipped every duration passes.
-const Speedup = 30
-
-// Target is an exporter. Node is empty for the cluster scope.
+// Target is an exporter. Node is empty for the cluster scope, and is also sent
+// as the parameter node, so that one server can stand in for many.
 type Target struct{ Address, Node string }
 
 // Notification is what Alertmanager sent to a receiver.
@@ -53,29 +51,31 @@ type Stack struct {
 }
 
 // Start scrapes targets, under the rules and routing in the directory alerts.
-func Start(t testing.TB, alerts string, targets ...Target) *Stack {
+// Every duration passes faster than shipped by the factor speedup.
+func Start(t testing.TB, alerts string, speedup int, targets ...Target) *Stack {
 	t.Helper()
 	s, dir := &Stack{started: time.Now()}, t.TempDir()
 	receiver := httptest.NewServer(http.HandlerFunc(s.receive))
 	t.Cleanup(receiver.Close)
 
-	routing := regexp.MustCompile(`http://\w+\.example`).ReplaceAllString(spedUp(t, alerts, "alertmanager.yaml"), receiver.URL)
+	routing := regexp.MustCompile(`http://\w+\.example`).ReplaceAllString(spedUp(t, alerts, "alertmanager.yaml", speedup), receiver.URL)
 	// The root route's own timers are Alertmanager's defaults, so they are not in the file.
 	routing = strings.Replace(routing, "route:\n", "route:\n  group_wait: 1s\n  group_interval: 1s\n", 1)
 	alertmanager := run(t, dir, "alertmanager", routing, "--cluster.listen-address=", "--storage.path="+dir)
 
-	config := fmt.Sprintf(`
-global: {scrape_interval: 1s}
+	var config strings.Builder
+	fmt.Fprintf(&config, `
+global: {scrape_interval: %s}
 rule_files: [%q]
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
 scrape_configs:
   - job_name: kube-auth-exporter
     static_configs:
-`, write(t, dir, "rules.yaml", spedUp(t, alerts, "rules.yaml")), alertmanager)
+`, 30*time.Second/time.Duration(speedup), write(t, dir, "rules.yaml", spedUp(t, alerts, "rules.yaml", speedup)), alertmanager)
 	for _, target := range targets {
-		config += fmt.Sprintf("      - {targets: [%q], labels: {cluster: lab, node: %q}}\n", target.Address, target.Node)
+		fmt.Fprintf(&config, "      - {targets: [%q], labels: {cluster: lab, node: %q, __param_node: %[2]q}}\n", target.Address, target.Node)
 	}
-	s.prometheus = run(t, dir, "prometheus", config, "--storage.tsdb.path="+filepath.Join(dir, "data"))
+	s.prometheus = run(t, dir, "prometheus", config.String(), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 	return s
 }
 
@@ -89,6 +89,9 @@ func (s *Stack) receive(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	s.delivered = append(s.delivered, notification)
 }
+
+// Address is that of Prometheus.
+func (s *Stack) Address() string { return s.prometheus }
 
 // Delivered returns every notification so far, in order.
 func (s *Stack) Delivered() []Notification {
@@ -118,15 +121,15 @@ func (s *Stack) HasData(ctx context.Context, expr string) (bool, error) {
 	return len(answer.Data.Result) > 0, nil
 }
 
-// spedUp returns a file with its durations divided by Speedup.
-func spedUp(t testing.TB, dir, name string) string {
+// spedUp returns a file with its durations divided by speedup.
+func spedUp(t testing.TB, dir, name string, speedup int) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(dir, name))
 	must(t, err)
 	return regexp.MustCompile(`\b\d+[smhd]\b`).ReplaceAllStringFunc(string(content), func(text string) string {
 		duration, err := model.ParseDuration(text)
 		must(t, err)
-		return (duration / Speedup).String()
+		return (duration / model.Duration(speedup)).String()
 	})
 }
 
