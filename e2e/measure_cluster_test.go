@@ -28,11 +28,10 @@ func TestBenchLargeCluster(t *testing.T) {
 
 	createEach(t, 6, 5000, func(ctx context.Context, i int) error { return createNode(ctx, client, i) })
 	createEach(t, 1, 6000, func(ctx context.Context, i int) error { return createTenant(ctx, client, i) })
-	e := c.measureRound(t, "5,000 nodes and 24,000 RBAC objects")
-	e.Kill()
+	c.measureRound(t, "5,000 nodes and 24,000 RBAC objects")
 
 	// The peak comes when everything is listed again beside the old copy.
-	e = c.serve(t, "--interval=10s")
+	e := c.serve(t, "--interval=10s")
 	start, cpu := time.Now(), cpuOf(t, e.PID())
 	e.awaitRuns(t, "permission", 3)
 	figure(t, "at rest it takes %.2f s of CPU an interval", (cpuOf(t, e.PID())-cpu)/time.Since(start).Seconds()*10)
@@ -43,22 +42,20 @@ func TestBenchLargeCluster(t *testing.T) {
 	}
 	for range 2 {
 		must(t, c.API.Restart(t.Context()))
-		e.awaitRuns(t, "binding", 2)
+		e.awaitRuns(t, "permission", 2)
 		e.awaitSilence(t)
 	}
-	now, peak := memoryOf(t, e.PID())
-	figure(t, "after RBAC churn and two restarts of the API server: %v resident, %v at peak", now, peak)
+	figure(t, "after RBAC churn and two restarts of the API server: %s", memoryOf(t, e.PID()))
 }
 
 // measureRound reports what one round of checks takes.
-func (c cluster) measureRound(t *testing.T, size string) exporter {
+func (c cluster) measureRound(t *testing.T, size string) {
 	t.Helper()
 	before := c.settledReviews(t)
 	e := c.serve(t, "--interval=1h")
 	reviews := c.settledReviews(t) - before
-	_, peak := memoryOf(t, e.PID())
-	figure(t, "cluster scope with %s: %v at peak, %v reviews, %d series", size, peak, reviews, len(e.awaitSilence(t).own()))
-	return e
+	figure(t, "cluster scope with %s: %s; %v reviews, %d series", size, memoryOf(t, e.PID()), reviews, len(e.awaitSilence(t).own()))
+	e.Kill()
 }
 
 func createEach(t *testing.T, first, last int, create func(context.Context, int) error) {

@@ -128,9 +128,8 @@ func TestBenchWorker(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		agent.get(t, "/metrics")
 	}
-	now, _ := memoryOf(t, agent.PID())
-	figure(t, "a settled worker with Calico: %.1f requests a minute, %d series, %v resident, %.1f millicores",
-		float64(len(auditedRequests(t, log, from, from.Add(period))))/period.Minutes(), len(agent.awaitSilence(t).own()), now, 1e3*(cpuOf(t, agent.PID())-cpu)/period.Seconds())
+	figure(t, "a settled worker with Calico: %.1f requests a minute, %d series, %s; %.1f millicores",
+		float64(len(auditedRequests(t, log, from, from.Add(period))))/period.Minutes(), len(agent.awaitSilence(t).own()), memoryOf(t, agent.PID()), 1e3*(cpuOf(t, agent.PID())-cpu)/period.Seconds())
 }
 
 // TestBenchAlertRules serves the scrapes of a healthy and a broken agent as

@@ -21,18 +21,16 @@ func figure(t *testing.T, format string, args ...any) {
 	t.Log("FIGURE " + fmt.Sprintf(format, args...))
 }
 
-type mebibytes float64
-
-func (m mebibytes) String() string { return fmt.Sprintf("%.1f MiB", float64(m)) }
-
-// memoryOf returns what a process has resident, and the most that it ever had.
-func memoryOf(t *testing.T, pid int) (now, peak mebibytes) {
+// memoryOf describes what a process has resident, and the most that it ever had.
+func memoryOf(t *testing.T, pid int) string {
 	t.Helper()
 	process, err := procfs.NewProc(pid)
 	must(t, err)
 	status, err := process.NewStatus()
 	must(t, err)
-	return mebibytes(status.VmRSS) / (1 << 20), mebibytes(status.VmHWM) / (1 << 20)
+	const mib = 1 << 20
+	return fmt.Sprintf("%.1f MiB resident, %.1f of it not the binary's pages, and %.1f at peak",
+		float64(status.VmRSS)/mib, float64(status.RssAnon)/mib, float64(status.VmHWM)/mib)
 }
 
 // cpuOf returns the seconds of CPU that a process has used.

@@ -42,12 +42,12 @@ func TestBenchAgentMemory(t *testing.T) {
 				scrapes = append(scrapes, time.Since(start))
 				time.Sleep(200 * time.Millisecond)
 			}
-			now, peak := memoryOf(t, agent.PID())
+			memory := memoryOf(t, agent.PID())
 			scraped := agent.awaitSilence(t)
 			if got := len(scraped.series("kubeauth_certificate_not_after_timestamp_seconds", "component", "app")); got != files {
 				t.Fatalf("it read %d of %d files", got, files)
 			}
-			figure(t, "control-plane agent with %d more files: %v resident, %v at peak; reading takes %.3f s, and a scrape %v", files, now, peak,
+			figure(t, "control-plane agent with %d more files: %s; reading takes %.3f s, and a scrape %v", files, memory,
 				scraped.series("kubeauth_check_duration_seconds", "check", "certificate").sum(), percentile(scrapes, 50).Round(100*time.Microsecond))
 		})
 	}
@@ -73,11 +73,11 @@ func TestBenchExplain(t *testing.T) {
 		_, err := log.Write(block.Bytes())
 		must(t, err)
 	}
-	_, peak := memoryOf(t, explain.Process.Pid)
+	memory := memoryOf(t, explain.Process.Pid)
 	must(t, log.Close())
 	_ = explain.Wait() // With no cluster to ask, it exits 3.
 	if !strings.Contains(summary.String(), "get configmaps") {
 		t.Fatalf("it found nothing:\n%s", &summary)
 	}
-	figure(t, "explain on 1 GB, with a refusal in every tenth line: %v at peak, in %v", peak, time.Since(start).Round(time.Second))
+	figure(t, "explain on 1 GB, with a refusal in every tenth line: %s, in %v", memory, time.Since(start).Round(time.Second))
 }

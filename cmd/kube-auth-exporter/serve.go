@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -41,6 +43,7 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	favourMemory()
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -95,4 +98,12 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		}
 	})
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
+}
+
+// favourMemory suits a process that sleeps most of the time, on every node.
+func favourMemory() {
+	runtime.MemProfileRate = 0 // No route serves the profile.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }

@@ -3,11 +3,15 @@ package config
 import (
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/@-]{0,252}$`)
+const maxNameLength = 253
+
+// A count in this pattern would compile to megabytes.
+var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/@-]*$`)
 
 func (c *Config) validate(p place) {
 	if c.Version != currentVersion {
@@ -44,7 +48,7 @@ func (c *Component) validate(p place) {
 }
 
 func checkComponentName(p place, name string) {
-	if !componentNamePattern.MatchString(name) {
+	if !componentNamePattern.MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
 		p.errorf("expected a component's name, such as kube-proxy: up to 253 letters, digits, spaces and ._:/@-")
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -115,6 +116,12 @@ func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runti
 			object.SetLabels(nil)
 			object.SetManagedFields(nil)
 			object.SetOwnerReferences(nil)
+		}
+		switch role := item.(type) {
+		case *rbacv1.ClusterRole:
+			role.Rules = s.shared(rbac.Ref{Name: role.Name}, role.Rules)
+		case *rbacv1.Role:
+			role.Rules = s.shared(rbac.Ref{Namespace: role.Namespace, Name: role.Name}, role.Rules)
 		}
 		return err
 	})

@@ -120,6 +120,17 @@ func (s *store) Replace(objects []any, _ string) error {
 	return nil
 }
 
+// shared returns the copy of a role's rules that is held already, if there is
+// one, so that listing again does not hold every rule twice.
+func (s *store) shared(ref rbac.Ref, rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	s.watcher.mu.Lock()
+	defer s.watcher.mu.Unlock()
+	if held := s.entries[ref].role; held != nil && reflect.DeepEqual(held.Rules, rules) {
+		return held.Rules
+	}
+	return rules
+}
+
 // remember keeps a role that is about to go, as evidence of what its bindings granted.
 func (s *store) remember(ref rbac.Ref) {
 	if role := s.entries[ref].role; role != nil {
