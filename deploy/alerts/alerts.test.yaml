@@ -149,7 +149,7 @@ tests:
   - name: KubeAuthExporterBlind
     interval: 1m
     input_series:
-      - {series: 'kubeauth_problem{check="c", component="exporter", target="t", reason="denied", status="unknown"}', values: 1x40 stale}
+      - {series: 'kubeauth_problem{check="c", component="exporter", target="Kubernetes API", reason="denied", status="unknown"}', values: 1x40 stale}
     alert_rule_test:
       - {eval_time: 4m, alertname: KubeAuthExporterBlind, exp_alerts: []}
       - {eval_time: 47m, alertname: KubeAuthExporterBlind, exp_alerts: []}
@@ -159,7 +159,7 @@ tests:
           - exp_labels: {component: exporter, severity: critical}
             exp_annotations:
               summary: The exporter's own requests to the API server fail.
-              description: "The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too: t (denied); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'exporter'"
+              description: "The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too: Kubernetes API (denied); reported from 1 place(s). For the cause and the fix, run this (on a node, with --scope=node): kube-auth-exporter explain --component 'exporter'"
               runbook_url: docs/runbooks/KubeAuthExporterBlind.md
 
   - name: KubeAuthExporterStale

@@ -59,7 +59,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing"}', values: 1x10 stale 1x20}
-      - {series: 'kubeauth_problem{check="c", component="exporter", target="t", reason="timeout", status="unknown"}', values: _x11 1 stale}
+      - {series: 'kubeauth_problem{check="c", component="exporter", target="Kubernetes API", reason="timeout", status="unknown"}', values: _x11 1 stale}
     promql_expr_test:
       - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthPermissionDenied"}[19m45s]))
         eval_time: 26m
@@ -125,3 +125,13 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{cluster="a"}', value: 1}
+
+  - name: an agent that finds nothing on its host is a ticket, and no page
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{node="a", check="discovery", component="exporter", target="host", reason="missing", status="unknown"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="KubeAuthExporterAbsent"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="KubeAuthCheckUnknown"}', value: 1}

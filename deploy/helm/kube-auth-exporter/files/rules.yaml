@@ -35,10 +35,10 @@ groups:
         expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason!~"denied|unauthenticated|anonymous|wrong_identity|expiring|expired|unknown_authority|name_mismatch|wrong_usage|key_mismatch|missing|empty|role_missing"})
         labels: {kind: other}
       - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component!="exporter"})
+        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component!="exporter"} or kubeauth_problem{status="unknown", component="exporter", target!="Kubernetes API", reason!="stale"})
         labels: {kind: unknown}
       - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component="exporter", reason!="stale"})
+        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component="exporter", target="Kubernetes API", reason!="stale"})
         labels: {kind: blind}
       - record: node_component:kubeauth_problem:present
         expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component="exporter", reason="stale"})
