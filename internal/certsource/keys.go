@@ -2,6 +2,7 @@ package certsource
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"io/fs"
 	"path"
@@ -12,8 +13,11 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 )
 
-// rotationPause is how long a writer gets to finish replacing a pair.
-const rotationPause = 500 * time.Millisecond
+const (
+	// rotationPause is how long a writer gets to finish replacing a pair.
+	rotationPause = 500 * time.Millisecond
+	maxRereads    = 3
+)
 
 // WithKey returns the content of a file, with KeyErr set if its leaf cannot be
 // used with the key at keyPath. A key that is hidden from us is no error.
@@ -29,8 +33,15 @@ func (r *Reader) WithKey(ctx context.Context, content Content, keyPath string) C
 		case <-ctx.Done():
 		}
 	}
-	content = r.freshFile(content.Label)
-	content.KeyErr = r.keyError(content, keyPath)
+	// A fault stands once the same certificate has shown it twice.
+	for range maxRereads {
+		last := content
+		content = r.freshFile(content.Label)
+		if err := r.keyError(content, keyPath); err == nil || slices.EqualFunc(last.Certificates, content.Certificates, (*x509.Certificate).Equal) {
+			content.KeyErr = err
+			break
+		}
+	}
 	return content
 }
 

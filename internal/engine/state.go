@@ -74,19 +74,18 @@ func (s *state) record(u update) {
 }
 
 // keepInSight adds, to the findings of a check that went blind, the targets that
-// it can no longer even list. They would otherwise heal by vanishing.
+// it can no longer even list. They would otherwise heal by vanishing. What was
+// seen in spite of that very blindness is not hidden by it, and may go.
 func keepInSight(before []report.Result, now report.Findings) report.Findings {
 	i := slices.IndexFunc(now.Results, func(r report.Result) bool { return r.Blind })
 	if i < 0 {
 		return now
 	}
-	present := map[report.Key]bool{}
-	for _, result := range now.Results {
-		present[result.Key] = true
-	}
+	was, present := report.ByKey(before), report.ByKey(now.Results)
+	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.Blind && !was[r.Key].Blind })
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if !present[old.Key] && old.Component != report.ExporterKey().Component {
+		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.Blind) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
 			lost.Key, lost.Impact, lost.Suspects, lost.Explains = old.Key, old.Impact, nil, nil
 			now.Results = append(now.Results, lost)

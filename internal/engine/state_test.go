@@ -22,6 +22,12 @@ func TestABlindCheckKeepsItsTargetsUntilItSeesAgain(t *testing.T) {
 			t.Fatalf("while blind: %+v", got)
 		}
 	}
+	record(blind, report.Result{Key: s.key(), Status: report.Failing})
+	if got := record(blind); got.Status != "" {
+		t.Errorf("after it came and went beside the blindness: %+v", got)
+	}
+	record(report.Result{Key: s.key(), Status: report.Failing})
+	record(blind)
 	if got := record(); got.Status != "" {
 		t.Errorf("after the target was seen to be gone: %+v", got)
 	}

@@ -41,6 +41,8 @@ func ReasonFor(err error) report.Reason {
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	_, neverAnswered := errors.AsType[*url.Error](err)
 	switch {
+	case errors.Is(err, errTooMany):
+		return report.ReasonTooLarge
 	case apierrors.IsUnauthorized(err):
 		return report.ReasonUnauthenticated
 	case apierrors.IsForbidden(err):
@@ -78,6 +80,8 @@ func Blind(key report.Key, err error) report.Result {
 		result.Fix = "Give the exporter a credential that the API server accepts: restart its pod, or renew its kubeconfig."
 	case report.ReasonUnknownAuthority, report.ReasonNameMismatch, report.ReasonExpired:
 		result.Fix = "Make the API server's certificate verify against the address and the CA that the exporter was given."
+	case report.ReasonTooLarge:
+		result.Fix = "Find what makes so many, and delete those that are not in use."
 	default:
 		result.Fix = "Check that the API server is up, ready, and reachable from the exporter."
 	}

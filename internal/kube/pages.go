@@ -19,6 +19,8 @@ const (
 	maxListed = 2000
 )
 
+var errTooMany = fmt.Errorf("there are more than the limit of %d", maxListed)
+
 // EachPage lists a resource to its end. An empty namespace means all.
 func EachPage[T any, Page interface {
 	*T
@@ -57,5 +59,5 @@ func ListJSON[T any](ctx context.Context, client *Client, resource schema.GroupV
 			return items, nil
 		}
 	}
-	return nil, requestError(need, fmt.Errorf("there are more than the limit of %d", maxListed))
+	return nil, requestError(need, errTooMany)
 }

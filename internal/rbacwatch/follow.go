@@ -8,6 +8,7 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -32,6 +33,8 @@ const (
 	watchGrace = 5 * time.Second
 )
 
+var errListExpired = errors.New("the list expired between two pages")
+
 // follow lists and watches until ctx ends.
 func (s *store) follow(ctx context.Context, interval time.Duration) {
 	// The watcher logs a failure once, where the reflector would log each attempt.
@@ -39,23 +42,31 @@ func (s *store) follow(ctx context.Context, interval time.Duration) {
 	longestRetry := min(max(interval/2, minRetry), maxRetry)
 	for delay := minRetry; ; delay = min(delay*3/2, longestRetry) {
 		started := time.Now()
-		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch))
+		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch), longestRetry)
 		// Knocking costs a server that is down nothing, and finds it as soon as
 		// it is back. One that refuses or fails is asked ever less often.
 		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
 			delay = minRetry
 		}
-		select {
-		case <-time.After(wait.Jitter(delay, 0.2)):
-		case <-ctx.Done():
+		if !sleep(ctx, wait.Jitter(delay, 0.2)) {
 			return
 		}
 	}
 }
 
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // listAndWatch has the server end each watch after lifetime. One that outlasts
 // it is stuck on the way, and its silence proves nothing, so the list is redone.
-func (s *store) listAndWatch(ctx context.Context, lifetime time.Duration) error {
+func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Duration) error {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	overdue := time.AfterFunc(math.MaxInt64, giveUp)
@@ -65,7 +76,12 @@ func (s *store) listAndWatch(ctx context.Context, lifetime time.Duration) error 
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.TimeoutSeconds = new(int64(lifetime.Seconds()))
 			overdue.Reset(lifetime + watchGrace)
-			return s.watch(ctx, options)
+			events, err := s.watch(ctx, options)
+			// The reflector itself retries a throttled watch, and ignores Retry-After.
+			if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+				sleep(ctx, min(time.Duration(seconds)*time.Second, longestRetry))
+			}
+			return events, err
 		},
 	}}
 	return cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
@@ -107,6 +123,10 @@ func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runti
 	page := s.list.DeepCopyObject().(kube.List)
 	if err := s.client.List(ctx, rbacv1.SchemeGroupVersion.WithResource(s.resource), "", options, page); err != nil {
 		s.record(ctx, &s.listErr, err)
+		if apierrors.IsResourceExpired(err) {
+			// The reflector would ask for everything in one page, and take the first of ours for that.
+			err = errListExpired
+		}
 		return nil, err
 	}
 	return page, meta.EachListItem(page, func(item runtime.Object) error {

@@ -74,3 +74,47 @@ func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 		t.Errorf("want three attempts at most, got %d requests", got)
 	}
 }
+
+func TestAListThatExpiresIsNotTakenInPart(t *testing.T) {
+	var expired atomic.Bool
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.FormValue("watch") != "":
+			if path.Base(r.URL.Path) == "clusterrolebindings" {
+				cancel()
+			}
+			<-r.Context().Done()
+		case r.FormValue("continue") != "" && !expired.Swap(true):
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusGone)
+			fmt.Fprint(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}`)
+		default:
+			twoPages(w, r)
+		}
+	})
+	w.Run(ctx, time.Minute)
+	if got := len(w.stores[0].entries); got != 2 {
+		t.Errorf("got %d of 2 bindings", got)
+	}
+}
+
+func TestAThrottledWatchBacksOff(t *testing.T) {
+	var attempts atomic.Int32
+	w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("watch") == "" {
+			twoPages(w, r)
+			return
+		}
+		attempts.Add(1)
+		w.Header().Set("Retry-After", "30")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	w.Run(ctx, time.Minute)
+	if got := attempts.Load(); got > 4 {
+		t.Errorf("want one attempt of each kind, got %d in all", got)
+	}
+}

@@ -24,8 +24,9 @@ type setup struct {
 // nothing to log in with.
 func (e examination) read() (*setup, *report.Result) {
 	s, obstacle := e.readOnce()
-	if obstacle != nil && obstacle.Reason == report.ReasonKeyMismatch {
-		return e.readOnce() // The pair may have been replaced between its two files.
+	// A pair may be replaced between the reading of its two files.
+	for retry := 0; retry < 2 && obstacle != nil && obstacle.Reason == report.ReasonKeyMismatch; retry++ {
+		s, obstacle = e.readOnce()
 	}
 	return s, obstacle
 }
