@@ -39,7 +39,7 @@ func (q *Inquiry) Extend(p *plan.Plan) *plan.Plan {
 
 // Answer returns the part of found that concerns the log.
 func (q *Inquiry) Answer(found *report.Report) *report.Report {
-	all := index(found)
+	all := report.ByKey(found.Results)
 	log := &report.Log{Lines: q.tally.Lines, Skipped: q.tally.Skipped, Entries: []report.LogEntry{}}
 	var results []report.Result
 	add := func(entry report.LogEntry, result report.Result) {
@@ -89,19 +89,11 @@ func Component(found *report.Report, name string) (*report.Report, error) {
 	return withCauses(found, own), nil
 }
 
-func index(r *report.Report) map[report.Key]report.Result {
-	results := make(map[report.Key]report.Result, len(r.Results))
-	for _, result := range r.Results {
-		results[result.Key] = result
-	}
-	return results
-}
-
 // withCauses returns a report of results, their causes, and the grants that
 // would end the denials among them.
 func withCauses(found *report.Report, results []report.Result) *report.Report {
 	explained := &report.Report{Time: found.Time, Findings: report.Findings{Results: results}}
-	all, chosen := index(found), index(explained)
+	all, chosen := report.ByKey(found.Results), report.ByKey(results)
 	for _, grant := range found.Grants {
 		if own := chosen[grant.Key]; own.Status.IsFault() && own.Reason != report.ReasonAnonymous {
 			explained.Grants = append(explained.Grants, grant)

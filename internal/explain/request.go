@@ -92,7 +92,7 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 		result.Reason, result.CausedBy = report.ReasonAnonymous, nil
 		result.Message = "A client sent no credential, and was rightly refused."
 		result.Fix = "If it is one of yours, give it a credential. A grant to " + rbac.Anonymous + " would be a grant to anyone."
-	} else if caution := caution(entry.Request); caution != "" {
+	} else if caution := caution(entry); caution != "" {
 		entry.Notes = append(entry.Notes, caution)
 		if result.CausedBy == nil {
 			result.Impact = result.Impact + " " + caution
@@ -101,8 +101,12 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 	return entry, result
 }
 
-func caution(request report.Request) string {
-	if gain := rbac.Escalation(request); gain != "" {
+func caution(entry report.LogEntry) string {
+	q := entry.Request
+	if (rbac.Subject{User: entry.User}).FollowsPods(q) {
+		return "This refusal may be right: a node may use this only while one of its pods does, and is refused as a matter of course once that pod is gone."
+	}
+	if gain := rbac.Escalation(q); gain != "" {
 		return "This refusal may be right: a grant lets its holder escalate, and " + gain + "."
 	}
 	return ""

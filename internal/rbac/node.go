@@ -3,6 +3,8 @@ package rbac
 import (
 	"slices"
 	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // A kubelet is known to the Node authorizer by both of these.
@@ -25,6 +27,14 @@ func (s Subject) NodeName() string {
 // IsNode reports whether the Node authorizer takes s for a kubelet.
 func (s Subject) IsNode() bool {
 	return s.NodeName() != "" && slices.Contains(s.Groups, NodesGroup)
+}
+
+// FollowsPods reports whether the Node authorizer grants request to s only while
+// a pod on its node uses the object, so that a refusal is often routine.
+func (s Subject) FollowsPods(request report.Request) bool {
+	return s.NodeName() != "" && request.Name != "" && slices.Contains([]string{
+		"secrets", "configmaps", "serviceaccounts/token", "persistentvolumeclaims", "persistentvolumes", "pods", "resourceclaims", "volumeattachments",
+	}, request.Resource)
 }
 
 // IsControlPlane reports whether user is a node's or a control-plane program's.

@@ -3,7 +3,9 @@ package refusal
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -29,20 +31,41 @@ type auditEvent struct {
 	}
 }
 
+// maxNesting is how deep in shippers' objects and strings an event may lie.
+const maxNesting = 12
+
+// eventIn returns the JSON object in text that has an auditID, or nil.
+func eventIn(text string, depth int) []byte {
+	start := strings.IndexByte(text, '{')
+	if depth == 0 || start < 0 || !strings.Contains(text, "auditID") {
+		return nil
+	}
+	if strings.HasPrefix(text[start:], `{\`) {
+		return eventIn(unescape(text[start:]), depth-1)
+	}
+	var fields map[string]json.RawMessage
+	decoder := json.NewDecoder(strings.NewReader(text[start:]))
+	if decoder.Decode(&fields) != nil {
+		return eventIn(text[start+1:], depth-1)
+	}
+	if fields["auditID"] != nil {
+		return []byte(text[start:][:decoder.InputOffset()])
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if event := eventIn(string(fields[key]), depth-1); event != nil {
+			return event
+		}
+	}
+	return nil
+}
+
 // FindAudited reads a line that holds an audit event, bare or within a log shipper's own.
 func FindAudited(line string) (Audited, bool) {
 	if !strings.Contains(line, "auditID") || !strings.Contains(line, "forbid") {
 		return Audited{}, false
 	}
-	for n := 0; n < maxEscapes && strings.Contains(line, `auditID\`); n++ {
-		line = unescape(line)
-	}
-	start := strings.Index(line, `{"kind":"Event"`)
-	if start < 0 {
-		start = max(0, strings.Index(line, "{"))
-	}
 	var event auditEvent
-	if json.NewDecoder(strings.NewReader(line[start:])).Decode(&event) != nil || event.Annotations.Decision != "forbid" {
+	if json.Unmarshal(eventIn(line, maxNesting), &event) != nil || event.Annotations.Decision != "forbid" {
 		return Audited{}, false
 	}
 	uri, err := url.ParseRequestURI(event.RequestURI)

@@ -1,11 +1,8 @@
 package refusal
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const (
@@ -28,7 +25,7 @@ func Find(text string) []Refusal {
 		for n := 0; n < maxEscapes && strings.HasPrefix(after, `\`); n++ {
 			before, after = unescape(before), unescape(after)
 		}
-		if r, ok := parse(before, cursor(after)); ok && r.isSound() {
+		if r, ok := parse(before, cursor(after)); ok && r.isSound() && !restates(r, refusals) {
 			refusals = append(refusals, r)
 		}
 	}
@@ -36,6 +33,16 @@ func Find(text string) []Refusal {
 		refusals = append(refusals, r)
 	}
 	return refusals
+}
+
+// restates is for OpenShift 3, which says a refusal again without the object's name.
+func restates(r Refusal, earlier []Refusal) bool {
+	if len(earlier) == 0 || r.Request.Name != "" {
+		return false
+	}
+	last := earlier[len(earlier)-1]
+	r.Request.Name = last.Request.Name
+	return r == last
 }
 
 // unescape takes off one layer of JSON's or Go's escapes, and keeps a backslash
@@ -144,22 +151,4 @@ func (c *cursor) quoted() (string, bool) {
 	c.skip(literal)
 	text, err := strconv.Unquote(literal)
 	return text, err == nil
-}
-
-const kubeletMark = "Forbidden (user="
-
-// Of several subresources, any one will do, and the first is the narrowest.
-var kubeletPattern = regexp.MustCompile(`^([^,\\]+), verb=(\w+), resource=nodes, subresource(?:=(\w+)\)|\(s\)=\[(\w+)[ \]])`)
-
-// findKubelets finds how a kubelet words the API server's refusal of its caller.
-func findKubelets(text string) (Refusal, bool) {
-	_, rest, found := strings.Cut(text, kubeletMark)
-	if !found {
-		return Refusal{}, false
-	}
-	m := kubeletPattern.FindStringSubmatch(rest)
-	if m == nil {
-		return Refusal{}, false
-	}
-	return Refusal{User: m[1], Request: report.Request{Verb: m[2], Resource: "nodes/" + m[3] + m[4]}}, true
 }

@@ -20,14 +20,17 @@ func TestFind(t *testing.T) {
 		strconv.Quote(status):                {second},
 		strconv.Quote(strconv.Quote(calico)): {first},
 		calico + "\n" + status:               {first, second},
-		`plugin "x" failed: nodes is forbidden: User "u" cannot list resource "nodes" in API group "" at the cluster scope`: {{"u", report.Request{Verb: "list", Resource: "nodes"}}},
-		`forbidden: User "u" cannot get path "/healthz"`:                                                                    {{"u", report.Request{Verb: "get", Resource: "/healthz"}}},
-		`User "u" cannot update deployments.apps/scale in the namespace "n". (put x)`:                                       {{"u", report.Request{Verb: "update", APIGroup: "apps", Resource: "deployments/scale", Namespace: "n"}}},
-		`User "u" cannot list all nodes in the cluster`:                                                                     {{"u", report.Request{Verb: "list", Resource: "nodes"}}},
-		strconv.Quote(`User "R&amp;D\\jo" cannot list nodes at the cluster scope`):                                          {{`R&D\jo`, report.Request{Verb: "list", Resource: "nodes"}}},
-		strconv.Quote(strings.ReplaceAll(calico, `"`, `\u0022`)):                                                            {first},
-		`Forbidden (user=u, verb=get, resource=nodes, subresource=proxy)`:                                                   {{"u", report.Request{Verb: "get", Resource: "nodes/proxy"}}},
-		`Forbidden (user=u, verb=get, resource=nodes, subresource(s)=[pods proxy])`:                                         {{"u", report.Request{Verb: "get", Resource: "nodes/pods"}}},
+		`plugin "x" failed: nodes is forbidden: User "u" cannot list resource "nodes" in API group "" at the cluster scope`:      {{"u", report.Request{Verb: "list", Resource: "nodes"}}},
+		`forbidden: User "u" cannot get path "/healthz"`:                                                                         {{"u", report.Request{Verb: "get", Resource: "/healthz"}}},
+		`User "u" cannot update deployments.apps/scale in the namespace "n". (put x)`:                                            {{"u", report.Request{Verb: "update", APIGroup: "apps", Resource: "deployments/scale", Namespace: "n"}}},
+		`User "u" cannot list all nodes in the cluster`:                                                                          {{"u", report.Request{Verb: "list", Resource: "nodes"}}},
+		strconv.Quote(`User "R&amp;D\\jo" cannot list nodes at the cluster scope`):                                               {{`R&D\jo`, report.Request{Verb: "list", Resource: "nodes"}}},
+		strconv.Quote(strings.ReplaceAll(calico, `"`, `\u0022`)):                                                                 {first},
+		`Forbidden (user=u, verb=get, resource=nodes, subresource=proxy)`:                                                        {{"u", report.Request{Verb: "get", Resource: "nodes/proxy"}}},
+		`Forbidden (user=u, verb=get, resource=nodes, subresource(s)=[pods proxy])`:                                              {{"u", report.Request{Verb: "get", Resource: "nodes/pods"}}},
+		`"Forbidden" user="u" verb="get" resource="nodes" subresource="proxy"`:                                                   {{"u", report.Request{Verb: "get", Resource: "nodes/proxy"}}},
+		strconv.Quote(`"Forbidden" user="u" verb="get" resource="nodes" subresource(s)=["pods","proxy"]`):                        {{"u", report.Request{Verb: "get", Resource: "nodes/pods"}}},
+		`secrets "s" is forbidden: User "u" cannot get secrets in the namespace "n": User "u" cannot get secrets in project "n"`: {{"u", report.Request{Verb: "get", Resource: "secrets", Namespace: "n", Name: "s"}}},
 
 		`ame" is forbidden: User "u" cannot get resource "secrets" in API group "" at the cluster scope`: nil,
 		`User "\x1b[2J" cannot list nodes at the cluster scope`:                                          nil,
@@ -69,6 +72,18 @@ func TestFindRejection(t *testing.T) {
 	} {
 		if got, _ := FindRejection(line); got != want {
 			t.Errorf("FindRejection(%s) = %v, want %v", line, got, want)
+		}
+	}
+}
+
+func TestFindAuditedInShippersThatSortKeys(t *testing.T) {
+	const event = `{"annotations":{"authorization.k8s.io/decision":"forbid"},"auditID":"1","kind":"Event","requestURI":"/metrics","user":{"groups":["g"],"username":"u"},"verb":"get"}`
+	for _, line := range []string{
+		event, "node-1 audit {x}: " + event, strconv.Quote(strconv.Quote(event)), `{"log":` + strconv.Quote(event+"\n") + `}`,
+		`{"@timestamp":"x","kubernetes":{"audit":` + event + `}}`,
+	} {
+		if got, ok := FindAudited(line); !ok || got.User != "u" || !slices.Equal(got.Groups, []string{"g"}) {
+			t.Errorf("FindAudited(%s) = %+v", line, got)
 		}
 	}
 }

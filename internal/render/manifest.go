@@ -25,8 +25,11 @@ func Manifest(w io.Writer, r *report.Report) error {
 func Cautions(r *report.Report) []string {
 	var lines []string
 	for _, grant := range r.Grants {
+		who := rbac.Subject{User: grant.User, Groups: grant.Groups}
+		if who.FollowsPods(grant.Request) {
+			lines = append(lines, Escape(fmt.Sprintf("WARNING: %s is meant to lose %s when no pod of its own needs it. The refusal may be right.", who, grant.Request)))
+		}
 		if gain := rbac.Escalation(grant.Request); gain != "" {
-			who := rbac.Subject{User: grant.User, Groups: grant.Groups}
 			lines = append(lines, Escape(fmt.Sprintf("WARNING: %s lets %s escalate, and %s. The refusal may be right.", grant.Request, who, gain)))
 		}
 	}

@@ -103,3 +103,17 @@ type Result struct {
 func (r Result) IsRootProblem() bool {
 	return r.Status.IsProblem() && r.CausedBy == nil
 }
+
+// ClockKey is the key of the result about a host's clock.
+func ClockKey() Key {
+	return Key{Check: CheckCredential, Component: "host", Target: "clock"}
+}
+
+// ByKey indexes results whose keys are unique.
+func ByKey(results []Result) map[Key]Result {
+	index := make(map[Key]Result, len(results))
+	for _, result := range results {
+		index[result.Key] = result
+	}
+	return index
+}

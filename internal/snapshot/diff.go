@@ -30,17 +30,9 @@ func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now t
 	return &report.Report{Time: now, Findings: report.Findings{Results: diagnose.Results(results, accept, now)}}, nil
 }
 
-func (s *Snapshot) resultsByKey() map[report.Key]report.Result {
-	results := make(map[report.Key]report.Result, len(s.Results))
-	for _, result := range s.Results {
-		results[result.Key] = result
-	}
-	return results
-}
-
 // newProblems are those that are worse than they were, or have another reason.
 func newProblems(before, after *Snapshot) []report.Result {
-	was := before.resultsByKey()
+	was := report.ByKey(before.Results)
 	var problems []report.Result
 	for _, result := range after.Results {
 		old := was[result.Key]
@@ -67,7 +59,7 @@ func lostCoverage(before, after *Snapshot) []report.Result {
 	for _, result := range after.Results {
 		covered[area(result)] = covered[area(result)] || result.Status != report.Skipped
 	}
-	is := after.resultsByKey()
+	is := report.ByKey(after.Results)
 	var lost []report.Result
 	for _, old := range before.Results {
 		current := is[old.Key]

@@ -144,3 +144,20 @@ func TestReadSaysWhyNot(t *testing.T) {
 		}
 	}
 }
+
+func TestAGroupOfAccountsCounts(t *testing.T) {
+	accounts := []string{tenant}
+	toGroup := record(accounts, grant{name: "a", subject: "group system:serviceaccounts:shop", verbs: "get"})
+	if got := problems(t, toGroup, record(accounts)); got != "warning get pods" {
+		t.Errorf("for its loss, got %q", got)
+	}
+	if got := problems(t, record(accounts, grant{name: "a", subject: tenant, verbs: "get"}), toGroup); got != "" {
+		t.Errorf("for a grant that moved to it, got %q", got)
+	}
+}
+
+func TestALossOfAllNodesIsAskedAsOne(t *testing.T) {
+	if who := (&Live{Node: "a"}).onNode(rbac.Subject{Groups: []string{rbac.NodesGroup}}); !who.IsNode() {
+		t.Errorf("the Node authorizer would not answer for %v", who)
+	}
+}

@@ -74,6 +74,9 @@ func subtract(own, other *Snapshot) ([]difference, error) {
 		if namespace, _, ok := s.who().ServiceAccount(); ok {
 			d.gone = !namespaces[namespace] || !s.Missing && (counterpart.Missing || !recorded && isSystem(s))
 		}
+		if namespace, ok := rbac.AccountsOf(s.Group); ok {
+			d.gone = !namespaces[namespace]
+		}
 		unchanged, seen := map[string]bool{}, map[report.Request]bool{}
 		for _, rule := range counterpart.Rules {
 			unchanged[rule.id()] = true

@@ -37,6 +37,9 @@ func (l *Live) confirm(who rbac.Subject, requests []report.Request) []review.Ans
 }
 
 func (l *Live) onNode(who rbac.Subject) rbac.Subject {
+	if who.User == "" && slices.Contains(who.Groups, rbac.NodesGroup) {
+		who.User = rbac.NodeUserPrefix + report.NodeName // The Node authorizer answers only for a node.
+	}
 	who.User = plan.Identity{User: who.User}.UserOn(l.Node)
 	return who
 }
@@ -48,7 +51,7 @@ type need struct {
 }
 
 func needsOf(after *Snapshot, problems []report.Result) []need {
-	denials := (&Snapshot{Results: problems}).resultsByKey()
+	denials := report.ByKey(problems)
 	var needs []need
 	for _, grant := range after.Needs {
 		if denial, isNew := denials[grant.Key]; isNew {

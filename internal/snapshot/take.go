@@ -177,9 +177,6 @@ func isSystem(s Subject) bool {
 	if namespace, _, ok := s.who().ServiceAccount(); ok {
 		return isSystemNamespace(namespace)
 	}
-	if namespace, ok := rbac.AccountsOf(s.Group); ok {
-		return isSystemNamespace(namespace)
-	}
 	// A bootstrap token lives for a day.
 	return rbac.IsControlPlane(s.User) || !strings.HasPrefix(s.User, rbac.BootstrapUserPrefix) &&
 		hasPrefix(s.User+s.Group, "system:", "kubeadm:", "eks:", "k3s-", "rke2-")
