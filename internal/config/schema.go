@@ -3,6 +3,7 @@
 //
 // A new field needs only its yaml tag: decoding, positions, suggestions and
 // merging follow from the type. Its constraints go in the type's validate method.
+// One of Component must also be carried into the plan, by discover's extend and build.
 package config
 
 import (

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -16,11 +17,6 @@ func presenceKey(component string) report.Key {
 
 func skippedPresence(component, message string) report.Result {
 	return report.Result{Key: presenceKey(component), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
-}
-
-// isPlugin reports whether the node scope finds name in a host's network configuration.
-func isPlugin(name string) bool {
-	return name == "calico-cni" || name == "multus-cni"
 }
 
 // component returns the entry of a name, which may be that of a further install.
@@ -50,7 +46,7 @@ func (s *Settings) presence(name string, found bool, where string) report.Result
 		Fix:     "Restore it, or take it out of mustExist.",
 	}
 	switch {
-	case !known && !isPlugin(name) && !slices.Contains(s.BuiltIn, name):
+	case !known && !cni.IsComponent(name) && !slices.Contains(s.BuiltIn, name):
 		result.Fix = "No component has this name: correct it in mustExist."
 	case component.Workload != nil && where == inCluster:
 		result.Fix = "Install it or scale it up. If it runs from a renamed image, describe that under the component's workload."
@@ -75,7 +71,7 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 		component, isDefined := s.component(name)
 		switch found := isPlanned(p, name); {
 		case slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == presenceKey(name) }):
-		case component.When == config.WhenNodeScope, !isDefined && (isPlugin(name) || slices.Contains(s.BuiltIn, name)):
+		case component.When == config.WhenNodeScope, !isDefined && (cni.IsComponent(name) || slices.Contains(s.BuiltIn, name)):
 			results = append(results, skippedPresence(name, "Only the node scope can find it."))
 		case !found && isDefined && !known.complete:
 			results = append(results, report.Result{
@@ -95,7 +91,7 @@ func (s *Settings) presenceOnHost(p *plan.Plan, found []config.Component, distri
 	var results []report.Result
 	for _, name := range s.mustExist() {
 		component, isDefined := s.component(name)
-		onDisk := isPlugin(name) || slices.ContainsFunc(distributions, func(d profile.Distribution) bool {
+		onDisk := cni.IsComponent(name) || slices.ContainsFunc(distributions, func(d profile.Distribution) bool {
 			return slices.ContainsFunc(d.Components, func(c profile.HostComponent) bool { return c.Name == name })
 		})
 		switch {

@@ -2,14 +2,10 @@ package discover
 
 import (
 	"cmp"
-	"context"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -19,8 +15,6 @@ const (
 	defaultAccount   = "default"
 	calicoCNIAccount = "calico-cni-plugin"
 )
-
-var kubernetesPluginPattern = regexp.MustCompile(`(?m)^[ \t]*kubernetes(\s|$)`)
 
 // env returns a variable of the container. It is not known if it comes from
 // another object.
@@ -134,31 +128,4 @@ func (f facts) calicoCNIAccount(in install) (string, bool) {
 		return in.account, true
 	}
 	return calicoCNIAccount, true
-}
-
-// learnClusterDNS tells the cluster's DNS from a CoreDNS that serves other
-// zones, and needs no permissions. Installers label the former.
-func (c *Cluster) learnClusterDNS(ctx context.Context, component config.Component, list []install) error {
-	if component.When != config.WhenClusterDNS && !slices.ContainsFunc(component.Rules, func(r config.Rule) bool { return r.When == config.WhenClusterDNS }) {
-		return nil
-	}
-	for i := range list {
-		in := &list[i]
-		in.clusterDNS = in.app == "kube-dns" || in.app == "coredns" || len(in.configMaps) == 0
-		for _, name := range in.configMaps {
-			if in.clusterDNS {
-				break
-			}
-			var configMap corev1.ConfigMap
-			err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), in.namespace, name, &configMap)
-			// The exporter is not expected to read every namespace's ConfigMaps.
-			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
-				return err
-			}
-			for _, text := range configMap.Data {
-				in.clusterDNS = in.clusterDNS || kubernetesPluginPattern.MatchString(text)
-			}
-		}
-	}
-	return nil
 }

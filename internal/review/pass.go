@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -100,22 +100,17 @@ func (p *Pass) AskOnce(ctx context.Context, questions []Question) []Answer {
 func (p *Pass) sendAll(ctx context.Context, questions []Question, answers []Answer, indexes []int) {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for _, i := range indexes {
-		group.Go(func() error {
-			if answers[i].Err = p.ended(); answers[i].Err != nil {
-				return nil
-			}
-			answers[i] = questions[i].send(ctx, p.client)
-			if outage := p.record(answers[i].Err); outage != nil {
-				answers[i].Err = outage
-				abandon()
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // Errors are among the answers.
+	parallel.For(len(indexes), workers, func(n int) {
+		i := indexes[n]
+		if answers[i].Err = p.ended(); answers[i].Err != nil {
+			return
+		}
+		answers[i] = questions[i].send(ctx, p.client)
+		if outage := p.record(answers[i].Err); outage != nil {
+			answers[i].Err = outage
+			abandon()
+		}
+	})
 }
 
 func (p *Pass) ended() error {

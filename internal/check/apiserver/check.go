@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -69,7 +70,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var reading sync.WaitGroup
 	reading.Go(func() { usual = c.readConnection(ctx) })
 	servers, listing := c.list(ctx, p)
-	each(servers, func(s *server) { s.greet(ctx, config) })
+	parallel.For(len(servers), maxServers, func(i int) { servers[i].greet(ctx, config) })
 	reading.Wait()
 
 	for _, s := range servers {
@@ -79,9 +80,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		servers = fallBack(ctx, config, usual, servers)
 	}
 
-	members := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !s.isMember() })
+	members := filter(servers, (*server).isMember)
 	c.tokens.refresh(config, c.now())
-	each(members, func(s *server) { s.visit(ctx, config, &c.tokens, c.now) })
+	parallel.For(len(members), maxServers, func(i int) { members[i].visit(ctx, config, &c.tokens, c.now) })
 
 	findings := c.judgeCertificates(p, usual, servers)
 	findings.Results = append(findings.Results, listing)
@@ -143,12 +144,4 @@ func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoi
 		own.err = errConnectionDown
 	}
 	return append(slices.DeleteFunc(endpoints, func(s *server) bool { return s.address == own.address }), own)
-}
-
-func each(servers []*server, do func(*server)) {
-	var group sync.WaitGroup
-	for _, s := range servers {
-		group.Go(func() { do(s) })
-	}
-	group.Wait()
 }

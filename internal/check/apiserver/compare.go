@@ -146,7 +146,7 @@ func compareClocks(servers []*server) report.Result {
 	}
 	if furthest := slices.MaxFunc(known, func(a, b *server) int { return cmp.Compare(a.skew.Abs(), b.skew.Abs()) }); furthest.isSkewed() {
 		result := wire.SkewWarning(key, fmt.Sprintf("The exporter's clock is %s that of %s.", wire.DescribeSkew(*furthest.skew), furthest.address))
-		result.Suspects = []report.Key{{Check: report.CheckCredential, Component: "host", Target: "clock"}}
+		result.Suspects = []report.Key{report.ClockKey()}
 		return result
 	}
 	return passed(key, fmt.Sprintf("The clocks of %s and the exporter are within %s of each other.", addresses(known), wire.MaxSkew))

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/backend"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -97,16 +97,11 @@ func backends(services []apiService) []backend.Backend {
 
 func (c *Check) requestAll(ctx context.Context, services []apiService) []report.Result {
 	results := make([]report.Result, len(services))
-	var group errgroup.Group
-	group.SetLimit(concurrency)
-	for i, s := range services {
-		group.Go(func() error {
-			results[i] = c.request(ctx, s)
-			results[i].Key = s.key("get " + s.path())
-			return nil
-		})
-	}
-	_ = group.Wait() // Errors are results.
+	parallel.For(len(services), concurrency, func(i int) {
+		s := services[i]
+		results[i] = c.request(ctx, s)
+		results[i].Key = s.key("get " + s.path())
+	})
 
 	// There is one front-proxy certificate, so its refusals are one problem. So
 	// are the TLS failures of one server.

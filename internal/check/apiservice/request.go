@@ -1,20 +1,20 @@
 package apiservice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // patience keeps a backend that hangs from holding up the check.
@@ -30,11 +30,9 @@ func (c *Check) request(ctx context.Context, s apiService) report.Result {
 	err := c.get(ctx, s.path())
 	if isRefusal(err) {
 		// The refusal may be the API server's own, and about us.
-		switch allowed, reviewErr := c.mayGet(ctx, s.path()); {
-		case reviewErr != nil:
-			return kube.Blind(report.Key{}, reviewErr)
-		case !allowed:
-			return kube.Blind(report.Key{}, err)
+		mayGet := review.Question{Method: report.MethodCredential, Request: report.Request{Verb: "get", Resource: s.path()}}
+		if answer := review.NewPass(c.client).AskOnce(ctx, []review.Question{mayGet})[0]; !answer.Allowed {
+			return kube.Blind(report.Key{}, cmp.Or(answer.Err, err))
 		}
 		// An API server that was still loading its RBAC rules now answers otherwise.
 		err = c.get(ctx, s.path())
@@ -111,14 +109,4 @@ func (c *Check) get(ctx context.Context, path string) error {
 	defer cancel()
 	_, err := c.client.GetPath(ctx, path)
 	return err
-}
-
-func (c *Check) mayGet(ctx context.Context, path string) (bool, error) {
-	resource := authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: path},
-	}}
-	need := report.Request{Verb: "create", APIGroup: resource.Group, Resource: resource.Resource}
-	err := kube.Send(ctx, c.client.Request(http.MethodPost, resource, "").Body(review), need, review)
-	return review.Status.Allowed, err
 }

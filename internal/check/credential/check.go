@@ -9,9 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -60,15 +59,7 @@ func (*Check) Name() string { return report.CheckCredential }
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	examinations := c.examinations(p)
 	outcomes := make([]*outcome, len(examinations))
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for i, e := range examinations {
-		group.Go(func() error {
-			outcomes[i] = e.run(ctx)
-			return nil
-		})
-	}
-	_ = group.Wait() // Errors are results.
+	parallel.For(len(examinations), workers, func(i int) { outcomes[i] = examinations[i].run(ctx) })
 
 	var delegated, findings report.Findings
 	if c.onHost {

@@ -23,7 +23,7 @@ func judgeClock(outcomes []*outcome) report.Findings {
 	}
 	skew := *worst.skew
 	result := report.Result{
-		Key:     report.Key{Check: report.CheckCredential, Component: "host", Target: "clock"},
+		Key:     report.ClockKey(),
 		Status:  report.OK,
 		Message: fmt.Sprintf("this host's clock is within %s of that of %s", wire.MaxSkew, worst.server),
 	}

@@ -10,6 +10,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -109,7 +110,7 @@ func (t *tally) add(csr *certificatesv1.CertificateSigningRequest) {
 	}
 
 	who := applicant{signer, subjectOf(csr)}
-	if signer != anyClient && !strings.HasPrefix(who.subject, "system:node:") {
+	if signer != anyClient && !strings.HasPrefix(who.subject, rbac.NodeUserPrefix) {
 		return // No kubelet made it, and no signer would sign it.
 	}
 	h := t.applicants[who]

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
@@ -47,7 +48,7 @@ func (t *tally) backlog(signer string, s state, grace time.Duration) backlog {
 			b.quiet++
 			continue
 		}
-		b.nodes = append(b.nodes, strings.TrimPrefix(who.subject, "system:node:"))
+		b.nodes = append(b.nodes, strings.TrimPrefix(who.subject, rbac.NodeUserPrefix))
 		for _, r := range overdue {
 			if b.requests++; b.requests == 1 || r.since.Before(b.oldest.since) || r.since.Equal(b.oldest.since) && r.name < b.oldest.name {
 				b.oldest = r

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/openshiftapi"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -58,7 +58,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 	results := make([]report.Result, len(namespaces))
 	leads := make([][]lead, len(namespaces))
-	each(len(namespaces), func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
+	parallel.For(len(namespaces), concurrency, func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
 	if err != nil {
 		results = append(results, kube.Blind(report.ExporterKey(), err))
 	}
@@ -85,7 +85,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 	}
 
 	found := make([][]report.Result, len(keys))
-	each(len(keys), func(i int) {
+	parallel.For(len(keys), concurrency, func(i int) {
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
@@ -116,17 +116,4 @@ func systemNamespaces(p *plan.Plan, onOpenShift bool) []string {
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)
-}
-
-// each calls do for every index below n, several at a time.
-func each(n int, do func(int)) {
-	var group errgroup.Group
-	group.SetLimit(concurrency)
-	for i := range n {
-		group.Go(func() error {
-			do(i)
-			return nil
-		})
-	}
-	_ = group.Wait() // Errors are results.
 }

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/openshiftapi"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
@@ -57,15 +57,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 
 	closed := c.closedSecrets(ctx, items)
-	var group errgroup.Group
-	group.SetLimit(concurrency)
-	for _, it := range items {
-		group.Go(func() error {
-			c.examine(ctx, it, closed[it.ref])
-			return nil
-		})
-	}
-	_ = group.Wait() // Errors are results.
+	parallel.For(len(items), concurrency, func(i int) { c.examine(ctx, items[i], closed[items[i].ref]) })
 
 	findings := judge(items, p, c.now)
 	findings.Results = append(findings.Results, results...)

@@ -125,7 +125,7 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 func isBlind(result report.Result) bool { return result.Blind }
 
 func unwatched(err error) report.Result {
-	result := kube.Blind(report.Key{Check: report.CheckPermission, Component: "exporter", Target: "RBAC objects"}, err)
+	result := kube.Blind(report.Key{Check: report.CheckPermission, Component: report.ExporterKey().Component, Target: "RBAC objects"}, err)
 	result.Impact = "A change to roles or bindings is noticed only at the next interval."
 	return result
 }

@@ -5,12 +5,11 @@ package required
 import (
 	"context"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -33,28 +32,19 @@ func (*Check) Name() string { return report.CheckRequired }
 
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	count := 0
-	for _, component := range p.Components {
-		count += len(component.Required)
-	}
-	results := make([]report.Result, count)
-	var group errgroup.Group
-	group.SetLimit(concurrency)
-	next := 0
-	for _, component := range p.Components {
+	var owners []*plan.Component
+	var items []config.Required
+	for i, component := range p.Components {
 		for _, required := range component.Required {
-			result := &results[next]
-			next++
-			group.Go(func() error {
-				*result = c.examine(ctx, component.Name, required)
-				if result.Status.IsFault() {
-					result.Impact = component.Impact
-				}
-				return nil
-			})
+			owners, items = append(owners, &p.Components[i]), append(items, required)
 		}
 	}
-	_ = group.Wait() // Errors are results.
+	results := make([]report.Result, len(items))
+	parallel.For(len(items), concurrency, func(i int) {
+		if results[i] = c.examine(ctx, owners[i].Name, items[i]); results[i].Status.IsFault() {
+			results[i].Impact = owners[i].Impact
+		}
+	})
 	return report.Findings{Results: results}
 }
 
