@@ -183,22 +183,25 @@ func TestKeyPair(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	for _, seed := range []string{
 		sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), edit("token: s3cret", "tokenFile: /etc/pki/client.pem"),
-		edit("token: s3cret", "exec: {command: x}"), `{"users": [{"name": "u", "user": null}], "contexts": [null]}`, "a: &a [*a]",
+		edit("token: s3cret", "exec: {command: x}"), `{"users": [{"name": "u", "user": null}], "contexts": [null]}`, "a: &a [*a]", "users: s3cret",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		config, err := load(t, content, "client")
-		errs := []error{err}
-		if err == nil {
-			_, err = config.KeyPair(config.ClientCertificate())
-			errs = []error{err, config.CA().Err, config.ClientCertificate().Err, config.Token().Err}
-		}
-		// The token may be quoted only once it has become the name of something.
-		for _, err := range errs {
-			if err != nil && strings.Contains(err.Error(), "s3cret") && strings.Count(content, "s3cret") == strings.Count(content, "\n    token: s3cret\n") && !strings.Contains(err.Error(), "token: s3cret") {
-				t.Errorf("the token is quoted: %v", err)
+		if err != nil {
+			if strings.Contains(err.Error(), "s3cret") {
+				t.Errorf("the content is quoted: %v", err)
 			}
+			return
+		}
+		for _, part := range []Part{config.CA(), config.ClientCertificate(), config.Token()} {
+			if !part.IsSet() && (part.Err != nil || len(part.Data) > 0) {
+				t.Errorf("a part has no source: %+v", part)
+			}
+		}
+		if _, err := config.KeyPair(config.ClientCertificate()); err == nil && !strings.Contains(content, "client-key") {
+			t.Error("a pair without a key")
 		}
 	})
 }
