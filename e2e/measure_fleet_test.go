@@ -22,7 +22,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/scope"
 )
@@ -52,9 +51,8 @@ func TestBenchFleet(t *testing.T) {
 	c.powerfulAccount(t, "calico")
 	client := c.client(t)
 	createEach(t, 2, size, func(ctx context.Context, i int) error { return createNode(ctx, client, i) })
-	components, err := profile.Components()
+	settings, err := discover.NewSettings(config.Default())
 	must(t, err)
-	settings := &discover.Settings{Config: config.Default(), Components: components}
 	var agents []*engine.Engine
 	for i := range size {
 		h := c.calicoWorker(t, fmt.Sprint("node-", i+1))
@@ -159,7 +157,8 @@ func TestBenchAlertRules(t *testing.T) {
 
 	prometheus := exporter{address: stack.Address()}
 	var slowest float64
-	for end := time.Now().Add(8 * time.Minute); time.Now().Before(end); time.Sleep(15 * time.Second) {
+	// The rules take five minutes to fire, and the example's route waits three more.
+	for end := time.Now().Add(12 * time.Minute); time.Now().Before(end) && len(stack.Delivered()) == 0; time.Sleep(15 * time.Second) {
 		slowest = max(slowest, prometheus.scrape(t).series("prometheus_rule_group_last_duration_seconds").sum())
 	}
 	own := prometheus.scrape(t)

@@ -8,7 +8,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -25,24 +24,17 @@ func loadSettings(o *options) (*discover.Settings, error) {
 		}
 		file = loaded
 	}
-	builtIn, err := profile.Components()
+	settings, err := discover.NewSettings(file)
 	if err != nil {
 		return nil, err
 	}
-	components, err := config.Merge(builtIn, file.Components)
-	if err != nil {
-		return nil, err
-	}
-	names, err := profile.ComponentNames()
-	if err != nil {
-		return nil, err
-	}
+	settings.Method = report.Method(o.method)
 	for _, name := range file.Disable {
-		if !slices.Contains(names, name) && !cni.IsComponent(name) && !slices.ContainsFunc(components, func(c config.Component) bool { return c.Name == name }) {
+		if !slices.Contains(settings.BuiltIn, name) && !cni.IsComponent(name) && !slices.ContainsFunc(settings.Components, func(c config.Component) bool { return c.Name == name }) {
 			o.logger.Warn("A disabled name is no built-in or configured component, and can match only a webhook configuration or an aggregated API", "component", name)
 		}
 	}
-	return &discover.Settings{Config: file, Components: components, BuiltIn: names, Method: report.Method(o.method)}, nil
+	return settings, nil
 }
 
 func checkConfig(o *options) error {

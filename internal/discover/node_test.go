@@ -55,17 +55,14 @@ containers: [{volumeMounts: [{name: v, mountPath: /certs}], command: [` + flags 
 func planHost(t *testing.T, root string, options NodeOptions, file string) (*plan.Plan, []report.Result) {
 	t.Helper()
 	cfg, _, parseErr := config.Parse("test.yaml", []byte(file))
-	builtIn, builtInErr := profile.Components()
-	names, namesErr := profile.ComponentNames()
 	distributions, distributionsErr := profile.Distributions()
-	if err := errors.Join(parseErr, builtInErr, namesErr, distributionsErr); err != nil {
+	if err := errors.Join(parseErr, distributionsErr); err != nil {
 		t.Fatal(err)
 	}
-	merged, err := config.Merge(builtIn, cfg.Components)
+	settings, err := NewSettings(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
-	settings := &Settings{Config: cfg, Components: merged, BuiltIn: names}
 	p, findings := NewNode(hostfs.New(root), distributions, options, func() *Settings { return settings }).Plan(t.Context())
 	return p, findings.Results
 }

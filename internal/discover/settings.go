@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -20,6 +21,23 @@ type Settings struct {
 	// Method is for identities that name none.
 	Method   report.Method
 	ValidFor time.Duration
+}
+
+// NewSettings adds the built-in components to a configuration.
+func NewSettings(file *config.Config) (*Settings, error) {
+	builtIn, err := profile.Components()
+	if err != nil {
+		return nil, err
+	}
+	components, err := config.Merge(builtIn, file.Components)
+	if err != nil {
+		return nil, err
+	}
+	names, err := profile.ComponentNames()
+	if err != nil {
+		return nil, err
+	}
+	return &Settings{Config: file, Components: components, BuiltIn: names}, nil
 }
 
 func (s *Settings) disables(component string) bool {
