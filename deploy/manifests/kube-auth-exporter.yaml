@@ -213,7 +213,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 96Mi
+              memory: 128Mi
             requests:
               cpu: 5m
               memory: 32Mi
@@ -303,7 +303,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -32,8 +32,9 @@ cluster:
   priorityClassName: system-cluster-critical
   nodeSelector: {}
   tolerations: []
+  # docs/performance.md says what these and the agents' cover.
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    requests: {cpu: 10m, memory: 80Mi}
     limits: {memory: 256Mi}
 
 # The node scope: DaemonSets.
@@ -53,7 +54,7 @@ node:
   nodeSelector: {}
   resources:
     requests: {cpu: 5m, memory: 32Mi}
-    limits: {memory: 96Mi}
+    limits: {memory: 128Mi}
 
 # Opt-ins, each by name. docs/security.md says what power each hands over.
 rbac:
