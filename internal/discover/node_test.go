@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -52,7 +53,8 @@ func podWith(flags string) string {
 containers: [{volumeMounts: [{name: v, mountPath: /certs}], command: [` + flags + "]}]}}"
 }
 
-func planHost(t *testing.T, root string, options NodeOptions, file string) (*plan.Plan, []report.Result) {
+// hostPlanner parses the profiles once, since that takes far longer than a plan.
+func hostPlanner(t testing.TB, options NodeOptions, file string) func(ctx context.Context, root string) (*plan.Plan, []report.Result) {
 	t.Helper()
 	cfg, _, parseErr := config.Parse("test.yaml", []byte(file))
 	distributions, distributionsErr := profile.Distributions()
@@ -63,8 +65,15 @@ func planHost(t *testing.T, root string, options NodeOptions, file string) (*pla
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, findings := NewNode(hostfs.New(root), distributions, options, func() *Settings { return settings }).Plan(t.Context())
-	return p, findings.Results
+	return func(ctx context.Context, root string) (*plan.Plan, []report.Result) {
+		p, findings := NewNode(hostfs.New(root), distributions, options, func() *Settings { return settings }).Plan(ctx)
+		return p, findings.Results
+	}
+}
+
+func planHost(t *testing.T, root string, options NodeOptions, file string) (*plan.Plan, []report.Result) {
+	t.Helper()
+	return hostPlanner(t, options, file)(t.Context(), root)
 }
 
 func componentOf(t *testing.T, p *plan.Plan, name string) plan.Component {
@@ -289,10 +298,11 @@ func FuzzPlan(f *testing.F) {
 	for i, path := range paths {
 		f.Add(uint8(i), host[path])
 	}
+	planOf := hostPlanner(f, NodeOptions{}, "")
 	f.Fuzz(func(t *testing.T, which uint8, content string) {
 		files := maps.Clone(host)
 		files[paths[int(which)%len(paths)]] = content
-		p, results := planHost(t, files.write(t), NodeOptions{}, "")
+		p, results := planOf(t.Context(), files.write(t))
 		componentOf(t, p, "kubelet")
 		for _, r := range results {
 			if r.Status.IsProblem() && (r.Reason == "" || r.Message == "" || r.Fix == "") {
