@@ -35,6 +35,10 @@ linters:
   exclusions:
     # Close, Remove and printing, whose errors leave nothing to be done.
     presets: [std-error-handling]
+    rules:
+      # The dashboards keep the classic model, since Grafana before 12 cannot load schema v2.
+      - linters: [staticcheck]
+        text: 'SA1019: .*Prefer using dashboardv2\.Dashboard'
 
 formatters:
   enable: [gofumpt, goimports]
