@@ -65,6 +65,7 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	})
 
 	t.Run("etcd is stopped", func(t *testing.T) {
+		unpinned(t) // The reason depends on whether we or the API server give up first.
 		must(t, c.Etcd.Signal(syscall.SIGSTOP))
 		e.await(t, 1, "kubeauth_problem", "component", "exporter", "target", "Kubernetes API", "status", "unknown")
 		must(t, c.Etcd.Signal(syscall.SIGCONT))

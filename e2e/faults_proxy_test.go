@@ -58,6 +58,7 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 		try(name+" watch", func(t *testing.T, p proxied) { p.seesChangesDespite(t, fault.Only(faultproxy.IsWatch)) })
 	}
 	try("one list is empty garbage", func(t *testing.T, p proxied) {
+		unpinned(t) // Which check meets the garbage first is a race.
 		e := p.serveCluster(t)
 		p.proxy.Set(outages["{}"].Only(faultproxy.PathHas("/clusterroles")))
 		e.await(t, 1, "kubeauth_problem", "component", "exporter", "status", "unknown")
@@ -133,6 +134,7 @@ func (p proxied) survivesOutage(t *testing.T, fault faultproxy.Fault) {
 // seesChangesDespite deletes a role, which only the watch can give as the cause of the denial.
 func (p proxied) seesChangesDespite(t *testing.T, fault faultproxy.Fault) {
 	t.Helper()
+	unpinned(t) // The stories that run beside this one break bindings too.
 	name := strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(t.Name()))
 	p.kubectl(t, "create", "clusterrole", name, "--verb=get", "--resource=pods")
 	p.kubectl(t, "create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)

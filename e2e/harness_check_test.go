@@ -28,7 +28,9 @@ func run(t *testing.T, args ...string) invocation {
 
 func runWith(t *testing.T, stdin string, args ...string) invocation {
 	t.Helper()
-	return runProgram(t, stdin, binary, args...)
+	done := runProgram(t, stdin, binary, args...)
+	pinRun(t, args, done)
+	return done
 }
 
 func runProgram(t *testing.T, stdin, program string, args ...string) invocation {

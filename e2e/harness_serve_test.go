@@ -47,6 +47,7 @@ func startExporter(t *testing.T, args ...string) exporter {
 		_, err := e.request(ctx, http.MethodGet, "/-/ready")
 		return err
 	}))
+	pinFirstScrape(t, args, e)
 	return e
 }
 
@@ -98,6 +99,9 @@ func (e exporter) await(t *testing.T, value float64, name string, labelPairs ...
 		}
 		return nil
 	})
+	if len(labelPairs) > 0 { // Otherwise the first series to appear ends the wait.
+		pinAwaited(t, scraped.series(name, labelPairs...))
+	}
 	return scraped
 }
 

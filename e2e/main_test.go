@@ -37,14 +37,21 @@ func buildAndRun(m *testing.M) int {
 		fmt.Fprintf(os.Stderr, "build the exporter: %v\n%s", err, output)
 		return 1
 	}
-	return m.Run()
+	code := m.Run()
+	if err := finishGoldens(code == 0); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return code
 }
 
-// eventually polls until condition returns nil.
+// eventually polls until condition returns nil. Only its last attempt is pinned.
 func eventually(t *testing.T, what string, condition func() error) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
+	rewind := markTranscript(t)
 	for {
+		rewind()
 		err := condition()
 		if err == nil {
 			return

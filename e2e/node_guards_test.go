@@ -283,6 +283,7 @@ func (h host) checkAs(t *testing.T, user *syscall.Credential) outcome {
 	if err := json.Unmarshal(stdout, &document); err != nil {
 		t.Fatalf("check gave no JSON: %v", errors.Join(ctx.Err(), runErr, err))
 	}
+	pinRun(t, command.Args[1:], invocation{exitCode: command.ProcessState.ExitCode(), stdout: string(stdout)})
 	return outcome{invocation: invocation{exitCode: command.ProcessState.ExitCode()}, results: document.Results}
 }
 

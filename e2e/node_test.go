@@ -81,8 +81,11 @@ func TestNodeCredentials(t *testing.T) {
 	c := startCluster(t, lab.Options{})
 
 	t.Run("a stock control-plane node is silent", func(t *testing.T) {
-		got := c.copyHost(t).check(t)
+		pinInFull(t)
+		h := c.copyHost(t)
+		got := h.check(t)
 		got.requireSilent(t)
+		h.serve(t).awaitSilence(t)
 		for _, component := range []string{"kubelet", "kube-controller-manager", "kube-scheduler"} {
 			got.require(t, want{check: report.CheckCredential, component: component, status: report.OK})
 			got.require(t, want{check: report.CheckPermission, component: component, status: report.OK})

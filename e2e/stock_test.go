@@ -37,6 +37,9 @@ func TestStockClusterIsSilent(t *testing.T) {
 				_, err := c.Kubectl(t.Context(), "", "-n", "kube-system", "get", "serviceaccount/deployment-controller", "configmap/kube-root-ca.crt")
 				return err
 			})
+			if version == lab.DefaultVersion {
+				pinInFull(t)
+			}
 			running := c.check(t)
 			running.requireSilent(t)
 			running.require(t, controller)
