@@ -4,10 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +15,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
+
+const addonsDir = "testdata/addons"
 
 // addonLoss is a resource taken from a role, and the component that must miss it.
 type addonLoss struct {
@@ -89,13 +88,13 @@ func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) {
 	}
 }
 
-// installAddon applies a manifest. Namespaces and CRDs stay, as they do after an uninstall.
+// installAddon applies a manifest. Namespaces stay, as they do after an uninstall.
 func (c cluster) installAddon(t *testing.T, manifest string) (uninstall func()) {
 	t.Helper()
 	_, err := c.Kubectl(t.Context(), manifest, "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-")
 	must(t, err)
 	objects := slices.DeleteFunc(strings.Split(manifest, "\n---\n"), func(object string) bool {
-		return strings.Contains(object, "kind: CustomResourceDefinition\n") || strings.Contains(object, "kind: Namespace\n")
+		return strings.Contains(object, "kind: Namespace\n")
 	})
 	return func() {
 		_, err := c.Kubectl(t.Context(), strings.Join(objects, "\n---\n"), "delete", "--wait=false", "--ignore-not-found", "-f", "-")
@@ -105,13 +104,7 @@ func (c cluster) installAddon(t *testing.T, manifest string) (uninstall func()) 
 
 func makersManifest(t *testing.T, file string) string {
 	t.Helper()
-	path := filepath.Join("..", "..", "shared", "addons", file)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skipf("%s is absent: add-ons' own manifests are not part of this repository", path)
-	}
-	must(t, err)
-	return string(data)
+	return readFile(t, filepath.Join(addonsDir, file))
 }
 
 // addonDeployment has more fields of spec and of the pod's spec, each followed by a comma.

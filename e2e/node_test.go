@@ -273,10 +273,10 @@ func (c cluster) kubeconfigLosesItsFile(t *testing.T) {
 
 func (c cluster) addOnCNIsAreSilent(t *testing.T) {
 	for pattern, ipam := range map[string]string{"*calico*.yaml": calicoIPAM, "*canal*.yaml": canalIPAM} {
-		files, err := filepath.Glob(filepath.Join("../../shared/addons", pattern))
+		files, err := filepath.Glob(filepath.Join(addonsDir, pattern))
 		must(t, err)
 		if len(files) == 0 {
-			t.Skipf("no add-on manifest matches ../shared/addons/%s", pattern)
+			t.Fatalf("no manifest in %s matches %s", addonsDir, pattern)
 		}
 		for _, file := range files {
 			t.Run(filepath.Base(file), func(t *testing.T) {
