@@ -53,7 +53,7 @@ func (c *Cluster) restoreCredentials(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cache := filepath.Join(userCache, "kube-auth-exporter", "pki", c.Version)
+	cache := filepath.Join(userCache, "kube-auth-exporter", "credentials", c.Version)
 	if err := os.MkdirAll(filepath.Dir(cache), 0o700); err != nil {
 		return err
 	}
@@ -81,6 +81,17 @@ func (c *Cluster) restoreCredentials(ctx context.Context) error {
 }
 
 func (c *Cluster) generateCredentials(ctx context.Context) error {
+	// An API server opens a connection to etcd for each resource, and with RSA
+	// keys those handshakes are much of what a start costs.
+	ecdsa := "encryptionAlgorithm: ECDSA-P256\n"
+	if c.Minor() < 31 {
+		ecdsa = "featureGates: {PublicKeysECDSA: true}\n"
+	}
+	for _, name := range []string{"etcd-ca", "etcd-server", "apiserver-etcd-client"} {
+		if err := c.kubeadmWith(ctx, ecdsa, "certs", name); err != nil {
+			return err
+		}
+	}
 	if err := c.kubeadm(ctx, "certs", "all"); err != nil {
 		return err
 	}

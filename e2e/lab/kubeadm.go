@@ -35,6 +35,11 @@ certificatesDir: %[5]q
 
 // kubeadm runs one phase of kubeadm init.
 func (c *Cluster) kubeadm(ctx context.Context, phase ...string) error {
+	return c.kubeadmWith(ctx, "", phase...)
+}
+
+// kubeadmWith adds settings to the ClusterConfiguration.
+func (c *Cluster) kubeadmWith(ctx context.Context, settings string, phase ...string) error {
 	kubeadm, err := kubernetesTool(c.Version, "kubeadm")
 	if err != nil {
 		return err
@@ -47,7 +52,7 @@ func (c *Cluster) kubeadm(ctx context.Context, phase ...string) error {
 	}
 	path := filepath.Join(c.Dir, "kubeadm-"+phase[0]+".yaml") // Phases may run at once.
 	config := fmt.Appendf(nil, kubeadmConfig, apiVersion, c.ports.api, "unix://"+c.HostPath("/run/cri.sock"), c.Version, c.HostPath(pkiDir))
-	if err := os.WriteFile(path, config, 0o600); err != nil {
+	if err := os.WriteFile(path, append(config, settings...), 0o600); err != nil {
 		return err
 	}
 	_, err = run(ctx, "", kubeadm, append([]string{"init", "phase"}, append(phase, "--config="+path)...)...)

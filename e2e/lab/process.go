@@ -133,7 +133,7 @@ func (p *Process) running() bool {
 func (p *Process) WaitUntil(ctx context.Context, ready func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
-	name := filepath.Base(p.command.Path)
+	name, began := filepath.Base(p.command.Path), time.Now()
 	for {
 		err := ready(ctx)
 		if err == nil {
@@ -144,9 +144,15 @@ func (p *Process) WaitUntil(ctx context.Context, ready func(context.Context) err
 			return fmt.Errorf("%s exited with status %d:\n%s", name, p.ExitCode(), p.logTail())
 		case <-ctx.Done():
 			return fmt.Errorf("wait for %s: %w: %w\n%s", name, ctx.Err(), err, p.logTail())
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(Pause(began)):
 		}
 	}
+}
+
+// Pause is how long to sleep between the polls of a wait. It grows, so that a
+// short wait ends soon, and a long one leaves the CPU to what it waits for.
+func Pause(began time.Time) time.Duration {
+	return min(max(time.Since(began)/10, 50*time.Millisecond), 400*time.Millisecond)
 }
 
 func (p *Process) logTail() string {
@@ -154,10 +160,21 @@ func (p *Process) logTail() string {
 	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
+// thrift is the environment of the control plane's programs. Many share a few
+// cores, so each trades memory for CPU. Measurements turn that off with
+// $LAB_DEFAULT_RUNTIME.
+func thrift() []string {
+	if os.Getenv("LAB_DEFAULT_RUNTIME") != "" {
+		return nil
+	}
+	return []string{"GOGC=400"}
+}
+
 // run runs a program to its end and returns its standard output.
 func run(ctx context.Context, stdin, program string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), thrift()...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread() // As in Process.start.

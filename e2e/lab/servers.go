@@ -97,7 +97,7 @@ func (c *Cluster) startComponent(name string, flags []string, logPath string) (*
 	if err != nil {
 		return nil, err
 	}
-	return StartProcess(Command{Path: path, Args: flags, LogPath: logPath})
+	return StartProcess(Command{Path: path, Args: flags, Env: thrift(), LogPath: logPath})
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) error {
@@ -105,7 +105,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Etcd, err = StartProcess(Command{Path: path, Args: c.etcdFlags(), LogPath: filepath.Join(c.Dir, "etcd.log")})
+	c.Etcd, err = StartProcess(Command{Path: path, Args: c.etcdFlags(), Env: thrift(), LogPath: filepath.Join(c.Dir, "etcd.log")})
 	if err != nil {
 		return err
 	}
