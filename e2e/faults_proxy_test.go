@@ -7,9 +7,10 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/faultproxy"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
@@ -20,7 +21,8 @@ func TestFaultsOnTheWay(t *testing.T) {
 	tryProxyFaults(t, 2*time.Second)
 }
 
-// tryProxyFaults runs every fault at once, since each mostly waits.
+// tryProxyFaults runs a few faults at a time. Each mostly waits, but all their
+// exporters together would ask more than the API server can answer.
 func tryProxyFaults(t *testing.T, interval time.Duration) {
 	t.Helper()
 	const json, html = "application/json", "text/html"
@@ -46,10 +48,14 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 
 	c := startCluster(t, lab.Options{})
 	account := c.powerfulAccount(t, "exporter")
-	var subtests sync.WaitGroup
-	defer subtests.Wait()
+	var subtests errgroup.Group
+	subtests.SetLimit(4)
+	defer func() { must(t, subtests.Wait()) }()
 	try := func(name string, story func(*testing.T, proxied)) {
-		subtests.Go(func() { t.Run(name, func(t *testing.T) { story(t, c.behindProxy(t, account, interval)) }) })
+		subtests.Go(func() error {
+			t.Run(name, func(t *testing.T) { story(t, c.behindProxy(t, account, interval)) })
+			return nil
+		})
 	}
 	for name, fault := range outages {
 		try(name, func(t *testing.T, p proxied) { p.survivesOutage(t, fault) })
