@@ -20,7 +20,9 @@ BINARY    ?= bin/kube-auth-exporter
 SOAK      ?= 20m
 FUZZ      ?= 1m
 
-.PHONY: build install dist image image-test lint unit e2e e2e-matrix bench soak fuzz test generate demo
+E2E_PACKAGES ?= ./e2e/...
+
+.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix bench soak fuzz test generate demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
@@ -49,10 +51,14 @@ unit:
 	cd dashboards && go test ./...
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
-# -parallel: scenarios mostly wait, so more fit than two cores would run.
+# -parallel: every scenario starts, and they take turns by themselves, the longest first.
 e2e:
 	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium
-	go test -tags e2e -count=1 -parallel 5 -timeout 30m $(E2E_FLAGS) ./e2e/...
+	go test -tags e2e -count=1 -parallel 100 -timeout 30m $(E2E_PACKAGES) $(E2E_FLAGS)
+
+# Only the package e2e knows the flag.
+golden:
+	@$(MAKE) --no-print-directory e2e E2E_PACKAGES='./e2e -update'
 
 e2e-matrix:
 	@status=0; for version in $(MATRIX); do \
@@ -64,11 +70,11 @@ test: build lint unit e2e
 # BENCH=Fleet runs one measurement.
 bench:
 	@scripts/tools.sh $(LAB_TOOLS) prometheus alertmanager
-	go test -tags e2e,measure -count=1 -timeout 1h -v -run '^TestBench$(BENCH)' ./e2e
+	LAB_DEFAULT_RUNTIME=1 go test -tags e2e,measure -count=1 -timeout 1h -v -run '^TestBench$(BENCH)' ./e2e
 
 soak:
 	@scripts/tools.sh $(LAB_TOOLS)
-	go test -tags e2e,measure -count=1 -timeout 0 -v -run '^TestSoak' ./e2e -soak=$(SOAK)
+	LAB_DEFAULT_RUNTIME=1 go test -tags e2e,measure -count=1 -timeout 0 -v -run '^TestSoak' ./e2e -soak=$(SOAK)
 
 fuzz:
 	scripts/fuzz.sh $(FUZZ)

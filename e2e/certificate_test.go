@@ -14,6 +14,7 @@ import (
 )
 
 func TestCertificates(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, lab.Options{ControllerManager: true})
 	clusterCA := c.HostPath("/etc/kubernetes/pki/ca.crt")
 	// What a reused host keeps from its last cluster.

@@ -49,6 +49,7 @@ func editedKubeconfig(t *testing.T, path string, edit func(*clientcmdapi.Cluster
 }
 
 func TestComponentsOwnCredentials(t *testing.T) {
+	t.Parallel()
 	// A CA of the test's own, trusted beside the cluster's, issues what kubeadm never would.
 	trusted := pkitest.NewCA(t, "second-ca")
 	c := startCluster(t, lab.Options{})

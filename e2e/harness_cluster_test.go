@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
@@ -18,6 +19,9 @@ type cluster struct {
 
 func startCluster(t *testing.T, options lab.Options) cluster {
 	t.Helper()
+	takeTurn(t)
+	began := time.Now()
+	t.Cleanup(func() { t.Logf("had a control plane for %s", time.Since(began).Round(time.Second)) })
 	started, err := lab.Start(t.Context(), options)
 	must(t, err)
 	t.Cleanup(func() { must(t, started.Close()) })

@@ -80,11 +80,10 @@ func pinInFull(t *testing.T) {
 	withTranscript(t, func(s *transcript) { s.inFull = true })
 }
 
-// unpinned leaves out what t sees until resume is called, where that depends on timing.
-func unpinned(t *testing.T) (resume func()) {
+// unpinned leaves out what t sees from now on, where that depends on timing.
+func unpinned(t *testing.T) {
 	t.Helper()
 	withTranscript(t, func(s *transcript) { s.unpinned = true })
-	return func() { withTranscript(t, func(s *transcript) { s.unpinned = false }) }
 }
 
 // markTranscript returns a function that forgets the steps taken since.

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
 // patience bounds every wait. It is generous, since timings are not under test.
@@ -48,7 +50,7 @@ func buildAndRun(m *testing.M) int {
 // eventually polls until condition returns nil. Only its last attempt is pinned.
 func eventually(t *testing.T, what string, condition func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	began := time.Now()
 	rewind := markTranscript(t)
 	for {
 		rewind()
@@ -56,10 +58,10 @@ func eventually(t *testing.T, what string, condition func() error) {
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > patience {
 			t.Fatalf("waiting until %s: %v", what, err)
 		}
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(lab.Pause(began))
 	}
 }
 

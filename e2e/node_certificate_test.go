@@ -43,6 +43,7 @@ type certHost struct {
 }
 
 func TestNodeCertificates(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, lab.Options{})
 	// Every copy starts out the same, so one silent check speaks for all.
 	c.copyHost(t).check(t).requireSilent(t)

@@ -31,6 +31,7 @@ rules: [{level: Metadata, users: [kubernetes-admin, kubernetes-super-admin]}]
 `
 
 func TestNodeGuards(t *testing.T) {
+	t.Parallel()
 	auditLog := filepath.Join(t.TempDir(), "audit.log")
 	c := startCluster(t, lab.Options{APIServerFlags: []string{
 		"--audit-policy-file=" + writeFile(t, "policy.yaml", auditAdmins), "--audit-log-path=" + auditLog,

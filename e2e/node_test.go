@@ -78,6 +78,7 @@ subjects: [{kind: Group, name: "system:nodes"}]
 `
 
 func TestNodeCredentials(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, lab.Options{})
 
 	t.Run("a stock control-plane node is silent", func(t *testing.T) {
