@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/prometheus/common/promslog"
 	promslogflag "github.com/prometheus/common/promslog/flag"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -80,7 +80,8 @@ func (o *options) validate() error {
 	if o.distribution != "" && o.scope != scopeNode {
 		return errors.New("--distribution needs --scope=node")
 	}
-	if info, err := os.Stat(o.hostRoot); err != nil || !info.IsDir() {
+	// One that hangs is for the checks to report.
+	if info, err := host.New("/").Stat(o.hostRoot); !errors.Is(err, host.ErrStuck) && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("--host.root: %s is not a directory", o.hostRoot)
 	}
 	return nil

@@ -6,32 +6,57 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/scope"
 )
 
 var errInterrupted = errors.New("interrupted")
 
-// newScope returns the scope that the flags name. With no interval it is checked once.
-func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings) (*scope.Scope, error) {
-	shared := scope.Options{HostRoot: o.hostRoot, Settings: settings, Interval: interval, StartJitter: o.startJitter, Logger: o.logger}
-	if o.scope == scopeNode {
-		return scope.Node(shared, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution})
-	}
-	config, err := kube.LoadConfig(o.kubeconfig, o.context)
+// scope is what an engine needs, and the means by which it asks.
+type scope struct {
+	engine.Options
+	// client and rbac are nil in the node scope.
+	client *kube.Client
+	rbac   *rbacwatch.Watcher
+}
+
+// newScope returns the scope that the flags name. With no interval it is checked
+// once. Its watches last until ctx ends.
+func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings) (*scope, error) {
+	distributions, err := profile.Distributions()
 	if err != nil {
 		return nil, err
 	}
-	return scope.Cluster(ctx, shared, config, o.qps)
+	fs, continuous := host.New(o.hostRoot).Patient(), interval > 0
+	s := &scope{Options: engine.Options{Interval: interval, Now: time.Now, Logger: o.logger}}
+	if o.scope == scopeNode {
+		s.Planner = discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings)
+		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous), continuous, o.startJitter
+		return s, nil
+	}
+	if s.client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
+		return nil, err
+	}
+	if s.rbac = rbacwatch.New(s.client, o.logger); continuous {
+		go s.rbac.Run(ctx, interval)
+	} else {
+		go s.rbac.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
+	}
+	s.Planner = discover.NewCluster(s.client, s.rbac, distributions, settings, o.logger)
+	s.Checks = check.OfCluster(fs, s.client, s.rbac, continuous)
+	return s, nil
 }
 
 // round is a scope that has been checked once.
 type round struct {
-	*scope.Scope
+	*scope
 	plan   *plan.Plan
 	report *report.Report
 }
@@ -51,7 +76,7 @@ func checkOnce(ctx context.Context, o *options, settings *discover.Settings, ame
 	if ctx.Err() != nil {
 		return nil, errInterrupted
 	}
-	return &round{Scope: s, plan: checks.Plan(), report: found}, nil
+	return &round{scope: s, plan: checks.Plan(), report: found}, nil
 }
 
 type amended struct {

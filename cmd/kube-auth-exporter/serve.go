@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -66,7 +67,13 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		if err != nil {
 			return err
 		}
-		settings.Store(loaded)
+		// Anyone may ask for a reload, so only a change starts any work.
+		reopened := watched.client != nil && watched.client.Reopen()
+		if !reflect.DeepEqual(loaded, settings.Load()) {
+			settings.Store(loaded)
+		} else if !reopened {
+			return nil
+		}
 		checks.Replan()
 		return nil
 	}, time.Now, o.logger)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/snapshot"
 )
 
@@ -46,15 +46,15 @@ func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, 
 		return snapshot.OfNode(checked.plan, checked.report), nil, nil
 	}
 	// A snapshot without the grants would later read as their loss, or hide it.
-	policy, err := checked.RBAC.Policy(ctx)
+	policy, err := checked.rbac.Policy(ctx)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's grants: %w", err)
 	}
-	taken, err := snapshot.OfCluster(ctx, checked.Client, policy, checked.plan, checked.report, earlier)
+	taken, err := snapshot.OfCluster(ctx, checked.client, policy, checked.plan, checked.report, earlier)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's accounts: %w", err)
 	}
-	pass := review.NewPass(checked.Client)
-	ask := func(questions []review.Question) []review.Answer { return pass.Ask(ctx, questions) }
+	pass := access.NewPass(checked.client)
+	ask := func(questions []access.Question) []access.Answer { return pass.Ask(ctx, questions) }
 	return taken, &snapshot.Live{Ask: ask, Policy: policy, Node: cmp.Or(cmp.Or(checked.plan.Nodes...), "any-node")}, nil
 }

@@ -39,6 +39,9 @@ type Component struct {
 	Fix      string    `yaml:"fix"`
 	When     Condition `yaml:"when"`
 	Identity *Identity `yaml:"identity"`
+	// IssuedTo is whom its credential should name: that user, if one is given,
+	// in any one of those groups. It explains denials, and is no demand by itself.
+	IssuedTo *Subject `yaml:"issuedTo"`
 	// Workload finds the component, and its identity if that is not given.
 	Workload     *Workload     `yaml:"workload"`
 	Rules        []Rule        `yaml:"rules"`
@@ -82,6 +85,12 @@ type Identity struct {
 	// Method overrides the process's default. A Kubeconfig is always reviewed
 	// with its own credential.
 	Method report.Method `yaml:"method"`
+}
+
+// Subject is a user, groups, or both.
+type Subject struct {
+	User   string   `yaml:"user"`
+	Groups []string `yaml:"groups"`
 }
 
 // Rule has a PolicyRule's fields, and stands for their cross-product.
@@ -187,6 +196,9 @@ type Certificate struct {
 	// Impact and Fix replace the component's for this source.
 	Impact string `yaml:"impact"`
 	Fix    string `yaml:"fix"`
+
+	// Label replaces a File that has a revision in its path, in keys and metrics.
+	Label string `yaml:"-"`
 }
 
 // Usage is what a leaf must be good for. The empty usage asks nothing of a

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 )
 
 func (s *Source) validate(p place) {
@@ -46,7 +46,7 @@ func (c *Certificate) validate(p place) {
 	if c.Key != "" {
 		c.needsOneFile(p, "key")
 		checkPath(p.field("key"), c.Key)
-		if hostfs.IsPattern(c.Key) {
+		if host.IsPattern(c.Key) {
 			p.field("key").errorf("expected the path of one file, not a glob")
 		}
 	}
@@ -60,7 +60,7 @@ func (c *Certificate) validate(p place) {
 
 // needsOneFile refuses a field that can be true of only one stored leaf.
 func (c *Certificate) needsOneFile(p place, field string) {
-	if (c.File == "" || hostfs.IsPattern(c.File)) && !p.failed[p.field("file").Field] {
+	if (c.File == "" || host.IsPattern(c.File)) && !p.failed[p.field("file").Field] {
 		p.field(field).errorf("expected only with a file that is not a glob")
 	}
 }

@@ -43,6 +43,16 @@ type Container struct {
 	Name string `yaml:"name"`
 }
 
+// Setting is a demand on one flag, variable or pod label of a workload. One that
+// is not set is "". One that comes from another object is none of Is or IsNot.
+type Setting struct {
+	Flag  string   `yaml:"flag"`
+	Env   string   `yaml:"env"`
+	Label string   `yaml:"label"`
+	Is    []string `yaml:"is"`
+	IsNot []string `yaml:"isNot"`
+}
+
 // NamespaceResolver names Go code that reads a namespace from a workload.
 type NamespaceResolver string
 
@@ -67,22 +77,12 @@ const (
 	NameOfWebhookCA NameResolver = "cert-manager-webhook-ca"
 )
 
-// The conditions that are about a component's workload.
-const (
-	// WhenAllNamespaces holds without --namespace.
-	WhenAllNamespaces Condition = "all-namespaces"
-	// WhenClusterDNS holds for a CoreDNS that serves the cluster's own names.
-	WhenClusterDNS Condition = "cluster-dns"
-	// WhenCalicoCRDs holds when Calico keeps its data in Kubernetes, not etcd.
-	WhenCalicoCRDs Condition = "calico-crds"
-	// WhenCalicoWatches is WhenCalicoCRDs with no Typha to watch for calico-node.
-	WhenCalicoWatches Condition = "calico-watches"
-	// WhenCalicoIPAM is WhenCalicoCRDs with pod addresses assigned by Calico.
-	WhenCalicoIPAM Condition = "calico-ipam"
-)
+// WhenClusterDNS holds for a CoreDNS that serves the cluster's own names.
+const WhenClusterDNS Condition = "cluster-dns"
 
+// workloadConditions are about a workload. The built-in conditions.yaml defines the rest.
 func workloadConditions() []Condition {
-	return []Condition{WhenAllNamespaces, WhenClusterDNS, WhenCalicoCRDs, WhenCalicoWatches, WhenCalicoIPAM}
+	return []Condition{"all-namespaces", WhenClusterDNS, "calico-crds", "calico-watches", "calico-ipam"}
 }
 
 // NeedsWorkload reports whether only a workload can settle c.

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -15,49 +14,70 @@ func foldBlindness(found []report.Result) []report.Result {
 	var blind []report.Result
 	results := make([]report.Result, 0, len(found)+1)
 	for _, result := range found {
-		if result.Blind {
-			blind = append(blind, result)
-			if result.Component == exporter.Component {
+		if result.IsBlind() {
+			if blind = append(blind, result); result.Component == exporter.Component {
 				continue
 			}
-			result.Suspects = append(slices.Clone(result.Suspects), exporter)
+			result.Faults = report.Faults(report.OutOfSight{})
 		}
 		results = append(results, result)
 	}
 	if len(blind) == 0 {
 		return results
 	}
-
-	first := slices.MinFunc(blind, func(a, b report.Result) int {
+	slices.SortStableFunc(blind, func(a, b report.Result) int {
 		return cmp.Or(cmp.Compare(precedence(a.Reason), precedence(b.Reason)), a.Compare(b.Key))
 	})
-	var fixes []string
+	own := report.Result{
+		Key: exporter, Status: report.Unknown, Reason: blind[0].Reason, Faults: blind[0].Faults,
+		Message: "The exporter's own request failed: " + blind[0].Message,
+		Impact:  "What it cannot ask about is unknown, and a fault there goes unreported.",
+	}
 	for _, result := range blind {
-		if result.Reason == first.Reason {
-			fixes = append(fixes, result.Fix)
+		if result.Reason == own.Reason {
+			own.Fix = own.Fix.And(result.Fix)
 		}
 	}
-	slices.Sort(fixes)
-	return append(results, report.Result{
-		Key:     exporter,
-		Status:  report.Unknown,
-		Reason:  first.Reason,
-		Message: "The exporter's own request failed: " + first.Message,
-		Impact:  "What it cannot ask about is unknown, and a fault there goes unreported.",
-		Fix:     strings.Join(slices.Compact(fixes), "\n"),
-	})
+	return append(results, own)
 }
 
 // precedence orders failures by how early in a request they strike, since the
 // earliest must be fixed first.
-func precedence(reason report.Reason) int {
-	order := []report.Reason{
-		report.ReasonUnreachable, report.ReasonTimeout,
+func precedence(reason report.Reason) uint {
+	return uint(slices.Index([]report.Reason{
+		report.ReasonExecPlugin, report.ReasonUnreachable, report.ReasonTimeout,
 		report.ReasonUnknownAuthority, report.ReasonNameMismatch, report.ReasonExpired,
 		report.ReasonUnauthenticated, report.ReasonThrottled, report.ReasonNotReady, report.ReasonDenied,
+	}, reason))
+}
+
+// foldSilence adds a result for an API server that answers none of several
+// components. It is the exporter's, since no one of them is to blame.
+func foldSilence(results []report.Result) []report.Result {
+	isCutOff := slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == report.ExporterKey() && r.Status.IsProblem() })
+	var unanswered []report.Result
+	for _, result := range results {
+		if _, ok := report.FaultOf[report.Unanswered](result); ok && !isCutOff {
+			unanswered = append(unanswered, result)
+		}
 	}
-	if i := slices.Index(order, reason); i >= 0 {
-		return i
+	faultOf := func(r report.Result) report.Unanswered { f, _ := report.FaultOf[report.Unanswered](r); return f }
+	for _, same := range report.GroupBy(unanswered, func(r report.Result) report.Key { return silenceKey(faultOf(r)) }) {
+		// While other servers answer, one that only one kubeconfig names may be that file's mistake.
+		if first := same[0]; len(same) > 1 || faultOf(first).Everywhere {
+			results = append(results, report.Result{
+				Key: silenceKey(faultOf(first)), Status: report.Unknown, Reason: first.Reason, Message: first.Message, Fix: first.Fix,
+				Impact: "Whether the credentials of this host work is unknown, and its components may be cut off too.",
+			})
+		}
 	}
-	return len(order)
+	return results
+}
+
+func silenceKey(f report.Unanswered) report.Key {
+	key := report.ExporterKey()
+	if key.Target += " from this host"; !f.Everywhere {
+		key.Target = "API server " + f.Server
+	}
+	return key
 }

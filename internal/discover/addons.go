@@ -7,7 +7,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
 // maxInstalls bounds the series and reviews of one component.
@@ -17,17 +16,15 @@ const maxInstalls = 20
 type placement struct {
 	components []config.Component
 	results    []report.Result
-	// missing is the first result about each account that does not exist.
-	missing map[string]report.Key
 }
 
 func place(settings *Settings, known facts) *placement {
-	p := &placement{missing: map[string]report.Key{}}
+	p := &placement{}
 	for _, component := range settings.Components {
 		switch {
 		case settings.disables(component.Name):
-		case component.When == config.WhenSelfManaged && known.provider != "":
-			p.skip(component.Name, fmt.Sprintf("%s runs this control plane, and may give it users and permissions of its own.", known.provider))
+		case component.When == config.WhenSelfManaged && known.traits.Provider != "":
+			p.skip(component.Name, fmt.Sprintf("%s runs this control plane, and may give it users and permissions of its own.", known.traits.Provider))
 		case component.Workload == nil:
 			p.components = append(p.components, component)
 		case component.When.NeedsWorkload() || known.holds(component.When, component):
@@ -46,7 +43,7 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 	var seen []string
 	undecided := ""
 	for _, in := range known.installs[component.Name] {
-		if component.When.NeedsWorkload() && !in.meets(component.When) {
+		if component.When.NeedsWorkload() && !settings.meets(in, component.When) {
 			continue
 		}
 		account := in.account
@@ -71,7 +68,7 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 			return
 		}
 		placed := component
-		placed.When, placed.Rules = "", known.resolve(component.Rules, in)
+		placed.When, placed.Rules = "", known.resolve(settings, component.Rules, in)
 		if len(seen) > 0 {
 			placed.Name += "/" + account
 		}
@@ -97,12 +94,12 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 }
 
 // resolve returns the rules that apply to an install, in terms that need no workload.
-func (f facts) resolve(rules []config.Rule, in install) []config.Rule {
+func (f facts) resolve(settings *Settings, rules []config.Rule, in install) []config.Rule {
 	var resolved []config.Rule
 	for _, rule := range rules {
 		applies := (rule.SinceImage == "" || !in.predates(rule.SinceImage)) && (rule.BeforeImage == "" || in.predates(rule.BeforeImage))
 		if rule.When.NeedsWorkload() {
-			applies, rule.When = applies && in.meets(rule.When), ""
+			applies, rule.When = applies && settings.meets(in, rule.When), ""
 		}
 		if rule.NamespaceFrom != "" {
 			namespace, ok := in.namespaceFrom(rule.NamespaceFrom)
@@ -131,16 +128,9 @@ func (p *placement) judgeAccount(component config.Component, in install, known f
 	if name != defaultAccount && slices.Contains(known.accountsListed, namespace) && !known.accounts[account] {
 		result.Status, result.Reason, result.Impact = report.Failing, report.ReasonMissing, component.Impact
 		result.Message = fmt.Sprintf("%s needs service account %s, which does not exist. Its tokens are refused, and no new one is issued.", in, account)
-		result.Fix = fmt.Sprintf("Apply the add-on's manifest again, or run `kubectl -n %s create serviceaccount %s`. Then restart the pods of %s.",
-			shell.Quote(namespace), shell.Quote(name), in)
-		for _, permission := range permissionsOf(component, known) {
-			result.Explains = append(result.Explains, permission.Key(component.Name))
-		}
-		if first, told := p.missing[account]; told {
-			result.Suspects = []report.Key{first}
-		} else {
-			p.missing[account] = result.Key
-		}
+		result.Fix = report.Advise(fmt.Sprintf("Apply the add-on's manifest again, or create the account as follows. Then restart the pods of %s.", in),
+			report.Words("kubectl", "--namespace="+namespace, "create", "serviceaccount", name))
+		result.Faults = report.Faults(report.Unusable{Source: result.Target})
 	}
 	p.results = append(p.results, result)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -23,8 +24,8 @@ type facts struct {
 	// accountsListed are the namespaces of which accounts holds every one.
 	accountsListed []string
 	installs       installs
-	provider       provider
-	rke1           bool
+	traits         profile.Traits
+	openShift      []profile.Operand
 	// complete is set once nothing has failed to be learned.
 	complete bool
 }
@@ -34,10 +35,9 @@ func (f facts) holds(condition config.Condition, component config.Component) boo
 	case config.WhenAccountExists:
 		return component.Identity != nil && f.accounts[component.Identity.ServiceAccount]
 	case config.WhenNodesRenew:
-		// These have other ways, whatever bindings they keep.
-		return f.nodesRenew && !f.rke1 && f.provider != eks && f.provider != gke
+		return f.nodesRenew && !f.traits.OwnRenewal
 	case config.WhenSelfManaged:
-		return f.provider == ""
+		return f.traits.Provider == ""
 	case config.WhenNodeScope:
 		return f.nodeScope
 	default:
@@ -56,6 +56,7 @@ func (f facts) fitsVersion(rule config.Rule) bool {
 func build(settings *Settings, components []config.Component, known facts) *plan.Plan {
 	p := &plan.Plan{
 		Nodes:      known.nodes,
+		OpenShift:  known.openShift,
 		APIServers: settings.Config.APIServers,
 		Disabled:   settings.Config.Disable,
 		Accept:     settings.Config.Accept,
@@ -71,8 +72,8 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		p.Components = append(p.Components, plan.Component{
 			Name:         component.Name,
 			Impact:       component.Impact,
-			Fix:          component.Fix,
-			Identity:     identityOf(component.Identity, settings.Method),
+			Renewal:      report.Lines(component.Fix),
+			Identity:     identityOf(component, settings.Method),
 			Permissions:  permissionsOf(component, known),
 			Certificates: component.Certificates,
 			Required:     component.Required,
@@ -81,18 +82,23 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 	return p
 }
 
-func identityOf(identity *config.Identity, defaultMethod report.Method) *plan.Identity {
+func identityOf(component config.Component, defaultMethod report.Method) *plan.Identity {
+	identity := component.Identity
 	if identity == nil {
 		return nil
 	}
+	var usual report.Subject
+	if component.IssuedTo != nil {
+		usual = report.Subject(*component.IssuedTo)
+	}
 	if identity.Kubeconfig != "" {
-		return &plan.Identity{Kubeconfig: identity.Kubeconfig, Method: report.MethodCredential}
+		return &plan.Identity{Kubeconfig: identity.Kubeconfig, Method: report.MethodCredential, Usual: usual}
 	}
 	user := identity.User
 	if namespace, name, ok := strings.Cut(identity.ServiceAccount, "/"); ok {
 		user = rbac.AccountUser(namespace, name)
 	}
-	return &plan.Identity{User: user, Groups: identity.Groups, Certificate: identity.Certificate, Method: cmp.Or(identity.Method, defaultMethod)}
+	return &plan.Identity{User: user, Groups: identity.Groups, Certificate: identity.Certificate, Method: cmp.Or(identity.Method, defaultMethod), Usual: usual}
 }
 
 // permissionsOf expands rules, and merges equal requests at the higher severity.

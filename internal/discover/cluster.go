@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -16,8 +15,9 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -27,23 +27,25 @@ const nodeSample = 3
 
 // Cluster plans the cluster scope.
 type Cluster struct {
-	client   *kube.Client
-	rbac     *rbacwatch.Watcher
-	settings func() *Settings
-	logger   *slog.Logger
+	client        *kube.Client
+	rbac          *rbacwatch.Watcher
+	distributions []profile.Distribution
+	settings      func() *Settings
+	logger        *slog.Logger
 
 	known        facts
 	spellChecked *Settings
 }
 
 // NewCluster returns a planner that follows the current settings.
-func NewCluster(client *kube.Client, rbac *rbacwatch.Watcher, settings func() *Settings, logger *slog.Logger) *Cluster {
-	return &Cluster{client: client, rbac: rbac, settings: settings, logger: logger}
+func NewCluster(client *kube.Client, rbac *rbacwatch.Watcher, distributions []profile.Distribution, settings func() *Settings, logger *slog.Logger) *Cluster {
+	return &Cluster{client: client, rbac: rbac, distributions: distributions, settings: settings, logger: logger}
 }
 
 // Plan implements engine.Planner.
 func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	settings := c.settings()
+	c.client.Reopen()
 	results := c.learn(ctx, settings)
 	c.known.complete = c.known.complete || len(results) == 0
 	if len(results) == 0 && c.spellChecked != settings {
@@ -53,17 +55,18 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	// Package diagnose replaces this one when any check was blind.
 	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
 	placed := place(settings, c.known)
-	if c.known.rke1 {
-		settings.asRKE1(placed.components)
+	if user := c.known.traits.KubeletUser; user != "" {
+		settings.shareKubeletUser(placed.components, user)
 	}
 	p := build(settings, placed.components, c.known)
+	p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
 	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
 }
 
 // learn updates the facts that it can, and returns a result for each failure.
 func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
 	var failures []report.Result
-	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnWorkloads, c.learnAccounts, c.learnRenewal} {
+	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnOpenShift, c.learnWorkloads, c.learnAccounts, c.learnRenewal} {
 		err := step(ctx, settings)
 		if err == nil {
 			continue
@@ -86,7 +89,7 @@ func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
 		return fmt.Errorf("read the API server's version: %w", err)
 	}
 	c.known.minor = config.Minor(parsed.Minor())
-	c.known.provider = cmp.Or(providerOfVersion(info.GitVersion), c.known.provider)
+	c.recognize(info.GitVersion, metav1.ObjectMeta{})
 	return nil
 }
 
@@ -100,9 +103,7 @@ func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
 	c.known.nodes = nil
 	for _, node := range list.Items[:min(len(list.Items), nodeSample)] {
 		c.known.nodes = append(c.known.nodes, node.Name)
-		// A cluster stays what it is when its nodes are gone.
-		c.known.provider = cmp.Or(c.known.provider, providerOfNode(node.ObjectMeta))
-		c.known.rke1 = c.known.rke1 || isRKE1(node.ObjectMeta)
+		c.recognize("", node.ObjectMeta)
 	}
 	return nil
 }
@@ -124,10 +125,9 @@ func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
 	namespaces = slices.Compact(namespaces)
 	accounts := map[string]bool{}
 	for _, namespace := range namespaces {
-		err := kube.EachPage(ctx, c.client, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, func(page *metav1.PartialObjectMetadataList) {
-			for _, account := range page.Items {
-				accounts[namespace+"/"+account.Name] = true
-			}
+		listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("serviceaccounts"), Namespace: namespace}
+		err := kube.Each(ctx, c.client, listing, &metav1.PartialObjectMetadataList{}, func(account *metav1.PartialObjectMetadata) {
+			accounts[namespace+"/"+account.Name] = true
 		})
 		if err != nil {
 			return err

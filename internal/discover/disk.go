@@ -6,28 +6,28 @@ import (
 	"path"
 	"slices"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // disk is one look at a host. It collects what there is to say about the look
 // itself, so that nothing out of sight passes for absent.
 type disk struct {
-	fs      *hostfs.FS
+	fs      *host.FS
 	results []report.Result
 }
 
 // has reports whether a file, or a match of a glob, exists. A dangling symlink
 // does. A directory does not: mounting a file that a host lacks leaves one.
 func (d *disk) has(file string) bool {
-	if hostfs.IsPattern(file) {
+	if host.IsPattern(file) {
 		matches, err := d.fs.Glob(file)
 		d.noteHidden(file, err)
 		return len(matches) > 0
 	}
 	info, err := d.fs.Stat(file)
 	d.noteHidden(file, err)
-	return errors.Is(err, hostfs.ErrDangling) || (err == nil && !info.IsDir())
+	return errors.Is(err, host.ErrDangling) || (err == nil && !info.IsDir())
 }
 
 // hasDir reports whether dir exists and holds anything.
@@ -37,7 +37,7 @@ func (d *disk) hasDir(dir string) bool {
 
 // noteHidden reports the directory that keeps file out of sight, if err says that one does.
 func (d *disk) noteHidden(file string, err error) {
-	if err == nil || hostfs.ReasonFor(err) == report.ReasonMissing {
+	if err == nil || host.ReasonFor(err) == report.ReasonMissing {
 		return
 	}
 	dir := path.Dir(file)
@@ -46,12 +46,17 @@ func (d *disk) noteHidden(file string, err error) {
 			break
 		}
 	}
-	d.note(report.Result{
-		Key: hostKey(dir), Status: report.Unknown, Reason: hostfs.ReasonFor(err),
+	result := report.Result{
+		Source: dir,
+		Key:    hostKey(dir), Status: report.Unknown, Reason: host.ReasonFor(err),
 		Message: fmt.Sprintf("The exporter cannot look into %s: %s.", dir, err),
 		Impact:  "Credentials and certificates in there go unchecked.",
-		Fix:     "Run the exporter as root, or let its user read the directory. With SELinux, its type must be allowed to as well.",
-	})
+		Fix:     report.Advise("Run the exporter as root, or let its user read the directory. With SELinux, its type must be allowed to as well."),
+	}
+	if errors.Is(err, host.ErrStuck) {
+		result.Fix = report.Advise(host.StuckFix)
+	}
+	d.note(result)
 }
 
 func (d *disk) note(result report.Result) {

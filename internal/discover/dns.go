@@ -21,7 +21,7 @@ func (c *Cluster) learnClusterDNS(ctx context.Context, component config.Componen
 	}
 	for i := range list {
 		in := &list[i]
-		in.clusterDNS = in.app == "kube-dns" || in.app == "coredns" || len(in.configMaps) == 0
+		in.clusterDNS = slices.Contains([]string{"kube-dns", "coredns"}, in.labels["k8s-app"]) || len(in.configMaps) == 0
 		for _, name := range in.configMaps {
 			if in.clusterDNS {
 				break

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -21,8 +20,8 @@ const (
 	admin             = "admin"
 )
 
-// host is a distribution's profile, laid over a disk.
-type host struct {
+// machine is a distribution's profile, laid over a disk.
+type machine struct {
 	*disk
 	distribution *profile.Distribution
 	present      []presence
@@ -37,8 +36,8 @@ type presence struct {
 	joining bool
 }
 
-func newHost(d *disk, distribution *profile.Distribution) *host {
-	h := &host{disk: d, distribution: distribution}
+func newMachine(d *disk, distribution *profile.Distribution) *machine {
+	h := &machine{disk: d, distribution: distribution}
 	seesControlPlane := distribution.ControlPlaneDir == "" || d.hasDir(distribution.ControlPlaneDir)
 	for _, component := range distribution.Components {
 		if h.find(component.Name) != nil || (component.ControlPlane && !seesControlPlane) {
@@ -59,14 +58,14 @@ func newHost(d *disk, distribution *profile.Distribution) *host {
 	return h
 }
 
-func (h *host) find(name string) *presence {
+func (h *machine) find(name string) *presence {
 	if i := slices.IndexFunc(h.present, func(p presence) bool { return p.Name == name }); i >= 0 {
 		return &h.present[i]
 	}
 	return nil
 }
 
-func (h *host) role() string {
+func (h *machine) role() string {
 	if slices.ContainsFunc(h.present, func(p presence) bool { return p.ControlPlane }) {
 		return "control-plane node"
 	}
@@ -74,7 +73,7 @@ func (h *host) role() string {
 }
 
 // components returns what is here, with the files that are in use and no rules.
-func (h *host) components() []config.Component {
+func (h *machine) components() []config.Component {
 	var components []config.Component
 	for _, p := range h.present {
 		component := p.Component
@@ -96,7 +95,7 @@ func (h *host) components() []config.Component {
 }
 
 // plugins returns the network plugins that log in.
-func (h *host) plugins() []config.Component {
+func (h *machine) plugins() []config.Component {
 	plugins, results := cni.Find(h.fs, h.distribution.CNI...)
 	h.results = append(h.results, results...)
 	for i, plugin := range plugins {
@@ -117,7 +116,7 @@ func credentialOf(identity *config.Identity) config.Source {
 }
 
 // identity returns credential as an identity, or nil if it must not be used.
-func (h *host) identity(component string, credential config.Source) *config.Identity {
+func (h *machine) identity(component string, credential config.Source) *config.Identity {
 	if h.isAdmin(credential.Kubeconfig) {
 		h.note(report.Result{
 			Key:    report.Key{Check: report.CheckDiscovery, Component: component, Target: credential.Kubeconfig},
@@ -130,7 +129,7 @@ func (h *host) identity(component string, credential config.Source) *config.Iden
 }
 
 // isAdmin reports whether file is an administrator's kubeconfig, under any name.
-func (h *host) isAdmin(file string) bool {
+func (h *machine) isAdmin(file string) bool {
 	administrator := h.find(admin)
 	if file == "" || administrator == nil {
 		return false
@@ -143,22 +142,22 @@ func (h *host) isAdmin(file string) bool {
 }
 
 // kubeletRenews reports whether the kubelet logs in from its rotating store.
-func (h *host) kubeletRenews() bool {
-	loaded, err := kubeconfig.Load(h.fs, kubeletOf(h.distribution).Identity.Kubeconfig)
+func (h *machine) kubeletRenews() bool {
+	loaded, err := h.fs.Kubeconfig(kubeletOf(h.distribution).Identity.Kubeconfig)
 	return err == nil && path.Base(loaded.ClientCertificate().Source) == "kubelet-client-current.pem"
 }
 
 // withoutRepeats lists each file once, since every listing costs series. A
 // listing that asks nothing of a file yields to any other, and of those that
 // ask nothing the last stays: the control plane has the most to lose.
-func (h *host) withoutRepeats(components []config.Component) {
+func (h *machine) withoutRepeats(components []config.Component) {
 	isPlain := func(c config.Certificate) bool { return c.File != "" && c.TrustedBy == nil && c.Usage == "" }
 	listed := map[string]bool{}
 	for _, component := range components {
 		for _, c := range component.Certificates {
 			if c.Kubeconfig == "" {
 				listed[c.File] = listed[c.File] || !isPlain(c)
-			} else if loaded, err := kubeconfig.Load(h.fs, c.Kubeconfig); err == nil {
+			} else if loaded, err := h.fs.Kubeconfig(c.Kubeconfig); err == nil {
 				listed[loaded.CA().Source] = true
 			}
 		}

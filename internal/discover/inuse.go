@@ -7,13 +7,12 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
 // certificate returns what stands in the place of a profile's certificate on
 // this host, and whether anything does.
-func (h *host) certificate(owner presence, usual profile.HostCertificate) (config.Certificate, bool) {
+func (h *machine) certificate(owner presence, usual profile.HostCertificate) (config.Certificate, bool) {
 	c := usual.Certificate
 	if (usual.Unless != "" && h.has(usual.Unless)) || (owner.joining && !c.Optional) {
 		return c, false
@@ -52,7 +51,7 @@ func (h *host) certificate(owner presence, usual profile.HostCertificate) (confi
 
 // decider returns the pod whose flag this is, or nil if the host has no such
 // manifest, and the flag's name.
-func (h *host) decider(owner presence, flag profile.Flag) (*staticPod, string) {
+func (h *machine) decider(owner presence, flag profile.Flag) (*staticPod, string) {
 	component, name := flag.Split(owner.Name)
 	if p := h.find(component); p != nil && flag != "" {
 		return p.pod, name
@@ -62,7 +61,7 @@ func (h *host) decider(owner presence, flag profile.Flag) (*staticPod, string) {
 
 // trust returns the CA that verifies a certificate, or nil where the verifier
 // is on another host: a file of the usual name proves nothing about that one.
-func (h *host) trust(owner presence, usual profile.HostCertificate) *config.Source {
+func (h *machine) trust(owner presence, usual profile.HostCertificate) *config.Source {
 	component, flag := usual.Flags.TrustedBy.Split(owner.Name)
 	switch verifier := h.find(component); {
 	case verifier == nil:
@@ -84,7 +83,7 @@ func (h *host) trust(owner presence, usual profile.HostCertificate) *config.Sour
 }
 
 // servedAt returns the address of this host's API server, or "".
-func (h *host) servedAt(owner presence, usual profile.HostCertificate) string {
+func (h *machine) servedAt(owner presence, usual profile.HostCertificate) string {
 	if pod, flag := h.decider(owner, usual.Flags.Port); pod != nil {
 		address := net.ParseIP(pod.flags["bind-address"])
 		switch {
@@ -99,7 +98,7 @@ func (h *host) servedAt(owner presence, usual profile.HostCertificate) string {
 	if manager == nil {
 		return ""
 	}
-	loaded, err := kubeconfig.Load(h.fs, manager.Identity.Kubeconfig)
+	loaded, err := h.fs.Kubeconfig(manager.Identity.Kubeconfig)
 	if err != nil {
 		return ""
 	}

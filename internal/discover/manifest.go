@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -35,18 +35,18 @@ func (d *disk) staticPod(component, file string) *staticPod {
 	}
 	data, err := d.fs.ReadFile(file)
 	if err == nil && len(data) > maxManifestSize {
-		err = fmt.Errorf("%s is %w: the limit for a manifest is %d MiB", file, hostfs.ErrTooLarge, maxManifestSize>>20)
+		err = fmt.Errorf("%s is %w: the limit for a manifest is %d MiB", file, host.ErrTooLarge, maxManifestSize>>20)
 	}
 	if err != nil {
-		result.Reason, result.Message = hostfs.ReasonFor(err), err.Error()+"."
-		result.Fix = "Check that this is the manifest, and that the exporter may read it."
+		result.Reason, result.Message = host.ReasonFor(err), err.Error()+"."
+		result.Fix = report.Advise("Check that this is the manifest, and that the exporter may read it.")
 		d.note(result)
 		return nil
 	}
 	pod, err := parseStaticPod(component, data)
 	if err != nil {
 		result.Reason, result.Message = report.ReasonMalformed, fmt.Sprintf("%s %s.", file, err)
-		result.Fix = "Correct or restore the manifest: the kubelet cannot start a pod from it either."
+		result.Fix = report.Advise("Correct or restore the manifest: the kubelet cannot start a pod from it either.")
 		d.note(result)
 	}
 	return pod

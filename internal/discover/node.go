@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -8,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -27,14 +28,14 @@ type NodeOptions struct {
 
 // Node plans the node scope. It reads only the disk, and remembers nothing.
 type Node struct {
-	fs            *hostfs.FS
+	fs            *host.FS
 	distributions []profile.Distribution
 	options       NodeOptions
 	settings      func() *Settings
 }
 
 // NewNode returns a planner that follows the current settings.
-func NewNode(fs *hostfs.FS, distributions []profile.Distribution, options NodeOptions, settings func() *Settings) *Node {
+func NewNode(fs *host.FS, distributions []profile.Distribution, options NodeOptions, settings func() *Settings) *Node {
 	return &Node{fs: fs, distributions: distributions, options: options, settings: settings}
 }
 
@@ -50,7 +51,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 
 	if distribution, leftovers := d.detect(n.distributions, n.options.Distribution); distribution != nil {
 		possible = []profile.Distribution{*distribution}
-		h := newHost(d, distribution)
+		h := newMachine(d, distribution)
 		if found = h.components(); len(found) > 0 {
 			summary = describe(h, leftovers)
 		}
@@ -64,16 +65,16 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	}
 
 	results := slices.DeleteFunc(d.results, func(r report.Result) bool { return settings.disables(r.Component) })
-	for _, result := range results {
-		summary.Suspects = append(summary.Suspects, result.Key)
+	if i := slices.IndexFunc(results, func(r report.Result) bool { return r.Source != "" }); i >= 0 {
+		summary.Faults = report.Faults(report.Unchecked{Source: results[i].Source})
 	}
 	p := build(settings, settings.onHost(found), known)
-	p.NodeNameIsGuess = isGuess
+	p.Scope, p.NodeNameIsGuess = "node "+cmp.Or(name, "of unknown name"), isGuess
 	results = append(results, settings.presenceOnHost(p, found, possible)...)
 	return p, report.Findings{Results: append(results, summary)}
 }
 
-func describe(h *host, leftovers []string) report.Result {
+func describe(h *machine, leftovers []string) report.Result {
 	message := fmt.Sprintf("This host is a %s, and its distribution is %s.", h.role(), h.distribution.Name)
 	if len(leftovers) > 0 {
 		message += fmt.Sprintf(" Taken for left over from another: %s. If that is wrong, set --distribution.", strings.Join(leftovers, ", "))
@@ -90,8 +91,8 @@ func (n *Node) nothingFound() report.Result {
 		Key: hostKey("host"), Status: report.Unknown, Reason: report.ReasonMissing,
 		Message: "Found no kubelet or control-plane files of " + what + " on this host.",
 		Impact:  "No built-in component is checked.",
-		Fix: "Run this on a Kubernetes node. In a container, mount the node's directories and set --host.root. " +
-			"For another layout, name its files in --config.file, and accept this result.",
+		Fix: report.Advise("Run this on a Kubernetes node. In a container, mount the node's directories and set --host.root. " +
+			"For another layout, name its files in --config.file, and accept this result."),
 	}
 }
 

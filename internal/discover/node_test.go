@@ -16,7 +16,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
@@ -66,7 +66,7 @@ func hostPlanner(t testing.TB, options NodeOptions, file string) func(ctx contex
 		t.Fatal(err)
 	}
 	return func(ctx context.Context, root string) (*plan.Plan, []report.Result) {
-		p, findings := NewNode(hostfs.New(root), distributions, options, func() *Settings { return settings }).Plan(ctx)
+		p, findings := NewNode(host.New(root), distributions, options, func() *Settings { return settings }).Plan(ctx)
 		return p, findings.Results
 	}
 }
@@ -274,7 +274,7 @@ func TestOpenShiftRevisionIsFollowedAndNeverNamed(t *testing.T) {
 		pod + "11" + client:                       string(ca.Issue(t, "next").PEM()),
 	}.write(t)
 	p, _ := planHost(t, root, NodeOptions{}, "")
-	found := WithoutRevisions(certificate.New(hostfs.New(root), nil, time.Now)).Run(t.Context(), p)
+	found := WithoutRevisions(certificate.New(host.New(root), nil, time.Now)).Run(t.Context(), p)
 	if c := found.Certificates; len(c) != 1 || c[0].SubjectCN != "running" || c[0].Source != pod+"current"+client {
 		t.Errorf("got %+v", c)
 	}

@@ -34,7 +34,11 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 // has to say about any host.
 func (s *Settings) extend(c, merged config.Component) config.Component {
 	c.Impact, c.Fix = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix)
-	c.Rules = slices.Concat(c.Rules, merged.Rules)
+	c.Rules, c.IssuedTo = slices.Concat(c.Rules, merged.Rules), cmp.Or(c.IssuedTo, merged.IssuedTo)
+	// The name that the cluster scope reviews is the one that its credential should have.
+	if usual := merged.Identity; c.IssuedTo == nil && usual != nil && usual.User != "" && len(usual.Groups) == 0 {
+		c.IssuedTo = &config.Subject{User: usual.User}
+	}
 	for _, entry := range s.Config.Components {
 		if entry.Name != c.Name {
 			continue

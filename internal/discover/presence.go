@@ -43,13 +43,13 @@ func (s *Settings) presence(name string, found bool, where string) report.Result
 	result := report.Result{
 		Key: presenceKey(name), Status: report.Failing, Reason: report.ReasonMissing, Impact: component.Impact,
 		Message: "The configuration says that " + name + " must exist, and it was not found " + where + ".",
-		Fix:     "Restore it, or take it out of mustExist.",
+		Fix:     report.Advise("Restore it, or take it out of mustExist."),
 	}
 	switch {
 	case !known && !cni.IsComponent(name) && !slices.Contains(s.BuiltIn, name):
-		result.Fix = "No component has this name: correct it in mustExist."
+		result.Fix = report.Advise("No component has this name: correct it in mustExist.")
 	case component.Workload != nil && where == inCluster:
-		result.Fix = "Install it or scale it up. If it runs from a renamed image, describe that under the component's workload."
+		result.Fix = report.Advise("Install it or scale it up. If it runs from a renamed image, describe that under the component's workload.")
 	}
 	return result
 }
@@ -76,7 +76,7 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 		case !found && isDefined && !known.complete:
 			results = append(results, report.Result{
 				Key: presenceKey(name), Status: report.Unknown, Reason: report.ReasonNotVisible, Impact: component.Impact,
-				Message: "The exporter could not look for it.", Suspects: []report.Key{report.ExporterKey()},
+				Message: "The exporter could not look for it.", Faults: report.Faults(report.OutOfSight{}),
 			})
 		default:
 			results = append(results, s.presence(name, found, inCluster))

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
 const (
@@ -59,28 +60,25 @@ func isFalse(text string) bool {
 }
 
 // meets settles a condition that needs a workload.
-func (in install) meets(condition config.Condition) bool {
-	datastore, _ := in.env("DATASTORE_TYPE")
-	crds := datastore == "kubernetes"
-	switch condition {
-	case config.WhenAllNamespaces:
-		namespace, _ := in.flag("namespace")
-		return namespace == ""
-	case config.WhenClusterDNS:
+func (s *Settings) meets(in install, condition config.Condition) bool {
+	if condition == config.WhenClusterDNS {
 		return in.clusterDNS
-	case config.WhenCalicoCRDs:
-		return crds
-	case config.WhenCalicoWatches:
-		typha, known := in.env("FELIX_TYPHAK8SSERVICENAME")
-		return crds && known && (typha == "" || typha == "none")
-	case config.WhenCalicoIPAM:
-		podCIDR, _ := in.env("USE_POD_CIDR")
-		backend, _ := in.env("CALICO_NETWORKING_BACKEND")
-		// Canal's addresses are always host-local.
-		return crds && podCIDR != "true" && backend != "none" && in.app != "canal"
-	default:
-		return false
 	}
+	i := slices.IndexFunc(s.conditions, func(c profile.Condition) bool { return c.Name == condition })
+	return i >= 0 && in.has(s.conditions[i].If)
+}
+
+// has reports whether the workload meets every one of demands.
+func (in install) has(demands []config.Setting) bool {
+	return !slices.ContainsFunc(demands, func(demand config.Setting) bool {
+		value, known := in.labels[demand.Label], true
+		if demand.Flag != "" {
+			value, known = in.flag(demand.Flag)
+		} else if demand.Env != "" {
+			value, known = in.env(demand.Env)
+		}
+		return (demand.Is != nil && !(known && slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
+	})
 }
 
 // namespaceFrom is not ok where the request is never made, or we cannot tell where.
@@ -100,10 +98,14 @@ func (in install) namespaceFrom(resolver config.NamespaceResolver) (namespace st
 
 // nameFrom is not ok where there is no such object, or we cannot tell which.
 func (f facts) nameFrom(resolver config.NameResolver, in install) (name string, ok bool) {
-	if resolver == config.NameOfWebhookCA {
+	switch {
+	case slices.Contains(f.traits.HostDecides, resolver):
+		return "", false
+	case resolver == config.NameOfWebhookCA:
 		return in.webhookCA()
+	default:
+		return f.calicoCNIAccount(in)
 	}
-	return f.calicoCNIAccount(in)
 }
 
 func (in install) webhookCA() (string, bool) {
@@ -117,8 +119,8 @@ func (in install) webhookCA() (string, bool) {
 }
 
 func (f facts) calicoCNIAccount(in install) (string, bool) {
-	// On RKE1 the plugin may log in as the node, which only the host can tell.
-	if manages, _ := in.env("CALICO_MANAGE_CNI"); f.rke1 || isFalse(manages) {
+
+	if manages, _ := in.env("CALICO_MANAGE_CNI"); isFalse(manages) {
 		return "", false
 	}
 	if name, known := in.env("CALICO_CNI_SERVICE_ACCOUNT"); name != "" || !known {

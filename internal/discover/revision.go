@@ -10,7 +10,7 @@ import (
 // atCurrentRevision returns a component's certificates with their paths in the
 // OpenShift revision that its manifest runs. Directories of other revisions,
 // older or not yet rolled out, are not in use.
-func (h *host) atCurrentRevision(p presence) []profile.HostCertificate {
+func (h *machine) atCurrentRevision(p presence) []profile.HostCertificate {
 	var dir string
 	if pod := h.staticPod(p.Name, p.Revision); pod != nil {
 		if revision, err := strconv.ParseUint(pod.labels["revision"], 10, 32); err == nil {
@@ -19,7 +19,10 @@ func (h *host) atCurrentRevision(p presence) []profile.HostCertificate {
 	}
 	var certificates []profile.HostCertificate
 	for _, c := range p.Certificates {
-		if dir != "" || !strings.Contains(c.File, profile.CurrentRevision) {
+		if isRevised := strings.Contains(c.File, profile.CurrentRevision); dir != "" || !isRevised {
+			if isRevised {
+				c.Label = c.File // An alert must outlast a roll-out.
+			}
 			c.File = strings.Replace(c.File, profile.CurrentRevision, dir, 1)
 			c.Key = strings.Replace(c.Key, profile.CurrentRevision, dir, 1)
 			certificates = append(certificates, c)

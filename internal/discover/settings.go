@@ -21,6 +21,8 @@ type Settings struct {
 	// Method is for identities that name none.
 	Method   report.Method
 	ValidFor time.Duration
+
+	conditions []profile.Condition
 }
 
 // NewSettings adds the built-in components to a configuration.
@@ -37,7 +39,8 @@ func NewSettings(file *config.Config) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Settings{Config: file, Components: components, BuiltIn: names}, nil
+	conditions, err := profile.Conditions()
+	return &Settings{Config: file, Components: components, BuiltIn: names, conditions: conditions}, err
 }
 
 func (s *Settings) disables(component string) bool {

@@ -25,8 +25,8 @@ type install struct {
 	account         string
 	// container is the component's own.
 	container corev1.Container
-	// app is the pod's k8s-app label.
-	app string
+	// labels are the pod's.
+	labels map[string]string
 	// configMaps are those that the pod mounts.
 	configMaps []string
 	// clusterDNS is learned only where a component asks for it.
@@ -50,22 +50,18 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 		c.known.installs = found
 		return nil
 	}
-	err := kube.EachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("deployments"), "", func(page *appsv1.DeploymentList) {
-		for _, d := range page.Items {
-			if d.Spec.Replicas == nil || *d.Spec.Replicas > 0 {
-				found.add(wanted, config.Deployment, d.ObjectMeta, d.Spec.Template)
-			}
+	err := kube.Each(ctx, c.client, kube.Listing{Resource: appsv1.SchemeGroupVersion.WithResource("deployments")}, &appsv1.DeploymentList{}, func(d *appsv1.Deployment) {
+		if d.Spec.Replicas == nil || *d.Spec.Replicas > 0 {
+			found.add(wanted, config.Deployment, d.ObjectMeta, d.Spec.Template)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	err = kube.EachPage(ctx, c.client, appsv1.SchemeGroupVersion.WithResource("daemonsets"), "", func(page *appsv1.DaemonSetList) {
-		for _, d := range page.Items {
-			// Until its controller has seen it, a DaemonSet's zero means nothing.
-			if d.Status.DesiredNumberScheduled > 0 || d.Status.ObservedGeneration == 0 {
-				found.add(wanted, config.DaemonSet, d.ObjectMeta, d.Spec.Template)
-			}
+	err = kube.Each(ctx, c.client, kube.Listing{Resource: appsv1.SchemeGroupVersion.WithResource("daemonsets")}, &appsv1.DaemonSetList{}, func(d *appsv1.DaemonSet) {
+		// Until its controller has seen it, a DaemonSet's zero means nothing.
+		if d.Status.DesiredNumberScheduled > 0 || d.Status.ObservedGeneration == 0 {
+			found.add(wanted, config.DaemonSet, d.ObjectMeta, d.Spec.Template)
 		}
 	})
 	if err != nil {
@@ -97,7 +93,7 @@ func (found installs) add(components []config.Component, kind config.WorkloadKin
 			kind: kind, namespace: meta.Namespace, name: meta.Name, created: meta.CreationTimestamp.Time,
 			account:   cmp.Or(pod.Spec.ServiceAccountName, defaultAccount),
 			container: corev1.Container{Image: container.Image, Args: slices.Concat(container.Command, container.Args), Env: container.Env},
-			app:       pod.Labels["k8s-app"],
+			labels:    pod.Labels,
 		}
 		// Such a Deployment serves a hosted cluster, under another identity. A
 		// DaemonSet's kubeconfig, like kube-proxy's, points at the pod's token.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -32,4 +33,10 @@ type Reactive interface {
 	// Refresh examines again only what changed since the last call of Run or
 	// Refresh, and returns the complete findings.
 	Refresh(ctx context.Context, p *plan.Plan) report.Findings
+}
+
+// PolicyReader is a check that knows the roles and bindings behind its findings.
+type PolicyReader interface {
+	// Policy returns what the last findings were read against, or nil.
+	Policy() *rbac.Policy
 }

@@ -137,7 +137,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			return
 		case <-changed:
 			runCtx, cancel := e.withRunTimeout(ctx)
-			send(update{check: check.Name(), findings: reactive.Refresh(runCtx, current)})
+			send(updateOf(check, reactive.Refresh(runCtx, current)))
 			cancel()
 			continue
 		case <-cooldown:
@@ -203,8 +203,17 @@ func (e *Engine) discover(ctx context.Context) update {
 
 func (e *Engine) run(ctx context.Context, check Check, p *plan.Plan) update {
 	start := e.options.Now()
-	findings := check.Run(ctx, p)
-	return update{check: check.Name(), findings: findings, run: e.runSince(check.Name(), start)}
+	u := updateOf(check, check.Run(ctx, p))
+	u.run = e.runSince(check.Name(), start)
+	return u
+}
+
+func updateOf(check Check, findings report.Findings) update {
+	u := update{check: check.Name(), findings: findings}
+	if reader, ok := check.(PolicyReader); ok {
+		u.policy = reader.Policy()
+	}
+	return u
 }
 
 func (e *Engine) runSince(check string, start time.Time) *report.Run {

@@ -97,9 +97,9 @@ func (h *history) trace(r *report.Report) {
 	slices.SortFunc(r.Traces, func(a, b report.Trace) int { return a.Compare(b.Key) })
 }
 
-// levelOf keeps an outage of the API server from logging a line per permission.
+// levelOf keeps one cause from logging a line for each of its consequences.
 func levelOf(problem report.Result, usual slog.Level) slog.Level {
-	if problem.Status == report.Unknown && problem.CausedBy != nil {
+	if problem.CausedBy != nil {
 		return slog.LevelDebug
 	}
 	return usual
@@ -116,7 +116,7 @@ func (h *history) log(level slog.Level, message string, result report.Result) {
 		attrs = append(attrs,
 			slog.String("reason", string(result.Reason)),
 			slog.String("detail", result.Message),
-			slog.String("fix", result.Fix),
+			slog.String("fix", result.Fix.String()),
 		)
 	}
 	if result.CausedBy != nil {

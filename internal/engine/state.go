@@ -1,13 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -24,8 +25,9 @@ const (
 type update struct {
 	check    string
 	findings report.Findings
-	run      *report.Run // Nil for a refresh, which renews nothing that it did not touch.
-	plan     *plan.Plan  // Only from the planner.
+	run      *report.Run  // Nil for a refresh, which renews nothing that it did not touch.
+	plan     *plan.Plan   // Only from the planner.
+	policy   *rbac.Policy // Only from a PolicyReader.
 	// replanned is set for a check's first run of a new plan.
 	replanned bool
 }
@@ -34,19 +36,22 @@ type update struct {
 type state struct {
 	interval time.Duration
 	checks   []*checkState
-	accept   []config.Acceptance
+	plan     *plan.Plan
+	// last is what the previous report said.
+	last []report.Result
 }
 
 type checkState struct {
 	name     string
 	findings report.Findings
+	policy   *rbac.Policy
 	run      *report.Run
 	expires  time.Time
 }
 
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
-	s := &state{interval: options.Interval, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
+	s := &state{interval: options.Interval, plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
 	for _, check := range options.Checks {
 		s.checks = append(s.checks, &checkState{name: check.Name(), expires: expires})
 	}
@@ -55,7 +60,7 @@ func newState(options Options, now time.Time) *state {
 
 func (s *state) record(u update) {
 	if u.plan != nil {
-		s.accept = u.plan.Accept
+		s.plan = u.plan
 	}
 	for _, check := range s.checks {
 		if check.name != u.check {
@@ -64,7 +69,7 @@ func (s *state) record(u update) {
 		if u.replanned {
 			check.findings = report.Findings{} // The old targets may be gone for good.
 		}
-		check.findings = keepInSight(check.findings.Results, u.findings)
+		check.findings, check.policy = keepInSight(check.findings.Results, u.findings), u.policy
 		if u.run != nil {
 			check.run = u.run
 			// A check that takes longer than the interval runs at its own pace.
@@ -77,17 +82,17 @@ func (s *state) record(u update) {
 // it can no longer even list. They would otherwise heal by vanishing. What was
 // seen in spite of that very blindness is not hidden by it, and may go.
 func keepInSight(before []report.Result, now report.Findings) report.Findings {
-	i := slices.IndexFunc(now.Results, func(r report.Result) bool { return r.Blind })
+	i := slices.IndexFunc(now.Results, report.Result.IsBlind)
 	if i < 0 {
 		return now
 	}
 	was, present := report.ByKey(before), report.ByKey(now.Results)
-	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.Blind && !was[r.Key].Blind })
+	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.IsBlind() && !was[r.Key].IsBlind() })
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.Blind) && old.Component != report.ExporterKey().Component {
+		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.IsBlind()) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
-			lost.Key, lost.Impact, lost.Suspects, lost.Explains = old.Key, old.Impact, nil, nil
+			lost.Key, lost.Impact = old.Key, old.Impact
 			now.Results = append(now.Results, lost)
 		}
 	}
@@ -124,19 +129,22 @@ func (s *state) final(now time.Time) *report.Report {
 }
 
 func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Report {
-	r := &report.Report{Time: now}
+	facts := diagnose.Case{Earlier: s.last, Accept: s.plan.Accept, Now: now}
+	var runs []report.Run
 	for _, check := range s.checks {
 		if isStale(check) {
-			r.Results = append(r.Results, check.staleResults()...)
+			facts.Results = append(facts.Results, check.staleResults()...)
 		} else {
-			r.Add(check.findings)
+			facts.Add(check.findings)
+			facts.Policy = cmp.Or(facts.Policy, check.policy)
 		}
 		// A check with nothing to look at would only cost series on every node.
 		if check.run != nil && len(check.findings.Results) > 0 {
-			r.Runs = append(r.Runs, *check.run)
+			runs = append(runs, *check.run)
 		}
 	}
-	r.Results = diagnose.Results(r.Results, s.accept, now)
+	r := facts.Report()
+	r.Scope, r.Runs, s.last = s.plan.Scope, runs, r.Results
 	return r
 }
 
@@ -148,16 +156,15 @@ func (c *checkState) staleResults() []report.Result {
 		Reason:  report.ReasonStale,
 		Message: fmt.Sprintf("The %s check is overdue.", c.name),
 		Impact:  "A fault that it would find goes unreported.",
-		Fix:     "Look for a server or a mount that hangs, and for too low a --kube.qps.",
-		// A server that hangs makes checks late.
-		Suspects: []report.Key{report.ExporterKey()},
+		Fix:     report.Advise("Look for a server or a mount that hangs, and for too low a --kube.qps."),
+		Faults:  report.Faults(report.Overdue{Check: c.name}),
 	}
 	results := []report.Result{stuck}
 	for _, old := range c.findings.Results {
 		if old.Key != report.ExporterKey() {
 			results = append(results, report.Result{
 				Key: old.Key, Status: report.Unknown, Reason: report.ReasonStale,
-				Message: stuck.Message, Suspects: []report.Key{stuck.Key},
+				Message: stuck.Message, Faults: stuck.Faults,
 			})
 		}
 	}

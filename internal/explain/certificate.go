@@ -7,8 +7,7 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logscan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -25,7 +24,7 @@ func withCredentialsListed(components []plan.Component) []plan.Component {
 	return components
 }
 
-func answerCertificate(rejected *logscan.Rejected, found *report.Report) (report.LogEntry, report.Result) {
+func answerCertificate(rejected *logs.Rejected, found *report.Report) (report.LogEntry, report.Result) {
 	entry := report.LogEntry{Count: rejected.Count, Certificate: rejected.CertificateID}
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckLog, Component: "client certificate", Target: describe(rejected)},
@@ -38,7 +37,7 @@ func answerCertificate(rejected *logscan.Rejected, found *report.Report) (report
 		if rejected.Serial == "" {
 			result.Message = "The log does not say which certificate it was."
 		}
-		result.Fix = "Run this with --scope=node on each node that has lost its access. check --scope=node finds a rejected credential without a log."
+		result.Fix = report.Advise("Run this with --scope=node on each node that has lost its access. check --scope=node finds a rejected credential without a log.")
 	} else {
 		cert := found.Certificates[i]
 		identified := fmt.Sprintf("It is %q in %s, of the component %s, issued by %q.", cert.SubjectCN, cert.Source, cert.Component, cert.IssuerCN)
@@ -51,7 +50,7 @@ func answerCertificate(rejected *logscan.Rejected, found *report.Report) (report
 	return entry, result
 }
 
-func describe(rejected *logscan.Rejected) string {
+func describe(rejected *logs.Rejected) string {
 	text := "serial " + cmp.Or(rejected.Serial, "not logged")
 	if rejected.KeyID != "" {
 		text += ", key ID " + rejected.KeyID
@@ -64,9 +63,13 @@ func describe(rejected *logscan.Rejected) string {
 
 // judge says how cert fares now. Only a login shows that it is accepted.
 func judge(result *report.Result, cert report.Certificate, found *report.Report) {
+	logins := map[report.Key]bool{}
+	for _, credential := range found.Credentials {
+		logins[credential.Key] = credential.Source == cert.Source
+	}
 	for _, own := range found.Results {
-		concerns := own.Check == report.CheckCredential && strings.Contains(own.Message, cert.Source)
-		if own.Component != cert.Component || (!concerns && own.Target != cert.Source && !strings.HasPrefix(own.Target, cert.Source+" ")) {
+		concerns := logins[own.Key]
+		if own.Component != cert.Component || (!concerns && own.Source != cert.Source) {
 			continue
 		}
 		switch {
@@ -79,7 +82,7 @@ func judge(result *report.Result, cert report.Certificate, found *report.Report)
 		}
 	}
 	result.Message += " Nothing on disk is wrong with it, and no API server was asked to accept it."
-	result.Fix = "Compare its issuer with the --client-ca-file of the server that wrote the log."
+	result.Fix = report.Advise("Compare its issuer with the --client-ca-file of the server that wrote the log.")
 }
 
 func describeIssuer(keyID string, found *report.Report) string {
@@ -94,7 +97,7 @@ func describeIssuer(keyID string, found *report.Report) string {
 		return "No CA that this scope can see has that key ID."
 	}
 	slices.Sort(sources)
-	text := fmt.Sprintf("Its CA is %q, in %s.", name, pki.List(slices.Compact(sources), func(source string) string { return source }))
+	text := fmt.Sprintf("Its CA is %q, in %s.", name, report.Join(slices.Compact(sources)))
 	isIssuer := func(advertised string) bool { return strings.Contains(advertised+",", "CN="+name+",") }
 	if name != "" && len(found.ClientCAs) > 0 && !slices.ContainsFunc(found.ClientCAs, isIssuer) {
 		text += " It is not among the client CAs that every API server advertises: add it to their --client-ca-file, or issue the certificate anew."

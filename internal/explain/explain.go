@@ -10,19 +10,19 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logscan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Inquiry is the explanation of one tally.
 type Inquiry struct {
-	tally    *logscan.Tally
+	tally    *logs.Tally
 	requests []report.LogEntry
 }
 
 // New returns an inquiry that knows no component yet.
-func New(tally *logscan.Tally) *Inquiry {
+func New(tally *logs.Tally) *Inquiry {
 	q := &Inquiry{tally: tally}
 	q.Extend(&plan.Plan{})
 	return q
@@ -56,13 +56,13 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 
 	whole := report.Result{Key: report.Key{Check: report.CheckLog, Component: "log", Target: "input"}, Status: report.Unknown}
 	if q.tally.Omitted > 0 {
-		whole.Reason, whole.Fix = report.ReasonTooLarge, "Pass on fewer lines, such as those of one user or one hour."
+		whole.Reason, whole.Fix = report.ReasonTooLarge, report.Advise("Pass on fewer lines, such as those of one user or one hour.")
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
-			q.tally.Omitted, logscan.MaxEntries, logscan.MaxAlike)
+			q.tally.Omitted, logs.MaxEntries, logs.MaxAlike)
 		results = append(results, whole)
 	} else if len(results) == 0 {
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
-		whole.Fix = "Unpack a compressed log first, and keep each message on one line. A 401 shows its cause only in the API server's log."
+		whole.Fix = report.Advise("Unpack a compressed log first, and keep each message on one line. A 401 shows its cause only in the API server's log.")
 		results = append(results, whole)
 	}
 	explained := withCauses(found, results)
@@ -92,7 +92,7 @@ func Component(found *report.Report, name string) (*report.Report, error) {
 // withCauses returns a report of results, their causes, and the grants that
 // would end the denials among them.
 func withCauses(found *report.Report, results []report.Result) *report.Report {
-	explained := &report.Report{Time: found.Time, Findings: report.Findings{Results: results}}
+	explained := &report.Report{Time: found.Time, Scope: found.Scope, Findings: report.Findings{Results: results}}
 	all, chosen := report.ByKey(found.Results), report.ByKey(results)
 	for _, grant := range found.Grants {
 		if own := chosen[grant.Key]; own.Status.IsFault() && own.Reason != report.ReasonAnonymous {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logscan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -14,7 +14,7 @@ import (
 
 // questions returns an entry for each distinct request, and a component for
 // each subject that made some.
-func questions(refusals []*logscan.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
+func questions(refusals []*logs.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
 	var entries []report.LogEntry
 	var components []plan.Component
 	entryAt, componentAt := map[report.Key]int{}, map[string]int{}
@@ -34,7 +34,7 @@ func questions(refusals []*logscan.Refused, p *plan.Plan) ([]report.LogEntry, []
 		})
 		if _, seen := componentAt[name]; !seen {
 			componentAt[name] = len(components)
-			identity := &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject, Alone: true}
+			identity := &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject}
 			components = append(components, plan.Component{Name: name, Identity: identity})
 		}
 		component := &components[componentAt[name]]
@@ -44,7 +44,7 @@ func questions(refusals []*logscan.Refused, p *plan.Plan) ([]report.LogEntry, []
 }
 
 // subjectOf leaves out the groups that a login adds, and says what it assumed.
-func subjectOf(refused *logscan.Refused, p *plan.Plan) (rbac.Subject, []string) {
+func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
 	if refused.Groups != nil {
 		implicit := rbac.Subject{User: refused.User}.LoggedIn().Groups
 		groups := slices.DeleteFunc(slices.Clone(refused.Groups), func(group string) bool { return slices.Contains(implicit, group) })
@@ -58,7 +58,7 @@ func subjectOf(refused *logscan.Refused, p *plan.Plan) (rbac.Subject, []string) 
 }
 
 // permissionOf takes what a message lacks from a component that makes the request.
-func permissionOf(refused *logscan.Refused, p *plan.Plan) (plan.Permission, []string) {
+func permissionOf(refused *logs.Refused, p *plan.Plan) (plan.Permission, []string) {
 	permission := plan.Permission{Request: refused.Request, Severity: report.Failing, Impact: "Whatever made this request fails, unless it expects a refusal."}
 	var notes []string
 	if needs := refused.NeedsIn(p); len(needs) > 0 {
@@ -91,7 +91,7 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 	if entry.User == rbac.Anonymous {
 		result.Reason, result.CausedBy = report.ReasonAnonymous, nil
 		result.Message = "A client sent no credential, and was rightly refused."
-		result.Fix = "If it is one of yours, give it a credential. A grant to " + rbac.Anonymous + " would be a grant to anyone."
+		result.Fix = report.Advise("If it is one of yours, give it a credential. A grant to " + rbac.Anonymous + " would be a grant to anyone.")
 	} else if caution := caution(entry); caution != "" {
 		entry.Notes = append(entry.Notes, caution)
 		if result.CausedBy == nil {

@@ -1,10 +1,13 @@
-// Package kube is a small client for the Kubernetes API. It knows only the API
-// groups in use, since the generated clientset would add 14 MB to the binary.
+// Package kube is the way out to the Kubernetes API, and to TLS servers. Its
+// client knows only the API groups in use, since the generated clientset would
+// add 14 MB to the binary.
 package kube
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/prometheus/common/version"
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,39 +25,58 @@ import (
 
 // Client sends requests with one credential. It is safe for concurrent use.
 type Client struct {
+	// limiter is nil without a limit.
+	limiter flowcontrol.RateLimiter
+	// load is nil for a client whose settings never change.
+	load func() (*rest.Config, error)
+
+	current atomic.Pointer[connection]
+}
+
+// connection is what one reading of the settings gave.
+type connection struct {
 	config *rest.Config
 	rest   *rest.RESTClient
+	gate   *gate
+	// generation counts the readings before it that differed.
+	generation int
 }
 
 // New returns a client for config. Its requests share a budget of qps a
 // second; 0 is unlimited.
 func New(config *rest.Config, qps float32) (*Client, error) {
-	config = rest.CopyConfig(config)
+	c := &Client{}
+	if qps > 0 {
+		// The burst lets a change that touches every identity be reviewed at once.
+		c.limiter = limiter{flowcontrol.NewTokenBucketRateLimiter(qps, max(1, int(2*qps)))}
+	}
+	return c, c.connect(config, 0)
+}
+
+func (c *Client) connect(given *rest.Config, generation int) error {
+	config := rest.CopyConfig(given)
 	config.UserAgent = "kube-auth-exporter/" + version.Version
 	config.GroupVersion = &corev1.SchemeGroupVersion
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(newScheme()).WithoutConversion()
 	config.WarningHandler = rest.NoWarnings{}
-	config.QPS = -1
-	if qps > 0 {
-		// The burst lets a change that touches every identity be reviewed at once.
-		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, max(1, int(2*qps)))
-	}
+	config.QPS, config.RateLimiter = -1, c.limiter
 
-	roundTripper, err := newTransport(config)
+	gate, err := newGate(config)
 	if err != nil {
-		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
+		return fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
 	restClient, err := rest.RESTClientForConfigAndClient(config, &http.Client{
-		Transport: roundTripper,
+		Transport: gate,
 		// A redirect would carry the credential to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	if err != nil {
-		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
+		return fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	return &Client{config: config, rest: restClient}, nil
+	c.current.Store(&connection{config: config, rest: restClient, gate: gate, generation: generation})
+	return nil
 }
 
 func newScheme() *runtime.Scheme {
@@ -74,5 +96,30 @@ func newScheme() *runtime.Scheme {
 
 // Config returns a copy of the client's configuration.
 func (c *Client) Config() *rest.Config {
-	return rest.CopyConfig(c.config)
+	return rest.CopyConfig(c.current.Load().config)
+}
+
+// Budget is how many requests may be sent in a second, or 0 for any number.
+func (c *Client) Budget() int {
+	if c.limiter == nil {
+		return 0
+	}
+	return max(1, int(c.limiter.QPS()))
+}
+
+// limiter tells our own limit from a server's trouble.
+type limiter struct{ flowcontrol.RateLimiter }
+
+func (l limiter) Wait(ctx context.Context) error {
+	err := l.RateLimiter.Wait(ctx)
+	if err != nil && ctx.Err() == nil {
+		return ErrHeldBack // Its turn would come after the deadline.
+	}
+	return err
+}
+
+// Name is the API server's address, without any user name or password.
+func (c *Client) Name() string {
+	server := c.current.Load().rest.Get().URL()
+	return server.Scheme + "://" + server.Host
 }

@@ -1,9 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +13,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// The exporter's own troubles, for which no server is to blame.
+var (
+	// ErrHeldBack is for a request that --kube.qps has left no time for.
+	ErrHeldBack = errors.New("the exporter's own rate limit has held it back")
+	errExpired  = errors.New("the exporter's own client certificate has expired")
+	errPlugin   = errors.New("the login plugin of the exporter's kubeconfig failed")
 )
 
 // RequestError is a failed request, with the permission that it takes.
@@ -36,18 +45,22 @@ func (e *RequestError) Unwrap() error { return e.Err }
 // ReasonFor says which kind of failure the error of a request is.
 func ReasonFor(err error) report.Reason {
 	if verification, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return reasonForVerification(verification)
+		return cmp.Or(pki.ReasonIn(verification.Err.Error()), report.ReasonUnknownAuthority)
 	}
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	_, neverAnswered := errors.AsType[*url.Error](err)
 	switch {
-	case errors.Is(err, errTooMany):
+	case errors.Is(err, ErrTooMany):
 		return report.ReasonTooLarge
+	case errors.Is(err, errExpired):
+		return report.ReasonExpired
+	case errors.Is(err, errPlugin):
+		return report.ReasonExecPlugin
 	case apierrors.IsUnauthorized(err):
 		return report.ReasonUnauthenticated
 	case apierrors.IsForbidden(err):
 		return report.ReasonDenied
-	case apierrors.IsTooManyRequests(err):
+	case apierrors.IsTooManyRequests(err), errors.Is(err, ErrHeldBack):
 		return report.ReasonThrottled
 	case apierrors.IsTimeout(err), errors.Is(err, context.DeadlineExceeded), isNetErr && netErr.Timeout():
 		return report.ReasonTimeout
@@ -58,32 +71,29 @@ func ReasonFor(err error) report.Reason {
 	}
 }
 
-func reasonForVerification(err error) report.Reason {
-	if _, ok := errors.AsType[x509.HostnameError](err); ok {
-		return report.ReasonNameMismatch
-	}
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return report.ReasonExpired
-	}
-	return report.ReasonUnknownAuthority
-}
-
 // Blind is the result for key when the exporter's own request failed with err.
 func Blind(key report.Key, err error) report.Result {
-	result := report.Result{Key: key, Status: report.Unknown, Reason: ReasonFor(err), Message: err.Error(), Blind: true}
-	switch result.Reason {
-	case report.ReasonDenied:
-		if failed, ok := errors.AsType[*RequestError](err); ok {
-			result.Fix = fmt.Sprintf("Allow the exporter to %s.", failed.Need)
-		}
-	case report.ReasonUnauthenticated:
-		result.Fix = "Give the exporter a credential that the API server accepts: restart its pod, or renew its kubeconfig."
-	case report.ReasonUnknownAuthority, report.ReasonNameMismatch, report.ReasonExpired:
-		result.Fix = "Make the API server's certificate verify against the address and the CA that the exporter was given."
-	case report.ReasonTooLarge:
-		result.Fix = "Find what makes so many, and delete those that are not in use."
-	default:
-		result.Fix = "Check that the API server is up, ready, and reachable from the exporter."
+	var fault report.Blind
+	reason, advice := ReasonFor(err), "Check that the API server is up, ready, and reachable from the exporter."
+	verification, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	failed, isRequest := errors.AsType[*RequestError](err)
+	switch {
+	case distrusted:
+		fault.Distrusted = pki.Fingerprint(verification.UnverifiedCertificates[0])
+		advice = "Make the API server's certificate verify against the address and the CA that the exporter was given."
+	case reason == report.ReasonDenied && isRequest:
+		advice = fmt.Sprintf("Allow the exporter to %s.", failed.Need)
+	case reason == report.ReasonUnauthenticated:
+		fault.Rejected = true
+		advice = "Give the exporter a credential that the API server accepts: restart its pod, or renew its kubeconfig."
+	case reason == report.ReasonExpired:
+		advice = "Renew the client certificate in the exporter's kubeconfig."
+	case reason == report.ReasonExecPlugin:
+		advice = "Run the kubeconfig's exec command by hand, as the exporter's user, and put right what it reports. A login may have lapsed."
+	case reason == report.ReasonTooLarge:
+		advice = "Find what makes so many, and delete those that are not in use."
+	case errors.Is(err, ErrHeldBack):
+		advice = "Wait for the exporter to catch up, raise --kube.qps, or configure fewer requests."
 	}
-	return result
+	return report.Result{Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(), Fix: report.Advise(advice), Faults: report.Faults(fault)}
 }

@@ -3,14 +3,26 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// LoadConfig finds the operator's own credential as kubectl does, plugins
-// included, and then a pod's. Both arguments may be empty.
-func LoadConfig(kubeconfig, context string) (*rest.Config, error) {
+// Open returns a client with the operator's own credential, which it finds as
+// kubectl does, plugins included, and then a pod's. Both names may be empty.
+func Open(kubeconfig, context string, qps float32) (*Client, error) {
+	load := func() (*rest.Config, error) { return loadConfig(kubeconfig, context) }
+	config, err := load()
+	if err != nil {
+		return nil, err
+	}
+	client, err := New(config, qps)
+	client.load = load
+	return client, err
+}
+
+func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	rules.MigrationRules = nil // They would write to the home directory.
@@ -19,8 +31,40 @@ func LoadConfig(kubeconfig, context string) (*rest.Config, error) {
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a file with a current context, run in a pod, or use --scope=node")
 	}
+	// With their content in hand, a file that has changed makes another configuration.
+	if err == nil {
+		err = rest.LoadTLSFiles(config)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
+	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
 	return config, nil
+}
+
+// Reopen takes up a CA or a credential that has been replaced, and reports
+// whether one was. Files that are half written, or that lead to another server,
+// change nothing: `kubectl config use-context` must not move a running exporter.
+func (c *Client) Reopen() bool {
+	if c.load == nil {
+		return false
+	}
+	old := c.current.Load()
+	config, err := c.load()
+	if err != nil || config.Host != old.config.Host || reflect.DeepEqual(credentialOf(config), credentialOf(old.config)) {
+		return false
+	}
+	return c.connect(config, old.generation+1) == nil
+}
+
+// Generation counts how often Reopen has found a change.
+func (c *Client) Generation() int { return c.current.Load().generation }
+
+// credentialOf keeps what decides who we are, and whom we trust.
+func credentialOf(config *rest.Config) rest.Config {
+	kept := rest.Config{TLSClientConfig: config.TLSClientConfig, BearerTokenFile: config.BearerTokenFile, ExecProvider: config.ExecProvider, Impersonate: config.Impersonate}
+	if config.BearerTokenFile == "" {
+		kept.BearerToken = config.BearerToken // The transport itself follows a file.
+	}
+	return kept
 }

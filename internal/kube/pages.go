@@ -2,62 +2,88 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const (
-	// pageSize bounds memory: one page is held at a time.
-	pageSize = 250
-	// maxListed is the most objects that ListJSON returns.
-	maxListed = 2000
-)
+// pageSize bounds memory: two pages are held at most.
+const pageSize = 250
 
-var errTooMany = fmt.Errorf("there are more than the limit of %d", maxListed)
+// ErrTooMany ends a list that has more objects than its Listing allows.
+var ErrTooMany = errors.New("there are more than the limit")
 
-// EachPage lists a resource to its end. An empty namespace means all.
-func EachPage[T any, Page interface {
-	*T
-	List
-}](ctx context.Context, client *Client, resource schema.GroupVersionResource, namespace string, visit func(Page)) error {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page := Page(new(T))
-		if err := client.List(ctx, resource, namespace, options, page); err != nil {
-			return err
-		}
-		visit(page)
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
+// Listing says which objects to read.
+type Listing struct {
+	Resource schema.GroupVersionResource
+	// Namespace is empty for all.
+	Namespace, FieldSelector string
+	// Limit is the most objects that are visited, or 0 for any number.
+	Limit int
 }
 
-// ListJSON reads all objects of a resource that has few, each as a T.
-func ListJSON[T any](ctx context.Context, client *Client, resource schema.GroupVersionResource) ([]T, error) {
-	need := report.Request{Verb: "list", APIGroup: resource.Group, Resource: resource.Resource}
-	var items []T
-	next := ""
-	for range maxListed / pageSize {
-		page, err := SendJSON[struct {
-			Metadata metav1.ListMeta
-			Items    []T
-		}](ctx, client.Request(http.MethodGet, resource, "").Param("limit", strconv.Itoa(pageSize)).Param("continue", next), need)
-		if err != nil {
-			return nil, err
-		}
-		if page.Metadata.ResourceVersion == "" {
-			return nil, requestError(need, errForeign)
-		}
-		items = append(items, page.Items...)
-		if next = page.Metadata.Continue; next == "" {
-			return items, nil
-		}
-	}
-	return nil, requestError(need, errTooMany)
+func (l Listing) need() report.Request {
+	return report.Request{Verb: "list", APIGroup: l.Resource.Group, Resource: l.Resource.Resource, Namespace: l.Namespace}
 }
+
+// Each visits the objects of a listing. empty is a list of their type.
+func Each[T runtime.Object](ctx context.Context, c *Client, l Listing, empty List, visit func(T)) error {
+	return l.each(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page := empty.DeepCopyObject().(List)
+		return page, c.List(ctx, l.Resource, l.Namespace, options, page)
+	}, func(object runtime.Object) error {
+		visit(object.(T))
+		return nil
+	})
+}
+
+// EachJSON is Each for objects that are decoded as a T. Small structs and JSON
+// keep API groups out of the binary.
+func EachJSON[T any](ctx context.Context, c *Client, l Listing, visit func(T)) error {
+	return l.each(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := SendJSON[rawList](ctx, c.Request(http.MethodGet, l.Resource, l.Namespace).VersionedParams(&options, metav1.ParameterCodec), l.need())
+		if err == nil && page.ResourceVersion == "" {
+			err = requestError(l.need(), errForeign)
+		}
+		return &page, err
+	}, func(object runtime.Object) error {
+		var item T
+		err := json.Unmarshal(object.(*runtime.Unknown).Raw, &item)
+		if err == nil {
+			visit(item)
+		}
+		return err
+	})
+}
+
+func (l Listing) each(ctx context.Context, page pager.ListPageFunc, visit func(runtime.Object) error) error {
+	seen := 0
+	pages := pager.ListPager{PageSize: pageSize, PageFn: page}
+	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: l.FieldSelector}, func(object runtime.Object) error {
+		if seen++; l.Limit > 0 && seen > l.Limit {
+			return fmt.Errorf("%w of %d", ErrTooMany, l.Limit)
+		}
+		return visit(object)
+	})
+	if _, named := errors.AsType[*RequestError](err); named {
+		return err
+	}
+	return requestError(l.need(), err)
+}
+
+// rawList is a page of any kind of object.
+type rawList struct {
+	metav1.TypeMeta
+	metav1.ListMeta `json:"metadata"`
+	Items           []runtime.Unknown
+}
+
+func (l *rawList) DeepCopyObject() runtime.Object { return new(*l) }

@@ -44,7 +44,7 @@ func (c *Client) Request(method string, resource schema.GroupVersionResource, na
 	if resource.Group == "" {
 		root = "/api"
 	}
-	return c.rest.Verb(method).
+	return c.current.Load().rest.Verb(method).
 		AbsPath(path.Join(root, resource.Group, resource.Version)).
 		NamespaceIfScoped(namespace, namespace != "").
 		Resource(resource.Resource).
@@ -57,8 +57,7 @@ func Send(ctx context.Context, request *rest.Request, need report.Request, into 
 	return requestError(need, request.Timeout(RequestTimeout).Do(ctx).Into(into))
 }
 
-// SendJSON is Send for an answer that is decoded as a T. Small structs and JSON
-// keep API groups out of the binary.
+// SendJSON is Send for an answer that is decoded as a T.
 func SendJSON[T any](ctx context.Context, request *rest.Request, need report.Request) (T, error) {
 	var value T
 	body, err := sendRaw(ctx, request.SetHeader("Accept", runtime.ContentTypeJSON), need)
@@ -112,5 +111,5 @@ func GetJSON[T any](ctx context.Context, c *Client, urlPath string) (T, error) {
 }
 
 func (c *Client) pathRequest(urlPath string) *rest.Request {
-	return c.rest.Get().AbsPath(urlPath).MaxRetries(0)
+	return c.current.Load().rest.Get().AbsPath(urlPath).MaxRetries(0)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // IsCA reports whether cert is an authority. A version 1 root has no
@@ -72,36 +73,27 @@ func InUse(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 // identity is how a certificate refers to its issuer.
 type identity struct{ name, keyID string }
 
-// spareCAs finds the CAs that have a successor: one that is valid, ends later,
-// and either has the same name or is no older. Rotations rename CAs freely, so
-// an unrelated one may pass for a successor; a chain's end still shows which
-// CA a leaf depends on.
+// spareCAs finds the CAs that are staged for later, or that have a successor:
+// one that is valid, ends later, and has the same key or a name of the same family.
 func spareCAs(certs []*x509.Certificate, now time.Time) map[*x509.Certificate]bool {
 	cas := slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return !IsCA(cert) })
-	slices.SortFunc(cas, func(a, b *x509.Certificate) int {
-		if newestFirst := b.NotBefore.Compare(a.NotBefore); newestFirst != 0 {
-			return newestFirst
-		}
-		return b.NotAfter.Compare(a.NotAfter)
-	})
-	familyEnds := latestEnds(cas, now, family)
-
+	key := func(ca *x509.Certificate) string { return string(ca.RawSubjectPublicKeyInfo) }
+	familyEnds, keyEnds := latestEnds(cas, now, family), latestEnds(cas, now, key)
 	spare := map[*x509.Certificate]bool{}
-	var newerEnd time.Time
 	for _, ca := range cas {
 		isStaged := now.Before(ca.NotBefore) && len(familyEnds) > 0
-		spare[ca] = isStaged || newerEnd.After(ca.NotAfter) || familyEnds[family(ca)].After(ca.NotAfter)
-		if LifeOf(ca).Covers(now) && ca.NotAfter.After(newerEnd) {
-			newerEnd = ca.NotAfter
-		}
+		spare[ca] = isStaged || familyEnds[family(ca)].After(ca.NotAfter) || keyEnds[key(ca)].After(ca.NotAfter)
 	}
 	return spare
 }
 
-// family is a CA's name without the number that tells generations apart, as in
-// "csr-signer@1700000000".
+// family is a CA's name without what tells generations apart, as in
+// "csr-signer@1700000000", "kubernetes-ca-new" or "Example Root CA G2".
 func family(ca *x509.Certificate) string {
-	return strings.TrimRight(Name(ca.Subject), "0123456789")
+	words := strings.FieldsFunc(strings.ToLower(Name(ca.Subject)), func(r rune) bool { return !unicode.IsLetter(r) })
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool {
+		return len(word) == 1 || slices.Contains([]string{"ca", "root", "old", "new", "previous", "current", "next"}, word)
+	}), " ")
 }
 
 // markRenewedLeaves marks old leaves below their renewal. The first leaf is

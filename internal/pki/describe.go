@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
-
-// maxListed keeps a message about a whole trust store readable.
-const maxListed = 5
 
 // Name is the common name, or the whole name when there is none.
 func Name(name pkix.Name) string {
@@ -51,14 +49,38 @@ func withKeyID(name pkix.Name, kind string, id []byte) string {
 	return fmt.Sprintf("%.200q (%s %s)", Name(name), kind, KeyID(id))
 }
 
-// List describes the first few of items, and counts the rest.
-func List[T any](items []T, describe func(T) string) string {
-	var parts []string
-	for _, item := range items[:min(len(items), maxListed)] {
-		parts = append(parts, describe(item))
+// Lifetime says where now is in life, such as
+// "expires in 12 days, at 2030-01-02 15:04 UTC".
+func Lifetime(life Life, now time.Time) string {
+	switch {
+	case now.After(life.NotAfter):
+		return fmt.Sprintf("expired %s ago, at %s", Span(life.NotAfter, now), moment(life.NotAfter))
+	case now.Before(life.NotBefore):
+		return fmt.Sprintf("is not valid for another %s, until %s", Span(now, life.NotBefore), moment(life.NotBefore))
+	default:
+		return fmt.Sprintf("expires in %s, at %s", Span(now, life.NotAfter), moment(life.NotAfter))
 	}
-	if rest := len(items) - len(parts); rest > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", rest))
+}
+func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
+
+// Span counts in seconds, since a Duration cannot reach the year 9999.
+func Span(from, to time.Time) string {
+	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	switch seconds := to.Unix() - from.Unix(); {
+	case seconds >= 2*day:
+		return fmt.Sprintf("%d days", seconds/day)
+	case seconds >= 2*hour:
+		return fmt.Sprintf("%d hours", seconds/hour)
+	case seconds >= 2*minute:
+		return fmt.Sprintf("%d minutes", seconds/minute)
+	default:
+		return fmt.Sprintf("%ds", seconds)
 	}
-	return strings.Join(parts, ", ")
+}
+
+func title(cert *x509.Certificate) string {
+	if IsCA(cert) {
+		return fmt.Sprintf("CA %.200q", Name(cert.Subject))
+	}
+	return fmt.Sprintf("Certificate %.200q", Name(cert.Subject))
 }

@@ -10,20 +10,14 @@ import (
 
 // Life is when a certificate or a token is valid.
 type Life struct {
-	// NotBefore is zero when it is not known. Only the fixed thresholds then apply.
-	NotBefore time.Time
-	NotAfter  time.Time
-	CA        bool
+	// Where the start is not known, only the fixed thresholds apply.
+	report.Validity
+	CA bool
 }
 
 // LifeOf returns the life of cert.
 func LifeOf(cert *x509.Certificate) Life {
-	return Life{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, CA: IsCA(cert)}
-}
-
-// Covers reports whether moment is within l.
-func (l Life) Covers(moment time.Time) bool {
-	return !moment.Before(l.NotBefore) && !moment.After(l.NotAfter)
+	return Life{Validity: report.Validity{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter}, CA: IsCA(cert)}
 }
 
 // Policy says how much life must be left at a given moment.

@@ -1,5 +1,6 @@
-// Package pki reads X.509 certificates, judges their lifetimes and verifies
-// their chains. It does no I/O of its own and has no clock.
+// Package pki reads certificates and tokens, verifies chains, and says what is
+// wrong with them, so that every check says it in the same words. It does no
+// I/O and has no clock.
 package pki
 
 import (

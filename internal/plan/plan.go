@@ -3,15 +3,18 @@
 package plan
 
 import (
-	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Plan is never changed once made, so checks share it freely.
 type Plan struct {
+	// Scope names the cluster or the node.
+	Scope string
 	// Components have unique names.
 	Components []Component
 	// Nodes are the names to try for report.NodeName: a stable sample in the
@@ -20,6 +23,10 @@ type Plan struct {
 	// NodeNameIsGuess is set when the node scope took the name from the host,
 	// which a kubelet or its cloud provider may override.
 	NodeNameIsGuess bool
+	// OpenShift has the operands of an OpenShift cluster's control plane, and is empty elsewhere.
+	OpenShift []profile.Operand
+	// Connection changes when the exporter's own CA or credential does, so that all is checked anew.
+	Connection int
 	// APIServers replaces the endpoints of the kubernetes Service, when set.
 	APIServers []string
 	// Disabled names components that checks which find their own targets skip.
@@ -32,12 +39,17 @@ type Plan struct {
 	ValidFor time.Duration
 }
 
+// At returns how certificates are judged at a moment.
+func (p *Plan) At(now time.Time) pki.Policy {
+	return pki.Policy{Now: now, Expiry: p.Expiry, ValidFor: p.ValidFor}
+}
+
 // Component is a part of the cluster that is present here.
 type Component struct {
 	Name   string
 	Impact string
-	// Fix says how to renew its certificates and credential, and what to restart.
-	Fix string
+	// Renewal replaces its certificates and credential, and restarts it.
+	Renewal report.Fix
 	// Identity is nil for a component that has no permissions to review.
 	Identity     *Identity
 	Permissions  []Permission
@@ -57,13 +69,8 @@ type Identity struct {
 	Certificate string
 	// Method is report.MethodCredential exactly when Kubeconfig is set.
 	Method report.Method
-	// Alone is set for a node that stands for no other, so a fix is for it only.
-	Alone bool
-}
-
-// UserOn returns the user with the report.NodeName placeholder replaced.
-func (i Identity) UserOn(node string) string {
-	return strings.ReplaceAll(i.User, report.NodeName, node)
+	// Usual is whom its credential should name: see report.Holder.
+	Usual report.Subject
 }
 
 // Permission is a request with its healthy answer. A component's requests are unique.
@@ -74,6 +81,8 @@ type Permission struct {
 	// Severity is the status of the wrong answer.
 	Severity report.Status
 	Impact   string
+	// Hearsay is set when an event or a log named the request.
+	Hearsay bool
 }
 
 // Key is the key of the result about p for the named component.

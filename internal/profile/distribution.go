@@ -37,6 +37,24 @@ type Distribution struct {
 		ControlPlane []string `yaml:"controlPlane"`
 	} `yaml:"reads"`
 	Components []HostComponent `yaml:"components"`
+	// Cluster is for the cluster scope.
+	Cluster Traits `yaml:"cluster"`
+}
+
+// Traits say how a distribution shows in the API, and how it differs there.
+type Traits struct {
+	// Any one of these gives it away: a part of the API server's version, or a key on a Node.
+	Version         string   `yaml:"version"`
+	NodeLabels      []string `yaml:"nodeLabels"`
+	NodeAnnotations []string `yaml:"nodeAnnotations"`
+	// Provider is the service that runs the control plane out of sight, if any.
+	Provider string `yaml:"provider"`
+	// OwnRenewal is set where kubelets need no binding to get new certificates.
+	OwnRenewal bool `yaml:"ownRenewal"`
+	// KubeletUser is the user that all kubelets share, if they do.
+	KubeletUser string `yaml:"kubeletUser"`
+	// HostDecides are names that a workload does not show there, and only a host's files do.
+	HostDecides []config.NameResolver `yaml:"hostDecides"`
 }
 
 // HostComponent is a component as a host holds it. Its rules are those of the
@@ -104,12 +122,8 @@ func DistributionNames() []string {
 
 // Distributions returns every layout, in the order of DistributionNames.
 func Distributions() ([]Distribution, error) {
-	data, err := files.ReadFile("purposes.yaml")
+	purposes, err := load[[]purpose]("purposes.yaml")
 	if err != nil {
-		return nil, fmt.Errorf("read built-in purposes: %w", err)
-	}
-	var purposes []purpose
-	if err := decode("purposes.yaml", data, &purposes); err != nil {
 		return nil, err
 	}
 	var all []Distribution

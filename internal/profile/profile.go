@@ -10,7 +10,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 )
 
-//go:embed components/*.yaml distributions/*.yaml purposes.yaml
+//go:embed components/*.yaml distributions/*.yaml *.yaml
 var files embed.FS
 
 // Components returns the built-in components.
@@ -21,17 +21,33 @@ func Components() ([]config.Component, error) {
 	}
 	var components []config.Component
 	for _, name := range names {
-		data, err := files.ReadFile(name)
+		cfg, err := load[struct {
+			Components []config.Component `yaml:"components"`
+		}](name)
 		if err != nil {
-			return nil, fmt.Errorf("read built-in components: %w", err)
-		}
-		cfg := config.Default()
-		if err := decode(name, data, cfg); err != nil {
 			return nil, err
 		}
 		components = append(components, cfg.Components...)
 	}
 	return components, nil
+}
+
+// Condition says what a condition about a workload's settings means.
+type Condition struct {
+	Name config.Condition `yaml:"name"`
+	If   []config.Setting `yaml:"if"`
+}
+
+// Conditions returns those that are data.
+func Conditions() ([]Condition, error) { return load[[]Condition]("conditions.yaml") }
+
+func load[T any](name string) (value T, err error) {
+	data, err := files.ReadFile(name)
+	if err != nil {
+		return value, fmt.Errorf("read built-in profiles: %w", err)
+	}
+	err = decode(name, data, &value)
+	return value, err
 }
 
 // decode takes a warning about a built-in file for a mistake.

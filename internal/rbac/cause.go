@@ -1,12 +1,12 @@
 package rbac
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
 // CauseKind sorts the causes of denials.
@@ -37,10 +37,21 @@ const RestartAdvice = "Restart an API server: as it starts it restores stock rol
 // Cause is why a request is denied.
 type Cause struct {
 	Kind CauseKind
-	// Binding is the one at fault, or nil.
+	// Binding is the one at fault, or for StockBindingLost the one that Kubernetes ships.
 	Binding *Binding
-	// Why says it in sentences. Advice, if any, is one line on the lasting repair.
-	Why, Advice string
+	// Object names the role or binding to put right, if there is one.
+	Object string
+	// Why explains this denial, and Summary all that share the cause.
+	Why, Summary string
+	// Advice, if any, is one line on the lasting repair.
+	Advice string
+	// IsVague is set when the role is named only for want of a better one.
+	IsVague bool
+}
+
+// IsPlain reports whether the objects show the cause, and do not only suggest it.
+func (c Cause) IsPlain() bool {
+	return c.Kind == RoleMissing || c.Kind == StockBindingLost || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
 }
 
 // inquiry is the search for one denial's cause.
@@ -57,14 +68,20 @@ type inquiry struct {
 // Explain returns the likeliest reason that who is denied request. component
 // is the name that who is known by, and may be empty.
 func (p *Policy) Explain(component string, who Subject, request report.Request) Cause {
+	cause := p.explain(component, who, request)
+	cause.Summary = cmp.Or(cause.Summary, cause.Why)
+	return cause
+}
+
+func (p *Policy) explain(component string, who Subject, request report.Request) Cause {
+	if who.IsNode() && nodeAuthorizerGrants(request) {
+		return Cause{Kind: NotRBAC, Why: "The Node authorizer should allow this without any role.", Advice: "Check that the API server runs the Node authorizer."}
+	}
 	if binding := p.allowing(who, request); binding != nil {
 		return Cause{Kind: NotRBAC, Why: fmt.Sprintf(
 			"%s allows it, so an authorizer ahead of RBAC refuses it, RBAC is off, or the API server has yet to see a change.", binding)}
 	}
-	q := inquiry{Policy: p, who: who, request: request, names: append([]string{component, who.User}, who.Groups...), own: p.bindingsOf(who)}
-	if _, account, ok := who.ServiceAccount(); ok {
-		q.names[1] = account
-	}
+	q := inquiry{Policy: p, who: who, request: request, names: namesOf(component, who), own: p.bindingsOf(who)}
 	var cause Cause
 	// The strongest evidence comes first.
 	for _, find := range []func() Cause{
@@ -86,7 +103,7 @@ func (b *Binding) Breakage() string {
 }
 
 func blame(binding *Binding, evidence string) Cause {
-	return Cause{Kind: RoleMissing, Binding: binding, Why: binding.Breakage() + evidence}
+	return Cause{Kind: RoleMissing, Binding: binding, Object: binding.String(), Why: binding.Breakage() + evidence}
 }
 
 // provenBroken finds a broken binding whose role, past or renamed, grants the request.
@@ -133,12 +150,12 @@ func (q inquiry) stockBindingLost() Cause {
 		if !stock.reaches(q.request) || !q.roles[stock.Role].allows(q.request) {
 			continue
 		}
-		cause := Cause{Kind: StockBindingLost, Binding: q.bindings[stock.Ref], Advice: RestartAdvice}
-		switch {
-		case cause.Binding == nil:
+		cause := Cause{Kind: StockBindingLost, Binding: stock, Object: stock.String()}
+		switch live := q.bindings[stock.Ref]; {
+		case live == nil:
 			cause.Why = fmt.Sprintf("The stock %s is gone.", stock)
-		case cause.Binding.Role != stock.Role:
-			cause.Why = fmt.Sprintf("The stock %s names %s instead of %s.", stock, cause.Binding.Role.AsRole(), stock.Role.AsRole())
+		case live.Role != stock.Role:
+			cause.Why = fmt.Sprintf("The stock %s names %s instead of %s.", stock, live.Role.AsRole(), stock.Role.AsRole())
 		default:
 			cause.Why = fmt.Sprintf("The stock %s no longer has this subject.", stock)
 		}
@@ -150,7 +167,7 @@ func (q inquiry) stockBindingLost() Cause {
 func (q inquiry) bindingElsewhere() Cause {
 	for _, binding := range q.own {
 		if q.roles[binding.Role].allows(q.request) {
-			return Cause{Kind: WrongNamespace, Binding: binding, Why: fmt.Sprintf("%s grants it only within namespace %s.", binding, binding.Namespace)}
+			return Cause{Kind: WrongNamespace, Binding: binding, Object: binding.String(), Why: fmt.Sprintf("%s grants it only within namespace %s.", binding, binding.Namespace)}
 		}
 	}
 	return Cause{}
@@ -167,9 +184,9 @@ func (q inquiry) accountElsewhere() Cause {
 		for _, binding := range q.bindingsOf(namesake) {
 			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) {
 				return Cause{
-					Kind: WrongNamespace, Binding: binding,
+					Kind: WrongNamespace, Binding: binding, Object: binding.String(),
 					Why:    fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", binding, namesake),
-					Advice: fmt.Sprintf("If that is a mistake, set the subject's namespace in %s to %s.", binding, shell.Quote(namespace)),
+					Advice: fmt.Sprintf("If that is a mistake, set the subject's namespace in %s to %s.", binding, report.Quote(namespace)),
 				}
 			}
 		}
@@ -181,7 +198,7 @@ func (q inquiry) emptyAggregate() Cause {
 	for _, binding := range q.own {
 		if role := q.roles[binding.Role]; role != nil && role.Aggregated && len(role.Rules) == 0 && binding.reaches(q.request) {
 			return Cause{
-				Kind: EmptyAggregate, Binding: binding,
+				Kind: EmptyAggregate, Binding: binding, Object: role.AsRole(),
 				Why:    fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
 				Advice: "Check that the controller-manager runs its clusterrole-aggregation controller, and that some ClusterRole has the labels that the aggregationRule selects.",
 			}
@@ -219,9 +236,10 @@ func (q inquiry) ruleMissing() Cause {
 		return Cause{}
 	}
 	role := q.roles[nearest.Role]
-	cause := Cause{Kind: RuleMissing, Binding: nearest, Why: fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed))}
-	if missed >= gapResource && nearestLike < synonymous {
-		cause.Why += q.offered()
+	cause := Cause{
+		Kind: RuleMissing, Binding: nearest, Object: role.AsRole(), IsVague: missed >= gapResource && nearestLike < synonymous,
+		Why:     fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed)),
+		Summary: fmt.Sprintf("%s, bound by %s, lacks rules.", role.AsRole(), nearest),
 	}
 	switch {
 	case q.IsStock(nearest):
@@ -249,12 +267,14 @@ func (q inquiry) lack(missed gap) string {
 }
 
 func (q inquiry) unbound() Cause {
-	return Cause{Kind: Unbound, Why: "No binding grants it." + q.offered()}
+	return Cause{Kind: Unbound, Why: "No binding grants it."}
 }
 
-func (q inquiry) offered() string {
-	if role := q.offer(q.names, q.request); role != nil {
-		return fmt.Sprintf(" The existing %s would grant it.", role.AsRole())
+// namesOf are what the roles of a component and its identity might be called after.
+func namesOf(component string, who Subject) []string {
+	names := append([]string{component, who.User}, who.Groups...)
+	if _, account, ok := who.ServiceAccount(); ok {
+		names[1] = account
 	}
-	return ""
+	return names
 }

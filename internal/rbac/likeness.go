@@ -91,9 +91,9 @@ func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 	})
 }
 
-// offer returns an existing role that would grant request to the owner of names, or nil.
-func (p *Policy) offer(names []string, request report.Request) *Role {
-	return p.closest(names, []report.Request{request}, func(role *Role, like likeness) bool {
+// Offer returns an existing role that would grant requests to a component, or nil.
+func (p *Policy) Offer(component string, who Subject, requests []report.Request) *Role {
+	return p.closest(namesOf(component, who), requests, func(role *Role, like likeness) bool {
 		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.breadth() <= maxSinglePurpose
 	})
 }

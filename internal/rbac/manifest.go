@@ -4,57 +4,70 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v2"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Manifest returns YAML documents that allow who to make requests, and as
-// little else as RBAC can express: a role and a binding for each namespace.
-// They bind the user, or the first group if there is none. Their names start
-// with owner and end in a hash of what they grant, so that applying one
-// manifest never takes away what an earlier one gave.
-func Manifest(owner string, who Subject, requests []report.Request) string {
-	byNamespace := map[string][]report.Request{}
-	for _, request := range requests {
-		byNamespace[request.Namespace] = append(byNamespace[request.Namespace], request)
+// GrantsFor returns what would end the denial at key, or nothing if it is not
+// known who was denied. What was tried on a sample of nodes is granted for all:
+// anything less would end the alert and leave the other nodes broken.
+func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
+	who, request := Subject(denied.Who), denied.Request
+	switch {
+	case !who.IsKnown():
+		return nil
+	case who.NamesNode() && len(who.Groups) > 0:
+		if who.IsNode() {
+			who.Groups = []string{NodesGroup}
+		}
+		return []report.Grant{{Key: key, Groups: who.Groups, Request: onAnyNode(request)}}
+	case who.NodeName() == "" && !who.NamesNode() && request.NamesNode():
+		return []report.Grant{{Key: key, User: who.User, Groups: who.Groups, Request: onAnyNode(request)}}
 	}
-	subjects := []rbacv1.Subject{bindable(who)}
-	var documents []string
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		rules := rulesFor(byNamespace[namespace])
-		role := &Role{Ref: Ref{Namespace: namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
-		documents = append(documents, role.Manifest(), bindingManifest(role.Ref, role.Ref, subjects))
+	var grants []report.Grant
+	for _, node := range denied.Nodes {
+		grants = append(grants, report.Grant{Key: key, User: who.OnNode(node).User, Groups: who.Groups, Request: request.ForNode(node)})
 	}
-	return strings.Join(documents, "---\n")
+	return grants
 }
 
-// Manifests is Manifest for each subject of grants, in their order.
-func Manifests(owner string, grants []report.Grant) string {
-	var subjects []Subject
-	requests := map[rbacv1.Subject][]report.Request{}
-	for _, grant := range grants {
-		who := Subject{User: grant.User, Groups: grant.Groups}
-		if requests[bindable(who)] == nil {
-			subjects = append(subjects, who)
-		}
-		requests[bindable(who)] = append(requests[bindable(who)], grant.Request)
+// Objects returns what allows grants, and as little else as RBAC can express: a
+// role and a binding for each subject and namespace. They bind the user, or the
+// first group if there is none. Their names start with owner and end in a hash
+// of what they grant, so that applying some never takes away what others gave.
+func Objects(owner string, grants []report.Grant) []runtime.Object {
+	type holder struct {
+		subject   rbacv1.Subject
+		namespace string
 	}
-	var documents []string
-	for _, who := range subjects {
-		documents = append(documents, Manifest(owner, who, requests[bindable(who)]))
+	holderOf := func(g report.Grant) holder {
+		return holder{bindable(Subject{User: g.User, Groups: g.Groups}), g.Request.Namespace}
 	}
-	return strings.Join(documents, "---\n")
+	var objects []runtime.Object
+	for _, own := range report.GroupBy(grants, holderOf) {
+		h := holderOf(own[0])
+		subjects, rules := []rbacv1.Subject{h.subject}, rulesFor(RequestsOf(own))
+		role := &Role{Ref: Ref{Namespace: h.namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
+		objects = append(objects, role.Object(), bindingObject(role.Ref, role.Ref, subjects))
+	}
+	return objects
+}
+
+// RequestsOf returns the request of each grant.
+func RequestsOf(grants []report.Grant) []report.Request {
+	requests := make([]report.Request, len(grants))
+	for i, grant := range grants {
+		requests[i] = grant.Request
+	}
+	return requests
 }
 
 // RoleFor returns a role at ref that allows requests.
@@ -62,30 +75,27 @@ func RoleFor(ref Ref, requests []report.Request) *Role {
 	return &Role{Ref: ref, Rules: rulesFor(requests)}
 }
 
-// Manifest returns r as a YAML document.
-func (r *Role) Manifest() string {
+// Object returns r as the API has it.
+func (r *Role) Object() runtime.Object {
 	// The cluster-wide kinds have the same fields.
-	return toYAML(rbacv1.Role{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(), Rules: r.Rules})
+	return &rbacv1.Role{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(), Rules: r.Rules}
 }
 
-// ManifestFor returns b as a YAML document that names role instead. A binding
-// to a Role moves to that Role's namespace.
-func (b *Binding) ManifestFor(role Ref) string {
+// ObjectFor returns b as the API would have it if it named role. A binding to a
+// Role moves to that Role's namespace.
+func (b *Binding) ObjectFor(role Ref) runtime.Object {
 	var subjects []rbacv1.Subject
-	for _, group := range b.Groups {
-		subjects = append(subjects, bindable(Subject{Groups: []string{group}}))
+	for _, who := range b.Subjects() {
+		subjects = append(subjects, bindable(who))
 	}
-	for _, user := range b.Users {
-		subjects = append(subjects, bindable(Subject{User: user}))
-	}
-	return bindingManifest(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}, role, subjects)
+	return bindingObject(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}, role, subjects)
 }
 
-func bindingManifest(binding, role Ref, subjects []rbacv1.Subject) string {
-	return toYAML(rbacv1.RoleBinding{
+func bindingObject(binding, role Ref, subjects []rbacv1.Subject) runtime.Object {
+	return &rbacv1.RoleBinding{
 		TypeMeta: typeMeta(binding.roleKind() + "Binding"), ObjectMeta: binding.meta(), Subjects: subjects,
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: role.roleKind(), Name: role.Name},
-	})
+	}
 }
 
 func (r Ref) meta() metav1.ObjectMeta {
@@ -151,13 +161,4 @@ func hashedName(owner, content string) string {
 
 func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
-}
-
-// toYAML goes by way of a map, since the API's types have only JSON tags.
-func toYAML[T rbacv1.Role | rbacv1.RoleBinding](object T) string {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&object)
-	utilruntime.Must(err) // These types hold only strings.
-	text, err := yaml.Marshal(content)
-	utilruntime.Must(err)
-	return string(text)
 }

@@ -44,3 +44,42 @@ func IsControlPlane(user string) bool {
 		"system:apiserver", "system:kube-apiserver", "kube-apiserver", "kube-apiserver-kubelet-client",
 	}, user)
 }
+
+// NamesNode reports whether s's user holds the report.NodeName placeholder.
+func (s Subject) NamesNode() bool { return strings.Contains(s.User, report.NodeName) }
+
+// OnNode returns s with the placeholder replaced.
+func (s Subject) OnNode(node string) Subject {
+	s.User = strings.ReplaceAll(s.User, report.NodeName, node)
+	return s
+}
+
+// nodeAuthorizerGrants reports whether request is one that a node needs no role for.
+func nodeAuthorizerGrants(request report.Request) bool {
+	verbs := map[string]string{
+		"/nodes":        "create get list watch update patch",
+		"/nodes/status": "update patch",
+		"/pods":         "create get list watch delete",
+		"/pods/status":  "update patch",
+		"/services":     "get list watch",
+		"/events":       "create update patch",
+
+		"authentication.k8s.io/tokenreviews":             "create",
+		"authorization.k8s.io/subjectaccessreviews":      "create",
+		"certificates.k8s.io/certificatesigningrequests": "create get list watch",
+		"coordination.k8s.io/leases":                     "create get update patch delete",
+	}[request.APIGroup+"/"+request.Resource]
+	if request.Resource == "leases" && request.Namespace != "kube-node-lease" {
+		return false
+	}
+	return slices.Contains(strings.Fields(verbs), request.Verb)
+}
+
+// onAnyNode widens request to cover the objects of every node.
+func onAnyNode(request report.Request) report.Request {
+	request.Name, request.FieldSelector = ObjectName(request), ""
+	if strings.Contains(request.Name, report.NodeName) {
+		request.Name = ""
+	}
+	return request
+}

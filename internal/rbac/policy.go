@@ -9,7 +9,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Ref names a role or a binding. The cluster-wide kinds have no namespace.
@@ -35,9 +35,9 @@ func (r Ref) AsRole() string { return r.roleKind() + " " + r.path() }
 // path is quoted if need be: a name may hold anything, even a line that looks like a command.
 func (r Ref) path() string {
 	if r.Namespace == "" {
-		return shell.Quote(r.Name)
+		return report.Quote(r.Name)
 	}
-	return shell.Quote(r.Namespace + "/" + r.Name)
+	return report.Quote(r.Namespace + "/" + r.Name)
 }
 
 // Role is a Role or a ClusterRole.
@@ -59,6 +59,18 @@ type Binding struct {
 
 // String names b, such as "ClusterRoleBinding calico-node".
 func (b *Binding) String() string { return b.roleKind() + "Binding " + b.path() }
+
+// Subjects returns each group and each user that b names.
+func (b *Binding) Subjects() []Subject {
+	var subjects []Subject
+	for _, group := range b.Groups {
+		subjects = append(subjects, Subject{Groups: []string{group}})
+	}
+	for _, user := range b.Users {
+		subjects = append(subjects, Subject{User: user})
+	}
+	return subjects
+}
 
 // NewBinding reads a binding's role and subjects as the RBAC authorizer does.
 func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Binding {
@@ -140,6 +152,14 @@ func byRef(a, b *Binding) int { return a.compare(b.Ref) }
 
 // Broken returns the bindings whose role does not exist, in order.
 func (p *Policy) Broken() []*Binding { return p.broken }
+
+// BrokenBinding returns the binding at ref if its role does not exist. p may be nil.
+func (p *Policy) BrokenBinding(ref Ref) *Binding {
+	if p == nil || p.bindings[ref] == nil || p.roles[p.bindings[ref].Role] != nil {
+		return nil
+	}
+	return p.bindings[ref]
+}
 
 // Departed returns a deleted role that a binding still names, or nil if it was never seen.
 func (p *Policy) Departed(role Ref) *Role { return p.departed[role] }

@@ -8,12 +8,13 @@ func (p *Policy) stockBindings(who Subject) []*Binding {
 	var bindings []*Binding
 	add := func(names ...string) {
 		for _, name := range names {
-			bindings = append(bindings, &Binding{Ref: Ref{Name: name}, Role: Ref{Name: name}})
+			bindings = append(bindings, &Binding{Ref: Ref{Name: name}, Role: Ref{Name: name}, Users: []string{who.User}})
 		}
 	}
 	authReader := &Binding{
-		Ref:  Ref{"kube-system", "system::extension-apiserver-authentication-reader"},
-		Role: Ref{"kube-system", "extension-apiserver-authentication-reader"},
+		Ref:   Ref{"kube-system", "system::extension-apiserver-authentication-reader"},
+		Role:  Ref{"kube-system", "extension-apiserver-authentication-reader"},
+		Users: []string{who.User},
 	}
 	switch who.User {
 	case "system:kube-controller-manager":
@@ -31,7 +32,9 @@ func (p *Policy) stockBindings(who Subject) []*Binding {
 		}
 	}
 	if slices.Contains(who.LoggedIn().Groups, authenticated) {
-		add("system:public-info-viewer", "system:basic-user", "system:discovery")
+		for _, name := range []string{"system:public-info-viewer", "system:basic-user", "system:discovery"} {
+			bindings = append(bindings, &Binding{Ref: Ref{Name: name}, Role: Ref{Name: name}, Groups: []string{authenticated}})
+		}
 	}
 	return bindings
 }

@@ -3,6 +3,8 @@ package rbac
 import (
 	"slices"
 	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Anonymous is the user of a request that has no credential.
@@ -16,10 +18,10 @@ const (
 )
 
 // Subject is a user with groups. User is empty for groups alone.
-type Subject struct {
-	User   string
-	Groups []string
-}
+type Subject report.Subject
+
+// IsKnown is false for the zero subject.
+func (s Subject) IsKnown() bool { return s.User != "" || len(s.Groups) > 0 }
 
 // ServiceAccount returns the service account that s is, if it is one.
 func (s Subject) ServiceAccount() (namespace, name string, ok bool) {

@@ -16,7 +16,7 @@ func Manifest(w io.Writer, r *report.Report) error {
 	for _, caution := range Cautions(r) {
 		text.WriteString("# " + caution + "\n")
 	}
-	text.WriteString(rbac.Manifests("restored", r.Grants))
+	text.WriteString(report.YAML(rbac.Objects("restored", r.Grants)...))
 	_, err := io.WriteString(w, text.String())
 	return err
 }
@@ -38,7 +38,12 @@ func Cautions(r *report.Report) []string {
 		granted[grant.Key] = true
 	}
 	for _, result := range r.Results {
-		if result.IsRootProblem() && !granted[result.Key] && result.Check != report.CheckBinding {
+		if granted[result.Key] && result.CausedBy != nil {
+			granted[*result.CausedBy] = true
+		}
+	}
+	for _, result := range r.Results {
+		if result.IsRootProblem() && !granted[result.Key] {
 			lines = append(lines, Escape(fmt.Sprintf("No grant for %s [%s]: %s", result.Key, result.Reason, result.Message)))
 		}
 	}

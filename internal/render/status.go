@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -39,14 +38,14 @@ type statusChain struct {
 func StatusJSON(w io.Writer, r *report.Report) error { return Indented(w, statusOf(r)) }
 
 func statusOf(r *report.Report) status {
-	chains := map[report.Key][]statusChain{}
+	chains := map[[2]string][]statusChain{}
 	for _, c := range r.Chains {
-		key := certverdict.CertificateKey(c.Component, c.Source)
+		key := [2]string{c.Component, c.Source}
 		chains[key] = append(chains[key], statusChain{c.Trust, c.Valid, c.NotAfter})
 	}
 	certificates := []statusCertificate{}
 	for _, c := range r.Certificates {
-		key := certverdict.CertificateKey(c.Component, c.Source)
+		key := [2]string{c.Component, c.Source}
 		own := statusCertificate{c.Component, c.Source, c.SubjectCN, c.IssuerCN, c.NotBefore, c.NotAfter, c.Lifetime, []statusChain{}}
 		if c.Index == 0 {
 			own.Chains = orEmpty(chains[key])

@@ -23,17 +23,21 @@ type TextOptions struct {
 // listLimit is how many lines a folded list takes without Verbose.
 const listLimit = 4
 
-// Text writes r for a person: the root problems, worst first, each with its
-// cause, impact, consequences and fix; then what was accepted, skipped and
-// healthy; and the verdict as the last line.
+// Text writes r for a person: what was checked; each cause once, worst first, with
+// its impact and fix; what was accepted and healthy; and the verdict as the last line.
 func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
+	if r.Scope != "" {
+		p.line("Checked %s", p.bold(Escape(r.Scope)))
+		p.blank()
+	}
 	if r.Log != nil {
 		p.log(r.Log)
 	}
 	p.problems(r.Results)
 	p.setAside(report.Accepted, r.Results)
-	p.setAside(report.Skipped, r.Results)
+	// Something is always out of sight, but what a limit has cut short is news.
+	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return !p.Verbose && r.Reason != report.ReasonTooLarge }))
 	if options.Detail {
 		p.setAside(report.OK, r.Results)
 	} else {
@@ -76,7 +80,7 @@ func (p *printer) list(indent int, results []report.Result, describe func(report
 		p.line("%*s%s %s", indent, "", p.mark(result.Status), Escape(describe(result)))
 	}
 	if rest := len(results) - len(shown); rest > 0 {
-		p.line("%*sand %d more", indent, "", rest)
+		p.line("%*sand %d more, which -v lists", indent, "", rest)
 	}
 }
 
@@ -87,7 +91,7 @@ func (p *printer) setAside(status report.Status, results []report.Result) {
 		return
 	}
 	p.line("%s", p.heading(status))
-	for _, group := range groupBy(results, func(r report.Result) [2]string { return [2]string{r.Component, r.Message} }) {
+	for _, group := range report.GroupBy(results, func(r report.Result) [2]string { return [2]string{r.Component, r.Message} }) {
 		p.hanging("  "+p.bold(Escape(group[0].Component))+": ", 6, group[0].Message)
 		p.list(4, group, subject)
 	}
@@ -101,8 +105,8 @@ func (p *printer) healthy(results []report.Result) {
 	}
 	slices.SortStableFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Check, b.Check) })
 	p.line("%s", p.heading(report.OK))
-	for _, group := range groupBy(results, func(r report.Result) string { return r.Check }) {
-		p.line("  %s %s", p.mark(report.OK), count(len(group), Escape(noun(group[0].Check))))
+	for _, group := range report.GroupBy(results, func(r report.Result) string { return r.Check }) {
+		p.line("  %s %s", p.mark(report.OK), report.Count(len(group), Escape(noun(group[0].Check))))
 		if p.Verbose {
 			for _, result := range group {
 				p.line("      %s: %s", Escape(result.Component), Escape(result.Target))
@@ -124,9 +128,9 @@ func summary(r *report.Report) string {
 	var parts []string
 	switch {
 	case roots > 0 && consequences > 0:
-		parts = append(parts, count(roots, "problem")+" with "+count(consequences, "consequence"))
+		parts = append(parts, report.Count(roots, "problem")+" with "+report.Count(consequences, "consequence"))
 	case roots > 0:
-		parts = append(parts, count(roots, "problem"))
+		parts = append(parts, report.Count(roots, "problem"))
 	case r.Verdict() == report.Unknown:
 		parts = append(parts, "nothing was checked")
 	}
@@ -155,13 +159,6 @@ func noun(check string) string {
 	}
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func withStatus(status report.Status, results []report.Result) []report.Result {
 	var matching []report.Result
 	for _, result := range results {
@@ -170,19 +167,4 @@ func withStatus(status report.Status, results []report.Result) []report.Result {
 		}
 	}
 	return matching
-}
-
-// groupBy splits items by key. Groups and their members keep their order.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, found := index[k]; !found {
-			index[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
 }

@@ -25,3 +25,6 @@ const (
 	CheckTrust    = "trust"
 	CheckCoverage = "coverage"
 )
+
+// NoComponent is the component of a result about an RBAC object that is no component's own.
+const NoComponent = "rbac"

@@ -7,7 +7,6 @@ import "time"
 type Findings struct {
 	Results      []Result
 	Permissions  []Permission
-	Grants       []Grant
 	Bindings     []Bindings
 	Identities   []Identity
 	Credentials  []Credential
@@ -24,7 +23,7 @@ type Findings struct {
 func (f *Findings) Add(other Findings) {
 	f.Results = append(f.Results, other.Results...)
 	f.Permissions = append(f.Permissions, other.Permissions...)
-	f.Grants = append(f.Grants, other.Grants...)
+
 	f.ClientCAs = append(f.ClientCAs, other.ClientCAs...)
 	f.Bindings = append(f.Bindings, other.Bindings...)
 	f.Identities = append(f.Identities, other.Identities...)
@@ -79,8 +78,10 @@ type Identity struct {
 
 // Credential records whether the API server takes a component's credential.
 type Credential struct {
-	Component string
-	Accepted  bool
+	// Key is that of the result about it, and Source where it is kept.
+	Key
+	Source   string
+	Accepted bool
 }
 
 // Certificate describes the certificate at Index, counted from 0, in Source.

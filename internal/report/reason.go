@@ -18,7 +18,7 @@ const (
 	ReasonUnauthenticated Reason = "unauthenticated"
 	// ReasonAnonymous means that the API server sees no credential where there should be one.
 	ReasonAnonymous Reason = "anonymous"
-	// ReasonWrongIdentity means that a kubelet's credential is not that of its node.
+	// ReasonWrongIdentity means that a credential names another user or group than its component needs.
 	ReasonWrongIdentity Reason = "wrong_identity"
 )
 
@@ -70,7 +70,7 @@ const (
 	ReasonUnreachable Reason = "unreachable"
 	// ReasonTimeout means that a server did not answer in time.
 	ReasonTimeout Reason = "timeout"
-	// ReasonThrottled means that the API server answered 429.
+	// ReasonThrottled means that the API server answered 429, or that --kube.qps held the request back.
 	ReasonThrottled Reason = "throttled"
 	// ReasonServerError means that a server answered with an error, or with nonsense.
 	ReasonServerError Reason = "server_error"
@@ -80,7 +80,7 @@ const (
 	ReasonStale Reason = "stale"
 	// ReasonNotVisible means that the thing to check cannot be seen from here.
 	ReasonNotVisible Reason = "not_visible"
-	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin, which is never run.
+	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin. A host's is never run, and the exporter's own has failed.
 	ReasonExecPlugin Reason = "exec_plugin"
 )
 

@@ -6,8 +6,12 @@ import "time"
 // published, so any number of readers may share it.
 type Report struct {
 	Time time.Time
+	// Scope names the cluster or the node that was checked.
+	Scope string
 	// Findings holds diagnosed results with unique keys, worst first.
 	Findings
+	// Grants are what would end each denial.
+	Grants []Grant
 	// Runs has an entry for each check that has finished, and has results.
 	Runs []Run
 	// Traces remembers recent warnings and failures, healed or not.

@@ -81,22 +81,20 @@ type Result struct {
 	// Reason is empty when Status is OK.
 	Reason Reason `json:"reason"`
 	// Message says what was found, Impact what breaks, and Fix what to do.
-	// All three are for people, may quote untrusted text, and may span lines.
+	// All three are for people, and may quote untrusted text.
 	Message string `json:"message"`
 	Impact  string `json:"impact,omitempty"`
-	Fix     string `json:"fix"`
-	// CausedBy is the problem that this one follows from. Checks leave it nil
-	// and offer the evidence below; package diagnose decides.
+	Fix     Fix    `json:"fix"`
+	// CausedBy is the problem whose fix mends this one too. Package diagnose
+	// decides it, from the fields below.
 	CausedBy *Key `json:"causedBy"`
 
-	// Suspects are results, likeliest first, that cause this one if they are
-	// problems themselves. They need not exist.
-	Suspects []Key `json:"-"`
-	// Explains are results that follow from this one while it is a problem.
-	Explains []Key `json:"-"`
-	// Blind marks a result that is unknown because the exporter's own request
-	// to the Kubernetes API failed.
-	Blind bool `json:"-"`
+	// Source is the file, object or server that the result is about, if any.
+	Source string `json:"-"`
+	// Faults are all that is wrong. A problem with none is nothing's consequence.
+	Faults []Fault `json:"-"`
+	// Renewal is the part of Fix that replaces this very credential.
+	Renewal Fix `json:"-"`
 }
 
 // IsRootProblem reports whether r is a problem that is no other's consequence.
@@ -104,9 +102,16 @@ func (r Result) IsRootProblem() bool {
 	return r.Status.IsProblem() && r.CausedBy == nil
 }
 
-// ClockKey is the key of the result about a host's clock.
-func ClockKey() Key {
-	return Key{Check: CheckCredential, Component: "host", Target: "clock"}
+// IsBlind reports whether r is unknown because the exporter's own request failed.
+func (r Result) IsBlind() bool {
+	_, blind := FaultOf[Blind](r)
+	return blind
+}
+
+// Renewable returns r with renewal added to its fix.
+func (r Result) Renewable(renewal Fix) Result {
+	r.Fix, r.Renewal = r.Fix.And(renewal), renewal
+	return r
 }
 
 // ByKey indexes results whose keys are unique.

@@ -27,7 +27,11 @@ func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now t
 		Message: fmt.Sprintf("Compared %d subjects, %d CAs and %d results.", len(before.Subjects), len(before.Authorities), len(before.Results)),
 	}
 	results := slices.Concat(problems, grants, diffAuthorities(before, after), lostCoverage(before, after), []report.Result{compared})
-	return &report.Report{Time: now, Findings: report.Findings{Results: diagnose.Results(results, accept, now)}}, nil
+	facts := diagnose.Case{Findings: report.Findings{Results: results}, Earlier: after.Results, Accept: accept, Now: now}
+	if live != nil {
+		facts.Policy = live.Policy
+	}
+	return facts.Report(), nil
 }
 
 // newProblems are those that are worse than they were, or have another reason.
@@ -41,9 +45,7 @@ func newProblems(before, after *Snapshot) []report.Result {
 			!result.Status.WorseThan(old.Status) && result.Key != report.ExporterKey()) {
 			continue
 		}
-		if result.CausedBy != nil {
-			result.Suspects, result.CausedBy = []report.Key{*result.CausedBy}, nil
-		}
+		result.Faults = nil // They have been joined, and a stored snapshot has none.
 		problems = append(problems, result)
 	}
 	return problems
@@ -68,10 +70,10 @@ func lostCoverage(before, after *Snapshot) []report.Result {
 		}
 		result := report.Result{
 			Key: area(old), Status: report.Warning, Reason: report.ReasonNotVisible,
-			Message:  cmp.Or(current.Message, "It was checked before, and is not found now."),
-			Impact:   "A fault there goes unreported.",
-			Fix:      "If it is still there, use the same configuration and rights as for the earlier snapshot, and see whether it was renamed.",
-			Suspects: []report.Key{report.ExporterKey()},
+			Message: cmp.Or(current.Message, "It was checked before, and is not found now."),
+			Impact:  "A fault there goes unreported.",
+			Fix:     report.Advise("If it is still there, use the same configuration and rights as for the earlier snapshot, and see whether it was renamed."),
+			Faults:  report.Faults(report.OutOfSight{}),
 		}
 		if covered[area(old)] {
 			result.Target += ": " + old.Target
@@ -91,7 +93,7 @@ func diffAuthorities(before, after *Snapshot) []report.Result {
 			Key: ca.key(), Status: report.Warning, Reason: report.ReasonMissing,
 			Message: "This CA was trusted there before, and is not now.",
 			Impact:  "Certificates that it signed are refused.",
-			Fix:     "Put it back, unless all that it signed has been issued anew. check --scope=node shows that for a node.",
+			Fix:     report.Advise("Put it back, unless all that it signed has been issued anew. check --scope=node shows that for a node."),
 		}
 		if !ca.NotAfter.IsZero() && ca.NotAfter.Before(after.Taken) {
 			result = report.Result{Key: ca.key(), Status: report.OK, Message: "Dropped after it had expired."}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // maxReviews bounds the losses that one diff has confirmed.
@@ -15,7 +15,7 @@ const maxReviews = 2000
 
 // Live is the cluster, where a loss can be confirmed and explained.
 type Live struct {
-	Ask    func([]review.Question) []review.Answer
+	Ask    func([]access.Question) []access.Answer
 	Policy *rbac.Policy
 	// Node stands for report.NodeName.
 	Node string
@@ -24,13 +24,13 @@ type Live struct {
 }
 
 // confirm returns the answers to the first of requests, as far as the limit allows.
-func (l *Live) confirm(who rbac.Subject, requests []report.Request) []review.Answer {
+func (l *Live) confirm(who rbac.Subject, requests []report.Request) []access.Answer {
 	if l == nil {
 		return nil
 	}
-	var questions []review.Question
+	var questions []access.Question
 	for _, request := range requests[:min(len(requests), maxReviews-l.asked)] {
-		questions = append(questions, review.Question{Method: report.MethodSubject, As: l.onNode(who).LoggedIn(), Request: request.ForNode(l.Node)})
+		questions = append(questions, access.Question{Method: report.MethodSubject, As: l.onNode(who).LoggedIn(), Request: request.ForNode(l.Node)})
 	}
 	l.asked += len(questions)
 	return l.Ask(questions)
@@ -40,22 +40,29 @@ func (l *Live) onNode(who rbac.Subject) rbac.Subject {
 	if who.User == "" && slices.Contains(who.Groups, rbac.NodesGroup) {
 		who.User = rbac.NodeUserPrefix + report.NodeName // The Node authorizer answers only for a node.
 	}
-	who.User = plan.Identity{User: who.User}.UserOn(l.Node)
-	return who
+	return who.OnNode(l.Node)
 }
 
 // need is a grant that a watched component newly lacks.
 type need struct {
 	report.Grant
-	denial report.Result
+	// root is the denial itself, or its cause.
+	denial, root *report.Result
 }
 
 func needsOf(after *Snapshot, problems []report.Result) []need {
-	denials := report.ByKey(problems)
+	denials := map[report.Key]*report.Result{}
+	for i := range problems {
+		denials[problems[i].Key] = &problems[i]
+	}
 	var needs []need
 	for _, grant := range after.Needs {
 		if denial, isNew := denials[grant.Key]; isNew {
-			needs = append(needs, need{grant, denial})
+			root := denial
+			if denial.CausedBy != nil {
+				root = cmp.Or(denials[*denial.CausedBy], denial)
+			}
+			needs = append(needs, need{grant, denial, root})
 		}
 	}
 	return needs
@@ -70,17 +77,15 @@ func (n need) isMetBy(s Subject, request report.Request) bool {
 func judgeLoss(d difference, live *Live, needs []need) []report.Result {
 	who := d.subject.who()
 	answers := live.confirm(who, d.requests)
-	component := plan.Component{Name: who.String()}
-	trials := make([][]review.Trial, len(d.requests))
+	review := access.Review{Component: plan.Component{Name: who.String()}, Who: who, Nodes: []string{"<node>"}}
+	answered := map[report.Request]access.Answer{}
 	for i, request := range d.requests {
-		component.Permissions = append(component.Permissions, plan.Permission{Request: request, Severity: report.Warning})
-		trials[i] = []review.Trial{{Node: "<node>"}}
+		review.Component.Permissions = append(review.Component.Permissions, plan.Permission{Request: request, Severity: report.Warning})
 		if i < len(answers) {
-			trials[i][0].Answer = answers[i]
+			answered[request.ForNode("<node>")] = answers[i]
 		}
 	}
-
-	results := review.Judge(component, who, trials).Results
+	results := review.Judge(func(q access.Question) access.Answer { return answered[q.Request] }).Results
 	for i := range results {
 		result := &results[i]
 		result.Check = report.CheckGrant
@@ -92,8 +97,7 @@ func judgeLoss(d difference, live *Live, needs []need) []report.Result {
 		}
 		switch {
 		case i < len(answers):
-			result.Message = "It was granted before, and the API server now refuses it. " +
-				review.Explain(live.Policy, "", live.onNode(who), d.requests[i].ForNode(live.Node)).Why
+			result.Message = "It was granted before, and the API server now refuses it."
 		case d.unrecorded:
 			result.Message = "The account has lost every cluster-wide grant, or was removed. No review confirmed it."
 		default:
@@ -115,5 +119,10 @@ func (n need) weighOn(loss *report.Result) {
 		loss.Status = report.Failing
 	}
 	loss.Impact = cmp.Or(loss.Impact, n.denial.Impact)
-	loss.Explains, loss.Suspects = append(loss.Explains, n.Key), append(loss.Suspects, n.denial.Suspects...)
+	if n.root.Reason == report.ReasonRoleMissing {
+		loss.CausedBy = &n.root.Key
+	} else if n.root.CausedBy == nil {
+		// Giving back all that was lost also meets the need.
+		n.root.CausedBy = &loss.Key
+	}
 }

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -33,11 +33,8 @@ func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
 func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
 	s, accounts := of(found), map[string]bool{}
 	each := func(resource string, visit func(metav1.ObjectMeta)) error {
-		return kube.EachPage(ctx, client, corev1.SchemeGroupVersion.WithResource(resource), "", func(page *metav1.PartialObjectMetadataList) {
-			for _, item := range page.Items {
-				visit(item.ObjectMeta)
-			}
-		})
+		listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource(resource)}
+		return kube.Each(ctx, client, listing, &metav1.PartialObjectMetadataList{}, func(item *metav1.PartialObjectMetadata) { visit(item.ObjectMeta) })
 	}
 	err := errors.Join(
 		each("namespaces", func(namespace metav1.ObjectMeta) {
@@ -96,7 +93,7 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 	subjects := map[subjectID]*Subject{}
 	record := func(s Subject) *Subject {
 		if subjects[s.id()] == nil {
-			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: refusal.Refusal{User: s.User}.Subject().Groups}
+			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: logs.Refusal{User: s.User}.Subject().Groups}
 		}
 		own := subjects[s.id()]
 		own.MemberOf = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.MemberOf, s.MemberOf))))

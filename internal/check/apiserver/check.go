@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -70,7 +70,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var reading sync.WaitGroup
 	reading.Go(func() { usual = c.readConnection(ctx) })
 	servers, listing := c.list(ctx, p)
-	parallel.For(len(servers), maxServers, func(i int) { servers[i].greet(ctx, config) })
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxServers, len(servers), func(i int) { servers[i].greet(ctx, config) })
 	reading.Wait()
 
 	for _, s := range servers {
@@ -81,10 +81,11 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 
 	members := filter(servers, (*server).isMember)
+	obstacle := c.client.Obstacle()
 	c.tokens.refresh(config, c.now())
-	parallel.For(len(members), maxServers, func(i int) { members[i].visit(ctx, config, &c.tokens, c.now) })
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, c.now) })
 
-	findings := c.judgeCertificates(p, usual, servers)
+	findings := judgeCertificates(p.At(c.now()), usual, servers)
 	findings.Results = append(findings.Results, listing)
 	for _, s := range servers {
 		findings.Results = append(findings.Results, s.reachability(usual))
@@ -115,7 +116,7 @@ func (c *Check) list(ctx context.Context, p *plan.Plan) ([]*server, report.Resul
 		result = report.Result{
 			Key: key, Status: report.Unknown, Reason: report.ReasonTooLarge,
 			Message: fmt.Sprintf("There are %d API servers, and only the first %d are checked.", len(addresses), maxServers),
-			Fix:     fmt.Sprintf("List at most %d under apiServers in the configuration.", maxServers),
+			Fix:     report.Advise(fmt.Sprintf("List at most %d under apiServers in the configuration.", maxServers)),
 		}
 		addresses = addresses[:maxServers]
 	}
@@ -136,7 +137,7 @@ func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoi
 		}
 	}
 	own := &server{origin: dialled}
-	own.target, own.err = certsource.TargetOf(config)
+	own.target, own.err = kube.TargetOf(config)
 	own.address = own.target.Address
 	if own.err == nil && usual.server.Failure == nil {
 		own.greet(ctx, config)

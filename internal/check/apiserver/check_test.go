@@ -19,7 +19,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"

@@ -4,22 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
 
-// The targets of results about all servers together.
-const (
-	targetClientCAs = "client CAs"
-	targetIssuer    = "token issuer"
-	targetKeys      = "token signing keys"
-	targetClocks    = "clocks"
-)
-
-const rollOut = " During a roll-out, this passes when the last server has restarted."
+const rollOut = "During a roll-out, this passes when the last server has restarted."
 
 // setting is a set of values that all servers should share, or why one's is not known.
 type setting struct {
@@ -38,10 +28,10 @@ func (s setting) lacks(value string) bool { return s.err == nil && !slices.Conta
 
 func quote(text string) string { return fmt.Sprintf("%.200q", text) }
 
-func listed(values []string) string { return cmp.Or(pki.List(values, quote), "none") }
+func listed(values []string) string { return cmp.Or(report.List(values, quote), "none") }
 
 func addresses(servers []*server) string {
-	return pki.List(servers, func(s *server) string { return s.address })
+	return report.List(servers, func(s *server) string { return s.address })
 }
 
 func filter(servers []*server, keep func(*server) bool) []*server {
@@ -50,19 +40,19 @@ func filter(servers []*server, keep func(*server) bool) []*server {
 
 // compare returns the results about what servers must agree on.
 func compare(servers []*server) []report.Result {
-	clientCAs := agreement(targetClientCAs, servers, (*server).clientCAs,
+	clientCAs := agreement(report.SettingClientCAs, servers, (*server).clientCAs,
 		"A client certificate from a CA that only some servers trust gets 401 from the others.",
 		"Give every server the same --client-ca-file and --requestheader-client-ca-file.")
-	issuer := agreement(targetIssuer, servers, func(s *server) setting { return s.issuer },
+	issuer := agreement(report.SettingIssuer, servers, func(s *server) setting { return s.issuer },
 		"Unless each server also accepts the others' issuers, service account tokens get 401 from some of them.",
 		"Give every server the same --service-account-issuer. To change it, repeat the flag with the old issuer second, until the old tokens have ended.")
-	keys := agreement(targetKeys, servers, func(s *server) setting { return s.keys },
+	keys := agreement(report.SettingKeys, servers, func(s *server) setting { return s.keys },
 		"A service account token gets 401 from the servers that lack its key, so pods fail some of their requests.",
 		"Give every server all of the public keys in --service-account-key-file, then the same --service-account-signing-key-file, and restart them.")
 	if a, b := withoutCommonKey(servers); a != nil {
 		keys.Status = report.Failing
 		keys.Message += fmt.Sprintf("\n%s and %s share no key, so each refuses every token that the other signs.", a.address, b.address)
-		keys.Fix = strings.TrimSuffix(keys.Fix, rollOut)
+		keys.Fix = report.Advise(keys.Fix.Advice[0])
 	}
 	return []report.Result{clientCAs, issuer, keys, compareClocks(servers)}
 }
@@ -83,7 +73,8 @@ func sharedClientCAs(servers []*server) []string {
 
 // agreement is the verdict on one setting. A difference is only a warning,
 // since every roll-out goes through one. A refused token makes it failing.
-func agreement(target string, servers []*server, of func(*server) setting, impact, fix string) report.Result {
+func agreement(which report.Setting, servers []*server, of func(*server) setting, impact, fix string) report.Result {
+	target := string(which)
 	var known []*server
 	var unseen string
 	for _, s := range servers {
@@ -114,7 +105,7 @@ func agreement(target string, servers []*server, of func(*server) setting, impac
 	return report.Result{
 		Key: keyOf(target), Status: report.Warning, Reason: report.ReasonServersDisagree,
 		Message: "The API servers disagree on their " + target + ". Beyond what all of them have:" + lines + unseen,
-		Impact:  impact, Fix: fix + rollOut,
+		Impact:  impact, Fix: report.Fix{Advice: []string{fix, rollOut}}, Faults: report.Faults(report.Disagreement{Setting: which}),
 	}
 }
 
@@ -133,23 +124,22 @@ func withoutCommonKey(servers []*server) (a, b *server) {
 }
 
 func compareClocks(servers []*server) report.Result {
-	key := keyOf(targetClocks)
+	key := keyOf(string(report.SettingClock))
 	known := filter(servers, func(s *server) bool { return s.skew != nil })
 	if len(known) == 0 {
 		return skipped(key, report.ReasonNotVisible, "No server that the exporter can verify told its time.")
 	}
 	slices.SortStableFunc(known, func(a, b *server) int { return cmp.Compare(*a.skew, *b.skew) })
 	fastest, slowest := known[0], known[len(known)-1]
-	if spread := *slowest.skew - *fastest.skew; spread > wire.MaxSkew {
-		return wire.SkewWarning(key, fmt.Sprintf("The clock of %s is %s that of %s. The exporter's is %s the first.",
-			fastest.address, wire.DescribeSkew(spread), slowest.address, wire.DescribeSkew(*fastest.skew)))
+	if spread := *slowest.skew - *fastest.skew; spread > kube.MaxSkew {
+		return kube.SkewWarning(key, report.ClockSkew{Skew: *fastest.skew, AmongServers: true}, fmt.Sprintf("The clock of %s is %s that of %s. The exporter's is %s the first.",
+			fastest.address, kube.DescribeSkew(spread), slowest.address, kube.DescribeSkew(*fastest.skew)))
 	}
 	if furthest := slices.MaxFunc(known, func(a, b *server) int { return cmp.Compare(a.skew.Abs(), b.skew.Abs()) }); furthest.isSkewed() {
-		result := wire.SkewWarning(key, fmt.Sprintf("The exporter's clock is %s that of %s.", wire.DescribeSkew(*furthest.skew), furthest.address))
-		result.Suspects = []report.Key{report.ClockKey()}
-		return result
+		return kube.SkewWarning(key, report.ClockSkew{Skew: *furthest.skew}, fmt.Sprintf("The exporter's clock is %s that of %s.", kube.DescribeSkew(*furthest.skew), furthest.address))
+
 	}
-	return passed(key, fmt.Sprintf("The clocks of %s and the exporter are within %s of each other.", addresses(known), wire.MaxSkew))
+	return passed(key, fmt.Sprintf("The clocks of %s and the exporter are within %s of each other.", addresses(known), kube.MaxSkew))
 }
 
-func (s *server) isSkewed() bool { return s.skew != nil && s.skew.Abs() > wire.MaxSkew }
+func (s *server) isSkewed() bool { return s.skew != nil && s.skew.Abs() > kube.MaxSkew }

@@ -6,8 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 )
@@ -36,19 +35,19 @@ func (c *Check) readConnection(ctx context.Context) connection {
 		}
 	}
 	// The certificate check reports whichever of these cannot be read.
-	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.Blind {
+	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.IsBlind() {
 		c.podCA = podCA
 	}
 	return connection{server: contents[0], service: contents[1], ca: contents[2], podCA: c.podCA}
 }
 
-func trustOf(ca certsource.Content) certverdict.Trust {
-	return certverdict.Trust{Source: ca.Label, Pool: pki.NewPool(ca.Certificates)}
+func trustOf(ca certsource.Content) pki.Trust {
+	return pki.Trust{Source: ca.Label, Pool: pki.NewPool(ca.Certificates)}
 }
 
 // podTrust returns what pods verify a server against. Our own CA stands in for
 // theirs, unless it is seen not to sign what is served to them.
-func (c connection) podTrust(now time.Time) (trust certverdict.Trust, known bool) {
+func (c connection) podTrust(now time.Time) (trust pki.Trust, known bool) {
 	if len(c.podCA.Certificates) > 0 {
 		return trustOf(c.podCA), true
 	}

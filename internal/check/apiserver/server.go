@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -41,11 +41,11 @@ type server struct {
 	address string
 	origin  origin
 	// target has the name that we verify it by.
-	target handshake.Target
+	target kube.Target
 
 	// err is set when it could not be reached.
 	err    error
-	served handshake.Served
+	served kube.Served
 	// loopback is nil where the name is not passed on, or loopbackErr is set.
 	loopback    *x509.Certificate
 	loopbackErr error
@@ -55,7 +55,7 @@ type server struct {
 	// What follows is known only of a server that we could verify.
 	issuer, keys      setting
 	skew              *time.Duration
-	current, previous answer
+	current, previous access.Login
 }
 
 func (s *server) isMember() bool { return s.err == nil && !s.stranger }
@@ -63,7 +63,7 @@ func (s *server) isMember() bool { return s.err == nil && !s.stranger }
 // greet makes the handshakes, which present no credential.
 func (s *server) greet(ctx context.Context, config *rest.Config) {
 	if s.origin != dialled {
-		if s.target, s.err = certsource.TargetOf(s.config(config)); s.err != nil {
+		if s.target, s.err = kube.TargetOf(s.config(config)); s.err != nil {
 			return
 		}
 		s.target.ServerName = certsource.ServiceName
@@ -76,13 +76,13 @@ func (s *server) greet(ctx context.Context, config *rest.Config) {
 	if s.err != nil {
 		return
 	}
-	var own handshake.Served
+	var own kube.Served
 	if own, s.loopbackErr = s.shake(ctx, loopbackName); s.loopbackErr == nil && own.Chain[0].VerifyHostname(loopbackName) == nil {
 		s.loopback = own.Chain[0]
 	}
 }
 
-func (s *server) shake(ctx context.Context, name string) (handshake.Served, error) {
+func (s *server) shake(ctx context.Context, name string) (kube.Served, error) {
 	// Asking our usual address for a name that it does not know may also go unanswered.
 	if s.origin == discovered || (s.origin == dialled && name != s.target.ServerName) {
 		var cancel context.CancelFunc
@@ -91,7 +91,7 @@ func (s *server) shake(ctx context.Context, name string) (handshake.Served, erro
 	}
 	target := s.target
 	target.ServerName = name
-	return handshake.Fetch(ctx, target)
+	return kube.Handshake(ctx, target)
 }
 
 // config returns a copy of ours that points at s.
@@ -121,13 +121,13 @@ func (s *server) reachability(usual connection) report.Result {
 		Key: key, Status: report.Unknown, Reason: report.ReasonUnreachable,
 		Message: "The API server " + s.address + " cannot be reached: " + s.err.Error() + ".",
 		Impact:  "A fault of this server goes unreported.",
-		Fix:     "Check that it is up and reachable from the exporter, or take it out of apiServers in the configuration.",
+		Fix:     report.Advise("Check that it is up and reachable from the exporter, or take it out of apiServers in the configuration."),
 	}
 	if kube.ReasonFor(s.err) == report.ReasonTimeout {
 		result.Reason = report.ReasonTimeout
 	}
 	if usual.server.Failure != nil {
-		result.Suspects = []report.Key{report.ExporterKey()}
+		result.Faults = report.Faults(report.OutOfSight{})
 	}
 	return result
 }

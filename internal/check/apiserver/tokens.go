@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,12 +10,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/token"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 // bearer is a token of the exporter's own.
 type bearer struct {
-	token.Claims
+	pki.Claims
 	secret string
 	// worked is set once a server has accepted it.
 	worked bool
@@ -69,7 +69,7 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 	secret := config.BearerToken
 	if config.BearerTokenFile != "" {
 		// Like client-go, keep the last one while the file has none.
-		if data, _ := hostfs.New("/").ReadFile(config.BearerTokenFile); strings.TrimSpace(string(data)) != "" {
+		if data, _ := host.New("/").ReadFile(config.BearerTokenFile); strings.TrimSpace(string(data)) != "" {
 			secret = strings.TrimSpace(string(data))
 		} else if t.current.secret != "" {
 			secret = t.current.secret
@@ -79,7 +79,7 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 		if t.current.worked {
 			t.previous = new(t.current)
 		}
-		claims, _ := token.Parse(secret)
+		claims, _ := pki.ParseToken(secret)
 		t.current = bearer{Claims: claims, secret: secret}
 	}
 	// One that was bound to another pod or account may rightly have died with it.
@@ -99,24 +99,22 @@ func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	if t.current.sendable(now) == "" {
 		return report.Result{
-			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Blind: true,
-			Message:  fmt.Sprintf("The exporter's token %s.", certverdict.Lifetime(pki.Life{NotAfter: t.current.Expires}, now)),
-			Fix:      "Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it.",
-			Suspects: []report.Key{keyOf(targetClocks)},
+			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Faults: report.Faults(report.Blind{}),
+			Message: fmt.Sprintf("The exporter's token %s.", pki.Lifetime(pki.Life{Validity: report.Validity{NotAfter: t.current.Expires}}, now)),
+			Fix:     report.Advise("Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it."),
 		}
 	}
-	result := t.current.verdict(targetCurrent, servers, func(s *server) answer { return s.current }, now)
+	result := t.current.verdict(targetCurrent, servers, func(s *server) access.Login { return s.current }, now)
 	if result.Status != report.Failing {
 		return result
 	}
-	if len(result.Suspects) > 0 || slices.ContainsFunc(servers, func(s *server) bool { return s.current.accepted }) {
-		result.Explains = []report.Key{report.ExporterKey()}
+	if fault, _ := report.FaultOf[report.TokenRejected](result); fault.Differs != "" || slices.ContainsFunc(servers, func(s *server) bool { return s.current.Accepted }) {
 		return result
 	}
 	// Refused everywhere, with no sign of why: it may be ours alone that was revoked.
-	result.Status, result.Blind = report.Unknown, true
+	result.Status, result.Faults = report.Unknown, report.Faults(report.Blind{})
 	result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
-	result.Fix = "If the issuer or the signing key has changed, other pods get 401 too. " + result.Fix
+	result.Fix = report.Advise("If the issuer or the signing key has changed, other pods get 401 too.").And(result.Fix)
 	return result
 }
 
@@ -125,7 +123,7 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 	if old == nil {
 		return skipped(key, report.ReasonNotVisible, "The exporter holds no earlier token that should still be valid.")
 	}
-	result := old.verdict(targetPrevious, servers, func(s *server) answer { return s.previous }, now)
+	result := old.verdict(targetPrevious, servers, func(s *server) access.Login { return s.previous }, now)
 	if result.Status != report.Failing {
 		return result
 	}
@@ -134,13 +132,12 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 		// Both may have died with their pod, and the current one pass from the cache.
 		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. It counts if that lasts while the current one passes.")
 	}
-	if slices.ContainsFunc(servers, func(s *server) bool { return s.previous.refused && s.current.accepted }) {
+	if slices.ContainsFunc(servers, func(s *server) bool { return s.previous.Refused && s.current.Accepted }) {
 		result.Message += fmt.Sprintf("\nOld tokens fail, and fresh ones pass: the current one has %s.", t.current.signature())
-	} else {
-		result.Suspects = append(result.Suspects, keyOf(targetCurrent))
+		fault, _ := report.FaultOf[report.TokenRejected](result)
+		fault.Old = true
+		result.Faults = report.Faults(fault)
 	}
-	// client-go goes on sending it for up to a minute.
-	result.Explains = []report.Key{report.ExporterKey()}
 	return result
 }
 
@@ -149,9 +146,9 @@ func (b *bearer) signature() string {
 }
 
 // verdict is one result for all servers, since their refusals share a cause.
-func (b *bearer) verdict(target string, servers []*server, of func(*server) answer, now time.Time) report.Result {
-	accepting := filter(servers, func(s *server) bool { return of(s).accepted })
-	refusing := filter(servers, func(s *server) bool { return of(s).refused })
+func (b *bearer) verdict(target string, servers []*server, of func(*server) access.Login, now time.Time) report.Result {
+	accepting := filter(servers, func(s *server) bool { return of(s).Accepted })
+	refusing := filter(servers, func(s *server) bool { return of(s).Refused })
 	b.worked = b.worked || len(accepting) > 0
 	if len(refusing) == 0 {
 		b.refusedSince = time.Time{}
@@ -168,39 +165,41 @@ func (b *bearer) verdict(target string, servers []*server, of func(*server) answ
 	} else {
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
 	}
-	for _, s := range filter(servers, func(s *server) bool { return of(s).err != nil }) {
-		err := of(s).err
+	for _, s := range filter(servers, func(s *server) bool { return of(s).Err != nil && !of(s).Accepted && !of(s).Refused }) {
+		err := of(s).Err
 		result.Message += fmt.Sprintf("\nNo verdict from %s: %.300s.", s.address, err)
 		if !errors.Is(err, errUnverified) && !errors.Is(err, errEnded) {
 			result.Status, result.Reason = report.Unknown, kube.ReasonFor(err)
-			result.Fix, result.Suspects = "Check that the server is up and ready.", []report.Key{report.ExporterKey()}
-			if errors.Is(err, errNotReady) {
+			result.Fix, result.Faults = report.Advise("Check that the server is up and ready."), report.Faults(report.OutOfSight{})
+			if errors.Is(err, access.ErrNotReady) {
 				result.Reason = report.ReasonNotReady
 			}
 		}
 	}
 	if len(refusing) > 0 {
-		result.Status, result.Reason, result.Suspects = report.Failing, report.ReasonUnauthenticated, nil
+		result.Status, result.Reason = report.Failing, report.ReasonUnauthenticated
 		result.Impact = "Pods whose tokens are like this one get 401 from the same servers."
-		result.Fix = "Have every server accept the token's issuer (--service-account-issuer, which may be repeated, and --api-audiences) and hold its public key (--service-account-key-file). If those are retired on purpose, restart the pods that hold old tokens."
+		result.Fix = report.Advise("Have every server accept the token's issuer (--service-account-issuer, which may be repeated, and --api-audiences) and hold its public key (--service-account-key-file). If those are retired on purpose, restart the pods that hold old tokens.")
+		var fault report.TokenRejected
 		for _, s := range refusing {
-			b.explain(&result, s)
+			differs, why := b.explain(s)
+			fault.Differs, result.Message = cmp.Or(fault.Differs, differs), result.Message+why
 		}
+		result.Faults = report.Faults(fault)
 	}
 	return result
 }
 
-// explain adds what s shows of why it refuses b.
-func (b *bearer) explain(result *report.Result, s *server) {
+// explain returns what s shows of why it refuses b, and a line that says so.
+func (b *bearer) explain(s *server) (report.Setting, string) {
 	switch {
 	case b.KeyID != "" && s.keys.lacks(b.KeyID):
-		result.Message += fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
-		result.Suspects = append(result.Suspects, keyOf(targetKeys))
+		return report.SettingKeys, fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
 	// A token from a Secret has no end, and an issuer that no flag sets.
 	case !b.Expires.IsZero() && s.issuer.lacks(b.Issuer):
-		result.Message += fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
-		result.Suspects = append(result.Suspects, keyOf(targetIssuer))
+		return report.SettingIssuer, fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
 	case s.isSkewed():
-		result.Suspects = append(result.Suspects, keyOf(targetClocks))
+		return report.SettingClock, ""
 	}
+	return "", ""
 }

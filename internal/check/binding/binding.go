@@ -3,23 +3,24 @@ package binding
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 const (
-	// maxWarnings bounds the results about bindings that explain no denial.
+	// maxWarnings bounds the results. One that explains a denial is reported all the same.
 	maxWarnings = 50
 	// maxAccounts bounds the accounts that are looked up from one Run to the next.
 	maxAccounts = 100
@@ -27,18 +28,17 @@ const (
 
 // Check is an engine.Reactive.
 type Check struct {
-	fs      *hostfs.FS
+	fs      *host.FS
 	client  *kube.Client
 	watcher *rbacwatch.Watcher
 	changed <-chan struct{}
-
 	// exists holds the accounts that were looked up since the last Run, by user name.
 	exists map[string]bool
 }
 
 // New returns the check. The caller runs or loads the watcher. Identities
 // that are client certificates are read from fs.
-func New(fs *hostfs.FS, client *kube.Client, watcher *rbacwatch.Watcher) *Check {
+func New(fs *host.FS, client *kube.Client, watcher *rbacwatch.Watcher) *Check {
 	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe(), exists: map[string]bool{}}
 }
 
@@ -58,33 +58,59 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	policy, err := c.watcher.Policy(ctx)
 	if err != nil {
-		return report.Findings{Results: []report.Result{blind("RBAC objects", err)}}
+		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
 	}
+	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(policy.Broken())}}}
 	// The permission check reports the identities that cannot be read.
-	components, _ := review.Subjects(c.fs, p)
-	all := review.BrokenBindings(policy, components, p.Nodes)
-	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(all)}}}
-
-	warnings := 0
-	for _, broken := range all {
-		if !broken.Matters() || slices.Contains(p.Disabled, broken.Key().Component) {
+	components, _ := access.Subjects(c.fs, p)
+	var further []string
+	for _, binding := range policy.Broken() {
+		owner, matters := ownerOf(binding, components, p.Nodes)
+		if !matters || slices.Contains(p.Disabled, owner) {
 			continue
 		}
-		if !broken.Hurts() {
-			if warnings++; warnings > maxWarnings {
-				continue
-			}
+		if len(findings.Results) == maxWarnings {
+			further = append(further, binding.String())
+			continue
 		}
-		var gone []string
+		fault := report.BrokenBinding{Namespace: binding.Namespace, Name: binding.Name}
 		if err == nil {
-			gone, err = c.goneAccounts(ctx, broken.Users)
+			fault.GoneAccounts, err = c.goneAccounts(ctx, binding.Users)
 		}
-		findings.Results = append(findings.Results, broken.Result(gone))
+		findings.Results = append(findings.Results, report.Result{
+			Key:    report.Key{Check: report.CheckBinding, Component: owner, Target: binding.String()},
+			Status: report.Warning, Reason: report.ReasonRoleMissing, Message: binding.Breakage() + ".", Faults: report.Faults(fault),
+		})
+	}
+	if len(further) > 0 {
+		findings.Results = append(findings.Results, report.Result{
+			Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: "further bindings"},
+			Status: report.Warning, Reason: report.ReasonRoleMissing,
+			Message: fmt.Sprintf("%d more bindings name a role that does not exist: %s.", len(further), report.Join(further)),
+			Fix:     report.Advise("Mend the other bindings, and these are shown in their place."),
+		})
 	}
 	if err != nil {
-		findings.Results = append(findings.Results, blind("service accounts", err))
+		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
 	}
 	return findings
+}
+
+// ownerOf returns the first component whose own user the binding names, and
+// whether it concerns nodes, the control plane or any watched component.
+func ownerOf(binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
+	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
+	for _, component := range components {
+		if !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
+			continue
+		}
+		who := access.NewReview(component, nodes).Who
+		if slices.Contains(binding.Users, who.User) || slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(binding.Users, who.OnNode(node).User) }) {
+			return component.Name, true
+		}
+		matters = matters || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(binding.Groups, group) })
+	}
+	return report.NoComponent, matters
 }
 
 // goneAccounts returns the users that are service accounts and do not exist.
@@ -108,8 +134,4 @@ func (c *Check) goneAccounts(ctx context.Context, users []string) ([]string, err
 		}
 	}
 	return gone, nil
-}
-
-func blind(target string, err error) report.Result {
-	return kube.Blind(report.Key{Check: report.CheckBinding, Component: report.ExporterKey().Component, Target: target}, err)
 }

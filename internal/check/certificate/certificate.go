@@ -8,10 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -20,13 +19,13 @@ import (
 
 // Check is an engine.Check.
 type Check struct {
-	fs     *hostfs.FS
+	fs     *host.FS
 	client *kube.Client
 	now    func() time.Time
 }
 
 // New returns the check. With a nil client, API sources are skipped.
-func New(fs *hostfs.FS, client *kube.Client, now func() time.Time) *Check {
+func New(fs *host.FS, client *kube.Client, now func() time.Time) *Check {
 	return &Check{fs: fs, client: client, now: now}
 }
 
@@ -37,12 +36,12 @@ func (*Check) Name() string { return report.CheckCertificate }
 type entry struct {
 	config.Certificate
 	component string
-	// leafFix is Fix or else the component's, which renews no CA.
-	leafFix string
+	// renewal is Fix or else the component's, which renews no CA.
+	renewal report.Fix
 	trust   *trust // Nil without TrustedBy.
 	// anchors is trust once a certificate has needed it. An optional source
 	// that is absent says nothing about what would have verified it.
-	anchors *certverdict.Trust
+	anchors *pki.Trust
 }
 
 func entriesOf(p *plan.Plan) []*entry {
@@ -50,7 +49,11 @@ func entriesOf(p *plan.Plan) []*entry {
 	for _, component := range p.Components {
 		for _, certificate := range component.Certificates {
 			certificate.Impact = cmp.Or(certificate.Impact, component.Impact)
-			entries = append(entries, &entry{Certificate: certificate, component: component.Name, leafFix: cmp.Or(certificate.Fix, component.Fix)})
+			e := &entry{Certificate: certificate, component: component.Name, renewal: component.Renewal}
+			if certificate.Fix != "" {
+				e.renewal = report.Lines(certificate.Fix)
+			}
+			entries = append(entries, e)
 		}
 	}
 	return entries
@@ -68,22 +71,26 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	loadTrusts(ctx, reader, entries)
 
-	ledger := certverdict.NewLedger(p, c.now)
+	var findings report.Findings
 	for _, group := range groupBySource(entries) {
 		for content := range reader.Read(ctx, group[0].Source, group[0].ServerName) {
 			for _, e := range group {
-				switch {
-				case e.ignores(content):
-					ledger.Unjudged(e.subject(content), content.Label+selfSigned)
-				case e.Key != "" && e.File != "":
-					e.judge(ledger, reader.WithKey(ctx, content, e.Key))
-				default:
-					e.judge(ledger, content)
+				if e.ignores(content) {
+					subject := e.subject(content)
+					skipped := report.Result{Key: subject.Key(), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: content.Label + selfSigned}
+					findings.Add(report.Findings{Results: []report.Result{skipped}, Certificates: pki.Observe(subject)})
+					continue
 				}
+				own := content
+				if e.Key != "" && e.File != "" {
+					own = reader.WithKey(ctx, content, e.Key)
+				}
+				// The clock is read anew, or a certificate issued during the run would start in the future.
+				findings.Add(e.judge(p.At(c.now()), own))
 			}
 		}
 	}
-	return ledger.Findings()
+	return findings
 }
 
 // sourceID is equal for equal sources, which config.Source with its pointers is not.
@@ -128,34 +135,37 @@ func (e *entry) ignores(content certsource.Content) bool {
 	return e.trust == nil || e.trust.pool == nil || !e.trust.pool.Signed(content.Certificates[0])
 }
 
-func (e *entry) judge(ledger *certverdict.Ledger, content certsource.Content) {
-	hasChain := e.trust != nil && !content.TrustOnly
-	switch {
-	case content.Failure != nil:
-		e.recordFailure(ledger, content)
-	case hasChain:
+func (e *entry) judge(policy pki.Policy, content certsource.Content) report.Findings {
+	var findings report.Findings
+	subject, hasChain := e.subject(content), e.trust != nil && !content.TrustOnly
+	if hasChain {
 		// Usage and names are then part of verification, as they are for a peer.
-		subject := e.subject(content)
 		subject.Usage, subject.Names = "", nil
-		ledger.Certificates(subject)
-	default:
-		ledger.Certificates(e.subject(content))
+	}
+	if content.Failure != nil {
+		findings.Results = []report.Result{e.failure(content)}
+	} else {
+		findings = policy.Certificates(subject.Key(), subject)
 	}
 	if hasChain {
-		e.judgeChain(ledger, content)
+		findings.Add(e.judgeChain(policy, content))
 	}
+	return findings
 }
 
-func (e *entry) subject(content certsource.Content) certverdict.Subject {
-	subject := certverdict.Subject{
+func (e *entry) subject(content certsource.Content) pki.Subject {
+	subject := pki.Subject{
 		Component: e.component, Source: content.Label, Bundle: content.Bundle, ServedBy: content.ServedBy, Impact: e.Impact,
+	}
+	if e.Label != "" && content.Label == e.File {
+		subject.Source, subject.Path = e.Label, e.File
 	}
 	if !content.TrustOnly {
 		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
 		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
-		subject.Fix = e.leafFix
+		subject.Renewal = e.renewal
 		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
-			subject.Fix = e.Fix
+			subject.Renewal = report.Lines(e.Fix)
 		}
 	}
 	if content.ServedBy != "" {
@@ -164,31 +174,22 @@ func (e *entry) subject(content certsource.Content) certverdict.Subject {
 	if content.Name != "" && !slices.Contains(subject.Names, content.Name) {
 		subject.Names = append(slices.Clip(subject.Names), content.Name)
 	}
-	if e.Connection == config.ConnectionServer && content.Name != "" {
-		subject.Explains = []report.Key{report.ExporterKey()}
-	}
+
 	return subject
 }
 
 // failure returns the result about a source that gave no certificates.
 func (e *entry) failure(content certsource.Content) report.Result {
-	result := content.Failure.Result
-	result.Key = certverdict.CertificateKey(e.component, content.Label)
+	result, subject := content.Failure.Result, e.subject(content)
+	result.Key, result.Source = subject.Key(), subject.Source
 	if e.Optional && content.Failure.Absent {
-		result.Status, result.Fix = report.Skipped, ""
+		result.Status, result.Fix = report.Skipped, report.Fix{}
 	}
 	if result.Status.IsProblem() {
 		result.Impact = e.Impact
 	}
-	if result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty {
-		if result.Status.IsFault() && e.leafFix != "" {
-			result.Fix += " " + e.leafFix
-		}
-		result.Suspects = []report.Key{{Check: report.CheckRequired, Component: e.component, Target: content.Failure.Origin}}
+	if result.Status.IsFault() && (result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty) {
+		result = result.Renewable(e.renewal)
 	}
 	return result
-}
-
-func (e *entry) recordFailure(ledger *certverdict.Ledger, content certsource.Content) {
-	ledger.Add(e.failure(content), content.Failure.Origin)
 }

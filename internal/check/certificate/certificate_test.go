@@ -17,7 +17,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
@@ -61,7 +60,7 @@ func trusted(path, trust string) config.Certificate {
 
 func run(ctx context.Context, root string, client *kube.Client, certificates entries) report.Findings {
 	p := &plan.Plan{Expiry: config.Default().Expiry, Components: []plan.Component{{Name: "app", Impact: "It stops.", Certificates: certificates}}}
-	findings := certificate.New(hostfs.New(root), client, time.Now).Run(ctx, p)
+	findings := certificate.New(host.New(root), client, time.Now).Run(ctx, p)
 	findings.Results = diagnose.Results(findings.Results, nil, time.Now())
 	return findings
 }

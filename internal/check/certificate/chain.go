@@ -1,12 +1,11 @@
 package certificate
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -52,55 +51,55 @@ func newTrust(label string, parts []certsource.Content) *trust {
 	return t
 }
 
-func (e *entry) judgeChain(ledger *certverdict.Ledger, content certsource.Content) {
+func (e *entry) judgeChain(policy pki.Policy, content certsource.Content) report.Findings {
+	var findings report.Findings
+	subject := e.subject(content)
+	key := subject.ChainKey(e.trust.label)
 	if len(content.Certificates) == 0 {
-		ledger.Add(e.unverified(content.Label, content), "")
-		return
+		return report.Findings{Results: []report.Result{e.unverified(key, content)}}
 	}
 	if e.anchors == nil {
-		e.anchors = e.recordTrust(ledger)
+		e.anchors, findings.Results = e.judgeTrust()
 	}
 	if e.trust.pool == nil {
-		ledger.Add(e.unverified(content.Label, e.trust.damaged[0]), "")
-		return
+		findings.Results = append(findings.Results, e.unverified(key, e.trust.damaged[0]))
+	} else {
+		findings.Add(policy.Chain(key, subject, *e.anchors))
 	}
-	subject := e.subject(content)
-	if e.TrustedBy.Connection != config.ConnectionCA {
-		subject.Explains = nil // Our own client does not verify this chain.
-	}
-	ledger.Chain(subject, *e.anchors)
+	return findings
 }
 
-// recordTrust gives each damaged part of the entry's trust a result of its
+// judgeTrust gives each damaged part of the entry's trust a result of its
 // own, whether or not it is also listed as a certificate.
-func (e *entry) recordTrust(ledger *certverdict.Ledger) *certverdict.Trust {
-	anchors := &certverdict.Trust{Source: e.trust.label, Pool: e.trust.pool}
+func (e *entry) judgeTrust() (*pki.Trust, []report.Result) {
+	anchors := &pki.Trust{Source: e.trust.label, Pool: e.trust.pool}
+	var results []report.Result
 	for _, part := range e.trust.damaged {
-		if part.Failure == nil {
-			ledger.Corruption(certverdict.Subject{Component: e.component, Source: part.Label, Bundle: part.Bundle, Impact: e.Impact})
+		if subject := e.subject(part); part.Failure == nil {
+			results = append(results, pki.Damage(subject.Key(), subject))
 		} else {
-			e.recordFailure(ledger, part)
+			results = append(results, e.failure(part))
 			anchors.Unseen = anchors.Unseen || part.Failure.Status == report.Unknown
 		}
-		anchors.Gaps = append(anchors.Gaps, certverdict.CertificateKey(e.component, part.Label))
+		anchors.Damaged = cmp.Or(anchors.Damaged, part.Label)
 	}
-	return anchors
+	return anchors, results
 }
 
-// unverified is the result about the chain of source when one of its two sides,
+// unverified is the result about a chain when one of its two sides,
 // lacking, has no certificate.
-func (e *entry) unverified(source string, lacking certsource.Content) report.Result {
+func (e *entry) unverified(key report.Key, lacking certsource.Content) report.Result {
 	cause := report.Result{Reason: report.ReasonMalformed, Status: report.Failing, Message: lacking.Label + " has no certificate that can be parsed."}
 	if lacking.Failure != nil {
 		cause = e.failure(lacking)
 	}
 	result := report.Result{
-		Key: certverdict.ChainKey(e.component, source, e.trust.label), Status: report.Skipped,
+		Key: key, Status: report.Skipped,
 		Reason: cause.Reason, Message: "The chain was not verified. " + cause.Message,
 	}
 	if cause.Status.IsProblem() {
-		result.Status, result.Impact, result.Fix = report.Unknown, e.Impact, "Put "+lacking.Label+" right first."
-		result.Suspects = []report.Key{certverdict.CertificateKey(e.component, lacking.Label)}
+		result.Status, result.Impact, result.Fix = report.Unknown, e.Impact, report.Advise("Put "+lacking.Label+" right first.")
+		result.Faults = report.Faults(report.Unchecked{Source: e.subject(lacking).Source})
 	}
 	return result
 }

@@ -8,17 +8,14 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // client is a component whose kubeconfig dials a server on this host.
 type client struct {
-	// key is that of the result about its credential.
-	key report.Key
+
 	// name is what it verifies the server at address by.
 	address, name string
 }
@@ -31,7 +28,7 @@ func (s *Served) clientsOf(p *plan.Plan, e *entry) []client {
 		if component.Identity == nil || component.Identity.Kubeconfig == "" {
 			continue
 		}
-		config, err := kubeconfig.Load(s.fs, component.Identity.Kubeconfig)
+		config, err := s.fs.Kubeconfig(component.Identity.Kubeconfig)
 		if err != nil || config.Insecure || config.Proxied {
 			continue
 		}
@@ -39,9 +36,9 @@ func (s *Served) clientsOf(p *plan.Plan, e *entry) []client {
 		if err != nil || server.Scheme != "https" || cmp.Or(server.Port(), "443") != port {
 			continue
 		}
-		if address, isLocal := handshake.Local(net.JoinHostPort(server.Hostname(), port)); isLocal {
+		if address, isLocal := kube.LocalAddress(net.JoinHostPort(server.Hostname(), port)); isLocal {
 			clients = append(clients, client{
-				key:     report.Key{Check: report.CheckCredential, Component: component.Name, Target: config.Path},
+
 				address: address, name: cmp.Or(config.ServerName, server.Hostname()),
 			})
 		}
@@ -55,6 +52,6 @@ func (c client) refuses(ctx context.Context, leaf *x509.Certificate, now time.Ti
 		return false
 	}
 	// The server may have another certificate for this name.
-	served, err := handshake.Fetch(ctx, handshake.Target{Address: c.address, ServerName: c.name})
+	served, err := kube.Handshake(ctx, kube.Target{Address: c.address, ServerName: c.name})
 	return err == nil && served.Chain[0].Equal(leaf)
 }

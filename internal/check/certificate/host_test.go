@@ -13,7 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -105,8 +105,8 @@ func TestIgnoreSelfSigned(t *testing.T) {
 func runBoth(t *testing.T, root string, certificates ...config.Certificate) report.Findings {
 	t.Helper()
 	p := &plan.Plan{Expiry: config.Default().Expiry, Components: []plan.Component{{Name: "app", Impact: "It stops.", Fix: "Run renew-app.", Certificates: certificates}}}
-	findings := certificate.New(hostfs.New(root), nil, time.Now).Run(t.Context(), p)
-	findings.Add(certificate.NewServed(hostfs.New(root), time.Now).Run(t.Context(), p))
+	findings := certificate.New(host.New(root), nil, time.Now).Run(t.Context(), p)
+	findings.Add(certificate.NewServed(host.New(root), time.Now).Run(t.Context(), p))
 	findings.Results = diagnose.Results(findings.Results, nil, time.Now())
 	return findings
 }

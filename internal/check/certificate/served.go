@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -19,12 +18,12 @@ import (
 // Served compares files with what this host's servers present. It is an
 // engine.Check of its own, so that a server that hangs delays no file's result.
 type Served struct {
-	fs  *hostfs.FS
+	fs  *host.FS
 	now func() time.Time
 }
 
 // NewServed returns the check.
-func NewServed(fs *hostfs.FS, now func() time.Time) *Served {
+func NewServed(fs *host.FS, now func() time.Time) *Served {
 	return &Served{fs: fs, now: now}
 }
 
@@ -46,13 +45,13 @@ func (s *Served) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	loadTrusts(ctx, reader, slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
 		return e.TrustedBy != nil && e.TrustedBy.Endpoint != ""
 	}))
-	ledger := certverdict.NewLedger(p, s.now)
+	var findings report.Findings
 	for i, e := range entries {
 		for content := range reader.Read(ctx, e.Source, "") {
-			s.compare(ctx, ledger, p, e, content, answers[i])
+			findings.Add(s.compare(ctx, p, e, content, answers[i]))
 		}
 	}
-	return ledger.Findings()
+	return findings
 }
 
 // answer is a server's chain, or else why there is none.
@@ -63,11 +62,11 @@ type answer struct {
 }
 
 func ask(ctx context.Context, e *entry) answer {
-	address, isLocal := handshake.Local(e.ServedAt)
+	address, isLocal := kube.LocalAddress(e.ServedAt)
 	if !isLocal {
 		return answer{reason: report.ReasonNotVisible, message: e.ServedAt + " is not an address of this host."}
 	}
-	served, err := handshake.Fetch(ctx, handshake.Target{Address: address})
+	served, err := kube.Handshake(ctx, kube.Target{Address: address})
 	if err != nil {
 		// A server that is down shows in the results of its clients.
 		return answer{reason: report.ReasonUnreachable, message: "There is nothing to compare: " + err.Error() + "."}
@@ -75,33 +74,29 @@ func ask(ctx context.Context, e *entry) answer {
 	return answer{chain: served.Chain}
 }
 
-func (s *Served) compare(ctx context.Context, ledger *certverdict.Ledger, p *plan.Plan, e *entry, file certsource.Content, got answer) {
-	skip := func(reason report.Reason, message string) {
-		key := certverdict.ServedKey(e.component, file.Label, e.ServedAt)
-		ledger.Add(report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: message}, "")
+func (s *Served) compare(ctx context.Context, p *plan.Plan, e *entry, file certsource.Content, got answer) report.Findings {
+	key := report.Key{Check: report.CheckServed, Component: e.component, Target: file.Label + " served at " + e.ServedAt}
+	skip := func(reason report.Reason, message string) report.Findings {
+		return report.Findings{Results: []report.Result{{Key: key, Status: report.Skipped, Reason: reason, Message: message}}}
 	}
 	switch {
 	case got.chain == nil:
-		skip(got.reason, got.message)
+		return skip(got.reason, got.message)
 	case len(file.Certificates) == 0:
-		skip(report.ReasonNotVisible, file.Label+" gave no certificate to compare.")
+		return skip(report.ReasonNotVisible, file.Label+" gave no certificate to compare.")
 	case e.ignores(file):
-		skip(report.ReasonNotVisible, file.Label+selfSigned)
-	default:
-		subject := e.subject(file)
-		subject.Bundle, subject.ServedBy = pki.Bundle{Certificates: got.chain}, e.ServedAt
-		for _, c := range s.clientsOf(p, e) {
-			if c.refuses(ctx, got.chain[0], s.now()) {
-				subject.Explains = append(subject.Explains, c.key)
-				if !slices.Contains(subject.Names, c.name) {
-					subject.Names = append(slices.Clip(subject.Names), c.name)
-				}
-			}
-		}
-		aboutFile := []report.Key{certverdict.CertificateKey(e.component, file.Label)}
-		if e.trust != nil {
-			aboutFile = append(aboutFile, certverdict.ChainKey(e.component, file.Label, e.trust.label))
-		}
-		ledger.Served(subject, file.Certificates[0], aboutFile)
+		return skip(report.ReasonNotVisible, file.Label+selfSigned)
 	}
+	subject := e.subject(file)
+	subject.Bundle, subject.ServedBy = pki.Bundle{Certificates: got.chain}, e.ServedAt
+	refused := false
+	for _, c := range s.clientsOf(p, e) {
+		if !c.refuses(ctx, got.chain[0], s.now()) {
+			continue
+		}
+		if refused = true; !slices.Contains(subject.Names, c.name) {
+			subject.Names = append(slices.Clip(subject.Names), c.name)
+		}
+	}
+	return p.At(s.now()).Served(key, subject, file.Certificates[0], refused)
 }

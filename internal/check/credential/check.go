@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -27,7 +27,7 @@ const (
 // keeps no file and no connection between runs: a client that does goes on
 // succeeding long after its files are broken.
 type Check struct {
-	fs     *hostfs.FS
+	fs     *host.FS
 	now    func() time.Time
 	onHost bool
 	// memories are by kubeconfig, and nil unless the check is paced.
@@ -36,19 +36,19 @@ type Check struct {
 
 // New returns the check for the node scope, which reviews everything at each
 // run. Identities without a kubeconfig are reviewed through one that may ask.
-func New(fs *hostfs.FS, now func() time.Time) *Check {
+func New(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true}
 }
 
 // NewPaced is New for an agent that runs on every node. It logs in at each run,
 // spreads the reviews over runs, and backs off from a server in trouble.
-func NewPaced(fs *hostfs.FS, now func() time.Time) *Check {
+func NewPaced(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true, memories: map[string]*memory{}}
 }
 
 // NewInCluster returns the check for the cluster scope, where no node is ours
 // and the permission check reviews the identities without a kubeconfig.
-func NewInCluster(fs *hostfs.FS, now func() time.Time) *Check {
+func NewInCluster(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now}
 }
 
@@ -57,38 +57,41 @@ func (*Check) Name() string { return report.CheckCredential }
 
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	examinations := c.examinations(p)
-	outcomes := make([]*outcome, len(examinations))
-	parallel.For(len(examinations), workers, func(i int) { outcomes[i] = examinations[i].run(ctx) })
+	kubeconfigs := c.kubeconfigs(p)
+	outcomes := make([]*outcome, len(kubeconfigs))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(kubeconfigs), func(i int) { outcomes[i] = kubeconfigs[i].run(ctx) })
 
 	var delegated, findings report.Findings
 	if c.onHost {
 		delegated = reviewSubjects(ctx, c.fs, p, outcomes)
 	}
-	linkSharedFaults(outcomes)
+	// One API server goes by several addresses: its own, a load balancer's and the
+	// Service's. While none of them answers, they are taken for one.
+	everywhere := c.onHost && !slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.server != "" && !o.outage })
 	for _, o := range outcomes {
+		if o.result.Status == report.Unknown && o.unanswered {
+			o.result.Faults = report.Faults(report.Unanswered{Server: o.server, Everywhere: everywhere})
+		}
 		o.close()
 		findings.Add(o.conclude())
 	}
 	findings.Add(delegated)
 	findings.Add(judgeClock(outcomes))
-	for _, o := range outcomes {
-		o.credential.redact(findings.Results)
-	}
+
 	return findings
 }
 
-// examinations has one for each kubeconfig, with the kubelet's first: of the
+// kubeconfigs has one for each kubeconfig, with the kubelet's first: of the
 // components that share a file or a fault, the first reports it.
-func (c *Check) examinations(p *plan.Plan) []examination {
+func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 	components := slices.Clone(p.Components)
 	if i := slices.IndexFunc(components, func(c plan.Component) bool { return c.Name == kubelet }); i > 0 {
 		components = slices.Concat(components[i:i+1], components[:i], components[i+1:])
 	}
-	policy := pki.Policy{Now: c.now(), Expiry: p.Expiry, ValidFor: p.ValidFor}
+	policy := p.At(c.now())
 	luck := rand.Float64() //nolint:gosec // Spreads load; no secret.
 
-	var examinations []examination
+	var kubeconfigs []kubeconfig
 	index, memories := map[string]int{}, map[string]*memory{}
 	for _, component := range components {
 		if component.Identity == nil || component.Identity.Kubeconfig == "" {
@@ -100,16 +103,16 @@ func (c *Check) examinations(p *plan.Plan) []examination {
 				memories[path] = &memory{}
 			}
 			memories[path].backoff.beginRun(policy.Now, luck)
-			index[path] = len(examinations)
-			examinations = append(examinations, examination{
+			index[path] = len(kubeconfigs)
+			kubeconfigs = append(kubeconfigs, kubeconfig{
 				fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, memory: memories[path],
 			})
 		}
-		e := &examinations[index[path]]
-		e.components = append(e.components, component)
+		k := &kubeconfigs[index[path]]
+		k.components = append(k.components, component)
 	}
 	if c.memories != nil {
 		c.memories = memories
 	}
-	return examinations
+	return kubeconfigs
 }

@@ -14,10 +14,9 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
 
 type scenario struct {
@@ -170,7 +169,7 @@ func TestHangingServerDelaysNoOtherCredential(t *testing.T) {
 	h.handler = func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }
 	p := h.plan()
 	p.Components = append(p.Components, h.another("second"), h.another("third"))
-	for _, result := range New(hostfs.New(h.root), time.Now).Run(ctx, p).Results {
+	for _, result := range New(host.New(h.root), time.Now).Run(ctx, p).Results {
 		if result.Status != report.Unknown || result.Reason != report.ReasonTimeout {
 			t.Errorf("%s is %s %s", result.Key, result.Status, result.Reason)
 		}
@@ -233,7 +232,7 @@ func TestEachRunReadsTheFilesAndConnectsAfresh(t *testing.T) {
 		allow(w, r)
 	}
 	h.component.Permissions = nil
-	check := New(hostfs.New(h.root), time.Now)
+	check := New(host.New(h.root), time.Now)
 	for _, group := range []string{"old", "new"} {
 		h.issue(pkitest.Groups(group))
 		h.expect(check.Run(t.Context(), h.plan()), report.OK, "", group)

@@ -2,10 +2,9 @@ package credential
 
 import (
 	"fmt"
-	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/wire"
 )
 
 // judgeClock compares this host's clock with the dates on the run's answers. Of
@@ -23,32 +22,13 @@ func judgeClock(outcomes []*outcome) report.Findings {
 	}
 	skew := *worst.skew
 	result := report.Result{
-		Key:     report.ClockKey(),
+		Key:     report.Key{Check: report.CheckCredential, Component: "host", Target: "clock"},
 		Status:  report.OK,
-		Message: fmt.Sprintf("this host's clock is within %s of that of %s", wire.MaxSkew, worst.server),
+		Message: fmt.Sprintf("this host's clock is within %s of that of %s", kube.MaxSkew, worst.server),
 	}
-	if skew.Abs() > wire.MaxSkew {
-		result = wire.SkewWarning(result.Key, fmt.Sprintf("this host's clock is %s that of %s", wire.DescribeSkew(skew), worst.server))
-		for _, o := range outcomes {
-			result.Explains = append(result.Explains, o.explainedBy(skew)...)
-		}
+	if skew.Abs() > kube.MaxSkew {
+		result = kube.SkewWarning(result.Key, report.ClockSkew{Skew: skew}, fmt.Sprintf("this host's clock is %s that of %s", kube.DescribeSkew(skew), worst.server))
+
 	}
 	return report.Findings{Results: []report.Result{result}, Clocks: []report.Clock{{Skew: skew}}}
-}
-
-// explainedBy returns the results about o's credential if it is valid by one of
-// the two clocks only.
-func (o *outcome) explainedBy(skew time.Duration) []report.Key {
-	life := o.credential.life
-	validAt := func(t time.Time) bool {
-		return !t.Before(life.NotBefore) && (life.NotAfter.IsZero() || t.Before(life.NotAfter))
-	}
-	here, there := validAt(o.policy.Now), validAt(o.policy.Now.Add(-skew))
-	switch {
-	case here && !there && o.refused:
-		return []report.Key{o.key()}
-	case there && !here && (o.accepted || o.result.Reason == report.ReasonExpired):
-		return append(o.resultsAbout(o.credential.source), o.key())
-	}
-	return nil
 }

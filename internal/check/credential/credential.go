@@ -1,15 +1,14 @@
 package credential
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/token"
 )
 
 // credential is a client certificate or a token, never both: a good token
@@ -18,7 +17,7 @@ type credential struct {
 	source      string
 	certificate tls.Certificate
 	token       string
-	claims      token.Claims
+	claims      pki.Claims
 
 	// who is zero when only the API server can tell.
 	who rbac.Subject
@@ -40,13 +39,13 @@ func fromCertificate(source string, pair tls.Certificate) credential {
 }
 
 func fromToken(source, bearer string) credential {
-	claims, isJWT := token.Parse(bearer)
+	claims, isJWT := pki.ParseToken(bearer)
 	c := credential{source: source, token: bearer, claims: claims, details: "It is opaque, so it names no subject or issuer."}
 	if !isJWT {
 		return c
 	}
 	c.details = fmt.Sprintf("Its subject is %.200q, its issuer %.200q, and its key ID %.200q.", claims.Subject, claims.Issuer, claims.KeyID)
-	c.life = pki.Life{NotBefore: claims.NotBefore, NotAfter: claims.Expires}
+	c.life = pki.Life{Validity: report.Validity{NotBefore: claims.NotBefore, NotAfter: claims.Expires}}
 	if claims.NotBefore.IsZero() {
 		c.life.NotBefore = claims.IssuedAt
 	}
@@ -71,11 +70,11 @@ func (c credential) String() string {
 // judgeDates returns what c's own dates say of it.
 func (c credential) judgeDates(policy pki.Policy) report.Result {
 	result := report.Result{Status: report.OK}
-	if c.life.NotBefore.After(policy.Now.Add(token.Leeway)) {
+	if c.life.NotBefore.After(policy.Now.Add(pki.Leeway)) {
 		return report.Result{
 			Status: report.Failing, Reason: report.ReasonNotYetValid,
 			Message: fmt.Sprintf("%s is not valid until %s, which is in the future by this host's clock", c, timestamp(c.life.NotBefore)),
-			Fix:     "Compare the clocks of this host, the API server and the issuer. If the issuer's was wrong, issue it anew.",
+			Fix:     report.Advise("Compare the clocks of this host, the API server and the issuer. If the issuer's was wrong, issue it anew."),
 		}
 	}
 	if !c.life.NotAfter.IsZero() && !policy.Now.Before(c.life.NotBefore) {
@@ -93,21 +92,29 @@ func (c credential) judgeDates(policy pki.Policy) report.Result {
 	default:
 		return result
 	}
-	result.Fix = "Restart whatever writes this token, and find out why it does not refresh it."
+	result.Fix = report.Advise("Restart whatever writes this token, and find out why it does not refresh it.")
 	if c.isCertificate() {
-		result.Fix = "Renew the certificate, and restart the component if it does not reload it."
+		result.Fix = report.Advise("Renew the certificate, and restart the component if it does not reload it.")
 	}
 	return result
 }
 
-// redact takes the token out of the results that quote a server's error, since
-// a proxy's error page may repeat the request's headers.
-func (c credential) redact(results []report.Result) {
-	for i, result := range results {
-		if c.token != "" && result.Status == report.Unknown {
-			results[i].Message = strings.ReplaceAll(result.Message, c.token, "[token]")
-		}
+// rejected is the fact that c gets 401, or would.
+func (c credential) rejected() report.Rejected {
+	fault := report.Rejected{Validity: c.life.Validity}
+	if c.isCertificate() {
+		fault.Certificate = pki.Fingerprint(c.certificate.Leaf)
 	}
+	return fault
+}
+
+// outOfDate is the fact behind a verdict of judgeDates. A token is told from others by its place.
+func (c credential) outOfDate() report.OutOfDate {
+	id := report.Fingerprint(sha256.Sum256([]byte(c.source)))
+	if c.isCertificate() {
+		id = pki.Fingerprint(c.certificate.Leaf)
+	}
+	return report.OutOfDate{Certificate: id, Leaf: id, Validity: c.life.Validity}
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

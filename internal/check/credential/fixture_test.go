@@ -21,7 +21,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -139,7 +138,7 @@ func (h *host) another(name string) plan.Component {
 }
 
 func (h *host) run() report.Findings {
-	return New(hostfs.New(h.root), time.Now).Run(h.Context(), h.plan())
+	return New(host.New(h.root), time.Now).Run(h.Context(), h.plan())
 }
 
 // expect asserts the verdict on the credential, and what holds of every run:

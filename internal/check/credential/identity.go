@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -25,20 +24,20 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 		Message: fmt.Sprintf("%s is for %s", o.credential, o.who),
 	}
 	named, given := o.who.NodeName(), o.givenNode()
-	denied := o.denials(func(plan.Permission) bool { return true })
+	denied := slices.ContainsFunc(o.findings.Permissions, func(p report.Permission) bool { return !p.Allowed && !p.Forbidden })
 	// A 403 that names a token's user does not name its groups.
 	groupsAreKnown := o.credential.isCertificate() || o.connection != nil
 	node := cmp.Or(given, "<the Node's name>")
 	switch {
-	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || len(denied) > 0):
+	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || denied):
 		result.Message += fmt.Sprintf(", who is not in the group %s, so the Node authorizer grants it nothing", rbac.NodesGroup)
-		result.Explains = denied
+		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source})
 	case named == "":
 		// A shared user, as on RKE1, gets by on roles.
 		result.Status = report.OK
 	case given != "" && named != given:
 		result.Message += fmt.Sprintf(", but this node is %s, and a kubelet may act only for the node that its credential names", given)
-		result.Explains = o.denials(func(p plan.Permission) bool { return p.Request.NamesNode() })
+		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source, OtherNode: true})
 	case !o.onHost || given != "" || slices.Contains(o.plan.Nodes, named) || !o.nodeIsMissing(ctx, named):
 		result.Status = report.OK
 	case o.policy.Now.Sub(o.credential.life.NotBefore) < joinGrace:
@@ -52,28 +51,11 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 	case report.OK:
 		result.Reason = ""
 	case report.Failing:
-		result.Fix = o.withRenewal(fmt.Sprintf(
+		result.Fix = report.Advise(fmt.Sprintf(
 			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
-			rbac.NodeUserPrefix, node, rbac.NodesGroup))
+			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().Renewal)
 	}
 	o.findings.Results = append(o.findings.Results, result)
-}
-
-// denials returns the keys of the matching permissions that are wrongly refused.
-func (o *outcome) denials(matches func(plan.Permission) bool) []report.Key {
-	denied := map[report.Key]bool{}
-	for _, result := range o.findings.Results {
-		denied[result.Key] = result.Status.IsFault() && result.Reason == report.ReasonDenied
-	}
-	var keys []report.Key
-	for _, component := range o.components {
-		for _, permission := range component.Permissions {
-			if key := permission.Key(component.Name); denied[key] && matches(permission) {
-				keys = append(keys, key)
-			}
-		}
-	}
-	return keys
 }
 
 // nodeIsMissing asks rarely while the Node is there. A name that is not the
@@ -82,7 +64,7 @@ func (o *outcome) nodeIsMissing(ctx context.Context, name string) bool {
 	if o.connection == nil || o.outage || o.policy.Now.Sub(o.memory.nodeSeen) < maxAge {
 		return false
 	}
-	if o.connection.lacksNode(ctx, name) {
+	if lacksNode(ctx, o.connection, name) {
 		return true
 	}
 	o.memory.nodeSeen = o.policy.Now

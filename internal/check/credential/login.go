@@ -1,16 +1,18 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // login is how one credential fared.
@@ -21,16 +23,16 @@ type login struct {
 	// Neither of accepted and refused is set when it is not known.
 	accepted, refused bool
 	// connection is set, and open, if reviews can be sent.
-	connection *connection
+	connection *kube.Visit
 	// probed is the answer to the review that was sent to log in.
-	probed map[string]review.Answer
+	probed map[access.ID]access.Answer
 
 	// server is empty if the credential was not to be sent.
 	server string
 	// outage is set when the server gave no answer, or stopped giving them.
 	outage bool
-	// fault is equal for credentials that fail for one cause, or else empty.
-	fault string
+	// unanswered is set when the server is why the result is unknown.
+	unanswered bool
 	// serverAtFault is set when a new credential would not help.
 	serverAtFault bool
 	skew          *time.Duration
@@ -44,14 +46,14 @@ func (l *login) close() {
 
 // logIn tests the credential that the API server would know the component by:
 // its certificate, or its token if it has no certificate or a bad one.
-func (e examination) logIn(ctx context.Context, s *setup) login {
-	first := e.try(ctx, s, s.credentials[0])
+func (k kubeconfig) logIn(ctx context.Context, s *setup) login {
+	first := k.try(ctx, s, s.credentials[0])
 	if len(s.credentials) == 1 || (!first.refused && first.result.Reason != report.ReasonAnonymous) {
 		return first
 	}
-	second := e.try(ctx, s, s.credentials[1])
+	second := k.try(ctx, s, s.credentials[1])
 	if second.result.Status == report.OK {
-		second.result, second.fault = first.result, first.fault
+		second.result = first.result
 		second.result.Status = report.Warning
 		second.result.Message += fmt.Sprintf("\nThe component still logs in, with %s.", second.credential)
 	} else {
@@ -61,17 +63,17 @@ func (e examination) logIn(ctx context.Context, s *setup) login {
 }
 
 // try judges c by its dates and, where it may be sent, by the server's answer.
-func (e examination) try(ctx context.Context, s *setup, c credential) login {
+func (k kubeconfig) try(ctx context.Context, s *setup, c credential) login {
 	l := login{credential: c, who: c.who}
 	if s.ActAs != "" {
 		l.who = rbac.Subject{User: s.ActAs, Groups: s.ActAsGroups}
 	}
-	dates := c.judgeDates(e.policy)
-	if dates.Reason == report.ReasonExpiring && e.isListed(c) {
+	dates := c.judgeDates(k.policy)
+	if dates.Reason == report.ReasonExpiring && k.isListed(c) {
 		dates = report.Result{Status: report.OK}
 	}
 	if dates.Status != report.OK {
-		dates.Suspects = e.resultsAbout(c.source)
+		dates.Faults = report.Faults(c.outOfDate())
 	}
 	switch why := s.unsafeToSend(); {
 	case dates.Reason == report.ReasonExpired:
@@ -81,75 +83,58 @@ func (e examination) try(ctx context.Context, s *setup, c credential) login {
 		return l
 	case why != "":
 		l.result = *skipped(fmt.Sprintf("%s is sent only straight to a verified server, and %s", c, why))
-	case e.memory.backoff.holds(s.Server):
-		l.server, l.outage, l.result = s.Server, true, e.memory.backoff.result
+	case k.memory.backoff.holds(s.Server):
+		l.server, l.outage, l.unanswered, l.result = s.Server, true, true, k.memory.backoff.result
 	default:
-		e.present(ctx, s, &l)
+		k.present(ctx, s, &l)
 	}
 	l.weighDates(dates)
 	return l
 }
 
 // present sends l's credential to the server, and fills in the rest of l.
-func (e examination) present(ctx context.Context, s *setup, l *login) {
+func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 	c := l.credential
-	conn, err := connect(s, c, e.now)
+	conn, err := connect(s, c, k.now)
 	if err != nil {
-		l.fault = "source " + s.ca.Source
+
 		l.result = report.Result{
 			Status: report.Failing, Reason: report.ReasonMalformed,
-			Message: err.Error(), Fix: restoreFile, Suspects: e.resultsAbout(s.ca.Source),
+			Message: err.Error(), Fix: report.Advise(restoreFile), Faults: report.Faults(report.Unusable{Source: s.ca.Source}),
 		}
 		return
 	}
-	probe := e.memory.own.next()
-	answer := conn.probe(ctx, probe.Request)
-	if apierrors.IsUnauthorized(answer.Err) && !c.isCertificate() {
-		// Unlike a certificate, a token is looked up, which fails while the
-		// server starts or is cut off from etcd.
-		if isUnready(ctx, s, e.now) {
-			answer.Err = review.ErrNotReady
-		} else {
-			answer = conn.probe(ctx, probe.Request)
+	probe := k.memory.own.next()
+	var answer access.Answer
+	outcome := access.LogIn(ctx, conn, func() error {
+		if answer = access.NewPass(conn.Client).May(ctx, probe.Request); errors.Is(answer.Err, access.ErrEvaluation) {
+			return nil // That concerns the rule, not the login.
 		}
-	}
-	l.server, l.skew = s.Server, conn.Skew()
-	if err = answer.Err; errors.Is(err, review.ErrEvaluation) {
-		err = nil // That concerns the rule, not the login.
-	}
-
-	request := conn.certificateRequest.Load()
-	refusedUser := userRefused(err)
+		return answer.Err
+	})
+	l.server, l.skew, err = s.Server, conn.Skew(), outcome.Err
 	switch {
-	case refusedUser == rbac.Anonymous, err == nil && c.isCertificate() && request == nil:
-		l.result = seenAsAnonymous(s, c)
-		l.fault, l.serverAtFault = "anonymous at "+s.Server, true
+	case outcome.User == rbac.Anonymous, err == nil && c.isCertificate() && conn.CertificateRequest() == nil:
+		l.result, l.serverAtFault = seenAsAnonymous(s, c), true
 	case err == nil:
 		l.accepted, l.connection = true, conn
-		l.probed = map[string]review.Answer{idOf(probe): answer}
+		l.probed = map[access.ID]access.Answer{probe.ID(): answer}
 		if l.who.User == "" {
-			l.who = e.memory.whoIs(ctx, conn, c, e.policy.Now)
+			l.who = k.memory.whoIs(ctx, conn, c, k.policy.Now)
 		}
 		l.result = accepted(s, c, l.who)
 		return
-	case apierrors.IsUnauthorized(err):
-		l.refused = true
-		l.result, l.fault = rejected(s, c, request)
-		l.result.Suspects = e.resultsAbout(c.source)
-	case refusedUser != "":
-		l.accepted = true
-		if l.who.User == "" {
-			l.who.User = refusedUser
-		}
-		l.result = e.reviewRefused(s, c, l.who, err)
+	case outcome.Refused:
+		l.result, l.refused = rejected(s, c, conn.CertificateRequest()), true
+	case outcome.Accepted:
+		l.accepted, l.who.User = true, cmp.Or(l.who.User, outcome.User)
+		l.result = k.reviewRefused(s, c, l.who, err)
 	default:
-		l.result = e.unanswered(s, err)
+		l.result = k.withoutVerdict(s, err)
 		l.serverAtFault = true
-		if isDistrust(err) {
-			l.fault = "distrust of " + s.Server
-		} else {
-			l.outage = true
-			e.memory.backoff.fail(l, conn, e.now())
+		if !isDistrust(err) {
+			l.outage, l.unanswered = true, true
+			k.memory.backoff.fail(l, conn, k.now())
 		}
 	}
 	conn.Close()
@@ -166,16 +151,17 @@ func (l *login) weighDates(dates report.Result) {
 		l.result.Status = report.Warning
 		l.result.Message += ", yet the API server accepts it"
 	case !l.result.Status.IsProblem(), early && !l.accepted:
-		l.result, l.fault = dates, ""
+		l.result, l.unanswered = dates, false
 	default:
 		l.result.Message += "\nAlso, " + dates.Message + "."
 	}
 }
 
-func (l *login) observations(component string) report.Findings {
+func (l *login) observations(key report.Key) report.Findings {
+	component := key.Component
 	var findings report.Findings
 	if l.accepted || l.refused {
-		findings.Credentials = []report.Credential{{Component: component, Accepted: l.accepted}}
+		findings.Credentials = []report.Credential{{Key: key, Source: l.credential.source, Accepted: l.accepted}}
 	}
 	if l.who.User != "" {
 		findings.Identities = []report.Identity{{Component: component, User: l.who.User, Method: report.MethodCredential}}
@@ -184,4 +170,12 @@ func (l *login) observations(component string) report.Findings {
 		findings.Tokens = []report.Token{{Component: component, Source: l.credential.source, Expires: expires}}
 	}
 	return findings
+}
+
+// isListed reports whether c is among the component's certificates, whose own
+// check warns of their end.
+func (k kubeconfig) isListed(c credential) bool {
+	return c.isCertificate() && slices.ContainsFunc(k.owner().Certificates, func(listed config.Certificate) bool {
+		return listed.Kubeconfig == k.owner().Identity.Kubeconfig || listed.File == c.source
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -45,9 +46,9 @@ func (m *memory) loggedInAs(server string, who rbac.Subject) {
 }
 
 // whoIs returns whom the server takes the token of c for.
-func (m *memory) whoIs(ctx context.Context, conn *connection, c credential, now time.Time) rbac.Subject {
+func (m *memory) whoIs(ctx context.Context, conn *kube.Visit, c credential, now time.Time) rbac.Subject {
 	if hash := sha256.Sum256([]byte(c.token)); hash != m.bearer.hash || now.Sub(m.bearer.asked) >= maxAge {
-		m.bearer.hash, m.bearer.who, m.bearer.asked = hash, conn.whoAmI(ctx), now
+		m.bearer.hash, m.bearer.who, m.bearer.asked = hash, whoAmI(ctx, conn), now
 	}
 	return m.bearer.who
 }
@@ -72,11 +73,10 @@ func (b *backoff) beginRun(now time.Time, luck float64) {
 func (b *backoff) holds(server string) bool { return b.resting && server == b.server }
 
 // fail records the outage that l met on conn.
-func (b *backoff) fail(l *login, conn *connection, now time.Time) {
+func (b *backoff) fail(l *login, conn *kube.Visit, now time.Time) {
 	// A server cannot make us blind for longer than an answer lasts.
 	pause := min(conn.RetryAfter(), maxAge)
 	pause += time.Duration(rand.Float64() * float64(pause) / 4) //nolint:gosec // Spreads load; no secret.
-	results := []report.Result{l.result}
-	l.credential.redact(results)
-	*b = backoff{server: l.server, result: results[0], failures: b.failures + 1, until: now.Add(pause)}
+
+	*b = backoff{server: l.server, result: l.result, failures: b.failures + 1, until: now.Add(pause)}
 }

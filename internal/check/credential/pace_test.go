@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -45,7 +45,7 @@ func newAgent(t *testing.T, rules int) *agent {
 		a.component.Permissions = append(a.component.Permissions, plan.Permission{Request: request, Severity: report.Failing})
 	}
 	a.plan = a.host.plan()
-	a.check = NewPaced(hostfs.New(a.root), func() time.Time { return a.now })
+	a.check = NewPaced(host.New(a.root), func() time.Time { return a.now })
 	a.handler = func(w http.ResponseWriter, r *http.Request) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -205,7 +205,7 @@ func TestOneFaultIsOneProblem(t *testing.T) {
 func TestClusterScopeBlamesItsOwnBlindness(t *testing.T) {
 	h := newHost(t)
 	h.server.Close()
-	found := NewInCluster(hostfs.New(h.root), time.Now).Run(t.Context(), h.plan()).Results
+	found := NewInCluster(host.New(h.root), time.Now).Run(t.Context(), h.plan()).Results
 	found = append(found, report.Result{Key: report.ExporterKey(), Status: report.Unknown, Blind: true})
 	for _, result := range diagnose.Results(found, nil, time.Now()) {
 		if result.IsRootProblem() != (result.Key == report.ExporterKey()) {

@@ -4,82 +4,57 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
-
-// inquiry is the review of one component.
-type inquiry struct {
-	component plan.Component
-	method    report.Method
-	who       rbac.Subject
-	// node stands for report.NodeName, and is empty if nothing does.
-	node string
-}
-
-// question returns false if permission needs a node's name and there is none.
-func (q inquiry) question(permission plan.Permission) (review.Question, bool) {
-	question := review.Question{Method: q.method, Request: permission.Request.ForNode(q.node)}
-	if q.method == report.MethodSubject {
-		question.As = rbac.Subject{User: q.component.Identity.UserOn(q.node), Groups: q.who.Groups}.LoggedIn()
-	}
-	return question, q.node != "" || (!permission.Request.NamesNode() && !strings.Contains(q.who.User, report.NodeName))
-}
 
 // reviewOwn reviews the permissions of the components that use o's kubeconfig.
 func (o *outcome) reviewOwn(ctx context.Context) report.Findings {
-	var inquiries []inquiry
+	var reviews []access.Review
 	for _, component := range o.components {
-		inquiries = append(inquiries, inquiry{component, report.MethodCredential, o.who, o.node()})
+		reviews = append(reviews, access.Review{Component: component, Who: o.who, Method: report.MethodCredential, Nodes: o.nodes(), Credential: o.credential.source})
 	}
-	return o.judge(inquiries, o.ask(ctx, &o.memory.own, inquiries))
+	return o.judge(reviews, o.ask(ctx, &o.memory.own, reviews))
 }
 
-// ask returns the answers to the inquiries by ID, fresh or remembered.
-func (o *outcome) ask(ctx context.Context, r *rotation, inquiries []inquiry) map[string]review.Answer {
+// ask returns the answers to the reviews, fresh or remembered.
+func (o *outcome) ask(ctx context.Context, r *rotation, reviews []access.Review) map[access.ID]access.Answer {
 	var rules []rule
-	for _, q := range inquiries {
-		for _, permission := range q.component.Permissions {
-			if question, ok := q.question(permission); ok {
+	for _, review := range reviews {
+		for _, permission := range review.Component.Permissions {
+			for _, question := range review.Questions(permission) {
 				rules = append(rules, rule{Question: question, forbidden: permission.Forbidden})
 			}
 		}
 	}
-	return r.advance(ctx, review.NewPass(o.connection.client), rules, o.probed, o.policy.Now)
+	return r.advance(ctx, access.NewPass(o.connection.Client), rules, o.probed, o.policy.Now)
 }
 
 // judge turns answers into findings. Reviews that went unanswered make a problem
 // of the verdict on the credential, so that they have one cause.
-func (o *outcome) judge(inquiries []inquiry, answers map[string]review.Answer) report.Findings {
+func (o *outcome) judge(reviews []access.Review, answers map[access.ID]access.Answer) report.Findings {
 	var findings report.Findings
 	outage := false
-	for _, q := range inquiries {
-		trials := make([][]review.Trial, len(q.component.Permissions))
-		for i, permission := range q.component.Permissions {
-			if question, ok := q.question(permission); ok {
-				answer := answers[idOf(question)]
-				trials[i] = []review.Trial{{Node: q.node, Answer: answer}}
-				outage = outage || (answer.Err != nil && !review.ConcernsOneQuestion(answer.Err))
-			}
-		}
-		findings.Add(review.Judge(q.component, q.who, trials))
+	for _, review := range reviews {
+		findings.Add(review.Judge(func(question access.Question) access.Answer {
+			answer := answers[question.ID()]
+			outage = outage || (answer.Err != nil && !access.ConcernsOneQuestion(answer.Err))
+			return answer
+		}))
 	}
-
 	for i := range findings.Results {
 		result := &findings.Results[i]
 		if result.Status != report.Unknown {
 			continue
 		}
-		result.Blind, result.Suspects = false, []report.Key{o.key()}
-		result.Fix = "Check that the API server is ready, and that its authorizers work."
+		result.Faults = report.Faults(o.unchecked())
+		result.Fix = report.Advise("Check that the API server is ready, and that its authorizers work.")
 		if o.result.Status != report.Unknown {
 			o.result.Status, o.result.Reason, o.result.Fix = report.Unknown, result.Reason, result.Fix
 			o.result.Message += "\nReviews went unanswered: " + result.Message
-			o.result.Suspects, o.fault = nil, "reviews at "+o.server
+			o.unanswered = true
 		}
 	}
 	if outage && !o.outage {
@@ -90,17 +65,23 @@ func (o *outcome) judge(inquiries []inquiry, answers map[string]review.Answer) r
 }
 
 // givenNode returns the name of this host's node if it is known for sure, or "".
-func (e examination) givenNode() string {
-	if e.onHost && !e.plan.NodeNameIsGuess && len(e.plan.Nodes) > 0 {
-		return e.plan.Nodes[0]
+func (k kubeconfig) givenNode() string {
+	if k.onHost && !k.plan.NodeNameIsGuess && len(k.plan.Nodes) > 0 {
+		return k.plan.Nodes[0]
 	}
 	return ""
 }
 
-// node returns the name that stands for report.NodeName, or "" if none does.
-func (o *outcome) node() string {
-	return cmp.Or(append([]string{o.givenNode(), o.who.NodeName()}, o.plan.Nodes...)...)
+// nodes returns the name that stands for report.NodeName, if one does.
+func (o *outcome) nodes() []string {
+	if node := cmp.Or(append([]string{o.givenNode(), o.who.NodeName()}, o.plan.Nodes...)...); node != "" {
+		return []string{node}
+	}
+	return nil
 }
+
+// unchecked is the fact that the verdict on the credential kept a question from being answered.
+func (k kubeconfig) unchecked() report.Unchecked { return report.Unchecked{Source: k.key().Target} }
 
 // unasked returns the results of a component's permissions when the verdict on
 // o's credential kept them from being reviewed.
@@ -113,5 +94,5 @@ func (o *outcome) unasked(component plan.Component) report.Findings {
 			reason = report.ReasonNotVisible
 		}
 	}
-	return review.Unasked(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.key().Target), o.key())
+	return access.Unasked(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.key().Target), o.unchecked())
 }

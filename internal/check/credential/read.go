@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kubeconfig"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -14,34 +14,34 @@ const restoreFile = "Restore the file, or have whatever writes it write it again
 
 // setup is all that the disk says about how a component connects.
 type setup struct {
-	*kubeconfig.Kubeconfig
-	ca kubeconfig.Part
+	*host.Kubeconfig
+	ca host.Part
 	// credentials are one or two, in the order in which the API server tries them.
 	credentials []credential
 }
 
 // read returns the component's setup, or the result that says why there is
 // nothing to log in with.
-func (e examination) read() (*setup, *report.Result) {
-	s, obstacle := e.readOnce()
+func (k kubeconfig) read() (*setup, *report.Result) {
+	s, obstacle := k.readOnce()
 	// A pair may be replaced between the reading of its two files.
 	for retry := 0; retry < 2 && obstacle != nil && obstacle.Reason == report.ReasonKeyMismatch; retry++ {
-		s, obstacle = e.readOnce()
+		s, obstacle = k.readOnce()
 	}
 	return s, obstacle
 }
 
-func (e examination) readOnce() (*setup, *report.Result) {
-	path := e.owner().Identity.Kubeconfig
-	config, err := kubeconfig.Load(e.fs, path)
+func (k kubeconfig) readOnce() (*setup, *report.Result) {
+	path := k.owner().Identity.Kubeconfig
+	config, err := k.fs.Kubeconfig(path)
 	if err != nil {
-		return nil, e.unusable(path, err)
+		return nil, unusable(path, err)
 	}
 	ca, certificate, bearer := config.CA(), config.ClientCertificate(), config.Token()
 	// A client refuses to start with any part broken, even one that it could do without.
-	for _, part := range []kubeconfig.Part{ca, certificate, bearer} {
+	for _, part := range []host.Part{ca, certificate, bearer} {
 		if part.Err != nil {
-			return nil, e.unusable(part.Source, part.Err)
+			return nil, unusable(part.Source, part.Err)
 		}
 	}
 
@@ -49,7 +49,7 @@ func (e examination) readOnce() (*setup, *report.Result) {
 	if certificate.IsSet() {
 		pair, err := config.KeyPair(certificate)
 		if err != nil {
-			return nil, e.unusable(certificate.Source, err)
+			return nil, unusable(certificate.Source, err)
 		}
 		s.credentials = append(s.credentials, fromCertificate(certificate.Source, pair))
 	}
@@ -57,7 +57,7 @@ func (e examination) readOnce() (*setup, *report.Result) {
 		return nil, &report.Result{
 			Status: report.Failing, Reason: report.ReasonMalformed,
 			Message: fmt.Sprintf("the token in %s holds a line break or another control character", bearer.Source),
-			Fix:     "Write the token alone, on one line.",
+			Fix:     report.Advise("Write the token alone, on one line."),
 		}
 	}
 	if bearer.IsSet() {
@@ -70,24 +70,24 @@ func (e examination) readOnce() (*setup, *report.Result) {
 }
 
 // unusable is the result when source, a kubeconfig or a part of one, gave err.
-func (e examination) unusable(source string, err error) *report.Result {
+func unusable(source string, err error) *report.Result {
 	result := &report.Result{
-		Status: report.Failing, Reason: kubeconfig.ReasonFor(err), Message: err.Error(),
-		Fix:      restoreFile,
-		Suspects: e.resultsAbout(source),
+		Status: report.Failing, Reason: host.ReasonFor(err), Message: err.Error(),
+		Fix:    report.Advise(restoreFile),
+		Faults: report.Faults(report.Unusable{Source: source}),
 	}
-	switch result.Reason {
-	case report.ReasonUnreadable, report.ReasonTooLarge:
-		// The component may well be able to read what we cannot.
+	switch {
+	case !host.IsAtFault(err):
 		result.Status = report.Unknown
-		result.Fix = "Check that this is the right file, and that the exporter may read it."
-	case report.ReasonKeyMismatch:
-		result.Fix = "Restore the certificate and its key as a pair, or issue both anew. Then restart the component."
+		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")
+	case result.Reason == report.ReasonKeyMismatch:
+		result.Faults = report.Faults(report.Unchecked{Source: source})
+		result.Fix = report.Advise("Restore the certificate and its key as a pair, or issue both anew. Then restart the component.")
 	}
 	return result
 }
 
-func withoutCredential(config *kubeconfig.Kubeconfig) *report.Result {
+func withoutCredential(config *host.Kubeconfig) *report.Result {
 	switch {
 	case config.Plugin != "":
 		return &report.Result{
@@ -102,7 +102,7 @@ func withoutCredential(config *kubeconfig.Kubeconfig) *report.Result {
 	return &report.Result{
 		Status: report.Failing, Reason: report.ReasonAnonymous,
 		Message: config.Path + " has neither a client certificate nor a token, so its client is anonymous",
-		Fix:     "Give the user of its current context a credential. Then restart the component.",
+		Fix:     report.Advise("Give the user of its current context a credential. Then restart the component."),
 	}
 }
 
@@ -119,7 +119,7 @@ func (s *setup) unsafeToSend() string {
 	return ""
 }
 
-func isTLS(config *kubeconfig.Kubeconfig) bool {
+func isTLS(config *host.Kubeconfig) bool {
 	return strings.HasPrefix(config.Server, "https://")
 }
 

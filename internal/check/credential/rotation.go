@@ -3,13 +3,12 @@ package credential
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 const (
@@ -22,12 +21,8 @@ const (
 
 // rule is a question with its healthy answer.
 type rule struct {
-	review.Question
+	access.Question
 	forbidden bool
-}
-
-func idOf(q review.Question) string {
-	return fmt.Sprintf("%s %q %q %#v", q.Method, q.As.User, q.As.Groups, q.Request)
 }
 
 // rotation spreads the reviews of a set of rules over runs. The zero rotation
@@ -41,8 +36,8 @@ type rotation struct {
 // entry is a rule with its last answer.
 type entry struct {
 	rule
-	id     string
-	answer review.Answer
+	id     access.ID
+	answer access.Answer
 	// asked is zero until there is an answer.
 	asked time.Time
 }
@@ -51,23 +46,23 @@ func (e *entry) isKnown() bool { return !e.asked.IsZero() && e.answer.Err == nil
 
 // next returns the question to log in with: the rule whose turn it is, or else
 // one that anyone who gets an answer is allowed.
-func (r *rotation) next() review.Question {
+func (r *rotation) next() access.Question {
 	if i := slices.IndexFunc(r.queue, (*entry).isKnown); i >= 0 {
 		return r.queue[i].Question
 	}
 	own := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
-	return review.Question{Method: report.MethodCredential, Request: own}
+	return access.Question{Method: report.MethodCredential, Request: own}
 }
 
 // advance asks what is due, and returns the answer to every rule by ID. probed
 // holds what this run has asked already.
-func (r *rotation) advance(ctx context.Context, pass *review.Pass, rules []rule, probed map[string]review.Answer, now time.Time) map[string]review.Answer {
+func (r *rotation) advance(ctx context.Context, pass *access.Pass, rules []rule, probed map[access.ID]access.Answer, now time.Time) map[access.ID]access.Answer {
 	r.adopt(rules)
 	routine, unknown := r.due(now)
 	r.lastRun = now
 
 	// An answer that repeats a confirmed one needs no confirming.
-	fresh := map[string]review.Answer{}
+	fresh := map[access.ID]access.Answer{}
 	maps.Copy(fresh, probed)
 	unsent := slices.DeleteFunc(slices.Clone(routine), func(e *entry) bool { _, sent := probed[e.id]; return sent })
 	for i, answer := range pass.AskOnce(ctx, questionsOf(unsent)) {
@@ -76,7 +71,7 @@ func (r *rotation) advance(ctx context.Context, pass *review.Pass, rules []rule,
 	changed := false
 	for _, e := range routine {
 		answer := fresh[e.id]
-		changed = changed || (answer.Err == nil && answer.Allowed != e.answer.Allowed) || errors.Is(answer.Err, review.ErrEvaluation)
+		changed = changed || (answer.Err == nil && answer.Allowed != e.answer.Allowed) || errors.Is(answer.Err, access.ErrEvaluation)
 		e.answer, e.asked = answer, now
 	}
 	if changed {
@@ -88,7 +83,7 @@ func (r *rotation) advance(ctx context.Context, pass *review.Pass, rules []rule,
 	}
 
 	slices.SortStableFunc(r.queue, func(a, b *entry) int { return a.asked.Compare(b.asked) })
-	answers := make(map[string]review.Answer, len(r.queue))
+	answers := make(map[access.ID]access.Answer, len(r.queue))
 	for _, e := range r.queue {
 		answers[e.id] = e.answer
 	}
@@ -98,15 +93,15 @@ func (r *rotation) advance(ctx context.Context, pass *review.Pass, rules []rule,
 // adopt starts afresh unless rules are those of the last run.
 func (r *rotation) adopt(rules []rule) {
 	var queue []*entry
-	wanted := map[string]bool{}
+	wanted := map[access.ID]bool{}
 	for _, rule := range rules {
-		id := idOf(rule.Question)
+		id := rule.ID()
 		if _, seen := wanted[id]; !seen {
 			wanted[id] = rule.forbidden
 			queue = append(queue, &entry{rule: rule, id: id})
 		}
 	}
-	had := map[string]bool{}
+	had := map[access.ID]bool{}
 	for _, e := range r.queue {
 		had[e.id] = e.forbidden
 	}
@@ -131,8 +126,8 @@ func (r *rotation) due(now time.Time) (routine, unknown []*entry) {
 	return routine, unknown
 }
 
-func questionsOf(entries []*entry) []review.Question {
-	questions := make([]review.Question, len(entries))
+func questionsOf(entries []*entry) []access.Question {
+	questions := make([]access.Question, len(entries))
 	for i, e := range entries {
 		questions[i] = e.Question
 	}

@@ -6,17 +6,16 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // reviewSubjects reviews the identities that have no kubeconfig, through the
 // first of the host's credentials that may ask about others.
-func reviewSubjects(ctx context.Context, fs *hostfs.FS, p *plan.Plan, outcomes []*outcome) report.Findings {
-	components, findings := review.Subjects(fs, p)
+func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*outcome) report.Findings {
+	components, findings := access.Subjects(fs, p)
 	if len(components) == 0 {
 		return findings
 	}
@@ -50,33 +49,32 @@ func (o *outcome) isMeantToAsk() bool {
 	})
 }
 
-// deniedAsking returns the key of the result, if any, that says o may not ask.
-func (o *outcome) deniedAsking() (report.Key, bool) {
+// deniedAsking returns the need, if any, for lack of which o may not ask.
+func (o *outcome) deniedAsking() (report.Need, bool) {
 	for _, found := range o.findings.Permissions {
 		if permission := (plan.Permission{Request: found.Request, Forbidden: found.Forbidden}); asksAboutOthers(permission) && !found.Allowed {
-			return permission.Key(found.Component), true
+			return report.Need{Component: found.Component, Request: found.Request}, true
 		}
 	}
-	return report.Key{}, false
+	return report.Need{}, false
 }
 
 // reviewOthers returns false if the API server does not let o ask.
 func (o *outcome) reviewOthers(ctx context.Context, components []plan.Component) (report.Findings, bool) {
-	var inquiries []inquiry
+	var reviews []access.Review
 	for _, component := range components {
-		who := rbac.Subject{User: component.Identity.User, Groups: component.Identity.Groups}
-		inquiries = append(inquiries, inquiry{component, report.MethodSubject, who, o.node()})
+		reviews = append(reviews, access.NewReview(component, o.nodes()))
 	}
-	answers := o.ask(ctx, &o.memory.others, inquiries)
+	answers := o.ask(ctx, &o.memory.others, reviews)
 	for _, answer := range answers {
 		if apierrors.IsForbidden(answer.Err) {
 			o.memory.others = rotation{}
 			return report.Findings{}, false
 		}
 	}
-	findings := o.judge(inquiries, answers)
-	for _, q := range inquiries {
-		findings.Identities = append(findings.Identities, report.Identity{Component: q.component.Name, User: q.who.User, Method: q.method})
+	findings := o.judge(reviews, answers)
+	for _, r := range reviews {
+		findings.Identities = append(findings.Identities, report.Identity{Component: r.Component.Name, User: r.Who.User, Method: r.Method})
 	}
 	return findings, true
 }
@@ -84,12 +82,12 @@ func (o *outcome) reviewOthers(ctx context.Context, components []plan.Component)
 // withoutAsker blames the first of askers that is broken, if one is.
 func withoutAsker(component plan.Component, askers []*outcome) report.Findings {
 	for _, o := range askers {
-		if key, denied := o.deniedAsking(); denied {
-			return review.Unasked(component, report.Unknown, report.ReasonDenied, key.Component+" may no longer ask about others", key)
+		if need, denied := o.deniedAsking(); denied {
+			return access.Unasked(component, report.Unknown, report.ReasonDenied, need.Component+" may no longer ask about others", report.Stalled{Needs: []report.Need{need}})
 		}
 		if (o.connection == nil || o.outage) && o.result.Status.IsProblem() {
 			return o.unasked(component)
 		}
 	}
-	return review.Unasked(component, report.Skipped, report.ReasonNotVisible, "no credential that can be used on this host may create subjectaccessreviews")
+	return access.Unasked(component, report.Skipped, report.ReasonNotVisible, "no credential that can be used on this host may create subjectaccessreviews")
 }

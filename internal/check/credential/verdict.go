@@ -6,38 +6,17 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/handshake"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
-
-// userRefused returns whom a 403 from an API server says it refused, or "".
-// Only its words tell an anonymous client from one that lacks a permission.
-func userRefused(err error) string {
-	if !apierrors.IsForbidden(err) {
-		return ""
-	}
-	match := regexp.MustCompile(`User ("(?:[^"\\]|\\.)*") cannot `).FindStringSubmatch(err.Error())
-	if match == nil {
-		return ""
-	}
-	user, _ := strconv.Unquote(match[1])
-	return user
-}
 
 func accepted(s *setup, c credential, who rbac.Subject) report.Result {
 	message := fmt.Sprintf("%s accepts %s", s.Server, c)
@@ -49,38 +28,39 @@ func accepted(s *setup, c credential, who rbac.Subject) report.Result {
 
 func seenAsAnonymous(s *setup, c credential) report.Result {
 	return report.Result{
-		Status: report.Failing, Reason: report.ReasonAnonymous,
+		Status: report.Failing, Reason: report.ReasonAnonymous, Faults: report.Faults(report.Ignored{Server: s.Server}),
 		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.details),
-		Fix:     "Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential.",
+		Fix:     report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential."),
 	}
 }
 
 // rejected explains a 401. request is nil if the server asked for no certificate.
-// The fault is empty unless other certificates may be refused for the same cause.
-func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) (result report.Result, fault string) {
-	result = report.Result{
+func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) report.Result {
+	fault := c.rejected()
+	result := report.Result{
+		Faults: report.Faults(fault),
 		Status: report.Failing, Reason: report.ReasonUnauthenticated,
 		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.details),
 	}
 	if !c.isCertificate() {
-		result.Fix = "Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key."
-		return result, ""
+		result.Fix = report.Advise("Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key.")
+		return result
 	}
 	if err := pki.CheckUsage(c.certificate.Leaf, config.UsageClient); err != nil {
 		result.Message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
-		result.Fix = "Issue the certificate anew, with the usage clientAuth. Then restart the component."
-		return result, ""
+		result.Fix = report.Advise("Issue the certificate anew, with the usage clientAuth. Then restart the component.")
+		return result
 	}
-	result.Fix = "Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component."
-	fault = "issuer " + pki.DescribeIssuer(c.certificate.Leaf)
+	result.Fix = report.Advise("Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component.")
+	fault.Issuer = pki.DescribeIssuer(c.certificate.Leaf)
 	switch {
 	case request == nil:
 		result.Message += " The server asked for no client certificate."
-		result.Fix = "Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file."
+		result.Fix = report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file.")
 	case c.who.User == "":
-		fault = ""
+		fault.Issuer = ""
 		result.Message += " It has no common name, so it names no user."
-		result.Fix = "Issue the certificate anew, with the user as its common name. Then restart the component."
+		result.Fix = report.Advise("Issue the certificate anew, with the user as its common name. Then restart the component.")
 	case len(request.AcceptableCAs) == 0:
 		result.Message += " The server advertises no CAs."
 	case request.SupportsCertificate(&c.certificate) == nil:
@@ -88,28 +68,29 @@ func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) (resu
 	default:
 		result.Message += fmt.Sprintf(" The server advertises only %s.", advertised(request))
 	}
-	return result, fault
+	result.Faults = report.Faults(fault)
+	return result
 }
 
 // advertised lists the CAs of a handshake, which carries only their names.
 func advertised(request *tls.CertificateRequestInfo) string {
-	return pki.List(handshake.ParseNames(request.AcceptableCAs), func(name pkix.Name) string {
+	return report.List(kube.ParseNames(request.AcceptableCAs), func(name pkix.Name) string {
 		return fmt.Sprintf("%.200q", pki.Name(name))
 	})
 }
 
 // reviewRefused explains a 403 to a client that did log in.
-func (e examination) reviewRefused(s *setup, c credential, who rbac.Subject, err error) report.Result {
+func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err error) report.Result {
 	result := accepted(s, c, who)
 	switch {
 	case s.ActAs != "" && strings.Contains(err.Error(), "cannot impersonate"):
 		result.Status, result.Reason = report.Failing, report.ReasonDenied
 		result.Message = fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
-		result.Fix = "Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig."
-	case slices.ContainsFunc(e.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
+		result.Fix = report.Advise("Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig.")
+	case slices.ContainsFunc(k.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
-		result.Fix = "Restore the ClusterRole and the ClusterRoleBinding system:basic-user. An API server does so when it starts, unless their autoupdate annotation is false."
+		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. An API server does so when it starts, unless their autoupdate annotation is false.")
 	}
 	return result
 }
@@ -119,15 +100,15 @@ func isDistrust(err error) bool {
 	return ok
 }
 
-// unanswered explains a request that brought no word on the credential.
-func (e examination) unanswered(s *setup, err error) report.Result {
+// withoutVerdict explains a request that brought no word on the credential.
+func (k kubeconfig) withoutVerdict(s *setup, err error) report.Result {
 	if verification, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return e.serverDistrusted(s, verification)
+		return k.serverDistrusted(s, verification)
 	}
 	result := report.Result{
-		Status: report.Unknown, Reason: review.Unknown(e.key(), err).Reason,
+		Status: report.Unknown, Reason: access.Unknown(k.key(), err).Reason,
 		Message: fmt.Sprintf("no verdict from %s: %v", s.Server, err),
-		Fix:     "Check that the API server is up, ready, and reachable from here at that address.",
+		Fix:     report.Advise("Check that the API server is up, ready, and reachable from here at that address."),
 	}
 	if result.Reason == report.ReasonDenied {
 		result.Reason = report.ReasonServerError // A 403 that names no user is a proxy's.
@@ -136,40 +117,35 @@ func (e examination) unanswered(s *setup, err error) report.Result {
 }
 
 // serverDistrusted explains why the component's client hangs up on its server.
-func (e examination) serverDistrusted(s *setup, failure *tls.CertificateVerificationError) report.Result {
+func (k kubeconfig) serverDistrusted(s *setup, failure *tls.CertificateVerificationError) report.Result {
 	result := report.Result{
 		Status: report.Failing, Reason: kube.ReasonFor(failure),
 		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, s.Path, failure.Err),
-		Fix:     "Check this host's clock, and that the kubeconfig has the right server and CA.",
+		Fix:     report.Advise("Check this host's clock, and that the kubeconfig has the right server and CA."),
 	}
 	switch {
 	case result.Reason == report.ReasonNameMismatch:
-		result.Fix = "Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has."
+		mismatch, _ := errors.AsType[x509.HostnameError](failure)
+		result.Faults = report.Faults(report.Unfit{Certificate: pki.Fingerprint(failure.UnverifiedCertificates[0]), Demand: "name " + mismatch.Host})
+		result.Fix = report.Advise("Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has.")
 	case s.ca.IsSet():
-		if chain := e.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {
-			result.Reason, result.Fix = chain.Reason, chain.Fix
+		if chain := k.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {
+			result.Reason, result.Fix, result.Faults = chain.Reason, chain.Fix, chain.Faults
 			result.Message = fmt.Sprintf("the certificate of %s does not verify. %s", s.Server, chain.Message)
 		}
-		if result.Reason == report.ReasonExpired {
-			result.Suspects = e.resultsAbout(s.ca.Source)
-		}
+
 	case result.Reason == report.ReasonUnknownAuthority:
 		// Its client trusts the roots of its own system, which need not be ours.
 		result.Status = report.Unknown
 		result.Message += ". The kubeconfig names no CA, so the exporter's system roots were tried"
-		result.Fix = "Give the kubeconfig a certificate-authority."
+		result.Fix = report.Advise("Give the kubeconfig a certificate-authority.")
 	}
 	return result
 }
 
-// judgeChain says what is wrong with a served chain, in the words that the
-// certificate check would use.
-func (e examination) judgeChain(s *setup, served []*x509.Certificate) report.Result {
+// judgeChain says what is wrong with a served chain, as the certificate check would.
+func (k kubeconfig) judgeChain(s *setup, served []*x509.Certificate) report.Result {
 	trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
-	ledger := certverdict.NewLedger(&plan.Plan{}, func() time.Time { return e.policy.Now })
-	ledger.Chain(
-		certverdict.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer},
-		certverdict.Trust{Source: s.ca.Source, Pool: pki.NewPool(trusted.Certificates)},
-	)
-	return ledger.Findings().Results[0]
+	subject := pki.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer}
+	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, pki.Trust{Source: s.ca.Source, Pool: pki.NewPool(trusted.Certificates)}).Results[0]
 }

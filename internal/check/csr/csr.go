@@ -4,23 +4,20 @@ package csr
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const (
-	pageSize = 500
-	maxPages = 200
-)
+const maxRequests = 100_000
 
 // Check is an engine.Check.
 type Check struct {
@@ -39,27 +36,22 @@ func (*Check) Name() string { return report.CheckCSR }
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	resource := certificatesv1.SchemeGroupVersion.WithResource("certificatesigningrequests")
-	own := report.Key{Check: report.CheckCSR, Component: report.ExporterKey().Component, Target: resource.Resource}
+
 	seen := newTally(c.now(), sync.OnceValue(func() clientCAs { return readClientCAs(ctx, c.client) }))
 
-	options := metav1.ListOptions{Limit: pageSize}
-	for range maxPages {
-		var page certificatesv1.CertificateSigningRequestList
-		if err := c.client.List(ctx, resource, "", options, &page); err != nil {
-			return report.Findings{Results: []report.Result{kube.Blind(own, err)}}
-		}
-		for i := range page.Items {
-			seen.add(&page.Items[i])
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return seen.findings(p)
-		}
+	err := kube.Each(ctx, c.client, kube.Listing{Resource: resource, Limit: maxRequests}, &certificatesv1.CertificateSigningRequestList{}, seen.add)
+	switch {
+	case errors.Is(err, kube.ErrTooMany):
+		return report.Findings{Results: []report.Result{{
+			Key:    report.Key{Check: report.CheckCSR, Component: report.ExporterKey().Component, Target: resource.Resource},
+			Status: report.Unknown, Reason: report.ReasonTooLarge,
+			Message: fmt.Sprintf("There are more certificate requests than the limit of %d.", maxRequests),
+			Fix:     report.Advise("Find what makes them, and see that kube-controller-manager runs: it deletes old ones."),
+		}}}
+	case err != nil:
+		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
 	}
-	return report.Findings{Results: []report.Result{{
-		Key: own, Status: report.Unknown, Reason: report.ReasonTooLarge,
-		Message: fmt.Sprintf("There are more certificate requests than the limit of %d.", pageSize*maxPages),
-		Fix:     "Find what makes them, and see that kube-controller-manager runs: it deletes old ones.",
-	}}}
+	return seen.findings(p)
 }
 
 func (t *tally) findings(p *plan.Plan) report.Findings {

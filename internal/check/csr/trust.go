@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -64,15 +64,15 @@ func (t *tally) trust(signer string) []report.Result {
 	cas := t.clientCAs()
 	result := report.Result{Status: report.OK, Message: fmt.Sprintf("The certificates last issued chain to a client CA. Subjects: %d.", total)}
 	switch {
-	case cas.Failure != nil && cas.Failure.Blind:
+	case cas.Failure != nil && cas.Failure.IsBlind():
 		result = cas.Failure.Result
 	case cas.Failure != nil:
 		result = report.Result{Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "The client CAs are not published: " + cas.Failure.Message}
 	case len(refused) > 0:
 		slices.Sort(refused)
 		result = untrusted(refused, t.needed(signer), cas.Certificates)
-		if signer == anyClient && slices.Equal(t.needed(kubeletClient), t.needed(anyClient)) {
-			result.Suspects = []report.Key{trustKey(kubeletClient)}
+		for _, ca := range t.needed(signer) {
+			result.Faults = append(result.Faults, report.Untrusted{Issuer: ca, Trust: cas.Label})
 		}
 	}
 	result.Key = trustKey(signer)
@@ -98,8 +98,8 @@ func untrusted(subjects, needed []string, found []*x509.Certificate) report.Resu
 	return report.Result{
 		Status: report.Failing, Reason: report.ReasonUnknownAuthority,
 		Message: fmt.Sprintf("The signer issues from a CA that is not among the API server's client CAs.\nIssued to: %s\nNeeds: %s\nFound: %s",
-			pki.List(subjects, strconv.Quote), pki.List(needed, func(ca string) string { return ca }), pki.List(found, pki.Describe)),
+			report.List(subjects, strconv.Quote), report.Join(needed), report.List(found, pki.Describe)),
 		Impact: "Whoever uses such a certificate gets 401, so nodes cannot join, and drop out as they renew.",
-		Fix:    "Add that CA to the API server's --client-ca-file, or point kube-controller-manager's --cluster-signing-cert-file and --cluster-signing-key-file at a client CA and have those certificates issued again.",
+		Fix:    report.Advise("Add that CA to the API server's --client-ca-file, or point kube-controller-manager's --cluster-signing-cert-file and --cluster-signing-key-file at a client CA and have those certificates issued again."),
 	}
 }

@@ -7,11 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
 // evidenceLife is how long an issued request is kept. A pending one stays for a
@@ -79,27 +77,27 @@ func (t *tally) waiting(p *plan.Plan, signer string, s state) report.Result {
 	}
 
 	result.Message = fmt.Sprintf("Requests %s for over %s: %d. The oldest, %.253q, has waited since %s.\nNodes: %s",
-		stuck, p.CSRGracePeriod, b.requests, b.oldest.name, b.oldest.since.UTC().Format("2006-01-02 15:04 UTC"), pki.List(b.nodes, strconv.Quote))
+		stuck, p.CSRGracePeriod, b.requests, b.oldest.name, b.oldest.since.UTC().Format("2006-01-02 15:04 UTC"), report.List(b.nodes, strconv.Quote))
 	result.Status, result.Impact = report.Failing, "New nodes cannot join, and each node drops out when its certificate expires."
 	if signer == kubeletServing {
 		result.Status, result.Impact = report.Warning, "Logs, exec and metrics fail on a node that has no current serving certificate."
 	}
-	result.Reason, result.Suspects = report.ReasonPending, suspects(p, signer, s, b)
-	inspect := shell.Command("kubectl", "describe", "csr", "--", b.oldest.name)
+	result.Reason, result.Faults = report.ReasonPending, report.Faults(report.Stalled{Needs: needs(p, signer, s, b)})
+	inspect := report.Words("kubectl", "describe", "csr", "--", b.oldest.name)
 	switch {
 	case s == approved:
 		result.Reason = report.ReasonNotIssued
-		result.Fix = "See that kube-controller-manager runs and leads, with a CA that has not expired in --cluster-signing-cert-file and --cluster-signing-key-file. A signer that refuses a request says why in it:\n" + inspect
+		result.Fix = report.Advise("See that kube-controller-manager runs and leads, with a CA that has not expired in --cluster-signing-cert-file and --cluster-signing-key-file. A signer that refuses a request says why in it:", inspect)
 	case signer == kubeletServing:
-		result.Fix = "Kubernetes never approves serving requests by itself. Start or repair the cluster's approver, or check each request's names and approve it with `kubectl certificate approve`:\n" + inspect
+		result.Fix = report.Advise("Kubernetes never approves serving requests by itself. Start or repair the cluster's approver, or check each request's names and approve it with `kubectl certificate approve`:", inspect)
 	default:
-		result.Fix = "See that kube-controller-manager, or the cluster's own approver, runs, and that the requester may create certificatesigningrequests/selfnodeclient to renew, or /nodeclient to join:\n" + inspect
+		result.Fix = report.Advise("See that kube-controller-manager, or the cluster's own approver, runs, and that the requester may create certificatesigningrequests/selfnodeclient to renew, or /nodeclient to join:", inspect)
 	}
 	return result
 }
 
-// suspects are the permissions without which the backlog would form.
-func suspects(p *plan.Plan, signer string, s state, b backlog) []report.Key {
+// needs are the permissions without which the backlog would form.
+func needs(p *plan.Plan, signer string, s state, b backlog) []report.Need {
 	if signer == kubeletServing && s == pending {
 		return nil // No built-in controller approves these.
 	}
@@ -119,13 +117,13 @@ func suspects(p *plan.Plan, signer string, s state, b backlog) []report.Key {
 			return false
 		}
 	}
-	var keys []report.Key
+	var all []report.Need
 	for _, component := range p.Components {
 		for _, permission := range component.Permissions {
 			if !permission.Forbidden && needed(component.Name, permission.Request) {
-				keys = append(keys, permission.Key(component.Name))
+				all = append(all, report.Need{Component: component.Name, Request: permission.Request})
 			}
 		}
 	}
-	return keys
+	return all
 }

@@ -11,11 +11,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/openshiftapi"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -44,7 +42,7 @@ func (*Check) Name() string { return report.CheckEvent }
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var reasons []string
-	if !slices.Contains(p.Disabled, object.PodsComponent) {
+	if !slices.Contains(p.Disabled, podsComponent) {
 		reasons = append(reasons, failedMount)
 	}
 	if !slices.Contains(p.Disabled, networkComponent) {
@@ -53,15 +51,12 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if len(reasons) == 0 {
 		return report.Findings{}
 	}
-	onOpenShift, err := openshiftapi.Installed(ctx, c.client)
-	namespaces := systemNamespaces(p, onOpenShift)
+	namespaces := systemNamespaces(p)
 
 	results := make([]report.Result, len(namespaces))
 	leads := make([][]lead, len(namespaces))
-	parallel.For(len(namespaces), concurrency, func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
-	if err != nil {
-		results = append(results, kube.Blind(report.ExporterKey(), err))
-	}
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(namespaces), func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
+
 	return report.Findings{Results: append(results, c.follow(ctx, p, slices.Concat(leads...))...)}
 }
 
@@ -77,7 +72,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 	var results []report.Result
 	if len(keys) > maxCauses {
 		results = append(results, report.Result{
-			Key:    report.Key{Check: report.CheckEvent, Component: object.PodsComponent, Target: "further causes"},
+			Key:    report.Key{Check: report.CheckEvent, Component: podsComponent, Target: "further causes"},
 			Status: report.Skipped, Reason: report.ReasonTooLarge,
 			Message: fmt.Sprintf("Events name %d causes, and only %d were followed up.", len(keys), maxCauses),
 		})
@@ -85,13 +80,13 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 	}
 
 	found := make([][]report.Result, len(keys))
-	parallel.For(len(keys), concurrency, func(i int) {
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(keys), func(i int) {
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
 			found[i] = c.confirmRefusal(ctx, p, stuck)
 		case len(stuck) > 0:
-			found[i] = c.confirmMount(ctx, p, stuck)
+			found[i] = c.confirmMount(ctx, stuck)
 		case err != nil:
 			found[i] = []report.Result{kube.Blind(keys[i], err)}
 		}
@@ -99,7 +94,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 	return append(results, slices.Concat(found...)...)
 }
 
-func systemNamespaces(p *plan.Plan, onOpenShift bool) []string {
+func systemNamespaces(p *plan.Plan) []string {
 	namespaces := []string{metav1.NamespaceSystem}
 	for _, component := range p.Components {
 		if component.Identity == nil {
@@ -109,10 +104,8 @@ func systemNamespaces(p *plan.Plan, onOpenShift bool) []string {
 			namespaces = append(namespaces, namespace)
 		}
 	}
-	for _, operand := range openshiftapi.Operands() {
-		if onOpenShift && !slices.Contains(p.Disabled, operand.Name) {
-			namespaces = append(namespaces, operand.Namespace(), operand.OperatorNamespace())
-		}
+	for _, operand := range p.OpenShift {
+		namespaces = append(namespaces, operand.Namespace(), operand.OperatorNamespace())
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)

@@ -2,20 +2,18 @@ package event
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -30,8 +28,7 @@ const (
 	// every five minutes.
 	recent = 15 * time.Minute
 
-	pageSize = 500
-	maxPages = 4
+	maxEvents = 2000
 	// maxQuotes bounds the leads that one event gives.
 	maxQuotes = 8
 	// Of the pods of one cause, maxPods are read, or until enoughPods are stuck.
@@ -48,32 +45,26 @@ type lead struct {
 	uid  types.UID
 	seen time.Time
 
-	missing object.Ref
-	refused refusal.Refusal
+	missing kube.Ref
+	refused logs.Refusal
 }
 
 // leadsIn also returns the result about reading the namespace's events.
 func (c *Check) leadsIn(ctx context.Context, namespace string, reasons []string) ([]lead, report.Result) {
-	key := report.Key{Check: report.CheckEvent, Component: object.PodsComponent, Target: "events in " + namespace}
+	key := report.Key{Check: report.CheckEvent, Component: podsComponent, Target: "events in " + namespace}
 	result := report.Result{Key: key, Status: report.OK, Message: "The recent warnings about pods in " + namespace + " were read."}
 	var leads []lead
 	for _, reason := range reasons {
-		options := metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=Pod,reason=" + reason, Limit: pageSize}
-		for range maxPages {
-			var page corev1.EventList
-			if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource("events"), namespace, options, &page); err != nil {
-				return leads, kube.Blind(key, err)
-			}
-			for i := range page.Items {
-				leads = append(leads, leadsOf(&page.Items[i], c.now())...)
-			}
-			if options.Continue = page.Continue; options.Continue == "" {
-				break
-			}
+		listing := kube.Listing{
+			Resource: corev1.SchemeGroupVersion.WithResource("events"), Namespace: namespace,
+			FieldSelector: "type=Warning,involvedObject.kind=Pod,reason=" + reason, Limit: maxEvents,
 		}
-		if options.Continue != "" {
+		err := kube.Each(ctx, c.client, listing, &corev1.EventList{}, func(event *corev1.Event) { leads = append(leads, leadsOf(event, c.now())...) })
+		if errors.Is(err, kube.ErrTooMany) {
 			result.Status, result.Reason = report.Skipped, report.ReasonTooLarge
-			result.Message = fmt.Sprintf("Only the first %d %s events in %s were read.", maxPages*pageSize, reason, namespace)
+			result.Message = fmt.Sprintf("Only the first %d %s events in %s were read.", maxEvents, reason, namespace)
+		} else if err != nil {
+			return leads, kube.Blind(key, err)
 		}
 	}
 	return leads, result
@@ -90,11 +81,11 @@ func leadsOf(event *corev1.Event, now time.Time) []lead {
 	var leads []lead
 	if event.Reason == failedMount {
 		for _, l.missing = range missingIn(event.Message, event.Namespace) {
-			l.key = l.missing.MountKey()
+			l.key = report.Key{Check: report.CheckEvent, Component: podsComponent, Target: l.missing.Target()}
 			leads = append(leads, l)
 		}
 	} else {
-		for _, l.refused = range refusal.Find(event.Message) {
+		for _, l.refused = range logs.Find(event.Message) {
 			l.key = refusalKey(l.refused)
 			leads = append(leads, l)
 		}
@@ -149,7 +140,7 @@ func (c *Check) stillStuck(ctx context.Context, leads []lead) ([]lead, error) {
 func (l lead) concerns(pod *corev1.Pod) bool {
 	// Events about a static pod carry the UID that its mirror keeps in an annotation.
 	same := l.uid == "" || l.uid == pod.UID || string(l.uid) == pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return same && (l.missing == object.Ref{} || mounts(pod, l.missing))
+	return same && (l.missing == kube.Ref{} || mounts(pod, l.missing))
 }
 
 func isStuck(pod *corev1.Pod) bool {
@@ -169,5 +160,5 @@ func isStuck(pod *corev1.Pod) bool {
 }
 
 func podNames(leads []lead) string {
-	return pki.List(leads, func(l lead) string { return l.pod.String() })
+	return report.List(leads, func(l lead) string { return l.pod.String() })
 }

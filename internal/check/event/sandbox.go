@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // networkComponent stands for whatever sets up a pod's sandbox.
@@ -17,7 +17,7 @@ const networkComponent = "pod-network"
 
 // refusalKey leaves out the object, the namespace and the node, which differ
 // from pod to pod.
-func refusalKey(r refusal.Refusal) report.Key {
+func refusalKey(r logs.Refusal) report.Key {
 	request := report.Request{Verb: r.Request.Verb, APIGroup: r.Request.APIGroup, Resource: r.Request.Resource}
 	return report.Key{Check: report.CheckEvent, Component: networkComponent, Target: request.String() + " as " + onAnyNode(r.Subject()).User}
 }
@@ -32,15 +32,15 @@ func onAnyNode(who rbac.Subject) rbac.Subject {
 // confirmRefusal returns a result unless the API server now allows what each
 // of the pods was refused.
 func (c *Check) confirmRefusal(ctx context.Context, p *plan.Plan, stuck []lead) []report.Result {
-	var questions []review.Question
+	var questions []access.Question
 	for _, l := range stuck {
-		questions = append(questions, review.Question{Method: report.MethodSubject, As: l.refused.SubjectIn(p).LoggedIn(), Request: l.refused.Request})
+		questions = append(questions, access.Question{Method: report.MethodSubject, As: l.refused.SubjectIn(p).LoggedIn(), Request: l.refused.Request})
 	}
 	var unknown []report.Result
 	var denied []lead
-	for i, answer := range review.NewPass(c.client).Ask(ctx, questions) {
+	for i, answer := range access.NewPass(c.client).Ask(ctx, questions) {
 		if answer.Err != nil {
-			unknown = []report.Result{review.Unknown(stuck[i].key, answer.Err)}
+			unknown = []report.Result{access.Unknown(stuck[i].key, answer.Err)}
 		} else if !answer.Allowed {
 			denied = append(denied, stuck[i])
 		}
@@ -58,19 +58,17 @@ func (c *Check) confirmRefusal(ctx context.Context, p *plan.Plan, stuck []lead) 
 			who, l.refused.Request, podNames(denied), strings.Join(who.LoggedIn().Groups, ", ")),
 		Impact: "Pod networking is down: new pods cannot start.",
 	}
-	for _, need := range l.refused.NeedsIn(p) {
-		result.Suspects = append(result.Suspects, need.Key(need.Component))
-	}
 	if who.User == rbac.Anonymous {
-		result.Reason, result.Fix = report.ReasonAnonymous, "The network plugin sent no credential. Restore its kubeconfig on the node, which restarting its pod usually does."
+		result.Reason = report.ReasonAnonymous
+		result.Fix = report.Advise("The network plugin sent no credential. Restore its kubeconfig on the node, which restarting its pod usually does.")
 	} else {
-		result.Fix = "The user and the request come from an event, so make sure that they are the network plugin's. " + grantFor(l, who)
+		result.Faults = report.Faults(report.Denied{Who: report.Subject(onAnyNode(who)), Request: l.forEveryPod(), Nodes: []string{who.NodeName()}, Hearsay: true})
 	}
 	return []report.Result{result}
 }
 
-// grantFor is the fix that restores the request for every pod, not just this one.
-func grantFor(l lead, who rbac.Subject) string {
+// forEveryPod widens the refused request, so that a grant of it serves other pods too.
+func (l lead) forEveryPod() report.Request {
 	request := l.refused.Request
 	if request.Resource == "nodes" || request.Name == l.pod.Name || request.Name == l.pod.Namespace {
 		request.Name = ""
@@ -78,6 +76,5 @@ func grantFor(l lead, who rbac.Subject) string {
 	if request.Namespace == l.pod.Namespace && request.Name == "" {
 		request.Namespace = ""
 	}
-	component := plan.Component{Name: networkComponent, Permissions: []plan.Permission{{Request: request, Severity: report.Failing}}}
-	return review.Judge(component, onAnyNode(who), [][]review.Trial{{{Node: who.NodeName()}}}).Results[0].Fix
+	return request
 }

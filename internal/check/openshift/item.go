@@ -1,21 +1,23 @@
 package openshift
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/openshiftapi"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const noRollOut = "The operator cannot roll out a revision, so this part of the control plane cannot be updated or replaced."
 
-// item is an object to examine in this run: an entry, or a revision's copy of one.
+// item is an object to examine in this run: one that a profile names, or a revision's copy of it.
 type item struct {
-	entry
+	profile.OperandObject
+	ref kube.Ref
 	key report.Key
 	// role says which revision a copy belongs to, and is empty for others.
 	role string
@@ -31,28 +33,29 @@ type item struct {
 
 // itemsOf returns what an operand needs at these revisions, and whatever else
 // its operator misses.
-func itemsOf(component string, entries []entry, revisions openshiftapi.Revisions, missing []object.Ref) []*item {
+func itemsOf(operand profile.Operand, revisions Revisions, missing []kube.Ref) []*item {
 	var items []*item
-	add := func(e entry, revision int) {
-		it := &item{entry: e, key: report.Key{Check: report.CheckOpenShift, Component: component, Target: e.ref.Target()}}
+	add := func(object profile.OperandObject, revision int) {
+		it := &item{OperandObject: object, ref: kube.RefOf(object.Object), key: report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: object.Object}}
+		it.Impact = cmp.Or(it.Impact, noRollOut)
 		if revision > 0 {
 			it.role = "target revision"
 			if revision == revisions.Current {
 				it.role = "current revision"
 			}
 			it.key.Target += " (" + it.role + ")"
-			it.ref.Name = fmt.Sprintf("%s-%d", e.ref.Name, revision)
+			it.ref.Name = fmt.Sprintf("%s-%d", it.ref.Name, revision)
 			// A revision's copy is made once, and outlives its source.
-			it.copyOf = object.Ref{}
+			it.CopyOf = ""
 		}
 		if !slices.ContainsFunc(items, func(other *item) bool { return other.ref == it.ref }) {
 			it.reported = slices.Contains(missing, it.ref)
 			items = append(items, it)
 		}
 	}
-	for _, e := range entries {
+	for _, e := range operand.Objects {
 		add(e, 0)
-		if e.revisioned {
+		if e.Revisioned {
 			add(e, revisions.Current)
 			add(e, revisions.Target)
 		}
@@ -61,7 +64,7 @@ func itemsOf(component string, entries []entry, revisions openshiftapi.Revisions
 		var revision int
 		ref.Name, revision = cutRevision(ref.Name)
 		if revision == 0 || revision == revisions.Current || revision == revisions.Target {
-			add(entry{ref: ref, impact: noRollOut}, revision)
+			add(profile.OperandObject{Object: ref.Target()}, revision)
 		}
 	}
 	return items
@@ -78,4 +81,4 @@ func cutRevision(name string) (string, int) {
 }
 
 // source is the label of the item's certificates in keys and metrics.
-func (it *item) source() string { return it.key.Target + "#" + it.holds.certificateKey() }
+func (it *item) source() string { return it.key.Target + "#" + it.Holds.CertificateKey() }

@@ -4,13 +4,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/certverdict"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -19,67 +16,61 @@ import (
 const propagation = 10 * time.Minute
 
 // judge returns the results of the examined items, and the verdicts on their certificates.
-func judge(items []*item, p *plan.Plan, now func() time.Time) report.Findings {
-	keys := map[object.Ref]report.Key{}
-	bundles := map[object.Ref]pki.Bundle{}
-	trusts := map[object.Ref]certverdict.Trust{}
+func judge(items []*item, policy pki.Policy) report.Findings {
+	bundles := map[*item]pki.Bundle{}
+	trusts := map[string]pki.Trust{}
 	for _, it := range items {
-		keys[it.ref] = it.key
 		parsed, ok := it.parse()
 		if !ok {
 			continue
 		}
-		bundles[it.ref] = parsed
-		if it.holds == bundle && len(parsed.Certificates) > 0 {
-			trust := certverdict.Trust{Source: it.source(), Pool: pki.NewPool(parsed.Certificates)}
+		bundles[it] = parsed
+		if it.Holds == profile.Bundle && len(parsed.Certificates) > 0 {
+			trust := pki.Trust{Source: it.source(), Pool: pki.NewPool(parsed.Certificates)}
 			if len(parsed.Corrupt) > 0 {
-				trust.Gaps = []report.Key{certverdict.CertificateKey(it.key.Component, it.source())}
+				trust.Damaged = it.source()
 			}
-			trusts[it.ref] = trust
+			trusts[it.ref.Target()] = trust
 		}
 	}
-
-	ledger := certverdict.NewLedger(p, now)
+	var findings report.Findings
 	for _, it := range items {
-		if source, ok := keys[it.copyOf]; ok && it.result.Status.IsFault() {
-			it.result.Suspects = []report.Key{source}
-		}
-		ledger.Add(it.result, "")
-		parsed, ok := bundles[it.ref]
+		findings.Results = append(findings.Results, it.result)
+		parsed, ok := bundles[it]
 		if !ok {
 			continue
 		}
-		subject := certverdict.Subject{
-			Component: it.key.Component, Source: it.source(), Bundle: parsed, Usage: it.usage, Impact: it.impact,
-			Fix: "An operator manages this, so see `oc get clusteroperators`.",
+		subject := pki.Subject{
+			Component: it.key.Component, Source: it.source(), Path: it.ref.Target() + "#" + it.Holds.CertificateKey(),
+			Bundle: parsed, Usage: it.Usage, Impact: it.Impact,
+			Renewal: report.Advise("An operator manages this, so see `oc get clusteroperators`."),
 		}
 		chained := subject
-		if it.holds == bundle {
+		if it.Holds == profile.Bundle {
 			subject.Certificates = lastToEnd(parsed.Certificates)
-			chained.Certificates = lastToEnd(settled(parsed.Certificates, now()))
+			chained.Certificates = lastToEnd(settled(parsed.Certificates, policy.Now))
 		}
-		ledger.Certificates(subject)
-		if trust, ok := trusts[it.trustedBy]; ok && len(chained.Certificates) > 0 {
-			if via, ok := keys[it.via]; ok {
-				trust.Gaps = append(slices.Clip(trust.Gaps), via)
-			}
-			ledger.Chain(chained, trust)
+		findings.Add(policy.Certificates(subject.Key(), subject))
+		if trust, ok := trusts[it.TrustedBy]; ok && len(chained.Certificates) > 0 {
+			trust.Via = it.Via
+			findings.Add(policy.Chain(chained.ChainKey(trust.Source), chained, trust))
 		}
 	}
-	return withRealNames(ledger.Findings(), items)
+	return findings
 }
 
 // parse returns the item's certificates. If it should have some and has none,
 // that becomes its result.
 func (it *item) parse() (pki.Bundle, bool) {
-	if it.result.Status != report.OK || it.holds.certificateKey() == "" {
+	if it.result.Status != report.OK || it.Holds.CertificateKey() == "" {
 		return pki.Bundle{}, false
 	}
 	parsed, err := pki.Parse(it.certificates)
 	if err != nil {
 		it.result = report.Result{
-			Key: it.key, Status: report.Failing, Reason: pki.ReasonFor(err), Impact: it.impact, Fix: it.restoration(),
-			Message: fmt.Sprintf("Key %s of %s cannot be used: %v.", it.holds.certificateKey(), it.ref, err),
+			Key: it.key, Status: report.Failing, Reason: pki.ReasonFor(err), Impact: it.Impact, Fix: it.restoration(),
+			Source: it.ref.Target(), Faults: report.Faults(report.Unusable{Source: it.ref.Target(), CopyOf: it.CopyOf}),
+			Message: fmt.Sprintf("Key %s of %s cannot be used: %v.", it.Holds.CertificateKey(), it.ref, err),
 		}
 	}
 	return parsed, err == nil
@@ -89,7 +80,7 @@ func lastToEnd(certs []*x509.Certificate) []*x509.Certificate {
 	if len(certs) == 0 {
 		return nil
 	}
-	return []*x509.Certificate{slices.MaxFunc(certs, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })}
+	return []*x509.Certificate{slices.MaxFunc(certs, pki.EndsFirst)}
 }
 
 // settled leaves out the certificates that are too new to be trusted
@@ -98,21 +89,4 @@ func settled(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
 		return now.Sub(cert.NotBefore) < propagation || now.After(cert.NotAfter)
 	})
-}
-
-// withRealNames names the copies of a revision in text for people. Keys go on
-// saying only which role the revision has.
-func withRealNames(findings report.Findings, items []*item) report.Findings {
-	var pairs []string
-	for _, it := range items {
-		if it.role != "" {
-			pairs = append(pairs, it.key.Target, it.ref.Target())
-		}
-	}
-	names := strings.NewReplacer(pairs...)
-	for i := range findings.Results {
-		result := &findings.Results[i]
-		result.Message, result.Fix = names.Replace(result.Message), names.Replace(result.Fix)
-	}
-	return findings
 }

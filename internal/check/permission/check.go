@@ -7,69 +7,56 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
-// Check is an engine.Reactive.
+// Check is an engine.Reactive and an engine.PolicyReader.
 type Check struct {
-	fs      *hostfs.FS
+	fs      *host.FS
 	client  *kube.Client
 	watcher *rbacwatch.Watcher
-	changed <-chan struct{}
+	changed chan struct{}
+	// continuous is set when Refresh will be called, and can finish a long Run.
+	continuous bool
 
-	reviewed   map[string]*outcome
+	policy     *rbac.Policy
+	jobs       map[string]*job
+	queue      queue
 	authorizer report.Result
-}
-
-// outcome is a component's last review.
-type outcome struct {
-	basis     basis
-	findings  report.Findings
-	refusedOn map[int]string
-	// provisional is set when the grants had only just changed, so that the
-	// API server may have answered from the old ones.
-	provisional bool
-}
-
-// basis is what a review depended on, as far as we can see.
-type basis struct {
-	component plan.Component
-	nodes     []string
-	// grants has an element for each node, and none if the policy was not known.
-	grants [][]rbac.Grant
 }
 
 // New returns the check. The caller runs or loads the watcher. Identities
 // that are client certificates are read from fs.
-func New(fs *hostfs.FS, client *kube.Client, watcher *rbacwatch.Watcher) *Check {
-	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe()}
+func New(fs *host.FS, client *kube.Client, watcher *rbacwatch.Watcher, continuous bool) *Check {
+	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe(), continuous: continuous}
 }
 
 // Name returns report.CheckPermission.
 func (c *Check) Name() string { return report.CheckPermission }
 
-// Changed receives when roles or bindings have changed.
+// Changed receives when roles or bindings have changed, or questions are waiting.
 func (c *Check) Changed() <-chan struct{} { return c.changed }
+
+// Policy returns what the last findings were read against, or nil.
+func (c *Check) Policy() *rbac.Policy { return c.policy }
 
 // Run reviews every component that has no credential of its own to ask with.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	return c.examine(ctx, p, true)
+	c.jobs = nil
+	c.queue.askAgain()
+	return c.Refresh(ctx, p)
 }
 
-// Refresh reviews the components whose grants changed. It also retries those
-// that we could not review, since the change may be to our own grants.
+// Refresh reviews what a change of grants may have affected. It also retries
+// what we could not review, since the change may be to our own grants.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
-	return c.examine(ctx, p, false)
-}
-
-func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) report.Findings {
-	components, findings := review.Subjects(c.fs, p)
+	components, findings := access.Subjects(c.fs, p)
 	if len(components) == 0 {
 		return findings
 	}
@@ -77,55 +64,82 @@ func (c *Check) examine(ctx context.Context, p *plan.Plan, everything bool) repo
 	// them is a difference at the next Refresh.
 	policy, policyErr := c.watcher.Policy(ctx)
 	settling := c.watcher.Settling()
+	// A restart, which may bring other authorizers, interrupts the watch.
+	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsBlind()
+	c.policy = policy
 
-	outcomes := make(map[string]*outcome, len(components))
-	var due []*job
-	for _, component := range components {
-		j := newJob(component, p.Nodes)
-		now := &outcome{basis: basis{component: component, nodes: j.nodes, grants: j.grants(policy)}}
-		last := c.reviewed[component.Name]
-		changed := last == nil || !reflect.DeepEqual(last.basis, now.basis)
-		if everything || changed || last.provisional || slices.ContainsFunc(last.findings.Results, isBlind) {
-			now.provisional = settling && (changed || (everything && last.provisional))
-			due = append(due, j)
-		} else {
-			now.findings, now.refusedOn = last.findings, last.refusedOn
+	pass := access.NewPass(c.client)
+	jobs := c.assign(ctx, pass, components, p.Nodes)
+	c.queue.adopt(jobs, policy, settling)
+	more := c.queue.ask(ctx, pass, c.budget())
+	// Whom we may impersonate may still lack the right to review itself, as
+	// anonymous users do.
+	if refused := c.queue.refusedImpersonations(jobs); len(refused) > 0 {
+		for _, j := range refused {
+			j.Method = report.MethodSubject
 		}
-		outcomes[component.Name] = now
+		c.queue.adoptMethods(jobs, policy)
+		more = c.queue.ask(ctx, pass, c.budget())
 	}
-
-	pass := review.NewPass(c.client)
-	reviewAll(ctx, pass, due)
-	for _, j := range due {
-		now := outcomes[j.component.Name]
-		now.findings, now.refusedOn = j.findings()
+	if more {
+		select {
+		case c.changed <- struct{}{}:
+		default:
+		}
 	}
-	// A restart, which may bring other authorizers, interrupts the watch and so
-	// makes every component due.
-	if everything || len(due) == len(components) || c.authorizer.Blind {
+	if judgesAuthorizer {
 		c.authorizer = judgeAuthorizer(ctx, pass)
 	}
-	c.reviewed = outcomes
 
-	causes := explainer{policy: policy}
-	if policy != nil {
-		causes.broken = review.BrokenBindings(policy, components, p.Nodes)
+	for _, j := range jobs {
+		findings.Add(c.conclude(j))
 	}
-	for _, component := range components {
-		findings.Add(causes.explained(outcomes[component.Name]))
-	}
-	findings.Results = append(findings.Results, causes.bindings()...)
-	findings.Results = append(findings.Results, explaining(c.authorizer, findings.Results))
+	findings.Results = append(findings.Results, c.authorizer)
 	if policyErr != nil {
-		findings.Results = append(findings.Results, unwatched(policyErr))
+		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), policyErr))
 	}
 	return findings
 }
 
-func isBlind(result report.Result) bool { return result.Blind }
+// budget is how many questions one call may ask, or 0 for all. It takes about a
+// second, so that a change never waits behind a long list of routine questions.
+func (c *Check) budget() int {
+	if !c.continuous {
+		return 0
+	}
+	return c.client.Budget()
+}
 
-func unwatched(err error) report.Result {
-	result := kube.Blind(report.Key{Check: report.CheckPermission, Component: report.ExporterKey().Component, Target: "RBAC objects"}, err)
-	result.Impact = "A change to roles or bindings is noticed only at the next interval."
-	return result
+// assign keeps the method that a component has had since the last Run.
+func (c *Check) assign(ctx context.Context, pass *access.Pass, components []plan.Component, nodes []string) []*job {
+	var jobs, undecided []*job
+	assigned := make(map[string]*job, len(components))
+	for _, component := range components {
+		j := &job{Review: access.NewReview(component, nodes)}
+		if last := c.jobs[component.Name]; last != nil && reflect.DeepEqual(last.Who, j.Who) {
+			j.Method = last.Method
+		} else {
+			undecided = append(undecided, j)
+		}
+		jobs, assigned[component.Name] = append(jobs, j), j
+	}
+	chooseMethods(ctx, pass, undecided)
+	c.jobs = assigned
+	return jobs
+}
+
+func (c *Check) conclude(j *job) report.Findings {
+	findings := j.Judge(func(q access.Question) access.Answer {
+		if j.obstacle != nil {
+			return access.Answer{Err: j.obstacle}
+		}
+		return c.queue.answer(q)
+	})
+	if len(findings.Permissions) > 0 {
+		findings.Identities = []report.Identity{{Component: j.Component.Name, User: j.Who.User, Method: j.Method}}
+	}
+	if slices.ContainsFunc(findings.Results, func(r report.Result) bool { return r.IsBlind() && r.Reason != report.ReasonThrottled }) {
+		delete(c.jobs, j.Component.Name) // Its method may have been chosen in the dark.
+	}
+	return findings
 }

@@ -14,11 +14,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -54,7 +54,7 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(hostfs.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
+	s.Check = New(host.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
 	s.bind(t, true)
 	return s
 }
@@ -138,7 +138,7 @@ func TestKubeconfigsAreLeftAlone(t *testing.T) {
 
 func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 	s, p, root := newStage(t), planFor(plan.Identity{Certificate: "/client.crt"}), t.TempDir()
-	s.fs = hostfs.New(root)
+	s.fs = host.New(root)
 	if got := s.Run(t.Context(), p).Results; len(got) != 2 || got[0].Reason != report.ReasonMissing || got[1].Suspects[0] != got[0].Key {
 		t.Fatalf("got %+v", got)
 	}

@@ -5,11 +5,11 @@ package required
 import (
 	"context"
 
+	"k8s.io/client-go/util/workqueue"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/object"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -18,12 +18,12 @@ const concurrency = 8
 
 // Check is an engine.Check.
 type Check struct {
-	fs     *hostfs.FS
+	fs     *host.FS
 	client *kube.Client
 }
 
 // New returns the check. With a nil client, objects are skipped.
-func New(fs *hostfs.FS, client *kube.Client) *Check {
+func New(fs *host.FS, client *kube.Client) *Check {
 	return &Check{fs: fs, client: client}
 }
 
@@ -40,7 +40,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		}
 	}
 	results := make([]report.Result, len(items))
-	parallel.For(len(items), concurrency, func(i int) {
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(items), func(i int) {
 		if results[i] = c.examine(ctx, owners[i].Name, items[i]); results[i].Status.IsFault() {
 			results[i].Impact = owners[i].Impact
 		}
@@ -52,14 +52,16 @@ func (c *Check) examine(ctx context.Context, component string, required config.R
 	key := report.Key{Check: report.CheckRequired, Component: component}
 	switch {
 	case required.Secret != nil:
-		return c.examineObject(ctx, key, object.Secret, *required.Secret, required.Keys)
+		return c.examineObject(ctx, key, kube.Secret, *required.Secret, required.Keys)
 	case required.ConfigMap != nil:
-		return c.examineObject(ctx, key, object.ConfigMap, *required.ConfigMap, required.Keys)
+		return c.examineObject(ctx, key, kube.ConfigMap, *required.ConfigMap, required.Keys)
 	case required.ServiceAccount != nil:
-		return c.examineObject(ctx, key, object.ServiceAccount, *required.ServiceAccount, nil)
+		return c.examineObject(ctx, key, kube.ServiceAccount, *required.ServiceAccount, nil)
 	default:
 		key.Target = required.File
-		return c.examineFile(key)
+		result := c.examineFile(key)
+		result.Source, result.Faults = key.Target, report.Faults(report.Unusable{Source: key.Target})
+		return result
 	}
 }
 
@@ -67,23 +69,23 @@ func (c *Check) examine(ctx context.Context, component string, required config.R
 func (c *Check) examineFile(key report.Key) report.Result {
 	info, err := c.fs.Stat(key.Target)
 	switch {
-	case err != nil && hostfs.ReasonFor(err) == report.ReasonMissing:
-		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonMissing, Message: err.Error(), Fix: "Restore the file."}
+	case err != nil && host.ReasonFor(err) == report.ReasonMissing:
+		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonMissing, Message: err.Error(), Fix: report.Advise("Restore the file.")}
 	case err != nil:
-		return report.Result{Key: key, Status: report.Unknown, Reason: hostfs.ReasonFor(err), Message: err.Error(), Fix: "Let the exporter read the file's directory."}
+		return report.Result{Key: key, Status: report.Unknown, Reason: host.ReasonFor(err), Message: err.Error(), Fix: report.Advise("Let the exporter read the file's directory.")}
 	case info.Mode().IsRegular() && info.Size() == 0:
-		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonEmpty, Message: key.Target + " is empty.", Fix: "Restore the file."}
+		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonEmpty, Message: key.Target + " is empty.", Fix: report.Advise("Restore the file.")}
 	default:
 		return report.Result{Key: key, Status: report.OK, Message: key.Target + " exists."}
 	}
 }
 
-func (c *Check) examineObject(ctx context.Context, key report.Key, kind object.Kind, name config.Object, keys []string) report.Result {
-	ref := object.Ref{Kind: kind, Namespace: name.Namespace, Name: name.Name}
+func (c *Check) examineObject(ctx context.Context, key report.Key, kind kube.Kind, name config.Object, keys []string) report.Result {
+	ref := kube.Ref{Kind: kind, Namespace: name.Namespace, Name: name.Name}
 	key.Target = ref.Target()
 	if c.client == nil {
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "Only the cluster scope reads API objects."}
 	}
-	values, err := object.Read(ctx, c.client, ref)
-	return object.Judge(key, ref, keys, values, err)
+	values, err := c.client.Values(ctx, ref)
+	return ref.Judge(key, keys, values, err)
 }

@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Find returns a component for each plugin with a kubeconfig in the active
 // network configuration: the first valid one in the first of dirs that has any.
 // The results are about configurations that could not be followed.
-func Find(fs *hostfs.FS, dirs ...string) ([]config.Component, []report.Result) {
+func Find(fs *host.FS, dirs ...string) ([]config.Component, []report.Result) {
 	f := finder{fs: fs}
 	for _, p := range f.active(dirs...).plugins {
 		f.add(p)
@@ -27,7 +27,7 @@ func Find(fs *hostfs.FS, dirs ...string) ([]config.Component, []report.Result) {
 
 // finder is the state of one call to Find.
 type finder struct {
-	fs         *hostfs.FS
+	fs         *host.FS
 	filesRead  int
 	lookups    int
 	components []config.Component

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 )
 
 const (
@@ -43,7 +43,7 @@ func multusWith(settings string) string {
 // tree maps paths, absolute or under netDir, to their content.
 type tree map[string]string
 
-func (files tree) write(t *testing.T) *hostfs.FS {
+func (files tree) write(t *testing.T) *host.FS {
 	t.Helper()
 	root := t.TempDir()
 	for path, content := range files {
@@ -65,7 +65,7 @@ func (files tree) write(t *testing.T) *hostfs.FS {
 			t.Fatal(err)
 		}
 	}
-	return hostfs.New(root)
+	return host.New(root)
 }
 
 func TestFindFollowsTheActiveConfiguration(t *testing.T) {

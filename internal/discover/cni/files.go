@@ -1,13 +1,12 @@
 package cni
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -82,14 +81,14 @@ func (f *finder) isDir(path string) bool {
 
 func (f *finder) read(path string) (network, error) {
 	if f.filesRead++; f.filesRead > maxFiles {
-		return network{}, fmt.Errorf("the network configuration is %w: the limit is %d files, and %s is past it", hostfs.ErrTooLarge, maxFiles, path)
+		return network{}, fmt.Errorf("the network configuration is %w: the limit is %d files, and %s is past it", host.ErrTooLarge, maxFiles, path)
 	}
 	data, err := f.fs.ReadFile(path)
 	if err != nil {
 		return network{}, err
 	}
 	if len(data) > maxFileSize {
-		return network{}, fmt.Errorf("%s is %w: the limit for a network configuration is %d MiB", path, hostfs.ErrTooLarge, maxFileSize>>20)
+		return network{}, fmt.Errorf("%s is %w: the limit for a network configuration is %d MiB", path, host.ErrTooLarge, maxFileSize>>20)
 	}
 	return parseFile(path, data)
 }
@@ -101,19 +100,14 @@ func key(path string) report.Key {
 // unusable is the result when the configuration at path gave err.
 func unusable(path string, err error) report.Result {
 	result := report.Result{
-		Key: key(path), Status: report.Failing, Reason: hostfs.ReasonFor(err), Message: err.Error(),
+		Key: key(path), Status: report.Failing, Reason: host.ReasonFor(err), Message: err.Error(),
 		Impact: "Without a valid network configuration, pods cannot start on this node.",
-		Fix:    "Restart the network add-on's pod on this node, which writes the file anew, or remove the file if it is a leftover.",
+		Fix:    report.Advise("Restart the network add-on's pod on this node, which writes the file anew, or remove the file if it is a leftover."),
 	}
-	switch {
-	case errors.Is(err, errEmpty):
-		result.Reason = report.ReasonEmpty
-	case errors.Is(err, errMalformed):
-		result.Reason = report.ReasonMalformed
-	case result.Reason != report.ReasonMissing:
+	if !host.IsAtFault(err) {
 		result.Status = report.Unknown
 		result.Impact = "The network plugin's credential is not checked."
-		result.Fix = "Check that this belongs to the network configuration, and that the exporter may read it."
+		result.Fix = report.Advise("Check that this belongs to the network configuration, and that the exporter may read it.")
 	}
 	return result
 }

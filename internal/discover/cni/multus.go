@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/hostfs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -41,7 +41,7 @@ func (f *finder) delegates(p plugin) []plugin {
 		// With a cluster network, Multus ignores its inline delegates.
 		for _, reference := range slices.Concat([]string{m.ClusterNetwork}, m.DefaultNetworks) {
 			if f.lookups++; f.lookups > maxLookups {
-				f.report(unusable(p.path, fmt.Errorf("%s is %w: the limit is %d delegates by name or path", p.path, hostfs.ErrTooLarge, maxLookups)))
+				f.report(unusable(p.path, fmt.Errorf("%s is %w: the limit is %d delegates by name or path", p.path, host.ErrTooLarge, maxLookups)))
 				break
 			}
 			plugins = append(plugins, f.lookUp(p, m, reference).plugins...)

@@ -9,11 +9,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
 
-var (
-	errEmpty     = errors.New("is empty")
-	errMalformed = errors.New("is malformed")
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 )
 
 // network is a valid network configuration, which has at least one plugin.
@@ -42,10 +39,10 @@ type header struct {
 func parseFile(path string, data []byte) (network, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return network{}, fmt.Errorf("%s %w: %w", path, errMalformed, err)
+		return network{}, fmt.Errorf("%s %w: %w", path, host.ErrMalformed, err)
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
-		return network{}, fmt.Errorf("%s %w", path, errEmpty)
+		return network{}, fmt.Errorf("%s %w", path, host.ErrEmpty)
 	}
 	var h header
 	if err := decode(path, data, &h); err != nil {
@@ -55,7 +52,7 @@ func parseFile(path string, data []byte) (network, error) {
 	case filepath.Ext(path) != ".conflist":
 		h.Plugins = []json.RawMessage{data}
 	case h.Name == "" || len(h.Plugins) == 0:
-		return network{}, fmt.Errorf("%s %w: a .conflist needs a name and plugins", path, errMalformed)
+		return network{}, fmt.Errorf("%s %w: a .conflist needs a name and plugins", path, host.ErrMalformed)
 	}
 	return h.network(path)
 }
@@ -80,7 +77,7 @@ func (h header) network(path string) (network, error) {
 			return network{}, err
 		}
 		if own.Type == "" {
-			return network{}, fmt.Errorf("%s %w: a plugin has no type", path, errMalformed)
+			return network{}, fmt.Errorf("%s %w: a plugin has no type", path, host.ErrMalformed)
 		}
 		n.plugins = append(n.plugins, plugin{path: path, kind: own.Type, settings: settings})
 	}
@@ -95,10 +92,10 @@ func decode[T any](path string, data []byte, into *T) error {
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n"))
-		return fmt.Errorf("%s %w: invalid JSON near line %d", path, errMalformed, line)
+		return fmt.Errorf("%s %w: invalid JSON near line %d", path, host.ErrMalformed, line)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
-		return fmt.Errorf("%s %w: field %q has the wrong type", path, errMalformed, mismatch.Field)
+		return fmt.Errorf("%s %w: field %q has the wrong type", path, host.ErrMalformed, mismatch.Field)
 	}
-	return fmt.Errorf("%s %w: expected a JSON object", path, errMalformed)
+	return fmt.Errorf("%s %w: expected a JSON object", path, host.ErrMalformed)
 }

@@ -5,6 +5,9 @@ bootstrap: /var/lib/kubelet/bootstrap-kubeconfig
 cni: [/etc/cni/net.d]
 reads:
   worker: [/etc/kubernetes/certs/, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/bootstrap-kubeconfig, /var/lib/kubelet/pki/]
+cluster:
+  nodeLabels: [kubernetes.azure.com/agentpool]
+  provider: AKS
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem]

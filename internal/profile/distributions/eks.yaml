@@ -5,6 +5,11 @@ detect:
 cni: [/etc/cni/net.d]
 reads:
   worker: [/etc/kubernetes/, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/]
+cluster:
+  version: -eks-
+  nodeLabels: [eks.amazonaws.com/nodegroup, eks.amazonaws.com/compute-type]
+  provider: EKS
+  ownRenewal: true
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem, /var/lib/kubelet/pki/kubelet-server-current.pem]

@@ -5,6 +5,11 @@ bootstrap: /var/lib/kubelet/bootstrap-kubeconfig
 cni: [/etc/cni/net.d]
 reads:
   worker: [/etc/srv/kubernetes/pki/, /home/kubernetes/kubelet-config.yaml, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/bootstrap-kubeconfig, /var/lib/kubelet/pki/]
+cluster:
+  version: -gke.
+  nodeLabels: [cloud.google.com/gke-nodepool]
+  provider: GKE
+  ownRenewal: true
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem]

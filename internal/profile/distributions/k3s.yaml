@@ -64,6 +64,7 @@ components:
         optional: true
 
   - name: kube-apiserver-kubelet-client
+    issuedTo: {groups: ["system:masters"]}
     controlPlane: true
     foundBy: *apiserver
     fix: *restart

@@ -76,6 +76,7 @@ components:
       - {purpose: apiserver-etcd-ca, <<: *etcd-ca, optional: true, fix: *ca-fix}
 
   - name: kube-apiserver-kubelet-client
+    issuedTo: {groups: ["kubeadm:cluster-admins", "system:masters"]}
     controlPlane: true
     foundBy: [*apiserver, /etc/kubernetes/pki/apiserver.crt, &to-kubelet /etc/kubernetes/pki/apiserver-kubelet-client.crt]
     fix: Run `kubeadm certs renew apiserver-kubelet-client`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.

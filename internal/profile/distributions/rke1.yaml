@@ -5,6 +5,12 @@ alsoUnder: /opt/rke
 cni: [/etc/cni/net.d]
 reads:
   worker: [/etc/kubernetes/ssl/]
+cluster:
+  nodeAnnotations: [rke.cattle.io/internal-ip]
+  ownRenewal: true
+  kubeletUser: system:node
+  # Calico's plugin may log in as the node.
+  hostDecides: [calico-cni-account]
 components:
   - name: kubelet
     foundBy: [&kubelet /etc/kubernetes/ssl/kubecfg-kube-node.yaml, /etc/kubernetes/ssl/kube-node.pem]

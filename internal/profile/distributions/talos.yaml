@@ -54,6 +54,7 @@ components:
         optional: true
 
   - name: kube-apiserver-kubelet-client
+    issuedTo: {groups: ["system:masters"]}
     controlPlane: true
     foundBy: *apiserver
     fix: *renew

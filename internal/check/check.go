@@ -1,0 +1,55 @@
+// Package check lists the checks of each scope. Each is a package of its own
+// below this one, answers one question, and imports no other.
+package check
+
+import (
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiserver"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/binding"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/credential"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/csr"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/event"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/extension"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+)
+
+// OfCluster returns the checks of the cluster scope. continuous is set for serve.
+func OfCluster(fs *host.FS, client *kube.Client, rbac *rbacwatch.Watcher, continuous bool) []engine.Check {
+	return []engine.Check{
+		binding.New(fs, client, rbac),
+		permission.New(fs, client, rbac, continuous),
+		credential.NewInCluster(fs, time.Now),
+		certificate.New(fs, client, time.Now),
+		certificate.NewServed(fs, time.Now),
+		required.New(fs, client),
+		openshift.New(client, time.Now),
+		event.New(client, time.Now),
+		apiserver.New(client, time.Now),
+		csr.New(client, time.Now),
+		extension.NewWebhooks(client, time.Now),
+		extension.NewAPIServices(client, time.Now),
+	}
+}
+
+// OfNode returns the checks of the node scope, which reach the API server only
+// with the credentials that they find.
+func OfNode(fs *host.FS, continuous bool) []engine.Check {
+	credentials := credential.New(fs, time.Now)
+	if continuous {
+		credentials = credential.NewPaced(fs, time.Now)
+	}
+	return []engine.Check{
+		credentials,
+		certificate.New(fs, nil, time.Now),
+		certificate.NewServed(fs, time.Now),
+		required.New(fs, nil),
+	}
+}

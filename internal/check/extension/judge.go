@@ -1,0 +1,90 @@
+package extension
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const injectorHint = "If an injector or operator keeps the caBundle, see that it runs; if the server's Secret is already right, restart its pods."
+
+// judge returns exactly one result about b, with the observations behind it.
+func judge(policy pki.Policy, b backend, seen *handshake) report.Findings {
+	findings := examine(policy, b, seen)
+	result := findings.Results[0]
+	for _, other := range findings.Results[1:] {
+		if other.Status.IsFault() && (!result.Status.IsFault() || other.Status.WorseThan(result.Status)) {
+			result = other
+		}
+	}
+	result.Key = b.Key
+	if result.Status.IsFault() {
+		result.Impact, result.Fix = b.Impact, result.Fix.And(report.Advise(injectorHint))
+		result.Source, result.Faults = b.Source, report.Faults(report.Uncallable{Server: b.Server.String(), Bundle: sha256.Sum256(b.CABundle)})
+		if result.Status.WorseThan(b.Severity) {
+			result.Status = b.Severity
+		}
+	}
+	findings.Results = []report.Result{result}
+	return findings
+}
+
+// examine puts first the result that stands if no other is a worse fault.
+func examine(policy pki.Policy, b backend, seen *handshake) report.Findings {
+	only := func(result report.Result) report.Findings { return report.Findings{Results: []report.Result{result}} }
+	if len(b.CABundle) == 0 {
+		return only(skipped(report.ReasonNotVisible, "There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.", b.Server))
+	}
+	bundle, err := pki.Parse(b.CABundle)
+	if pki.ReasonFor(err) == report.ReasonTooLarge {
+		return only(skipped(report.ReasonTooLarge, "%s is not judged: %v.", b.Source, err))
+	}
+	// The API server is stricter than pki.Parse: it takes no DER, and no indented PEM.
+	if err != nil || !x509.NewCertPool().AppendCertsFromPEM(b.CABundle) {
+		return only(report.Result{
+			Status: report.Failing, Reason: report.ReasonMalformed,
+			Message: fmt.Sprintf("%s holds no PEM certificate that the API server can load.", b.Source),
+			Fix:     report.Advise("Set it to the CA's PEM, encoded in base64 once."),
+		})
+	}
+	trusted := pki.Subject{Component: b.Key.Component, Source: b.Source, Bundle: bundle}
+	var findings report.Findings
+	switch {
+	case seen.chain == nil:
+		findings = only(seen.instead)
+	case !seen.certain && !belongs(seen.chain, b.Server, bundle):
+		findings = only(skipped(report.ReasonNotVisible, "What answers for %s from here has neither that name nor a CA of the caBundle, so it may be another server: it presents %s.",
+			b.Server, pki.Describe(seen.chain[0])))
+	default:
+		served := pki.Subject{
+			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(),
+			Bundle: pki.Bundle{Certificates: seen.chain}, Usage: config.UsageServer, Names: []string{b.Server.host},
+		}
+		// The chain judges the CA in use, and no other can break anything.
+		findings = policy.Chain(b.Key, served, pki.Trust{Source: b.Source, Pool: pki.NewPool(bundle.Certificates)})
+		findings.Results = append(findings.Results, pki.Damage(b.Key, trusted))
+		findings.Certificates = slices.Concat(pki.Observe(trusted), pki.Observe(served))
+		return findings
+	}
+	findings.Add(policy.Certificates(b.Key, trusted))
+	return findings
+}
+
+// belongs reports whether chain has anything to do with server. Names prove no
+// trust, only that this is the server meant.
+func belongs(chain []*x509.Certificate, server Server, bundle pki.Bundle) bool {
+	if leaf := chain[0]; leaf.VerifyHostname(server.host) == nil || leaf.Subject.CommonName == server.host {
+		return true
+	}
+	return slices.ContainsFunc(chain, func(cert *x509.Certificate) bool {
+		return slices.ContainsFunc(bundle.Certificates, func(ca *x509.Certificate) bool {
+			return ca.Equal(cert) || bytes.Equal(ca.RawSubject, cert.RawIssuer)
+		})
+	})
+}

@@ -1,0 +1,117 @@
+package extension
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Webhooks checks that the API server can verify its admission webhooks.
+type Webhooks struct {
+	client   *kube.Client
+	verifier *verifier
+}
+
+// NewWebhooks returns the check.
+func NewWebhooks(client *kube.Client, now func() time.Time) *Webhooks {
+	return &Webhooks{client: client, verifier: newverifier(client, now)}
+}
+
+// Name implements engine.Check.
+func (*Webhooks) Name() string { return report.CheckWebhook }
+
+// configuration has the fields that both kinds of configuration share.
+type configuration struct {
+	Metadata struct{ Name string }
+	Webhooks []webhook
+}
+
+type webhook struct {
+	Name          string
+	FailurePolicy string
+	Rules         []struct{}
+	ClientConfig  struct {
+		URL      string
+		Service  *Service
+		CABundle []byte
+	}
+}
+
+// Run implements engine.Check.
+func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	var findings report.Findings
+	var backends []backend
+	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
+		resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: kind + "s"}
+		err := kube.EachJSON(ctx, c.client, kube.Listing{Resource: resource, Limit: maxObjects}, func(found configuration) {
+			if !slices.Contains(p.Disabled, found.Metadata.Name) {
+				backends = append(backends, found.backends(kind)...)
+			}
+		})
+		if err != nil {
+			findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
+		}
+	}
+	findings.Add(c.verifier.verify(ctx, p, backends))
+	return findings
+}
+
+// backends has one for each set of webhooks that share a server and a bundle.
+// It is named for the first of them.
+func (c configuration) backends(kind string) []backend {
+	var backends []backend
+	var members [][]webhook
+	for _, hook := range c.Webhooks {
+		server, ok := hook.server()
+		if !ok || len(hook.Rules) == 0 {
+			continue // It is never called.
+		}
+		bundle := hook.ClientConfig.CABundle
+		i := slices.IndexFunc(backends, func(b backend) bool { return b.Server == server && bytes.Equal(b.CABundle, bundle) })
+		if i >= 0 {
+			members[i] = append(members[i], hook)
+			continue
+		}
+		target := kind + "/" + c.Metadata.Name + "/" + hook.Name
+		members = append(members, []webhook{hook})
+		backends = append(backends, backend{
+			Key:    report.Key{Check: report.CheckWebhook, Component: c.Metadata.Name, Target: target},
+			Server: server, CABundle: bundle, Source: target + "#caBundle",
+		})
+	}
+	for i := range backends {
+		backends[i].Severity, backends[i].Impact = stakes(members[i])
+	}
+	return backends
+}
+
+func (w webhook) server() (Server, bool) {
+	if service := w.ClientConfig.Service; service != nil {
+		return atService(*service), true
+	}
+	u, err := url.Parse(w.ClientConfig.URL)
+	if err != nil {
+		return Server{}, false
+	}
+	return atURL(u), true
+}
+
+// stakes says what follows when hooks cannot be called.
+func stakes(hooks []webhook) (report.Status, string) {
+	name := func(w webhook) string { return strconv.Quote(w.Name) }
+	strict := slices.DeleteFunc(slices.Clone(hooks), func(w webhook) bool { return w.FailurePolicy == "Ignore" })
+	if len(strict) > 0 {
+		return report.Failing, fmt.Sprintf("The API server rejects every request that matches %s (failurePolicy: Fail).", report.List(strict, name))
+	}
+	return report.Warning, fmt.Sprintf("Requests are admitted without passing through %s (failurePolicy: Ignore).", report.List(hooks, name))
+}

@@ -1,0 +1,97 @@
+package certsource
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func (r *Reader) files(pattern string) iter.Seq[Content] {
+	return func(yield func(Content) bool) {
+		if !host.IsPattern(pattern) {
+			yield(r.file(pattern))
+			return
+		}
+		paths, err := r.fs.Glob(pattern)
+		found := false
+		for _, path := range paths {
+			content := r.file(path)
+			if failure := content.Failure; failure != nil && (failure.Absent || failure.otherPEM) {
+				continue // Rotated away since it was listed, or a key that *.pem also matches.
+			}
+			if found = true; !yield(content) {
+				return
+			}
+		}
+		if err != nil {
+			yield(fileFailure(pattern, err))
+		} else if !found {
+			yield(absent(pattern, "No certificate file matches "+pattern+".", "Restore the files, or correct the pattern and the exporter's mounts."))
+		}
+	}
+}
+
+func (r *Reader) file(path string) Content {
+	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
+		return kept[0]
+	}
+	return r.freshFile(path)
+}
+
+func (r *Reader) freshFile(path string) Content {
+	data, err := r.fs.ReadFile(path)
+	if err != nil {
+		return fileFailure(path, err)
+	}
+	return parse(path, data)
+}
+
+// kubeconfig returns the client certificate and then the CA, or else why the
+// file cannot be loaded.
+func (r *Reader) kubeconfig(path string) []Content {
+	loaded, err := r.fs.Kubeconfig(path)
+	if err != nil {
+		return []Content{fileFailure(path, err)}
+	}
+	client := kubeconfigPart(path, "client-certificate", loaded.ClientCertificate())
+	ca := kubeconfigPart(path, "certificate-authority", loaded.CA())
+	ca.TrustOnly = true
+	return []Content{client, ca}
+}
+
+func kubeconfigPart(path, field string, part host.Part) Content {
+	switch {
+	case !part.IsSet():
+		return skipped(path+"#"+field, fmt.Sprintf("The current context of %s has no %s.", path, field))
+	case part.Err != nil:
+		content := fileFailure(part.Source, part.Err)
+		content.Failure.Message += fmt.Sprintf(" It is the %s of %s.", field, path)
+		// The kubeconfig is there, so this is damage even where it is optional.
+		content.Failure.Absent = false
+		return content
+	default:
+		return parse(part.Source, part.Data)
+	}
+}
+
+func fileFailure(label string, err error) Content {
+	switch reason := host.ReasonFor(err); {
+	case errors.Is(err, host.ErrDangling):
+		return failed(label, report.Failing, reason, label+" is a symlink to a file that does not exist.",
+			"Restore the file, or point the link at the current one. If the host has it, mount its directory into the exporter.")
+	case reason == report.ReasonMissing:
+		return absent(label, label+" does not exist.", "Restore the file, or correct the path and the exporter's mounts.")
+	case reason == report.ReasonUnreadable:
+		return failed(label, report.Unknown, reason, err.Error()+".", "Check that it is a regular file, and let the exporter's user read it and its directories.")
+	case reason == report.ReasonTimeout:
+		return failed(label, report.Unknown, reason, err.Error()+".", host.StuckFix)
+	case reason == report.ReasonTooLarge:
+		return failed(label, report.Unknown, reason, err.Error()+".", tooLargeFix)
+	default:
+		return failed(label, report.Failing, reason, err.Error()+".", restore)
+	}
+}

@@ -1,0 +1,124 @@
+package certsource
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+)
+
+// Endpoints have more slots than requests, since a dead one holds its slot
+// until the time-out, and its own, so that it holds up nothing else.
+const (
+	maxRequests   = 8
+	maxHandshakes = 128
+)
+
+// Reader reads sources for one run, from one goroutine. It remembers what came
+// over the network and what is trusted. Other files pass through, so that
+// thousands of them take little memory.
+type Reader struct {
+	fs     *host.FS
+	client *kube.Client
+
+	requests, handshakes chan struct{}
+	objects              map[kube.Ref]func() values
+	remote               map[string]func() Content
+	kept                 map[config.Source][]Content
+	paused               bool
+}
+
+// NewReader returns a reader. With a nil client, API sources are skipped.
+func NewReader(fs *host.FS, client *kube.Client) *Reader {
+	return &Reader{
+		fs: fs, client: client,
+		requests: make(chan struct{}, maxRequests), handshakes: make(chan struct{}, maxHandshakes),
+		objects: map[kube.Ref]func() values{}, remote: map[string]func() Content{}, kept: map[config.Source][]Content{},
+	}
+}
+
+// Prefetch starts to fetch source in the background, unless it is local.
+// serverName is for an endpoint, and may be empty.
+func (r *Reader) Prefetch(ctx context.Context, source config.Source, serverName string) {
+	if !isLocal(source) {
+		r.fetch(ctx, source, serverName)
+	}
+}
+
+// Read yields the content of source, which is several for a glob or a
+// kubeconfig, and always at least one. Files are read even after ctx has ended.
+func (r *Reader) Read(ctx context.Context, source config.Source, serverName string) iter.Seq[Content] {
+	switch kept, isKept := r.kept[source]; {
+	case isKept:
+		return slices.Values(kept)
+	case source.Kubeconfig != "":
+		return slices.Values(r.kubeconfig(source.Kubeconfig))
+	case source.File != "":
+		return r.files(source.File)
+	default:
+		return slices.Values([]Content{r.fetch(ctx, source, serverName)()})
+	}
+}
+
+// ReadTrust returns the label and the content of source as something to trust.
+func (r *Reader) ReadTrust(ctx context.Context, source config.Source) (string, []Content) {
+	contents := slices.Collect(r.Read(ctx, source, ""))
+	if isLocal(source) {
+		r.kept[source] = contents
+	}
+	switch {
+	case source.Kubeconfig != "":
+		ca := contents[len(contents)-1]
+		return ca.Label, []Content{ca}
+	case host.IsPattern(source.File):
+		for _, content := range contents {
+			if content.Label != source.File {
+				r.kept[config.Source{File: content.Label}] = []Content{content}
+			}
+		}
+	}
+	return Label(source), contents
+}
+
+func isLocal(source config.Source) bool { return source.File != "" || source.Kubeconfig != "" }
+
+// fetch starts to get source if it has not yet, and returns a function that
+// waits for it.
+func (r *Reader) fetch(ctx context.Context, source config.Source, serverName string) func() Content {
+	label := Label(source)
+	if source.Endpoint != "" && serverName != "" {
+		// One address may serve a certificate for each name.
+		label += "#" + serverName
+	}
+	if wait, started := r.remote[label]; started {
+		return wait
+	}
+	var get func() Content
+	switch {
+	case source.Endpoint != "":
+		get = func() Content { return r.endpoint(ctx, label, source.Endpoint, serverName) }
+	case r.client == nil:
+		get = func() Content {
+			return skipped(label, "Only the cluster scope has a connection to the Kubernetes API.")
+		}
+	case source.Secret != nil:
+		get = r.objectKey(ctx, label, kube.Secret, *source.Secret)
+	case source.ConfigMap != nil:
+		get = r.objectKey(ctx, label, kube.ConfigMap, *source.ConfigMap)
+	case source.Connection == config.ConnectionCA:
+		get = func() Content { return connectionCA(label, r.client.Config()) }
+	case source.Connection == config.ConnectionService:
+		server := r.fetch(ctx, config.Source{Connection: config.ConnectionServer}, "")
+		get = func() Content { return connectionService(ctx, label, r.client.Config(), server) }
+	default:
+		get = func() Content { return connectionServer(ctx, label, r.client.Config(), "") }
+	}
+	wait := sync.OnceValue(get)
+	r.remote[label] = wait
+	go wait()
+	return wait
+}

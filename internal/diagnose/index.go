@@ -1,0 +1,198 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// index finds results by the fields of their faults. Of several, it keeps the best witness.
+type index struct {
+	now   time.Time
+	byKey map[report.Key]*report.Result
+	// byFault holds the forms that sameAs gives.
+	byFault map[report.Fault]*report.Result
+	// bySource holds what is wrong with a file or object, and byLeaf what makes
+	// peers refuse a certificate. Neither holds what is only about to end.
+	bySource map[string]*report.Result
+	byLeaf   map[report.Fingerprint]*report.Result
+	// stale holds servers by the certificate that they should no longer present.
+	stale   map[report.Fingerprint]*report.Result
+	denials map[report.Need]*report.Result
+	// byRequest holds the denials of watched components, without object names and namespaces.
+	byRequest map[report.Request][]*report.Result
+	clocks    []*report.Result
+}
+
+func newIndex(witnesses []*report.Result, now time.Time) *index {
+	x := &index{
+		now:   now,
+		byKey: map[report.Key]*report.Result{}, byFault: map[report.Fault]*report.Result{},
+		bySource: map[string]*report.Result{}, byLeaf: map[report.Fingerprint]*report.Result{}, stale: map[report.Fingerprint]*report.Result{},
+		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{},
+	}
+	for _, result := range slices.Backward(witnesses) {
+		x.byKey[result.Key] = result
+		for _, fault := range result.Faults {
+			for _, form := range sameAs(fault) {
+				x.byFault[form] = result
+			}
+			if result.Reason != report.ReasonExpiring {
+				x.add(result, fault)
+			}
+		}
+	}
+	delete(x.bySource, "")
+	delete(x.byLeaf, report.Fingerprint{})
+	return x
+}
+
+func (x *index) add(result *report.Result, fault report.Fault) {
+	x.bySource[result.Source] = result
+	switch f := fault.(type) {
+	case report.OutOfDate:
+		x.byLeaf[f.Leaf] = result
+	case report.Unfit:
+		x.byLeaf[f.Certificate] = result
+	case report.Untrusted:
+		x.byLeaf[f.Certificate] = result
+	case report.NotReloaded:
+		x.stale[f.Served] = result
+	case report.ClockSkew:
+		x.clocks = append(x.clocks, result)
+	case report.Denied:
+		if !f.Hearsay {
+			x.denials[report.Need{Component: result.Component, Request: f.Request}] = result
+			x.byRequest[kindOf(f.Request)] = append(x.byRequest[kindOf(f.Request)], result)
+		}
+	}
+}
+
+// sameAs returns the forms in which fault equals itself in other places.
+func sameAs(fault report.Fault) []report.Fault {
+	switch f := fault.(type) {
+	case report.Unusable:
+		return report.Faults(report.Unusable{Source: f.Source})
+	case report.OutOfDate:
+		return report.Faults(report.OutOfDate{Certificate: f.Certificate})
+	case report.Untrusted:
+		// One bundle lacks one CA, or one certificate is from a CA that several lack.
+		forms := report.Faults(report.Untrusted{Issuer: f.Issuer, Trust: f.Trust})
+		if f.Certificate != (report.Fingerprint{}) {
+			forms = append(forms, report.Untrusted{Certificate: f.Certificate, Issuer: f.Issuer})
+		}
+		return forms
+	case report.Rejected:
+		if f.Issuer != "" {
+			return report.Faults(report.Rejected{Issuer: f.Issuer})
+		}
+	case report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue, report.AllowsEverything:
+		return report.Faults(f)
+	case report.Uncallable:
+		return report.Faults(f, report.Uncallable{Server: f.Server})
+	case report.TokenRejected:
+		return report.Faults(report.TokenRejected{Old: f.Old})
+	case report.ClockSkew:
+		return report.Faults(report.ClockSkew{AmongServers: f.AmongServers})
+	}
+	return nil
+}
+
+// twins returns the best witnesses of the very same fault.
+func (x *index) twins(fault report.Fault) []*report.Result {
+	forms := sameAs(fault)
+	if _, isCall := fault.(report.Uncallable); isCall {
+		forms = forms[:1] // Another caBundle for the same server needs a fix of its own.
+	}
+	var found []*report.Result
+	for _, form := range forms {
+		found = append(found, x.byFault[form])
+	}
+	return found
+}
+
+// origins returns the results that fault may follow from, the likeliest first.
+func (x *index) origins(fault report.Fault) []*report.Result {
+	found := func(results ...*report.Result) []*report.Result { return results }
+	switch f := fault.(type) {
+	case report.Unchecked:
+		return found(x.bySource[f.Source])
+	case report.Unusable:
+		return found(x.bySource[f.CopyOf])
+	case report.ProxyRejected:
+		return found(x.bySource[f.Trust])
+	case report.Untrusted:
+		return found(x.bySource[f.Damaged], x.bySource[f.Via], x.stale[f.Certificate])
+	case report.OutOfDate:
+		return found(x.clockThatMoves(f.Validity, false), x.stale[f.Certificate])
+	case report.Unfit:
+		return found(x.stale[f.Certificate])
+	case report.NotReloaded:
+		return found(x.byLeaf[f.Stored]) // While the file is faulty, a restart is no cure.
+	case report.Rejected:
+		return found(x.clockThatMoves(f.Validity, true), x.byLeaf[f.Certificate])
+	case report.TokenRejected:
+		if f.Differs == report.SettingClock {
+			return x.clocks
+		}
+		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
+	case report.Allowed:
+		return found(x.byFault[report.AllowsEverything{}])
+	case report.Denied:
+		return x.originsOfDenial(f)
+	case report.Stalled:
+		var denials []*report.Result
+		for _, need := range f.Needs {
+			denials = append(denials, x.denials[need])
+		}
+		return denials
+	case report.Unanswered:
+		return found(x.byKey[silenceKey(f)], x.byKey[report.ExporterKey()])
+	case report.OutOfSight, report.Overdue: // A server that hangs makes checks late.
+		return found(x.byKey[report.ExporterKey()])
+	case report.Blind:
+		if f.Rejected {
+			// client-go goes on sending a replaced token for up to a minute.
+			return found(x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])
+		}
+		return found(x.stale[f.Distrusted], x.byLeaf[f.Distrusted])
+	}
+	return nil
+}
+
+// originsOfDenial leaves what RBAC objects explain to explainDenials.
+func (x *index) originsOfDenial(denied report.Denied) []*report.Result {
+	var found []*report.Result
+	if holder := denied.Holder; holder != nil {
+		found = append(found, x.byFault[report.WrongIdentity{Source: holder.Source}])
+		if denied.Request.NamesNode() {
+			found = append(found, x.byFault[report.WrongIdentity{Source: holder.Source, OtherNode: true}])
+		}
+	}
+	if denied.Hearsay {
+		for _, result := range x.byRequest[kindOf(denied.Request)] {
+			if watched, _ := report.FaultOf[report.Denied](*result); watched.Who.User == denied.Who.User && rbac.Covers(watched.Request, denied.Request) {
+				found = append(found, result)
+			}
+		}
+	}
+	return found
+}
+
+func kindOf(r report.Request) report.Request {
+	return report.Request{Verb: r.Verb, APIGroup: r.APIGroup, Resource: r.Resource}
+}
+
+// clockThatMoves returns the result about a clock by which alone a credential is
+// valid: ours if validHere, or else the API server's.
+func (x *index) clockThatMoves(life report.Validity, validHere bool) *report.Result {
+	for _, result := range x.clocks {
+		clock, _ := report.FaultOf[report.ClockSkew](*result)
+		if life.Covers(x.now) == validHere && life.Covers(x.now.Add(-clock.Skew)) != validHere {
+			return result
+		}
+	}
+	return nil
+}

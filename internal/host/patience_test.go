@@ -1,0 +1,41 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
+	for name, begin := range map[string]func(path string) error{
+		"emptied":      func(path string) error { return os.Truncate(path, 0) },
+		"half written": func(path string) error { return os.WriteFile(path, []byte("wh"), 0o600) },
+		"removed":      os.Remove,
+	} {
+		root := tree(t, map[string]string{"file": "old"})
+		// Longer than the real pause, so that a busy machine cannot outlast it.
+		host, path, written := &FS{root: root, stillFor: time.Second}, filepath.Join(root, "file"), make(chan error)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			must(t, begin(path))
+			time.AfterFunc(20*time.Millisecond, func() { written <- os.WriteFile(path, []byte("whole"), 0o600) })
+			if got, err := ReadFile("/file"); string(got) != "whole" {
+				t.Errorf("got %q, %v", got, err)
+			}
+			must(t, <-written)
+		})
+	}
+}
+
+func TestPatienceHidesNoLastingFault(t *testing.T) {
+	host := New(tree(t, map[string]string{"empty": ""})).Patient()
+	if got, err := ReadFile("/empty"); err != nil || len(got) > 0 {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := ReadFile("/gone"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+}

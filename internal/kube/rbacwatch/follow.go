@@ -1,0 +1,169 @@
+package rbacwatch
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/klog/v2"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	pageSize = 500
+	minRetry = 500 * time.Millisecond
+	maxRetry = 30 * time.Second
+	// A watch lasts an interval, within these bounds.
+	minWatch = 3 * time.Second
+	maxWatch = 5 * time.Minute
+	// watchGrace is how long the server gets to end a watch whose time is up.
+	watchGrace = 5 * time.Second
+)
+
+var errListExpired = errors.New("the list expired between two pages")
+
+// follow lists and watches until ctx ends.
+func (s *store) follow(ctx context.Context, interval time.Duration) {
+	// The watcher logs a failure once, where the reflector would log each attempt.
+	ctx = klog.NewContext(ctx, klog.Logger{})
+	longestRetry := min(max(interval/2, minRetry), maxRetry)
+	for delay := minRetry; ; delay = min(delay*3/2, longestRetry) {
+		started := time.Now()
+		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch), longestRetry)
+		// Knocking costs a server that is down nothing, and finds it as soon as
+		// it is back. One that refuses or fails is asked ever less often.
+		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
+			delay = minRetry
+		}
+		if !sleep(ctx, wait.Jitter(delay, 0.2)) {
+			return
+		}
+	}
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// listAndWatch has the server end each watch after lifetime. One that outlasts
+// it is stuck on the way, and its silence proves nothing, so the list is redone.
+func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Duration) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	overdue := time.AfterFunc(math.MaxInt64, giveUp)
+	defer overdue.Stop()
+	source := listThenWatch{&cache.ListWatch{
+		ListWithContextFunc: s.listPage,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.TimeoutSeconds = new(int64(lifetime.Seconds()))
+			overdue.Reset(lifetime + watchGrace)
+			events, err := s.watch(ctx, options)
+			// The reflector itself retries a throttled watch, and ignores Retry-After.
+			if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+				sleep(ctx, min(time.Duration(seconds)*time.Second, longestRetry))
+			}
+			return events, err
+		},
+	}}
+	return cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
+		Name:    s.resource,
+		Backoff: &wait.Backoff{Duration: minRetry, Jitter: 1},
+	}).ListAndWatchWithContext(ctx)
+}
+
+// listThenWatch turns off streamed lists. Most servers would refuse the attempt,
+// and a stream has no deadline by which to tell that a server hangs.
+type listThenWatch struct{ *cache.ListWatch }
+
+func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (s *store) load(ctx context.Context) error {
+	var objects []any
+	pages := pager.ListPager{PageFn: s.listPage}
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		objects = append(objects, object)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.Replace(objects, "")
+}
+
+// listPage drops each page's metadata, most of its bulk, before the next is read.
+func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// With a resource version, the server may ignore the limit and send everything.
+	options = metav1.ListOptions{Limit: pageSize, Continue: options.Continue}
+	page := s.list.DeepCopyObject().(kube.List)
+	if err := s.client.List(ctx, rbacv1.SchemeGroupVersion.WithResource(s.resource), "", options, page); err != nil {
+		s.record(ctx, &s.listErr, err)
+		if apierrors.IsResourceExpired(err) {
+			// The reflector would ask for everything in one page, and take the first of ours for that.
+			err = errListExpired
+		}
+		return nil, err
+	}
+	return page, meta.EachListItem(page, func(item runtime.Object) error {
+		object, err := meta.Accessor(item)
+		if err == nil {
+			object.SetAnnotations(nil)
+			object.SetLabels(nil)
+			object.SetManagedFields(nil)
+			object.SetOwnerReferences(nil)
+		}
+		switch role := item.(type) {
+		case *rbacv1.ClusterRole:
+			role.Rules = s.shared(rbac.Ref{Name: role.Name}, role.Rules)
+		case *rbacv1.Role:
+			role.Rules = s.shared(rbac.Ref{Namespace: role.Namespace, Name: role.Name}, role.Rules)
+		}
+		return err
+	})
+}
+
+func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	events, err := s.client.Request(http.MethodGet, rbacv1.SchemeGroupVersion.WithResource(s.resource), "").
+		VersionedParams(&options, metav1.ParameterCodec).
+		Watch(ctx)
+	if err != nil {
+		err = &kube.RequestError{Need: s.need("watch"), Err: err}
+	}
+	s.record(ctx, &s.watchErr, err)
+	return events, err
+}
+
+// record keeps the outcome of a request, unless it was cut short on purpose.
+func (s *store) record(ctx context.Context, field *error, err error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	s.watcher.update(func() bool {
+		*field = err
+		return false
+	})
+}
+
+func (s *store) need(verb string) report.Request {
+	return report.Request{Verb: verb, APIGroup: rbacv1.GroupName, Resource: s.resource}
+}

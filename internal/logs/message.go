@@ -1,0 +1,154 @@
+package logs
+
+import (
+	"strconv"
+	"strings"
+)
+
+const (
+	userMark = "User "
+	// maxEscapes is more layers than fit in a line, as each doubles the backslashes.
+	maxEscapes = 20
+)
+
+// Find returns the refusals in text. One that is cut short is left out, since
+// it would read as a wider request.
+func Find(text string) []Refusal {
+	var refusals []Refusal
+	parts := strings.Split(text, userMark)
+	for i := 1; i < len(parts); i++ {
+		if !strings.Contains(parts[i], " cannot ") {
+			continue
+		}
+		before, after := parts[i-1], parts[i]
+		// The quote that opens the user's name shows how many layers there are.
+		for n := 0; n < maxEscapes && strings.HasPrefix(after, `\`); n++ {
+			before, after = unescape(before), unescape(after)
+		}
+		if r, ok := parse(before, cursor(after)); ok && r.isSound() && !restates(r, refusals) {
+			refusals = append(refusals, r)
+		}
+	}
+	if r, ok := findKubelets(text); ok && r.isSound() {
+		refusals = append(refusals, r)
+	}
+	return refusals
+}
+
+// restates is for OpenShift 3, which says a refusal again without the object's name.
+func restates(r Refusal, earlier []Refusal) bool {
+	if len(earlier) == 0 || r.Request.Name != "" {
+		return false
+	}
+	last := earlier[len(earlier)-1]
+	r.Request.Name = last.Request.Name
+	return r == last
+}
+
+// unescape takes off one layer of JSON's or Go's escapes, and keeps a backslash
+// that starts none.
+func unescape(text string) string {
+	var plain strings.Builder
+	plain.Grow(len(text))
+	for {
+		before, after, found := strings.Cut(text, `\`)
+		plain.WriteString(before)
+		if !found {
+			return plain.String()
+		}
+		r, _, tail, err := strconv.UnquoteChar(text[len(before):], '"')
+		switch {
+		case err == nil:
+			plain.WriteRune(r)
+			text = tail
+		case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "'"):
+			text = after
+		default:
+			plain.WriteByte('\\')
+			text = after
+		}
+	}
+}
+
+// parse reads the text on either side of userMark.
+func parse(before string, c cursor) (r Refusal, ok bool) {
+	if r.User, ok = c.quoted(); !ok || !c.skip(" cannot ") {
+		return r, false
+	}
+	r.User = unsanitize(r.User)
+	q := &r.Request
+	q.Verb = c.word()
+	switch {
+	case c.skip("path "):
+		q.Resource, ok = c.quoted()
+		q.Resource = unsanitize(q.Resource)
+		return r, ok && q.IsNonResource()
+	case c.skip("resource "):
+		if q.Resource, ok = c.quoted(); !ok || !c.skip(" in API group ") {
+			return r, false
+		}
+		if q.APIGroup, ok = c.quoted(); !ok || !c.skip(" ") {
+			return r, false
+		}
+	default:
+		// Before Kubernetes 1.12: deployments.apps/scale. OpenShift 3 adds "all".
+		c.skip("all ")
+		resource, subresource, hasSubresource := strings.Cut(c.word(), "/")
+		q.Resource, q.APIGroup, _ = strings.Cut(resource, ".")
+		if hasSubresource {
+			q.Resource += "/" + subresource
+		}
+	}
+	if c.skip("in the namespace ") || c.skip("in project ") {
+		q.Namespace, _ = c.quoted()
+		ok = q.Namespace != ""
+	} else {
+		ok = c.skip("at the cluster scope") || c.skip("in the cluster")
+	}
+	if head, named := strings.CutSuffix(before, `" is forbidden: `); named && ok {
+		q.Name, ok = lastQuoted(head)
+	}
+	return r, ok && !q.IsNonResource()
+}
+
+// lastQuoted reads the string that head ends in, less its closing quote.
+func lastQuoted(head string) (string, bool) {
+	// Within the string, a quote follows a backslash and never a space.
+	start := strings.LastIndex(head, ` "`)
+	if start < 0 {
+		return "", false
+	}
+	name, err := strconv.Unquote(head[start+1:] + `"`)
+	return name, err == nil && name != ""
+}
+
+var entities = strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">")
+
+// unsanitize undoes what the API server does to its message for browsers' sake.
+func unsanitize(text string) string { return entities.Replace(text) }
+
+// cursor is the text that is left to read.
+type cursor string
+
+func (c *cursor) skip(prefix string) bool {
+	rest, found := strings.CutPrefix(string(*c), prefix)
+	*c = cursor(rest)
+	return found
+}
+
+// word also skips the space after it.
+func (c *cursor) word() string {
+	word, rest, _ := strings.Cut(string(*c), " ")
+	*c = cursor(rest)
+	return word
+}
+
+func (c *cursor) quoted() (string, bool) {
+	literal, err := strconv.QuotedPrefix(string(*c))
+	if err != nil || literal[0] != '"' {
+		return "", false
+	}
+	c.skip(literal)
+	text, err := strconv.Unquote(literal)
+	return text, err == nil
+}

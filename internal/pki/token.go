@@ -1,0 +1,72 @@
+package pki
+
+import (
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+)
+
+// Leeway is how early the API server takes a token. Within it, a credential
+// that starts in the future is only a sign of two clocks.
+const Leeway = time.Minute
+
+// Claims are the parts of a JWT that are no secret. What it lacks is zero.
+type Claims struct {
+	Subject string
+	Issuer  string
+	// KeyID names the key that signed the token.
+	KeyID     string
+	IssuedAt  time.Time
+	NotBefore time.Time
+	Expires   time.Time
+	// WarnAfter is when a service account token would have ended, had the API
+	// server not extended it for clients that never refresh theirs.
+	WarnAfter time.Time
+	// BoundTo joins the UIDs of the account and of the pod, Secret or node that
+	// a service account token dies with.
+	BoundTo string
+}
+
+// ParseToken returns what a token says of itself, and verifies nothing: only the
+// API server can say whether it is good. An opaque token, such as a bootstrap
+// token, has none, and isJWT is false.
+func ParseToken(token string) (claims Claims, isJWT bool) {
+	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{
+		jose.RS256, jose.RS384, jose.RS512,
+		jose.ES256, jose.ES384, jose.ES512,
+		jose.PS256, jose.PS384, jose.PS512,
+		jose.HS256, jose.HS384, jose.HS512,
+		jose.EdDSA,
+	})
+	if err != nil {
+		return Claims{}, false
+	}
+	type object struct {
+		UID string `json:"uid"`
+	}
+	var payload struct {
+		jwt.Claims
+		Kubernetes struct {
+			WarnAfter      *jwt.NumericDate `json:"warnafter"`
+			ServiceAccount object           `json:"serviceaccount"`
+			Pod            object           `json:"pod"`
+			Secret         object           `json:"secret"`
+			Node           object           `json:"node"`
+		} `json:"kubernetes.io"`
+	}
+	if err := parsed.UnsafeClaimsWithoutVerification(&payload); err != nil {
+		return Claims{}, false
+	}
+	bound := payload.Kubernetes
+	return Claims{
+		Subject:   payload.Subject,
+		Issuer:    payload.Issuer,
+		KeyID:     parsed.Headers[0].KeyID,
+		IssuedAt:  payload.IssuedAt.Time(),
+		NotBefore: payload.NotBefore.Time(),
+		Expires:   payload.Expiry.Time(),
+		WarnAfter: payload.Kubernetes.WarnAfter.Time(),
+		BoundTo:   bound.ServiceAccount.UID + bound.Pod.UID + bound.Secret.UID + bound.Node.UID,
+	}, true
+}

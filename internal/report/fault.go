@@ -1,0 +1,214 @@
+package report
+
+import "time"
+
+// Fault is a fact about what is wrong. A check says only what it saw itself.
+// Package diagnose joins the faults of all checks by their fields.
+type Fault interface{ isFault() }
+
+// Fingerprint is the SHA-256 of a certificate.
+type Fingerprint [32]byte
+
+// Subject is a user with groups. User is empty for groups alone.
+type Subject struct {
+	User   string
+	Groups []string
+}
+
+// Need is a request that a component must be allowed.
+type Need struct {
+	Component string
+	Request   Request
+}
+
+// Faults of access.
+type (
+	// Denied is a request that the API server refuses to an identity. Both may
+	// hold NodeName. Who is zero when a token does not say whose it is.
+	Denied struct {
+		Who     Subject
+		Request Request
+		// Nodes are the names that stood for NodeName when it was refused.
+		Nodes []string
+		// Holder is set when Who was read from a credential.
+		Holder *Holder
+		// Hearsay is set when an event or a log named the request.
+		Hearsay bool
+	}
+	// WrongIdentity is a kubelet's credential that is not its node's.
+	WrongIdentity struct {
+		// Source holds the credential.
+		Source string
+		// OtherNode is set when it is a node's, and so lacks only what names a node.
+		OtherNode bool
+	}
+	// BrokenBinding is a binding whose role does not exist.
+	BrokenBinding struct {
+		Namespace, Name string
+		// GoneAccounts are the user names of its accounts that do not exist either.
+		GoneAccounts []string
+	}
+	// Stalled is work that is not being done, and that takes these permissions.
+	Stalled struct{ Needs []Need }
+	// Allowed is a request that must be refused, and is not.
+	Allowed struct{}
+	// AllowsEverything is an authorizer that refuses nothing.
+	AllowsEverything struct{}
+)
+
+// Holder says where a component's credential is, and whom it should name.
+type Holder struct {
+	Source string
+	// Usual has the user, if there is a usual one, and groups of which any one will do.
+	Usual Subject
+	// Reissue gives the component a credential for Usual.
+	Reissue Fix
+}
+
+// Faults of files, objects and certificates.
+type (
+	// Unusable is a file, object or server that is missing, empty or damaged.
+	Unusable struct {
+		Source string
+		// CopyOf is the object that an operator keeps it equal to, if any.
+		CopyOf string
+	}
+	// OutOfDate is a certificate that has ended, is about to, or has yet to start.
+	OutOfDate struct {
+		// Leaf is the certificate that fails with it, which may be itself.
+		Certificate, Leaf Fingerprint
+		Validity
+	}
+	// Unfit is a certificate that lacks a name, a usage or a key that its place demands.
+	Unfit struct {
+		Certificate Fingerprint
+		Demand      string
+	}
+	// Untrusted is a certificate whose issuer is not among the CAs in Trust.
+	Untrusted struct {
+		Certificate   Fingerprint
+		Issuer, Trust string
+		// Damaged is a source that may have held the issuer, and Via one through
+		// which the issuer is meant to get into Trust. Both may be empty.
+		Damaged, Via string
+	}
+	// NotReloaded is a server that presents another certificate than its file holds.
+	NotReloaded struct{ Served, Stored Fingerprint }
+	// Uncallable is a webhook or an aggregated API that the API server cannot verify.
+	Uncallable struct {
+		Server string
+		// Bundle is the SHA-256 of its caBundle, and zero if we only saw a call fail.
+		Bundle [32]byte
+	}
+)
+
+// Validity is when a credential is valid. An end that is not known is zero.
+type Validity struct{ NotBefore, NotAfter time.Time }
+
+// Covers reports whether moment is within v.
+func (v Validity) Covers(moment time.Time) bool {
+	return !moment.Before(v.NotBefore) && (v.NotAfter.IsZero() || !moment.After(v.NotAfter))
+}
+
+// Faults of logging in.
+type (
+	// Rejected is a component's credential that gets 401, or would.
+	Rejected struct {
+		// Certificate is zero for a token.
+		Certificate Fingerprint
+		// Issuer is set when another certificate from it would fare no better.
+		Issuer string
+		Validity
+	}
+	// Ignored is a server that takes a client with a credential for anonymous.
+	Ignored struct{ Server string }
+	// TokenRejected is a service account token of the exporter's that gets 401.
+	TokenRejected struct {
+		// Differs is a setting of a refusing server that does not fit the token, if one shows.
+		Differs Setting
+		// Old is set when a fresh token passes where this one does not.
+		Old bool
+	}
+	// ProxyRejected is an aggregated API that refuses the API server's front-proxy
+	// certificate. Trust holds the CAs that it verifies by.
+	ProxyRejected struct{ Trust string }
+	// Disagreement is a setting that differs among the API servers.
+	Disagreement struct{ Setting Setting }
+	// ClockSkew says how far our clock is ahead of an API server's.
+	ClockSkew struct {
+		Skew time.Duration
+		// AmongServers is set when the servers' own clocks differ too.
+		AmongServers bool
+	}
+)
+
+// Setting is something that all API servers of a cluster should share.
+type Setting string
+
+// The settings, by the targets of their results.
+const (
+	SettingClientCAs Setting = "client CAs"
+	SettingIssuer    Setting = "token issuer"
+	SettingKeys      Setting = "token signing keys"
+	SettingClock     Setting = "clocks"
+)
+
+// Reasons for having no verdict.
+type (
+	// Blind is a request of the exporter's own that failed.
+	Blind struct {
+		// Distrusted is the server's certificate, if we could not verify it.
+		Distrusted Fingerprint
+		// Rejected is set for a 401.
+		Rejected bool
+	}
+	// Unanswered is a component's login that got no answer from Server.
+	Unanswered struct {
+		Server string
+		// Everywhere is set when no other API server answered either.
+		Everywhere bool
+	}
+	// OutOfSight is something that we may have missed for want of the Kubernetes API.
+	OutOfSight struct{}
+	// Overdue is a check that has not finished in time.
+	Overdue struct{ Check string }
+	// Unchecked is a question that was not put, because of a fault in Source.
+	Unchecked struct{ Source string }
+)
+
+func (Denied) isFault()           {}
+func (WrongIdentity) isFault()    {}
+func (BrokenBinding) isFault()    {}
+func (Stalled) isFault()          {}
+func (Allowed) isFault()          {}
+func (AllowsEverything) isFault() {}
+func (Unusable) isFault()         {}
+func (OutOfDate) isFault()        {}
+func (Unfit) isFault()            {}
+func (Untrusted) isFault()        {}
+func (NotReloaded) isFault()      {}
+func (Uncallable) isFault()       {}
+func (Rejected) isFault()         {}
+func (Ignored) isFault()          {}
+func (TokenRejected) isFault()    {}
+func (ProxyRejected) isFault()    {}
+func (Disagreement) isFault()     {}
+func (ClockSkew) isFault()        {}
+func (Blind) isFault()            {}
+func (Unanswered) isFault()       {}
+func (OutOfSight) isFault()       {}
+func (Overdue) isFault()          {}
+func (Unchecked) isFault()        {}
+
+// Faults is shorthand for a result's list.
+func Faults(faults ...Fault) []Fault { return faults }
+
+// FaultOf returns r's first fault of type F.
+func FaultOf[F Fault](r Result) (fault F, found bool) {
+	for _, f := range r.Faults {
+		if fault, found = f.(F); found {
+			break
+		}
+	}
+	return fault, found
+}

@@ -1,0 +1,128 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+)
+
+// Fix is what to do about a problem. It stays data until it is written out, and
+// nothing reads the text back.
+type Fix struct {
+	// Advice has a line for each thing to do.
+	Advice []string
+	// Cautions are to be weighed before Commands are pasted.
+	Cautions []string
+	Commands []Command
+	// Printed is the whole of a fix that was read from a snapshot, as it was written.
+	Printed string
+}
+
+// Command is one line for a shell.
+type Command struct {
+	// Line has every word quoted already: see Words.
+	Line string
+	// Input goes to the command's standard input, as YAML.
+	Input []runtime.Object
+}
+
+// Advise returns a fix of advice and, if there are any, the commands that follow it.
+func Advise(advice string, commands ...Command) Fix {
+	return Fix{Advice: []string{advice}, Commands: commands}
+}
+
+// Words returns the command of these words, which may come from a cluster.
+func Words(words ...string) Command {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = Quote(word)
+	}
+	return Command{Line: strings.Join(quoted, " ")}
+}
+
+// With returns c reading objects from its standard input.
+func (c Command) With(objects ...runtime.Object) Command {
+	c.Input = objects
+	return c
+}
+
+// And returns f followed by whatever other adds to it.
+func (f Fix) And(other Fix) Fix {
+	f.Advice, f.Cautions = union(f.Advice, other.Advice), union(f.Cautions, other.Cautions)
+	for _, command := range other.Commands {
+		if command.Input != nil || !slices.ContainsFunc(f.Commands, func(c Command) bool { return c.Line == command.Line }) {
+			f.Commands = append(slices.Clip(f.Commands), command)
+		}
+	}
+	return f
+}
+
+func union(lines, more []string) []string {
+	for _, line := range more {
+		if line != "" && !slices.Contains(lines, line) {
+			lines = append(slices.Clip(lines), line)
+		}
+	}
+	return lines
+}
+
+// Prose returns what is to be read. A name's line break cannot start a line of
+// its own, where it would pass for a command.
+func (f Fix) Prose() string {
+	lines := slices.Clone(f.Advice)
+	for _, caution := range f.Cautions {
+		lines = append(lines, "Caution: "+caution)
+	}
+	for i, line := range lines {
+		lines[i] = strings.ReplaceAll(line, "\n", `\n`)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Script returns what is to be pasted.
+func (f Fix) Script() string {
+	var lines []string
+	for _, command := range f.Commands {
+		line := command.Line
+		if command.Input != nil {
+			// The quotes keep the shell out of the text, and YAML indents every line of a value.
+			line += " <<'EOF'\n" + YAML(command.Input...) + "EOF"
+		}
+		lines = append(lines, line)
+	}
+	return f.Printed + strings.Join(lines, "\n")
+}
+
+func (f Fix) String() string { return strings.TrimSpace(f.Prose() + "\n" + f.Script()) }
+
+// MarshalText makes a fix one string in JSON.
+func (f Fix) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
+
+// UnmarshalText keeps a stored fix as it stands.
+func (f *Fix) UnmarshalText(text []byte) error {
+	*f = Fix{Printed: string(text)}
+	return nil
+}
+
+// YAML returns a document for each object.
+func YAML(objects ...runtime.Object) string {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	for _, object := range objects {
+		// The API's types have only JSON tags, and these hold only strings.
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		utilruntime.Must(err)
+		utilruntime.Must(encoder.Encode(content))
+	}
+	return text.String()
+}
+
+// Lines returns text, which a profile or the configuration wrote, as advice.
+func Lines(text string) Fix {
+	return Fix{Advice: strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })}
+}

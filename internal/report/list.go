@@ -1,0 +1,49 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+)
+
+// maxListed keeps a message about a whole trust store, or a whole role, readable.
+const maxListed = 5
+
+// List describes the first few of items, and counts the rest.
+func List[T any](items []T, describe func(T) string) string {
+	var parts []string
+	for _, item := range items[:min(len(items), maxListed)] {
+		parts = append(parts, describe(item))
+	}
+	if rest := len(items) - len(parts); rest > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", rest))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Join is List for items that are text already.
+func Join(items []string) string {
+	return List(items, func(item string) string { return item })
+}
+
+// Count returns "1 request" or "2 requests".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// GroupBy splits items by key. Groups and their members keep their order.
+func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, found := index[k]; !found {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}
