@@ -95,7 +95,7 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 		got.requireProblems(t, unprofiled, needed("list"), needed("watch"))
 		got.requireExit(t, 2)
 	}
-	c.pasteCommands(t, live.matching(unprofiled)[0].Fix)
+	c.paste(t, live.matching(unprofiled)[0].Fix)
 	c.requireServed(t, c.accountKubeconfig(t, "dns-sync", "dns-sync"), "/api/v1/endpoints")
 
 	foreign := writeFile(t, "foreign.json", strings.Replace(taken, `"cluster": "`, `"cluster": "0`, 1))

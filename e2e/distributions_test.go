@@ -187,7 +187,7 @@ func (f treeFaults) run(t *testing.T, build func(*testing.T) *hosttree.Tree) {
 			if !strings.Contains(root.Target+root.Message, fault.file) {
 				t.Errorf("the problem does not name %s:\n%s", fault.file, got)
 			}
-			if !regexp.MustCompile(f.fix).MatchString(root.Fix) {
+			if !regexp.MustCompile(f.fix).MatchString(root.Fix.String()) {
 				t.Errorf("the fix does not match %q:\n%s", f.fix, got)
 			}
 		})

@@ -80,7 +80,7 @@ components:
 	watched.requireProblems(t, want{component: "cni"}, want{check: report.CheckEvent, target: "clusterinformations"})
 
 	// One is repaired by its own fix, and one through the group that no event names.
-	_, manifest, _ := strings.Cut(broken.matching(want{check: report.CheckEvent, target: "get namespaces"})[0].Fix, "<<'EOF'\n")
+	_, manifest, _ := strings.Cut(broken.matching(want{check: report.CheckEvent, target: "get namespaces"})[0].Fix.String(), "<<'EOF'\n")
 	c.apply(t, strings.TrimSuffix(manifest, "EOF"))
 	c.apply(t, `
 apiVersion: rbac.authorization.k8s.io/v1

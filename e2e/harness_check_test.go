@@ -83,7 +83,7 @@ type want struct {
 
 func (w want) matches(r report.Result) bool {
 	for _, words := range w.says {
-		if !strings.Contains(r.Message+"\n"+r.Impact+"\n"+r.Fix, words) {
+		if !strings.Contains(r.Message+"\n"+r.Impact+"\n"+r.Fix.String(), words) {
 			return false
 		}
 	}

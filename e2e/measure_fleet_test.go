@@ -19,11 +19,13 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/monitoring"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
+	hostfs "github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/scope"
 )
 
 // calicoWorker returns a joined node with two credentials: the kubelet's
@@ -53,15 +55,17 @@ func TestBenchFleet(t *testing.T) {
 	createEach(t, 2, size, func(ctx context.Context, i int) error { return createNode(ctx, client, i) })
 	settings, err := discover.NewSettings(config.Default())
 	must(t, err)
+	distributions, err := profile.Distributions()
+	must(t, err)
 	var agents []*engine.Engine
 	for i := range size {
 		h := c.calicoWorker(t, fmt.Sprint("node-", i+1))
-		node, err := scope.Node(scope.Options{
-			HostRoot: h.root, Settings: func() *discover.Settings { return settings },
-			Interval: time.Minute, StartJitter: jitter, Logger: slog.New(slog.DiscardHandler),
-		}, discover.NodeOptions{Name: h.name})
-		must(t, err)
-		agents = append(agents, engine.New(node.Options))
+		fs := hostfs.New(h.root).Patient()
+		agents = append(agents, engine.New(engine.Options{
+			Planner: discover.NewNode(fs, distributions, discover.NodeOptions{Name: h.name}, func() *discover.Settings { return settings }),
+			Checks:  check.OfNode(fs, true), Now: time.Now, Logger: slog.New(slog.DiscardHandler),
+			Interval: time.Minute, Jitter: true, StartJitter: jitter,
+		}))
 	}
 
 	// over returns the API server's CPU seconds and reviews, and the most agents that logged in within one second.

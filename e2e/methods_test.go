@@ -219,7 +219,7 @@ components:
 	kubectl, err := lab.Tool("kubectl")
 	must(t, err)
 	for _, denial := range denials {
-		_, command, _ := strings.Cut(denial.Fix, "\n")
+		_, command, _ := strings.Cut(denial.Fix.String(), "\n")
 		paste := exec.CommandContext(t.Context(), "sh", "-c", command)
 		paste.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
 		if output, err := paste.CombinedOutput(); err != nil {

@@ -160,7 +160,7 @@ func (c cluster) cniLosesAPermission(t *testing.T, ipam string) {
 	e.await(t, 1, "kubeauth_credential_accepted", "component", "calico-cni")
 	e.await(t, 1, "kubeauth_identity_info", "component", "calico-cni", "user", "system:node", "method", "credential")
 
-	_, role, _ := strings.Cut(got.matching(denied("get namespaces"))[0].Fix, "<<'EOF'\n")
+	_, role, _ := strings.Cut(got.matching(denied("get namespaces"))[0].Fix.String(), "<<'EOF'\n")
 	role, _, _ = strings.Cut(role, "\nEOF")
 	c.apply(t, role)
 	defer c.kubectl(t, "delete", "-f", writeFile(t, "role.yaml", role))

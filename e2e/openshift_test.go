@@ -14,8 +14,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -173,7 +174,7 @@ func (o *openShift) install(t *testing.T) {
 	leaf := o.others.Issue(t, "leaf", halfway)
 
 	o.healthyObjects = map[string]string{}
-	for _, name := range openshift.Secrets() {
+	for _, name := range openShiftSecrets(t) {
 		path := name.Namespace + "/" + name.Name
 		cert := leaf
 		if name.Name == "csr-signer" {
@@ -247,7 +248,7 @@ func (o *openShift) healthy(t *testing.T) {
 
 	// The opt-in opens every Secret but the copies of revisions.
 	var names []string
-	for _, name := range openshift.Secrets() {
+	for _, name := range openShiftSecrets(t) {
 		names = append(names, "--resource-name="+name.Name)
 	}
 	o.kubectl(t, append([]string{"create", "clusterrole", "opt-in", "--verb=get", "--resource=secrets"}, names...)...)
@@ -365,4 +366,11 @@ func (o *openShift) certificatesGoBad(t *testing.T) {
 		want{target: "kubelet-client", reason: report.ReasonEmpty, says: []string{"tls.key"}},
 		want{target: "aggregator-client-ca", reason: report.ReasonMalformed})
 	o.check(t, "--config.file", writeFile(t, "config.yaml", "disable: [kube-apiserver]")).requireSilent(t)
+}
+
+func openShiftSecrets(t *testing.T) []config.Object {
+	t.Helper()
+	secrets, err := profile.OpenShiftSecrets()
+	must(t, err)
+	return secrets
 }

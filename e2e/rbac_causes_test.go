@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,19 +34,6 @@ func oneComponentConfig(t *testing.T, name, identity, rules string) string {
 	t.Helper()
 	return "--config.file=" + writeFile(t, "config.yaml",
 		fmt.Sprintf("components:\n  - {name: %s, impact: It is down., identity: %s, rules: %s}\n", name, identity, rules))
-}
-
-// pasteCommands runs what follows the first line of a fix.
-func (c cluster) pasteCommands(t *testing.T, fix string) {
-	t.Helper()
-	kubectl, err := lab.Tool("kubectl")
-	must(t, err)
-	_, commands, _ := strings.Cut(fix, "\n")
-	paste := exec.CommandContext(t.Context(), "sh", "-ec", commands)
-	paste.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
-	if output, err := paste.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", commands, err, output)
-	}
 }
 
 func calicoClusterRole(name string) string {
@@ -108,7 +93,7 @@ func testBindingOutlivesItsRole(t *testing.T, c cluster) {
 	e.awaitSilence(t)
 	c.kubectl(t, "delete", "clusterrole", "calico-node")
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "legacy-cni")
-	c.pasteCommands(t, broken.matching(cause)[0].Fix)
+	c.paste(t, broken.matching(cause)[0].Fix)
 	c.requireServed(t, plugin, path)
 	e.awaitSilence(t)
 	c.check(t, config).requireSilent(t)
@@ -159,7 +144,7 @@ func testAuthReaderBoundElsewhere(t *testing.T, c cluster) {
 	broken := c.check(t, config)
 	broken.requireProblems(t, cause)
 
-	c.pasteCommands(t, broken.matching(cause)[0].Fix)
+	c.paste(t, broken.matching(cause)[0].Fix)
 	c.requireServed(t, cloud, path)
 	c.check(t, config).requireSilent(t)
 }
@@ -176,7 +161,7 @@ func testAggregatedRolesAreEmpty(t *testing.T, c cluster) {
 	broken := c.check(t, config)
 	broken.requireProblems(t, cause)
 
-	c.pasteCommands(t, broken.matching(cause)[0].Fix)
+	c.paste(t, broken.matching(cause)[0].Fix)
 	c.requireServed(t, dashboard, path)
 	c.check(t, config).requireSilent(t)
 }

@@ -14,11 +14,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbacwatch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/review"
 )
 
 // rbacDice draws from few enough words that rules and requests often meet.
@@ -84,7 +84,7 @@ func (d rbacDice) policy(t *testing.T) string {
 	return strings.Join(documents, "\n")
 }
 
-func (d rbacDice) question() review.Question {
+func (d rbacDice) question() access.Question {
 	who := rbac.Subject{User: d.one("u0", "u1", "u2", "", "system:serviceaccount:"+d.one("default", "kube-public")+":"+d.one("s0", "s1"))}
 	if who.User == "" || d.IntN(3) == 0 {
 		who.Groups = []string{d.one("g0", "g1")}
@@ -95,7 +95,7 @@ func (d rbacDice) question() review.Question {
 		request.Namespace, request.Name = d.one("", "default", "kube-public"), d.one("", "x", "z")
 		request.FieldSelector = d.one("", "", "metadata.name=x")
 	}
-	return review.Question{Method: report.MethodSubject, As: who, Request: request}
+	return access.Question{Method: report.MethodSubject, As: who, Request: request}
 }
 
 // testReasoningAgreesWithTheAuthorizer leaves its random policy on the cluster.
@@ -103,7 +103,7 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 	const seed, reviews, repairs = 1, 800, 25
 	dice := rbacDice{rand.New(rand.NewPCG(seed, seed))}
 	c.apply(t, dice.policy(t))
-	questions := make([]review.Question, reviews)
+	questions := make([]access.Question, reviews)
 	for i := range questions {
 		questions[i] = dice.question()
 	}
@@ -111,19 +111,19 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 	must(t, err)
 
 	// denied returns what the server refuses, once we agree with it on everything.
-	denied := func(questions []review.Question) (refused []review.Question) {
+	denied := func(questions []access.Question) (refused []access.Question) {
 		watcher := rbacwatch.New(client, slog.New(slog.DiscardHandler))
 		must(t, watcher.Load(t.Context()))
 		policy, err := watcher.Policy(t.Context())
 		must(t, err)
-		var loggedIn []review.Question
+		var loggedIn []access.Question
 		for _, q := range questions {
 			q.As = q.As.LoggedIn()
 			loggedIn = append(loggedIn, q)
 		}
 		eventually(t, "we agree with the authorizer", func() error {
 			refused = nil
-			for i, answer := range review.NewPass(client).AskOnce(t.Context(), loggedIn) {
+			for i, answer := range access.NewPass(client).AskOnce(t.Context(), loggedIn) {
 				must(t, answer.Err)
 				q := questions[i]
 				cause := policy.Explain("", q.As, q.Request)
@@ -146,7 +146,7 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 	}
 	var grants []string
 	for _, q := range refused[:repairs] {
-		grants = append(grants, rbac.Manifest(cmp.Or(q.As.User, "group"), q.As, []report.Request{q.Request}))
+		grants = append(grants, report.YAML(rbac.Objects(cmp.Or(q.As.User, "group"), []report.Grant{{User: q.As.User, Groups: q.As.Groups, Request: q.Request}})...))
 	}
 	c.apply(t, strings.Join(grants, "---\n"))
 	if still := denied(refused[:repairs]); len(still) > 0 {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
 )
 
 // fault is a way to break the cluster, and the problem that must then be reported.
@@ -83,7 +82,7 @@ func newCA(name string) ([]byte, error) {
 }
 
 func showKubectl(ctx context.Context, cluster *lab.Cluster, args ...string) error {
-	fmt.Println("$ kubectl", shell.Command(args...))
+	fmt.Println("$ kubectl", report.Words(args...).Line)
 	output, err := cluster.Kubectl(ctx, "", args...)
 	fmt.Println(strings.TrimSpace(output))
 	return err

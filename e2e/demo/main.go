@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/shell"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 func main() {
@@ -79,7 +79,7 @@ func run(ctx context.Context, keep bool) error {
 		return nil
 	}
 	step("Both faults were named. Try a fix and watch the metrics; Ctrl-C cleans up")
-	fmt.Printf("export KUBECONFIG=%s PATH=\"$PWD/.tools/bin:$PATH\"\n%s check\ncurl %s\n", shell.Quote(cluster.Kubeconfig), binary, url)
+	fmt.Printf("export KUBECONFIG=%s PATH=\"$PWD/.tools/bin:$PATH\"\n%s check\ncurl %s\n", report.Quote(cluster.Kubeconfig), binary, url)
 	select {
 	case <-ctx.Done():
 		return nil

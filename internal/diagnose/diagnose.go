@@ -85,7 +85,7 @@ func (d *diagnosis) accept(result *report.Result) {
 }
 
 // maxImpacts bounds the impacts that a cause takes over from its consequences.
-const maxImpacts = 3
+const maxImpacts = 2
 
 // conclude points each consequence at its root.
 func (d *diagnosis) conclude() []report.Result {
@@ -111,7 +111,7 @@ func (d *diagnosis) conclude() []report.Result {
 	results := make([]report.Result, len(d.results))
 	for i, result := range d.results {
 		if all := impacts[result]; len(all) > maxImpacts {
-			result.Impact = fmt.Sprintf("%s\nIts consequences have %d more.", strings.Join(all[:maxImpacts], "\n"), len(all)-maxImpacts)
+			result.Impact = fmt.Sprintf("%s (The consequences have %d more.)", strings.Join(all[:maxImpacts], "\n"), len(all)-maxImpacts)
 		} else if len(all) > 0 {
 			result.Impact = strings.Join(all, "\n")
 		}

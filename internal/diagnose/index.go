@@ -35,6 +35,9 @@ func newIndex(witnesses []*report.Result, now time.Time) *index {
 	}
 	for _, result := range slices.Backward(witnesses) {
 		x.byKey[result.Key] = result
+		if result.Reason != report.ReasonExpiring {
+			x.bySource[result.Source] = result
+		}
 		for _, fault := range result.Faults {
 			for _, form := range sameAs(fault) {
 				x.byFault[form] = result
@@ -50,7 +53,6 @@ func newIndex(witnesses []*report.Result, now time.Time) *index {
 }
 
 func (x *index) add(result *report.Result, fault report.Fault) {
-	x.bySource[result.Source] = result
 	switch f := fault.(type) {
 	case report.OutOfDate:
 		x.byLeaf[f.Leaf] = result

@@ -42,7 +42,9 @@ func (d *disk) noteHidden(file string, err error) {
 	}
 	dir := path.Dir(file)
 	for ; dir != "/"; dir = path.Dir(dir) {
-		if _, err := d.fs.Stat(dir); err == nil {
+		_, own := d.fs.Stat(dir)
+		_, above := d.fs.Stat(path.Dir(dir))
+		if own == nil || (errors.Is(own, host.ErrStuck) && above == nil) {
 			break
 		}
 	}

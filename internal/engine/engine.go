@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ const (
 	minRunTimeout = time.Minute
 	// abandonAfter is how long a check gets to notice that its context ended.
 	abandonAfter = 2 * time.Second
+	firstRetry   = 2 * time.Second
 )
 
 // Options are what an Engine runs, and how often.
@@ -99,6 +101,7 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 		return
 	}
 	schedule := newSchedule(e.options)
+	pause := firstRetry
 	for {
 		due := schedule.next()
 		runCtx, cancel := e.withRunTimeout(ctx)
@@ -111,11 +114,20 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 				signal(wake)
 			}
 		}
+		// A discovery that failed is tried again soon, and then ever less often.
+		var retry <-chan time.Time
+		if !slices.ContainsFunc(u.findings.Results, report.Result.IsBlind) {
+			pause = firstRetry
+		} else if pause < e.options.Interval {
+			retry, pause = time.After(pause), 2*pause
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-retry:
 		case <-due:
 		case <-e.replan:
+			pause = firstRetry
 		}
 	}
 }

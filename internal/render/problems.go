@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -38,8 +39,10 @@ func (p *printer) problems(results []report.Result) {
 		p.field("Cause", problem.Message)
 		p.field("Impact", problem.Impact)
 		if all := problem.Consequences; len(all) > 0 {
-			p.field("Effect", report.Count(len(all), "consequence")+", which the same fix mends:")
-			p.list(fieldIndent, all, func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
+			p.field("Effect", report.Count(len(all), "consequence")+", which the same fix mends.")
+			// A cause names a few of its denials itself.
+			p.list(fieldIndent, slices.DeleteFunc(all, func(r report.Result) bool { return !p.Verbose && r.Reason == report.ReasonDenied }),
+				func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 		}
 		p.field("Fix", problem.Fix.Prose())
 		// Commands stand at the margin, since indentation would break a here-document.

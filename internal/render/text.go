@@ -40,7 +40,7 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return !p.Verbose && r.Reason != report.ReasonTooLarge }))
 	if options.Detail {
 		p.setAside(report.OK, r.Results)
-	} else {
+	} else if p.Verbose || r.Verdict() == report.OK {
 		p.healthy(r.Results)
 	}
 	p.line("Verdict: %s (%s)", p.heading(r.Verdict()), summary(r))

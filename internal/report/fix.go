@@ -117,9 +117,23 @@ func YAML(objects ...runtime.Object) string {
 		// The API's types have only JSON tags, and these hold only strings.
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		utilruntime.Must(err)
-		utilruntime.Must(encoder.Encode(content))
+		var document yaml.Node
+		utilruntime.Must(document.Encode(content))
+		compact(&document)
+		utilruntime.Must(encoder.Encode(&document))
 	}
 	return text.String()
+}
+
+// compact puts lists of words, labels and annotations on one line each.
+func compact(node *yaml.Node) {
+	for i, child := range node.Content {
+		isWords := child.Kind == yaml.SequenceNode && len(child.Content) > 0 && child.Content[0].Kind == yaml.ScalarNode
+		if isWords || (child.Kind == yaml.MappingNode && i > 0 && slices.Contains([]string{"labels", "annotations"}, node.Content[i-1].Value)) {
+			child.Style = yaml.FlowStyle
+		}
+		compact(child)
+	}
 }
 
 // Lines returns text, which a profile or the configuration wrote, as advice.

@@ -120,14 +120,16 @@ func (e *entry) foresee(policy *rbac.Policy, forbidden bool) {
 			now = granted
 		}
 	}
-	changed := now != e.forecast
-	switch {
-	case e.round > 0 && changed && now != unforeseen && e.forecast != unforeseen, e.round == 0 && (now == granted) == forbidden:
+	switch turned := now != e.forecast && now != unforeseen && e.forecast != unforeseen; {
+	case turned:
 		e.raise(suspect)
-	case e.round == 0, changed:
+		e.provisional = true
+	case e.round == 0 && (now == granted) == forbidden:
+		e.raise(suspect)
+	case e.round == 0, now != e.forecast:
 		e.raise(unanswered)
 	}
-	e.forecast, e.provisional = now, e.provisional || changed
+	e.forecast = now
 }
 
 // ask sends at most budget of the questions that are due, or all if that is 0.
@@ -149,7 +151,10 @@ func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int) (more bo
 	q.round++
 	progress := false
 	for i, answer := range pass.Ask(ctx, questions) {
-		due[i].answer, due[i].round, due[i].due = answer, q.round, answered
+		e := due[i]
+		// A component may be as new as its grants.
+		e.provisional = e.provisional || (e.round == 0 && e.forecast == granted && answer == access.Answer{})
+		e.answer, e.round, e.due = answer, q.round, answered
 		progress = progress || answer.Err == nil
 	}
 	if progress {

@@ -1,0 +1,85 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// root returns the one root problem that is like w.
+func (o outcome) root(t *testing.T, w want) report.Result {
+	t.Helper()
+	var found []report.Result
+	for _, result := range o.matching(w) {
+		if result.IsRootProblem() {
+			found = append(found, result)
+		}
+	}
+	if len(found) != 1 {
+		t.Fatalf("want one root problem like %+v, got %d among:\n%s", w, len(found), o)
+	}
+	return found[0]
+}
+
+func (o outcome) consequencesOf(root report.Result) []report.Result {
+	var found []report.Result
+	for _, result := range o.results {
+		if result.CausedBy != nil && *result.CausedBy == root.Key {
+			found = append(found, result)
+		}
+	}
+	return found
+}
+
+// commandsOf returns a fix from its first kubectl line on.
+func commandsOf(t *testing.T, fix report.Fix) string {
+	t.Helper()
+	_, rest, found := strings.Cut("\n"+fix.String(), "\nkubectl ")
+	if !found {
+		t.Fatalf("the fix has no command: %s", fix)
+	}
+	return "kubectl " + rest
+}
+
+// paste gives a shell the commands of a fix, as they are printed.
+func (c cluster) paste(t *testing.T, fix report.Fix) {
+	t.Helper()
+	kubectl, err := lab.Tool("kubectl")
+	must(t, err)
+	shell := exec.CommandContext(t.Context(), "sh", "-e")
+	shell.Stdin = strings.NewReader(commandsOf(t, fix) + "\n")
+	shell.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
+	if output, err := shell.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", fix, err, output)
+	}
+}
+
+// requireMended holds a diagnosis to its word: once root is repaired, neither it
+// nor any of its consequences is a problem in what check says next.
+func (o outcome) requireMended(t *testing.T, root report.Result, check func() outcome) {
+	t.Helper()
+	eventually(t, "the repair of "+root.String()+" mends its consequences", func() error {
+		after := report.ByKey(check().results)
+		for _, result := range append(o.consequencesOf(root), root) {
+			if now := after[result.Key]; now.Status.IsProblem() {
+				return fmt.Errorf("%s is still %s: %s", result.Key, now.Status, now.Message)
+			}
+		}
+		return nil
+	})
+}
+
+// mend pastes the fix of the root problem that is like w, and requires it to work.
+func (c cluster) mend(t *testing.T, o outcome, w want, args ...string) {
+	t.Helper()
+	root := o.root(t, w)
+	c.paste(t, root.Fix)
+	o.requireMended(t, root, func() outcome { return c.check(t, args...) })
+}

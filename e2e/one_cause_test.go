@@ -1,0 +1,173 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func TestOneCauseIsOneProblem(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{})
+	t.Run("the scheduler's binding is deleted", c.schedulerBindingIsDeleted)
+	t.Run("two causes are mended one by one", c.twoCausesAreMendedApart)
+	t.Run("a broken binding keeps its key", c.brokenBindingKeepsItsKey)
+	t.Run("the 51st broken binding is counted", c.furtherBindingsAreCounted)
+	t.Run("a grant for one node", c.grantForOneNode)
+	t.Run("a certificate is reissued without its group", c.certificateLosesItsGroup)
+	t.Run("a dropped CA had signed two credentials", c.droppedCAHadSignedTwo)
+	t.Run("a CA ends beside a newer, unrelated one", c.caEndsBesideAStranger)
+}
+
+func (c cluster) schedulerBindingIsDeleted(t *testing.T) {
+	scheduler := c.HostPath("/etc/kubernetes/scheduler.conf")
+	c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler")
+	c.requireRefused(t, scheduler, "/api/v1/pods", "Forbidden")
+
+	cause := want{component: "kube-scheduler", target: "ClusterRoleBinding system:kube-scheduler", status: report.Failing, reason: report.ReasonDenied, says: []string{"is gone", "Pending"}}
+	got := c.check(t)
+	got.requireProblems(t, cause)
+	if n := len(got.consequencesOf(got.root(t, cause))); n < 10 {
+		t.Errorf("want each denial to keep its result, got %d", n)
+	}
+	text := run(t, "check", "--kubeconfig", c.Kubeconfig).stdout
+	if lines := strings.Count(text, "\n"); lines > 30 || !strings.HasPrefix(text, "Checked cluster "+c.API.URL) || strings.Contains(text, "SKIPPED") {
+		t.Errorf("want at most 30 lines that lead with the cluster and list nothing skipped, got %d:\n%s", lines, text)
+	}
+	if verbose := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig).stdout; !strings.Contains(verbose, "SKIPPED") || strings.Contains(verbose, "which -v lists") {
+		t.Errorf("want -v to list the rest, got:\n%s", verbose)
+	}
+	accepted := "--config.file=" + writeFile(t, "config.yaml", "accept: [{component: kube-scheduler, check: permission, target: '* *', reason: denied}]")
+	c.check(t, accepted).requireSilent(t)
+
+	c.mend(t, got, cause)
+	c.requireServed(t, scheduler, "/api/v1/pods")
+}
+
+func (c cluster) twoCausesAreMendedApart(t *testing.T) {
+	config := oneComponentConfig(t, "agent", "{serviceAccount: default/agent}", `[{apiGroups: [""], resources: [pods, services, nodes], verbs: [list, watch]}]`)
+	c.kubectl(t, "create", "clusterrole", "agent", "--verb=list,watch", "--resource=pods,services")
+	c.kubectl(t, "create", "clusterrolebinding", "agent", "--clusterrole=agent", "--serviceaccount=elsewhere:agent")
+
+	elsewhere := want{component: "agent", target: "ClusterRoleBinding agent", says: []string{"elsewhere/agent", "4 requests"}}
+	ungranted := want{component: "agent", target: "grants", says: []string{"list nodes, watch nodes"}}
+	got := c.check(t, config)
+	got.requireProblems(t, elsewhere, ungranted)
+	c.mend(t, got, elsewhere, config)
+	got = c.check(t, config)
+	got.requireProblems(t, want{component: "agent", says: ungranted.says})
+	c.mend(t, got, want{component: "agent"}, config)
+}
+
+func (c cluster) brokenBindingKeepsItsKey(t *testing.T) {
+	config := "--config.file=" + writeFile(t, "config.yaml", `
+components:
+  - {name: first, identity: {user: first, groups: [crew]}, rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]}
+  - {name: second, identity: {user: second, groups: [crew]}, rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]}`)
+	c.kubectl(t, "create", "clusterrole", "crew", "--verb=list", "--resource=pods")
+	c.kubectl(t, "create", "clusterrolebinding", "crew", "--clusterrole=crew", "--group=crew")
+	defer c.kubectl(t, "delete", "clusterrolebinding", "crew", "first", "second")
+	e := c.serve(t, "--interval=1h", config)
+	e.awaitSilence(t)
+
+	c.kubectl(t, "delete", "clusterrole", "crew")
+	e.await(t, 1, "kubeauth_problem", "check", "binding", "status", "failing")
+	for _, user := range []string{"first", "second"} { // It hurts two, then one, then none.
+		c.kubectl(t, "create", "clusterrolebinding", user, "--clusterrole=cluster-admin", "--user="+user)
+		e.await(t, 1, "kubeauth_permission_allowed", "component", user)
+	}
+	scraped := e.await(t, 1, "kubeauth_problem", "check", "binding", "status", "warning")
+	if keys := scraped.series("kubeauth_problem_last_seen_timestamp_seconds", "check", "binding"); len(keys) != 1 {
+		t.Errorf("want one key for the whole fault, got %v", keys)
+	}
+}
+
+func (c cluster) furtherBindingsAreCounted(t *testing.T) {
+	var manifest strings.Builder
+	for i := range 53 {
+		fmt.Fprintf(&manifest, `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: stale-%d, namespace: default},
+ roleRef: {kind: Role, name: gone}, subjects: [{kind: Group, name: "system:nodes"}]}
+`, i)
+	}
+	c.kubectl(t, "create", "--validate=false", "-f", writeFile(t, "stale.yaml", manifest.String()))
+	defer c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings")
+	c.check(t).require(t, want{target: "further bindings", status: report.Warning, says: []string{"3 more bindings"}})
+}
+
+func (c cluster) grantForOneNode(t *testing.T) {
+	config := "--config.file=" + writeFile(t, "config.yaml", `components: [{name: kubelet, rules: [{apiGroups: [""], resources: [namespaces], verbs: [list]}]}]`)
+	denied := want{component: "kubelet", target: "list namespaces"}
+	c.check(t, config).requireProblems(t, want{target: denied.target, says: []string{"Caution: This grants to every node", "name: system:nodes"}})
+
+	h := c.copyHost(t).asWorker(t)
+	got := h.check(t, config)
+	c.paste(t, got.root(t, denied).Fix)
+	c.requireServed(t, h.kubeletKubeconfig(t), "/api/v1/namespaces")
+	c.requireRefused(t, c.userKubeconfig(t, "system:node:other", "system:nodes"), "/api/v1/namespaces", "Forbidden")
+}
+
+const toKubelets = "/etc/kubernetes/pki/apiserver-kubelet-client"
+
+// issueToKubelets replaces the certificate with which the API server calls kubelets.
+func (h host) issueToKubelets(t *testing.T, ca *pkitest.Cert, options ...pkitest.Option) {
+	t.Helper()
+	leaf := ca.Issue(t, "kube-apiserver-kubelet-client", options...)
+	h.write(t, toKubelets+".crt", leaf.PEM())
+	h.write(t, toKubelets+".key", leaf.KeyPEM(t))
+}
+
+func (c cluster) certificateLosesItsGroup(t *testing.T) {
+	h, ca := c.copyHost(t), pkitest.NewCA(t, "second")
+	h.write(t, hostClusterCA, slices.Concat(h.read(t, hostClusterCA), ca.PEM()))
+	h.issueToKubelets(t, ca)
+
+	cause := want{component: "kube-apiserver-kubelet-client", status: report.Failing, reason: report.ReasonWrongIdentity, says: []string{toKubelets + ".crt", "system:masters"}}
+	got := h.check(t)
+	got.requireProblems(t, cause)
+	h.issueToKubelets(t, ca, pkitest.Groups("system:masters"))
+	got.requireMended(t, got.root(t, cause), func() outcome { return h.check(t) })
+}
+
+func (c cluster) droppedCAHadSignedTwo(t *testing.T) {
+	h, old := c.copyHost(t), pkitest.NewCA(t, "former-ca")
+	kubelet := old.Issue(t, "system:node:"+lab.NodeName, pkitest.Groups("system:nodes"))
+	h.write(t, hostKubeletPEM, slices.Concat(kubelet.PEM(), kubelet.KeyPEM(t)))
+	h.issueToKubelets(t, old, pkitest.Groups("system:masters"))
+	c.requireRefused(t, h.kubeletKubeconfig(t), "/api", "logged in")
+
+	cause := want{reason: report.ReasonUnknownAuthority, says: []string{
+		`"former-ca"`, hostKubeletPEM, toKubelets + ".crt", "apiserver-kubelet-client", "system:node:",
+	}}
+	got := h.check(t)
+	got.requireProblems(t, cause)
+
+	// Renewing one credential leaves the other's problem in plain sight.
+	half := c.copyHost(t)
+	half.write(t, hostKubeletPEM, h.read(t, hostKubeletPEM))
+	half.check(t).requireProblems(t, want{component: "kubelet", reason: report.ReasonUnknownAuthority})
+
+	current := h.read(t, hostClusterCA)
+	defer c.trustClients(t, current)
+	c.trustClients(t, current, old.PEM())
+	h.write(t, hostClusterCA, slices.Concat(current, old.PEM()))
+	c.requireServed(t, h.kubeletKubeconfig(t), "/api")
+	got.requireMended(t, got.root(t, cause), func() outcome { return h.check(t) })
+}
+
+func (c cluster) caEndsBesideAStranger(t *testing.T) {
+	ending := pkitest.NewCA(t, "payments-ca", pkitest.Life(-5*pkitest.Year, 5*pkitest.Day))
+	beside := func(name string) outcome {
+		bundle := writeFile(t, "ca.pem", string(ending.PEM(pkitest.NewCA(t, name))))
+		return c.check(t, "--config.file", writeFile(t, "config.yaml", "components: [{name: trust, certificates: [{file: '"+bundle+"'}]}]"))
+	}
+	beside("office-sso").requireProblems(t, want{component: "trust", status: report.Failing, reason: report.ReasonExpiring, says: []string{"payments-ca"}})
+	beside("payments-ca-2").requireSilent(t)
+}
