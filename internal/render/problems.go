@@ -35,7 +35,7 @@ func problemsOf(results []report.Result) []problem {
 
 func (p *printer) problems(results []report.Result) {
 	for _, problem := range problemsOf(results) {
-		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(Escape(problem.Component)), p.bold(Escape(problem.Target)), problem.Check, problem.Reason)
+		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(Escape(problem.Component)), p.bold(Escape(problem.Target)), Escape(problem.Check), Escape(string(problem.Reason)))
 		p.field("Cause", problem.Message)
 		p.field("Impact", problem.Impact)
 		if all := problem.Consequences; len(all) > 0 {
