@@ -145,7 +145,7 @@ func refusedTo(group []denial) string {
 }
 
 func requestsIn(group []denial) string {
-	return report.List(group, func(n denial) string { return n.Request.String() })
+	return report.List(group, func(n denial) string { return n.Request.ForNode(n.Nodes[0]).String() })
 }
 
 // isWrongIdentity reports whether a credential names another than it usually does.
