@@ -38,6 +38,7 @@ func foldBlindness(found []report.Result) []report.Result {
 			own.Fix = own.Fix.And(result.Fix)
 		}
 	}
+	slices.Sort(own.Fix.Advice)
 	return append(results, own)
 }
 

@@ -119,7 +119,6 @@ func (in install) webhookCA() (string, bool) {
 }
 
 func (f facts) calicoCNIAccount(in install) (string, bool) {
-
 	if manages, _ := in.env("CALICO_MANAGE_CNI"); isFalse(manages) {
 		return "", false
 	}
