@@ -89,7 +89,7 @@ func (f Fix) Script() string {
 		line := command.Line
 		if command.Input != nil {
 			// The quotes keep the shell out of the text, and YAML indents every line of a value.
-			line += " <<'EOF'\n" + YAML(command.Input...) + "EOF"
+			line += " <<'EOF'\n" + strings.TrimSuffix(YAML(command.Input...), "\n") + "\nEOF"
 		}
 		lines = append(lines, line)
 	}
