@@ -57,6 +57,10 @@ func newGate(config *rest.Config) (*gate, error) {
 }
 
 func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !g.expires.IsZero() && time.Now().After(g.expires) {
+		// Presenting it would trip the API server's own alert on expiring clients.
+		return nil, fmt.Errorf("%w, at %s", errExpired, g.expires.UTC().Format(time.RFC3339))
+	}
 	g.mu.Lock()
 	if err := g.obstacle(); err != nil {
 		g.mu.Unlock()
@@ -81,17 +85,13 @@ func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // obstacle needs mu.
 func (g *gate) obstacle() error {
-	switch {
-	case !g.expires.IsZero() && time.Now().After(g.expires):
-		// Presenting it would trip the API server's own alert on expiring clients.
-		return fmt.Errorf("%w, at %s", errExpired, g.expires.UTC().Format(time.RFC3339))
-	case time.Since(g.failedAt) < pluginPause:
+	if time.Since(g.failedAt) < pluginPause {
 		return g.failure
 	}
 	return nil
 }
 
-// Obstacle says why the client's own credential cannot be used, if that is known.
+// Obstacle is the failure of the client's login plugin, while that is left alone.
 func (c *Client) Obstacle() error {
 	g := c.current.Load().gate
 	g.mu.Lock()

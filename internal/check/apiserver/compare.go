@@ -137,7 +137,6 @@ func compareClocks(servers []*server) report.Result {
 	}
 	if furthest := slices.MaxFunc(known, func(a, b *server) int { return cmp.Compare(a.skew.Abs(), b.skew.Abs()) }); furthest.isSkewed() {
 		return kube.SkewWarning(key, report.ClockSkew{Skew: *furthest.skew}, fmt.Sprintf("The exporter's clock is %s that of %s.", kube.DescribeSkew(*furthest.skew), furthest.address))
-
 	}
 	return passed(key, fmt.Sprintf("The clocks of %s and the exporter are within %s of each other.", addresses(known), kube.MaxSkew))
 }
