@@ -35,6 +35,9 @@ func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 	if err == nil {
 		err = rest.LoadTLSFiles(config)
 	}
+	if err == nil && (config.CAFile != "" && len(config.CAData) == 0 || config.CertFile != "" && len(config.CertData) == 0) {
+		err = errors.New("its CA or certificate file is empty") // It would pass for one that was never named.
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
