@@ -50,7 +50,7 @@ func everything() *report.Report {
 			},
 			Bindings:    []report.Bindings{{Broken: 2}},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
-			Credentials: []report.Credential{{Component: "kubelet", Accepted: true}, {Component: "legacy-cni"}},
+			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []report.Certificate{
 				{Component: "signer", Source: "/tls.crt", SubjectCN: "leaf", IssuerCN: "root", NotBefore: at(-100), NotAfter: at(100)},
 				{Component: "signer", Source: "/tls.crt", Index: 1, SubjectCN: "root", IssuerCN: "root", NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)},
@@ -134,12 +134,12 @@ func TestAScrapeReadsOneReport(t *testing.T) {
 
 func TestOddLabelsDoNotSpoilAScrape(t *testing.T) {
 	r := &report.Report{Findings: report.Findings{Credentials: []report.Credential{
-		{Component: "twice"},
-		{Component: "twice", Accepted: true},
+		{Key: report.Key{Component: "twice"}},
+		{Key: report.Key{Component: "twice"}, Accepted: true},
 		// These two become one series.
-		{Component: "caf\xe9", Accepted: true},
-		{Component: "caf\xe8", Accepted: true},
-		{Component: "a\"\nb", Accepted: true},
+		{Key: report.Key{Component: "caf\xe9"}, Accepted: true},
+		{Key: report.Key{Component: "caf\xe8"}, Accepted: true},
+		{Key: report.Key{Component: "a\"\nb"}, Accepted: true},
 	}}}
 	got, err := testutil.CollectAndFormat(of(r), expfmt.TypeTextPlain, "kubeauth_credential_accepted")
 	if err != nil {

@@ -17,12 +17,17 @@ func key(target string) report.Key {
 	return report.Key{Check: "check", Component: "component", Target: target}
 }
 
-func result(target string, status report.Status, reason report.Reason, suspects ...string) report.Result {
-	r := report.Result{Key: key(target), Status: status, Reason: reason}
-	for _, suspect := range suspects {
-		r.Suspects = append(r.Suspects, key(suspect))
+// result is about the source target, and waits for a fault in each of the others.
+func result(target string, status report.Status, reason report.Reason, sources ...string) report.Result {
+	r := report.Result{Key: key(target), Source: target, Status: status, Reason: reason, Faults: report.Faults(report.Unusable{Source: target})}
+	for i, source := range sources {
+		r.Faults = append(r.Faults[:i], report.Unchecked{Source: source})
 	}
 	return r
+}
+
+func diagnosed(found []report.Result, accept ...config.Acceptance) []report.Result {
+	return Case{Findings: report.Findings{Results: found}, Accept: accept, Now: time.Now()}.Report().Results
 }
 
 func summary(results []report.Result) []string {
@@ -38,8 +43,6 @@ func summary(results []report.Result) []string {
 }
 
 func TestVerdicts(t *testing.T) {
-	explaining := result("authorizer", report.Failing, report.ReasonAllowsEverything)
-	explaining.Explains = []report.Key{key("anonymous")}
 
 	for name, test := range map[string]struct {
 		found  []report.Result
@@ -49,15 +52,15 @@ func TestVerdicts(t *testing.T) {
 		"a chain of causes points at its root": {
 			found: []report.Result{
 				result("permission", report.Unknown, report.ReasonUnauthenticated, "credential"),
-				result("credential", report.Failing, report.ReasonUnauthenticated, "absent", "healthy", "leaf"),
+				result("credential", report.Failing, report.ReasonUnauthenticated, "leaf"),
 				result("healthy", report.OK, ""),
 				result("leaf", report.Failing, report.ReasonExpired),
 			},
 			want: []string{"leaf failing", "credential failing from leaf", "permission unknown from leaf", "healthy ok"},
 		},
-		"a cause may name its consequences": {
-			found: []report.Result{result("anonymous", report.Failing, report.ReasonAllowed), explaining},
-			want:  []string{"authorizer failing", "anonymous failing from authorizer"},
+		"an absent or healthy source causes nothing": {
+			found: []report.Result{result("a", report.Failing, report.ReasonDenied, "absent"), result("b", report.Failing, report.ReasonDenied, "healthy"), result("healthy", report.OK, "")},
+			want:  []string{"a failing", "b failing", "healthy ok"},
 		},
 		"a cause is as loud as what it breaks": {
 			found: []report.Result{result("binding", report.Warning, report.ReasonRoleMissing), result("denial", report.Failing, report.ReasonDenied, "binding")},
@@ -95,7 +98,7 @@ func TestVerdicts(t *testing.T) {
 			if test.accept != "" {
 				accept = append(accept, config.Acceptance{Target: test.accept})
 			}
-			if diff := cmp.Diff(test.want, summary(Results(test.found, accept, time.Now()))); diff != "" {
+			if diff := cmp.Diff(test.want, summary(diagnosed(test.found, accept...))); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -104,21 +107,21 @@ func TestVerdicts(t *testing.T) {
 
 func TestBlindnessIsReportedOnce(t *testing.T) {
 	blind := func(k report.Key, reason report.Reason, fix string) report.Result {
-		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: fix, Blind: true}
+		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: report.Advise(fix), Faults: report.Faults(report.Blind{})}
 	}
-	results := Results([]report.Result{
+	results := diagnosed([]report.Result{
 		{Key: report.ExporterKey(), Status: report.OK},
 		blind(report.ExporterKey(), report.ReasonDenied, "Allow nodes."),
 		blind(key("a"), report.ReasonDenied, "Allow reviews."),
 		blind(key("b"), report.ReasonDenied, "Allow reviews."),
 		blind(key("c"), report.ReasonServerError, "Look at the server."),
-	}, nil, time.Now())
+	})
 
 	want := []string{"Kubernetes API unknown", "a unknown from Kubernetes API", "b unknown from Kubernetes API", "c unknown from Kubernetes API"}
 	if diff := cmp.Diff(want, summary(results)); diff != "" {
 		t.Fatal(diff)
 	}
-	if got := results[0]; got.Reason != report.ReasonDenied || got.Fix != "Allow nodes.\nAllow reviews." {
+	if got := results[0]; got.Reason != report.ReasonDenied || got.Fix.String() != "Allow nodes.\nAllow reviews." {
 		t.Errorf("want each missing rule once, got %+v", got)
 	}
 }
@@ -126,7 +129,7 @@ func TestBlindnessIsReportedOnce(t *testing.T) {
 func TestCauseTakesOverTheImpact(t *testing.T) {
 	denial := result("denial", report.Failing, report.ReasonDenied, "binding")
 	denial.Impact = "Pods get no network."
-	results := Results([]report.Result{denial, result("binding", report.Warning, report.ReasonRoleMissing)}, nil, time.Now())
+	results := diagnosed([]report.Result{denial, result("binding", report.Warning, report.ReasonRoleMissing)})
 	if !strings.Contains(results[0].Impact, denial.Impact) {
 		t.Errorf("got %+v", results[0])
 	}
@@ -138,11 +141,11 @@ func TestEveryFailureHasAFailingRoot(t *testing.T) {
 		targets := rapid.SampledFrom([]string{"a", "b", "c", "d", "e"})
 		found := rapid.SliceOf(rapid.Custom(func(t *rapid.T) report.Result {
 			status := rapid.SampledFrom(report.Statuses()).Draw(t, "status")
-			return result(targets.Draw(t, "target"), status, report.ReasonDenied, rapid.SliceOf(targets).Draw(t, "suspects")...)
+			return result(targets.Draw(t, "target"), status, report.ReasonDenied, rapid.SliceOf(targets).Draw(t, "sources")...)
 		})).Draw(t, "found")
 
 		byKey := map[report.Key]report.Result{}
-		for _, r := range Results(found, nil, time.Now()) {
+		for _, r := range diagnosed(found) {
 			byKey[r.Key] = r
 		}
 		for _, original := range found {

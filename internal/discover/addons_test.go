@@ -22,7 +22,8 @@ func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod strin
 	var template corev1.PodTemplateSpec
 	cfg, _, parseErr := config.Parse("test.yaml", []byte(file))
 	builtIn, builtInErr := profile.Components()
-	if err := errors.Join(parseErr, builtInErr, yaml.UnmarshalStrict([]byte("{"+pod+"}"), &template.Spec)); err != nil {
+	conditions, conditionsErr := profile.Conditions()
+	if err := errors.Join(parseErr, builtInErr, conditionsErr, yaml.UnmarshalStrict([]byte("{"+pod+"}"), &template.Spec)); err != nil {
 		t.Fatal(err)
 	}
 	merged, err := config.Merge(builtIn, cfg.Components)
@@ -32,7 +33,7 @@ func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod strin
 	merged = slices.DeleteFunc(merged, func(c config.Component) bool { return c.Workload == nil })
 	known := facts{installs: installs{}, accounts: map[string]bool{"ns/sa": true}, accountsListed: []string{"ns"}}
 	known.installs.add(merged, kind, metav1.ObjectMeta{Namespace: "ns", Name: "w"}, template)
-	settings := &Settings{Config: cfg, Components: merged}
+	settings := &Settings{Config: cfg, Components: merged, conditions: conditions}
 	placed := place(settings, known)
 	var text strings.Builder
 	for _, c := range build(settings, placed.components, known).Components {
@@ -91,8 +92,14 @@ func TestWorkloadsDecideWhatIsAsked(t *testing.T) {
 }
 
 func TestProviderOfVersion(t *testing.T) {
-	for version, want := range map[string]provider{"v1.33.5-eks-113cf36": eks, "v1.33.5-gke.1080000": gke, "v1.33.5+rke2r1": ""} {
-		if got := providerOfVersion(version); got != want {
+	distributions, err := profile.Distributions()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for version, want := range map[string]string{"v1.33.5-eks-113cf36": "EKS", "v1.33.5-gke.1080000": "GKE", "v1.33.5+rke2r1": ""} {
+		c := &Cluster{distributions: distributions}
+		c.recognize(version, metav1.ObjectMeta{})
+		if got := c.known.traits.Provider; got != want {
 			t.Errorf("%s is of %q, want %q", version, got, want)
 		}
 	}

@@ -257,7 +257,7 @@ components:
 		t.Fatal(diff)
 	}
 	c := p.Components[0]
-	if c.Fix != "Ours." || c.Identity.Kubeconfig == "" || c.Permissions[len(c.Permissions)-1].Request.Resource != "/healthz" {
+	if c.Renewal.String() != "Ours." || c.Identity.Kubeconfig == "" || c.Permissions[len(c.Permissions)-1].Request.Resource != "/healthz" {
 		t.Errorf("the kubelet is %+v", c)
 	}
 	if got := p.Components[1].Certificates; len(got) > 0 {
@@ -274,7 +274,7 @@ func TestOpenShiftRevisionIsFollowedAndNeverNamed(t *testing.T) {
 		pod + "11" + client:                       string(ca.Issue(t, "next").PEM()),
 	}.write(t)
 	p, _ := planHost(t, root, NodeOptions{}, "")
-	found := WithoutRevisions(certificate.New(host.New(root), nil, time.Now)).Run(t.Context(), p)
+	found := certificate.New(host.New(root), nil, time.Now).Run(t.Context(), p)
 	if c := found.Certificates; len(c) != 1 || c[0].SubjectCN != "running" || c[0].Source != pod+"current"+client {
 		t.Errorf("got %+v", c)
 	}
@@ -305,7 +305,7 @@ func FuzzPlan(f *testing.F) {
 		p, results := planOf(t.Context(), files.write(t))
 		componentOf(t, p, "kubelet")
 		for _, r := range results {
-			if r.Status.IsProblem() && (r.Reason == "" || r.Message == "" || r.Fix == "") {
+			if r.Status.IsProblem() && (r.Reason == "" || r.Message == "" || r.Fix.String() == "") {
 				t.Errorf("incomplete: %+v", r)
 			}
 		}

@@ -68,7 +68,7 @@ func (s *script) Refresh(context.Context, *plan.Plan) report.Findings {
 	defer s.mu.Unlock()
 	return report.Findings{
 		Results:     []report.Result{{Key: s.key(), Status: s.status}},
-		Credentials: []report.Credential{{Component: s.name}},
+		Credentials: []report.Credential{{Key: report.Key{Component: s.name}}},
 	}
 }
 

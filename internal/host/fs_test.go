@@ -46,10 +46,10 @@ func TestSymlinksResolveInsideTheRoot(t *testing.T) {
 		"etc/dir":       "-> /pki",
 	}))
 	for _, path := range []string{"/pki/absolute", "/pki/relative", "/pki/climbing", "/etc/dir/absolute", "/../pki/dated.pem", "pki/dated.pem"} {
-		if data, err := ReadFile(path); err != nil || string(data) != "inside" {
+		if data, err := host.ReadFile(path); err != nil || string(data) != "inside" {
 			t.Errorf("ReadFile(%s) = %q, %v", path, data, err)
 		}
-		if info, err := Stat(path); err != nil || info.Size() != int64(len("inside")) {
+		if info, err := host.Stat(path); err != nil || info.Size() != int64(len("inside")) {
 			t.Errorf("Stat(%s) = %v, %v", path, info, err)
 		}
 	}
@@ -64,12 +64,12 @@ func TestNothingLeavesTheRoot(t *testing.T) {
 		"dir":      "-> " + outside,
 	}))
 	for _, path := range []string{"/absolute", "/relative", "/dir/secret", sibling + "/secret"} {
-		if data, err := ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+		if data, err := host.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("ReadFile(%s) = %q, %v", path, data, err)
 		}
 	}
 	for _, pattern := range []string{"/*/secret", "/dir/*", sibling + "/*", sibling} {
-		if matches, err := Glob(pattern); len(matches) > 0 || err != nil {
+		if matches, err := host.Glob(pattern); len(matches) > 0 || err != nil {
 			t.Errorf("Glob(%s) = %q, %v", pattern, matches, err)
 		}
 	}
@@ -108,8 +108,8 @@ func TestDeviceIsNotRead(t *testing.T) {
 
 func TestAbsentRootProvesNothingMissing(t *testing.T) {
 	host := New(filepath.Join(t.TempDir(), "unmounted"))
-	_, readErr := ReadFile("/file")
-	_, globErr := Glob("/*")
+	_, readErr := host.ReadFile("/file")
+	_, globErr := host.Glob("/*")
 	for _, err := range []error{readErr, globErr} {
 		if err == nil || ReasonFor(err) != report.ReasonUnreadable {
 			t.Errorf("got %v", err)

@@ -49,7 +49,7 @@ func load(t *testing.T, content, client string) (*Kubeconfig, error) {
 			t.Fatal(err)
 		}
 	}
-	return Load(New(root), path)
+	return New(root).Kubeconfig(path)
 }
 
 func edit(from, to string) string { return strings.Replace(sample, from, to, 1) }
@@ -98,8 +98,8 @@ func TestErrorsNameTheCauseAndNoContent(t *testing.T) {
 		says    string
 	}{
 		{" \n", report.ReasonEmpty, "is empty"},
-		{sample + strings.Repeat("#", MaxSize), report.ReasonTooLarge, "4 MiB"},
-		{"s3cret", report.ReasonMalformed, "line 1"},
+		{sample + strings.Repeat("#", MaxKubeconfigSize), report.ReasonTooLarge, "4 MiB"},
+		{"s3cret", report.ReasonMalformed, "not what a kubeconfig holds"},
 		{edit("s3cret", "s3cret: x"), report.ReasonMalformed, "line 13"},
 		{edit("s3cret", "*s3cret"), report.ReasonMalformed, "invalid YAML"},
 		{edit("s3cret", "!!int s3cret"), report.ReasonMalformed, "invalid YAML"},

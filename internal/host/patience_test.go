@@ -17,12 +17,12 @@ func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
 	} {
 		root := tree(t, map[string]string{"file": "old"})
 		// Longer than the real pause, so that a busy machine cannot outlast it.
-		host, path, written := &FS{root: root, stillFor: time.Second}, filepath.Join(root, "file"), make(chan error)
+		host, path, written := &FS{root: root, stillFor: time.Second, mounts: &mounts{patience: mountPatience}}, filepath.Join(root, "file"), make(chan error)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			must(t, begin(path))
 			time.AfterFunc(20*time.Millisecond, func() { written <- os.WriteFile(path, []byte("whole"), 0o600) })
-			if got, err := ReadFile("/file"); string(got) != "whole" {
+			if got, err := host.ReadFile("/file"); string(got) != "whole" {
 				t.Errorf("got %q, %v", got, err)
 			}
 			must(t, <-written)
@@ -32,10 +32,10 @@ func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
 
 func TestPatienceHidesNoLastingFault(t *testing.T) {
 	host := New(tree(t, map[string]string{"empty": ""})).Patient()
-	if got, err := ReadFile("/empty"); err != nil || len(got) > 0 {
+	if got, err := host.ReadFile("/empty"); err != nil || len(got) > 0 {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := ReadFile("/gone"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := host.ReadFile("/gone"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -78,10 +78,10 @@ func TestErrorAnswersAreNamedAndNotRetried(t *testing.T) {
 			http.Error(w, "no", status)
 		})))
 		got := Blind(report.ExporterKey(), getConfigMap(t.Context(), client))
-		if got.Reason != want || got.Status != report.Unknown || !got.Blind || requests.Load() != 1 {
+		if got.Reason != want || got.Status != report.Unknown || !got.IsBlind() || requests.Load() != 1 {
 			t.Errorf("%d: got %+v after %d requests", status, got, requests.Load())
 		}
-		if want == report.ReasonDenied && got.Fix != "Allow the exporter to get configmaps name in ns." {
+		if want == report.ReasonDenied && got.Fix.String() != "Allow the exporter to get configmaps name in ns." {
 			t.Errorf("got the fix %q", got.Fix)
 		}
 	}
@@ -116,11 +116,11 @@ current-context: a
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"": "https://a.invalid", "b": "https://b.invalid"} {
-		if config, err := LoadConfig(path, name); err != nil || config.Host != want {
+		if config, err := loadConfig(path, name); err != nil || config.Host != want {
 			t.Errorf("context %q: got %v, %v", name, config, err)
 		}
 	}
-	if _, err := LoadConfig(path, "typo"); err == nil || !strings.Contains(err.Error(), "typo") {
+	if _, err := loadConfig(path, "typo"); err == nil || !strings.Contains(err.Error(), "typo") {
 		t.Errorf("want the missing context named, got %v", err)
 	}
 }

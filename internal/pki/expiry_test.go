@@ -16,7 +16,7 @@ const day, year = pkitest.Day, pkitest.Year
 func TestExpiryIsJudgedAgainstLifetime(t *testing.T) {
 	now := time.Now()
 	life := func(whole, left time.Duration, ca bool) pki.Life {
-		return pki.Life{NotBefore: now.Add(left - whole), NotAfter: now.Add(left), CA: ca}
+		return pki.Life{Validity: report.Validity{NotBefore: now.Add(left - whole), NotAfter: now.Add(left)}, CA: ca}
 	}
 	for name, test := range map[string]struct {
 		life     pki.Life
@@ -34,8 +34,8 @@ func TestExpiryIsJudgedAgainstLifetime(t *testing.T) {
 		"ended":                  {life(year, -time.Second, false), 0, report.Failing, report.ReasonExpired},
 		"not begun":              {life(year, year+time.Hour, false), 0, report.Failing, report.ReasonNotYetValid},
 		"shorter than asked for": {life(30*day, 15*day, false), 20 * day, report.Failing, report.ReasonExpiring},
-		"no known start":         {pki.Life{NotAfter: now.Add(20 * day)}, 0, report.Warning, report.ReasonExpiring},
-		"no end":                 {pki.Life{NotBefore: now, NotAfter: now.AddDate(7000, 0, 0)}, 0, report.OK, ""},
+		"no known start":         {pki.Life{Validity: report.Validity{NotAfter: now.Add(20 * day)}}, 0, report.Warning, report.ReasonExpiring},
+		"no end":                 {pki.Life{Validity: report.Validity{NotBefore: now, NotAfter: now.AddDate(7000, 0, 0)}}, 0, report.OK, ""},
 	} {
 		policy := pki.Policy{Now: now, Expiry: config.Default().Expiry, ValidFor: test.validFor}
 		if status, reason := policy.Judge(test.life); status != test.status || reason != test.reason {

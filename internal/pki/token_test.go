@@ -35,7 +35,7 @@ func TestParse(t *testing.T) {
 		"empty":            {},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, isJWT := Parse(test.token)
+			got, isJWT := ParseToken(test.token)
 			if diff := cmp.Diff(test.want, got); diff != "" {
 				t.Errorf("claims (-want +got):\n%s", diff)
 			}
@@ -50,7 +50,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(`{"sub":"a","exp":1e18,"nbf":-1,"aud":["x"],"kubernetes.io":{"warnafter":1,"pod":{"uid":"u"}}}`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, token := range []string{payload, unsigned(payload)} {
-			if claims, isJWT := Parse(token); !isJWT && !cmp.Equal(claims, Claims{}) {
+			if claims, isJWT := ParseToken(token); !isJWT && !cmp.Equal(claims, Claims{}) {
 				t.Errorf("claims from what is no JWT: %+v", claims)
 			}
 		}

@@ -66,7 +66,11 @@ func TestExplain(t *testing.T) {
 			if tc.user != "" {
 				who.User = tc.user
 			}
-			cause := NewPolicy(tc.roles, tc.bindings, tc.departed...).Explain("c", who, request)
+			policy := NewPolicy(tc.roles, tc.bindings, tc.departed...)
+			cause := policy.Explain("c", who, request)
+			if role := policy.Offer("c", who, []report.Request{request}); role != nil && cause.Kind == Unbound && tc.bindings == nil {
+				cause.Why += " " + role.AsRole() + " would grant it."
+			}
 			if cause.Kind != tc.kind || !strings.HasSuffix(cause.Why, tc.ends) {
 				t.Errorf("want %s ending in %q, got %+v", tc.kind, tc.ends, cause)
 			}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -19,15 +19,22 @@ func TestManifest(t *testing.T) {
 		{Verb: "watch", Resource: "pods", Namespace: "n", Name: odd},
 		{Verb: "get", Resource: "/metrics"},
 	}
-	text := Manifest("-my/app", Subject{User: "a\nEOF\n"}, requests)
-	documents := strings.Split(text, "\n---\n")
+	manifest := func(requests []report.Request) string {
+		var grants []report.Grant
+		for _, request := range requests {
+			grants = append(grants, report.Grant{User: "a\nEOF\n", Request: request})
+		}
+		return report.YAML(Objects("-my/app", grants)...)
+	}
+	text := manifest(requests)
+	documents := strings.SplitAfter(text, "\n---\n")
 	if len(documents) != 4 || slices.Contains(strings.Split(text, "\n"), "EOF") || strings.Contains(text, "\x1b") {
 		t.Fatalf("got %s", text)
 	}
 	var cluster, role rbacv1.Role
 	var binding rbacv1.RoleBinding
 	for _, err := range []error{
-		yaml.UnmarshalStrict([]byte(documents[0]), &cluster), yaml.UnmarshalStrict([]byte(documents[2]), &role), yaml.UnmarshalStrict([]byte(documents[3]), &binding),
+		yaml.UnmarshalStrict([]byte(documents[2]), &cluster), yaml.UnmarshalStrict([]byte(documents[0]), &role), yaml.UnmarshalStrict([]byte(documents[1]), &binding),
 	} {
 		if err != nil {
 			t.Fatal(err)
@@ -43,7 +50,7 @@ func TestManifest(t *testing.T) {
 	if cluster.Kind != "ClusterRole" || binding.Namespace != "n" || binding.RoleRef.Name != role.Name || binding.Subjects[0].Name != "a\nEOF\n" || !strings.HasPrefix(role.Name, "my-app-") {
 		t.Errorf("got %s", text)
 	}
-	if strings.Contains(Manifest("-my/app", Subject{User: "a\nEOF\n"}, requests[:1]), role.Name) {
+	if strings.Contains(manifest(requests[:1]), role.Name) {
 		t.Error("a later manifest would replace this one's role")
 	}
 }

@@ -24,7 +24,7 @@ func TestJSONDocument(t *testing.T) {
 	cause := report.ExporterKey()
 	got := jsonOf(t, reportOf(report.Result{
 		Key: permission("kubelet", "get nodes"), Status: report.Unknown, Reason: report.ReasonTimeout,
-		Message: "No answer.", Fix: "a && b <c", CausedBy: &cause, Blind: true,
+		Message: "No answer.", Fix: report.Advise("a && b <c"), CausedBy: &cause, Faults: report.Faults(report.Blind{}),
 	}))
 	const want = `{
   "version": 1,
@@ -65,7 +65,7 @@ func TestJSONIsSafeOnATerminalAndLosesNothing(t *testing.T) {
 	if err := json.Unmarshal([]byte(encoded), &got); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(want.Results, got.Results); diff != "" {
+	if diff := cmp.Diff(want.Results, got.Results, cmp.Transformer("text", report.Fix.String)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
@@ -21,11 +22,11 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-const hereDocument = `kubectl apply -f - <<'YAML'
+const hereDocument = `kubectl apply -f - <<'EOF'
 kind: ClusterRole
 metadata:
   name: scheduler-extra
-YAML`
+EOF`
 
 func reportOf(results ...report.Result) *report.Report {
 	return &report.Report{Findings: report.Findings{Results: results}}
@@ -36,25 +37,29 @@ func permission(component, target string) report.Key {
 }
 
 func outage() *report.Report {
-	denied := func(status report.Status, target, message, impact, fix string) report.Result {
+	denied := func(status report.Status, target, message, impact string, fix report.Fix) report.Result {
 		return report.Result{Key: permission("kube-scheduler", target), Status: status, Reason: report.ReasonDenied, Message: message, Impact: impact, Fix: fix}
 	}
+	role := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "ClusterRole"}, ObjectMeta: metav1.ObjectMeta{Name: "scheduler-extra"}}
+	grant := report.Advise("Grant the requests:", report.Words("kubectl", "apply", "-f", "-").With(role))
 	chain := report.Key{Check: report.CheckChain, Component: "kubelet", Target: "client.pem against ca.crt"}
+	consequence := denied(report.Failing, "list nodes", "No role grants it.", "No pod is scheduled.", grant)
+	consequence.CausedBy = new(permission("kube-scheduler", "create pods/binding"))
 	results := []report.Result{
-		denied(report.Failing, "create pods/binding", "No role grants it.", "No pod is scheduled.", "Grant the requests:\n"+hereDocument),
-		denied(report.Failing, "get leases", "A binding is gone.", "It cannot lead.", "Restore the binding."),
-		denied(report.Failing, "list nodes", "No role grants it.", "No pod is scheduled.", "Grant the requests:\n"+hereDocument),
-		denied(report.Failing, "list volumes", "No role grants it.", "Pods with volumes wait.", "Grant the requests:\nkubectl create clusterrole volumes"),
-		{Key: chain, Status: report.Failing, Reason: report.ReasonUnknownAuthority, Message: "No trusted CA signed it.\nFound: CN=other.", Impact: "The node cannot log in.", Fix: "Issue it again."},
-		{Key: report.Key{Check: report.CheckCertificate, Component: "webhook", Target: "hook:443"}, Status: report.Unknown, Reason: report.ReasonTimeout, Message: "No answer in 10s.", Fix: "accept:\n  - {component: webhook}"},
-		denied(report.Warning, "create events", "A binding is gone.", "It cannot lead.", "Restore the binding."),
+		denied(report.Failing, "create pods/binding", "No role grants it.", "No pod is scheduled.", grant),
+		denied(report.Failing, "get leases", "A binding is gone.", "It cannot lead.", report.Advise("Restore the binding.")),
+		consequence,
+		denied(report.Failing, "list volumes", "No role grants it.", "Pods with volumes wait.", report.Advise("Grant the requests:", report.Words("kubectl", "create", "clusterrole", "volumes"))),
+		{Key: chain, Status: report.Failing, Reason: report.ReasonUnknownAuthority, Message: "No trusted CA signed it.\nFound: CN=other.", Impact: "The node cannot log in.", Fix: report.Lines("Issue it again.")},
+		{Key: report.Key{Check: report.CheckCertificate, Component: "webhook", Target: "hook:443"}, Status: report.Unknown, Reason: report.ReasonTimeout, Message: "No answer in 10s.", Fix: report.Lines("accept:\n  - {component: webhook}")},
+		denied(report.Warning, "create events", "A binding is gone.", "It cannot lead.", report.Advise("Restore the binding.")),
 		{Key: permission("coredns", "list endpoints"), Status: report.Accepted, Reason: report.ReasonDenied, Message: "Not used here."},
 		{Key: report.ExporterKey(), Status: report.OK},
 	}
 	for i := range 6 {
 		target := fmt.Sprintf("get thing-%d", i)
 		results = append(results,
-			report.Result{Key: permission("kubelet", target), Status: report.Unknown, Reason: report.ReasonUnauthenticated, Message: "401", Fix: "Not shown.", CausedBy: &chain},
+			report.Result{Key: permission("kubelet", target), Status: report.Unknown, Reason: report.ReasonUnauthenticated, Message: "401", Fix: report.Lines("Not shown."), CausedBy: &chain},
 			report.Result{Key: permission("cni", target), Status: report.Skipped, Reason: report.ReasonExecPlugin, Message: "Its kubeconfig uses a plugin."},
 			report.Result{Key: permission("kube-proxy", target), Status: report.OK},
 		)
@@ -131,7 +136,7 @@ func hostileReport(hostile string) *report.Report {
 	root := report.Key{Check: hostile, Component: hostile, Target: hostile}
 	var results []report.Result
 	for _, status := range report.Statuses() {
-		results = append(results, report.Result{Key: root, Status: status, Message: hostile, Impact: hostile, Fix: "Run:\nls '" + hostile + "'"})
+		results = append(results, report.Result{Key: root, Status: status, Message: hostile, Impact: hostile, Fix: report.Advise("Run "+hostile+":", report.Words("ls", hostile))})
 	}
 	return reportOf(append(results, report.Result{Key: permission(hostile, hostile), Status: report.Failing, CausedBy: &root})...)
 }

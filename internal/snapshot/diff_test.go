@@ -64,7 +64,7 @@ func TestOnlyWhatIsGrantedCounts(t *testing.T) {
 		want          string
 	}{
 		"a verb is lost":     {base, record(both, grant{"", "a", addOn, "get", ""}), "warning list pods"},
-		"every binding goes": {base, record(both), "warning get pods; warning list pods"},
+		"every binding goes": {base, record(both), "warning grants"},
 		"narrowed":           {base, record(both, grant{"shop", "a", addOn, "get", ""}, grant{"", "b", addOn, "list", ""}), "warning get pods"},
 		"renamed and split":  {base, record(both, grant{"", "b", addOn, "get", ""}, grant{"", "c", addOn, "list watch", ""}), ""},
 		"moved to a group":   {base, record(both, grant{"", "b", "group system:serviceaccounts:kube-system", "*", ""}), ""},

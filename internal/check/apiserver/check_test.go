@@ -143,18 +143,18 @@ func must(t *testing.T, err error) {
 func TestClocks(t *testing.T) {
 	r := newRig(t)
 	r.plan.APIServers = append(r.plan.APIServers, r.usual.address)
-	r.expect(t, targetClocks, report.OK, "")
+	r.expect(t, string(report.SettingClock), report.OK, "")
 
 	r.other.set(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Date", time.Now().Add(5*time.Minute).UTC().Format(http.TimeFormat))
 	})
-	if got := r.expect(t, targetClocks, report.Warning, report.ReasonClockSkew); !strings.HasPrefix(got.Message, "The clock of "+r.other.address) {
+	if got := r.expect(t, string(report.SettingClock), report.Warning, report.ReasonClockSkew); !strings.HasPrefix(got.Message, "The clock of "+r.other.address) {
 		t.Errorf("the server that is ahead is not named: %s", got.Message)
 	}
 
 	r.other.set(nil)
 	r.elapsed = -5 * time.Minute
-	if got := r.expect(t, targetClocks, report.Warning, report.ReasonClockSkew); !strings.Contains(got.Message, "behind") {
+	if got := r.expect(t, string(report.SettingClock), report.Warning, report.ReasonClockSkew); !strings.Contains(got.Message, "behind") {
 		t.Errorf("our clock is behind, and got: %s", got.Message)
 	}
 }
@@ -209,7 +209,7 @@ func TestCredentialsAreHeldBack(t *testing.T) {
 		for end, wantSent := range map[time.Duration]bool{-time.Minute: false, time.Hour: true} {
 			client := pkitest.SelfSigned(t, "admin", pkitest.Life(-pkitest.Day, end))
 			r := newRig(t, func(c *rest.Config) { c.CertData, c.KeyData = client.PEM(), client.KeyPEM(t) })
-			r.expect(t, targetClocks, report.OK, "")
+			r.expect(t, string(report.SettingClock), report.OK, "")
 			if r.other.got("admin") != wantSent {
 				t.Errorf("ending in %s: want sent to be %v", end, wantSent)
 			}

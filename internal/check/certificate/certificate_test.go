@@ -17,6 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
@@ -41,7 +42,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func host(t testing.TB, content files) string {
+func rootWith(t testing.TB, content files) string {
 	t.Helper()
 	root := t.TempDir()
 	for name, data := range content {
@@ -61,8 +62,7 @@ func trusted(path, trust string) config.Certificate {
 func run(ctx context.Context, root string, client *kube.Client, certificates entries) report.Findings {
 	p := &plan.Plan{Expiry: config.Default().Expiry, Components: []plan.Component{{Name: "app", Impact: "It stops.", Certificates: certificates}}}
 	findings := certificate.New(host.New(root), client, time.Now).Run(ctx, p)
-	findings.Results = diagnose.Results(findings.Results, nil, time.Now())
-	return findings
+	return diagnose.Case{Findings: findings, Now: time.Now()}.Report().Findings
 }
 
 // wantRoots compares the root problems, each as "status reason target", and
@@ -75,7 +75,7 @@ func wantRoots(t *testing.T, findings report.Findings, want ...string) string {
 		if r.IsRootProblem() {
 			got = append(got, fmt.Sprintf("%s %s %s", r.Status, r.Reason, r.Target))
 			messages += r.Message + "\n"
-			if r.Fix == "" || r.Impact == "" {
+			if r.Fix.String() == "" || r.Impact == "" {
 				t.Errorf("%s lacks a fix or an impact", r.Key)
 			}
 		}
@@ -89,11 +89,11 @@ func wantRoots(t *testing.T, findings report.Findings, want ...string) string {
 }
 
 func TestOneFaultIsOneRootProblem(t *testing.T) {
-	ca, ended := pkitest.NewCA(t, "ca"), pkitest.NewCA(t, "ended", pkitest.Life(-year, -day))
-	ending := pkitest.NewCA(t, "ending", pkitest.Life(-9*year, 90*day))
+	ca, ended := pkitest.NewCA(t, "ca"), pkitest.NewCA(t, "ca@1", pkitest.Life(-year, -day))
+	ending := pkitest.NewCA(t, "ca@2", pkitest.Life(-9*year, 90*day))
 	leaf := ca.Issue(t, "leaf", pkitest.Usage(x509.ExtKeyUsageServerAuth), pkitest.Names("app.example"))
 	expired := ca.Issue(t, "expired", pkitest.Life(-year, -day))
-	root := host(t, files{
+	root := rootWith(t, files{
 		"ca": ca.PEM(), "ended": ended.PEM(), "ending": ending.PEM(), "rotated": ended.PEM(ca),
 		"namesake": pkitest.NewCA(t, "ca").PEM(), "damaged": append([]byte(corrupt), ending.PEM(ending.Renew(t))...),
 		"rotating": ending.PEM(ca), "short-lived": ending.Issue(t, "d", pkitest.Life(-day, 29*day)).PEM(),
@@ -119,7 +119,7 @@ func TestOneFaultIsOneRootProblem(t *testing.T) {
 		"in two places":       {entries{file("/expired"), file("/expired-copy")}, []string{"failing expired /expired"}, ""},
 		"a second fault":      {entries{file("/expired"), file("/expired-too")}, []string{"failing expired /expired", "failing expired /expired-too"}, ""},
 		"expired CA":          {entries{trusted("/of-ended", "/ended"), file("/ended")}, []string{"failing expired /ended"}, ""},
-		"superseded, in use":  {entries{trusted("/of-ended", "/rotated"), file("/rotated")}, []string{"failing expired /of-ended trusted by /rotated"}, `CA "ended" in /rotated`},
+		"superseded, in use":  {entries{trusted("/of-ended", "/rotated"), file("/rotated")}, []string{"failing expired /of-ended trusted by /rotated"}, `CA "ca@1" in /rotated`},
 		"CA ends first":       {entries{trusted("/of-ending*", "/ending")}, []string{"warning expiring /of-ending1 trusted by /ending"}, "depends on it"},
 		"missing CA":          {entries{trusted("/leaf*", "/gone")}, []string{"failing missing /gone"}, ""},
 		"optional missing CA": {entries{optional}, nil, ""},
@@ -143,7 +143,7 @@ func TestOneFaultIsOneRootProblem(t *testing.T) {
 
 func TestABadFileCostsNoOther(t *testing.T) {
 	ca := pkitest.NewCA(t, "ca")
-	root := host(t, files{
+	root := rootWith(t, files{
 		"good.pem": ca.PEM(), "key.pem": ca.KeyPEM(t), "empty.pem": nil, "prose.pem": []byte("secret"), "corrupt.pem": []byte(corrupt),
 		"partly.pem": append(ca.PEM(), corrupt...), "huge.pem": make([]byte, pki.MaxBytes+1),
 	})
@@ -179,7 +179,7 @@ func TestABadFileCostsNoOther(t *testing.T) {
 
 func TestChainObservations(t *testing.T) {
 	ca, ended := pkitest.NewCA(t, "ca", pkitest.Life(-day, 99*day)), pkitest.NewCA(t, "ended", pkitest.Life(-year, -day))
-	root := host(t, files{
+	root := rootWith(t, files{
 		"ca": ca.PEM(ended), "a": ca.Issue(t, "a").PEM(), "b": ended.Issue(t, "b").PEM(), "c": pkitest.SelfSigned(t, "c").PEM(),
 	})
 	findings := run(t.Context(), root, nil, entries{trusted("/?", "/ca"), trusted("/a", "/ca"), trusted("/a", "/gone")})
@@ -200,7 +200,7 @@ func TestKubeconfig(t *testing.T) {
   clusters: [{name: c, cluster: {server: "https://127.0.0.1", certificate-authority-data: %s}}]}`, user, base64.StdEncoding.EncodeToString(ca.PEM()))
 	}
 	foreign := pkitest.NewCA(t, "foreign").Issue(t, "user").PEM()
-	root := host(t, files{
+	root := rootWith(t, files{
 		"token":   kubeconfig("token: t"),
 		"gone":    kubeconfig("client-certificate: user.crt"),
 		"foreign": kubeconfig("client-certificate-data: " + base64.StdEncoding.EncodeToString(foreign)),
@@ -223,7 +223,7 @@ func BenchmarkFiles(b *testing.B) {
 		for i := range count {
 			content[fmt.Sprint(i, ".crt")] = ca.Issue(b, fmt.Sprint(i)).PEM()
 		}
-		root := host(b, content)
+		root := rootWith(b, content)
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			for b.Loop() {
 				run(b.Context(), root, nil, entries{trusted("/*.crt", "/ca")})

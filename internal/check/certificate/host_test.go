@@ -27,7 +27,7 @@ func TestKeys(t *testing.T) {
 	ca := pkitest.NewCA(t, "ca")
 	leaf, other := ca.Issue(t, "leaf"), ca.Issue(t, "other")
 	key := leaf.KeyPEM(t)
-	root := host(t, files{
+	root := rootWith(t, files{
 		"leaf": leaf.PEM(ca), "key": key, "both": append(leaf.PEM(), key...), "other": other.KeyPEM(t), "empty": nil, "cut": key[:100],
 		"windows":   []byte("\ufeff" + strings.ReplaceAll(string(key), "\n", "\r\n")),
 		"encrypted": []byte(strings.ReplaceAll(string(key), "PRIVATE KEY", "ENCRYPTED PRIVATE KEY")),
@@ -65,7 +65,7 @@ func TestKeys(t *testing.T) {
 
 func TestAPairInMidRotationIsReadAgain(t *testing.T) {
 	old, renewed := pkitest.SelfSigned(t, "leaf"), pkitest.SelfSigned(t, "leaf")
-	root := host(t, files{"leaf": old.PEM(), "next": renewed.PEM(), "key": renewed.KeyPEM(t)})
+	root := rootWith(t, files{"leaf": old.PEM(), "next": renewed.PEM(), "key": renewed.KeyPEM(t)})
 	renamed := make(chan error, 1)
 	time.AfterFunc(50*time.Millisecond, func() { renamed <- os.Rename(filepath.Join(root, "next"), filepath.Join(root, "leaf")) })
 	wantRoots(t, run(t.Context(), root, nil, keyed("/leaf", "/key")))
@@ -73,7 +73,7 @@ func TestAPairInMidRotationIsReadAgain(t *testing.T) {
 }
 
 func TestCommonNames(t *testing.T) {
-	root := host(t, files{"leaf": pkitest.SelfSigned(t, "proxy").PEM()})
+	root := rootWith(t, files{"leaf": pkitest.SelfSigned(t, "proxy").PEM()})
 	entry := trusted("/leaf", "/leaf")
 	entry.CommonNames = []string{"aggregator", "proxy"}
 	wantRoots(t, run(t.Context(), root, nil, entries{entry}))
@@ -85,7 +85,7 @@ func TestIgnoreSelfSigned(t *testing.T) {
 	ended := pkitest.Life(-year, -day)
 	ca, throwaway := pkitest.NewCA(t, "ca"), pkitest.NewCA(t, "node-ca@1", ended)
 	signed := ca.Issue(t, "node", ended)
-	root := host(t, files{
+	root := rootWith(t, files{
 		"ca": ca.PEM(), "kubelet": throwaway.Issue(t, "node@1", ended).PEM(throwaway), "alone": pkitest.SelfSigned(t, "node", ended).PEM(),
 		"signed": signed.PEM(), "signed-with-ca": signed.PEM(ca),
 	})
@@ -104,16 +104,15 @@ func TestIgnoreSelfSigned(t *testing.T) {
 // runBoth runs the checks of files and of servers on a component with a fix.
 func runBoth(t *testing.T, root string, certificates ...config.Certificate) report.Findings {
 	t.Helper()
-	p := &plan.Plan{Expiry: config.Default().Expiry, Components: []plan.Component{{Name: "app", Impact: "It stops.", Fix: "Run renew-app.", Certificates: certificates}}}
+	p := &plan.Plan{Expiry: config.Default().Expiry, Components: []plan.Component{{Name: "app", Impact: "It stops.", Renewal: report.Advise("Run renew-app."), Certificates: certificates}}}
 	findings := certificate.New(host.New(root), nil, time.Now).Run(t.Context(), p)
 	findings.Add(certificate.NewServed(host.New(root), time.Now).Run(t.Context(), p))
-	findings.Results = diagnose.Results(findings.Results, nil, time.Now())
-	return findings
+	return diagnose.Case{Findings: findings, Now: time.Now()}.Report().Findings
 }
 
 func TestAProfilesFixIsGivenOnlyWhereItCures(t *testing.T) {
 	ended := pkitest.NewCA(t, "ca", pkitest.Life(-year, -day))
-	root := host(t, files{
+	root := rootWith(t, files{
 		"ca": ended.PEM(), "of-ended": ended.Issue(t, "leaf").PEM(),
 		"expired": pkitest.SelfSigned(t, "a", pkitest.Life(-year, -day)).PEM(), "early": pkitest.SelfSigned(t, "b", pkitest.Life(day, year)).PEM(),
 	})
@@ -133,8 +132,8 @@ func TestAProfilesFixIsGivenOnlyWhereItCures(t *testing.T) {
 		{own(trusted("/of-ended", "/ca")), ""},
 	} {
 		results := runBoth(t, root, test.entry).Results
-		fix := results[slices.IndexFunc(results, report.Result.IsRootProblem)].Fix
-		if _, got, _ := strings.Cut(fix, " Run "); got != test.want || fix == "" {
+		fix := results[slices.IndexFunc(results, report.Result.IsRootProblem)].Fix.String()
+		if _, got, _ := strings.Cut(fix, "\nRun "); got != test.want || fix == "" {
 			t.Errorf("%s: want %q at the end of %q", test.entry.File, test.want, fix)
 		}
 	}
@@ -143,7 +142,7 @@ func TestAProfilesFixIsGivenOnlyWhereItCures(t *testing.T) {
 func TestServedAt(t *testing.T) {
 	ca, names := pkitest.NewCA(t, "ca"), pkitest.Names("node-1", "kubernetes")
 	current := ca.Issue(t, "api", names)
-	root := host(t, files{"api": current.PEM()})
+	root := rootWith(t, files{"api": current.PEM()})
 	closed, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	must(t, closed.Close())

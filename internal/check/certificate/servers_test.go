@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -55,7 +54,7 @@ func TestOurOwnConnection(t *testing.T) {
 		{Source: configMap, Optional: true},
 	}
 	const chain = " connection/server trusted by connection/ca"
-	given := rest.TLSClientConfig{CAFile: filepath.Join(host(t, files{"ca": ca.PEM()}), "ca")}
+	given := rest.TLSClientConfig{CAData: ca.PEM()}
 
 	for name, test := range map[string]struct {
 		served  *pkitest.Cert
@@ -112,7 +111,7 @@ func TestAServerThatHangsCostsNoOtherSource(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	findings := run(ctx, host(t, files{"local": ended().PEM()}), client, entries{
+	findings := run(ctx, rootWith(t, files{"local": ended().PEM()}), client, entries{
 		{Source: config.Source{Endpoint: hangs}},
 		{Source: config.Source{Connection: config.ConnectionService}},
 		{Source: rootCA()},

@@ -20,62 +20,62 @@ import (
 )
 
 type scenario struct {
-	arrange func(*host)
+	arrange func(*machine)
 	status  report.Status
 	reason  report.Reason
 	says    string
 }
 
 func TestNothingIsSent(t *testing.T) {
-	replaceToken := func(h *host, create func(path string) error) {
+	replaceToken := func(h *machine, create func(path string) error) {
 		h.configure("", withToken)
 		h.must(os.Remove(h.path("token")))
 		h.must(create(h.path("token")))
 	}
 	for name, test := range map[string]scenario{
-		"no kubeconfig":     {func(h *host) { h.must(os.Remove(h.path("kubeconfig"))) }, report.Failing, report.ReasonMissing, "/kubeconfig"},
-		"empty kubeconfig":  {func(h *host) { h.write("kubeconfig", "") }, report.Failing, report.ReasonEmpty, "/kubeconfig"},
-		"broken kubeconfig": {func(h *host) { h.configure("", "token: *"+signature) }, report.Failing, report.ReasonMalformed, "/kubeconfig"},
-		"no key":            {func(h *host) { h.must(os.Remove(h.path("client.key"))) }, report.Failing, report.ReasonMissing, "/client.key"},
-		"another's key":     {func(h *host) { h.write("client.key", string(h.ca.KeyPEM(h))) }, report.Failing, report.ReasonKeyMismatch, "/client.key"},
-		"bad certificate":   {func(h *host) { h.write("client.crt", "x") }, report.Failing, report.ReasonMalformed, "/client.crt"},
-		"bad CA":            {func(h *host) { h.write("ca.crt", "x") }, report.Failing, report.ReasonMalformed, "/ca.crt"},
-		"no credential":     {func(h *host) { h.configure("", "") }, report.Failing, report.ReasonAnonymous, "neither"},
-		"wrapped token":     {func(h *host) { h.configure("", `token: "a\n`+signature+`"`) }, report.Failing, report.ReasonMalformed, "line break"},
-		"symlink out of the root": {func(h *host) {
-			outside := newHost(h.T).path("token")
+		"no kubeconfig":     {func(h *machine) { h.must(os.Remove(h.path("kubeconfig"))) }, report.Failing, report.ReasonMissing, "/kubeconfig"},
+		"empty kubeconfig":  {func(h *machine) { h.write("kubeconfig", "") }, report.Failing, report.ReasonEmpty, "/kubeconfig"},
+		"broken kubeconfig": {func(h *machine) { h.configure("", "token: *"+signature) }, report.Failing, report.ReasonMalformed, "/kubeconfig"},
+		"no key":            {func(h *machine) { h.must(os.Remove(h.path("client.key"))) }, report.Failing, report.ReasonMissing, "/client.key"},
+		"another's key":     {func(h *machine) { h.write("client.key", string(h.ca.KeyPEM(h))) }, report.Failing, report.ReasonKeyMismatch, "/client.key"},
+		"bad certificate":   {func(h *machine) { h.write("client.crt", "x") }, report.Failing, report.ReasonMalformed, "/client.crt"},
+		"bad CA":            {func(h *machine) { h.write("ca.crt", "x") }, report.Failing, report.ReasonMalformed, "/ca.crt"},
+		"no credential":     {func(h *machine) { h.configure("", "") }, report.Failing, report.ReasonAnonymous, "neither"},
+		"wrapped token":     {func(h *machine) { h.configure("", `token: "a\n`+signature+`"`) }, report.Failing, report.ReasonMalformed, "line break"},
+		"symlink out of the root": {func(h *machine) {
+			outside := newMachine(h.T).path("token")
 			replaceToken(h, func(path string) error { return os.Symlink(outside, path) })
 		}, report.Failing, report.ReasonMissing, "dangling"},
-		"FIFO": {func(h *host) {
+		"FIFO": {func(h *machine) {
 			replaceToken(h, func(path string) error { return syscall.Mkfifo(path, 0o600) })
 		}, report.Unknown, report.ReasonUnreadable, "regular"},
-		"huge file": {func(h *host) { h.must(os.Truncate(h.path("ca.crt"), 1<<30)) }, report.Unknown, report.ReasonTooLarge, "16 MiB"},
+		"huge file": {func(h *machine) { h.must(os.Truncate(h.path("ca.crt"), 1<<30)) }, report.Unknown, report.ReasonTooLarge, "16 MiB"},
 
-		"expired certificate": {func(h *host) { h.issue(pkitest.Life(-pkitest.Year, -time.Minute)) }, report.Failing, report.ReasonExpired, "cluster-ca"},
-		"expired token": {func(h *host) {
+		"expired certificate": {func(h *machine) { h.issue(pkitest.Life(-pkitest.Year, -time.Minute)) }, report.Failing, report.ReasonExpired, "cluster-ca"},
+		"expired token": {func(h *machine) {
 			h.configure("", withToken)
 			h.mint(-pkitest.Day, -time.Minute, "")
 		}, report.Failing, report.ReasonExpired, "/token"},
 
-		"unverified TLS": {func(h *host) { h.configure("insecure-skip-tls-verify: true", withToken) }, report.Skipped, report.ReasonNotVisible, "insecure"},
-		"no TLS": {func(h *host) {
+		"unverified TLS": {func(h *machine) { h.configure("insecure-skip-tls-verify: true", withToken) }, report.Skipped, report.ReasonNotVisible, "insecure"},
+		"no TLS": {func(h *machine) {
 			h.configure("server: "+strings.Replace(h.server.URL, "https", "http", 1), withToken)
 		}, report.Skipped, report.ReasonNotVisible, "TLS"},
-		"proxy":         {func(h *host) { h.configure("proxy-url: "+h.server.URL, withToken) }, report.Skipped, report.ReasonNotVisible, "proxy-url"},
-		"auth-provider": {func(h *host) { h.configure("", "auth-provider: {name: oidc}") }, report.Skipped, report.ReasonExecPlugin, "auth-provider"},
+		"proxy":         {func(h *machine) { h.configure("proxy-url: "+h.server.URL, withToken) }, report.Skipped, report.ReasonNotVisible, "proxy-url"},
+		"auth-provider": {func(h *machine) { h.configure("", "auth-provider: {name: oidc}") }, report.Skipped, report.ReasonExecPlugin, "auth-provider"},
 
-		"wrong name": {func(h *host) { h.configure("tls-server-name: other", withToken) }, report.Failing, report.ReasonNameMismatch, "other"},
-		"re-keyed CA": {func(h *host) {
+		"wrong name": {func(h *machine) { h.configure("tls-server-name: other", withToken) }, report.Failing, report.ReasonNameMismatch, "other"},
+		"re-keyed CA": {func(h *machine) {
 			h.write("ca.crt", string(pkitest.NewCA(h, "cluster-ca").PEM()))
 		}, report.Failing, report.ReasonUnknownAuthority, "authority key ID"},
-		"expired server": {func(h *host) {
+		"expired server": {func(h *machine) {
 			h.serve(tls.RequestClientCert, pkitest.Names("127.0.0.1"), pkitest.Life(-pkitest.Year, -time.Minute))
 			h.configure("", withToken)
 		}, report.Failing, report.ReasonExpired, "the certificate of https"},
-		"server down": {func(h *host) { h.server.Close() }, report.Unknown, report.ReasonUnreachable, "refused"},
+		"server down": {func(h *machine) { h.server.Close() }, report.Unknown, report.ReasonUnreachable, "refused"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHost(t)
+			h := newMachine(t)
 			test.arrange(h)
 			findings := h.run()
 			h.expect(findings, test.status, test.reason, test.says)
@@ -86,8 +86,8 @@ func TestNothingIsSent(t *testing.T) {
 				t.Errorf("a permission is %s", findings.Results[1].Status)
 			}
 			var want []report.Credential
-			if name == "expired certificate" || name == "expired token" {
-				want = []report.Credential{{Component: "agent", Accepted: false}}
+			if source := map[string]string{"expired certificate": "/client.crt", "expired token": "/token"}[name]; source != "" {
+				want = []report.Credential{{Key: findings.Results[0].Key, Source: source}}
 			}
 			if !slices.Equal(findings.Credentials, want) {
 				t.Errorf("observed %v, want %v", findings.Credentials, want)
@@ -97,7 +97,7 @@ func TestNothingIsSent(t *testing.T) {
 }
 
 func TestExecPluginIsNeverRun(t *testing.T) {
-	h := newHost(t)
+	h := newMachine(t)
 	h.write("plugin", "#!/bin/sh\n: >"+h.path("ran")+"\n")
 	exec := fmt.Sprintf("exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: %q}", h.path("plugin"))
 	h.configure("", exec)
@@ -111,13 +111,13 @@ func TestExecPluginIsNeverRun(t *testing.T) {
 }
 
 func TestServerFaults(t *testing.T) {
-	answer := func(handler http.HandlerFunc) func(*host) { return func(h *host) { h.handler = handler } }
+	answer := func(handler http.HandlerFunc) func(*machine) { return func(h *machine) { h.handler = handler } }
 	for name, test := range map[string]scenario{
 		"429":           {answer(fail(http.StatusTooManyRequests)), report.Unknown, report.ReasonThrottled, ""},
-		"500":           {answer(fail(http.StatusInternalServerError)), report.Unknown, report.ReasonServerError, "Bearer [token]"},
+		"500":           {answer(fail(http.StatusInternalServerError)), report.Unknown, report.ReasonServerError, "Bearer ****"},
 		"a proxy's 403": {answer(fail(http.StatusForbidden)), report.Unknown, report.ReasonServerError, ""},
 		"endless answer": {answer(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.Write(make([]byte, 2*wire.MaxAnswerSize))
+			_, _ = w.Write(make([]byte, 2<<20))
 		}), report.Unknown, report.ReasonServerError, "too large"},
 		"401 while starting": {answer(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/readyz" {
@@ -126,7 +126,7 @@ func TestServerFaults(t *testing.T) {
 				fail(http.StatusUnauthorized)(w, r)
 			}
 		}), report.Unknown, report.ReasonNotReady, "not ready"},
-		"fails after the login": {func(h *host) {
+		"fails after the login": {func(h *machine) {
 			h.mint(-23*time.Hour, time.Hour, "")
 			h.handler = func(w http.ResponseWriter, r *http.Request) {
 				if h.requests.Load() == 1 {
@@ -136,13 +136,13 @@ func TestServerFaults(t *testing.T) {
 				}
 			}
 		}, report.Unknown, report.ReasonServerError, "unanswered"},
-		"ends TLS and lets anyone in": {func(h *host) {
+		"ends TLS and lets anyone in": {func(h *machine) {
 			h.serve(tls.NoClientCert, pkitest.Names("127.0.0.1"))
 			h.configure("", withCertificate)
 		}, report.Failing, report.ReasonAnonymous, "ignores"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHost(t)
+			h := newMachine(t)
 			h.configure("", withToken)
 			test.arrange(h)
 			h.expect(h.run(), test.status, test.reason, test.says)
@@ -151,7 +151,7 @@ func TestServerFaults(t *testing.T) {
 }
 
 func TestRedirectIsNotFollowed(t *testing.T) {
-	h := newHost(t)
+	h := newMachine(t)
 	elsewhere := h.server.URL + "/elsewhere"
 	h.serve(tls.RequestClientCert, pkitest.Names("127.0.0.1"))
 	h.configure("", withToken)
@@ -163,7 +163,7 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 }
 
 func TestHangingServerDelaysNoOtherCredential(t *testing.T) {
-	h := newHost(t)
+	h := newMachine(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	h.handler = func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }
@@ -180,8 +180,8 @@ func TestHangingServerDelaysNoOtherCredential(t *testing.T) {
 }
 
 func TestDates(t *testing.T) {
-	token := func(start, end time.Duration, moreClaims string) func(*host) {
-		return func(h *host) {
+	token := func(start, end time.Duration, moreClaims string) func(*machine) {
+		return func(h *machine) {
 			h.configure("", withToken)
 			h.mint(start, end, moreClaims)
 		}
@@ -198,22 +198,22 @@ func TestDates(t *testing.T) {
 		"extended, not replaced": {token(-2*time.Hour, pkitest.Year, warnAfter(-time.Hour)), report.Warning, report.ReasonExpiring, "should have been replaced"},
 		"issuer a little ahead":  {token(20*time.Second, time.Hour, ""), report.OK, "", ""},
 		"our clock behind":       {token(time.Hour, pkitest.Day, ""), report.Warning, report.ReasonNotYetValid, "accepts it"},
-		"early, server down": {func(h *host) {
+		"early, server down": {func(h *machine) {
 			token(time.Hour, pkitest.Day, "")(h)
 			h.server.Close()
 		}, report.Failing, report.ReasonNotYetValid, "future"},
-		"certificate near its end": {func(h *host) { h.issue(ending) }, report.Warning, report.ReasonExpiring, "/client.crt"},
-		"left to the certificate check": {func(h *host) {
+		"certificate near its end": {func(h *machine) { h.issue(ending) }, report.Warning, report.ReasonExpiring, "/client.crt"},
+		"left to the certificate check": {func(h *machine) {
 			h.issue(ending)
 			h.component.Certificates = []config.Certificate{{Source: config.Source{Kubeconfig: "/kubeconfig"}}}
 		}, report.OK, "", ""},
-		"expired certificate, good token": {func(h *host) {
+		"expired certificate, good token": {func(h *machine) {
 			h.issue(pkitest.Life(-pkitest.Year, -time.Minute))
 			h.configure("", withCertificate+", "+withToken)
 		}, report.Warning, report.ReasonExpired, "still logs in"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHost(t)
+			h := newMachine(t)
 			test.arrange(h)
 			h.expect(h.run(), test.status, test.reason, test.says)
 		})
@@ -221,7 +221,7 @@ func TestDates(t *testing.T) {
 }
 
 func TestEachRunReadsTheFilesAndConnectsAfresh(t *testing.T) {
-	h := newHost(t)
+	h := newMachine(t)
 	h.configure("", withCertificate+", "+withToken)
 	var mu sync.Mutex
 	var seen []string

@@ -21,6 +21,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -37,9 +38,9 @@ const (
 	signature = "c2VjcmV0LXNpZ25hdHVyZQ"
 )
 
-// host is a host root with a healthy certificate and token, and a server that
+// machine is a host root with a healthy certificate and token, and a server that
 // allows everything until handler is replaced.
-type host struct {
+type machine struct {
 	*testing.T
 	root      string
 	ca        *pkitest.Cert
@@ -49,8 +50,8 @@ type host struct {
 	component plan.Component
 }
 
-func newHost(t *testing.T) *host {
-	h := &host{T: t, root: t.TempDir(), ca: pkitest.NewCA(t, "cluster-ca"), handler: allow}
+func newMachine(t *testing.T) *machine {
+	h := &machine{T: t, root: t.TempDir(), ca: pkitest.NewCA(t, "cluster-ca"), handler: allow}
 	h.component = plan.Component{
 		Name:     "agent",
 		Identity: &plan.Identity{Kubeconfig: "/kubeconfig", Method: report.MethodCredential},
@@ -67,7 +68,7 @@ func newHost(t *testing.T) *host {
 	return h
 }
 
-func (h *host) must(err error) {
+func (h *machine) must(err error) {
 	h.Helper()
 	if err != nil {
 		h.Fatal(err)
@@ -75,7 +76,7 @@ func (h *host) must(err error) {
 }
 
 // serve starts a new server, which the next call of configure points at.
-func (h *host) serve(clientAuth tls.ClientAuthType, options ...pkitest.Option) {
+func (h *machine) serve(clientAuth tls.ClientAuthType, options ...pkitest.Option) {
 	h.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h.requests.Add(1)
 		if len(r.TLS.PeerCertificates) > 0 && r.Header.Get("Authorization") != "" {
@@ -95,14 +96,14 @@ func (h *host) serve(clientAuth tls.ClientAuthType, options ...pkitest.Option) {
 	h.Cleanup(h.server.Close)
 }
 
-func (h *host) path(name string) string { return filepath.Join(h.root, name) }
+func (h *machine) path(name string) string { return filepath.Join(h.root, name) }
 
-func (h *host) write(name, content string) {
+func (h *machine) write(name, content string) {
 	h.must(os.WriteFile(h.path(name), []byte(content), 0o700))
 }
 
 // configure writes the kubeconfig. A field of cluster replaces the default one.
-func (h *host) configure(cluster, user string) {
+func (h *machine) configure(cluster, user string) {
 	h.write("kubeconfig", fmt.Sprintf(`
 clusters: [{name: c, cluster: {server: %q, certificate-authority: ca.crt, %s}}]
 users: [{name: u, user: {%s}}]
@@ -110,14 +111,14 @@ contexts: [{name: main, context: {cluster: c, user: u}}]
 `, h.server.URL, cluster, user))
 }
 
-func (h *host) issue(options ...pkitest.Option) {
+func (h *machine) issue(options ...pkitest.Option) {
 	client := h.ca.Issue(h, "agent", options...)
 	h.write("client.crt", string(client.PEM()))
 	h.write("client.key", string(client.KeyPEM(h)))
 }
 
 // mint writes a token whose life is given in offsets from now.
-func (h *host) mint(start, end time.Duration, moreClaims string) {
+func (h *machine) mint(start, end time.Duration, moreClaims string) {
 	encode := base64.RawURLEncoding.EncodeToString
 	claims := fmt.Sprintf(`{"sub":"system:serviceaccount:ns:agent","iat":%d,"exp":%d%s}`, unix(start), unix(end), moreClaims)
 	h.write("token", encode([]byte(`{"alg":"RS256"}`))+"."+encode([]byte(claims))+"."+signature+"\n")
@@ -125,25 +126,26 @@ func (h *host) mint(start, end time.Duration, moreClaims string) {
 
 func unix(offset time.Duration) int64 { return time.Now().Add(offset).Unix() }
 
-func (h *host) plan() *plan.Plan {
+func (h *machine) plan() *plan.Plan {
 	return &plan.Plan{Components: []plan.Component{h.component}, Expiry: config.Default().Expiry}
 }
 
 // another returns a component like the host's, with a copy of its kubeconfig.
-func (h *host) another(name string) plan.Component {
+func (h *machine) another(name string) plan.Component {
 	content, err := os.ReadFile(h.path("kubeconfig"))
 	h.must(err)
 	h.write(name, string(content))
 	return plan.Component{Name: name, Identity: &plan.Identity{Kubeconfig: "/" + name}, Permissions: h.component.Permissions}
 }
 
-func (h *host) run() report.Findings {
+func (h *machine) run() report.Findings {
 	return New(host.New(h.root), time.Now).Run(h.Context(), h.plan())
 }
 
 // expect asserts the verdict on the credential, and what holds of every run:
-// a result for each target, no other root problem, no blindness and no secret.
-func (h *host) expect(findings report.Findings, status report.Status, reason report.Reason, says string) {
+// a result for each target, no other root problem but a silent server, no
+// blindness and no secret.
+func (h *machine) expect(findings report.Findings, status report.Status, reason report.Reason, says string) {
 	h.Helper()
 	if got := findings.Results[0]; got.Status != status || got.Reason != reason || !strings.Contains(got.Message, says) {
 		h.Errorf("got %s %s: %s\nwant %s %s: %s", got.Status, got.Reason, got.Message, status, reason, says)
@@ -151,8 +153,9 @@ func (h *host) expect(findings report.Findings, status report.Status, reason rep
 	if len(findings.Results) != 1+len(h.component.Permissions)+len(findings.Clocks) {
 		h.Errorf("got %d results", len(findings.Results))
 	}
-	for _, result := range diagnose.Results(findings.Results, nil, time.Now()) {
-		if result.Blind || (result.IsRootProblem() && result.Check != report.CheckCredential) {
+	for _, result := range (diagnose.Case{Findings: findings, Now: time.Now()}).Report().Results {
+		isSilence := status == report.Unknown && result.Target == "Kubernetes API from this host"
+		if result.IsBlind() || (result.IsRootProblem() && result.Check != report.CheckCredential && !isSilence) {
 			h.Errorf("not a consequence of the credential: %s: %s", result.Key, result.Message)
 		}
 	}

@@ -23,7 +23,7 @@ import (
 // agent is a paced check with a clock that moves a minute between runs, which
 // a real API server's cannot.
 type agent struct {
-	*host
+	*machine
 	check *Check
 	plan  *plan.Plan
 
@@ -38,13 +38,13 @@ type agent struct {
 }
 
 func newAgent(t *testing.T, rules int) *agent {
-	a := &agent{host: newHost(t), now: time.Now(), asked: map[string]time.Time{}}
+	a := &agent{machine: newMachine(t), now: time.Now(), asked: map[string]time.Time{}}
 	a.component.Permissions = nil
 	for i := range rules {
 		request := report.Request{Verb: "get", Resource: fmt.Sprintf("rule%02d", i)}
 		a.component.Permissions = append(a.component.Permissions, plan.Permission{Request: request, Severity: report.Failing})
 	}
-	a.plan = a.host.plan()
+	a.plan = a.machine.plan()
 	a.check = NewPaced(host.New(a.root), func() time.Time { return a.now })
 	a.handler = func(w http.ResponseWriter, r *http.Request) {
 		a.mu.Lock()
@@ -77,7 +77,7 @@ func (a *agent) tick() minute {
 	a.mu.Unlock()
 	m := minute{Findings: a.check.Run(a.Context(), a.plan)}
 	m.requests = int(a.requests.Swap(0))
-	m.roots = slices.DeleteFunc(diagnose.Results(m.Results, nil, a.now), func(r report.Result) bool { return !r.IsRootProblem() })
+	m.roots = slices.DeleteFunc(diagnose.Case{Findings: m.Findings, Now: a.now}.Report().Results, func(r report.Result) bool { return !r.IsRootProblem() })
 	return m
 }
 
@@ -115,9 +115,9 @@ func TestWhatMakesEveryRuleDue(t *testing.T) {
 	a := newAgent(t, 10)
 	a.tick()
 	a.denied = []string{"rule00", "rule09"}
-	a.require(a.tick(), 1+10+1+2, report.ReasonDenied, report.ReasonDenied) // With /readyz and two confirmations.
+	a.require(a.tick(), 1+10+1+2, report.ReasonDenied) // With /readyz and two confirmations.
 	a.tick()
-	a.require(a.tick(), 1+2, report.ReasonDenied, report.ReasonDenied)
+	a.require(a.tick(), 1+2, report.ReasonDenied)
 	a.denied = nil
 	a.require(a.tick(), 1+2+10)
 
@@ -181,7 +181,7 @@ func TestRetryAfter(t *testing.T) {
 
 func TestOneFaultIsOneProblem(t *testing.T) {
 	a := newAgent(t, 2)
-	a.plan.Components[0].Fix = "Run renew."
+	a.plan.Components[0].Renewal = report.Advise("Run renew.")
 	sharer := a.component
 	sharer.Name = "cni"
 	a.plan.Components = append(a.plan.Components, sharer, a.another("second"))
@@ -191,23 +191,23 @@ func TestOneFaultIsOneProblem(t *testing.T) {
 	a.status = http.StatusUnauthorized
 	m := a.tick()
 	a.require(m, 2, report.ReasonUnauthenticated)
-	if !strings.HasSuffix(m.roots[0].Fix, "Run renew.") || len(m.Credentials) != 3 {
+	if !strings.HasSuffix(m.roots[0].Fix.String(), "Run renew.") || len(m.Credentials) != 3 {
 		t.Errorf("got %+v", m)
 	}
 	a.write("ca.crt", string(pkitest.NewCA(t, "other").PEM()))
 	m = a.tick()
 	a.require(m, 0, report.ReasonUnknownAuthority)
-	if strings.Contains(m.roots[0].Fix, "Run renew.") {
+	if strings.Contains(m.roots[0].Fix.String(), "Run renew.") {
 		t.Error("renewal is offered for the server's fault")
 	}
 }
 
 func TestClusterScopeBlamesItsOwnBlindness(t *testing.T) {
-	h := newHost(t)
+	h := newMachine(t)
 	h.server.Close()
 	found := NewInCluster(host.New(h.root), time.Now).Run(t.Context(), h.plan()).Results
-	found = append(found, report.Result{Key: report.ExporterKey(), Status: report.Unknown, Blind: true})
-	for _, result := range diagnose.Results(found, nil, time.Now()) {
+	found = append(found, report.Result{Key: report.ExporterKey(), Status: report.Unknown, Faults: report.Faults(report.Blind{})})
+	for _, result := range (diagnose.Case{Findings: report.Findings{Results: found}, Now: time.Now()}).Report().Results {
 		if result.IsRootProblem() != (result.Key == report.ExporterKey()) {
 			t.Errorf("got %+v", result)
 		}

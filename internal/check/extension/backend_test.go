@@ -23,7 +23,7 @@ import (
 )
 
 // A real API server gives no Service a cluster IP on loopback, so this one is a fake.
-func TestWhatAClusterIPProvesDependsOnTheVantage(t *testing.T) {
+func TestWhatAClusterIPProvesDependsOnWhereWeAre(t *testing.T) {
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"metadata": {"name": %q}, "spec": {"clusterIP": "127.0.0.1"}}`, path.Base(r.URL.Path))
@@ -60,7 +60,7 @@ func TestWhatAClusterIPProvesDependsOnTheVantage(t *testing.T) {
 		handshakes.Store(0)
 		b := backend{Server: server, CABundle: test.bundle, Source: "caBundle", Severity: report.Failing}
 		verifier := &verifier{client: client, location: test.location, now: time.Now}
-		results := verifier.Verify(t.Context(), &plan.Plan{Expiry: config.Default().Expiry}, []backend{b, b}).Results
+		results := verifier.verify(t.Context(), &plan.Plan{Expiry: config.Default().Expiry}, []backend{b, b}).Results
 		if results[0].Status != test.want || handshakes.Load() != test.handshakes {
 			t.Errorf("%s: %d handshakes, and %+v", name, handshakes.Load(), results[0])
 		}

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
@@ -26,8 +27,8 @@ import (
 type stage struct {
 	*Check
 	// bound is whether jane has her binding. beforeReply runs once a review is decided.
-	bound, down atomic.Bool
-	beforeReply func()
+	bound, roleGone, down atomic.Bool
+	beforeReply           func()
 }
 
 func newStage(t *testing.T) *stage {
@@ -40,11 +41,13 @@ func newStage(t *testing.T) *stage {
 		case s.down.Load():
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case r.Method == http.MethodPost:
-			allowed := s.bound.Load() && bytes.Contains(question, []byte("jane"))
+			allowed := s.bound.Load() && !s.roleGone.Load() && bytes.Contains(question, []byte("jane"))
 			s.beforeReply()
 			fmt.Fprintf(w, `{"spec":{"resourceAttributes":{}},"status":{"allowed":%t}}`, allowed)
 		case path.Base(r.URL.Path) == "clusterrolebindings" && s.bound.Load():
-			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"b"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"b"},"roleRef":{"name":"r"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
+		case path.Base(r.URL.Path) == "clusterroles" && !s.roleGone.Load():
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"r"},"rules":[{"verbs":["get"],"apiGroups":[""],"resources":["pods"]}]}]}`)
 		default:
 			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"}}`)
 		}
@@ -54,7 +57,7 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(host.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)))
+	s.Check = New(host.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)), false)
 	s.bind(t, true)
 	return s
 }
@@ -64,6 +67,15 @@ func (s *stage) bind(t *testing.T, bound bool) {
 	if err := s.watcher.Load(t.Context()); err != nil {
 		t.Error(err)
 	}
+}
+
+func (s *stage) diagnosed(t *testing.T, p *plan.Plan) []report.Result {
+	findings := s.Run(t.Context(), p)
+	return diagnose.Case{Findings: findings, Policy: s.Policy()}.Report().Results
+}
+
+func follows(effect, cause report.Result) bool {
+	return effect.CausedBy != nil && *effect.CausedBy == cause.Key
 }
 
 func planFor(identity plan.Identity) *plan.Plan {
@@ -139,7 +151,7 @@ func TestKubeconfigsAreLeftAlone(t *testing.T) {
 func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 	s, p, root := newStage(t), planFor(plan.Identity{Certificate: "/client.crt"}), t.TempDir()
 	s.fs = host.New(root)
-	if got := s.Run(t.Context(), p).Results; len(got) != 2 || got[0].Reason != report.ReasonMissing || got[1].Suspects[0] != got[0].Key {
+	if got := s.diagnosed(t, p); len(got) != 2 || got[0].Reason != report.ReasonMissing || !follows(got[1], got[0]) {
 		t.Fatalf("got %+v", got)
 	}
 	for user, want := range map[string]report.Status{"jane": report.OK, "other": report.Failing} {
@@ -152,9 +164,10 @@ func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 
 func TestDenialComesWithTheBindingThatItBlames(t *testing.T) {
 	s := newStage(t)
-	s.bound.Store(false) // Jane keeps her only binding, whose role was never there.
-	results := s.Run(t.Context(), planFor(plan.Identity{User: "jane"})).Results
-	if denial, cause := results[0], results[1]; cause.Reason != report.ReasonRoleMissing || len(denial.Suspects) != 1 || denial.Suspects[0] != cause.Key {
+	s.roleGone.Store(true)
+	s.bind(t, true)
+	results := s.diagnosed(t, planFor(plan.Identity{User: "jane"}))
+	if cause, denial := results[0], results[1]; cause.Reason != report.ReasonRoleMissing || !follows(denial, cause) {
 		t.Errorf("got %+v", results)
 	}
 }
