@@ -120,6 +120,9 @@ func (d *diagnosis) sharedCause(group []denial) report.Result {
 		result.Target = "authorizers"
 	}
 	result.Message = strings.TrimSpace(fmt.Sprintf("%s\n%s: %s. %s", first.cause.Summary, refusedTo(group), requestsIn(group), why))
+	if first.Hearsay {
+		result.Message += "\n" + first.Message // It says who reported it.
+	}
 	return result
 }
 

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -88,8 +90,8 @@ func (f Fix) Script() string {
 	for _, command := range f.Commands {
 		line := command.Line
 		if command.Input != nil {
-			// The quotes keep the shell out of the text, and YAML indents every line of a value.
-			line += " <<'EOF'\n" + strings.TrimSuffix(YAML(command.Input...), "\n") + "\nEOF"
+			// The quotes keep the shell out of the text.
+			line += " <<'EOF'\n" + YAML(command.Input...) + "EOF"
 		}
 		lines = append(lines, line)
 	}
@@ -117,23 +119,39 @@ func YAML(objects ...runtime.Object) string {
 		// The API's types have only JSON tags, and these hold only strings.
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		utilruntime.Must(err)
-		var document yaml.Node
-		utilruntime.Must(document.Encode(content))
-		compact(&document)
-		utilruntime.Must(encoder.Encode(&document))
+		utilruntime.Must(encoder.Encode(nodeOf(content)))
 	}
 	return text.String()
 }
 
-// compact puts lists of words, labels and annotations on one line each.
-func compact(node *yaml.Node) {
-	for i, child := range node.Content {
-		isWords := child.Kind == yaml.SequenceNode && len(child.Content) > 0 && child.Content[0].Kind == yaml.ScalarNode
-		if isWords || (child.Kind == yaml.MappingNode && i > 0 && slices.Contains([]string{"labels", "annotations"}, node.Content[i-1].Value)) {
-			child.Style = yaml.FlowStyle
+// nodeOf puts lists of words, labels and annotations on one line each, and
+// quotes text that spans lines, which could otherwise end a here-document.
+func nodeOf(value any) *yaml.Node {
+	node := &yaml.Node{}
+	switch v := value.(type) {
+	case map[string]any:
+		node.Kind = yaml.MappingNode
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			child := nodeOf(v[key])
+			if key == "labels" || key == "annotations" {
+				child.Style = yaml.FlowStyle
+			}
+			node.Content = append(node.Content, nodeOf(key), child)
 		}
-		compact(child)
+	case []any:
+		node.Kind = yaml.SequenceNode
+		for _, item := range v {
+			if node.Content = append(node.Content, nodeOf(item)); node.Content[0].Kind == yaml.ScalarNode {
+				node.Style = yaml.FlowStyle
+			}
+		}
+	default:
+		if text, _ := v.(string); strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: strings.ToValidUTF8(text, "\uFFFD")}
+		}
+		utilruntime.Must(node.Encode(v))
 	}
+	return node
 }
 
 // Lines returns text, which a profile or the configuration wrote, as advice.

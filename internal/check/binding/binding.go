@@ -2,6 +2,7 @@
 package binding
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,7 +66,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	components, _ := access.Subjects(c.fs, p)
 	var further []string
 	for _, binding := range policy.Broken() {
-		owner, matters := ownerOf(binding, components, p.Nodes)
+		owner, matters := ownerOf(policy, binding, components, p.Nodes)
 		if !matters || slices.Contains(p.Disabled, owner) {
 			continue
 		}
@@ -96,9 +97,10 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	return findings
 }
 
-// ownerOf returns the first component whose own user the binding names, and
-// whether it concerns nodes, the control plane or any watched component.
-func ownerOf(binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
+// ownerOf returns the first component whose own user the binding names, or else
+// the first that relies on it through a group. It also reports whether it concerns nodes, the control plane or any watched component.
+func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
+	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
 	for _, component := range components {
 		if !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
@@ -108,9 +110,17 @@ func ownerOf(binding *rbac.Binding, components []plan.Component, nodes []string)
 		if slices.Contains(binding.Users, who.User) || slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(binding.Users, who.OnNode(node).User) }) {
 			return component.Name, true
 		}
-		matters = matters || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(binding.Groups, group) })
+		if !slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(binding.Groups, group) }) {
+			continue
+		}
+		node := cmp.Or(cmp.Or(nodes...), report.NodeName)
+		if matters = true; owner == report.NoComponent && slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool {
+			return !p.Forbidden && policy.Explain(component.Name, who.OnNode(node), p.Request.ForNode(node)).Binding == binding
+		}) {
+			owner = component.Name
+		}
 	}
-	return report.NoComponent, matters
+	return owner, matters
 }
 
 // goneAccounts returns the users that are service accounts and do not exist.
