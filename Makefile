@@ -22,7 +22,7 @@ FUZZ      ?= 1m
 
 E2E_PACKAGES ?= ./e2e/...
 
-.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix bench soak fuzz test generate demo
+.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix bench soak fuzz test generate generate-stock demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
@@ -79,11 +79,16 @@ soak:
 fuzz:
 	scripts/fuzz.sh $(FUZZ)
 
-generate:
+generate: generate-stock
 	@scripts/tools.sh helm
 	go generate ./...
 	cd dashboards && go run .
 	scripts/manifests.sh > deploy/manifests/kube-auth-exporter.yaml
+
+# Starts two API servers for each minor, one after the other, which takes minutes.
+generate-stock:
+	@versions=$$(go run -tags e2e ./tools/stockgen --versions) && scripts/tools.sh etcd kubectl $$(printf 'kubernetes@%s ' $$versions)
+	go run -tags e2e ./tools/stockgen internal/profile/stock.jsonl
 
 demo:
 	@scripts/tools.sh $(LAB_TOOLS)
