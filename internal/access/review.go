@@ -119,6 +119,7 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 		result.Status, result.Reason, result.Message = permission.Severity, report.ReasonDenied, mayNot+onNodes(wrong, tried)
 		result.Faults = report.Faults(report.Denied{
 			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(), Hearsay: permission.Hearsay,
+			Partial: r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:
 		return Unknown(result.Key, unknown)

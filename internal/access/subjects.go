@@ -17,7 +17,7 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 	var components []plan.Component
 	var findings report.Findings
 	for _, component := range p.Components {
-		if component.Identity == nil || component.Identity.Kubeconfig != "" || len(component.Permissions) == 0 {
+		if component.Identity == nil || component.Identity.Kubeconfig != "" || (len(component.Permissions) == 0 && !component.Stock) {
 			continue
 		}
 		if path := component.Identity.Certificate; path != "" {

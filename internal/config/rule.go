@@ -5,10 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	selectors "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -21,26 +24,10 @@ var (
 // Requests returns the cross-product that r stands for.
 func (r Rule) Requests() []report.Request {
 	var requests []report.Request
-	for _, url := range r.NonResourceURLs {
-		for _, verb := range r.Verbs {
-			requests = append(requests, report.Request{Verb: verb, Resource: url})
-		}
-	}
-	names := r.ResourceNames
-	if len(names) == 0 {
-		names = []string{""}
-	}
-	for _, group := range r.APIGroups {
-		for _, resource := range r.Resources {
-			for _, name := range names {
-				for _, verb := range r.Verbs {
-					requests = append(requests, report.Request{
-						Verb: verb, APIGroup: group, Resource: resource,
-						Namespace: r.Namespace, Name: name, FieldSelector: r.FieldSelector,
-					})
-				}
-			}
-		}
+	rule := rbacv1.PolicyRule{Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames, NonResourceURLs: r.NonResourceURLs}
+	for request := range rbac.Requests(rule, r.Namespace) {
+		request.FieldSelector = r.FieldSelector
+		requests = append(requests, request)
 	}
 	return requests
 }

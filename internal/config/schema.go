@@ -39,6 +39,8 @@ type Component struct {
 	Fix      string    `yaml:"fix"`
 	When     Condition `yaml:"when"`
 	Identity *Identity `yaml:"identity"`
+	// Stock makes it need all that Kubernetes' own roles grant it.
+	Stock bool `yaml:"stock"`
 	// IssuedTo is whom its credential should name: that user, if one is given,
 	// in any one of those groups. It explains denials, and is no demand by itself.
 	IssuedTo *Subject `yaml:"issuedTo"`
@@ -105,6 +107,8 @@ type Rule struct {
 	// Severity is report.Failing, which is the default, or report.Warning.
 	Severity report.Status `yaml:"severity"`
 	Expect   Expectation   `yaml:"expect"`
+	// IfLost leaves it to be reviewed only once its stock grant is gone.
+	IfLost bool `yaml:"ifLost"`
 	// Impact replaces the component's for this rule.
 	Impact string    `yaml:"impact"`
 	When   Condition `yaml:"when"`

@@ -27,6 +27,7 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	fault, _ := report.FaultOf[report.BrokenBinding](*found)
 	grants := grantsFor(denied)
 	lost := rbac.RequestsOf(grants)
+	isKnown := len(denied) > 0 && !slices.ContainsFunc(denied, func(n denial) bool { return n.cause.Expected == nil })
 	successor := d.Policy.Successor(binding, lost)
 	found.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
 	if len(fault.GoneAccounts) > 0 {
@@ -42,9 +43,13 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	} else if successor != nil {
 		found.Message += fmt.Sprintf(" The existing %s has a like name.", successor.AsRole())
 	}
-	found.Fix = d.mendBinding(binding, successor, lost, fault.GoneAccounts)
+	if found.Fix = d.mendBinding(binding, successor, lost, fault.GoneAccounts); isKnown {
+		found.Fix = d.restore(denied)
+	} else if keeper := binding.Keeper(); keeper != "" {
+		found.Fix.Cautions = []string{undoneBy(keeper)}
+	}
 	if slices.ContainsFunc(denied, func(n denial) bool { return n.Hearsay }) {
-		found.Fix.Cautions = cautions(denied, nil)
+		found.Fix.Cautions = append(found.Fix.Cautions, cautions(denied, nil)...)
 	}
 	d.accept(found)
 	return found
@@ -67,11 +72,12 @@ func (d *diagnosis) mendBinding(binding *rbac.Binding, successor *rbac.Role, los
 	}
 	living := *binding
 	living.Users = slices.DeleteFunc(slices.Clone(binding.Users), func(user string) bool { return slices.Contains(gone, user) })
+	shipped := slices.IndexFunc(d.Policy.Expectations.Shipped, func(e *rbac.Expected) bool { return e.Role.Ref == binding.Role })
 	switch departed := d.Policy.Departed(binding.Role); {
 	case len(lost) > 0 && departed != nil:
 		return report.Advise("Restore the role. These were its rules when it was deleted:", reconcile(departed.Object()))
-	case d.Policy.IsStock(binding):
-		return report.Advise(rbac.RestartAdvice)
+	case shipped >= 0:
+		return report.Advise("Restore the role as Kubernetes ships it:", reconcile(d.Policy.Expectations.Shipped[shipped].Role.Object()))
 	case len(living.Subjects()) == 0:
 		return report.Advise("Restore the role and the accounts from the manifests that installed them, or delete the binding if they were meant to go:", remove)
 	case successor != nil && len(lost) > 0:

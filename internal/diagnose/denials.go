@@ -21,6 +21,9 @@ type denial struct {
 // who is the identity as it was refused.
 func (n denial) who() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
 
+// isShipped reports whether the stock policy would allow it.
+func (n denial) isShipped() bool { return n.cause.IsShipped }
+
 // shared is equal for denials that one fix mends.
 type shared struct {
 	kind rbac.CauseKind
@@ -65,6 +68,22 @@ func (d *diagnosis) explainDenials() {
 		}
 		denials = append(denials, n)
 	}
+	if isStockPolicyLost(denials) {
+		var lost []denial
+		for _, n := range denials {
+			if n.isShipped() {
+				lost = append(lost, n)
+			}
+		}
+		cause := d.add(d.stockPolicyLost(lost))
+		d.follow(cause, lost)
+		for _, e := range d.Policy.Expectations.Shipped {
+			if result := broken[e.Binding.String()]; result != nil {
+				d.causes[result] = cause
+			}
+		}
+		denials = slices.DeleteFunc(denials, denial.isShipped)
+	}
 	taken := map[report.Key]bool{}
 	for _, group := range report.GroupBy(denials, denial.shared) {
 		var cause *report.Result
@@ -87,9 +106,7 @@ func (d *diagnosis) explainDenials() {
 			taken[result.Key] = true
 			cause = d.add(result)
 		}
-		for _, n := range group {
-			d.causes[n.Result], n.Fix = cause, report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
-		}
+		d.follow(cause, group)
 	}
 	for _, result := range broken {
 		fault, _ := report.FaultOf[report.BrokenBinding](*result)
@@ -99,6 +116,12 @@ func (d *diagnosis) explainDenials() {
 			d.keepKey(result)
 			d.accept(result)
 		}
+	}
+}
+
+func (d *diagnosis) follow(cause *report.Result, group []denial) {
+	for _, n := range group {
+		d.causes[n.Result], n.Fix = cause, report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
 	}
 }
 

@@ -24,8 +24,11 @@ type facts struct {
 	// accountsListed are the namespaces of which accounts holds every one.
 	accountsListed []string
 	installs       installs
-	traits         profile.Traits
-	openShift      []profile.Operand
+	// stock is that of stockMinor, which is the nearest to minor that is known.
+	stock      *rbac.Stock
+	stockMinor int
+	traits     profile.Traits
+	openShift  []profile.Operand
 	// complete is set once nothing has failed to be learned.
 	complete bool
 }
@@ -56,6 +59,7 @@ func (f facts) fitsVersion(rule config.Rule) bool {
 func build(settings *Settings, components []config.Component, known facts) *plan.Plan {
 	p := &plan.Plan{
 		Nodes:      known.nodes,
+		Stock:      known.stock,
 		OpenShift:  known.openShift,
 		APIServers: settings.Config.APIServers,
 		Disabled:   settings.Config.Disable,
@@ -74,7 +78,9 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 			Impact:       component.Impact,
 			Renewal:      report.Lines(component.Fix),
 			Identity:     identityOf(component, settings.Method),
-			Permissions:  permissionsOf(component, known),
+			Permissions:  permissionsOf(component, known, false),
+			IfLost:       permissionsOf(component, known, true),
+			Stock:        component.Stock,
 			Certificates: component.Certificates,
 			Required:     component.Required,
 		})
@@ -102,11 +108,11 @@ func identityOf(component config.Component, defaultMethod report.Method) *plan.I
 }
 
 // permissionsOf expands rules, and merges equal requests at the higher severity.
-func permissionsOf(component config.Component, known facts) []plan.Permission {
+func permissionsOf(component config.Component, known facts, ifLost bool) []plan.Permission {
 	var permissions []plan.Permission
 	position := map[report.Request]int{}
 	for _, rule := range component.Rules {
-		if rule.NeedsWorkload() || !known.holds(rule.When, component) || !known.fitsVersion(rule) {
+		if rule.IfLost != ifLost || rule.NeedsWorkload() || !known.holds(rule.When, component) || !known.fitsVersion(rule) {
 			continue
 		}
 		for _, request := range rule.Requests() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,7 +59,8 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	if user := c.known.traits.KubeletUser; user != "" {
 		settings.shareKubeletUser(placed.components, user)
 	}
-	p := build(settings, placed.components, c.known)
+	results = append(results, c.known.stockNotice()...)
+	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
 	p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
 	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
 }
@@ -88,7 +90,15 @@ func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
 	if err != nil {
 		return fmt.Errorf("read the API server's version: %w", err)
 	}
-	c.known.minor = config.Minor(parsed.Minor())
+	minor := config.Minor(parsed.Minor())
+	// A server that emulates an older version has that version's policy.
+	if emulated, err := strconv.Atoi(info.EmulationMinor); err == nil {
+		minor = config.Minor(emulated)
+	}
+	if err := c.learnStock(minor); err != nil {
+		return err
+	}
+	c.known.minor = minor
 	c.recognize(info.GitVersion, metav1.ObjectMeta{})
 	return nil
 }
@@ -109,7 +119,7 @@ func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
 }
 
 func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
-	var namespaces []string
+	namespaces := []string{metav1.NamespaceSystem} // The controllers' accounts are there.
 	for _, component := range settings.Components {
 		for _, in := range c.known.installs[component.Name] {
 			namespaces = append(namespaces, in.namespace)

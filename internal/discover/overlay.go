@@ -33,7 +33,7 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 // extend adds to a host's component what merged, its namesake in the settings,
 // has to say about any host.
 func (s *Settings) extend(c, merged config.Component) config.Component {
-	c.Impact, c.Fix = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix)
+	c.Impact, c.Fix, c.Stock = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix), merged.Stock
 	c.Rules, c.IssuedTo = slices.Concat(c.Rules, merged.Rules), cmp.Or(c.IssuedTo, merged.IssuedTo)
 	// The name that the cluster scope reviews is the one that its credential should have.
 	if usual := merged.Identity; c.IssuedTo == nil && usual != nil && usual.User != "" && len(usual.Groups) == 0 {

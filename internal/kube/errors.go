@@ -14,6 +14,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -81,6 +82,8 @@ func Blind(key report.Key, err error) report.Result {
 	case distrusted:
 		fault.Distrusted = pki.Fingerprint(verification.UnverifiedCertificates[0])
 		advice = "Make the API server's certificate verify against the address and the CA that the exporter was given."
+	case reason == report.ReasonDenied && isRequest && failed.Need.Resource == "/version":
+		advice = "Anyone may read /version by default, so the stock bindings seem to be gone too. Run check as an administrator, which prints what restores them. " + rbac.WayBackIn
 	case reason == report.ReasonDenied && isRequest:
 		advice = fmt.Sprintf("Allow the exporter to %s.", failed.Need)
 	case reason == report.ReasonUnauthenticated:

@@ -8,6 +8,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -23,6 +24,8 @@ type Plan struct {
 	// NodeNameIsGuess is set when the node scope took the name from the host,
 	// which a kubelet or its cloud provider may override.
 	NodeNameIsGuess bool
+	// Stock is what this version of Kubernetes ships. It is nil in the node scope.
+	Stock *rbac.Stock
 	// OpenShift has the operands of an OpenShift cluster's control plane, and is empty elsewhere.
 	OpenShift []profile.Operand
 	// Connection changes when the exporter's own CA or credential does, so that all is checked anew.
@@ -51,8 +54,12 @@ type Component struct {
 	// Renewal replaces its certificates and credential, and restarts it.
 	Renewal report.Fix
 	// Identity is nil for a component that has no permissions to review.
-	Identity     *Identity
-	Permissions  []Permission
+	Identity    *Identity
+	Permissions []Permission
+	// Stock is set when it needs all that the stock policy grants it, and IfLost
+	// says how severe the loss of some of that is.
+	Stock        bool
+	IfLost       []Permission
 	Certificates []config.Certificate
 	Required     []config.Required
 }

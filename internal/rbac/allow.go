@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -84,4 +85,34 @@ func covers(listed []string, value string) bool {
 
 func coversPath(pattern, path string) bool {
 	return pattern == path || (strings.HasSuffix(pattern, "*") && strings.HasPrefix(path, strings.TrimRight(pattern, "*")))
+}
+
+// Requests yields the cross-product that rule stands for, in namespace.
+func Requests(rule rbacv1.PolicyRule, namespace string) iter.Seq[report.Request] {
+	names := rule.ResourceNames
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	return func(yield func(report.Request) bool) {
+		each := func(object report.Request) bool {
+			return !slices.ContainsFunc(rule.Verbs, func(verb string) bool { object.Verb = verb; return !yield(object) })
+		}
+		for _, path := range rule.NonResourceURLs {
+			if path == "*" {
+				path = "/*" // The same paths, and no resource.
+			}
+			if !each(report.Request{Resource: path}) {
+				return
+			}
+		}
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				for _, name := range names {
+					if !each(report.Request{APIGroup: group, Resource: resource, Namespace: namespace, Name: name}) {
+						return
+					}
+				}
+			}
+		}
+	}
 }

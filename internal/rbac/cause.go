@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -18,8 +17,10 @@ const (
 	NotRBAC CauseKind = "not RBAC"
 	// RoleMissing means that the binding that granted it names a role that is gone.
 	RoleMissing CauseKind = "role missing"
-	// StockBindingLost means that a stock binding is gone, or has lost the subject.
-	StockBindingLost CauseKind = "stock binding lost"
+	// GrantLost means that a binding or role is not as it was seen, or as it is shipped.
+	GrantLost CauseKind = "grant lost"
+	// RoleUnbound means that the role that was meant wants a binding.
+	RoleUnbound CauseKind = "role unbound"
 	// WrongNamespace means that a binding, or the account in it, is in another namespace.
 	WrongNamespace CauseKind = "wrong namespace"
 	// EmptyAggregate means that a bound role is aggregated and has no rules.
@@ -30,28 +31,32 @@ const (
 	Unbound CauseKind = "unbound"
 )
 
-// RestartAdvice is how stock roles and bindings come back.
-const RestartAdvice = "Restart an API server: as it starts it restores stock roles and bindings, " +
-	"except those annotated rbac.authorization.kubernetes.io/autoupdate=false."
+// WayBackIn is for administrators whose own binding is gone.
+const WayBackIn = "If kubectl refuses you too, use a credential in the group system:masters, which needs no binding: " +
+	"with kubeadm, /etc/kubernetes/super-admin.conf on the first control-plane node, or admin.conf before 1.29."
 
 // Cause is why a request is denied.
 type Cause struct {
 	Kind CauseKind
-	// Binding is the one at fault, or for StockBindingLost the one that Kubernetes ships.
+	// Binding is the one at fault, or nil.
 	Binding *Binding
+	// Expected is the grant that would mend it, if that is known.
+	Expected *Expected
 	// Object names the role or binding to put right, if there is one.
 	Object string
 	// Why explains this denial, and Summary all that share the cause.
 	Why, Summary string
 	// Advice, if any, is one line on the lasting repair.
 	Advice string
+	// IsShipped is set when restoring the stock policy would mend it.
+	IsShipped bool
 	// IsVague is set when the role is named only for want of a better one.
 	IsVague bool
 }
 
 // IsPlain reports whether the objects show the cause, and do not only suggest it.
 func (c Cause) IsPlain() bool {
-	return c.Kind == RoleMissing || c.Kind == StockBindingLost || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
+	return c.Expected != nil || c.Kind == RoleMissing || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
 }
 
 // inquiry is the search for one denial's cause.
@@ -85,7 +90,7 @@ func (p *Policy) explain(component string, who Subject, request report.Request) 
 	var cause Cause
 	// The strongest evidence comes first.
 	for _, find := range []func() Cause{
-		q.provenBroken, q.stockBindingLost, q.bindingElsewhere, q.accountElsewhere, q.likelyBroken, q.emptyAggregate, q.ruleMissing, q.unbound,
+		q.lost, q.provenBroken, q.accountElsewhere, q.likelyBroken, q.unboundRole, q.bindingElsewhere, q.emptyAggregate, q.ruleMissing, q.unbound,
 	} {
 		if cause = find(); cause.Kind != "" {
 			break
@@ -134,32 +139,13 @@ func (q inquiry) likelyBroken() Cause {
 	suspects := q.suspects()
 	for _, binding := range suspects {
 		// A related name is not enough: "coredns-psp" never let CoreDNS list anything.
-		if q.IsStock(binding) || max(likenessToAny(binding.Name, q.names), likenessToAny(binding.Role.Name, q.names)) >= synonymous {
+		if max(likenessToAny(binding.Name, q.names), likenessToAny(binding.Role.Name, q.names)) >= synonymous {
 			return blame(binding, ", and by its name is this component's own.")
 		}
 	}
 	// A kubelet lives on the Node authorizer, and needs no other binding.
 	if len(suspects) == 1 && len(q.own) == 1 && !q.who.IsNode() {
 		return blame(suspects[0], ", and it has no other binding.")
-	}
-	return Cause{}
-}
-
-func (q inquiry) stockBindingLost() Cause {
-	for _, stock := range q.stockBindings(q.who) {
-		if !stock.reaches(q.request) || !q.roles[stock.Role].allows(q.request) {
-			continue
-		}
-		cause := Cause{Kind: StockBindingLost, Binding: stock, Object: stock.String()}
-		switch live := q.bindings[stock.Ref]; {
-		case live == nil:
-			cause.Why = fmt.Sprintf("The stock %s is gone.", stock)
-		case live.Role != stock.Role:
-			cause.Why = fmt.Sprintf("The stock %s names %s instead of %s.", stock, live.Role.AsRole(), stock.Role.AsRole())
-		default:
-			cause.Why = fmt.Sprintf("The stock %s no longer has this subject.", stock)
-		}
-		return cause
 	}
 	return Cause{}
 }
@@ -174,7 +160,7 @@ func (q inquiry) bindingElsewhere() Cause {
 }
 
 func (q inquiry) accountElsewhere() Cause {
-	namespace, name, ok := q.who.ServiceAccount()
+	_, name, ok := q.who.ServiceAccount()
 	// Every namespace has an account called default, so its namesakes mean nothing.
 	if !ok || name == "default" {
 		return Cause{}
@@ -182,11 +168,12 @@ func (q inquiry) accountElsewhere() Cause {
 	for _, user := range q.accounts[name] {
 		namesake := Subject{User: user}
 		for _, binding := range q.bindingsOf(namesake) {
-			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) {
+
+			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.IsFrozen() {
 				return Cause{
 					Kind: WrongNamespace, Binding: binding, Object: binding.String(),
-					Why:    fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", binding, namesake),
-					Advice: fmt.Sprintf("If that is a mistake, set the subject's namespace in %s to %s.", binding, report.Quote(namespace)),
+					Why:      fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", binding, namesake),
+					Expected: &Expected{Grant: Grant{&Binding{Ref: binding.Ref, Meta: binding.Meta, Role: binding.Role, Users: []string{q.who.User}}, q.roles[binding.Role]}, Origin: Meant},
 				}
 			}
 		}
@@ -196,7 +183,7 @@ func (q inquiry) accountElsewhere() Cause {
 
 func (q inquiry) emptyAggregate() Cause {
 	for _, binding := range q.own {
-		if role := q.roles[binding.Role]; role != nil && role.Aggregated && len(role.Rules) == 0 && binding.reaches(q.request) {
+		if role := q.roles[binding.Role]; role != nil && role.Aggregation != nil && len(role.Rules) == 0 && binding.reaches(q.request) {
 			return Cause{
 				Kind: EmptyAggregate, Binding: binding, Object: role.AsRole(),
 				Why:    fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
@@ -242,9 +229,11 @@ func (q inquiry) ruleMissing() Cause {
 		Summary: fmt.Sprintf("%s, bound by %s, lacks rules.", role.AsRole(), nearest),
 	}
 	switch {
-	case q.IsStock(nearest):
-		cause.Advice = "If the stock role was edited: " + strings.Replace(RestartAdvice, "Restart", "restart", 1)
-	case role.Aggregated:
+	case role.IsFrozen():
+		cause.Advice = "The role is annotated autoupdate=false, so upgrades add no rule to it."
+	case role.Keeper() != "":
+		cause.Advice = fmt.Sprintf("The role belongs to %s, so mend it there: an edit would be undone.", role.Keeper())
+	case role.Aggregation != nil:
 		cause.Advice = "Do not edit the role: it is aggregated, so its rules are overwritten."
 	}
 	return cause

@@ -2,6 +2,8 @@ package rbac
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,12 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const (
-	systemPrefix = "system:"
-	// maxSinglePurpose is the breadth up to which a system role is taken to be
-	// meant for anyone who needs it, like the one that approves renewals.
-	maxSinglePurpose = 4
-)
+const systemPrefix = "system:"
 
 // words returns the parts of a name that say whose it is.
 func words(name string) []string {
@@ -75,7 +72,7 @@ func likenessToAny(name string, others []string) likeness {
 // like name that would grant all of requests. It returns nil if there is none.
 func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 	names := []string{broken.Role.Name, broken.Name}
-	return p.closest(names, requests, func(role *Role, like likeness) bool {
+	return p.closest(maps.Values(p.roles), names, requests, func(role *Role, like likeness) bool {
 		elsewhere := role.Namespace != "" && role.Namespace != broken.Namespace
 		switch {
 		case elsewhere:
@@ -93,17 +90,17 @@ func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 
 // Offer returns an existing role that would grant requests to a component, or nil.
 func (p *Policy) Offer(component string, who Subject, requests []report.Request) *Role {
-	return p.closest(namesOf(component, who), requests, func(role *Role, like likeness) bool {
-		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.breadth() <= maxSinglePurpose
+	return p.closest(maps.Values(p.roles), namesOf(component, who), requests, func(role *Role, like likeness) bool {
+		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.isSinglePurpose()
 	})
 }
 
 // closest returns, of the fitting roles that grant all requests, the nearest in
 // name and then the narrowest.
-func (p *Policy) closest(names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
+func (p *Policy) closest(roles iter.Seq[*Role], names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
 	var best *Role
 	var bestLike likeness
-	for _, role := range p.roles {
+	for role := range roles {
 		if slices.ContainsFunc(requests, func(r report.Request) bool { return !role.reaches(r) || !role.allows(r) }) || role.isPowerful() {
 			continue
 		}
@@ -116,6 +113,12 @@ func (p *Policy) closest(names []string, requests []report.Request, fits func(*R
 		}
 	}
 	return best
+}
+
+// isSinglePurpose reports whether Kubernetes ships r for anyone who needs it.
+func (r *Role) isSinglePurpose() bool {
+	return r.Namespace == "" && (r.Name == "system:auth-delegator" || strings.HasPrefix(r.Name, "system:certificates.k8s.io:certificatesigningrequests:")) ||
+		r.Ref == Ref{"kube-system", "extension-apiserver-authentication-reader"}
 }
 
 // isPowerful reports whether r is too much to suggest for any one request.

@@ -56,7 +56,7 @@ func Objects(owner string, grants []report.Grant) []runtime.Object {
 		h := holderOf(own[0])
 		subjects, rules := []rbacv1.Subject{h.subject}, rulesFor(RequestsOf(own))
 		role := &Role{Ref: Ref{Namespace: h.namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
-		objects = append(objects, role.Object(), bindingObject(role.Ref, role.Ref, subjects))
+		objects = append(objects, role.Object(), bindingObject(role.meta(Meta{}), role.Ref, subjects))
 	}
 	return objects
 }
@@ -77,8 +77,8 @@ func RoleFor(ref Ref, requests []report.Request) *Role {
 
 // Object returns r as the API has it.
 func (r *Role) Object() runtime.Object {
-	// The cluster-wide kinds have the same fields.
-	return &rbacv1.Role{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(), Rules: r.Rules}
+	// A Role has the same fields.
+	return &rbacv1.ClusterRole{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(r.Meta), Rules: r.Rules, AggregationRule: r.Aggregation}
 }
 
 // ObjectFor returns b as the API would have it if it named role. A binding to a
@@ -88,18 +88,24 @@ func (b *Binding) ObjectFor(role Ref) runtime.Object {
 	for _, who := range b.Subjects() {
 		subjects = append(subjects, bindable(who))
 	}
-	return bindingObject(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}, role, subjects)
+	return bindingObject(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}.meta(b.Meta), role, subjects)
 }
 
-func bindingObject(binding, role Ref, subjects []rbacv1.Subject) runtime.Object {
+func bindingObject(meta metav1.ObjectMeta, role Ref, subjects []rbacv1.Subject) runtime.Object {
 	return &rbacv1.RoleBinding{
-		TypeMeta: typeMeta(binding.roleKind() + "Binding"), ObjectMeta: binding.meta(), Subjects: subjects,
+		TypeMeta: typeMeta(Ref{Namespace: meta.Namespace}.roleKind() + "Binding"), ObjectMeta: meta, Subjects: subjects,
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: role.roleKind(), Name: role.Name},
 	}
 }
 
-func (r Ref) meta() metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}
+// IsRole reports whether an object of this package's is a role, and no binding.
+func IsRole(object runtime.Object) bool {
+	_, isRole := object.(*rbacv1.ClusterRole)
+	return isRole
+}
+
+func (r Ref) meta(m Meta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, Labels: m.Labels.Map(), Annotations: m.Annotations.Map()}
 }
 
 // ObjectName is the name that r is authorized under. A real list or watch

@@ -4,10 +4,12 @@ package rbac
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -43,14 +45,16 @@ func (r Ref) path() string {
 // Role is a Role or a ClusterRole.
 type Role struct {
 	Ref
+	Meta
 	Rules []rbacv1.PolicyRule
-	// Aggregated is set when a controller fills in the rules.
-	Aggregated bool
+	// Aggregation is set when a controller fills in the rules.
+	Aggregation *rbacv1.AggregationRule
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding.
 type Binding struct {
 	Ref
+	Meta
 	Role Ref
 	// Users holds service accounts too, under their user names.
 	Users  []string
@@ -59,6 +63,25 @@ type Binding struct {
 
 // String names b, such as "ClusterRoleBinding calico-node".
 func (b *Binding) String() string { return b.roleKind() + "Binding " + b.path() }
+
+// Names reports whether b names who's user, or one of its groups.
+func (b *Binding) Names(who Subject) bool {
+	return (who.User != "" && slices.Contains(b.Users, who.User)) || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
+}
+
+// add names who's user, or its first group if it has none.
+func (b *Binding) add(who Subject) {
+	if who.User != "" {
+		b.Users = append(b.Users, who.User)
+	} else {
+		b.Groups = append(b.Groups, who.Groups[0])
+	}
+}
+
+// NewRole keeps what matters of a role. aggregation is nil for most.
+func NewRole(object metav1.Object, rules []rbacv1.PolicyRule, aggregation *rbacv1.AggregationRule) *Role {
+	return &Role{Ref: Ref{object.GetNamespace(), object.GetName()}, Meta: MetaOf(object), Rules: rules, Aggregation: aggregation}
+}
 
 // Subjects returns each group and each user that b names.
 func (b *Binding) Subjects() []Subject {
@@ -73,8 +96,9 @@ func (b *Binding) Subjects() []Subject {
 }
 
 // NewBinding reads a binding's role and subjects as the RBAC authorizer does.
-func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Binding {
-	binding := &Binding{Ref: ref, Role: Ref{Name: role.Name}}
+func NewBinding(object metav1.Object, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Binding {
+	ref := Ref{object.GetNamespace(), object.GetName()}
+	binding := &Binding{Ref: ref, Meta: MetaOf(object), Role: Ref{Name: role.Name}}
 	if role.Kind == "Role" {
 		binding.Role.Namespace = ref.Namespace
 	}
@@ -96,6 +120,9 @@ func NewBinding(ref Ref, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Bindin
 // Policy is a cluster's roles and bindings at one moment. It is never changed,
 // and readers must not change what it returns.
 type Policy struct {
+	// Expectations are set by Expecting.
+	Expectations Expectations
+
 	roles    map[Ref]*Role
 	departed map[Ref]*Role
 	bindings map[Ref]*Binding
@@ -105,6 +132,8 @@ type Policy struct {
 	// accounts holds the user names of bound service accounts, by account name.
 	accounts map[string][]string
 	broken   []*Binding
+	// spares are the roles that want a binding, by namespace.
+	spares map[string][]*Role
 }
 
 // NewPolicy indexes roles and bindings, which must not change afterwards.
@@ -118,6 +147,7 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		bound:    map[Ref]bool{},
 		byUser:   map[string][]*Binding{},
 		byGroup:  map[string][]*Binding{},
+		spares:   map[string][]*Role{},
 	}
 	for _, role := range roles {
 		p.roles[role.Ref] = role
@@ -135,6 +165,11 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		}
 	}
 	slices.SortFunc(p.broken, byRef)
+	for _, role := range roles {
+		if !p.bound[role.Ref] || role.isSinglePurpose() {
+			p.spares[role.Namespace] = append(p.spares[role.Namespace], role)
+		}
+	}
 	for _, user := range slices.Sorted(maps.Keys(p.byUser)) {
 		if _, name, ok := (Subject{User: user}).ServiceAccount(); ok {
 			p.accounts[name] = append(p.accounts[name], user)
@@ -149,6 +184,14 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 }
 
 func byRef(a, b *Binding) int { return a.compare(b.Ref) }
+
+// spare yields the roles that want a binding, and that can serve in namespace.
+func (p *Policy) spare(namespace string) iter.Seq[*Role] {
+	if namespace == "" {
+		return slices.Values(p.spares[""])
+	}
+	return slices.Values(slices.Concat(p.spares[""], p.spares[namespace]))
+}
 
 // Broken returns the bindings whose role does not exist, in order.
 func (p *Policy) Broken() []*Binding { return p.broken }
@@ -184,7 +227,7 @@ func (p *Policy) Bound() []Subject {
 
 // Grant is what one binding gives a subject, in the binding's namespace.
 type Grant struct {
-	Binding Ref
+	Binding *Binding
 	// Role is nil when the binding names a role that does not exist.
 	Role *Role
 }
@@ -194,7 +237,7 @@ type Grant struct {
 func (p *Policy) Grants(subject Subject) []Grant {
 	var grants []Grant
 	for _, binding := range p.bindingsOf(subject) {
-		grants = append(grants, Grant{Binding: binding.Ref, Role: p.roles[binding.Role]})
+		grants = append(grants, Grant{Binding: binding, Role: p.roles[binding.Role]})
 	}
 	return grants
 }

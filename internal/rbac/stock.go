@@ -1,50 +1,101 @@
 package rbac
 
-import "slices"
+import (
+	"maps"
+	"slices"
+	"strings"
 
-// stockBindings returns the bindings that every API server makes for who as it
-// starts, the one that matters most first.
-func (p *Policy) stockBindings(who Subject) []*Binding {
-	var bindings []*Binding
-	add := func(names ...string) {
-		for _, name := range names {
-			bindings = append(bindings, &Binding{Ref: Ref{Name: name}, Role: Ref{Name: name}, Users: []string{who.User}})
-		}
-	}
-	authReader := &Binding{
-		Ref:   Ref{"kube-system", "system::extension-apiserver-authentication-reader"},
-		Role:  Ref{"kube-system", "extension-apiserver-authentication-reader"},
-		Users: []string{who.User},
-	}
-	switch who.User {
-	case "system:kube-controller-manager":
-		add(who.User)
-		bindings = append(bindings, authReader)
-	case "system:kube-scheduler":
-		add(who.User, "system:volume-scheduler")
-		bindings = append(bindings, authReader)
-	case "system:kube-proxy":
-		add("system:node-proxier")
-	}
-	if namespace, name, _ := who.ServiceAccount(); namespace == "kube-system" {
-		if ref := (Ref{Name: "system:controller:" + name}); p.roles[ref] != nil || p.bindings[ref] != nil {
-			add(ref.Name)
-		}
-	}
-	if slices.Contains(who.LoggedIn().Groups, authenticated) {
-		for _, name := range []string{"system:public-info-viewer", "system:basic-user", "system:discovery"} {
-			bindings = append(bindings, &Binding{Ref: Ref{Name: name}, Role: Ref{Name: name}, Groups: []string{authenticated}})
-		}
-	}
-	return bindings
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// Stock is the RBAC that one version of Kubernetes, and its kubeadm, make.
+type Stock struct {
+	Grants []StockGrant
+	// Inexact is set when the server's version is not the one that was recorded.
+	Inexact bool
 }
 
-// IsStock reports whether binding is one that an API server makes, with its
-// role, as it starts.
-func (p *Policy) IsStock(binding *Binding) bool {
-	return slices.ContainsFunc(append([]string{""}, binding.Users...), func(user string) bool {
-		return slices.ContainsFunc(p.stockBindings(Subject{User: user}), func(stock *Binding) bool {
-			return stock.Ref == binding.Ref && stock.Role == binding.Role
-		})
+// StockGrant is a stock binding with its role.
+type StockGrant struct {
+	Grant
+	// KubeadmBinding and KubeadmRole are set for what kubeadm makes.
+	KubeadmBinding, KubeadmRole bool
+	// GatedBinding is set when a feature gate can take the binding away, and
+	// GatedRules are what one can take from the role.
+	GatedBinding bool
+	GatedRules   []rbacv1.PolicyRule
+}
+
+// Shipped returns the grants of stock that this cluster should have. It leaves
+// out what is absent on purpose, going by what else is there.
+func (p *Policy) Shipped(stock *Stock) []*Expected {
+	isKubeadm := slices.ContainsFunc(stock.Grants, func(g StockGrant) bool {
+		return strings.HasPrefix(g.Binding.Name, "kubeadm:") && p.bindings[g.Binding.Ref] != nil
 	})
+	open := p.openGates(stock)
+	var shipped []*Expected
+	for _, g := range stock.Grants {
+		binding, role := p.bindings[g.Binding.Ref], p.roles[g.Role.Ref]
+		e := &Expected{Grant: g.Grant, Origin: Shipped, Optional: g.KubeadmBinding && !g.KubeadmRole && binding == nil}
+		mayBeAbsent := g.KubeadmRole || g.GatedBinding || stock.Inexact
+		if (g.KubeadmBinding && !isKubeadm) || (mayBeAbsent && binding == nil && role == nil) || p.isFrozen(e) {
+			continue
+		}
+		switch {
+		case stock.Inexact && role != nil:
+			e.Role = role // Another version may have taken rules away.
+		case !g.GatedBinding: // A gate that makes a whole role is on if that role is here.
+			e.Gated = slices.DeleteFunc(slices.Clone(g.GatedRules), func(rule rbacv1.PolicyRule) bool {
+				return slices.ContainsFunc(rule.APIGroups, func(group string) bool { return open[group] })
+			})
+		}
+		shipped = append(shipped, e)
+	}
+	return shipped
+}
+
+// openGates returns the API groups that stock roles name only behind a gate, and
+// that some stock role here does name, so that the gate must be on.
+func (p *Policy) openGates(stock *Stock) map[string]bool {
+	open, always := map[string]bool{}, map[string]bool{}
+	for _, g := range stock.Grants {
+		for _, request := range (&Expected{Grant: g.Grant, Gated: g.GatedRules}).requests("") {
+			always[request.APIGroup] = true
+		}
+		if live := p.roles[g.Role.Ref]; live != nil && g.GatedRules != nil {
+			for _, rule := range live.Rules {
+				for _, group := range rule.APIGroups {
+					open[group] = true
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(open, func(group string, _ bool) bool { return always[group] })
+	return open
+}
+
+// Rebound returns the stock roles that who holds through bindings of a
+// distribution's own, as those roles should be.
+func (p *Policy) Rebound(who Subject, shipped []*Expected) []*Expected {
+	var expected []*Expected
+	for _, binding := range p.bindingsOf(who) {
+		isStock := slices.ContainsFunc(shipped, func(e *Expected) bool { return e.Binding.Ref == binding.Ref })
+		if i := slices.IndexFunc(shipped, func(e *Expected) bool { return e.Role.Ref == binding.Role }); i >= 0 && !isStock {
+			expected = append(expected, &Expected{Grant: Grant{binding, shipped[i].Role}, Origin: Shipped, Gated: shipped[i].Gated})
+		}
+	}
+	return expected
+}
+
+// Controllers returns the accounts in kube-system under which the built-in controllers run.
+func (s *Stock) Controllers() []string {
+	var accounts []string
+	for _, g := range s.Grants {
+		for _, who := range g.Binding.Subjects() {
+			if _, name, ok := who.ServiceAccount(); ok && strings.HasPrefix(g.Binding.Name, "system:controller:") {
+				accounts = append(accounts, name)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(accounts)))
 }

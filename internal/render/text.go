@@ -36,8 +36,10 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	}
 	p.problems(r.Results)
 	p.setAside(report.Accepted, r.Results)
-	// Something is always out of sight, but what a limit has cut short is news.
-	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return !p.Verbose && r.Reason != report.ReasonTooLarge }))
+	// Something is always out of sight, but a limit of our own is news.
+	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
+		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Reason != report.ReasonUnknownVersion
+	}))
 	if options.Detail {
 		p.setAside(report.OK, r.Results)
 	} else if p.Verbose || r.Verdict() == report.OK {

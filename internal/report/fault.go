@@ -34,6 +34,8 @@ type (
 		Holder *Holder
 		// Hearsay is set when an event or a log named the request.
 		Hearsay bool
+		// Partial is set when the component is known to need more than was tried.
+		Partial bool
 	}
 	// WrongIdentity is a kubelet's credential that is not its node's.
 	WrongIdentity struct {

@@ -80,6 +80,8 @@ const (
 	ReasonStale Reason = "stale"
 	// ReasonNotVisible means that the thing to check cannot be seen from here.
 	ReasonNotVisible Reason = "not_visible"
+	// ReasonUnknownVersion means that the API server is of a version whose stock policy the exporter does not know.
+	ReasonUnknownVersion Reason = "unknown_version"
 	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin. A host's is never run, and the exporter's own has failed.
 	ReasonExecPlugin Reason = "exec_plugin"
 )
@@ -96,6 +98,6 @@ func Reasons() []Reason {
 		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
 		ReasonTooLarge,
 		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,
-		ReasonNotReady, ReasonStale, ReasonNotVisible, ReasonExecPlugin,
+		ReasonNotReady, ReasonStale, ReasonNotVisible, ReasonUnknownVersion, ReasonExecPlugin,
 	}
 }

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -105,15 +104,9 @@ func subtract(own, other *Snapshot) ([]difference, error) {
 }
 
 func (r Rule) asConfig() config.Rule {
-	paths := slices.Clone(r.NonResourceURLs)
-	for i, path := range paths {
-		if path == "*" {
-			paths[i] = "/*" // The same paths, and no resource.
-		}
-	}
 	return config.Rule{
 		Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames,
-		NonResourceURLs: paths, Namespace: r.Namespace,
+		NonResourceURLs: r.NonResourceURLs, Namespace: r.Namespace,
 	}
 }
 

@@ -103,7 +103,7 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
 	for _, component := range components {
-		if !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
+		if !component.Stock && !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
 			continue
 		}
 		who := access.NewReview(component, nodes).Who

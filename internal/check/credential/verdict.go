@@ -90,7 +90,7 @@ func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err 
 	case slices.ContainsFunc(k.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
-		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. An API server does so when it starts, unless their autoupdate annotation is false.")
+		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. check in the cluster scope prints the command.")
 	}
 	return result
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -66,7 +67,8 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	settling := c.watcher.Settling()
 	// A restart, which may bring other authorizers, interrupts the watch.
 	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsBlind()
-	c.policy = policy
+	components, c.policy = needs.Extend(p, components, policy)
+	components = slices.DeleteFunc(components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
 
 	pass := access.NewPass(c.client)
 	jobs := c.assign(ctx, pass, components, p.Nodes)

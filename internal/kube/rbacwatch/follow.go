@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,7 +21,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -123,20 +124,10 @@ func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runti
 		}
 		return nil, err
 	}
-	return page, meta.EachListItem(page, func(item runtime.Object) error {
-		object, err := meta.Accessor(item)
-		if err == nil {
-			object.SetAnnotations(nil)
-			object.SetLabels(nil)
-			object.SetManagedFields(nil)
-			object.SetOwnerReferences(nil)
-		}
-		switch role := item.(type) {
-		case *rbacv1.ClusterRole:
-			role.Rules = s.shared(rbac.Ref{Name: role.Name}, role.Rules)
-		case *rbacv1.Role:
-			role.Rules = s.shared(rbac.Ref{Namespace: role.Namespace, Name: role.Name}, role.Rules)
-		}
+	kept := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}
+	return kept, meta.EachListItem(page, func(object runtime.Object) error {
+		item, err := s.strip(object)
+		kept.Items = append(kept.Items, item)
 		return err
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -33,26 +34,36 @@ type entry struct {
 }
 
 func newEntry(object any) (rbac.Ref, entry, error) {
+	var e entry
 	switch o := object.(type) {
+	case *stripped:
+		e = o.entry
 	case *rbacv1.ClusterRole:
-		ref := rbac.Ref{Name: o.Name}
-		return ref, entry{role: &rbac.Role{Ref: ref, Rules: o.Rules, Aggregated: o.AggregationRule != nil}}, nil
+		e.role = rbac.NewRole(o, o.Rules, o.AggregationRule)
 	case *rbacv1.Role:
-		ref := rbac.Ref{Namespace: o.Namespace, Name: o.Name}
-		return ref, entry{role: &rbac.Role{Ref: ref, Rules: o.Rules}}, nil
+		e.role = rbac.NewRole(o, o.Rules, nil)
 	case *rbacv1.ClusterRoleBinding:
-		ref := rbac.Ref{Name: o.Name}
-		return ref, entry{binding: rbac.NewBinding(ref, o.RoleRef, o.Subjects)}, nil
+		e.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
 	case *rbacv1.RoleBinding:
-		ref := rbac.Ref{Namespace: o.Namespace, Name: o.Name}
-		return ref, entry{binding: rbac.NewBinding(ref, o.RoleRef, o.Subjects)}, nil
+		e.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
 	default:
-		return rbac.Ref{}, entry{}, fmt.Errorf("%T is not an RBAC object", object)
+		return rbac.Ref{}, e, fmt.Errorf("%T is not an RBAC object", object)
 	}
+	if e.role != nil {
+		return e.role.Ref, e, nil
+	}
+	return e.binding.Ref, e, nil
 }
 
-// store holds the objects of one kind. It is a cache.ReflectorStore that passes
-// over changes to labels and annotations.
+// stripped stands for an object in a list, so that no page is held whole.
+type stripped struct {
+	metav1.TypeMeta
+	entry
+}
+
+func (s *stripped) DeepCopyObject() runtime.Object { return s }
+
+// store holds the objects of one kind. It is a cache.ReflectorStore.
 type store struct {
 	kind
 	client  *kube.Client
@@ -120,15 +131,16 @@ func (s *store) Replace(objects []any, _ string) error {
 	return nil
 }
 
-// shared returns the copy of a role's rules that is held already, if there is
-// one, so that listing again does not hold every rule twice.
-func (s *store) shared(ref rbac.Ref, rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+// strip returns the entry that is held already, if it is equal, so that listing
+// again does not hold every rule twice.
+func (s *store) strip(object runtime.Object) (*stripped, error) {
+	ref, e, err := newEntry(object)
 	s.watcher.mu.Lock()
 	defer s.watcher.mu.Unlock()
-	if held := s.entries[ref].role; held != nil && reflect.DeepEqual(held.Rules, rules) {
-		return held.Rules
+	if held := s.entries[ref]; reflect.DeepEqual(held, e) {
+		e = held
 	}
-	return rules
+	return &stripped{entry: e}, err
 }
 
 // remember keeps a role that is about to go, as evidence of what its bindings granted.

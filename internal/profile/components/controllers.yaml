@@ -1,9 +1,11 @@
 # With --use-service-account-credentials, the controller-manager creates an
 # account for each controller that it starts. The rules are mostly writes,
-# because informers run as the manager itself.
+# because informers run as the manager itself. A controller that is not listed
+# here is held to its stock role all the same, and any loss is a warning.
 components:
   - name: deployment-controller
     impact: Deployments do not roll out or scale.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/deployment-controller}
     rules:
@@ -12,6 +14,7 @@ components:
 
   - name: replicaset-controller
     impact: Pods of Deployments are not created, replaced or removed.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/replicaset-controller}
     rules:
@@ -20,6 +23,7 @@ components:
 
   - name: daemon-set-controller
     impact: DaemonSets do not roll out, and new nodes get no network or other agents.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/daemon-set-controller}
     rules:
@@ -29,6 +33,7 @@ components:
 
   - name: statefulset-controller
     impact: Pods of StatefulSets are not created, replaced or removed.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/statefulset-controller}
     rules:
@@ -39,6 +44,7 @@ components:
 
   - name: job-controller
     impact: Jobs do not start or finish.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/job-controller}
     rules:
@@ -49,6 +55,7 @@ components:
 
   - name: cronjob-controller
     impact: CronJobs do not run.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/cronjob-controller}
     rules:
@@ -57,6 +64,7 @@ components:
 
   - name: node-controller
     impact: Failed nodes are not marked or tainted, and their pods are not replaced.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/node-controller}
     rules:
@@ -66,6 +74,7 @@ components:
 
   - name: endpointslice-controller
     impact: Services keep sending traffic to pods that are gone, and none to new ones.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/endpointslice-controller}
     rules:
@@ -73,6 +82,7 @@ components:
 
   - name: endpoint-controller
     impact: Endpoints go stale, so ingress controllers and proxies that read them send traffic to pods that are gone.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/endpoint-controller}
     rules:
@@ -80,6 +90,7 @@ components:
 
   - name: namespace-controller
     impact: Deleted namespaces stay Terminating.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/namespace-controller}
     rules:
@@ -88,6 +99,7 @@ components:
 
   - name: service-account-controller
     impact: New namespaces get no default service account, so pods cannot be created in them.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/service-account-controller}
     rules:
@@ -95,6 +107,7 @@ components:
 
   - name: generic-garbage-collector
     impact: Deleting a workload leaves its pods running.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/generic-garbage-collector}
     rules:
@@ -103,6 +116,7 @@ components:
 
   - name: persistent-volume-binder
     impact: Claims are not bound to volumes, so their pods stay Pending.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/persistent-volume-binder}
     rules:
@@ -110,6 +124,7 @@ components:
 
   - name: attachdetach-controller
     impact: Volumes are not attached to nodes or released, so their pods cannot start.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/attachdetach-controller}
     rules:
@@ -118,6 +133,7 @@ components:
 
   - name: root-ca-cert-publisher
     impact: New namespaces get no kube-root-ca.crt, so their pods cannot start, and a new CA reaches no pod.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/root-ca-cert-publisher}
     rules:
@@ -125,6 +141,7 @@ components:
 
   - name: clusterrole-aggregation-controller
     impact: The admin, edit and view roles do not follow changes to the roles that they are made of.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/clusterrole-aggregation-controller}
     rules:
@@ -132,6 +149,7 @@ components:
 
   - name: certificate-controller
     impact: Kubelet certificates are not approved or signed, so nodes cannot join, and each drops out when its own expires.
+    stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/certificate-controller}
     rules:
@@ -141,3 +159,61 @@ components:
         resources: [signers]
         resourceNames: [kubernetes.io/kube-apiserver-client-kubelet]
         verbs: [approve, sign]
+
+  - name: horizontal-pod-autoscaler
+    impact: Workloads are not autoscaled.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/horizontal-pod-autoscaler}
+    rules:
+      - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [update], ifLost: true}
+      - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, update], ifLost: true}
+      - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list], ifLost: true}
+
+  - name: disruption-controller
+    impact: Disruption budgets go stale, so drains hang or evict too much.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/disruption-controller}
+    rules:
+      - {apiGroups: [policy], resources: [poddisruptionbudgets/status], verbs: [update], ifLost: true}
+
+  - name: replication-controller
+    impact: Pods of ReplicationControllers are not created, replaced or removed.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/replication-controller}
+    rules:
+      - {apiGroups: [""], resources: [pods], verbs: [create, delete], ifLost: true}
+
+  - name: pod-garbage-collector
+    impact: Pods of deleted nodes stay behind, so StatefulSets do not replace them.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/pod-garbage-collector}
+    rules:
+      - {apiGroups: [""], resources: [pods], verbs: [delete], ifLost: true}
+
+  - name: resourcequota-controller
+    impact: Quotas are not counted anew, so namespaces that have one refuse new objects.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/resourcequota-controller}
+    rules:
+      - {apiGroups: [""], resources: [resourcequotas/status], verbs: [update], ifLost: true}
+
+  - name: pvc-protection-controller
+    impact: Deleted claims stay Terminating, and so do their namespaces.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/pvc-protection-controller}
+    rules:
+      - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [update], ifLost: true}
+
+  - name: pv-protection-controller
+    impact: Deleted volumes stay Terminating.
+    stock: true
+    when: account-exists
+    identity: {serviceAccount: kube-system/pv-protection-controller}
+    rules:
+      - {apiGroups: [""], resources: [persistentvolumes], verbs: [update], ifLost: true}

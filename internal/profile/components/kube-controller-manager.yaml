@@ -3,6 +3,7 @@
 components:
   - name: kube-controller-manager
     impact: Controllers stop, so workloads are not created, scaled or replaced.
+    stock: true
     when: self-managed
     identity: {user: "system:kube-controller-manager"}
     rules:

@@ -3,6 +3,7 @@
 components:
   - name: kube-proxy
     impact: Service addresses go stale, so traffic is sent to pods that are gone and never to new ones.
+    stock: true
     workload:
       kind: DaemonSet
       containers: [{image: kube-proxy}, {image: kube-proxy-amd64}, {image: kube-proxy-arm64}, {image: hyperkube, name: kube-proxy}]

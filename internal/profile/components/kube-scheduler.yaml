@@ -1,6 +1,7 @@
 components:
   - name: kube-scheduler
     impact: New pods stay Pending.
+    stock: true
     when: self-managed
     identity: {user: "system:kube-scheduler"}
     rules:
@@ -30,6 +31,8 @@ components:
       - {apiGroups: [""], resources: [namespaces], verbs: [list], since: "1.22", impact: *stuck}
       - {apiGroups: [storage.k8s.io], resources: [csidrivers, csistoragecapacities], verbs: [list], since: "1.24", impact: *stuck}
       - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list], since: "1.32", impact: *stuck}
+      # A feature gate can take these away, which the stock policy knows.
+      - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list], ifLost: true, impact: *stuck}
       - apiGroups: [""]
         resources: [persistentvolumeclaims]
         verbs: [update]

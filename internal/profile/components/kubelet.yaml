@@ -3,6 +3,7 @@
 components:
   - name: kubelet
     impact: Nodes stop running pods or reporting on them.
+    stock: true
     identity: {user: "system:node:$(NODE_NAME)", groups: ["system:nodes"]}
     rules:
       - apiGroups: [""]

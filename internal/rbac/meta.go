@@ -1,0 +1,128 @@
+package rbac
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Meta is the little that is kept of an object's metadata: what it takes to make
+// the object again, and to say who looks after it.
+type Meta struct {
+	Labels      Tags `json:"labels,omitempty"`
+	Annotations Tags `json:"annotations,omitempty"`
+	// Controller is the kind and name of the object that owns it, if any.
+	Controller string `json:"controller,omitempty"`
+	// Manager is the field manager of its last change, where one is recorded.
+	Manager string `json:"manager,omitempty"`
+}
+
+// Tags are labels or annotations, as a URL's query. One string takes a tenth of the memory of a map.
+type Tags string
+
+const (
+	autoUpdate       = "rbac.authorization.kubernetes.io/autoupdate"
+	releaseName      = "meta.helm.sh/release-name"
+	releaseNamespace = "meta.helm.sh/release-namespace"
+	argoTracking     = "argocd.argoproj.io/tracking-id"
+)
+
+// MetaOf keeps only annotations whose meaning it knows: others may be large, or secret.
+func MetaOf(object metav1.Object) Meta {
+	m := Meta{
+		Labels:      tagsOf(object.GetLabels(), slices.Collect(maps.Keys(object.GetLabels()))...),
+		Annotations: tagsOf(object.GetAnnotations(), autoUpdate, releaseName, releaseNamespace, argoTracking),
+	}
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		m.Controller = owner.Kind + " " + owner.Name
+	}
+	var last time.Time
+	for _, entry := range object.GetManagedFields() {
+		if entry.Time != nil && !entry.Time.Time.Before(last) {
+			m.Manager, last = unique.Make(entry.Manager).Value(), entry.Time.Time
+		}
+	}
+	return m
+}
+
+func tagsOf(all map[string]string, keys ...string) Tags {
+	kept := url.Values{}
+	for _, key := range keys {
+		if value, ok := all[key]; ok {
+			kept.Set(key, value)
+		}
+	}
+	return Tags(kept.Encode())
+}
+
+// Map returns nil for no tags.
+func (t Tags) Map() map[string]string {
+	if t == "" {
+		return nil
+	}
+	values, _ := url.ParseQuery(string(t)) // What does not parse is no tag.
+	tags := make(map[string]string, len(values))
+	for key := range values {
+		tags[key] = values.Get(key)
+	}
+	return tags
+}
+
+// IsFrozen reports whether an administrator has told the API server, and
+// kubectl auth reconcile, to leave the object as it is.
+func (m Meta) IsFrozen() bool { return m.Annotations.Map()[autoUpdate] == "false" }
+
+// Release is a set of objects that one tool installs and keeps.
+type Release struct {
+	// Kind is such as "Helm release", and is empty for none.
+	Kind string
+	// Namespace is where its workloads run, and is empty if the metadata does not say.
+	Namespace, Name string
+}
+
+func (r Release) String() string {
+	return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
+}
+
+// Release returns whose the object is.
+func (m Meta) Release() Release {
+	labels, annotations := m.Labels.Map(), m.Annotations.Map()
+	switch {
+	case annotations[argoTracking] != "":
+		// As in "app:rbac.authorization.k8s.io/ClusterRole:namespace/name".
+		app, rest, _ := strings.Cut(annotations[argoTracking], ":")
+		_, rest, _ = strings.Cut(rest, ":")
+		namespace, _, _ := strings.Cut(rest, "/")
+		return Release{"Argo CD application", namespace, app}
+	case annotations[releaseName] != "":
+		return Release{"Helm release", annotations[releaseNamespace], annotations[releaseName]}
+	case labels["olm.owner"] != "":
+		return Release{"OLM operator", labels["olm.owner.namespace"], labels["olm.owner"]}
+	case labels["argocd.argoproj.io/instance"] != "":
+		return Release{Kind: "Argo CD application", Name: labels["argocd.argoproj.io/instance"]}
+	case labels["kustomize.toolkit.fluxcd.io/name"] != "":
+		return Release{Kind: "Flux Kustomization", Name: labels["kustomize.toolkit.fluxcd.io/name"]}
+	}
+	return Release{}
+}
+
+// Keeper names what would undo an edit of the object, or is empty.
+func (m Meta) Keeper() string {
+	labels := m.Labels.Map()
+	switch release := m.Release(); {
+	case labels["helm.toolkit.fluxcd.io/name"] != "":
+		return "Flux HelmRelease " + labels["helm.toolkit.fluxcd.io/name"]
+	case release.Kind != "":
+		return release.String()
+	case m.Controller != "":
+		return "the operator of " + m.Controller
+	case labels["app.kubernetes.io/managed-by"] == "Helm":
+		return "Helm"
+	}
+	return ""
+}
