@@ -33,6 +33,7 @@ func Families() []Family {
 		permissionAllowed(),
 		forbiddenPermissionAllowed(),
 		brokenBindings(),
+		watchedWorkloads(),
 		identityInfo(),
 		credentialAccepted(),
 		certificateNotAfter(),

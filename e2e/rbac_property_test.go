@@ -16,7 +16,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -112,7 +112,7 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 
 	// denied returns what the server refuses, once we agree with it on everything.
 	denied := func(questions []access.Question) (refused []access.Question) {
-		watcher := rbacwatch.New(client, slog.New(slog.DiscardHandler))
+		watcher := watch.New(client, slog.New(slog.DiscardHandler))
 		must(t, watcher.Load(t.Context()))
 		policy, err := watcher.Policy(t.Context())
 		must(t, err)

@@ -36,6 +36,7 @@ type options struct {
 	distribution string
 	configFile   string
 	configCheck  bool
+	stateFile    string
 	interval     time.Duration
 	startJitter  time.Duration
 	log          promslog.Config
@@ -63,6 +64,8 @@ func addOptions(app *kingpin.Application) *options {
 	app.Flag("config.file", "A configuration file, which adds to the built-in components.").
 		PlaceHolder("FILE").StringVar(&o.configFile)
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
+	app.Flag("state.file", "Where serve keeps what the cluster's workloads could do before, across restarts. The other commands only read it.").
+		Envar("KUBEAUTH_STATE_FILE").PlaceHolder("FILE").StringVar(&o.stateFile)
 	app.Flag("interval", "How often serve runs each check.").Default("1m").DurationVar(&o.interval)
 	app.Flag("start-jitter", "The longest that serve waits before its first check in the node scope, so that a fleet spreads out.").
 		Default("3s").DurationVar(&o.startJitter)
@@ -76,6 +79,9 @@ func (o *options) validate() error {
 	}
 	if o.qps < 0 {
 		return errors.New("--kube.qps must not be negative")
+	}
+	if o.stateFile != "" && o.scope == scopeNode {
+		return errors.New("--state.file needs --scope=cluster")
 	}
 	if o.distribution != "" && o.scope != scopeNode {
 		return errors.New("--distribution needs --scope=node")

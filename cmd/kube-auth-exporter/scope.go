@@ -11,7 +11,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -22,9 +23,10 @@ var errInterrupted = errors.New("interrupted")
 // scope is what an engine needs, and the means by which it asks.
 type scope struct {
 	engine.Options
-	// client and rbac are nil in the node scope.
-	client *kube.Client
-	rbac   *rbacwatch.Watcher
+	// These are nil in the node scope.
+	client  *kube.Client
+	watcher *watch.Watcher
+	roster  *discover.Roster
 }
 
 // newScope returns the scope that the flags name. With no interval it is checked
@@ -44,13 +46,16 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	if s.client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
 		return nil, err
 	}
-	if s.rbac = rbacwatch.New(s.client, o.logger); continuous {
-		go s.rbac.Run(ctx, interval)
+	s.watcher, s.roster = watch.New(s.client, func(image string) bool { return settings().Describes(image) }, o.logger), &discover.Roster{}
+	if continuous {
+		go s.watcher.Run(ctx, interval)
 	} else {
-		go s.rbac.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
+		go s.watcher.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
 	}
-	s.Planner = discover.NewCluster(s.client, s.rbac, distributions, settings, o.logger)
-	s.Checks = check.OfCluster(fs, s.client, s.rbac, continuous)
+	s.Planner = discover.NewCluster(s.client, s.watcher, s.roster, distributions, settings, o.logger)
+	s.Checks = check.OfCluster(fs, needs.NewTracker(needs.Options{
+		Client: s.client, Watcher: s.watcher, Roster: s.roster, StateFile: o.stateFile, Continuous: continuous, Now: time.Now, Logger: o.logger,
+	}))
 	return s, nil
 }
 

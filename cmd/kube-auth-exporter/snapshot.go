@@ -46,11 +46,19 @@ func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, 
 		return snapshot.OfNode(checked.plan, checked.report), nil, nil
 	}
 	// A snapshot without the grants would later read as their loss, or hide it.
-	policy, err := checked.rbac.Policy(ctx)
+	policy, err := checked.watcher.Policy(ctx)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's grants: %w", err)
 	}
-	taken, err := snapshot.OfCluster(ctx, checked.client, policy, checked.plan, checked.report, earlier)
+	inventory, err := checked.watcher.Inventory(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the cluster's workloads: %w", err)
+	}
+	var watched []string
+	for _, account := range checked.roster.Accounts(checked.plan, inventory, policy) {
+		watched = append(watched, account.Identity.User)
+	}
+	taken, err := snapshot.OfCluster(ctx, checked.client, policy, checked.plan, watched, checked.report, earlier)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's accounts: %w", err)
 	}

@@ -118,7 +118,7 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 	case len(wrong) > 0:
 		result.Status, result.Reason, result.Message = permission.Severity, report.ReasonDenied, mayNot+onNodes(wrong, tried)
 		result.Faults = report.Faults(report.Denied{
-			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(), Hearsay: permission.Hearsay,
+			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(), Hearsay: permission.Hearsay, Untried: permission.Untried,
 			Partial: r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:

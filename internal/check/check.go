@@ -17,15 +17,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 )
 
-// OfCluster returns the checks of the cluster scope. continuous is set for serve.
-func OfCluster(fs *host.FS, client *kube.Client, rbac *rbacwatch.Watcher, continuous bool) []engine.Check {
+// OfCluster returns the checks of the cluster scope.
+func OfCluster(fs *host.FS, tracker *needs.Tracker) []engine.Check {
+	client := tracker.Client
 	return []engine.Check{
-		binding.New(fs, client, rbac),
-		permission.New(fs, client, rbac, continuous),
+		binding.New(fs, tracker.Watcher, tracker.Roster),
+		permission.New(fs, tracker),
 		credential.NewInCluster(fs, time.Now),
 		certificate.New(fs, client, time.Now),
 		certificate.NewServed(fs, time.Now),

@@ -26,9 +26,19 @@ type Config struct {
 	APIServers []string     `yaml:"apiServers"`
 	Accept     []Acceptance `yaml:"accept"`
 	Expiry     Expiry       `yaml:"expiry"`
+	Workloads  Workloads    `yaml:"workloads"`
 	// CSRGracePeriod is how long a kubelet's certificate request may wait for
 	// approval, and then for its certificate.
 	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
+}
+
+// Workloads adds to the workloads that are watched, and takes from them. Each
+// entry is a namespace or namespace/name, in which * matches any text but a slash.
+type Workloads struct {
+	Watch   []string `yaml:"watch"`
+	Exclude []string `yaml:"exclude"`
+	// WarnFor is how long a loss is a problem while its workload stays healthy and unchanged.
+	WarnFor model.Duration `yaml:"warnFor"`
 }
 
 // Component is a part of the cluster, with what it needs in order to work.
@@ -51,6 +61,8 @@ type Component struct {
 	Required     []Required    `yaml:"required"`
 
 	Origin Position `yaml:"-"`
+	// FoundIn is the workload in which discovery found it.
+	FoundIn string `yaml:"-"`
 }
 
 // Condition names a fact about the cluster, established by Go code, without
@@ -261,7 +273,8 @@ type Threshold struct {
 func Default() *Config {
 	const day = model.Duration(24 * time.Hour)
 	return &Config{
-		Version: 1,
+		Version:   1,
+		Workloads: Workloads{WarnFor: day},
 		// A kubelet waits this long before it gives up on a request and makes another.
 		CSRGracePeriod: model.Duration(15 * time.Minute),
 		Expiry: Expiry{

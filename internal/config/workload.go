@@ -9,9 +9,11 @@ import (
 
 var repositoryPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`)
 
-// Workload recognizes the Deployments and DaemonSets that run a component.
+var workloadPattern = regexp.MustCompile(`^[a-z0-9*-]+(/[a-z0-9.*-]+)?$`)
+
+// Workload recognizes the workloads that run a component.
 type Workload struct {
-	// Kind is empty for either.
+	// Kind is empty for any.
 	Kind WorkloadKind `yaml:"kind"`
 	// Containers describe the component's own container: any one will do.
 	Containers []Container `yaml:"containers"`
@@ -31,8 +33,10 @@ type WorkloadKind string
 
 // The kinds of workload.
 const (
-	Deployment WorkloadKind = "Deployment"
-	DaemonSet  WorkloadKind = "DaemonSet"
+	Deployment  WorkloadKind = "Deployment"
+	DaemonSet   WorkloadKind = "DaemonSet"
+	StatefulSet WorkloadKind = "StatefulSet"
+	CronJob     WorkloadKind = "CronJob"
 )
 
 // Container describes a container of a workload.
@@ -96,9 +100,19 @@ func (r Rule) NeedsWorkload() bool {
 }
 
 func (w *Workload) validate(p place) {
-	oneOf(p.field("kind"), w.Kind, Deployment, DaemonSet)
+	oneOf(p.field("kind"), w.Kind, Deployment, DaemonSet, StatefulSet, CronJob)
 	oneOf(p.field("accountFrom"), w.AccountFrom, NameOfCalicoCNIAccount)
 	p.field("containers").require(len(w.Containers) > 0, "a list such as [{image: coredns}]")
+}
+
+func (w *Workloads) validate(p place) {
+	check := func(p place, text string) {
+		if !workloadPattern.MatchString(text) {
+			p.errorf("expected a namespace or namespace/name, such as monitoring, team-* or monitoring/prometheus")
+		}
+	}
+	p.field("watch").each(w.Watch, check)
+	p.field("exclude").each(w.Exclude, check)
 }
 
 func (c *Container) validate(p place) {

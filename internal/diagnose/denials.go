@@ -171,7 +171,14 @@ func refusedTo(group []denial) string {
 }
 
 func requestsIn(group []denial) string {
-	return report.List(group, func(n denial) string { return n.Request.ForNode(n.Nodes[0]).String() })
+	text, untried := report.List(group, func(n denial) string { return n.Request.ForNode(n.Nodes[0]).String() }), 0
+	for _, n := range group {
+		untried += n.Untried
+	}
+	if untried > 0 {
+		text += fmt.Sprintf(". The same change took %d more, which were not reviewed", untried)
+	}
+	return text
 }
 
 // isWrongIdentity reports whether a credential names another than it usually does.

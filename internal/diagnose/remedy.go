@@ -58,8 +58,12 @@ func (d *diagnosis) restore(group []denial) report.Fix {
 		}
 	}
 	fix.Commands = []report.Command{reconcile(objects...)}
+	// Stock objects are what they are, whomever they name.
+	if first.Origin != rbac.Shipped {
+		fix.Cautions = cautions(group, grantsFor(group))
+	}
 	if first.Origin == rbac.Meant {
-		fix.Cautions = append(cautions(group, grantsFor(group)), "This goes by names, so make sure that the role is this component's to hold.")
+		fix.Cautions = append(fix.Cautions, "This goes by names, so make sure that the role is this component's to hold.")
 	}
 	if keeper := d.Policy.KeeperOf(first); keeper != "" {
 		fix.Cautions = append(fix.Cautions, undoneBy(keeper))
@@ -138,6 +142,12 @@ func cautions(group []denial, grants []report.Grant) []string {
 	}
 	if slices.ContainsFunc(grants, func(g report.Grant) bool { return g.User == "" && g.Groups[0] == rbac.NodesGroup }) {
 		lines = append(lines, "This grants to every node, through the group "+rbac.NodesGroup+", and not only for its own objects.")
+	}
+	if slices.ContainsFunc(grants, func(g report.Grant) bool {
+		_, name, _ := rbac.Subject{User: g.User}.ServiceAccount()
+		return name == rbac.DefaultAccount
+	}) {
+		lines = append(lines, "This grants to a default account, which every pod of its namespace gets unless it names another. Better give the workload an account of its own.")
 	}
 	return lines
 }

@@ -1,11 +1,12 @@
 package discover
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -16,6 +17,8 @@ const maxInstalls = 20
 type placement struct {
 	components []config.Component
 	results    []report.Result
+	// disabled are the workloads of components that are not to be checked.
+	disabled []string
 }
 
 func place(settings *Settings, known facts) *placement {
@@ -23,6 +26,11 @@ func place(settings *Settings, known facts) *placement {
 	for _, component := range settings.Components {
 		switch {
 		case settings.disables(component.Name):
+			for _, in := range known.installs[component.Name] {
+				if component.Workload.AccountFrom == "" {
+					p.disabled = append(p.disabled, in.Path())
+				}
+			}
 		case component.When == config.WhenSelfManaged && known.traits.Provider != "":
 			p.skip(component.Name, fmt.Sprintf("%s runs this control plane, and may give it users and permissions of its own.", known.traits.Provider))
 		case component.Workload == nil:
@@ -46,16 +54,21 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 		if component.When.NeedsWorkload() && !settings.meets(in, component.When) {
 			continue
 		}
-		account := in.account
+		isNode := slices.Contains(known.kubeletFiles, in.Kubeconfig)
+		if in.Kubeconfig != "" && !isNode && component.Identity == nil {
+			undecided = fmt.Sprintf("%s logs in with the kubeconfig %s, whose identity cannot be seen from here.", in, in.Kubeconfig)
+			continue
+		}
+		account := in.Account
 		if resolver := component.Workload.AccountFrom; resolver != "" && component.Identity == nil {
 			var ok bool
 			if account, ok = known.nameFrom(resolver, in); !ok {
-				undecided = in.String()
+				undecided = in.String() + " does not show which credential this uses. The node scope reads it on each host."
 				continue
 			}
 		}
 		// Workloads that share an account, such as one for each architecture, are one install.
-		account = in.namespace + "/" + account
+		account = in.Namespace + "/" + account
 		if slices.Contains(seen, account) {
 			continue
 		}
@@ -68,19 +81,29 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 			return
 		}
 		placed := component
+		placed.FoundIn = in.String()
 		placed.When, placed.Rules = "", known.resolve(settings, component.Rules, in)
 		if len(seen) > 0 {
 			placed.Name += "/" + account
 		}
 		seen = append(seen, account)
 		if component.Identity != nil {
+			placed.FoundIn = ""
 			p.components = append(p.components, placed)
 			return
 		}
-		if !settings.disables(placed.Name) {
+		switch {
+		case settings.disables(placed.Name):
+			p.disabled = append(p.disabled, in.Path())
+		case isNode:
+			p.components = append(p.components, known.asNode(placed))
+		default:
 			placed.Identity = &config.Identity{ServiceAccount: account}
 			p.components = append(p.components, placed)
-			p.judgeAccount(placed, in, known)
+			p.results = append(p.results, report.Result{
+				Key:    report.Key{Check: report.CheckDiscovery, Component: placed.Name, Target: "serviceaccount/" + account},
+				Status: report.OK, Message: fmt.Sprintf("Found in %s, with service account %s.", in, account),
+			})
 		}
 	}
 	switch {
@@ -89,7 +112,7 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 		component.Rules = slices.DeleteFunc(slices.Clone(component.Rules), func(r config.Rule) bool { return r.BeforeImage != "" })
 		p.components = append(p.components, component)
 	case undecided != "":
-		p.skip(component.Name, undecided+" does not show which credential this uses. The node scope reads it on each host.")
+		p.skip(component.Name, undecided)
 	}
 }
 
@@ -116,21 +139,14 @@ func (f facts) resolve(settings *Settings, rules []config.Rule, in install) []co
 	return resolved
 }
 
-// judgeAccount sees what reviews cannot: they pass for as long as a binding remains.
-func (p *placement) judgeAccount(component config.Component, in install, known facts) {
-	account := component.Identity.ServiceAccount
-	namespace, name, _ := strings.Cut(account, "/")
-	result := report.Result{
-		Key:    report.Key{Check: report.CheckDiscovery, Component: component.Name, Target: "serviceaccount/" + account},
-		Status: report.OK, Message: fmt.Sprintf("Found in %s, with service account %s.", in, account),
-	}
-	// The controller-manager makes default, so its absence is no fault of an add-on's.
-	if name != defaultAccount && slices.Contains(known.accountsListed, namespace) && !known.accounts[account] {
-		result.Status, result.Reason, result.Impact = report.Failing, report.ReasonMissing, component.Impact
-		result.Message = fmt.Sprintf("%s needs service account %s, which does not exist. Its tokens are refused, and no new one is issued.", in, account)
-		result.Fix = report.Advise(fmt.Sprintf("Apply the add-on's manifest again, or create the account as follows. Then restart the pods of %s.", in),
-			report.Words("kubectl", "--namespace="+namespace, "create", "serviceaccount", name))
-		result.Faults = report.Faults(report.Unusable{Source: result.Target})
-	}
-	p.results = append(p.results, result)
+// asNode returns a component whose workload logs in with the kubelet's kubeconfig.
+// A node may read a pod only by name, and only its own, so that is not asked.
+func (f facts) asNode(component config.Component) config.Component {
+	user := cmp.Or(f.traits.KubeletUser, rbac.NodeUserPrefix+report.NodeName)
+	component.Identity = &config.Identity{User: user, Groups: []string{rbac.NodesGroup}}
+	component.Rules = slices.DeleteFunc(slices.Clone(component.Rules), func(r config.Rule) bool {
+		return slices.Equal(r.Resources, []string{"pods"}) && slices.Equal(r.Verbs, []string{"get"})
+	})
+	component.Stock = false
+	return component
 }

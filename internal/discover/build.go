@@ -19,11 +19,10 @@ type facts struct {
 	nodes      []string
 	nodesRenew bool
 	nodeScope  bool
-	// accounts holds "namespace/name" of the service accounts known to exist.
-	accounts map[string]bool
-	// accountsListed are the namespaces of which accounts holds every one.
-	accountsListed []string
-	installs       installs
+	accounts   map[rbac.Ref]bool
+	// kubeletFiles are the kubeconfigs that kubelets have, on any distribution.
+	kubeletFiles []string
+	installs     installs
 	// stock is that of stockMinor, which is the nearest to minor that is known.
 	stock      *rbac.Stock
 	stockMinor int
@@ -36,7 +35,11 @@ type facts struct {
 func (f facts) holds(condition config.Condition, component config.Component) bool {
 	switch condition {
 	case config.WhenAccountExists:
-		return component.Identity != nil && f.accounts[component.Identity.ServiceAccount]
+		if component.Identity == nil {
+			return false
+		}
+		namespace, name, _ := strings.Cut(component.Identity.ServiceAccount, "/")
+		return f.accounts[rbac.Ref{Namespace: namespace, Name: name}]
 	case config.WhenNodesRenew:
 		return f.nodesRenew && !f.traits.OwnRenewal
 	case config.WhenSelfManaged:
@@ -60,6 +63,8 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 	p := &plan.Plan{
 		Nodes:      known.nodes,
 		Stock:      known.stock,
+		Watch:      settings.watch(),
+		Method:     settings.Method,
 		OpenShift:  known.openShift,
 		APIServers: settings.Config.APIServers,
 		Disabled:   settings.Config.Disable,
@@ -81,6 +86,7 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 			Permissions:  permissionsOf(component, known, false),
 			IfLost:       permissionsOf(component, known, true),
 			Stock:        component.Stock,
+			Workload:     component.FoundIn,
 			Certificates: component.Certificates,
 			Required:     component.Required,
 		})

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +15,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -29,18 +28,24 @@ const nodeSample = 3
 // Cluster plans the cluster scope.
 type Cluster struct {
 	client        *kube.Client
-	rbac          *rbacwatch.Watcher
+	watcher       *watch.Watcher
+	roster        *Roster
 	distributions []profile.Distribution
 	settings      func() *Settings
 	logger        *slog.Logger
 
-	known        facts
-	spellChecked *Settings
+	known facts
+	// These are the settings that spellings were checked for, and workloads were read by.
+	spellChecked, described *Settings
 }
 
 // NewCluster returns a planner that follows the current settings.
-func NewCluster(client *kube.Client, rbac *rbacwatch.Watcher, distributions []profile.Distribution, settings func() *Settings, logger *slog.Logger) *Cluster {
-	return &Cluster{client: client, rbac: rbac, distributions: distributions, settings: settings, logger: logger}
+func NewCluster(client *kube.Client, watcher *watch.Watcher, roster *Roster, distributions []profile.Distribution, settings func() *Settings, logger *slog.Logger) *Cluster {
+	c := &Cluster{client: client, watcher: watcher, roster: roster, distributions: distributions, settings: settings, logger: logger}
+	for i := range distributions {
+		c.known.kubeletFiles = append(c.known.kubeletFiles, kubeletOf(&distributions[i]).Identity.Kubeconfig)
+	}
+	return c
 }
 
 // Plan implements engine.Planner.
@@ -61,6 +66,7 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	}
 	results = append(results, c.known.stockNotice()...)
 	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
+	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, placed.disabled)
 	p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
 	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
 }
@@ -68,7 +74,7 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 // learn updates the facts that it can, and returns a result for each failure.
 func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
 	var failures []report.Result
-	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnOpenShift, c.learnWorkloads, c.learnAccounts, c.learnRenewal} {
+	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnOpenShift, c.learnWorkloads, c.learnRenewal} {
 		err := step(ctx, settings)
 		if err == nil {
 			continue
@@ -118,39 +124,10 @@ func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
 	return nil
 }
 
-func (c *Cluster) learnAccounts(ctx context.Context, settings *Settings) error {
-	namespaces := []string{metav1.NamespaceSystem} // The controllers' accounts are there.
-	for _, component := range settings.Components {
-		for _, in := range c.known.installs[component.Name] {
-			namespaces = append(namespaces, in.namespace)
-		}
-		if component.When != config.WhenAccountExists || component.Identity == nil || settings.disables(component.Name) {
-			continue
-		}
-		if namespace, _, ok := strings.Cut(component.Identity.ServiceAccount, "/"); ok {
-			namespaces = append(namespaces, namespace)
-		}
-	}
-	slices.Sort(namespaces)
-	namespaces = slices.Compact(namespaces)
-	accounts := map[string]bool{}
-	for _, namespace := range namespaces {
-		listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("serviceaccounts"), Namespace: namespace}
-		err := kube.Each(ctx, c.client, listing, &metav1.PartialObjectMetadataList{}, func(account *metav1.PartialObjectMetadata) {
-			accounts[namespace+"/"+account.Name] = true
-		})
-		if err != nil {
-			return err
-		}
-	}
-	c.known.accounts, c.known.accountsListed = accounts, namespaces
-	return nil
-}
-
 // learnRenewal looks for any binding that TLS bootstrapping needs. Once seen
 // it is never forgotten, since losing those bindings is the very fault to catch.
 func (c *Cluster) learnRenewal(ctx context.Context, _ *Settings) error {
-	policy, err := c.rbac.Policy(ctx)
+	policy, err := c.watcher.Policy(ctx)
 	if err != nil {
 		return err
 	}

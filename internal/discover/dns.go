@@ -21,13 +21,13 @@ func (c *Cluster) learnClusterDNS(ctx context.Context, component config.Componen
 	}
 	for i := range list {
 		in := &list[i]
-		in.clusterDNS = slices.Contains([]string{"kube-dns", "coredns"}, in.labels["k8s-app"]) || len(in.configMaps) == 0
-		for _, name := range in.configMaps {
+		in.clusterDNS = slices.Contains([]string{"kube-dns", "coredns"}, in.Pod.Labels["k8s-app"]) || len(in.Pod.ConfigMaps) == 0
+		for _, name := range in.Pod.ConfigMaps {
 			if in.clusterDNS {
 				break
 			}
 			var configMap corev1.ConfigMap
-			err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), in.namespace, name, &configMap)
+			err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), in.Namespace, name, &configMap)
 			// The exporter is not expected to read every namespace's ConfigMaps.
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 				return err

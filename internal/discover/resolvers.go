@@ -10,12 +10,10 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-const (
-	defaultAccount   = "default"
-	calicoCNIAccount = "calico-cni-plugin"
-)
+const calicoCNIAccount = "calico-cni-plugin"
 
 // env returns a variable of the container. It is not known if it comes from
 // another object.
@@ -26,9 +24,9 @@ func (in install) env(name string) (value string, known bool) {
 		case from == nil:
 			return variable.Value, true
 		case from.FieldRef != nil && from.FieldRef.FieldPath == "spec.serviceAccountName":
-			return in.account, true
+			return in.Account, true
 		case from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace":
-			return in.namespace, true
+			return in.Namespace, true
 		default:
 			return "", false
 		}
@@ -71,7 +69,7 @@ func (s *Settings) meets(in install, condition config.Condition) bool {
 // has reports whether the workload meets every one of demands.
 func (in install) has(demands []config.Setting) bool {
 	return !slices.ContainsFunc(demands, func(demand config.Setting) bool {
-		value, known := in.labels[demand.Label], true
+		value, known := in.Pod.Labels[demand.Label], true
 		if demand.Flag != "" {
 			value, known = in.flag(demand.Flag)
 		} else if demand.Env != "" {
@@ -92,7 +90,7 @@ func (in install) namespaceFrom(resolver config.NamespaceResolver) (namespace st
 	case config.NamespaceWatched:
 		return in.flag("namespace")
 	default:
-		return in.namespace, true
+		return in.Namespace, true
 	}
 }
 
@@ -111,11 +109,11 @@ func (f facts) nameFrom(resolver config.NameResolver, in install) (name string, 
 func (in install) webhookCA() (string, bool) {
 	if name, known := in.flag("dynamic-serving-ca-secret-name"); name != "" {
 		namespace, _ := in.flag("dynamic-serving-ca-secret-namespace")
-		return name, known && cmp.Or(namespace, in.namespace) == in.namespace
+		return name, known && cmp.Or(namespace, in.Namespace) == in.Namespace
 	}
 	certificate, _ := in.flag("tls-cert-file")
 	file, _ := in.flag("config")
-	return in.name + "-ca", certificate == "" && file == ""
+	return in.Name + "-ca", certificate == "" && file == ""
 }
 
 func (f facts) calicoCNIAccount(in install) (string, bool) {
@@ -125,8 +123,8 @@ func (f facts) calicoCNIAccount(in install) (string, bool) {
 	if name, known := in.env("CALICO_CNI_SERVICE_ACCOUNT"); name != "" || !known {
 		return name, known
 	}
-	if in.predates("3.26") || (in.version() == nil && !f.accounts[in.namespace+"/"+calicoCNIAccount]) {
-		return in.account, true
+	if in.predates("3.26") || (in.version() == nil && !f.accounts[rbac.Ref{Namespace: in.Namespace, Name: calicoCNIAccount}]) {
+		return in.Account, true
 	}
 	return calicoCNIAccount, true
 }

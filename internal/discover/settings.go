@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -23,6 +24,7 @@ type Settings struct {
 	ValidFor time.Duration
 
 	conditions []profile.Condition
+	namespaces []string
 }
 
 // NewSettings adds the built-in components to a configuration.
@@ -40,9 +42,26 @@ func NewSettings(file *config.Config) (*Settings, error) {
 		return nil, err
 	}
 	conditions, err := profile.Conditions()
-	return &Settings{Config: file, Components: components, BuiltIn: names, conditions: conditions}, err
+	if err != nil {
+		return nil, err
+	}
+	namespaces, err := profile.Namespaces()
+	return &Settings{Config: file, Components: components, BuiltIn: names, conditions: conditions, namespaces: namespaces}, err
 }
 
 func (s *Settings) disables(component string) bool {
 	return slices.Contains(s.Config.Disable, component)
+}
+
+// Describes reports whether some component's workload has a container of this image.
+func (s *Settings) Describes(image string) bool {
+	repository, _ := splitImage(image)
+	return slices.ContainsFunc(s.Components, func(c config.Component) bool {
+		return c.Workload != nil && slices.ContainsFunc(c.Workload.Containers, func(want config.Container) bool { return isRepository(repository, want.Image) })
+	})
+}
+
+func (s *Settings) watch() plan.Watch {
+	own := s.Config.Workloads
+	return plan.Watch{Include: slices.Concat(s.namespaces, own.Watch), Exclude: own.Exclude, WarnFor: time.Duration(own.WarnFor)}
 }

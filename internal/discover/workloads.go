@@ -1,16 +1,12 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -19,94 +15,55 @@ import (
 
 // install is a workload that runs a component.
 type install struct {
-	kind            config.WorkloadKind
-	namespace, name string
-	created         time.Time
-	account         string
+	*kube.Workload
 	// container is the component's own.
 	container corev1.Container
-	// labels are the pod's.
-	labels map[string]string
-	// configMaps are those that the pod mounts.
-	configMaps []string
 	// clusterDNS is learned only where a component asks for it.
 	clusterDNS bool
-}
-
-func (in install) String() string {
-	return string(in.kind) + " " + in.namespace + "/" + in.name
 }
 
 // installs holds each component's workloads, the oldest first.
 type installs map[string][]install
 
-// learnWorkloads replaces what is known only once every page has been read.
+// learnWorkloads finds the profiles' workloads among those that are watched. The
+// configuration's own descriptions are an administrator's word, and hold anywhere.
 func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error {
-	wanted := slices.DeleteFunc(slices.Clone(settings.Components), func(component config.Component) bool {
-		return component.Workload == nil || settings.disables(component.Name)
-	})
-	found := installs{}
-	if len(wanted) == 0 {
-		c.known.installs = found
-		return nil
-	}
-	err := kube.Each(ctx, c.client, kube.Listing{Resource: appsv1.SchemeGroupVersion.WithResource("deployments")}, &appsv1.DeploymentList{}, func(d *appsv1.Deployment) {
-		if d.Spec.Replicas == nil || *d.Spec.Replicas > 0 {
-			found.add(wanted, config.Deployment, d.ObjectMeta, d.Spec.Template)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	err = kube.Each(ctx, c.client, kube.Listing{Resource: appsv1.SchemeGroupVersion.WithResource("daemonsets")}, &appsv1.DaemonSetList{}, func(d *appsv1.DaemonSet) {
-		// Until its controller has seen it, a DaemonSet's zero means nothing.
-		if d.Status.DesiredNumberScheduled > 0 || d.Status.ObservedGeneration == 0 {
-			found.add(wanted, config.DaemonSet, d.ObjectMeta, d.Spec.Template)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	for _, component := range wanted {
-		list := found[component.Name]
-		slices.SortFunc(list, func(a, b install) int {
-			return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.String(), b.String()))
-		})
-		if err := c.learnClusterDNS(ctx, component, list); err != nil {
+	if c.described != nil && c.described != settings {
+		if err := c.watcher.ReloadWorkloads(ctx); err != nil {
 			return err
 		}
 	}
-	c.known.installs = found
-	return nil
-}
-
-func (found installs) add(components []config.Component, kind config.WorkloadKind, meta metav1.ObjectMeta, pod corev1.PodTemplateSpec) {
-	if meta.DeletionTimestamp != nil {
-		return
+	c.described = settings
+	inventory, err := c.watcher.Inventory(ctx)
+	if err != nil {
+		return err
 	}
-	for _, component := range components {
-		container := ownContainer(component.Workload, kind, pod.Spec.Containers)
-		if container == nil {
+	policy, _ := c.watcher.Policy(ctx) // learnRenewal reports its error.
+	rules, watched := settings.watch(), map[*kube.Workload]bool{}
+	for _, w := range c.roster.Watched(rules, inventory, policy) {
+		watched[w.Workload] = true
+	}
+	described := slices.DeleteFunc(slices.Clone(inventory.Workloads), func(w *kube.Workload) bool { return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name) })
+	found := installs{}
+	for _, component := range settings.Components {
+		if component.Workload == nil {
 			continue
 		}
-		in := install{
-			kind: kind, namespace: meta.Namespace, name: meta.Name, created: meta.CreationTimestamp.Time,
-			account:   cmp.Or(pod.Spec.ServiceAccountName, defaultAccount),
-			container: corev1.Container{Image: container.Image, Args: slices.Concat(container.Command, container.Args), Env: container.Env},
-			labels:    pod.Labels,
-		}
-		// Such a Deployment serves a hosted cluster, under another identity. A
-		// DaemonSet's kubeconfig, like kube-proxy's, points at the pod's token.
-		if kubeconfig, _ := in.flag("kubeconfig"); kubeconfig != "" && kind == config.Deployment {
-			continue
-		}
-		for _, volume := range pod.Spec.Volumes {
-			if volume.ConfigMap != nil {
-				in.configMaps = append(in.configMaps, volume.ConfigMap.Name)
+		isOwn := slices.ContainsFunc(settings.Config.Components, func(c config.Component) bool { return c.Name == component.Name && c.Workload != nil })
+		for _, w := range described {
+			if container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers); container != nil && (isOwn || watched[w]) {
+				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container})
 			}
 		}
-		found[component.Name] = append(found[component.Name], in)
+		if settings.disables(component.Name) {
+			continue
+		}
+		if err := c.learnClusterDNS(ctx, component, found[component.Name]); err != nil {
+			return err
+		}
 	}
+	c.known.installs, c.known.accounts = found, inventory.Accounts
+	return nil
 }
 
 // ownContainer returns nil if the workload does not fit.

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	"github.com/prometheus/common/version"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -84,6 +86,7 @@ func newScheme() *runtime.Scheme {
 	groups := runtime.NewSchemeBuilder(
 		appsv1.AddToScheme,
 		authorizationv1.AddToScheme,
+		batchv1.AddToScheme,
 		certificatesv1.AddToScheme,
 		corev1.AddToScheme,
 		rbacv1.AddToScheme,

@@ -25,7 +25,8 @@ var ErrTooMany = errors.New("there are more than the limit")
 type Listing struct {
 	Resource schema.GroupVersionResource
 	// Namespace is empty for all.
-	Namespace, FieldSelector string
+	Namespace                    string
+	FieldSelector, LabelSelector string
 	// Limit is the most objects that are visited, or 0 for any number.
 	Limit int
 }
@@ -67,7 +68,7 @@ func EachJSON[T any](ctx context.Context, c *Client, l Listing, visit func(T)) e
 func (l Listing) each(ctx context.Context, page pager.ListPageFunc, visit func(runtime.Object) error) error {
 	seen := 0
 	pages := pager.ListPager{PageSize: pageSize, PageFn: page}
-	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: l.FieldSelector}, func(object runtime.Object) error {
+	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: l.FieldSelector, LabelSelector: l.LabelSelector}, func(object runtime.Object) error {
 		if seen++; l.Limit > 0 && seen > l.Limit {
 			return fmt.Errorf("%w of %d", ErrTooMany, l.Limit)
 		}

@@ -1,61 +1,138 @@
 // Package needs adds to what profiles say a component needs: whatever it lacks
-// of the grants that it should hold. It compares objects, and asks nothing, so a
-// healthy cluster costs no review.
+// of the grants that it had, that Kubernetes ships for it, or that were plainly
+// meant for it. It compares objects, so a healthy cluster costs no review.
 package needs
 
 import (
+	"context"
+	"log/slog"
+	"math"
 	"slices"
+	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Extend returns components with the requests that they lack, and policy with
-// what it should be.
-func Extend(p *plan.Plan, components []plan.Component, policy *rbac.Policy) ([]plan.Component, *rbac.Policy) {
-	if policy == nil || p.Stock == nil {
-		return components, policy
+// Options are what a Tracker works with.
+type Options struct {
+	Client  *kube.Client
+	Watcher *watch.Watcher
+	Roster  *discover.Roster
+	// StateFile keeps the history across restarts, and may be empty. Only a
+	// Continuous tracker writes it.
+	StateFile  string
+	Continuous bool
+	Now        func() time.Time
+	Logger     *slog.Logger
+}
+
+// Tracker belongs to one goroutine.
+type Tracker struct {
+	Options
+	history history
+	state   stateFile
+	pods    restarts
+}
+
+// NewTracker returns one that remembers nothing yet.
+func NewTracker(o Options) *Tracker {
+	return &Tracker{Options: o, history: history{}, state: stateFile{path: o.StateFile, writable: o.Continuous, logger: o.Logger}}
+}
+
+// Needs is what is to be reviewed.
+type Needs struct {
+	Components []plan.Component
+	// Policy knows what it should be.
+	Policy *rbac.Policy
+	// Findings are what takes no review.
+	report.Findings
+}
+
+// Forget makes the next call of Extend look at pods again.
+func (t *Tracker) Forget() { t.pods = restarts{} }
+
+// Extend adds to components. policy is nil when it is not known.
+func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Component, policy *rbac.Policy) Needs {
+	if policy == nil {
+		return Needs{Components: components}
 	}
-	expectations := rbac.Expectations{Shipped: policy.Shipped(p.Stock), Own: map[string][]*rbac.Expected{}}
-	extended := slices.Clone(components)
-	// A grant that many share is reviewed for the first of them.
-	claimed := map[claim]bool{}
-	for i, component := range extended {
-		if !component.Stock {
-			continue
-		}
-		who := rbac.Subject{User: component.Identity.User, Groups: component.Identity.Groups}
-		expectations.Own[who.User] = policy.Rebound(who, expectations.Shipped)
-		for _, expected := range expectations.Of(who) {
-			if expected.Optional {
-				continue
-			}
-			for _, request := range policy.Lacking(who, expected) {
-				if c := (claim{expected, request}); !claimed[c] {
-					claimed[c] = true
-					extended[i] = withNeed(extended[i], request)
-				}
+	e := &extension{
+		Needs: Needs{Components: slices.Clone(components), Policy: policy}, at: map[string]int{}, claimed: map[claim]bool{},
+		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}},
+	}
+	for i, component := range components {
+		e.at[component.Name] = i
+	}
+	if p.Stock != nil {
+		e.expectations.Shipped = policy.Shipped(p.Stock)
+		for _, component := range components {
+			if component.Stock {
+				e.addStock(component)
 			}
 		}
 	}
-	return extended, policy.Expecting(expectations)
+	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
+		e.Results = append(e.Results, kube.Blind(report.ExporterKey(), err))
+	} else {
+		t.addWorkloads(ctx, e, p, inventory)
+	}
+	e.Components = slices.DeleteFunc(e.Components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
+	e.Policy = policy.Expecting(e.expectations)
+	return e.Needs
+}
+
+// extension is one call of Extend.
+type extension struct {
+	Needs
+	expectations rbac.Expectations
+	// at is the index of each component.
+	at map[string]int
+	// claimed are the requests that a whole group has lost, which are reviewed for its first member.
+	claimed map[claim]bool
 }
 
 type claim struct {
-	expected *rbac.Expected
-	request  report.Request
+	binding rbac.Ref
+	request report.Request
 }
 
-// withNeed adds request as a warning, unless the component's profile says more.
-func withNeed(component plan.Component, request report.Request) plan.Component {
-	if slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
-		return component
+func (e *extension) addStock(component plan.Component) {
+	who := rbac.Subject{User: component.Identity.User, Groups: component.Identity.Groups}
+	e.expectations.Own[who.User] = e.Policy.Rebound(who, e.expectations.Shipped)
+	for _, expected := range e.expectations.Of(who) {
+		if !expected.Optional {
+			e.add(component, expected, e.Policy.Lacking(who, expected), report.Warning, math.MaxInt)
+		}
 	}
-	need := plan.Permission{Request: request, Severity: report.Warning}
-	if i := slices.IndexFunc(component.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
-		need.Severity, need.Impact = component.IfLost[i].Severity, component.IfLost[i].Impact
+}
+
+// add has at most limit of requests reviewed for component, which lacks them of
+// expected. Its profile may say that they are worse than severity.
+func (e *extension) add(component plan.Component, expected *rbac.Expected, requests []report.Request, severity report.Status, limit int) {
+	if _, known := e.at[component.Name]; !known {
+		e.at[component.Name], e.Components = len(e.Components), append(e.Components, component)
 	}
-	component.Permissions = append(slices.Clip(component.Permissions), need)
-	return component
+	own := &e.Components[e.at[component.Name]]
+	own.Permissions = slices.Clone(own.Permissions)
+	isShared, added := !slices.Contains(expected.Binding.Users, component.Identity.User), 0
+	for _, request := range requests {
+		c := claim{expected.Binding.Ref, request}
+		if (isShared && e.claimed[c]) || slices.ContainsFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
+			continue
+		}
+		if e.claimed[c] = isShared; added == limit {
+			own.Permissions[len(own.Permissions)-1].Untried++
+			continue
+		}
+		need := plan.Permission{Request: request, Severity: severity}
+		if i := slices.IndexFunc(own.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
+			need.Severity, need.Impact = own.IfLost[i].Severity, own.IfLost[i].Impact
+		}
+		own.Permissions, added = append(own.Permissions, need), added+1
+	}
 }

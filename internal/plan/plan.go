@@ -24,6 +24,9 @@ type Plan struct {
 	// NodeNameIsGuess is set when the node scope took the name from the host,
 	// which a kubelet or its cloud provider may override.
 	NodeNameIsGuess bool
+	// Watch and Method are for the workloads that no component describes.
+	Watch  Watch
+	Method report.Method
 	// Stock is what this version of Kubernetes ships. It is nil in the node scope.
 	Stock *rbac.Stock
 	// OpenShift has the operands of an OpenShift cluster's control plane, and is empty elsewhere.
@@ -51,6 +54,8 @@ func (p *Plan) At(now time.Time) pki.Policy {
 type Component struct {
 	Name   string
 	Impact string
+	// Workload is the one that it was found in, such as "Deployment kube-system/coredns".
+	Workload string
 	// Renewal replaces its certificates and credential, and restarts it.
 	Renewal report.Fix
 	// Identity is nil for a component that has no permissions to review.
@@ -90,6 +95,8 @@ type Permission struct {
 	Impact   string
 	// Hearsay is set when an event or a log named the request.
 	Hearsay bool
+	// Untried counts further requests that it stands for.
+	Untried int
 }
 
 // Key is the key of the result about p for the named component.

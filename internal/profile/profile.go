@@ -41,6 +41,9 @@ type Condition struct {
 // Conditions returns those that are data.
 func Conditions() ([]Condition, error) { return load[[]Condition]("conditions.yaml") }
 
+// Namespaces returns patterns for those whose workloads are the platform's.
+func Namespaces() ([]string, error) { return load[[]string]("namespaces.yaml") }
+
 func load[T any](name string) (value T, err error) {
 	data, err := files.ReadFile(name)
 	if err != nil {

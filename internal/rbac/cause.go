@@ -159,28 +159,6 @@ func (q inquiry) bindingElsewhere() Cause {
 	return Cause{}
 }
 
-func (q inquiry) accountElsewhere() Cause {
-	_, name, ok := q.who.ServiceAccount()
-	// Every namespace has an account called default, so its namesakes mean nothing.
-	if !ok || name == "default" {
-		return Cause{}
-	}
-	for _, user := range q.accounts[name] {
-		namesake := Subject{User: user}
-		for _, binding := range q.bindingsOf(namesake) {
-
-			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.IsFrozen() {
-				return Cause{
-					Kind: WrongNamespace, Binding: binding, Object: binding.String(),
-					Why:      fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", binding, namesake),
-					Expected: &Expected{Grant: Grant{&Binding{Ref: binding.Ref, Meta: binding.Meta, Role: binding.Role, Users: []string{q.who.User}}, q.roles[binding.Role]}, Origin: Meant},
-				}
-			}
-		}
-	}
-	return Cause{}
-}
-
 func (q inquiry) emptyAggregate() Cause {
 	for _, binding := range q.own {
 		if role := q.roles[binding.Role]; role != nil && role.Aggregation != nil && len(role.Rules) == 0 && binding.reaches(q.request) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -32,6 +31,8 @@ type Expected struct {
 	Origin Origin
 	// Gated are those of the role's requests that a feature gate may have taken away.
 	Gated []rbacv1.PolicyRule
+	// Parts are the roles that an aggregated role was filled from.
+	Parts []*Role
 	// Optional is set when its absence alone is no fault. It still explains a denial.
 	Optional bool
 	// Lost is when a seen grant was found to have changed.
@@ -90,6 +91,12 @@ func (p *Policy) Lacking(who Subject, e *Expected) []report.Request {
 		return nil
 	}
 	grants := p.Grants(who.LoggedIn())
+	// An aggregated role is empty for a moment whenever its manifest is applied.
+	for _, grant := range grants {
+		for _, part := range p.PartsOf(grant.Role) {
+			grants = append(grants, Grant{grant.Binding, part})
+		}
+	}
 	return slices.DeleteFunc(e.requests(e.Binding.Namespace), func(request report.Request) bool {
 		return slices.ContainsFunc(grants, func(g Grant) bool { return g.Binding.reaches(request) && g.Role.allows(request) })
 	})
@@ -108,7 +115,11 @@ func (p *Policy) Restoration(e *Expected, whom ...Subject) []runtime.Object {
 	var objects []runtime.Object
 	if live := p.roles[e.Role.Ref]; live == nil {
 		objects = append(objects, e.Role.Object())
-	} else if lost := slices.DeleteFunc(e.requests(""), live.allows); len(lost) > 0 && live.Aggregation == nil {
+	} else if live.Aggregation != nil {
+		for _, part := range p.lostParts(e) {
+			objects = append(objects, part.Object())
+		}
+	} else if lost := slices.DeleteFunc(e.requests(""), live.allows); len(lost) > 0 {
 		objects = append(objects, RoleFor(live.Ref, lost).Object())
 	}
 	binding := *e.Binding
@@ -151,6 +162,9 @@ func (q inquiry) lost() Cause {
 	if i < 0 {
 		return Cause{}
 	}
+	if expected[i].Origin == Meant {
+		return q.meant(expected[i])
+	}
 	cause := q.change(expected[i])
 	cause.IsShipped = cause.Kind != "" && slices.ContainsFunc(q.Expectations.Shipped, func(e *Expected) bool { return e.Binding.Ref == cause.Expected.Binding.Ref && e.Role.allows(q.request) })
 	return cause
@@ -172,7 +186,12 @@ func (q inquiry) change(e *Expected) Cause {
 	case !binding.Names(q.who.LoggedIn()):
 		what, by = "no longer names this subject", binding.Manager
 	case role.Aggregation != nil:
-		return Cause{} // Its rules are other roles', which cannot be put into it.
+		parts := q.lostParts(e)
+		i := slices.IndexFunc(parts, func(part *Role) bool { return part.allows(q.request) })
+		if i < 0 {
+			return Cause{} // Its rules are other roles', which cannot be put into it.
+		}
+		cause.Object, what = parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
 	default:
 		cause.Object, what, by = role.AsRole(), "has lost rules", role.Manager
 	}
@@ -187,26 +206,4 @@ func (q inquiry) change(e *Expected) Cause {
 		cause.Why += fmt.Sprintf(" Its last change was by %q.", by)
 	}
 	return cause
-}
-
-// unboundRole finds a role that was plainly made for the subject or for this
-// very request, and that only wants a binding.
-func (q inquiry) unboundRole() Cause {
-	role := q.closest(q.spare(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
-		return role.isSinglePurpose() || like >= synonymous || (like == related && !strings.HasPrefix(role.Name, systemPrefix))
-	})
-	if role == nil {
-		return Cause{}
-	}
-	binding := &Binding{Ref: role.Ref, Role: role.Ref}
-	if binding.add(q.who); q.who.IsNode() {
-		binding.Users, binding.Groups = nil, []string{NodesGroup}
-	}
-	if role.isSinglePurpose() || q.bindings[binding.Ref] != nil {
-		binding.Name = hashedName(q.names[0], fmt.Sprint(role.Ref, binding.Subjects()))
-	}
-	return Cause{
-		Kind: RoleUnbound, Object: role.AsRole(), Expected: &Expected{Grant: Grant{binding, role}, Origin: Meant},
-		Why: fmt.Sprintf("%s would grant it, and is not bound to this subject.", role.AsRole()),
-	}
 }

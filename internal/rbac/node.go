@@ -72,7 +72,12 @@ func nodeAuthorizerGrants(request report.Request) bool {
 	if request.Resource == "leases" && request.Namespace != "kube-node-lease" {
 		return false
 	}
-	return slices.Contains(strings.Fields(verbs), request.Verb)
+	// From 1.32 it lets a node read only what is its own.
+	isOwn := ObjectName(request) != "" || request.FieldSelector != ""
+	if (request.Resource == "nodes" || request.Resource == "pods") && hasWord("get list watch", request.Verb) && !isOwn {
+		return false
+	}
+	return hasWord(verbs, request.Verb)
 }
 
 // onAnyNode widens request to cover the objects of every node.

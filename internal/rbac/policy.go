@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +17,8 @@ import (
 
 // Ref names a role or a binding. The cluster-wide kinds have no namespace.
 type Ref struct {
-	Namespace string
-	Name      string
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
 }
 
 func (r Ref) compare(other Ref) int {
@@ -46,19 +47,19 @@ func (r Ref) path() string {
 type Role struct {
 	Ref
 	Meta
-	Rules []rbacv1.PolicyRule
+	Rules []rbacv1.PolicyRule `json:"rules"`
 	// Aggregation is set when a controller fills in the rules.
-	Aggregation *rbacv1.AggregationRule
+	Aggregation *rbacv1.AggregationRule `json:"aggregationRule,omitempty"`
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding.
 type Binding struct {
 	Ref
 	Meta
-	Role Ref
+	Role Ref `json:"role"`
 	// Users holds service accounts too, under their user names.
-	Users  []string
-	Groups []string
+	Users  []string `json:"users,omitempty"`
+	Groups []string `json:"groups,omitempty"`
 }
 
 // String names b, such as "ClusterRoleBinding calico-node".
@@ -133,7 +134,8 @@ type Policy struct {
 	accounts map[string][]string
 	broken   []*Binding
 	// spares are the roles that want a binding, by namespace.
-	spares map[string][]*Role
+	spares   map[string][]*Role
+	releases func() map[Release][]*Role
 }
 
 // NewPolicy indexes roles and bindings, which must not change afterwards.
@@ -164,6 +166,7 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 			p.byGroup[group] = append(p.byGroup[group], binding)
 		}
 	}
+	p.releases = sync.OnceValue(func() map[Release][]*Role { return indexReleases(p.roles) })
 	slices.SortFunc(p.broken, byRef)
 	for _, role := range roles {
 		if !p.bound[role.Ref] || role.isSinglePurpose() {
@@ -240,6 +243,11 @@ func (p *Policy) Grants(subject Subject) []Grant {
 		grants = append(grants, Grant{Binding: binding, Role: p.roles[binding.Role]})
 	}
 	return grants
+}
+
+// GrantsAnything reports whether a binding that names who itself gives it any rule.
+func (p *Policy) GrantsAnything(who Subject) bool {
+	return slices.ContainsFunc(p.Grants(who), func(g Grant) bool { return g.Role != nil && len(g.Role.Rules) > 0 })
 }
 
 func (p *Policy) bindingsOf(subject Subject) []*Binding {

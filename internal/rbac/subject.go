@@ -10,6 +10,9 @@ import (
 // Anonymous is the user of a request that has no credential.
 const Anonymous = "system:anonymous"
 
+// DefaultAccount is the service account of a pod that names none.
+const DefaultAccount = "default"
+
 const (
 	authenticated        = "system:authenticated"
 	unauthenticated      = "system:unauthenticated"

@@ -17,8 +17,8 @@ var pageTemplate string
 
 type page struct {
 	status
-	Summary  string
-	Problems []problem
+	Summary, Watching string
+	Problems          []problem
 	// Permissions has a list for each component, the worst first.
 	Permissions [][]report.Result
 	SetAside    []report.Result
@@ -44,7 +44,7 @@ func StatusPage(w io.Writer, r *report.Report) error {
 	}
 	permissions := slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return r.Check != report.CheckPermission })
 	return parsed.Execute(w, page{
-		status: statusOf(r), Summary: summary(r), Problems: problemsOf(r.Results),
+		status: statusOf(r), Summary: summary(r), Watching: coverage(r.Coverage), Problems: problemsOf(r.Results),
 		Permissions: report.GroupBy(permissions, func(r report.Result) string { return r.Component }),
 		SetAside:    slices.Concat(withStatus(report.Accepted, r.Results), withStatus(report.Skipped, r.Results)),
 	})

@@ -28,7 +28,7 @@ const listLimit = 4
 func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
 	if r.Scope != "" {
-		p.line("Checked %s", p.bold(Escape(r.Scope)))
+		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(Escape(r.Scope)), coverage(r.Coverage)), ". "))
 		p.blank()
 	}
 	if r.Log != nil {
@@ -38,8 +38,11 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p.setAside(report.Accepted, r.Results)
 	// Something is always out of sight, but a limit of our own is news.
 	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
-		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Reason != report.ReasonUnknownVersion
+		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Component != report.ExporterKey().Component
 	}))
+	if p.Verbose {
+		p.watched(r.Coverage)
+	}
 	if options.Detail {
 		p.setAside(report.OK, r.Results)
 	} else if p.Verbose || r.Verdict() == report.OK {

@@ -34,6 +34,8 @@ type (
 		Holder *Holder
 		// Hearsay is set when an event or a log named the request.
 		Hearsay bool
+		// Untried counts further requests of the same grant, which were lost and not reviewed.
+		Untried int
 		// Partial is set when the component is known to need more than was tried.
 		Partial bool
 	}

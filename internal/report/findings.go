@@ -1,6 +1,9 @@
 package report
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Findings is what one run of a check returns. An observation that could not
 // be made is left out: absence is how metrics say "unknown".
@@ -17,6 +20,8 @@ type Findings struct {
 	ClientCAs     []string
 	Clocks        []Clock
 	RequestCounts []RequestCount
+	// Coverage is nil where the workloads are not known.
+	Coverage *Coverage
 }
 
 // Add appends other's results and observations to f.
@@ -31,6 +36,7 @@ func (f *Findings) Add(other Findings) {
 	f.Certificates = append(f.Certificates, other.Certificates...)
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
+	f.Coverage = cmp.Or(other.Coverage, f.Coverage)
 	f.Clocks = append(f.Clocks, other.Clocks...)
 	f.RequestCounts = append(f.RequestCounts, other.RequestCounts...)
 }

@@ -26,6 +26,9 @@ func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now t
 		Key: report.Key{Check: report.CheckCoverage, Component: "snapshot", Target: "of " + before.Taken.Format(time.RFC3339)}, Status: report.OK,
 		Message: fmt.Sprintf("Compared %d subjects, %d CAs and %d results.", len(before.Subjects), len(before.Authorities), len(before.Results)),
 	}
+	if omitted := max(before.Omitted, after.Omitted); omitted > 0 {
+		compared.Message += fmt.Sprintf(" Left out: the grants of %d users, groups and accounts that are neither the platform's nor a watched workload's.", omitted)
+	}
 	results := slices.Concat(problems, grants, diffAuthorities(before, after), lostCoverage(before, after), []report.Result{compared})
 	facts := diagnose.Case{Findings: report.Findings{Results: results}, Earlier: after.Results, Accept: accept, Now: now}
 	if live != nil {

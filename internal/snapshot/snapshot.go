@@ -3,9 +3,9 @@ package snapshot
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -23,13 +23,14 @@ const (
 
 // Snapshot holds no secret.
 type Snapshot struct {
-	Kind    string    `json:"kind"`
-	Version int       `json:"version"`
-	Taken   time.Time `json:"taken"`
+	Header
+	Taken time.Time `json:"taken"`
 	// Cluster is the UID of kube-system. The node scope has Node instead.
 	Cluster string `json:"cluster,omitempty"`
 	Node    string `json:"node,omitempty"`
 
+	// Omitted counts the users, groups and accounts that hold a grant, and are not recorded.
+	Omitted     int             `json:"omitted,omitempty"`
 	Namespaces  []string        `json:"namespaces,omitempty"`
 	Subjects    []Subject       `json:"subjects,omitempty"`
 	Authorities []Authority     `json:"authorities,omitempty"`
@@ -87,29 +88,41 @@ func (s *Snapshot) origin() string {
 
 // Read returns a snapshot of this or any earlier version.
 func Read(r io.Reader) (*Snapshot, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
-	if err != nil {
+	var s Snapshot
+	if err := Decode(r, Header{Kind: kind, Version: version}, maxSize, &s); err != nil {
 		return nil, err
 	}
-	if len(data) > maxSize {
-		return nil, fmt.Errorf("larger than the limit of %d MiB for a snapshot", maxSize>>20)
+	return &s, nil
+}
+
+// Header starts each kind of file that the exporter stores.
+type Header struct {
+	Kind    string `json:"kind"`
+	Version int    `json:"version"`
+}
+
+// Decode reads at most limit bytes of a file of the kind of newest, in that version or an earlier one.
+func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
+	noun := strings.TrimPrefix(newest.Kind, "kube-auth-exporter ")
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > limit {
+		return fmt.Errorf("larger than the limit of %d MiB for a %s", limit>>20, noun)
 	}
 	// A newer version's other fields may have other types.
-	var header struct {
-		Kind    string
-		Version int
-	}
+	var header Header
 	switch err := json.Unmarshal(data, &header); {
 	case err != nil:
-		return nil, fmt.Errorf("not a whole snapshot: %w", err)
-	case header.Kind != kind || header.Version < 1:
-		return nil, errors.New("not a snapshot: make one with the snapshot command")
-	case header.Version > version:
-		return nil, fmt.Errorf("the snapshot has format %d, and this exporter reads up to %d, so upgrade it", header.Version, version)
+		return fmt.Errorf("not a whole %s: %w", noun, err)
+	case header.Kind != newest.Kind || header.Version < 1:
+		return fmt.Errorf("not a %s that kube-auth-exporter wrote", noun)
+	case header.Version > newest.Version:
+		return fmt.Errorf("the %s has format %d, and this exporter reads up to %d, so upgrade it", noun, header.Version, newest.Version)
 	}
-	var s Snapshot
-	if err := json.Unmarshal(data, &s); err != nil {
-		return nil, fmt.Errorf("a damaged snapshot: %w", err)
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("a damaged %s: %w", noun, err)
 	}
-	return &s, nil
+	return nil
 }

@@ -29,8 +29,9 @@ func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
 	return s
 }
 
-// OfCluster also records the subjects of earlier, which may be nil.
-func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
+// OfCluster also records the accounts of the watched workloads, and the subjects
+// of earlier, which may be nil.
+func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, watched []string, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
 	s, accounts := of(found), map[string]bool{}
 	each := func(resource string, visit func(metav1.ObjectMeta)) error {
 		listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource(resource)}
@@ -48,12 +49,16 @@ func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p 
 	if err != nil {
 		return nil, err
 	}
-	s.Subjects = subjectsOf(policy, accounts, wantedSubjects(p, earlier))
+	wanted := wantedSubjects(p, earlier)
+	for _, user := range watched {
+		wanted = append(wanted, Subject{User: user})
+	}
+	s.Subjects, s.Omitted = subjectsOf(policy, accounts, wanted)
 	return s, nil
 }
 
 func of(found *report.Report) *Snapshot {
-	s := &Snapshot{Kind: kind, Version: version, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
+	s := &Snapshot{Header: Header{kind, version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
 	hasLeaf := map[string]bool{}
 	for _, c := range found.Certificates {
 		hasLeaf[c.Source] = hasLeaf[c.Source] || c.Authority == ""
@@ -89,7 +94,7 @@ func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
 }
 
 // subjectsOf takes the user names of the accounts that exist.
-func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject) []Subject {
+func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject) (sorted []Subject, omitted int) {
 	subjects := map[subjectID]*Subject{}
 	record := func(s Subject) *Subject {
 		if subjects[s.id()] == nil {
@@ -118,16 +123,17 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		if isSystem(s) || isAddOn || subjects[s.id()] != nil {
 			own := record(s)
 			own.Rules = append(own.Rules, rulesOf(grants, who.NodeName())...)
+		} else {
+			omitted++
 		}
 	}
 
-	var sorted []Subject
 	for _, s := range subjects {
 		s.Rules = distinct(s.Rules)
 		sorted = append(sorted, *s)
 	}
 	slices.SortFunc(sorted, func(a, b Subject) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Group, b.Group)) })
-	return sorted
+	return sorted, omitted
 }
 
 // rulesOf puts the placeholder for node, so that a replaced node is no change.

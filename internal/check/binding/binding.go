@@ -7,40 +7,31 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const (
-	// maxWarnings bounds the results. One that explains a denial is reported all the same.
-	maxWarnings = 50
-	// maxAccounts bounds the accounts that are looked up from one Run to the next.
-	maxAccounts = 100
-)
+// maxWarnings bounds the results. One that explains a denial is reported all the same.
+const maxWarnings = 50
 
 // Check is an engine.Reactive.
 type Check struct {
 	fs      *host.FS
-	client  *kube.Client
-	watcher *rbacwatch.Watcher
+	roster  *discover.Roster
+	watcher *watch.Watcher
 	changed <-chan struct{}
-	// exists holds the accounts that were looked up since the last Run, by user name.
-	exists map[string]bool
 }
 
 // New returns the check. The caller runs or loads the watcher. Identities
 // that are client certificates are read from fs.
-func New(fs *host.FS, client *kube.Client, watcher *rbacwatch.Watcher) *Check {
-	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe(), exists: map[string]bool{}}
+func New(fs *host.FS, watcher *watch.Watcher, roster *discover.Roster) *Check {
+	return &Check{fs: fs, roster: roster, watcher: watcher, changed: watcher.Subscribe()}
 }
 
 // Name returns report.CheckBinding.
@@ -51,11 +42,11 @@ func (c *Check) Changed() <-chan struct{} { return c.changed }
 
 // Run counts the broken bindings, and reports those that matter.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	clear(c.exists)
+
 	return c.Refresh(ctx, p)
 }
 
-// Refresh is Run without looking up the same accounts again.
+// Refresh is Run, since that asks the API server nothing.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	policy, err := c.watcher.Policy(ctx)
 	if err != nil {
@@ -64,8 +55,22 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(policy.Broken())}}}
 	// The permission check reports the identities that cannot be read.
 	components, _ := access.Subjects(c.fs, p)
+	// Without the workloads, which discovery reports, the planned components are all that is known.
+	inventory, _ := c.watcher.Inventory(ctx)
+	home := map[string]string{}
+	if inventory != nil && len(policy.Broken()) > 0 {
+		for _, account := range c.roster.Accounts(p, inventory, policy) {
+			home[account.Identity.User] = account.Workloads[0].Namespace
+			components = append(components, account.Component)
+		}
+	}
 	var further []string
 	for _, binding := range policy.Broken() {
+		// A tenant may bind whomever they like in their own namespace.
+		isOwn := func(user string) bool { return home[user] == binding.Namespace }
+		if binding.Namespace != "" && !p.Watch.Trusts(binding.Namespace) && !slices.ContainsFunc(binding.Users, isOwn) {
+			continue
+		}
 		owner, matters := ownerOf(policy, binding, components, p.Nodes)
 		if !matters || slices.Contains(p.Disabled, owner) {
 			continue
@@ -75,8 +80,10 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 			continue
 		}
 		fault := report.BrokenBinding{Namespace: binding.Namespace, Name: binding.Name}
-		if err == nil {
-			fault.GoneAccounts, err = c.goneAccounts(ctx, binding.Users)
+		for _, user := range binding.Users {
+			if _, _, isAccount := (rbac.Subject{User: user}).ServiceAccount(); isAccount && inventory != nil && !inventory.HasAccount(user) {
+				fault.GoneAccounts = append(fault.GoneAccounts, user)
+			}
 		}
 		findings.Results = append(findings.Results, report.Result{
 			Key:    report.Key{Check: report.CheckBinding, Component: owner, Target: binding.String()},
@@ -91,19 +98,17 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 			Fix:     report.Advise("Mend the other bindings, and these are shown in their place."),
 		})
 	}
-	if err != nil {
-		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
-	}
 	return findings
 }
 
 // ownerOf returns the first component whose own user the binding names, or else
-// the first that relies on it through a group. It also reports whether it concerns nodes, the control plane or any watched component.
+// the first that relies on it through a group. It also reports whether it concerns
+// nodes, the control plane or any watched component.
 func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
 	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
 	for _, component := range components {
-		if !component.Stock && !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
+		if !component.Stock && component.Workload == "" && !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
 			continue
 		}
 		who := access.NewReview(component, nodes).Who
@@ -121,27 +126,4 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 		}
 	}
 	return owner, matters
-}
-
-// goneAccounts returns the users that are service accounts and do not exist.
-func (c *Check) goneAccounts(ctx context.Context, users []string) ([]string, error) {
-	var gone []string
-	for _, user := range users {
-		namespace, name, isAccount := rbac.Subject{User: user}.ServiceAccount()
-		if _, known := c.exists[user]; isAccount && !known && len(c.exists) < maxAccounts {
-			// Discovery already needs to list accounts. The namespace goes in the
-			// selector because nothing makes a subject's namespace fit for a path.
-			selector := fields.Set{"metadata.namespace": namespace, "metadata.name": name}.AsSelector()
-			var list metav1.PartialObjectMetadataList
-			options := metav1.ListOptions{FieldSelector: selector.String(), ResourceVersion: "0"}
-			if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), "", options, &list); err != nil {
-				return gone, err
-			}
-			c.exists[user] = len(list.Items) > 0
-		}
-		if exists, known := c.exists[user]; known && !exists {
-			gone = append(gone, user)
-		}
-	}
-	return gone, nil
 }

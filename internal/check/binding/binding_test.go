@@ -13,7 +13,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 )
 
@@ -33,7 +33,7 @@ func TestFurtherBindingsAreCounted(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		watcher := rbacwatch.New(client, slog.New(slog.DiscardHandler))
+		watcher := watch.New(client, slog.New(slog.DiscardHandler))
 		if err := watcher.Load(t.Context()); err != nil {
 			t.Fatal(err)
 		}

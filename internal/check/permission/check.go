@@ -10,7 +10,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -21,10 +21,9 @@ import (
 type Check struct {
 	fs      *host.FS
 	client  *kube.Client
-	watcher *rbacwatch.Watcher
+	watcher *watch.Watcher
+	tracker *needs.Tracker
 	changed chan struct{}
-	// continuous is set when Refresh will be called, and can finish a long Run.
-	continuous bool
 
 	policy     *rbac.Policy
 	jobs       map[string]*job
@@ -34,8 +33,8 @@ type Check struct {
 
 // New returns the check. The caller runs or loads the watcher. Identities
 // that are client certificates are read from fs.
-func New(fs *host.FS, client *kube.Client, watcher *rbacwatch.Watcher, continuous bool) *Check {
-	return &Check{fs: fs, client: client, watcher: watcher, changed: watcher.Subscribe(), continuous: continuous}
+func New(fs *host.FS, tracker *needs.Tracker) *Check {
+	return &Check{fs: fs, client: tracker.Client, watcher: tracker.Watcher, tracker: tracker, changed: tracker.Watcher.Subscribe()}
 }
 
 // Name returns report.CheckPermission.
@@ -50,6 +49,7 @@ func (c *Check) Policy() *rbac.Policy { return c.policy }
 // Run reviews every component that has no credential of its own to ask with.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	c.jobs = nil
+	c.tracker.Forget()
 	c.queue.askAgain()
 	return c.Refresh(ctx, p)
 }
@@ -58,17 +58,18 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 // what we could not review, since the change may be to our own grants.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	components, findings := access.Subjects(c.fs, p)
-	if len(components) == 0 {
-		return findings
-	}
 	// The policy is read before the reviews, so that a change that lands among
 	// them is a difference at the next Refresh.
 	policy, policyErr := c.watcher.Policy(ctx)
 	settling := c.watcher.Settling()
 	// A restart, which may bring other authorizers, interrupts the watch.
 	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsBlind()
-	components, c.policy = needs.Extend(p, components, policy)
-	components = slices.DeleteFunc(components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
+	needed := c.tracker.Extend(ctx, p, components, policy)
+	components, c.policy = needed.Components, needed.Policy
+	findings.Add(needed.Findings)
+	if len(components) == 0 {
+		return findings
+	}
 
 	pass := access.NewPass(c.client)
 	jobs := c.assign(ctx, pass, components, p.Nodes)
@@ -106,7 +107,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 // budget is how many questions one call may ask, or 0 for all. It takes about a
 // second, so that a change never waits behind a long list of routine questions.
 func (c *Check) budget() int {
-	if !c.continuous {
+	if !c.tracker.Continuous {
 		return 0
 	}
 	return c.client.Budget()

@@ -17,7 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/rbacwatch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -57,7 +57,7 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(host.New(t.TempDir()), client, rbacwatch.New(client, slog.New(slog.DiscardHandler)), false)
+	s.Check = New(host.New(t.TempDir()), client, watch.New(client, slog.New(slog.DiscardHandler)), false)
 	s.bind(t, true)
 	return s
 }

@@ -1,4 +1,4 @@
-package rbacwatch
+package watch
 
 import (
 	"context"
@@ -9,13 +9,12 @@ import (
 
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
@@ -25,9 +24,11 @@ import (
 )
 
 const (
-	pageSize = 500
-	minRetry = 500 * time.Millisecond
-	maxRetry = 30 * time.Second
+	// pageSize is lower for workloads, which are ten times the size of a role.
+	pageSize         = 500
+	workloadPageSize = 100
+	minRetry         = 500 * time.Millisecond
+	maxRetry         = 30 * time.Second
 	// A watch lasts an interval, within these bounds.
 	minWatch = 3 * time.Second
 	maxWatch = 5 * time.Minute
@@ -50,10 +51,20 @@ func (s *store) follow(ctx context.Context, interval time.Duration) {
 		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
 			delay = minRetry
 		}
-		if !sleep(ctx, wait.Jitter(delay, 0.2)) {
+		pause := wait.Jitter(delay, 0.2)
+		if s.tolerates(err, "list") || s.tolerates(err, "watch") && s.isListed() {
+			pause = interval
+		}
+		if !sleep(ctx, pause) {
 			return
 		}
 	}
+}
+
+func (s *store) isListed() bool {
+	s.group.mu.Lock()
+	defer s.group.mu.Unlock()
+	return s.listErr == nil
 }
 
 // sleep reports false if ctx ends first.
@@ -75,7 +86,7 @@ func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Du
 	defer overdue.Stop()
 	source := listThenWatch{&cache.ListWatch{
 		ListWithContextFunc: s.listPage,
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 			options.TimeoutSeconds = new(int64(lifetime.Seconds()))
 			overdue.Reset(lifetime + watchGrace)
 			events, err := s.watch(ctx, options)
@@ -87,7 +98,7 @@ func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Du
 		},
 	}}
 	return cache.NewReflectorWithOptions(source, s.object, s, cache.ReflectorOptions{
-		Name:    s.resource,
+		Name:    s.resource.Resource,
 		Backoff: &wait.Backoff{Duration: minRetry, Jitter: 1},
 	}).ListAndWatchWithContext(ctx)
 }
@@ -115,8 +126,11 @@ func (s *store) load(ctx context.Context) error {
 func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the server may ignore the limit and send everything.
 	options = metav1.ListOptions{Limit: pageSize, Continue: options.Continue}
+	if s.mayPoll && s.resource.Group != "" {
+		options.Limit = workloadPageSize
+	}
 	page := s.list.DeepCopyObject().(kube.List)
-	if err := s.client.List(ctx, rbacv1.SchemeGroupVersion.WithResource(s.resource), "", options, page); err != nil {
+	if err := s.group.watcher.client.List(ctx, s.resource, "", options, page); err != nil {
 		s.record(ctx, &s.listErr, err)
 		if apierrors.IsResourceExpired(err) {
 			// The reflector would ask for everything in one page, and take the first of ours for that.
@@ -126,15 +140,14 @@ func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runti
 	}
 	kept := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}
 	return kept, meta.EachListItem(page, func(object runtime.Object) error {
-		item, err := s.strip(object)
-		kept.Items = append(kept.Items, item)
-		return err
+		kept.Items = append(kept.Items, s.strip(object))
+		return nil
 	})
 }
 
-func (s *store) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (s *store) watch(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 	options.Watch = true
-	events, err := s.client.Request(http.MethodGet, rbacv1.SchemeGroupVersion.WithResource(s.resource), "").
+	events, err := s.group.watcher.client.Request(http.MethodGet, s.resource, "").
 		VersionedParams(&options, metav1.ParameterCodec).
 		Watch(ctx)
 	if err != nil {
@@ -149,12 +162,13 @@ func (s *store) record(ctx context.Context, field *error, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
-	s.watcher.update(func() bool {
+	s.group.update(func() bool {
+		wasRefused := apierrors.IsForbidden(*field)
 		*field = err
-		return false
+		return s.mayPoll && wasRefused != apierrors.IsForbidden(err)
 	})
 }
 
 func (s *store) need(verb string) report.Request {
-	return report.Request{Verb: verb, APIGroup: rbacv1.GroupName, Resource: s.resource}
+	return report.Request{Verb: verb, APIGroup: s.resource.Group, Resource: s.resource.Resource}
 }

@@ -1,4 +1,4 @@
-package rbacwatch
+package watch
 
 import (
 	"slices"

@@ -1,0 +1,111 @@
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+)
+
+// group is kinds of object that are read together, and that fail together.
+type group struct {
+	// what names the objects in the log.
+	what    string
+	watcher *Watcher
+	stores  []*store
+	// attempted is closed once every kind is listed, or one has failed.
+	attempted     chan struct{}
+	markAttempted func()
+
+	// mu guards the fields below, and the contents of the stores.
+	mu sync.Mutex
+	// changed is set until what was built from the stores is built again.
+	changed bool
+	failing bool
+}
+
+func (w *Watcher) newGroup(what string, kinds []kind) *group {
+	g := &group{what: what, watcher: w, attempted: make(chan struct{})}
+	g.markAttempted = sync.OnceFunc(func() { close(g.attempted) })
+	for _, kind := range kinds {
+		g.stores = append(g.stores, &store{kind: kind, group: g})
+	}
+	return g
+}
+
+// load lists every kind once. After a failure the rest would fare no better.
+func (g *group) load(ctx context.Context) error {
+	for _, s := range g.stores {
+		if err := s.load(ctx); err != nil && !s.tolerates(err, "list") {
+			return err
+		}
+	}
+	return nil
+}
+
+// read waits at most patience for the first attempt. It then calls use with the
+// stores held still, or returns the *kube.RequestError that keeps them from being known.
+func (g *group) read(ctx context.Context, patience time.Duration, use func(changed bool)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case <-g.attempted:
+	case <-ctx.Done():
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.failure(); err != nil {
+		return err
+	}
+	if s := g.unlisted(); s != nil {
+		return &kube.RequestError{Need: s.need("list"), Err: context.DeadlineExceeded}
+	}
+	use(g.changed)
+	g.changed = false
+	return nil
+}
+
+// update runs change, which reports whether it altered anything, on the stores.
+func (g *group) update(change func() bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	changed := change()
+	g.changed = g.changed || changed
+	err := g.failure()
+	if err != nil || g.unlisted() == nil {
+		g.markAttempted()
+	}
+	switch w := g.watcher; {
+	case err != nil && !g.failing:
+		w.logger.Warn("Cannot read objects", "objects", g.what, "err", err)
+		w.notifier.touch()
+	case err == nil && g.failing:
+		w.logger.Info("Reading objects again", "objects", g.what)
+		w.notifier.touch()
+	case err == nil && changed:
+		w.notifier.touch()
+	}
+	g.failing = err != nil
+}
+
+func (g *group) failure() error {
+	for _, s := range g.stores {
+		if s.listErr != nil && !s.tolerates(s.listErr, "list") {
+			return s.listErr
+		}
+		if s.watchErr != nil && !s.tolerates(s.watchErr, "watch") {
+			return s.watchErr
+		}
+	}
+	return nil
+}
+
+func (g *group) unlisted() *store {
+	for _, s := range g.stores {
+		if s.entries == nil && s.listErr == nil {
+			return s
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package watch
+
+import (
+	"maps"
+	"reflect"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// kind is a kind of object, with empty values of its types.
+type kind struct {
+	resource schema.GroupVersionResource
+	object   runtime.Object
+	list     kube.List
+	// mayPoll is set when a role that may only list it will do, and optional when
+	// one that may not even that will: the first release's role is such a one.
+	mayPoll, optional bool
+}
+
+func rbacKinds() []kind {
+	in := rbacv1.SchemeGroupVersion.WithResource
+	return []kind{
+		{resource: in("clusterrolebindings"), object: &rbacv1.ClusterRoleBinding{}, list: &rbacv1.ClusterRoleBindingList{}},
+		{resource: in("clusterroles"), object: &rbacv1.ClusterRole{}, list: &rbacv1.ClusterRoleList{}},
+		{resource: in("rolebindings"), object: &rbacv1.RoleBinding{}, list: &rbacv1.RoleBindingList{}},
+		{resource: in("roles"), object: &rbacv1.Role{}, list: &rbacv1.RoleList{}},
+	}
+}
+
+func workloadKinds() []kind {
+	apps := appsv1.SchemeGroupVersion.WithResource
+	return []kind{
+		{apps("deployments"), &appsv1.Deployment{}, &appsv1.DeploymentList{}, true, false},
+		{apps("daemonsets"), &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}, true, false},
+		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, true, true},
+		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, true, true},
+		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, true, false},
+	}
+}
+
+// entry is all that is kept of an object. That of an account is empty.
+type entry struct {
+	role     *rbac.Role
+	binding  *rbac.Binding
+	workload *kube.Workload
+}
+
+// stripped stands for an object in a list, so that no page is held whole.
+type stripped struct {
+	metav1.TypeMeta
+	ref rbac.Ref
+	entry
+}
+
+func (s *stripped) DeepCopyObject() runtime.Object { return s }
+
+// store holds the objects of one kind. It is a cache.ReflectorStore.
+type store struct {
+	kind
+	group *group
+
+	// entries is nil until the first list.
+	entries map[rbac.Ref]entry
+	// The errors are kept apart so that a list that works does not hide a
+	// watch that never does.
+	listErr, watchErr error
+}
+
+// strip returns the entry that is held already, if it is equal, so that listing
+// again does not hold everything twice.
+func (s *store) strip(object any) *stripped {
+	if kept, ok := object.(*stripped); ok {
+		return kept
+	}
+	meta := object.(metav1.Object)
+	kept := &stripped{ref: rbac.Ref{Namespace: meta.GetNamespace(), Name: meta.GetName()}}
+	switch o := object.(type) {
+	case *rbacv1.ClusterRole:
+		kept.role = rbac.NewRole(o, o.Rules, o.AggregationRule)
+	case *rbacv1.Role:
+		kept.role = rbac.NewRole(o, o.Rules, nil)
+	case *rbacv1.ClusterRoleBinding:
+		kept.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
+	case *rbacv1.RoleBinding:
+		kept.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
+	case runtime.Object:
+		kept.workload = kube.WorkloadOf(o, s.group.watcher.described)
+	}
+	s.group.mu.Lock()
+	defer s.group.mu.Unlock()
+	if held := s.entries[kept.ref]; reflect.DeepEqual(held, kept.entry) {
+		kept.entry = held
+	}
+	return kept
+}
+
+func (s *store) Add(object any) error { return s.Update(object) }
+
+func (s *store) Update(object any) error {
+	kept := s.strip(object)
+	s.group.update(func() bool {
+		held, known := s.entries[kept.ref]
+		s.entries[kept.ref] = kept.entry
+		return !known || held != kept.entry
+	})
+	return nil
+}
+
+func (s *store) Delete(object any) error {
+	ref := s.strip(object).ref
+	s.group.update(func() bool {
+		s.remember(ref)
+		delete(s.entries, ref)
+		return true
+	})
+	return nil
+}
+
+func (s *store) Replace(objects []any, _ string) error {
+	entries := make(map[rbac.Ref]entry, len(objects))
+	for _, object := range objects {
+		kept := s.strip(object)
+		entries[kept.ref] = kept.entry
+	}
+	s.group.update(func() bool {
+		s.listErr = nil
+		if s.entries != nil && maps.Equal(s.entries, entries) {
+			return false
+		}
+		for ref := range s.entries {
+			if _, kept := entries[ref]; !kept {
+				s.remember(ref)
+			}
+		}
+		s.entries = entries
+		return true
+	})
+	return nil
+}
+
+// remember keeps a role that is about to go, as evidence of what its bindings granted.
+func (s *store) remember(ref rbac.Ref) {
+	if role := s.entries[ref].role; role != nil {
+		s.group.watcher.departed[ref] = role
+	}
+}
+
+func (s *store) Resync() error { return nil }
+
+// tolerates reports whether the store does without what err refuses it. A
+// server before 1.21 has no stable CronJobs.
+func (s *store) tolerates(err error, verb string) bool {
+	if verb == "watch" {
+		return s.mayPoll && apierrors.IsForbidden(err)
+	}
+	return s.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err))
+}

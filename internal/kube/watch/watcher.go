@@ -1,0 +1,157 @@
+// Package watch keeps a current copy of the cluster's roles, bindings, workloads
+// and accounts, stripped to what is in use, and says when it changes.
+package watch
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Watcher is safe for concurrent use. Call either Run or Load.
+type Watcher struct {
+	client    *kube.Client
+	logger    *slog.Logger
+	described func(image string) bool
+	notifier  *notifier
+
+	// Each group's lock guards the fields that follow it.
+	rbac   *group
+	policy *rbac.Policy
+	// departed holds deleted roles for as long as a binding names them.
+	departed map[rbac.Ref]*rbac.Role
+
+	workloads *group
+	inventory *Inventory
+}
+
+// Inventory is a cluster's workloads and accounts at one moment. It is never changed.
+type Inventory struct {
+	// Workloads have the oldest first.
+	Workloads []*kube.Workload
+	Accounts  map[rbac.Ref]bool
+	// Refused is what the exporter may not do, and does without.
+	Refused []report.Request
+}
+
+// HasAccount reports whether the service account of a user name exists.
+func (i *Inventory) HasAccount(user string) bool {
+	namespace, name, _ := rbac.Subject{User: user}.ServiceAccount()
+	return i.Accounts[rbac.Ref{Namespace: namespace, Name: name}]
+}
+
+// New returns a watcher that has read nothing yet. It keeps the pod templates of
+// only those workloads that have an image which is described.
+func New(client *kube.Client, described func(image string) bool, logger *slog.Logger) *Watcher {
+	w := &Watcher{client: client, logger: logger, described: described, notifier: newNotifier(), departed: map[rbac.Ref]*rbac.Role{}}
+	w.rbac, w.workloads = w.newGroup("RBAC", rbacKinds()), w.newGroup("workloads", workloadKinds())
+	return w
+}
+
+// Run follows the cluster until ctx ends. It gets over a fault within about an interval.
+func (w *Watcher) Run(ctx context.Context, interval time.Duration) {
+	var running sync.WaitGroup
+	for _, s := range slices.Concat(w.rbac.stores, w.workloads.stores) {
+		running.Go(func() { s.follow(ctx, interval) })
+	}
+	w.notifier.run(ctx)
+	running.Wait()
+}
+
+// Load reads everything once. Policy and Inventory return its errors too.
+func (w *Watcher) Load(ctx context.Context) error {
+	var both errgroup.Group
+	both.Go(func() error { return w.rbac.load(ctx) })
+	both.Go(func() error { return w.ReloadWorkloads(ctx) })
+	return both.Wait()
+}
+
+// ReloadWorkloads is for when other images are described than before.
+func (w *Watcher) ReloadWorkloads(ctx context.Context) error { return w.workloads.load(ctx) }
+
+// Policy returns the current policy, or the *kube.RequestError that keeps it
+// from being known. It waits a while for the first attempt to read it.
+func (w *Watcher) Policy(ctx context.Context) (policy *rbac.Policy, err error) {
+	err = w.rbac.read(ctx, kube.RequestTimeout, func(changed bool) {
+		if changed {
+			w.policy = w.buildPolicy()
+		}
+		policy = w.policy
+	})
+	return policy, err
+}
+
+// Inventory is Policy for the workloads and accounts, which take longer to list.
+func (w *Watcher) Inventory(ctx context.Context) (inventory *Inventory, err error) {
+	err = w.workloads.read(ctx, 3*kube.RequestTimeout, func(changed bool) {
+		if changed {
+			w.inventory = w.buildInventory()
+		}
+		inventory = w.inventory
+	})
+	return inventory, err
+}
+
+// Subscribe returns a new channel that receives when objects have changed, been
+// lost or been regained. The last change is followed by one more signal, because
+// the API server's authorizer may learn of it later than we do.
+func (w *Watcher) Subscribe() chan struct{} {
+	return w.notifier.subscribe()
+}
+
+// Settling reports whether subscribers are still due a signal for a change that
+// Policy already shows.
+func (w *Watcher) Settling() bool {
+	return w.notifier.isDue()
+}
+
+func (w *Watcher) buildPolicy() *rbac.Policy {
+	var roles []*rbac.Role
+	var bindings []*rbac.Binding
+	for _, s := range w.rbac.stores {
+		for _, e := range s.entries {
+			if e.role != nil {
+				roles = append(roles, e.role)
+			} else {
+				bindings = append(bindings, e.binding)
+			}
+		}
+	}
+	policy := rbac.NewPolicy(roles, bindings, slices.Collect(maps.Values(w.departed))...)
+	maps.DeleteFunc(w.departed, func(ref rbac.Ref, _ *rbac.Role) bool { return policy.Departed(ref) == nil })
+	return policy
+}
+
+func (w *Watcher) buildInventory() *Inventory {
+	inventory := &Inventory{Accounts: map[rbac.Ref]bool{}}
+	for _, s := range w.workloads.stores {
+		if apierrors.IsForbidden(s.listErr) {
+			inventory.Refused = append(inventory.Refused, s.need("list"), s.need("watch"))
+			continue
+		} else if s.watchErr != nil {
+			inventory.Refused = append(inventory.Refused, s.need("watch"))
+		}
+		for ref, e := range s.entries {
+			if e.workload != nil {
+				inventory.Workloads = append(inventory.Workloads, e.workload)
+			} else {
+				inventory.Accounts[ref] = true
+			}
+		}
+	}
+	slices.SortFunc(inventory.Workloads, func(a, b *kube.Workload) int {
+		return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return inventory
+}

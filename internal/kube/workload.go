@@ -1,0 +1,162 @@
+package kube
+
+import (
+	"cmp"
+	"hash/fnv"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// Workload is what is kept of a Deployment, DaemonSet, StatefulSet or CronJob.
+type Workload struct {
+	Kind, Namespace, Name string
+	Created               int64
+	Account               string
+	Release               rbac.Release
+	// Selector picks its pods, and is empty for a CronJob.
+	Selector string
+	// Template changes whenever its pods must be replaced.
+	Template uint64
+	// Idle is set when it is meant to run no pod, or is being deleted.
+	Idle bool
+	// Settled is set when all its pods are ready and of Template, and Unready
+	// when it is known to lack more than a roll-out explains.
+	Settled, Unready bool
+	// Kubeconfig is the file that it logs in with instead of its account, as the
+	// host names it if it comes from there. It is empty for most.
+	Kubeconfig string
+	// Pod is nil unless a profile may describe the workload.
+	Pod *Pod
+}
+
+// Pod is what profiles read of a pod template. A container has its command among its Args.
+type Pod struct {
+	Labels     map[string]string
+	Containers []corev1.Container
+	ConfigMaps []string
+}
+
+// String is such as "Deployment kube-system/coredns".
+func (w *Workload) String() string { return w.Kind + " " + w.Path() }
+
+// Path is namespace/name.
+func (w *Workload) Path() string { return w.Namespace + "/" + w.Name }
+
+// User is the name of its account.
+func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Account) }
+
+// WorkloadOf returns nil for an object of another kind. described reports
+// whether any profile knows an image.
+func WorkloadOf(object runtime.Object, described func(image string) bool) *Workload {
+	var w *Workload
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		w = newWorkload("Deployment", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
+		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
+	case *appsv1.StatefulSet:
+		w = newWorkload("StatefulSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
+		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
+	case *appsv1.DaemonSet:
+		w = newWorkload("DaemonSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
+		// Until its controller has seen it, a DaemonSet's zero means nothing.
+		if s := o.Status; s.ObservedGeneration > 0 || s.DesiredNumberScheduled > 0 {
+			w.judge(rollOut{o.Generation, s.ObservedGeneration, s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady})
+		}
+	case *batchv1.CronJob:
+		w = newWorkload("CronJob", &o.ObjectMeta, nil, &o.Spec.JobTemplate.Spec.Template, described)
+		w.Idle = w.Idle || ptr.Deref(o.Spec.Suspend, false)
+		if s := o.Status; len(s.Active) == 0 {
+			w.Unready = s.LastSuccessfulTime.Before(s.LastScheduleTime)
+			w.Settled = !w.Unready
+		}
+	}
+	return w
+}
+
+func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector, pod *corev1.PodTemplateSpec, described func(string) bool) *Workload {
+	template, _ := pod.Marshal() // It has just been decoded.
+	hash := fnv.New64a()
+	hash.Write(template)
+	w := &Workload{
+		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.Unix(),
+		Account: cmp.Or(pod.Spec.ServiceAccountName, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
+		Template: hash.Sum64(), Idle: meta.DeletionTimestamp != nil, Kubeconfig: kubeconfigOf(kind, &pod.Spec),
+	}
+	if selector != nil {
+		w.Selector = metav1.FormatLabelSelector(selector)
+	}
+	if !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return described(c.Image) }) {
+		return w
+	}
+	w.Pod = &Pod{Labels: pod.Labels}
+	for _, c := range pod.Spec.Containers {
+		w.Pod.Containers = append(w.Pod.Containers, corev1.Container{Name: c.Name, Image: c.Image, Args: slices.Concat(c.Command, c.Args), Env: c.Env})
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			w.Pod.ConfigMaps = append(w.Pod.ConfigMaps, volume.ConfigMap.Name)
+		}
+	}
+	return w
+}
+
+// rollOut is what the three kinds that keep pods running say of them.
+type rollOut struct {
+	generation, observed          int64
+	wanted, exist, updated, ready int32
+}
+
+func (w *Workload) judge(r rollOut) {
+	rolling := r.observed < r.generation || r.updated < r.wanted || r.exist > r.wanted
+	w.Idle = w.Idle || r.wanted == 0
+	w.Settled = !rolling && r.ready >= r.wanted
+	w.Unready = (r.observed > 0 || r.exist > 0) && r.ready < r.wanted && (!rolling || r.ready == 0)
+}
+
+// Flags such as --authentication-kubeconfig are about callers, not about the program itself.
+var kubeconfigFlag = regexp.MustCompile(`^--?(?:k8s-)?kube-?config(?:-file|-path)?(?:=|$)`)
+
+func kubeconfigOf(kind string, pod *corev1.PodSpec) string {
+	if len(pod.Containers) == 0 {
+		return ""
+	}
+	// Sidecars with a kubeconfig of their own say nothing of the main program.
+	main := &pod.Containers[0]
+	var file string
+	for _, variable := range main.Env {
+		if variable.Name == "KUBECONFIG" {
+			file = variable.Value
+		}
+	}
+	args := append(slices.Concat(main.Command, main.Args), "")
+	for i, arg := range args {
+		if flag := kubeconfigFlag.FindString(arg); strings.HasSuffix(flag, "=") {
+			file = arg[len(flag):]
+		} else if flag != "" {
+			file = args[i+1]
+		}
+	}
+	for _, mount := range main.VolumeMounts {
+		rest, under := strings.CutPrefix(file+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
+		i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
+		switch {
+		case !under || i < 0 || file == "":
+		case pod.Volumes[i].HostPath != nil:
+			return path.Join(pod.Volumes[i].HostPath.Path, mount.SubPath, rest)
+		case pod.Volumes[i].ConfigMap != nil && kind == "DaemonSet":
+			return "" // As with kube-proxy, it holds no secret, and points at the pod's token.
+		}
+	}
+	return file
+}

@@ -1,0 +1,104 @@
+package needs
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// maxLosses bounds what is remembered of one account. The oldest loss goes first.
+const maxLosses = 16
+
+// history is what each watched account could do, by user name.
+type history map[string]*record
+
+type record struct {
+	Held   []*rbac.Expected
+	Losses []loss
+	// Templates has the last pod template that each workload had fully rolled out.
+	Templates map[string]uint64
+}
+
+// loss is a grant as it was before it gave less.
+type loss struct {
+	*rbac.Expected
+	// Templates are those that were rolled out then, and so may need it.
+	Templates map[string]uint64
+}
+
+// observe brings h up to date, and reports whether it has changed. Tenants may
+// give and take as they please, so a RoleBinding counts only in the account's
+// own namespace and in trusted ones.
+func (h history) observe(accounts []discover.Account, policy *rbac.Policy, trusted func(namespace string) bool, now time.Time) (changed bool) {
+	watched := make(map[string]bool, len(accounts))
+	for _, account := range accounts {
+		who := rbac.Subject{User: account.Identity.User}
+		if watched[who.User] = true; h[who.User] == nil {
+			h[who.User] = &record{}
+		}
+		counts := func(b *rbac.Binding) bool {
+			return b.Namespace == "" || b.Namespace == account.Workloads[0].Namespace || trusted(b.Namespace)
+		}
+		r := h[who.User]
+		// Losses come first: one that arrives with a finished roll-out was the old template's.
+		regranted := r.observeGrants(who, policy, counts, now)
+		rolled := r.observeTemplates(account.Workloads)
+		before := len(r.Losses)
+		r.Losses = slices.DeleteFunc(r.Losses, func(l loss) bool {
+			return !counts(l.Binding) || r.hasOutgrown(l) || len(policy.Lacking(who, l.Expected)) == 0
+		})
+		r.Losses = r.Losses[max(0, len(r.Losses)-maxLosses):]
+		changed = changed || regranted || rolled || len(r.Losses) != before
+	}
+	before := len(h)
+	maps.DeleteFunc(h, func(user string, _ *record) bool { return !watched[user] })
+	return changed || len(h) != before
+}
+
+func (r *record) observeGrants(who rbac.Subject, policy *rbac.Policy, counts func(*rbac.Binding) bool, now time.Time) (changed bool) {
+	var held []*rbac.Expected
+	for _, grant := range policy.Grants(who.LoggedIn()) {
+		if grant.Role == nil || !counts(grant.Binding) {
+			continue
+		}
+		if i := slices.IndexFunc(r.Held, func(e *rbac.Expected) bool { return e.Grant == grant }); i >= 0 {
+			held = append(held, r.Held[i])
+		} else {
+			held = append(held, &rbac.Expected{Grant: grant, Origin: rbac.Seen, Parts: policy.PartsOf(grant.Role)})
+		}
+	}
+	for _, old := range r.Held {
+		if !slices.Contains(held, old) {
+			lost := *old
+			lost.Lost = now
+			r.Losses = append(r.Losses, loss{&lost, r.Templates})
+		}
+	}
+	changed, r.Held = !slices.Equal(r.Held, held), held
+	return changed
+}
+
+func (r *record) observeTemplates(workloads []discover.Watched) (changed bool) {
+	templates := make(map[string]uint64, len(workloads))
+	for _, w := range workloads {
+		templates[w.String()] = w.Template
+		if last, known := r.Templates[w.String()]; known && (!w.Settled || w.Idle) {
+			templates[w.String()] = last
+		}
+	}
+	changed, r.Templates = !maps.Equal(r.Templates, templates), templates
+	return changed
+}
+
+// hasOutgrown reports whether no pod is left that ran before l, so that the loss was meant.
+func (r *record) hasOutgrown(l loss) bool {
+	for workload, template := range l.Templates {
+		if now, remains := r.Templates[workload]; remains && now == template {
+			return false
+		}
+	}
+	return true
+}

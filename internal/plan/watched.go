@@ -1,0 +1,37 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"time"
+)
+
+// Watch says whose workloads are the platform's. Each pattern is a namespace or
+// namespace/name, in which * matches any text.
+type Watch struct {
+	Include, Exclude []string
+	// WarnFor is how long a healthy, unchanged workload's loss is a problem.
+	WarnFor time.Duration
+}
+
+// Trusts reports whether what is in a namespace is an administrator's word.
+func (w Watch) Trusts(namespace string) bool {
+	return matchesAny(w.Include, namespace) && !matchesAny(w.Exclude, namespace)
+}
+
+// Includes reports whether a workload or its namespace is named.
+func (w Watch) Includes(namespace, name string) bool { return names(w.Include, namespace, name) }
+
+// Excludes is Includes for what is left out, whatever points at it.
+func (w Watch) Excludes(namespace, name string) bool { return names(w.Exclude, namespace, name) }
+
+func names(patterns []string, namespace, name string) bool {
+	return matchesAny(patterns, namespace) || matchesAny(patterns, namespace+"/"+name)
+}
+
+func matchesAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, text) // The configuration was validated.
+		return matched
+	})
+}

@@ -1,0 +1,44 @@
+# Whatever runs in these namespaces is the platform's, and is watched. Kubernetes
+# and OpenShift reserve their prefixes. The rest are distributions' own, and those
+# that add-ons' makers install into. A suffix such as -system proves nothing.
+- kube-*
+- openshift-*
+- gke-*
+- gmp-system
+- cattle-system
+- cattle-fleet-system
+- amazon-cloudwatch
+- argocd
+- argo-rollouts
+- calico-apiserver
+- calico-system
+- capi-system
+- cert-manager
+- cilium
+- cnpg-system
+- crossplane-system
+- elastic-system
+- envoy-gateway-system
+- external-dns
+- external-secrets
+- flux-system
+- gatekeeper-system
+- gpu-operator
+- ingress-nginx
+- istio-system
+- karpenter
+- keda
+- knative-eventing
+- knative-serving
+- kubevirt
+- kyverno
+- linkerd
+- local-path-storage
+- longhorn-system
+- metallb-system
+- olm
+- rook-ceph
+- tekton-pipelines
+- tigera-operator
+- traefik
+- velero

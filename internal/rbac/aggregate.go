@@ -1,0 +1,46 @@
+package rbac
+
+import (
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// PartsOf returns the roles whose rules an aggregated role is filled with, through
+// any others that are aggregated themselves.
+func (p *Policy) PartsOf(role *Role) []*Role {
+	var parts []*Role
+	seen := map[*Role]bool{role: true}
+	for queue := []*Role{role}; len(queue) > 0; queue = queue[1:] {
+		if queue[0] == nil || queue[0].Aggregation == nil {
+			continue
+		}
+		for _, candidate := range p.roles {
+			if candidate.Namespace != "" || candidate.Labels == "" || seen[candidate] || !queue[0].selects(candidate) {
+				continue
+			}
+			if seen[candidate], queue = true, append(queue, candidate); candidate.Aggregation == nil {
+				parts = append(parts, candidate)
+			}
+		}
+	}
+	slices.SortFunc(parts, func(a, b *Role) int { return a.compare(b.Ref) })
+	return parts
+}
+
+func (r *Role) selects(part *Role) bool {
+	return slices.ContainsFunc(r.Aggregation.ClusterRoleSelectors, func(s metav1.LabelSelector) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&s)
+		return err == nil && selector.Matches(labels.Set(part.Labels.Map()))
+	})
+}
+
+// lostParts returns the parts of e that its role no longer has as they were.
+func (p *Policy) lostParts(e *Expected) []*Role {
+	live := p.PartsOf(p.roles[e.Role.Ref])
+	return slices.DeleteFunc(slices.Clone(e.Parts), func(part *Role) bool {
+		return slices.ContainsFunc(live, func(r *Role) bool { return r.Ref == part.Ref && reflect.DeepEqual(r.Rules, part.Rules) })
+	})
+}

@@ -1,0 +1,164 @@
+package rbac
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// The methods of this file take a nil policy for one that says nothing.
+
+// IsBoundClusterWide reports whether a ClusterRoleBinding names user.
+func (p *Policy) IsBoundClusterWide(user string) bool {
+	return p != nil && slices.ContainsFunc(p.byUser[user], func(b *Binding) bool { return b.Namespace == "" })
+}
+
+// HasClusterRoleOf reports whether a ClusterRole says that it belongs to release,
+// and that the release is in namespace. Only an administrator can make it say so.
+func (p *Policy) HasClusterRoleOf(release Release, namespace string) bool {
+	return p != nil && release.Namespace == namespace && slices.ContainsFunc(p.releases()[release], func(r *Role) bool { return r.Namespace == "" })
+}
+
+func indexReleases(roles map[Ref]*Role) map[Release][]*Role {
+	releases := map[Release][]*Role{}
+	for _, role := range roles {
+		if role.Annotations != "" || strings.Contains(string(role.Labels), "olm.owner") {
+			if release := role.Release(); release.Namespace != "" {
+				releases[release] = append(releases[release], role)
+			}
+		}
+	}
+	return releases
+}
+
+// Misaddressed returns the ClusterRoleBindings that give the name of user's
+// account in another namespace, where no such account exists.
+func (p *Policy) Misaddressed(user string, exists func(user string) bool) []*Binding {
+	_, name, _ := Subject{User: user}.ServiceAccount()
+	// Every namespace has an account called default, so its namesakes mean nothing.
+	if p == nil || name == DefaultAccount {
+		return nil
+	}
+	var bindings []*Binding
+	for _, namesake := range p.accounts[name] {
+		for _, binding := range p.byUser[namesake] {
+			// Kubernetes itself binds accounts that may never exist, whose names anyone could take.
+			if binding.Namespace == "" && !slices.Contains(binding.Users, user) && !exists(namesake) && binding.Labels.Map()["kubernetes.io/bootstrapping"] == "" {
+				bindings = append(bindings, binding)
+			}
+		}
+	}
+	slices.SortFunc(bindings, byRef)
+	return bindings
+}
+
+// Meant returns the grants that a workload's account was plainly meant to have,
+// going by the objects as they are.
+func (p *Policy) Meant(user, workload string, release Release, exists func(user string) bool) []*Expected {
+	who := Subject{User: user}
+	namespace, account, _ := who.ServiceAccount()
+	var meant []*Expected
+	// An account that has cluster-wide grants of its own is a second install, and needs no leftover's.
+	if !p.IsBoundClusterWide(user) {
+		for _, binding := range p.Misaddressed(user, exists) {
+			if p.roles[binding.Role] != nil {
+				meant = append(meant, p.joining(binding, who))
+			}
+		}
+	}
+	var unbound []*Role
+	for _, role := range p.releases()[release] {
+		isOwn := release.Namespace == namespace && (role.Namespace == "" || role.Namespace == namespace)
+		like := likenessToAny(role.Name, []string{account, workload})
+		if isOwn && !p.bound[role.Ref] && !role.isForPeople() && (like >= synonymous || len(p.byUser[user]) == 0 && account != DefaultAccount && !p.namesAnother(role, account)) {
+			unbound = append(unbound, role)
+		}
+	}
+	slices.SortFunc(unbound, func(a, b *Role) int { return a.compare(b.Ref) })
+	for _, role := range unbound {
+		meant = append(meant, p.binding(role, account, who))
+	}
+	return meant
+}
+
+// namesAnother reports whether role is called after some other account that is bound.
+func (p *Policy) namesAnother(role *Role, account string) bool {
+	for name := range p.accounts {
+		if name != account && likenessOf(role.Name, name) >= synonymous {
+			return true
+		}
+	}
+	return false
+}
+
+// isForPeople reports whether r is one of those that charts ship for others to bind.
+func (r *Role) isForPeople() bool {
+	return r.Aggregation != nil || strings.Contains(string(r.Labels), "aggregate") ||
+		slices.ContainsFunc([]string{"view", "read", "edit", "admin", "user", "psp"}, func(word string) bool { return strings.Contains(r.Name, word) })
+}
+
+// joining is binding with who as its subject.
+func (p *Policy) joining(binding *Binding, who Subject) *Expected {
+	joined := &Binding{Ref: binding.Ref, Meta: binding.Meta, Role: binding.Role, Users: []string{who.User}}
+	return &Expected{Grant: Grant{joined, p.roles[binding.Role]}, Origin: Meant}
+}
+
+// binding is a new binding of role to who, which has the role's name if that is free.
+func (p *Policy) binding(role *Role, owner string, who Subject) *Expected {
+	binding := &Binding{Ref: role.Ref, Role: role.Ref}
+	if binding.add(who); who.IsNode() {
+		binding.Users, binding.Groups = nil, []string{NodesGroup}
+	}
+	if role.isSinglePurpose() || p.bindings[binding.Ref] != nil {
+		binding.Name = hashedName(owner, fmt.Sprint(role.Ref, binding.Subjects()))
+	} else {
+		binding.Labels, binding.Annotations = role.Labels, role.Annotations // So that its release takes it for its own.
+	}
+	return &Expected{Grant: Grant{binding, role}, Origin: Meant}
+}
+
+// meant says what is amiss with a grant that was meant.
+func (q inquiry) meant(e *Expected) Cause {
+	live := q.bindings[e.Binding.Ref]
+	if live == nil {
+		return Cause{
+			Kind: RoleUnbound, Expected: e, Object: e.Role.AsRole(),
+			Why: fmt.Sprintf("%s would grant it, and is not bound to this subject.", e.Role.AsRole()),
+		}
+	}
+	_, name, _ := q.who.ServiceAccount()
+	namesake := Subject{User: live.Users[max(0, slices.IndexFunc(live.Users, func(user string) bool { return strings.HasSuffix(user, ":"+name) }))]}
+	return Cause{
+		Kind: WrongNamespace, Expected: e, Binding: live, Object: live.String(),
+		Why: fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", live, namesake),
+	}
+}
+
+func (q inquiry) accountElsewhere() Cause {
+	_, name, ok := q.who.ServiceAccount()
+	if !ok || name == DefaultAccount {
+		return Cause{}
+	}
+	for _, namesake := range q.accounts[name] {
+		for _, binding := range q.bindingsOf(Subject{User: namesake}) {
+			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.IsFrozen() {
+				return q.meant(q.joining(binding, q.who))
+			}
+		}
+	}
+	return Cause{}
+}
+
+// unboundRole finds a role that was plainly made for the subject or for this
+// very request, and that only wants a binding.
+func (q inquiry) unboundRole() Cause {
+	role := q.closest(q.spare(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
+		return role.isSinglePurpose() || like >= synonymous || (like == related && !strings.HasPrefix(role.Name, systemPrefix) && !role.isForPeople())
+	})
+	if role == nil {
+		return Cause{}
+	}
+	return q.meant(q.binding(role, q.names[0], q.who))
+}

@@ -1,0 +1,37 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// coverage is one sentence on the workloads that are watched, or "" where none can be.
+func coverage(c *report.Coverage) string {
+	if c == nil || c.Workloads == 0 {
+		return ""
+	}
+	how := map[report.Depth]string{
+		report.DepthProfile: "by profile", report.DepthHistory: "by past grants",
+		report.DepthBindings: "by their bindings (serve also remembers their grants)", report.DepthAccount: "by their account alone",
+	}
+	var parts []string
+	for _, depth := range report.Depths() {
+		if n := c.Count(depth); n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", how[depth]))
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("Watching %d of %s: %s", len(c.Watched), report.Count(c.Workloads, "workload"), strings.Join(parts, ", ")), ": ") + "."
+}
+
+func (p *printer) watched(c *report.Coverage) {
+	if c == nil || len(c.Watched) == 0 {
+		return
+	}
+	p.line("%s", p.bold("WATCHED"))
+	for _, w := range c.Watched {
+		p.line("  %s [%s], since %s", Escape(w.Workload), w.Depth, Escape(w.Why))
+	}
+	p.blank()
+}
