@@ -112,7 +112,7 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 
 	// denied returns what the server refuses, once we agree with it on everything.
 	denied := func(questions []access.Question) (refused []access.Question) {
-		watcher := watch.New(client, slog.New(slog.DiscardHandler))
+		watcher := watch.New(client, func(string) bool { return false }, slog.New(slog.DiscardHandler))
 		must(t, watcher.Load(t.Context()))
 		policy, err := watcher.Policy(t.Context())
 		must(t, err)

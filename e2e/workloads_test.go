@@ -1,0 +1,185 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func TestWhichWorkloadsAreWatched(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{})
+	t.Run("a tenant raises nothing", c.tenantRaisesNothing)
+	t.Run("with no history", c.withNoHistory)
+	t.Run("the config adds and excludes", c.configAddsAndExcludes)
+	t.Run("a workload with a kubeconfig", c.workloadHasAKubeconfig)
+	t.Run("diff covers the same workloads", c.diffCoversWorkloads)
+	t.Run("under the first release's role", c.underTheOldRole)
+}
+
+func (c cluster) tenantRaisesNothing(t *testing.T) {
+	o := c.installOperator(t, "platform")
+	defer o.uninstall(t)
+	c.kubectl(t, "create", "namespace", "shop-system")
+	// With no controller-manager the role admin is empty, and this is more than it.
+	c.kubectl(t, "create", "rolebinding", "owner", "--namespace=shop-system", "--clusterrole=cluster-admin", "--user=tenant")
+	tenant := func(stdin string, args ...string) {
+		_, err := c.Kubectl(t.Context(), stdin, append(args, "--as=tenant", "--namespace=shop-system")...)
+		must(t, err)
+	}
+	e := c.serve(t, "--interval=1s")
+	e.awaitWatched(t, o.component())
+
+	for _, w := range []struct{ name, account, image string }{
+		{"cm", "cm", "example.org/team/cert-manager-controller"},
+		{"dns", "kube-dns", "coredns/coredns"}, // Kubernetes binds an account of this name that does not exist.
+		{"namesake", "platform", "example.org/widgets:1"},
+	} {
+		_, manifest, _ := strings.Cut(deployment("shop-system", w.name, w.account, "image: "+w.image), "}}\n")
+		tenant(manifest, "create", "--validate=false", "-f", "-")
+		tenant("", "annotate", "deployment", w.name, "meta.helm.sh/release-name=platform", "meta.helm.sh/release-namespace=kube-system")
+	}
+	tenant("", "delete", "serviceaccount", "cm")
+	tenant("", "create", "role", "bait", "--verb=get", "--resource=secrets")
+	tenant("", "create", "rolebinding", "bait", "--role=bait", "--serviceaccount=platform-ns:platform", "--group=system:nodes", "--user=system:kube-scheduler")
+	tenant(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: platform, automountServiceAccountToken: false, containers: [{name: main, image: x}]}}
+---
+apiVersion: v1
+kind: Event
+metadata: {name: e}
+type: Warning
+reason: FailedCreatePodSandBox
+involvedObject: {kind: Pod, namespace: shop-system, name: p}
+message: 'secrets is forbidden: User "system:serviceaccount:shop-system:platform" cannot list resource "secrets" in API group "" at the cluster scope'
+`, "create", "--validate=false", "-f", "-")
+	e.requireQuiet(t)
+	tenant("", "delete", "role", "bait")
+	e.requireQuiet(t)
+	tenant("", "delete", "rolebinding", "bait")
+	e.requireQuiet(t)
+
+	if traces := e.scrape(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
+		t.Errorf("the tenant has raised %v", traces)
+	}
+	c.check(t).requireSilent(t)
+	if text := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig).stdout; !strings.Contains(text, "Watching 1 of 4 workloads: 1 by their bindings") ||
+		!strings.Contains(text, "Deployment platform-ns/platform [bindings]") || strings.Contains(text, "shop-system") {
+		t.Errorf("want the operator alone watched, got:\n%s", text)
+	}
+}
+
+func (c cluster) withNoHistory(t *testing.T) {
+	o := c.installOperator(t, "sprockets")
+	defer o.uninstall(t)
+	c.apply(t, deployment("kube-system", "static-site", "static-site", "image: nginx")) // It needs no API access.
+	defer c.kubectl(t, "delete", "deployment", "static-site", "--namespace=kube-system")
+	release := []string{"meta.helm.sh/release-name=sprockets", "meta.helm.sh/release-namespace=" + o.namespace}
+	c.kubectl(t, "create", "clusterrole", "sprockets-viewer", "--verb=get", "--resource=nodes") // For others to bind.
+	c.kubectl(t, append([]string{"annotate", "--namespace=" + o.namespace, "deployment/sprockets", "clusterrole/sprockets", "clusterrole/sprockets-viewer"}, release...)...)
+	c.check(t).requireSilent(t)
+
+	c.requireRestored(t, o.user(), want{component: o.component(), target: "ClusterRole sprockets", status: report.Warning, says: []string{"Helm release"}},
+		func() { c.kubectl(t, "delete", "clusterrolebinding", o.name) })
+	c.requireRestored(t, o.user(), want{component: o.component(), reason: report.ReasonMissing},
+		func() { c.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace) })
+	c.kubectl(t, "delete", "clusterrole", o.name)
+	c.check(t).requireProblems(t, want{component: o.component(), reason: report.ReasonRoleMissing})
+	o.uninstall(t)
+
+	// Manifests for the namespace argocd, applied to another.
+	c.apply(t, deployment("gitops", "argocd-server", "argocd-server", "image: example.org/argocd")+clusterGrant("argocd-server", "argocd", "argocd-server", operatorRules))
+	defer operator{c, "gitops", "argocd-server"}.uninstall(t)
+	c.kubectl(t, "create", "rolebinding", "argocd-server", "--namespace=gitops", "--clusterrole=sprockets-viewer", "--serviceaccount=gitops:argocd-server")
+	cause := want{component: "gitops/argocd-server", target: "ClusterRoleBinding argocd-server", says: []string{"argocd/argocd-server", "Caution"}}
+	got := c.check(t)
+	got.requireProblems(t, cause)
+	c.mend(t, got, cause)
+	c.requireServed(t, c.accountKubeconfig(t, "gitops", "argocd-server"), "/api/v1/services")
+}
+
+func (c cluster) configAddsAndExcludes(t *testing.T) {
+	for _, namespace := range []string{"team-a", "kube-system"} {
+		c.apply(t, deployment(namespace, "orphan", "orphan", "image: nginx"))
+		c.kubectl(t, "delete", "serviceaccount", "orphan", "--namespace="+namespace)
+		defer c.kubectl(t, "delete", "deployment", "orphan", "--namespace="+namespace)
+	}
+	c.check(t).requireProblems(t, want{component: "kube-system/orphan"})
+	c.check(t, "--config.file", writeFile(t, "config.yaml", "workloads: {watch: [team-*], exclude: [kube-system/orphan]}")).
+		requireProblems(t, want{component: "team-a/orphan"})
+}
+
+func (c cluster) workloadHasAKubeconfig(t *testing.T) {
+	flannel := func(args string) outcome {
+		c.apply(t, `
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: flannel, namespace: kube-system}
+spec:
+  selector: {matchLabels: {app: flannel}}
+  template:
+    metadata: {labels: {app: flannel}}
+    spec:
+      containers: [{name: flannel, image: flannel/flannel, args: [`+args+`], volumeMounts: [{name: host, mountPath: /host}]}]
+      volumes: [{name: host, hostPath: {path: /etc/kubernetes}}]`)
+		return c.check(t)
+	}
+	defer c.kubectl(t, "delete", "daemonset", "flannel", "--namespace=kube-system")
+	flannel("").requireProblems(t, want{component: "flannel", says: []string{"kube-system/default", "Caution: This grants to a default account"}})
+
+	unseen := flannel("--kubeconfig-file=/host/flannel.conf")
+	unseen.requireSilent(t)
+	unseen.require(t, want{component: "flannel", status: report.Skipped, says: []string{"/etc/kubernetes/flannel.conf", "cannot be seen"}})
+
+	asNode := flannel("--kubeconfig-file=/host/kubelet.conf")
+	if c.Minor() < 32 {
+		asNode.requireSilent(t)
+		return
+	}
+	kubelet := c.copyHost(t).kubeletKubeconfig(t)
+	c.requireRefused(t, kubelet, "/api/v1/nodes", "Forbidden")
+	asNode.requireProblems(t, want{component: "flannel", says: []string{"system:node:", "list nodes", "grants to every node"}})
+	c.mend(t, asNode, want{component: "flannel"})
+	c.requireServed(t, kubelet, "/api/v1/nodes")
+}
+
+func (c cluster) diffCoversWorkloads(t *testing.T) {
+	c.apply(t, deployment("argocd", "argocd-dex", "argocd-dex", "image: example.org/dex"))
+	defer c.kubectl(t, "delete", "deployment", "argocd-dex", "--namespace=argocd")
+	c.kubectl(t, "create", "role", "dex", "--namespace=argocd", "--verb=get", "--resource=secrets,configmaps")
+	c.kubectl(t, "create", "rolebinding", "dex", "--namespace=argocd", "--role=dex", "--serviceaccount=argocd:argocd-dex", "--user=someone")
+	before := writeFile(t, "before.json", run(t, "snapshot", "--kubeconfig", c.Kubeconfig).stdout)
+
+	c.kubectl(t, "patch", "role", "dex", "--namespace=argocd", "-p", `{"rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]}`)
+	got := outcomeOf(t, run(t, "diff", "--output=json", "--kubeconfig", c.Kubeconfig, before))
+	got.requireProblems(t, want{component: "service account argocd/argocd-dex", target: "get secrets in argocd"})
+	got.requireExit(t, 1)
+	got.require(t, want{check: report.CheckCoverage, says: []string{"Left out: the grants of"}})
+}
+
+func (c cluster) underTheOldRole(t *testing.T) {
+	c.apply(t, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: old, namespace: default}}
+`+clusterGrant("old", "default", "old", `[
+  {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]},
+  {apiGroups: [rbac.authorization.k8s.io], resources: ["*"], verbs: [list, watch]},
+  {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [list]},
+  {apiGroups: [""], resources: [nodes, serviceaccounts, namespaces, events], verbs: [list]},
+  {apiGroups: [""], resources: [configmaps, endpoints, services, pods], verbs: [get]},
+  {apiGroups: [admissionregistration.k8s.io, apiregistration.k8s.io, certificates.k8s.io], resources: ["*"], verbs: [list]}]`))
+	e := startExporter(t, "--kubeconfig", c.accountKubeconfig(t, "default", "old"), "--interval=1s")
+	e.awaitSilence(t)
+	eventually(t, "it says what it lacks", func() error {
+		got := e.results(t)
+		if len(got.matching(want{component: "exporter", status: report.Skipped, says: []string{"watch deployments.apps", "list statefulsets.apps"}})) == 0 {
+			return fmt.Errorf("got:\n%s", got)
+		}
+		return nil
+	})
+	c.apply(t, deployment("kube-system", "metrics-server", "metrics-server", "image: example.org/metrics-server:v0.8.0"))
+	defer c.kubectl(t, "delete", "deployment", "metrics-server", "--namespace=kube-system")
+	e.await(t, 0, "kubeauth_permission_allowed", "component", "metrics-server")
+}
