@@ -40,6 +40,10 @@ func permissions() *dashboard.DashboardBuilder {
 		WithPanel(timeline("Over time", "Blank where the answer is unknown. Choose components to keep it legible.", "{{component}}: {{verb}} {{resource}}",
 			`min by (component, verb, resource) (kubeauth_permission_allowed{`+ofComponent+`})`,
 			state{"0", "Denied", "red"}, state{"1", "Allowed", "green"}).Height(20)).
+		WithPanel(list("Watched workloads", "By how deeply each is watched. `kube-auth-exporter check -v` names them.", "none", sortField{"Workloads", true},
+			`max by (cluster, depth) (kubeauth_watched_workloads{`+inCluster+`})`).Span(halfWidth)).
+		WithPanel(list("Lost grants", "The role or binding behind each loss. A replica that has started since may not know of it.", "none", sortField{"Reported by", true},
+			`topk(100, count by (cluster, status, component, target) (kubeauth_problem{`+ofComponent+`, reason=~"denied|role_missing"}))`).Span(halfWidth)).
 		WithPanel(list("Must be refused", "Healthy when none is allowed.", "bool_yes_no", sortField{"Allowed", true},
 			`max by (cluster, component, `+request+`) (kubeauth_forbidden_permission_allowed{`+ofComponent+`})`).Span(halfWidth)).
 		WithPanel(list("Identities", "As whom, and how, each component is reviewed.", "none", sortField{"Exporters", true},

@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,8 +14,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
-
-const addonsDir = "testdata/addons"
 
 // addonLoss is a resource taken from a role, and the component that must miss it.
 type addonLoss struct {
@@ -102,11 +99,6 @@ func (c cluster) installAddon(t *testing.T, manifest string) (uninstall func()) 
 	}
 }
 
-func makersManifest(t *testing.T, file string) string {
-	t.Helper()
-	return readFile(t, filepath.Join(addonsDir, file))
-}
-
 // addonDeployment has more fields of spec and of the pod's spec, each followed by a comma.
 func addonDeployment(namespace, name, image, spec, pod string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: %s}, spec: {%s selector: {matchLabels: {a: b}},
@@ -119,30 +111,21 @@ func TestAddons(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
 
-	const token = "serviceaccounts/token"
-	controllers := addonLoss{"calico-kube-controllers", "calico-kube-controllers", "nodes"}
-	for _, addon := range []struct {
-		file   string
-		losses []addonLoss
-	}{
-		{"calico-3.25.2.yaml", []addonLoss{{"calico-node", "calico-node", token}, {"calico-cni", "calico-node", "ipamblocks"}, controllers}},
-		{"calico-3.32.1.yaml", []addonLoss{{"calico-node", "calico-node", token}, {"calico-cni", "calico-cni-plugin", "clusterinformations"}, controllers}},
-		{"canal-3.32.1.yaml", []addonLoss{{"canal", "calico-node", token}, {"calico-cni", "calico-node", "namespaces"}, controllers}},
-		{"rke2-canal-3.32.1.yaml", []addonLoss{{"canal", "calico-node", token}, {"calico-cni", "calico-node", "clusterinformations"}}},
-		{"flannel-0.28.9.yaml", []addonLoss{{"flannel", "flannel", "nodes/status"}}},
-		{"rke2-cilium-1.20.102.yaml", []addonLoss{{"cilium", "cilium", "ciliumnodes"}, {"cilium-operator", "cilium-operator", "leases"}}},
-		{"metrics-server-0.9.0.yaml", []addonLoss{{"metrics-server", "system:metrics-server", "nodes/metrics"}}},
-		{"cert-manager-1.21.1.yaml", []addonLoss{
-			{"cert-manager", "kube-system/cert-manager:leaderelection", "leases"},
-			{"cert-manager-cainjector", "cert-manager-cainjector", "validatingwebhookconfigurations"},
-			{"cert-manager-webhook", "cert-manager/cert-manager-webhook:dynamic-serving", "secrets"},
-		}},
-	} {
+	addons := knownAddons()
+	for _, addon := range addons {
 		t.Run(addon.file, func(t *testing.T) {
-			defer c.installAddon(t, makersManifest(t, addon.file))()
+			defer c.installAddon(t, addon.standIn(t))()
 			c.requireLossesCaught(t, addon.losses...)
 		})
 	}
+	t.Run("as their makers ship them", func(t *testing.T) {
+		unpinned(t)
+		for _, addon := range addons {
+			uninstall := c.installAddon(t, makersManifest(t, addon.file))
+			c.requireLossesCaught(t, addon.losses...)
+			uninstall()
+		}
+	})
 
 	t.Run("look-alikes are silent, and what must exist is missing", func(t *testing.T) {
 		// More than a page of others come first.
@@ -156,7 +139,7 @@ func TestAddons(t *testing.T) {
 			addonDeployment("default", "idle", "example.com/coredns:1.11.1", "replicas: 0,", "")+
 			addonDeployment("default", "zones", "example.com/coredns:1.11.1", "", "volumes: [{name: v, configMap: {name: zones}}],")+
 			`{apiVersion: v1, kind: ConfigMap, metadata: {name: zones, namespace: default}, data: {Corefile: ". {\n  whoami\n}"}}`)
-		found := c.check(t, "--config.file", writeFile(t, "config.yaml", "mustExist: [coredns, kubelet, etcd]"))
+		found := c.check(t, "--config.file", writeFile(t, "config.yaml", "{workloads: {watch: [default]}, mustExist: [coredns, kubelet, etcd]}"))
 		found.requireAddons(t)
 		found.requireProblems(t, want{check: report.CheckDiscovery, component: "coredns", status: report.Failing, reason: report.ReasonMissing})
 		found.require(t, want{component: "kubelet", target: "presence", status: report.OK})
@@ -248,12 +231,12 @@ func TestAddons(t *testing.T) {
 	})
 
 	t.Run("RKE1", func(t *testing.T) {
-		defer c.installAddon(t, makersManifest(t, "rke2-canal-3.32.1.yaml"))()
+		defer c.installAddon(t, addons[3].standIn(t))()
 		c.kubectl(t, "annotate", "node", lab.NodeName, "rke.cattle.io/internal-ip=127.0.0.1")
 		c.check(t).require(t, want{component: "kubelet", status: report.Failing, reason: report.ReasonDenied})
 
 		c.kubectl(t, "create", "clusterrolebinding", "rke-nodes", "--clusterrole=system:node", "--group=system:nodes")
-		c.takeFromRole(t, "calico-node", token)
+		c.takeFromRole(t, "calico-node", tokens)
 		found := c.check(t)
 		found.requireSilent(t)
 		found.require(t, want{component: "calico-cni", status: report.Skipped})

@@ -23,6 +23,17 @@ tests:
           - {labels: '{cluster="a"}', value: 3}
           - {labels: '{cluster="b"}', value: 1}
 
+  - name: a loss that one replica remembers and the other never saw is one alert, without a break
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="permission", component="ops/widgets", target="ClusterRole widgets", reason="denied", status="warning", pod="elder"}', values: 1x30}
+      - {series: 'kubeauth_problem{check="permission", component="ops/widgets", target="list pods", reason="denied", status="warning", pod="younger"}', values: _x10 1x3 stale}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthPermissionDenied"}[19m45s]))
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{}', value: 40}
+
   - name: a warning is a ticket
     interval: 1m
     input_series:

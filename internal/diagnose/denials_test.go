@@ -36,7 +36,8 @@ func bindingOf(name, user string) []*rbac.Binding {
 func TestDenialsThatShareACause(t *testing.T) {
 	jane := refusals(report.Subject{User: "jane"}, nil, "a", "b")
 	holder := &report.Holder{Source: "client.crt", Usual: report.Subject{Groups: []string{"g"}}, Reissue: report.Advise("Run renew.")}
-	lostBinding := rbac.NewPolicy([]*rbac.Role{roleOf(scheduler, "a", "b")}, nil)
+	stock := rbac.Grant{Binding: bindingOf(scheduler, scheduler)[0], Role: roleOf(scheduler, "a", "b")}
+	lostBinding := rbac.NewPolicy([]*rbac.Role{stock.Role}, nil).Expecting(rbac.Expectations{Shipped: []*rbac.Expected{{Grant: stock, Origin: rbac.Shipped}}})
 	for name, test := range map[string]struct {
 		found        []report.Result
 		policy       *rbac.Policy
@@ -44,7 +45,7 @@ func TestDenialsThatShareACause(t *testing.T) {
 		consequences int
 	}{
 		"a stock binding is gone": {refusals(report.Subject{User: scheduler}, nil, "a", "b"), lostBinding, "ClusterRoleBinding " + scheduler, "kubectl auth reconcile", 2},
-		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "- unasked", 2},
+		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "[a, b, unasked]", 2},
 		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r", "jane")), "ClusterRole r", "just the requests that are known", 2},
 		"no policy is known":      {jane, nil, "grants", "cluster scope", 2},
 		"a group is lost":         {refusals(report.Subject{User: "jane"}, holder, "a", "b"), nil, "identity", "Run renew.", 2},

@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -21,19 +23,14 @@ func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod strin
 	t.Helper()
 	var template corev1.PodTemplateSpec
 	cfg, _, parseErr := config.Parse("test.yaml", []byte(file))
-	builtIn, builtInErr := profile.Components()
-	conditions, conditionsErr := profile.Conditions()
-	if err := errors.Join(parseErr, builtInErr, conditionsErr, yaml.UnmarshalStrict([]byte("{"+pod+"}"), &template.Spec)); err != nil {
+	settings, settingsErr := NewSettings(cfg)
+	if err := errors.Join(parseErr, settingsErr, yaml.UnmarshalStrict([]byte("{"+pod+"}"), &template.Spec)); err != nil {
 		t.Fatal(err)
 	}
-	merged, err := config.Merge(builtIn, cfg.Components)
-	if err != nil {
-		t.Fatal(err)
-	}
-	merged = slices.DeleteFunc(merged, func(c config.Component) bool { return c.Workload == nil })
-	known := facts{installs: installs{}, accounts: map[string]bool{"ns/sa": true}, accountsListed: []string{"ns"}}
-	known.installs.add(merged, kind, metav1.ObjectMeta{Namespace: "ns", Name: "w"}, template)
-	settings := &Settings{Config: cfg, Components: merged, conditions: conditions}
+	settings.Components = slices.DeleteFunc(settings.Components, func(c config.Component) bool { return c.Workload == nil })
+	workload := kube.WorkloadOf(&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "w"}, Spec: appsv1.DaemonSetSpec{Template: template}}, settings.Describes)
+	workload.Kind = string(kind)
+	known := facts{installs: settings.installsAmong([]*kube.Workload{workload}, map[*kube.Workload]bool{workload: true})}
 	placed := place(settings, known)
 	var text strings.Builder
 	for _, c := range build(settings, placed.components, known).Components {
@@ -59,17 +56,17 @@ func TestWorkloadsDecideWhatIsAsked(t *testing.T) {
 		pod        string
 		has, lacks string
 	}{
-		"the plugin's own account is gone": {"", config.DaemonSet, run("calico/node:v3.26.0", "env: ["+crds+"]"), "calico-cni is failing", "calico-node is failing"},
-		"Calico by digest":                 {"", config.DaemonSet, run("calico/node@sha256:ab", "env: ["+crds+"]"), "calico-cni as ns:sa:", "failing"},
-		"a named plugin account":           {"", config.DaemonSet, run("calico/node:v3.28.0", "env: [{name: CALICO_CNI_SERVICE_ACCOUNT, value: cni}]"), "token ns/cni", "clusterinformations"},
-		"Calico with Typha":                {"", config.DaemonSet, run("calico/node:v3.25.0", "env: ["+crds+", {name: FELIX_TYPHAK8SSERVICENAME, value: typha}]"), "token ns/sa", "watch"},
-		"another's node image":             {"", config.DaemonSet, run("library/node:22.1", "name: agent"), "", " "},
-		"a flat mirror":                    {"", config.DaemonSet, run("mirror:5000/node:v3.25.0", "name: calico-node"), "calico-node as ns:sa", "canal"},
-		"Cilium's pre-flight":              {"", config.DaemonSet, run("cilium/cilium:v1.18.0", "name: cilium-pre-flight-check"), "", " "},
-		"no default account":               {"", config.Deployment, "containers: [{image: 'metrics-server:v0.5.2'}]", "as ns:default: get nodes/stats", "failing"},
-		"a hosted cluster's":               {"", config.Deployment, run("metrics-server", "args: [--kubeconfig, /k]"), "", " "},
-		"another's webhook":                {"", config.Deployment, run("acme/cert-manager-webhook-dns:1.0", ""), "", " "},
-		"no election":                      {"", config.Deployment, run("cert-manager-controller", "args: [--leader-elect=false, --namespace=x]"), "list secrets x/", "leases"},
+		"the plugin has an account of its own": {"", config.DaemonSet, run("calico/node:v3.26.0", "env: ["+crds+"]"), "calico-cni as ns:calico-cni-plugin:", "calico-cni as ns:sa"},
+		"Calico by digest":                     {"", config.DaemonSet, run("calico/node@sha256:ab", "env: ["+crds+"]"), "calico-cni as ns:sa:", "failing"},
+		"a named plugin account":               {"", config.DaemonSet, run("calico/node:v3.28.0", "env: [{name: CALICO_CNI_SERVICE_ACCOUNT, value: cni}]"), "token ns/cni", "clusterinformations"},
+		"Calico with Typha":                    {"", config.DaemonSet, run("calico/node:v3.25.0", "env: ["+crds+", {name: FELIX_TYPHAK8SSERVICENAME, value: typha}]"), "token ns/sa", "watch"},
+		"another's node image":                 {"", config.DaemonSet, run("library/node:22.1", "name: agent"), "", " "},
+		"a flat mirror":                        {"", config.DaemonSet, run("mirror:5000/node:v3.25.0", "name: calico-node"), "calico-node as ns:sa", "canal"},
+		"Cilium's pre-flight":                  {"", config.DaemonSet, run("cilium/cilium:v1.18.0", "name: cilium-pre-flight-check"), "", " "},
+		"no default account":                   {"", config.Deployment, "containers: [{image: 'metrics-server:v0.5.2'}]", "as ns:default: get nodes/stats", "failing"},
+		"a hosted cluster's":                   {"", config.Deployment, run("metrics-server", "args: [--kubeconfig, /k]"), "metrics-server is skipped", " as "},
+		"another's webhook":                    {"", config.Deployment, run("acme/cert-manager-webhook-dns:1.0", ""), "", " "},
+		"no election":                          {"", config.Deployment, run("cert-manager-controller", "args: [--leader-elect=false, --namespace=x]"), "list secrets x/", "leases"},
 		"a lock in its own namespace": {
 			"", config.Deployment,
 			run("cert-manager-controller", "args: ['--leader-election-namespace=$(NS)'], env: [{name: NS, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]"),

@@ -39,22 +39,12 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 		return err
 	}
 	policy, _ := c.watcher.Policy(ctx) // learnRenewal reports its error.
-	rules, watched := settings.watch(), map[*kube.Workload]bool{}
-	for _, w := range c.roster.Watched(rules, inventory, policy) {
+	watched := map[*kube.Workload]bool{}
+	for _, w := range c.roster.Watched(settings.watch(), inventory, policy) {
 		watched[w.Workload] = true
 	}
-	described := slices.DeleteFunc(slices.Clone(inventory.Workloads), func(w *kube.Workload) bool { return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name) })
-	found := installs{}
+	found := settings.installsAmong(inventory.Workloads, watched)
 	for _, component := range settings.Components {
-		if component.Workload == nil {
-			continue
-		}
-		isOwn := slices.ContainsFunc(settings.Config.Components, func(c config.Component) bool { return c.Name == component.Name && c.Workload != nil })
-		for _, w := range described {
-			if container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers); container != nil && (isOwn || watched[w]) {
-				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container})
-			}
-		}
 		if settings.disables(component.Name) {
 			continue
 		}
@@ -64,6 +54,23 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 	}
 	c.known.installs, c.known.accounts = found, inventory.Accounts
 	return nil
+}
+
+func (s *Settings) installsAmong(workloads []*kube.Workload, watched map[*kube.Workload]bool) installs {
+	rules, found := s.watch(), installs{}
+	described := slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool { return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name) })
+	for _, component := range s.Components {
+		if component.Workload == nil {
+			continue
+		}
+		isOwn := slices.ContainsFunc(s.Config.Components, func(c config.Component) bool { return c.Name == component.Name && c.Workload != nil })
+		for _, w := range described {
+			if container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers); container != nil && (isOwn || watched[w]) {
+				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container})
+			}
+		}
+	}
+	return found
 }
 
 // ownContainer returns nil if the workload does not fit.

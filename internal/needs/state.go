@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ const (
 	// stateVersion changes only with a migration: every stored file must keep opening.
 	stateVersion = 1
 	maxStateSize = 32 << 20
+	// partialSuffix marks a file that is still being written.
+	partialSuffix = ".partial-*"
 )
 
 // state is the file's content. It holds roles, bindings and names, and no secret.
@@ -77,6 +80,11 @@ func (f *stateFile) open(ctx context.Context, client *kube.Client, h history, ro
 	if f.results = nil; err != nil {
 		f.results = []report.Result{kube.Blind(report.ExporterKey(), err)}
 		return
+	}
+	if leftovers, _ := filepath.Glob(f.path + partialSuffix); f.writable {
+		for _, name := range leftovers {
+			_ = os.Remove(name) // One that stays only takes room.
+		}
 	}
 	stored, err := f.read()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -172,15 +180,15 @@ func replaceFile(path string, data []byte) error {
 	if len(data) > maxStateSize {
 		return fmt.Errorf("the history is larger than the limit of %d MiB", maxStateSize>>20)
 	}
-	partial := path + ".partial"
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	// Replicas may share the file, so each writes under a name of its own.
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+partialSuffix)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(partial)
+	defer os.Remove(file.Name())
 	_, err = file.Write(data)
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	return os.Rename(file.Name(), path)
 }

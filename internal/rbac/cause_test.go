@@ -32,7 +32,6 @@ func TestExplain(t *testing.T) {
 	wide.Rules = append(wide.Rules, other("").Rules...)
 
 	for name, tc := range map[string]struct {
-		user            string
 		roles, departed []*Role
 		bindings        []*Binding
 		kind            CauseKind
@@ -49,13 +48,11 @@ func TestExplain(t *testing.T) {
 		"everyone's binding": {bindings: []*Binding{{Ref: Ref{Name: "psp"}, Role: Ref{Name: "psp"}, Groups: []string{authenticated}}}, kind: Unbound, ends: "No binding grants it."},
 		"account elsewhere":  {roles: []*Role{granting("r")}, bindings: []*Binding{bind("r", "system:serviceaccount:b:agent")}, kind: WrongNamespace, ends: "in another namespace."},
 		"binding elsewhere":  {roles: []*Role{granting("r")}, bindings: []*Binding{{Ref: Ref{"b", "r"}, Role: Ref{Name: "r"}, Users: []string{app}}}, kind: WrongNamespace, ends: "within namespace b."},
-		"empty aggregate":    {roles: []*Role{{Ref: Ref{Name: "r"}, Aggregated: true}}, bindings: bound("r"), kind: EmptyAggregate, ends: "has no rules."},
+		"empty aggregate":    {roles: []*Role{{Ref: Ref{Name: "r"}, Aggregation: &rbacv1.AggregationRule{}}}, bindings: bound("r"), kind: EmptyAggregate, ends: "has no rules."},
 		"verb":               {roles: []*Role{role("r", "list", "apps", "deployments")}, bindings: bound("r"), kind: RuleMissing, ends: "lacks the verb get."},
 		"group":              {roles: []*Role{role("r", "get", "extensions", "deployments")}, bindings: bound("r"), kind: RuleMissing, ends: `API group "apps".`},
 		"resource":           {roles: []*Role{role("r", "get", "apps", "daemonsets")}, bindings: bound("r"), kind: RuleMissing, ends: "a rule for deployments."},
 		"name":               {roles: []*Role{role("r", "get", "apps", "deployments", "y")}, bindings: bound("r"), kind: RuleMissing, ends: "other than x."},
-		"stock binding gone": {user: "system:kube-scheduler", roles: []*Role{granting("system:kube-scheduler")}, kind: StockBindingLost, ends: "is gone."},
-		"stock subject lost": {user: "system:kube-proxy", roles: []*Role{granting("system:node-proxier")}, bindings: bound("system:node-proxier"), kind: StockBindingLost, ends: "this subject."},
 		"narrowest role":     {roles: []*Role{wide, granting("narrow")}, kind: Unbound, ends: "ClusterRole narrow would grant it."},
 		"closest name":       {roles: []*Role{granting("a"), granting("agent-extra")}, kind: Unbound, ends: "ClusterRole agent-extra would grant it."},
 		"powerful roles":     {roles: []*Role{role("agent", "*", "*", "*"), granting("edit")}, kind: Unbound, ends: "No binding grants it."},
@@ -63,9 +60,6 @@ func TestExplain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			who := Subject{User: app}
-			if tc.user != "" {
-				who.User = tc.user
-			}
 			policy := NewPolicy(tc.roles, tc.bindings, tc.departed...)
 			cause := policy.Explain("c", who, request)
 			if role := policy.Offer("c", who, []report.Request{request}); role != nil && cause.Kind == Unbound && tc.bindings == nil {

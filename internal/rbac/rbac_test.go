@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestLoggedIn(t *testing.T) {
@@ -30,14 +31,15 @@ func TestPolicy(t *testing.T) {
 	account := rbacv1.Subject{Kind: "ServiceAccount", Name: "app"}
 	group := rbacv1.Subject{Kind: "Group", Name: "ops"}
 	policy := NewPolicy([]*Role{clusterRole, role}, []*Binding{
-		NewBinding(Ref{"a", "twice"}, rbacv1.RoleRef{Kind: "Role", Name: "r"}, []rbacv1.Subject{account, group}),
-		NewBinding(Ref{"b", "other-namespace"}, rbacv1.RoleRef{Kind: "Role", Name: "local"}, []rbacv1.Subject{account}),
-		NewBinding(Ref{"a", "cluster-role"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{account}),
-		NewBinding(Ref{"", "dangling"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "gone"}, []rbacv1.Subject{group}),
-		NewBinding(Ref{"", "user-not-group"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{{Kind: "User", Name: "ops"}}),
+		NewBinding(&metav1.ObjectMeta{Namespace: "a", Name: "twice"}, rbacv1.RoleRef{Kind: "Role", Name: "r"}, []rbacv1.Subject{account, group}),
+		NewBinding(&metav1.ObjectMeta{Namespace: "b", Name: "other-namespace"}, rbacv1.RoleRef{Kind: "Role", Name: "local"}, []rbacv1.Subject{account}),
+		NewBinding(&metav1.ObjectMeta{Namespace: "a", Name: "cluster-role"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{account}),
+		NewBinding(&metav1.ObjectMeta{Namespace: "", Name: "dangling"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "gone"}, []rbacv1.Subject{group}),
+		NewBinding(&metav1.ObjectMeta{Namespace: "", Name: "user-not-group"}, rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"}, []rbacv1.Subject{{Kind: "User", Name: "ops"}}),
 	})
 
-	want := []Grant{{Ref{"", "dangling"}, nil}, {Ref{"a", "cluster-role"}, clusterRole}, {Ref{"a", "twice"}, role}}
+	bound := policy.bindings
+	want := []Grant{{bound[Ref{"", "dangling"}], nil}, {bound[Ref{"a", "cluster-role"}], clusterRole}, {bound[Ref{"a", "twice"}], role}}
 	if diff := cmp.Diff(want, policy.Grants(Subject{User: "system:serviceaccount:a:app", Groups: []string{"ops"}})); diff != "" {
 		t.Error(diff)
 	}

@@ -37,7 +37,8 @@ func record(accounts []string, grants ...grant) *Snapshot {
 	for _, account := range accounts {
 		exist[account] = true
 	}
-	return &Snapshot{Cluster: "a", Namespaces: []string{"kube-system", "shop"}, Subjects: subjectsOf(rbac.NewPolicy(roles, bindings), exist, nil)}
+	subjects, _ := subjectsOf(rbac.NewPolicy(roles, bindings), exist, nil)
+	return &Snapshot{Cluster: "a", Namespaces: []string{"kube-system", "shop"}, Subjects: subjects}
 }
 
 // problems returns the status and target of each root problem.

@@ -21,6 +21,11 @@ cluster:
   # The content of --config.file. A change rolls the pods.
   config: {}
   extraArgs: []
+  # Holds what workloads could do before. By default it is an emptyDir, which
+  # outlives a container's restart and not its pod. To keep it for longer:
+  #   stateVolume: {persistentVolumeClaim: {claimName: kube-auth-exporter}}
+  # Two replicas need a ReadWriteMany claim.
+  stateVolume: {}
   # Keeps it running when pod networking is broken. Needs a privileged namespace.
   hostNetwork: false
   # Its port on the host network, where 10078 is the agents'.

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
@@ -33,11 +34,11 @@ func TestFurtherBindingsAreCounted(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		watcher := watch.New(client, slog.New(slog.DiscardHandler))
+		watcher := watch.New(client, nil, slog.New(slog.DiscardHandler))
 		if err := watcher.Load(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		found := New(host.New(t.TempDir()), client, watcher).Run(t.Context(), &plan.Plan{})
+		found := New(host.New(t.TempDir()), watcher, &discover.Roster{}).Run(t.Context(), &plan.Plan{})
 		results := found.Results
 		if got := results[len(results)-1].Message; len(results) != min(broken, maxWarnings+1) || !strings.HasPrefix(got, last) || found.Bindings[0].Broken != broken+1 {
 			t.Errorf("of %d: %d results, ending in %q, and the count %v", broken, len(results), got, found.Bindings)

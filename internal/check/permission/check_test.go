@@ -11,13 +11,16 @@ import (
 	"path"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -57,7 +60,9 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(host.New(t.TempDir()), client, watch.New(client, slog.New(slog.DiscardHandler)), false)
+	s.Check = New(host.New(t.TempDir()), needs.NewTracker(needs.Options{
+		Client: client, Watcher: watch.New(client, nil, slog.New(slog.DiscardHandler)), Roster: &discover.Roster{}, Now: time.Now,
+	}))
 	s.bind(t, true)
 	return s
 }

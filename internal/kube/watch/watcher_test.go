@@ -26,7 +26,7 @@ func newWatcher(t *testing.T, handler http.HandlerFunc) *Watcher {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return New(client, slog.New(slog.DiscardHandler))
+	return New(client, nil, slog.New(slog.DiscardHandler))
 }
 
 // twoPages lists a ClusterRoleBinding on each of two pages, and forbids watching.
@@ -69,8 +69,8 @@ func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	if failed, ok := errors.AsType[*kube.RequestError](err); !ok || failed.Need.Verb != "watch" || kube.ReasonFor(err) != report.ReasonDenied {
 		t.Errorf("want a refused watch, got %v", err)
 	}
-	// An attempt is five pages and four watches.
-	if got := requests.Load(); got > 3*9 {
+	// An attempt is five pages and four watches. The five kinds that may be polled are tried once.
+	if got := requests.Load(); got > 3*9+2*5 {
 		t.Errorf("want three attempts at most, got %d requests", got)
 	}
 }
@@ -95,7 +95,7 @@ func TestAListThatExpiresIsNotTakenInPart(t *testing.T) {
 		}
 	})
 	w.Run(ctx, time.Minute)
-	if got := len(w.stores[0].entries); got != 2 {
+	if got := len(w.rbac.stores[0].entries); got != 2 {
 		t.Errorf("got %d of 2 bindings", got)
 	}
 }
@@ -114,7 +114,7 @@ func TestAThrottledWatchBacksOff(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	w.Run(ctx, time.Minute)
-	if got := attempts.Load(); got > 4 {
+	if got := attempts.Load(); got > 9 {
 		t.Errorf("want one attempt of each kind, got %d in all", got)
 	}
 }

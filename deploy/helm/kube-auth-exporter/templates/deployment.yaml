@@ -12,8 +12,8 @@ kind: Deployment
 {{ include "exporter.metadata" (list . "" .Release.Namespace) }}
 spec:
   replicas: {{ $scope.replicas }}
-  {{- if $scope.hostNetwork }}
-  # A new pod cannot share a node's port with an old one.
+  {{- if or $scope.hostNetwork $scope.stateVolume }}
+  # A new pod may be unable to share a node's port, or a volume, with an old one.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   {{- end }}
@@ -50,6 +50,7 @@ spec:
         runAsNonRoot: true
         {{- if ne .Values.distribution "openshift" }}
         runAsUser: 65534
+        fsGroup: 65534
         {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -58,11 +59,13 @@ spec:
             - serve
             - --web.listen-address=:{{ $port }}
             {{- include "exporter.args" (list . $scope) | nindent 12 }}
-          {{- with $scope.apiServer.host }}
           env:
+            # Not a flag, so that a command that is run in the pod finds the file too.
+            - {name: KUBEAUTH_STATE_FILE, value: /var/lib/kube-auth-exporter/state.json}
+            {{- with $scope.apiServer.host }}
             - {name: KUBERNETES_SERVICE_HOST, value: {{ . | quote }}}
             - {name: KUBERNETES_SERVICE_PORT, value: {{ $scope.apiServer.port | quote }}}
-          {{- end }}
+            {{- end }}
           {{- include "exporter.container" (list . $scope $port) | nindent 10 }}
           securityContext:
             allowPrivilegeEscalation: false
@@ -70,8 +73,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             {{- include "exporter.mounts" . | nindent 12 }}
+            - {name: state, mountPath: /var/lib/kube-auth-exporter}
       volumes:
         {{- include "exporter.volumes" (list . "") | nindent 8 }}
+        - {{ merge (dict "name" "state") ($scope.stateVolume | default (dict "emptyDir" dict)) | toJson }}
 ---
 apiVersion: v1
 kind: Service

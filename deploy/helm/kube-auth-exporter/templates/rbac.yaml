@@ -14,9 +14,11 @@ rules:
   # permission and binding
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
-  # discovery
-  - {apiGroups: [""], resources: [nodes, serviceaccounts], verbs: [list]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
+  # discovery, and the workloads that are watched
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   - {nonResourceURLs: [/version, /readyz, /api/*, /apis/*], verbs: [get]}
   # certificate and apiserver
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt, extension-apiserver-authentication], verbs: [get]}
@@ -32,7 +34,7 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
-  # snapshot and diff
+  # snapshot, diff and the state file
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   {{- if eq .Values.distribution "openshift" }}
   # openshift
