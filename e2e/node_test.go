@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -273,24 +272,18 @@ func (c cluster) kubeconfigLosesItsFile(t *testing.T) {
 }
 
 func (c cluster) addOnCNIsAreSilent(t *testing.T) {
-	for pattern, ipam := range map[string]string{"*calico*.yaml": calicoIPAM, "*canal*.yaml": canalIPAM} {
-		files, err := filepath.Glob(filepath.Join(addonsDir, pattern))
-		must(t, err)
-		if len(files) == 0 {
-			t.Fatalf("no manifest in %s matches %s", addonsDir, pattern)
-		}
-		for _, file := range files {
-			t.Run(filepath.Base(file), func(t *testing.T) {
-				manifest, account := calicoAccess(t, file)
-				c.kubectl(t, "create", "--validate=false", "-f", manifest)
-				defer c.kubectl(t, "delete", "--wait=false", "-f", manifest)
-				h := c.copyHost(t).asWorker(t)
-				c.requireServed(t, c.installCalico(t, h, account, ipam), "/api/v1/namespaces/default")
-				got := h.check(t)
-				got.requireSilent(t)
-				got.require(t, want{component: "calico-cni", target: "get clusterinformations", status: report.OK})
-			})
-		}
+	unpinned(t)
+	for file, ipam := range map[string]string{
+		"calico-3.25.2.yaml": calicoIPAM, "calico-3.32.1.yaml": calicoIPAM, "canal-3.32.1.yaml": canalIPAM, "rke2-canal-3.32.1.yaml": canalIPAM,
+	} {
+		manifest, account := calicoAccess(t, file)
+		c.kubectl(t, "create", "--validate=false", "-f", manifest)
+		h := c.copyHost(t).asWorker(t)
+		c.requireServed(t, c.installCalico(t, h, account, ipam), "/api/v1/namespaces/default")
+		got := h.check(t)
+		c.kubectl(t, "delete", "--wait=false", "-f", manifest)
+		got.requireSilent(t)
+		got.require(t, want{component: "calico-cni", target: "get clusterinformations", status: report.OK})
 	}
 }
 
