@@ -291,10 +291,8 @@ func (c cluster) addOnCNIsAreSilent(t *testing.T) {
 // its plugin holds: that of the account for which the add-on may make tokens.
 func calicoAccess(t *testing.T, file string) (manifest, account string) {
 	t.Helper()
-	content, err := os.ReadFile(file)
-	must(t, err)
 	var kept []string
-	for document := range strings.SplitSeq(string(content), "\n---\n") {
+	for document := range strings.SplitSeq(makersManifest(t, file), "\n---\n") {
 		var object rbacv1.ClusterRole
 		must(t, yaml.Unmarshal([]byte(document), &object))
 		if object.Kind == "ServiceAccount" || strings.Contains(object.Kind, "Role") {

@@ -90,7 +90,7 @@ func (c cluster) harmMakesItFailing(t *testing.T) {
 	e.awaitSilence(t)
 
 	c.apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: harmed-ns, labels: {app: harmed}}, spec: {serviceAccountName: harmed, automountServiceAccountToken: false, containers: [{name: main, image: x}]}}`)
-	crashed := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "status": {"containerStatuses": [{"name": "main", "restartCount": 1, "lastState": {"terminated": {"exitCode": 1, "finishedAt": "` +
+	crashed := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "labels": {"app": "harmed"}}, "status": {"containerStatuses": [{"name": "main", "restartCount": 1, "lastState": {"terminated": {"exitCode": 1, "finishedAt": "` +
 		time.Now().UTC().Format(time.RFC3339) + `"}}}]}}`
 	_, err := c.Kubectl(t.Context(), crashed, "replace", "--raw", "/api/v1/namespaces/harmed-ns/pods/p/status", "-f", "-")
 	must(t, err)
