@@ -54,7 +54,7 @@ func TestExplain(t *testing.T) {
 		"resource":           {roles: []*Role{role("r", "get", "apps", "daemonsets")}, bindings: bound("r"), kind: RuleMissing, ends: "a rule for deployments."},
 		"name":               {roles: []*Role{role("r", "get", "apps", "deployments", "y")}, bindings: bound("r"), kind: RuleMissing, ends: "other than x."},
 		"narrowest role":     {roles: []*Role{wide, granting("narrow")}, kind: Unbound, ends: "ClusterRole narrow would grant it."},
-		"closest name":       {roles: []*Role{granting("a"), granting("agent-extra")}, kind: Unbound, ends: "ClusterRole agent-extra would grant it."},
+		"closest name":       {roles: []*Role{granting("a"), granting("agent-extra")}, kind: RoleUnbound, ends: "agent-extra would grant it, and is not bound to this subject."},
 		"powerful roles":     {roles: []*Role{role("agent", "*", "*", "*"), granting("edit")}, kind: Unbound, ends: "No binding grants it."},
 		"a hostile name":     {roles: []*Role{granting("x\nreboot")}, kind: Unbound, ends: `'x'$'\012''reboot' would grant it.`},
 	} {
