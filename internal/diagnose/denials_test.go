@@ -46,6 +46,7 @@ func TestDenialsThatShareACause(t *testing.T) {
 		"a stock binding is gone": {refusals(report.Subject{User: scheduler}, nil, "a", "b"), lostBinding, "ClusterRoleBinding " + scheduler, "kubectl auth reconcile", 2},
 		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "- unasked", 2},
 		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r", "jane")), "ClusterRole r", "just the requests that are known", 2},
+		"one of two roles does":   {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c"), roleOf("s", "d")}, append(bindingOf("r", "jane"), bindingOf("s", "jane")...)), "grants", "name: jane", 2},
 		"no policy is known":      {jane, nil, "grants", "cluster scope", 2},
 		"a group is lost":         {refusals(report.Subject{User: "jane"}, holder, "a", "b"), nil, "identity", "Run renew.", 2},
 		"a lone denial":           {jane[:1], rbac.NewPolicy(nil, nil), "a", "name: jane", 0},

@@ -241,6 +241,9 @@ func (q inquiry) ruleMissing() Cause {
 		Why:     fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed)),
 		Summary: fmt.Sprintf("%s, bound by %s, lacks rules.", role.AsRole(), nearest),
 	}
+	if cause.IsVague && len(q.own) > 1 {
+		cause.Object = "" // Any of its roles may be the one, and an alert must not be named after a guess.
+	}
 	switch {
 	case q.IsStock(nearest):
 		cause.Advice = "If the stock role was edited: " + strings.Replace(RestartAdvice, "Restart", "restart", 1)
