@@ -14,9 +14,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"sigs.k8s.io/yaml"
 )
 
 // builder has the habits that distributions share.
@@ -225,7 +226,7 @@ func (b *builder) staticPod(dir, name string, flags ...string) {
 		_, port, _ := strings.Cut(b.lab.API.Address, ":")
 		flags = append(flags, "--secure-port="+port)
 	}
-	manifest, err := yaml.Marshal(corev1.Pod{
+	manifest, err := runtime.Encode(json.NewSerializerWithOptions(json.DefaultMetaFactory, nil, nil, json.SerializerOptions{Yaml: true}), &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"component": name}},
 		Spec: corev1.PodSpec{HostNetwork: true, Containers: []corev1.Container{{

@@ -5,12 +5,14 @@ package main
 //go:generate go run .
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"sigs.k8s.io/yaml"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
@@ -21,14 +23,14 @@ const (
 )
 
 type host struct {
-	Name         string     `json:"name"`
-	Worker       []hostPath `json:"worker"`
-	ControlPlane []hostPath `json:"controlPlane"`
+	ControlPlane []hostPath `yaml:"controlPlane"`
+	Name         string     `yaml:"name"`
+	Worker       []hostPath `yaml:"worker"`
 }
 
 type hostPath struct {
-	Path string `json:"path"`
-	Type string `json:"type"`
+	Path string `yaml:"path"`
+	Type string `yaml:"type"`
 }
 
 type file struct {
@@ -69,8 +71,11 @@ func generate() ([]file, error) {
 		}
 		hosts[value] = host{Name: d.Name, Worker: hostPaths(d, false), ControlPlane: hostPaths(d, true)}
 	}
-	mounts, err := yaml.Marshal(hosts)
-	if err != nil {
+	mounts := bytes.NewBufferString(header)
+	encoder := yaml.NewEncoder(mounts)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := errors.Join(encoder.Encode(hosts), encoder.Close()); err != nil {
 		return nil, err
 	}
 	names, err := profile.OpenShiftSecrets()
@@ -82,7 +87,7 @@ func generate() ([]file, error) {
 		secrets += "- " + secret.Namespace + "/" + secret.Name + "\n"
 	}
 	return []file{
-		{"distributions.yaml", append([]byte(header), mounts...)},
+		{"distributions.yaml", mounts.Bytes()},
 		{"openshift-secrets.yaml", []byte(secrets)},
 	}, nil
 }
