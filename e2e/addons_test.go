@@ -86,6 +86,8 @@ func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) {
 		resource, _, _ := strings.Cut(loss.resource, "/")
 		broken.require(t, want{check: report.CheckPermission, component: loss.component, target: resource, status: report.Failing, reason: report.ReasonDenied})
 	}
+	defer c.revokePasted(t)
+	c.mendEach(t, broken)
 }
 
 // installAddon applies a manifest. Namespaces stay, as they do after an uninstall.
@@ -185,13 +187,15 @@ func TestAddons(t *testing.T) {
 		runAs("v1.11.1")
 		kubeconfig := c.accountKubeconfig(t, "kube-system", "coredns")
 		c.requireRefused(t, kubeconfig, slicesPath, "Forbidden")
-		c.check(t).require(t, want{component: "coredns", target: "list endpointslices", status: report.Failing, says: []string{"never becomes ready"}})
+		broken := c.check(t)
+		broken.requireConsequences(t, want{component: "coredns"}, want{target: "list endpointslices", status: report.Failing, says: []string{"never becomes ready"}})
 		e.await(t, 0, "kubeauth_permission_allowed", "component", "coredns", "resource", "endpointslices")
 
 		// The role that kubeadm 1.20 makes never had the rule.
 		c.kubectl(t, "patch", "clusterrole", "system:coredns", "--type=json", "-p",
 			`[{"op": "add", "path": "/rules/-", "value": {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]}}]`)
 		c.requireServed(t, kubeconfig, slicesPath)
+		broken.requireMended(t, broken.root(t, want{component: "coredns"}), func() outcome { return c.check(t) })
 		e.awaitSilence(t)
 	})
 

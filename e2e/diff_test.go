@@ -89,13 +89,19 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 	needed := func(verb string) want {
 		return want{check: report.CheckGrant, component: "service account kube-system/coredns", target: verb + " services", status: report.Failing}
 	}
+	cause := want{check: report.CheckGrant, component: "service account kube-system/coredns", status: report.Failing, says: []string{"list services, watch services"}}
 	after := c.snapshot(t)
 	offline := outcomeOf(t, runWith(t, after, "diff", "-o", "json", before, "-"))
-	for _, got := range []outcome{c.diff(t, before), offline} {
-		got.requireProblems(t, unprofiled, needed("list"), needed("watch"))
+	live = c.diff(t, before)
+	for _, got := range []outcome{live, offline} {
+		got.requireProblems(t, unprofiled, cause)
+		got.requireConsequences(t, cause, needed("list"), needed("watch"))
 		got.requireExit(t, 2)
 	}
-	c.paste(t, live.matching(unprofiled)[0].Fix)
+	for _, w := range []want{unprofiled, cause} {
+		c.paste(t, live.root(t, w).Fix)
+		live.requireMended(t, live.root(t, w), func() outcome { return c.diff(t, before) })
+	}
 	c.requireServed(t, c.accountKubeconfig(t, "dns-sync", "dns-sync"), "/api/v1/endpoints")
 
 	foreign := writeFile(t, "foreign.json", strings.Replace(taken, `"cluster": "`, `"cluster": "0`, 1))

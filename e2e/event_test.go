@@ -64,7 +64,9 @@ func (c cluster) sandboxIsRefused(t *testing.T) {
 	defer c.failSandbox(t, cni, namespace, "metrics-c3")()
 
 	broken := c.check(t)
-	broken.requireProblems(t,
+	cause := want{check: report.CheckEvent, status: report.Failing, reason: report.ReasonDenied, says: []string{"2 requests", "dns-a1", "Pod networking is down", "Caution:"}}
+	broken.requireProblems(t, cause)
+	broken.requireConsequences(t, cause,
 		want{
 			check: report.CheckEvent, target: "get clusterinformations.crd.projectcalico.org as system:node", status: report.Failing, reason: report.ReasonDenied,
 			says: []string{"clusterinformations.crd.projectcalico.org default", "dns-a1", "dns-b2", "gives no groups", "system:nodes", "Pod networking is down"},
@@ -79,14 +81,20 @@ components:
 `))
 	watched.requireProblems(t, want{component: "cni"}, want{check: report.CheckEvent, target: "clusterinformations"})
 
-	// One is repaired by its own fix, and one through the group that no event names.
-	_, manifest, _ := strings.Cut(broken.matching(want{check: report.CheckEvent, target: "get namespaces"})[0].Fix.String(), "<<'EOF'\n")
-	c.apply(t, strings.TrimSuffix(manifest, "EOF"))
+	c.mend(t, broken, cause)
+	c.requireServed(t, cni, "/api/v1/namespaces/default")
+	c.requireRefused(t, cni, information, "NotFound")
+
+	// A grant to the group that no event names repairs them too.
+	c.revokePasted(t)
+	c.requireRefused(t, cni, information, "Forbidden")
 	c.apply(t, `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: cni}
-rules: [{apiGroups: [crd.projectcalico.org], resources: [clusterinformations], verbs: [get]}]
+rules:
+  - {apiGroups: [crd.projectcalico.org], resources: [clusterinformations], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 `)
 	c.kubectl(t, "create", "clusterrolebinding", "cni", "--clusterrole=cni", "--group=system:nodes")
 	c.requireServed(t, cni, "/api/v1/namespaces/default")

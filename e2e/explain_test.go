@@ -32,9 +32,7 @@ func TestExplain(t *testing.T) {
 		c.kubectl(t, "create", "clusterrolebinding", "cni-nodes", "--clusterrole=cni", "--group=system:nodes")
 		defer c.kubectl(t, "delete", "clusterrolebinding", "cni-nodes")
 		defer c.dropResource(t, "cni", "clusterinformations", "namespaces")()
-		cause := want{reason: report.ReasonDenied, says: []string{"ClusterRole cni, bound by ClusterRoleBinding cni-nodes"}}
-		other := want{target: "get namespaces", says: cause.says}
-		c.explainMendsThePlugin(t, cause, other)
+		c.explainMendsThePlugin(t, want{reason: report.ReasonDenied, says: []string{"ClusterRole cni, bound by ClusterRoleBinding cni-nodes"}})
 	})
 	t.Run("binding outlives its role", func(t *testing.T) {
 		c.bindCalicoToNodes(t)
@@ -84,13 +82,14 @@ func (c cluster) rulesOf(t *testing.T, kubeconfig, namespace string) []string {
 	return rules
 }
 
-func (c cluster) explainMendsThePlugin(t *testing.T, causes ...want) {
+func (c cluster) explainMendsThePlugin(t *testing.T, cause want) {
 	plugin, kubelet := c.userKubeconfig(t, "system:node", "system:nodes"), c.userKubeconfig(t, "system:node:other", "system:nodes")
 	paths := []string{clusterInformationPath + "/default", "/api/v1/namespaces/default"}
 	log := strings.Repeat(c.kubeletLog(t, plugin, paths[0]), 3) + "Started kubelet.\n" + c.kubeletLog(t, plugin, paths[1])
 
 	broken := outcomeOf(t, c.explain(t, log, "-o", "json"))
-	broken.requireProblems(t, causes...)
+	broken.requireProblems(t, cause)
+	broken.requireConsequences(t, cause, want{target: "get clusterinformations", says: cause.says}, want{target: "get namespaces", says: cause.says})
 	broken.requireExit(t, 2)
 	text := c.explain(t, log).stdout
 	requireSays(t, text, "5 lines, 1 skipped", "(3 times; still refused)", "Assumed from its name: system:authenticated, system:nodes")
@@ -103,7 +102,7 @@ func (c cluster) explainMendsThePlugin(t *testing.T, causes ...want) {
 	requireSays(t, offline.stdout, "(3 times; not known if still refused)", "no cluster to check", "Verdict: UNKNOWN")
 
 	watch := "--config.file=" + writeFile(t, "config.yaml", c.explain(t, log, "-o", "config").stdout)
-	c.check(t, watch).requireProblems(t, causes...)
+	c.check(t, watch).requireProblems(t, cause)
 
 	views := func() [][]string {
 		return [][]string{c.rulesOf(t, plugin, "default"), c.rulesOf(t, plugin, "kube-system"), c.rulesOf(t, kubelet, "default")}
@@ -123,6 +122,7 @@ func (c cluster) explainMendsThePlugin(t *testing.T, causes ...want) {
 	if diff := cmp.Diff([][]string{{information, "default get namespaces"}, {information}, {}}, gained); diff != "" {
 		t.Errorf("granted: %s", diff)
 	}
+	broken.requireMended(t, broken.root(t, cause), func() outcome { return outcomeOf(t, c.explain(t, log, "-o", "json")) })
 	mended := c.explain(t, log)
 	requireSays(t, mended.stdout, "(3 times; no longer refused)", "Verdict: OK")
 }

@@ -38,6 +38,15 @@ func (o outcome) consequencesOf(root report.Result) []report.Result {
 	return found
 }
 
+// requireConsequences asserts that the root problem like cause has a consequence like each of wants.
+func (o outcome) requireConsequences(t *testing.T, cause want, wants ...want) {
+	t.Helper()
+	consequences := outcome{invocation: o.invocation, results: o.consequencesOf(o.root(t, cause))}
+	for _, w := range wants {
+		consequences.require(t, w)
+	}
+}
+
 // commandsOf returns a fix from its first kubectl line on.
 func commandsOf(t *testing.T, fix report.Fix) string {
 	t.Helper()
@@ -62,9 +71,11 @@ func (c cluster) paste(t *testing.T, fix report.Fix) {
 }
 
 // requireMended holds a diagnosis to its word: once root is repaired, neither it
-// nor any of its consequences is a problem in what check says next.
+// nor any of its consequences is a problem in what check says next. What else
+// it says may still be changing, and is not pinned.
 func (o outcome) requireMended(t *testing.T, root report.Result, check func() outcome) {
 	t.Helper()
+	defer markTranscript(t)()
 	eventually(t, "the repair of "+root.String()+" mends its consequences", func() error {
 		after := report.ByKey(check().results)
 		for _, result := range append(o.consequencesOf(root), root) {
@@ -82,4 +93,32 @@ func (c cluster) mend(t *testing.T, o outcome, w want, args ...string) {
 	root := o.root(t, w)
 	c.paste(t, root.Fix)
 	o.requireMended(t, root, func() outcome { return c.check(t, args...) })
+}
+
+// mendEach pastes the fix of one root problem after another, and requires each to work.
+func (c cluster) mendEach(t *testing.T, o outcome, args ...string) {
+	t.Helper()
+	for _, root := range o.results {
+		if root.IsRootProblem() {
+			c.paste(t, root.Fix)
+			o.requireMended(t, root, func() outcome { return c.check(t, args...) })
+		}
+	}
+}
+
+// revokePasted deletes the grants that pasted fixes have added.
+func (c cluster) revokePasted(t *testing.T) {
+	t.Helper()
+	listed := c.kubectl(t, "get", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--no-headers",
+		"--output=custom-columns=:.kind,:.metadata.name,:.metadata.namespace")
+	byNamespace := map[string][]string{}
+	for line := range strings.Lines(listed) {
+		if fields := strings.Fields(line); len(fields) == 3 && strings.Contains(fields[1], "-restored-") {
+			namespace := strings.Replace(fields[2], "<none>", "default", 1)
+			byNamespace[namespace] = append(byNamespace[namespace], fields[0]+"/"+fields[1])
+		}
+	}
+	for namespace, objects := range byNamespace {
+		c.kubectl(t, append([]string{"delete", "--wait=false", "--namespace=" + namespace}, objects...)...)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -211,21 +210,11 @@ components:
 `)
 	broken := c.check(t, "--config.file", config)
 	broken.require(t, want{component: "every-node", target: report.NodeName, says: []string{lab.NodeName}})
-	denials := broken.matching(want{reason: report.ReasonDenied})
-	if len(denials) != 4 {
-		t.Fatalf("want 4 denials, got:\n%s", broken)
-	}
+	person := want{component: "person", reason: report.ReasonDenied}
+	broken.requireProblems(t, person, want{component: "account", reason: report.ReasonDenied}, want{component: "every-node", reason: report.ReasonDenied})
+	broken.requireConsequences(t, person, want{target: "update deployments"}, want{target: "get /metrics"})
 
-	kubectl, err := lab.Tool("kubectl")
-	must(t, err)
-	for _, denial := range denials {
-		_, command, _ := strings.Cut(denial.Fix.String(), "\n")
-		paste := exec.CommandContext(t.Context(), "sh", "-c", command)
-		paste.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
-		if output, err := paste.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", command, err, output)
-		}
-	}
+	c.mendEach(t, broken, "--config.file", config)
 	c.check(t, "--config.file", config).requireSilent(t)
 }
 

@@ -305,8 +305,10 @@ func (h certHost) namedTwice(t *testing.T) {
 func (h certHost) serverDown(t *testing.T) {
 	h.c.API.Kill()
 	requireFailure(t, h.ask(t, h.c.API.URL+"/version", certCA), "refused")
-	outage := want{check: report.CheckCredential, status: report.Unknown, reason: report.ReasonUnreachable}
-	h.check(t).requireProblems(t, outage)
+	outage := want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable}
+	down := h.check(t)
+	down.requireProblems(t, outage)
+	down.requireConsequences(t, outage, want{check: report.CheckCredential, status: report.Unknown, reason: report.ReasonUnreachable})
 
 	h.renew(t, "apiserver-etcd-client", "etcd/ca", pkitest.Life(-certYear, -certDay))
 	h.rotateKubelet(t, h.pair(t, "ca"), "2001", pkitest.Life(-certYear, -certDay))

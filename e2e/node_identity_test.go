@@ -110,6 +110,6 @@ components:
 
 	t.Run("a dead server is one problem for a whole control plane", func(t *testing.T) {
 		c.API.Kill()
-		c.copyHost(t).check(t).requireProblems(t, want{reason: report.ReasonUnreachable})
+		c.copyHost(t).check(t).requireProblems(t, want{component: "exporter", reason: report.ReasonUnreachable})
 	})
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/prometheus/common/model"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
@@ -148,11 +148,14 @@ func (c cluster) cniLosesAPermission(t *testing.T, ipam string) {
 	denied := func(target string) want {
 		return want{
 			check: report.CheckPermission, component: "calico-cni", target: target, status: report.Failing, reason: report.ReasonDenied,
-			says: []string{"system:node", "pod networking is down", "kind: ClusterRole"},
+			says: []string{"system:node", "pod networking is down"},
 		}
 	}
 	got := h.check(t)
-	got.requireProblems(t, denied("get clusterinformations.crd.projectcalico.org default"), denied("get namespaces"))
+	cause := denied("grants")
+	cause.says = append(cause.says, "kind: ClusterRole")
+	got.requireProblems(t, cause)
+	got.requireConsequences(t, cause, denied("get clusterinformations.crd.projectcalico.org default"), denied("get namespaces"))
 	got.requireExit(t, 2)
 	e := h.serve(t, "--interval=500ms")
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "calico-cni", "resource", "clusterinformations", "resource_name", "default")
@@ -160,11 +163,11 @@ func (c cluster) cniLosesAPermission(t *testing.T, ipam string) {
 	e.await(t, 1, "kubeauth_credential_accepted", "component", "calico-cni")
 	e.await(t, 1, "kubeauth_identity_info", "component", "calico-cni", "user", "system:node", "method", "credential")
 
-	_, role, _ := strings.Cut(got.matching(denied("get namespaces"))[0].Fix.String(), "<<'EOF'\n")
-	role, _, _ = strings.Cut(role, "\nEOF")
-	c.apply(t, role)
-	defer c.kubectl(t, "delete", "-f", writeFile(t, "role.yaml", role))
+	root := got.root(t, cause)
+	c.paste(t, root.Fix)
+	defer c.revokePasted(t)
 	c.requireServed(t, kubeconfig, clusterInformationPath+"/default")
+	got.requireMended(t, root, func() outcome { return h.check(t) })
 	e.await(t, 1, "kubeauth_permission_allowed", "component", "calico-cni")
 	e.awaitSilence(t)
 }

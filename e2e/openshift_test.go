@@ -295,7 +295,9 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 	missing := func(target, name string) want {
 		return want{check: report.CheckOpenShift, component: "kube-controller-manager", target: prefix + target, status: report.Failing, reason: report.ReasonMissing, says: []string{ocpManager + "/" + name + " does not exist"}}
 	}
+	lockLost := want{check: report.CheckPermission, component: "kube-controller-manager", status: report.Failing, reason: report.ReasonDenied}
 	wants := []want{
+		lockLost,
 		missing("csr-signer", "csr-signer"),
 		missing("kube-controller-manager-client-cert-key", "kube-controller-manager-client-cert-key"),
 		missing("service-account-private-key", "service-account-private-key"),
@@ -305,18 +307,22 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 		missing("serving-cert (target revision)", "serving-cert-6"),
 		{check: report.CheckEvent, target: "operator-token", reason: report.ReasonMissing, says: []string{"operator-x7k2p"}},
 	}
-	for _, got := range []outcome{o.check(t), o.checkModestly(t)} {
+	broken := o.check(t)
+	for _, got := range []outcome{broken, o.checkModestly(t)} {
 		got.requireExit(t, 2)
-		got.require(t, want{check: report.CheckPermission, target: "update leases.coordination.k8s.io kube-controller-manager", reason: report.ReasonDenied})
+		got.requireConsequences(t, lockLost, want{check: report.CheckPermission, target: "update leases.coordination.k8s.io kube-controller-manager", reason: report.ReasonDenied})
 		requireFollows(t, got, want{check: report.CheckEvent, target: "csr-signer"}, report.CheckOpenShift)
-		got.results = slices.DeleteFunc(got.results, want{component: "kube-controller-manager", target: "leases"}.matches)
 		got.requireProblems(t, wants...)
 	}
 	e := startExporter(t, "--kubeconfig", o.modest)
 	e.await(t, 1, "kubeauth_problem", "target", prefix+"service-account-private-key (target revision)", "reason", "missing")
 
-	restoreSecrets()
+	check := func() outcome { return o.check(t) }
+	o.restore(t, prefix+"csr-signer")
+	broken.requireMended(t, broken.root(t, missing("csr-signer", "csr-signer")), check)
 	restoreLock()
+	broken.requireMended(t, broken.root(t, lockLost), check)
+	restoreSecrets()
 	o.kubectl(t, append(lock, `{"subjects":[{"kind":"User","name":"system:kube-controller-manager"}]}`)...)
 	o.apply(t, ocpObject(t, prefix+"serving-cert-6"))
 	removeOperator()
@@ -352,7 +358,7 @@ func (o *openShift) clientCADropped(t *testing.T) {
 	}
 	repair()
 	o.check(t).requireProblems(t, distrusted)
-	o.restore(t, "configmap/"+clientCA)
+	o.restore(t, "configmap/"+clientCA) // As the operator would, now that it has the CAs again.
 	o.check(t).requireSilent(t)
 }
 

@@ -36,7 +36,8 @@ func TestOurOwnTroubles(t *testing.T) {
 }
 
 func (c cluster) gatewayQuotesOurToken(t *testing.T) {
-	p := c.behindProxy(t, c.powerfulAccount(t, "quoted"), 500*time.Millisecond)
+	unpinned(t) // Which checks have met the gateway by then is a race.
+	p := c.behindProxy(t, c.powerfulAccount(t, "quoted"), 2*time.Second)
 	e := p.serveCluster(t)
 	p.proxy.Set(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Error(w, "Bad gateway. Authorization: "+r.Header.Get("Authorization"), http.StatusBadGateway)
@@ -108,6 +109,7 @@ func (c cluster) ourPluginFails(t *testing.T) {
 
 // ourRateLimit has 100 seconds' worth of requests, more than any wait here allows.
 func (c cluster) ourRateLimit(t *testing.T) {
+	unpinned(t) // How much of the backlog is left depends on the time.
 	var names []string
 	for i := range 9999 {
 		names = append(names, fmt.Sprint("n", i))
@@ -131,6 +133,7 @@ func (c cluster) ourRateLimit(t *testing.T) {
 }
 
 func (c cluster) ourCAIsReplaced(t *testing.T) {
+	unpinned(t) // Which checks have run by then is a race.
 	current, err := os.ReadFile(c.Kubeconfig)
 	must(t, err)
 	for _, interval := range []string{"1s", "1h"} { // The next discovery takes it up, and so does a reload.

@@ -93,7 +93,7 @@ func testBindingOutlivesItsRole(t *testing.T, c cluster) {
 	e.awaitSilence(t)
 	c.kubectl(t, "delete", "clusterrole", "calico-node")
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "legacy-cni")
-	c.paste(t, broken.matching(cause)[0].Fix)
+	c.mend(t, broken, cause, config)
 	c.requireServed(t, plugin, path)
 	e.awaitSilence(t)
 	c.check(t, config).requireSilent(t)
@@ -144,7 +144,7 @@ func testAuthReaderBoundElsewhere(t *testing.T, c cluster) {
 	broken := c.check(t, config)
 	broken.requireProblems(t, cause)
 
-	c.paste(t, broken.matching(cause)[0].Fix)
+	c.mend(t, broken, cause, config)
 	c.requireServed(t, cloud, path)
 	c.check(t, config).requireSilent(t)
 }
@@ -161,7 +161,7 @@ func testAggregatedRolesAreEmpty(t *testing.T, c cluster) {
 	broken := c.check(t, config)
 	broken.requireProblems(t, cause)
 
-	c.paste(t, broken.matching(cause)[0].Fix)
+	c.mend(t, broken, cause, config)
 	c.requireServed(t, dashboard, path)
 	c.check(t, config).requireSilent(t)
 }
@@ -259,7 +259,10 @@ func TestEveryClusterRoleBindingIsDeleted(t *testing.T) {
 		}
 		return nil
 	})
-	c.check(t).require(t, want{component: "kube-scheduler", says: []string{"stock ClusterRoleBinding system:kube-scheduler is gone", "Restart an API server"}})
+	gone := want{component: "kube-scheduler", says: []string{"stock ClusterRoleBinding system:kube-scheduler is gone", "as Kubernetes ships it"}}
+	c.mend(t, c.check(t), gone)
+	c.requireServed(t, c.HostPath("/etc/kubernetes/scheduler.conf"), "/api/v1/pods")
+	c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler") // The repair creates it too.
 
 	repair()
 	e.awaitSilence(t)

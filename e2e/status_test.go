@@ -62,7 +62,7 @@ func TestStatusPage(t *testing.T) {
 	repair := c.forbidControllerManager(t)
 	e.await(t, 1, "kubeauth_problem", "component", "kube-controller-manager")
 	for name, dark := range map[string]bool{"broken": false, "broken-dark": true} {
-		requireSays(t, e.browse(t, name, dark), "<title>failing", "may not get configmaps extension-apiserver-authentication", "<pre>kubectl apply -f - &lt;&lt;'EOF'")
+		requireSays(t, e.browse(t, name, dark), "<title>failing", "may not get configmaps extension-apiserver-authentication", "<pre>kubectl auth reconcile -f - &lt;&lt;'EOF'")
 	}
 
 	repair()
