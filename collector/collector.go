@@ -1,11 +1,12 @@
 // Package collector turns a Report into Prometheus metrics. A scrape reads the
 // latest Report and does no I/O, so it answers whatever state the cluster is in.
 //
-// To add a metric, write a function that returns its Family and list it in
-// Families. The manual is generated from that list.
+// To add a metric, add its Family to one of the lists that Families joins. The
+// manual is generated from them.
 package collector
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -25,27 +26,7 @@ type Family struct {
 
 // Families lists every metric that comes from a Report, in the manual's order.
 func Families() []Family {
-	return []Family{
-		problem(),
-		problemLastSeen(),
-		problemEpisodes(),
-		results(),
-		permissionAllowed(),
-		forbiddenPermissionAllowed(),
-		brokenBindings(),
-		identityInfo(),
-		credentialAccepted(),
-		certificateNotAfter(),
-		certificateNotBefore(),
-		chainValid(),
-		chainNotAfter(),
-		tokenExpiration(),
-		clockSkew(),
-		certificateRequests(),
-		oldestCertificateRequest(),
-		checkLastRun(),
-		checkDuration(),
-	}
+	return slices.Concat(verdicts(), access(), validity(), runs())
 }
 
 // New returns a collector for the Report that current returns at each scrape.

@@ -1,0 +1,57 @@
+package collector
+
+import "github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+
+// access is the API server's word on who may do what.
+func access() []Family {
+	return []Family{
+		permissions(false, "kubeauth_permission_allowed",
+			"Whether the API server allows a request that the component needs: 1 is healthy. Absent when unknown."),
+		permissions(true, "kubeauth_forbidden_permission_allowed",
+			"Whether the API server allows a request that it must refuse: 0 is healthy. Absent when unknown."),
+		{
+			Name: "kubeauth_broken_bindings",
+			Help: "How many RoleBindings and ClusterRoleBindings name a role that does not exist, harmless ones included. Absent when unknown.",
+			samples: func(r *report.Report, emit emitter) {
+				for _, bindings := range r.Bindings {
+					emit(float64(bindings.Broken))
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_identity_info",
+			Help:   "As which user, and by which method, the component's permissions are reviewed. Always 1.",
+			Labels: []string{"component", "user", "method"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, identity := range r.Identities {
+					emit(1, identity.Component, identity.User, string(identity.Method))
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_credential_accepted",
+			Help:   "1 if the API server takes the component's own credential, 0 on a 401 or when it has expired. Absent otherwise.",
+			Labels: []string{"component"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, credential := range r.Credentials {
+					emit.flag(credential.Accepted, credential.Component)
+				}
+			},
+		},
+	}
+}
+
+func permissions(forbidden bool, name, help string) Family {
+	return Family{
+		Name:   name,
+		Help:   help,
+		Labels: []string{"component", "verb", "api_group", "resource", "resource_namespace", "resource_name", "field_selector"},
+		samples: func(r *report.Report, emit emitter) {
+			for _, p := range r.Permissions {
+				if q := p.Request; p.Forbidden == forbidden {
+					emit.flag(p.Allowed, p.Component, q.Verb, q.APIGroup, q.Resource, q.Namespace, q.Name, q.FieldSelector)
+				}
+			}
+		},
+	}
+}

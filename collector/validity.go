@@ -1,0 +1,92 @@
+package collector
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// validity is how long certificates and tokens hold, by which clock, and whether new ones come.
+func validity() []Family {
+	return []Family{
+		certificateTimes("kubeauth_certificate_not_after_timestamp_seconds",
+			"When the certificate ends. Kept after it has expired.",
+			func(c report.Certificate) time.Time { return c.NotAfter }),
+		certificateTimes("kubeauth_certificate_not_before_timestamp_seconds",
+			"When the certificate starts to be valid.",
+			func(c report.Certificate) time.Time { return c.NotBefore }),
+		{
+			Name:   "kubeauth_certificate_chain_valid",
+			Help:   "Whether the certificate in source verifies against the CAs in trust: 1 is healthy.",
+			Labels: []string{"component", "source", "trust"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, chain := range r.Chains {
+					emit.flag(chain.Valid, chain.Component, chain.Source, chain.Trust)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_certificate_chain_not_after_timestamp_seconds",
+			Help:   "When the best verified chain ends, which may be before its leaf does. Absent when there is none.",
+			Labels: []string{"component", "source", "trust"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, chain := range r.Chains {
+					emit.timestamp(chain.NotAfter, chain.Component, chain.Source, chain.Trust)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_token_expiration_timestamp_seconds",
+			Help:   "When the token ends. Absent for a token that states no end.",
+			Labels: []string{"component", "source"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, token := range r.Tokens {
+					emit.timestamp(token.Expires, token.Component, token.Source)
+				}
+			},
+		},
+		{
+			Name: "kubeauth_clock_skew_seconds",
+			Help: "How far this host's clock is ahead of the API server's, to the nearest second; negative when behind. Absent when no component's credential got an answer.",
+			samples: func(r *report.Report, emit emitter) {
+				for _, clock := range r.Clocks {
+					emit(clock.Skew.Seconds())
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_certificate_requests",
+			Help:   "Certificate signing requests that the API holds, by state: pending, approved (and not issued), issued, denied or failed. Signers but the kubelet's two and kubernetes.io/kube-apiserver-client count as other.",
+			Labels: []string{"signer", "state"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, requests := range r.RequestCounts {
+					emit(float64(requests.Count), requests.Signer, requests.State)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_certificate_request_oldest_creation_timestamp_seconds",
+			Help:   "When the oldest of those requests was made. Absent when there is none.",
+			Labels: []string{"signer", "state"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, requests := range r.RequestCounts {
+					emit.timestamp(requests.Oldest, requests.Signer, requests.State)
+				}
+			},
+		},
+	}
+}
+
+func certificateTimes(name, help string, moment func(report.Certificate) time.Time) Family {
+	return Family{
+		Name:   name,
+		Help:   help,
+		Labels: []string{"component", "source", "index", "subject_cn", "issuer_cn"},
+		samples: func(r *report.Report, emit emitter) {
+			for _, c := range r.Certificates {
+				emit.timestamp(moment(c), c.Component, c.Source, strconv.Itoa(c.Index), c.SubjectCN, c.IssuerCN)
+			}
+		},
+	}
+}

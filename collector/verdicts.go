@@ -1,0 +1,86 @@
+package collector
+
+import "github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+
+// verdicts are what alerts are made of.
+func verdicts() []Family {
+	return []Family{
+		{
+			Name:   "kubeauth_problem",
+			Help:   "1 for each warning, failing or unknown result that is not the consequence of another.",
+			Labels: []string{"check", "component", "target", "reason", "status"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, result := range r.Results {
+					if result.IsRootProblem() {
+						emit(1, result.Check, result.Component, result.Target, string(result.Reason), string(result.Status))
+					}
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_problem_last_seen_timestamp_seconds",
+			Help:   "When a result was last a warning or a failure. Kept for 24 hours, so a fault that healed between scrapes shows.",
+			Labels: []string{"check", "component", "target"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, trace := range r.Traces {
+					emit.timestamp(trace.LastSeen, trace.Check, trace.Component, trace.Target)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_problem_episodes",
+			Help:   "How often a result has turned from healthy to a warning or a failure. Kept as long as its last-seen time.",
+			Labels: []string{"check", "component", "target"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, trace := range r.Traces {
+					emit(float64(trace.Episodes), trace.Check, trace.Component, trace.Target)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_results",
+			Help:   "Number of results, consequences included. A check that has any result has a series for every status.",
+			Labels: []string{"check", "status"},
+			samples: func(r *report.Report, emit emitter) {
+				counts := map[string]map[report.Status]int{}
+				for _, result := range r.Results {
+					if counts[result.Check] == nil {
+						counts[result.Check] = map[report.Status]int{}
+					}
+					counts[result.Check][result.Status]++
+				}
+				for check, count := range counts {
+					for _, status := range report.Statuses() {
+						emit(float64(count[status]), check, string(status))
+					}
+				}
+			},
+		},
+	}
+}
+
+// runs tell how old the rest is.
+func runs() []Family {
+	return []Family{
+		{
+			Name:   "kubeauth_check_last_run_timestamp_seconds",
+			Help:   "When the check last finished a full run. Checks run on their own schedule, never for a scrape.",
+			Labels: []string{"check"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, run := range r.Runs {
+					emit.timestamp(run.Finished, run.Check)
+				}
+			},
+		},
+		{
+			Name:   "kubeauth_check_duration_seconds",
+			Help:   "How long the check's last full run took.",
+			Labels: []string{"check"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, run := range r.Runs {
+					emit(run.Duration.Seconds(), run.Check)
+				}
+			},
+		},
+	}
+}
