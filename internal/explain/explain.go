@@ -12,6 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -106,4 +107,104 @@ func withCauses(found *report.Report, results []report.Result) *report.Report {
 	}
 	explained.Results = slices.SortedFunc(maps.Values(chosen), diagnose.WorstFirst)
 	return explained
+}
+
+// questions returns an entry for each distinct request, and a component for
+// each subject that made some.
+func questions(refusals []*logs.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
+	var entries []report.LogEntry
+	var components []plan.Component
+	entryAt, componentAt := map[report.Key]int{}, map[string]int{}
+	for _, refused := range refusals {
+		who, assumed := subjectOf(refused, p)
+		permission, recognized := permissionOf(refused, p)
+		name := who.String()
+		key := permission.Key(name)
+		if i, seen := entryAt[key]; seen {
+			entries[i].Count += refused.Count
+			continue
+		}
+		entryAt[key] = len(entries)
+		entries = append(entries, report.LogEntry{
+			Key: key, Count: refused.Count, User: who.User, Groups: who.Groups, Request: permission.Request,
+			Notes: slices.Concat(assumed, recognized),
+		})
+		if _, seen := componentAt[name]; !seen {
+			componentAt[name] = len(components)
+			identity := &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject}
+			components = append(components, plan.Component{Name: name, Identity: identity})
+		}
+		component := &components[componentAt[name]]
+		component.Permissions = append(component.Permissions, permission)
+	}
+	return entries, components
+}
+
+// subjectOf leaves out the groups that a login adds, and says what it assumed.
+func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
+	if refused.Groups != nil {
+		implicit := rbac.Subject{User: refused.User}.LoggedIn().Groups
+		groups := slices.DeleteFunc(slices.Clone(refused.Groups), func(group string) bool { return slices.Contains(implicit, group) })
+		return rbac.Subject{User: refused.User, Groups: groups}, nil
+	}
+	who, basis := refused.SubjectIn(p), "its name"
+	if !slices.Equal(who.Groups, refused.Subject().Groups) {
+		basis = "the component " + refused.ComponentsIn(p)[0].Name
+	}
+	return who, []string{fmt.Sprintf("The log gives no groups. Assumed from %s: %s.", basis, strings.Join(who.LoggedIn().Groups, ", "))}
+}
+
+// permissionOf takes what a message lacks from a component that makes the request.
+func permissionOf(refused *logs.Refused, p *plan.Plan) (plan.Permission, []string) {
+	permission := plan.Permission{Request: refused.Request, Severity: report.Failing, Impact: "Whatever made this request fails, unless it expects a refusal."}
+	var notes []string
+	if needs := refused.NeedsIn(p); len(needs) > 0 {
+		permission.Impact = cmp.Or(needs[0].Impact, permission.Impact)
+		notes = append(notes, "The component "+needs[0].Component+" needs it.")
+	}
+	// A node may list only its own pods, and no message shows that it asked for no more.
+	node, q := refused.Subject().NodeName(), &permission.Request
+	if node != "" && refused.Groups == nil && (q.Verb == "list" || q.Verb == "watch") && *q == (report.Request{Verb: q.Verb, Resource: "pods"}) {
+		q.FieldSelector = "spec.nodeName=" + node
+		notes = append(notes, "The log gives no selector. Assumed a kubelet's.")
+	}
+	return permission, notes
+}
+
+func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (report.LogEntry, report.Result) {
+	result, asked := all[entry.Key]
+	if !asked {
+		result = report.Result{Key: entry.Key, Status: report.Unknown, Reason: report.ReasonNotVisible, Message: "The API server was not asked."}
+		if exporter := all[report.ExporterKey()]; exporter.IsRootProblem() {
+			result.CausedBy = &exporter.Key
+		}
+	}
+	if result.Status == report.Skipped {
+		result.Status = report.Unknown // The user did ask.
+	}
+	if !result.Status.IsFault() {
+		return entry, result
+	}
+	if entry.User == rbac.Anonymous {
+		result.Reason, result.CausedBy = report.ReasonAnonymous, nil
+		result.Message = "A client sent no credential, and was rightly refused."
+		result.Fix = report.Advise("If it is one of yours, give it a credential. A grant to " + rbac.Anonymous + " would be a grant to anyone.")
+	} else if caution := caution(entry); caution != "" {
+		entry.Notes = append(entry.Notes, caution)
+		if result.CausedBy == nil {
+			result.Impact = result.Impact + " " + caution
+		}
+	}
+	return entry, result
+}
+
+func caution(entry report.LogEntry) string {
+	q := entry.Request
+	if (rbac.Subject{User: entry.User}).FollowsPods(q) {
+		return "This refusal may be right: a node may use this only while one of its pods does, and is refused as a matter of course once that pod is gone."
+	}
+	if gain := rbac.Escalation(q); gain != "" {
+		return "This refusal may be right: a grant lets its holder escalate, and " + gain + "."
+	}
+	return ""
 }

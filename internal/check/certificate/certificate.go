@@ -111,17 +111,7 @@ func groupBySource(entries []*entry) [][]*entry {
 	originals := slices.DeleteFunc(slices.Clone(entries), isCopy)
 	copies := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !isCopy(e) })
 
-	var groups [][]*entry
-	index := map[sourceID]int{}
-	for _, e := range slices.Concat(originals, copies) {
-		id := idOf(e.Source, e.ServerName)
-		if _, seen := index[id]; !seen {
-			index[id] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[id]] = append(groups[index[id]], e)
-	}
-	return groups
+	return report.GroupBy(slices.Concat(originals, copies), func(e *entry) sourceID { return idOf(e.Source, e.ServerName) })
 }
 
 const selfSigned = " is self-signed, so nothing can be verifying it."

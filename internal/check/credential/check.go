@@ -4,6 +4,7 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -84,7 +86,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 // kubeconfigs has one for each kubeconfig, with the kubelet's first: of the
 // components that share a file or a fault, the first reports it.
 func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
-	components := slices.Clone(p.Components)
+	components := slices.DeleteFunc(slices.Clone(p.Components), func(c plan.Component) bool { return c.Identity == nil || c.Identity.Kubeconfig == "" })
 	if i := slices.IndexFunc(components, func(c plan.Component) bool { return c.Name == kubelet }); i > 0 {
 		components = slices.Concat(components[i:i+1], components[:i], components[i+1:])
 	}
@@ -92,27 +94,97 @@ func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 	luck := rand.Float64() //nolint:gosec // Spreads load; no secret.
 
 	var kubeconfigs []kubeconfig
-	index, memories := map[string]int{}, map[string]*memory{}
-	for _, component := range components {
-		if component.Identity == nil || component.Identity.Kubeconfig == "" {
-			continue
-		}
-		path := component.Identity.Kubeconfig
-		if _, seen := index[path]; !seen {
-			if memories[path] = c.memories[path]; memories[path] == nil {
-				memories[path] = &memory{}
-			}
-			memories[path].backoff.beginRun(policy.Now, luck)
-			index[path] = len(kubeconfigs)
-			kubeconfigs = append(kubeconfigs, kubeconfig{
-				fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, memory: memories[path],
-			})
-		}
-		k := &kubeconfigs[index[path]]
-		k.components = append(k.components, component)
+	memories := map[string]*memory{}
+	for _, sharing := range report.GroupBy(components, func(c plan.Component) string { return c.Identity.Kubeconfig }) {
+		path := sharing[0].Identity.Kubeconfig
+		memories[path] = cmp.Or(c.memories[path], &memory{})
+		memories[path].backoff.beginRun(policy.Now, luck)
+		kubeconfigs = append(kubeconfigs, kubeconfig{
+			fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, components: sharing, memory: memories[path],
+		})
 	}
 	if c.memories != nil {
 		c.memories = memories
 	}
 	return kubeconfigs
+}
+
+// kubeconfig is one that a run tests, with all that the test needs.
+type kubeconfig struct {
+	fs     *host.FS
+	now    func() time.Time
+	onHost bool
+	plan   *plan.Plan
+	policy pki.Policy
+	// components are all that use the kubeconfig.
+	components []plan.Component
+	memory     *memory
+}
+
+// outcome is what testing a kubeconfig found. Its connection is still open.
+type outcome struct {
+	kubeconfig
+	login
+	// findings are all but the verdict on the credential.
+	findings report.Findings
+}
+
+// owner is the component that reports the faults of the kubeconfig.
+func (k kubeconfig) owner() plan.Component { return k.components[0] }
+
+func (k kubeconfig) key() report.Key {
+	return report.Key{Check: report.CheckCredential, Component: k.owner().Name, Target: k.owner().Identity.Kubeconfig}
+}
+
+func (k kubeconfig) run(ctx context.Context) *outcome {
+	o := &outcome{kubeconfig: k}
+	if setup, obstacle := k.read(); obstacle != nil {
+		o.result = *obstacle
+	} else {
+		o.login = k.logIn(ctx, setup)
+	}
+	if o.connection == nil {
+		k.memory.forget()
+		for _, component := range k.components {
+			o.findings.Add(o.unasked(component))
+		}
+	} else {
+		k.memory.loggedInAs(o.server, o.who)
+		o.findings = o.reviewOwn(ctx)
+	}
+	if k.owner().Name == kubelet && o.who.User != "" {
+		o.judgeIdentity(ctx)
+	}
+	return o
+}
+
+// conclude returns each component's verdict on the credential, ahead of the
+// other findings.
+func (o *outcome) conclude() report.Findings {
+	if !o.outage {
+		o.memory.backoff = backoff{}
+	}
+	var findings report.Findings
+	for _, component := range o.components {
+		verdict := o.result
+		verdict.Key, verdict.Impact, verdict.Source = o.key(), component.Impact, o.key().Target
+		verdict.Component = component.Name
+		if verdict.Status.IsProblem() && verdict.Faults == nil {
+			verdict.Faults = report.Faults(report.Unusable{Source: verdict.Source})
+		}
+		if !o.serverAtFault && renewalCures(verdict) {
+			verdict = verdict.Renewable(o.owner().Renewal)
+		}
+		findings.Results = append(findings.Results, verdict)
+		findings.Add(o.observations(verdict.Key))
+	}
+	findings.Add(o.findings)
+	return findings
+}
+
+func renewalCures(result report.Result) bool {
+	return result.Status.IsFault() && slices.Contains([]report.Reason{
+		report.ReasonExpiring, report.ReasonExpired, report.ReasonUnauthenticated, report.ReasonAnonymous,
+		report.ReasonKeyMismatch, report.ReasonMissing, report.ReasonEmpty, report.ReasonMalformed,
+	}, result.Reason)
 }

@@ -3,10 +3,18 @@ package credential
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -132,7 +140,7 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 	default:
 		l.result = k.withoutVerdict(s, err)
 		l.serverAtFault = true
-		if !isDistrust(err) {
+		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); !distrusted {
 			l.outage, l.unanswered = true, true
 			k.memory.backoff.fail(l, conn, k.now())
 		}
@@ -178,4 +186,40 @@ func (k kubeconfig) isListed(c credential) bool {
 	return c.isCertificate() && slices.ContainsFunc(k.owner().Certificates, func(listed config.Certificate) bool {
 		return listed.Kubeconfig == k.owner().Identity.Kubeconfig || listed.File == c.source
 	})
+}
+
+// connect returns a visit that presents c alone to the kubeconfig's server. It sends nothing yet.
+func connect(s *setup, c credential, now func() time.Time) (*kube.Visit, error) {
+	config := &rest.Config{
+		Host: s.Server, BearerToken: c.token,
+		Impersonate:     rest.ImpersonationConfig{UserName: s.ActAs, Groups: s.ActAsGroups},
+		TLSClientConfig: rest.TLSClientConfig{CAData: s.ca.Data, ServerName: s.ServerName},
+	}
+	visit, err := kube.NewVisit(config, now)
+	if err != nil {
+		return nil, fmt.Errorf("clients find no PEM certificate in %s", s.ca.Source)
+	}
+	visit.Present(&c.certificate)
+	return visit, nil
+}
+
+// lacksNode reports whether the server says that there is no such Node.
+func lacksNode(ctx context.Context, c *kube.Visit, name string) bool {
+	return apierrors.IsNotFound(c.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{}))
+}
+
+// whoAmI returns the zero subject if the server does not say, as none does
+// before Kubernetes 1.28.
+func whoAmI(ctx context.Context, c *kube.Visit) rbac.Subject {
+	resource := authenticationv1.SchemeGroupVersion.WithResource("selfsubjectreviews")
+	// JSON, since the client has no protobuf codec for this group.
+	request := c.Request(http.MethodPost, resource, "").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).
+		SetHeader("Accept", runtime.ContentTypeJSON).
+		Body([]byte("{}"))
+	var answer authenticationv1.SelfSubjectReview
+	if kube.Send(ctx, request, report.Request{Verb: "create", APIGroup: resource.Group, Resource: resource.Resource}, &answer) != nil {
+		return rbac.Subject{}
+	}
+	return rbac.Subject{User: answer.Status.UserInfo.Username, Groups: answer.Status.UserInfo.Groups}
 }

@@ -1,16 +1,27 @@
 package extension
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -19,14 +30,11 @@ const concurrency = 16
 
 // APIServices checks that the API server and each aggregated API's server accept
 // each other's certificates.
-type APIServices struct {
-	client   *kube.Client
-	verifier *verifier
-}
+type APIServices struct{ *verifier }
 
 // NewAPIServices returns the check.
 func NewAPIServices(client *kube.Client, now func() time.Time) *APIServices {
-	return &APIServices{client: client, verifier: newverifier(client, now)}
+	return &APIServices{newVerifier(client, now)}
 }
 
 // Name implements engine.Check.
@@ -72,7 +80,7 @@ func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	var findings report.Findings
 	var handshakes sync.WaitGroup
-	handshakes.Go(func() { findings = c.verifier.verify(ctx, p, backends(services)) })
+	handshakes.Go(func() { findings = c.verify(ctx, p, backends(services)) })
 	requests := c.requestAll(ctx, services)
 	handshakes.Wait()
 	findings.Results = append(findings.Results, requests...)
@@ -117,4 +125,120 @@ func (c *APIServices) requestAll(ctx context.Context, services []apiService) []r
 		}
 	}
 	return results
+}
+
+// requestPatience keeps a backend that hangs from holding up the check.
+const requestPatience = 3 * time.Second
+
+// refusalPattern matches the aggregator's words for a backend that turned it
+// away, with a status or with a TLS alert about its certificate.
+var refusalPattern = regexp.MustCompile(`bad status from \S+: 40[13]\b|remote error: tls: [a-z ]*certificate`)
+
+// request asks for the API's discovery document through the aggregator. Its
+// result has no key.
+func (c *APIServices) request(ctx context.Context, s apiService) report.Result {
+	err := c.get(ctx, s.path())
+	if isRefusal(err) {
+		// The refusal may be the API server's own, and about us.
+		if answer := access.NewPass(c.client).May(ctx, report.Request{Verb: "get", Resource: s.path()}); !answer.Allowed {
+			return kube.Blind(report.Key{}, cmp.Or(answer.Err, err))
+		}
+		// An API server that was still loading its RBAC rules now answers otherwise.
+		err = c.get(ctx, s.path())
+	}
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil:
+		return report.Result{Status: report.OK, Message: "The API answers through the aggregator."}
+	case isRefusal(err):
+		return refused(s, fmt.Sprintf("it answers %d to a request that the API server allows", status.Status().Code))
+	case answered:
+		return explain(s, wordsOf(status))
+	case kube.ReasonFor(err) == report.ReasonTimeout:
+		return report.Result{Status: report.Skipped, Reason: report.ReasonTimeout, Message: fmt.Sprintf("The API did not answer in %s, which says nothing of authentication.", requestPatience)}
+	default:
+		return kube.Blind(report.Key{}, err)
+	}
+}
+
+// wordsOf is what the server said. The aggregator's errors are plain text, which
+// client-go keeps as a cause under a stock message.
+func wordsOf(status *apierrors.StatusError) string {
+	if cause, ok := apierrors.StatusCause(status, metav1.CauseTypeUnexpectedServerResponse); ok {
+		return cause.Message
+	}
+	return status.Error()
+}
+
+// explain judges the answer of an aggregator that did not get the document.
+func explain(s apiService, answer string) report.Result {
+	// Once its own probe has failed, the aggregator forwards nothing, and only
+	// the condition says why.
+	for _, condition := range s.Status.Conditions {
+		if condition.Type == "Available" && condition.Status == "False" {
+			answer = condition.Message
+		}
+	}
+	said := fmt.Sprintf("the aggregator says %.500q", answer)
+	switch {
+	case refusalPattern.MatchString(answer):
+		return refused(s, said)
+	case strings.Contains(answer, "x509: "):
+		return report.Result{
+			Status: report.Failing, Reason: cmp.Or(pki.ReasonIn(answer), report.ReasonUnknownAuthority),
+			Message: fmt.Sprintf("The API server cannot verify the server of %s: %s.", s.label(), said),
+			Fix: report.Advise(fmt.Sprintf("Have it serve a current certificate for %s.%s.svc, and put the CA of that in the APIService's caBundle.",
+				s.Spec.Service.Name, s.Spec.Service.Namespace)),
+		}
+	default:
+		return report.Result{Status: report.Skipped, Reason: report.ReasonUnreachable, Message: "The API is not served, with no sign of an authentication fault: " + said + "."}
+	}
+}
+
+func isRefusal(err error) bool { return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) }
+
+func (c *APIServices) get(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	defer cancel()
+	_, err := c.client.GetPath(ctx, path)
+	return err
+}
+
+// Extension servers learn from this ConfigMap which front proxy to believe.
+const (
+	trustNamespace = "kube-system"
+	trustName      = "extension-apiserver-authentication"
+	trustCAKey     = "requestheader-client-ca-file"
+)
+
+// frontProxyCA is the label of that CA.
+func frontProxyCA() string {
+	ref := config.ObjectKey{Object: config.Object{Namespace: trustNamespace, Name: trustName}, Key: trustCAKey}
+	return certsource.Label(config.Source{ConfigMap: &ref})
+}
+
+func refused(s apiService, evidence string) report.Result {
+	return report.Result{
+		Status: report.Failing, Reason: report.ReasonUnauthenticated,
+		Message: fmt.Sprintf("The server of %s refuses the API server's front-proxy certificate: %s.\n"+
+			"Its common name is not an allowed name, its CA is not trusted, or it has expired.", s.label(), evidence),
+		Fix: report.Advise("Compare the subject, issuer and dates of the API server's --proxy-client-cert-file with those names and CAs. " +
+			"Issue it again, or correct --requestheader-allowed-names or --requestheader-client-ca-file, and restart the API server. " +
+			fmt.Sprintf("If they agree, restart the pods of Service %s/%s, which may hold an old CA.", s.Spec.Service.Namespace, s.Spec.Service.Name)),
+	}
+}
+
+// frontProxyTerms says what extension servers demand of the front proxy. Its
+// certificate is a file of the API server, which the API does not show.
+func (c *APIServices) frontProxyTerms(ctx context.Context) string {
+	var trust corev1.ConfigMap
+	if err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), trustNamespace, trustName, &trust); err != nil {
+		return fmt.Sprintf("The allowed names and CAs cannot be read: %v.", err)
+	}
+	names := trust.Data["requestheader-allowed-names"]
+	if names == "" || names == "[]" || names == "null" {
+		names = "any"
+	}
+	cas, _ := pki.Parse([]byte(trust.Data[trustCAKey])) // What cannot be parsed is not trusted.
+	return fmt.Sprintf("Allowed names: %.500s\nTrusted CAs: %s", names, cmp.Or(report.List(cas.Certificates, pki.Describe), "none"))
 }

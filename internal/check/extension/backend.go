@@ -3,16 +3,27 @@
 package extension
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
-	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -63,8 +74,8 @@ type verifier struct {
 	now      func() time.Time
 }
 
-// newverifier returns a verifier that looks up Services with client.
-func newverifier(client *kube.Client, now func() time.Time) *verifier {
+// newVerifier returns a verifier that looks up Services with client.
+func newVerifier(client *kube.Client, now func() time.Time) *verifier {
 	return &verifier{client: client, location: locate(client.Config()), now: now}
 }
 
@@ -88,24 +99,158 @@ const maxVisits = 64
 
 func (v *verifier) visitAll(ctx context.Context, backends []backend) map[Server]*handshake {
 	handshakes := map[Server]*handshake{}
-	slots := make(chan struct{}, maxVisits)
-	var visits sync.WaitGroup
 	for _, b := range backends {
-		if len(b.CABundle) == 0 || handshakes[b.Server] != nil {
-			continue
+		if len(b.CABundle) > 0 {
+			handshakes[b.Server] = &handshake{}
 		}
-		seen := &handshake{}
-		handshakes[b.Server] = seen
-		slots <- struct{}{}
-		visits.Go(func() {
-			*seen = v.visit(ctx, b.Server)
-			<-slots
-		})
 	}
-	visits.Wait()
+	servers := slices.Collect(maps.Keys(handshakes))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxVisits, len(servers), func(i int) { *handshakes[servers[i]] = v.visit(ctx, servers[i]) })
 	return handshakes
 }
 
 func skipped(reason report.Reason, format string, args ...any) report.Result {
 	return report.Result{Status: report.Skipped, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// patience is short because silence is the usual answer from outside the
+// cluster, and behind a network policy.
+const patience = 2 * time.Second
+
+// location is where the exporter stands, which decides what an address means.
+type location struct {
+	// inPod is set where a cluster IP leads to its Service and nowhere else.
+	inPod bool
+	// besideAPIServer is set where our loopback may be the API server's too.
+	besideAPIServer bool
+}
+
+func locate(config *rest.Config) location {
+	v := location{inPod: config.BearerTokenFile == "/var/run/secrets/kubernetes.io/serviceaccount/token"}
+	if server, err := url.Parse(config.Host); err == nil {
+		_, v.besideAPIServer = kube.LocalAddress(atURL(server).String())
+	}
+	return v
+}
+
+// handshake is what a server presented, or else why there is nothing to judge.
+type handshake struct {
+	chain []*x509.Certificate
+	// certain is set when no other server can have answered.
+	certain bool
+	instead report.Result
+}
+
+func (v *verifier) visit(ctx context.Context, server Server) handshake {
+	host, certain := server.host, false
+	if ref := server.service; ref.Name != "" {
+		var service corev1.Service
+		err := v.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("services"), ref.Namespace, ref.Name, &service)
+		switch {
+		case apierrors.IsNotFound(err):
+			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s does not exist.", ref.Namespace, ref.Name)}
+		case err != nil:
+			return handshake{instead: kube.Blind(report.Key{}, err)}
+		case service.Spec.Type == corev1.ServiceTypeExternalName:
+			host = service.Spec.ExternalName
+		case net.ParseIP(service.Spec.ClusterIP) == nil:
+			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s has no cluster IP.", ref.Namespace, ref.Name)}
+		default:
+			host, certain = service.Spec.ClusterIP, v.location.inPod
+		}
+	}
+
+	address := net.JoinHostPort(host, server.port)
+	if isLoopback(host) && !v.location.besideAPIServer {
+		return handshake{instead: skipped(report.ReasonNotVisible, "%s is on the API server's own host, and the exporter is not.", address)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	served, err := kube.Handshake(ctx, kube.Target{Address: address, ServerName: server.host})
+	if err != nil {
+		return handshake{instead: skipped(report.ReasonUnreachable, "%s cannot be reached from here, so its certificate is unseen: %v.", server, err)}
+	}
+	return handshake{chain: served.Chain, certain: certain}
+}
+
+func isLoopback(host string) bool {
+	ip := net.ParseIP(host)
+	return host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
+}
+
+const injectorHint = "If an injector or operator keeps the caBundle, see that it runs; if the server's Secret is already right, restart its pods."
+
+// judge returns exactly one result about b, with the observations behind it.
+func judge(policy pki.Policy, b backend, seen *handshake) report.Findings {
+	findings := examine(policy, b, seen)
+	result := findings.Results[0]
+	for _, other := range findings.Results[1:] {
+		if other.Status.IsFault() && (!result.Status.IsFault() || other.Status.WorseThan(result.Status)) {
+			result = other
+		}
+	}
+	result.Key = b.Key
+	if result.Status.IsFault() {
+		result.Impact, result.Fix = b.Impact, result.Fix.And(report.Advise(injectorHint))
+		result.Source, result.Faults = b.Source, report.Faults(report.Uncallable{Server: b.Server.String(), Bundle: sha256.Sum256(b.CABundle)})
+		if result.Status.WorseThan(b.Severity) {
+			result.Status = b.Severity
+		}
+	}
+	findings.Results = []report.Result{result}
+	return findings
+}
+
+// examine puts first the result that stands if no other is a worse fault.
+func examine(policy pki.Policy, b backend, seen *handshake) report.Findings {
+	only := func(result report.Result) report.Findings { return report.Findings{Results: []report.Result{result}} }
+	if len(b.CABundle) == 0 {
+		return only(skipped(report.ReasonNotVisible, "There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.", b.Server))
+	}
+	bundle, err := pki.Parse(b.CABundle)
+	if pki.ReasonFor(err) == report.ReasonTooLarge {
+		return only(skipped(report.ReasonTooLarge, "%s is not judged: %v.", b.Source, err))
+	}
+	// The API server is stricter than pki.Parse: it takes no DER, and no indented PEM.
+	if err != nil || !x509.NewCertPool().AppendCertsFromPEM(b.CABundle) {
+		return only(report.Result{
+			Status: report.Failing, Reason: report.ReasonMalformed,
+			Message: fmt.Sprintf("%s holds no PEM certificate that the API server can load.", b.Source),
+			Fix:     report.Advise("Set it to the CA's PEM, encoded in base64 once."),
+		})
+	}
+	trusted := pki.Subject{Component: b.Key.Component, Source: b.Source, Bundle: bundle}
+	var findings report.Findings
+	switch {
+	case seen.chain == nil:
+		findings = only(seen.instead)
+	case !seen.certain && !belongs(seen.chain, b.Server, bundle):
+		findings = only(skipped(report.ReasonNotVisible, "What answers for %s from here has neither that name nor a CA of the caBundle, so it may be another server: it presents %s.",
+			b.Server, pki.Describe(seen.chain[0])))
+	default:
+		served := pki.Subject{
+			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(),
+			Bundle: pki.Bundle{Certificates: seen.chain}, Usage: config.UsageServer, Names: []string{b.Server.host},
+		}
+		// The chain judges the CA in use, and no other can break anything.
+		findings = policy.Chain(b.Key, served, pki.Trust{Source: b.Source, Pool: pki.NewPool(bundle.Certificates)})
+		findings.Results = append(findings.Results, pki.Damage(b.Key, trusted))
+		findings.Certificates = slices.Concat(pki.Observe(trusted), pki.Observe(served))
+		return findings
+	}
+	findings.Add(policy.Certificates(b.Key, trusted))
+	return findings
+}
+
+// belongs reports whether chain has anything to do with server. Names prove no
+// trust, only that this is the server meant.
+func belongs(chain []*x509.Certificate, server Server, bundle pki.Bundle) bool {
+	if leaf := chain[0]; leaf.VerifyHostname(server.host) == nil || leaf.Subject.CommonName == server.host {
+		return true
+	}
+	return slices.ContainsFunc(chain, func(cert *x509.Certificate) bool {
+		return slices.ContainsFunc(bundle.Certificates, func(ca *x509.Certificate) bool {
+			return ca.Equal(cert) || bytes.Equal(ca.RawSubject, cert.RawIssuer)
+		})
+	})
 }

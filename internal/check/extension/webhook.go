@@ -17,14 +17,11 @@ import (
 )
 
 // Webhooks checks that the API server can verify its admission webhooks.
-type Webhooks struct {
-	client   *kube.Client
-	verifier *verifier
-}
+type Webhooks struct{ *verifier }
 
 // NewWebhooks returns the check.
 func NewWebhooks(client *kube.Client, now func() time.Time) *Webhooks {
-	return &Webhooks{client: client, verifier: newverifier(client, now)}
+	return &Webhooks{newVerifier(client, now)}
 }
 
 // Name implements engine.Check.
@@ -62,7 +59,7 @@ func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
 		}
 	}
-	findings.Add(c.verifier.verify(ctx, p, backends))
+	findings.Add(c.verify(ctx, p, backends))
 	return findings
 }
 

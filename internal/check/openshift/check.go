@@ -5,9 +5,16 @@ package openshift
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
@@ -128,4 +135,98 @@ func (it *item) restoration() report.Fix {
 	}
 	return report.Advise("Restore it from a backup. Or make sure of the object that it was copied from, and start a new revision by setting "+
 		"spec.forceRedeploymentReason in the operator's settings. See where the roll-out stands:", describe)
+}
+
+const (
+	operatorGroup = "operator.openshift.io"
+	configGroup   = "config.openshift.io"
+)
+
+// Revisions are the two ends of a roll-out, and equal when there is none.
+type Revisions struct {
+	// Current is the oldest that a node runs. It is zero where none does: the
+	// control plane is hosted elsewhere, or still being installed.
+	Current int
+	// Target is the one that every node is headed for.
+	Target int
+}
+
+// readRevisions says how far an operand's roll-out is.
+func readRevisions(ctx context.Context, client *kube.Client, o profile.Operand) (Revisions, error) {
+	status, err := readStatus[struct {
+		LatestAvailableRevision int
+		NodeStatuses            []struct{ CurrentRevision, TargetRevision int }
+	}](ctx, client, operatorGroup, o.Resource, "cluster")
+
+	r := Revisions{Target: status.LatestAvailableRevision}
+	for _, node := range status.NodeStatuses {
+		// A node that has just joined is at zero.
+		if node.CurrentRevision > 0 && (r.Current == 0 || node.CurrentRevision < r.Current) {
+			r.Current = node.CurrentRevision
+		}
+		r.Target = max(r.Target, node.CurrentRevision, node.TargetRevision)
+	}
+	return r, err
+}
+
+// readStatus returns the zero status for an object that does not exist.
+func readStatus[Status any](ctx context.Context, client *kube.Client, group, resource, name string) (Status, error) {
+	request := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").Name(name)
+	decoded, err := kube.SendJSON[struct{ Status Status }](ctx, request, report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name})
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return decoded.Status, err
+}
+
+// maxMissing bounds what one condition can add to a report. The API server,
+// which needs the most, has about 40 objects.
+const maxMissing = 64
+
+var (
+	// As in "missing required resources: [configmaps: a,b-6, secrets: c-6]".
+	installerList = regexp.MustCompile(`\b(secret|configmap)s: ([^\s\]]+)`)
+	// As in `RevisionControllerDegraded: secret "c" not found`.
+	revisionSource = regexp.MustCompile(`\b(secret|configmap)s? "([^"]+)" not found`)
+)
+
+// readMissing returns the objects that the operand's ClusterOperator is degraded
+// for lack of. The message runs ahead of the status, which waits out what a
+// roll-out causes in passing, so only a true condition counts.
+func readMissing(ctx context.Context, client *kube.Client, o profile.Operand) ([]kube.Ref, error) {
+	status, err := readStatus[struct {
+		Conditions []struct{ Type, Status, Message string }
+	}](ctx, client, configGroup, "clusteroperators", o.Name)
+	for _, condition := range status.Conditions {
+		if condition.Type == "Degraded" && condition.Status == string(metav1.ConditionTrue) {
+			return missingIn(condition.Message, o.Namespace()), err
+		}
+	}
+	return nil, err
+}
+
+// missingIn reads a message, which has a line for each controller. It takes
+// nothing from it but valid names.
+func missingIn(message, namespace string) []kube.Ref {
+	var refs []kube.Ref
+	for line := range strings.Lines(message) {
+		var matches [][]string
+		if _, list, ok := strings.Cut(line, "missing required resources: "); ok {
+			matches = installerList.FindAllStringSubmatch(list, maxMissing)
+		} else if strings.HasPrefix(line, "RevisionControllerDegraded: ") {
+			matches = revisionSource.FindAllStringSubmatch(line, maxMissing)
+		}
+		for _, match := range matches {
+			ref := kube.Ref{Kind: kube.ConfigMap, Namespace: namespace}
+			if match[1] == "secret" {
+				ref.Kind = kube.Secret
+			}
+			for ref.Name = range strings.SplitSeq(match[2], ",") {
+				if len(refs) < maxMissing && len(validation.IsDNS1123Subdomain(ref.Name)) == 0 && !slices.Contains(refs, ref) {
+					refs = append(refs, ref)
+				}
+			}
+		}
+	}
+	return refs
 }

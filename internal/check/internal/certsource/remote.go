@@ -3,13 +3,60 @@ package certsource
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
+
+// values gets the content of a Secret or a ConfigMap.
+type values func() (map[string][]byte, error)
+
+func refOf(kind kube.Kind, key config.ObjectKey) kube.Ref {
+	return kube.Ref{Kind: kind, Namespace: key.Namespace, Name: key.Name}
+}
+
+// objectKey returns a function that reads key. An object's keys share one request.
+func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, key config.ObjectKey) func() Content {
+	ref := refOf(kind, key)
+	get, known := r.objects[ref]
+	if !known {
+		get = sync.OnceValues(func() (map[string][]byte, error) {
+			r.requests <- struct{}{}
+			defer func() { <-r.requests }()
+			return r.client.Values(ctx, ref)
+		})
+		r.objects[ref] = get
+	}
+	return func() Content {
+		held, err := get()
+		data, hasKey := held[key.Key]
+		switch {
+		case apierrors.IsNotFound(err):
+			return absent(label, ref.String()+" does not exist.", kube.RestoreFix).sharedBy(ref.Target())
+		case err != nil:
+			return blind(label, err)
+		case !hasKey:
+			keys := report.List(slices.Sorted(maps.Keys(held)), strconv.Quote)
+			return absent(label, fmt.Sprintf("%s has no key %q. Its keys: [%s].", ref, key.Key, keys), kube.RestoreFix)
+		default:
+			return parse(label, data)
+		}
+	}
+}
+
+func blind(label string, err error) Content {
+	return Content{Label: label, Failure: &Failure{Result: kube.Blind(report.Key{}, err)}}
+}
 
 // ServiceName is the API server's name for pods.
 const ServiceName = "kubernetes.default.svc"
