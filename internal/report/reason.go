@@ -70,7 +70,7 @@ const (
 	ReasonUnreachable Reason = "unreachable"
 	// ReasonTimeout means that a server did not answer in time.
 	ReasonTimeout Reason = "timeout"
-	// ReasonThrottled means that the API server answered 429, or that --kube.qps held the request back.
+	// ReasonThrottled means that the API server answered 429, or --kube.qps held the request back.
 	ReasonThrottled Reason = "throttled"
 	// ReasonServerError means that a server answered with an error, or with nonsense.
 	ReasonServerError Reason = "server_error"
