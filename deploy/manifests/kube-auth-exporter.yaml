@@ -81,9 +81,11 @@ rules:
   # permission and binding
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [list, watch]}
-  # discovery
-  - {apiGroups: [""], resources: [nodes, serviceaccounts], verbs: [list]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
+  # discovery, and the workloads that are watched
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   - {nonResourceURLs: [/version, /readyz, /api/*, /apis/*], verbs: [get]}
   # certificate and apiserver
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt, extension-apiserver-authentication], verbs: [get]}
@@ -99,7 +101,7 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
-  # snapshot and diff
+  # snapshot, diff and the state file
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
@@ -281,6 +283,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 65534
+        fsGroup: 65534
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: exporter
@@ -288,6 +291,9 @@ spec:
             - serve
             - --web.listen-address=:10078
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
+          env:
+            # Not a flag, so that a command that is run in the pod finds the file too.
+            - {name: KUBEAUTH_STATE_FILE, value: /var/lib/kube-auth-exporter/state.json}
           image: "kube-auth-exporter:0.1.0"
           imagePullPolicy: IfNotPresent
           ports:
@@ -310,6 +316,8 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
+            - {name: state, mountPath: /var/lib/kube-auth-exporter}
       volumes:
         - name: config
           configMap: {name: kube-auth-exporter}
+        - {"emptyDir":{},"name":"state"}
