@@ -130,6 +130,8 @@ type Rule struct {
 	// SinceImage and BeforeImage bound the version in the tag of the workload's image.
 	SinceImage  string `yaml:"sinceImage"`
 	BeforeImage string `yaml:"beforeImage"`
+	// If are demands on the workload's settings, all of which must hold.
+	If []Setting `yaml:"if"`
 	// NamespaceFrom and ResourceNameFrom read those fields from the workload.
 	NamespaceFrom    NamespaceResolver `yaml:"namespaceFrom"`
 	ResourceNameFrom NameResolver      `yaml:"resourceNameFrom"`

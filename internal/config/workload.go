@@ -48,13 +48,25 @@ type Container struct {
 }
 
 // Setting is a demand on one flag, variable or pod label of a workload. One that
-// is not set is "". One that comes from another object is none of Is or IsNot.
+// is not set is "", and a flag with no value is "true". One that comes from
+// another object is none of Is or IsNot.
 type Setting struct {
 	Flag  string   `yaml:"flag"`
 	Env   string   `yaml:"env"`
 	Label string   `yaml:"label"`
 	Is    []string `yaml:"is"`
 	IsNot []string `yaml:"isNot"`
+	// Has is one of the values of a flag that is repeated, or is a list with commas.
+	Has string `yaml:"has"`
+}
+
+func (s *Setting) validate(p place) {
+	if len(slices.DeleteFunc([]string{s.Flag, s.Env, s.Label}, func(name string) bool { return name == "" })) != 1 {
+		p.errorf("expected one of flag, env and label")
+	}
+	if s.Is == nil && s.IsNot == nil && s.Has == "" {
+		p.errorf("expected is, isNot or has")
+	}
 }
 
 // NamespaceResolver names Go code that reads a namespace from a workload.
@@ -96,7 +108,7 @@ func (c Condition) NeedsWorkload() bool {
 
 // NeedsWorkload reports whether r means nothing without a workload.
 func (r Rule) NeedsWorkload() bool {
-	return r.When.NeedsWorkload() || r.NamespaceFrom != "" || r.ResourceNameFrom != ""
+	return r.When.NeedsWorkload() || len(r.If) > 0 || r.NamespaceFrom != "" || r.ResourceNameFrom != ""
 }
 
 func (w *Workload) validate(p place) {

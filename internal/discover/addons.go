@@ -121,6 +121,7 @@ func (f facts) resolve(settings *Settings, rules []config.Rule, in install) []co
 	var resolved []config.Rule
 	for _, rule := range rules {
 		applies := (rule.SinceImage == "" || !in.predates(rule.SinceImage)) && (rule.BeforeImage == "" || in.predates(rule.BeforeImage))
+		applies, rule.If = applies && in.has(rule.If), nil
 		if rule.When.NeedsWorkload() {
 			applies, rule.When = applies && settings.meets(in, rule.When), ""
 		}

@@ -72,6 +72,12 @@ func TestWorkloadsDecideWhatIsAsked(t *testing.T) {
 			run("cert-manager-controller", "args: ['--leader-election-namespace=$(NS)'], env: [{name: NS, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]"),
 			"update leases ns/cert-manager-controller", "kube-system",
 		},
+		"a bare flag and a repeated one": {
+			`components: [{name: a, workload: {containers: [{image: app}]}, rules: [
+  {nonResourceURLs: [/yes], verbs: [get], if: [{flag: elect, is: ["true"]}, {flag: source, has: b}]},
+  {nonResourceURLs: [/no], verbs: [get], if: [{flag: source, has: d}]}]}]`,
+			config.Deployment, run("app", "args: [-elect, '--source=a,b', --source, c]"), "get /yes", "get /no",
+		},
 		"disabled": {"disable: [kube-proxy]", config.DaemonSet, run("kube-proxy", ""), "", " "},
 		"an added rule": {
 			`components: [{name: kube-proxy, rules: [{apiGroups: [""], resources: [events], verbs: [create], namespaceFrom: workload}]}]`,

@@ -36,20 +36,35 @@ func (in install) env(name string) (value string, known bool) {
 
 // flag returns the last value of a flag. It is not known if it takes a variable that is not.
 func (in install) flag(name string) (value string, known bool) {
-	args := in.container.Args
-	for i, arg := range args {
-		if rest, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
-			value = rest
-		} else if arg == "--"+name && i+1 < len(args) {
-			value = args[i+1]
-		}
-	}
-	for _, variable := range in.container.Env {
-		if text, known := in.env(variable.Name); known {
-			value = strings.ReplaceAll(value, "$("+variable.Name+")", text)
-		}
+	if values := in.flags(name); len(values) > 0 {
+		value = values[len(values)-1]
 	}
 	return value, !strings.Contains(value, "$(")
+}
+
+// flags returns each value of a flag, with the variables that are known filled in.
+func (in install) flags(name string) []string {
+	var values []string
+	args := in.container.Args
+	for i, arg := range args {
+		flag, value, hasValue := strings.Cut(arg, "=")
+		switch {
+		case flag != "--"+name && flag != "-"+name:
+			continue
+		case hasValue:
+		case i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):
+			value = args[i+1]
+		default:
+			value = "true"
+		}
+		for _, variable := range in.container.Env {
+			if text, known := in.env(variable.Name); known {
+				value = strings.ReplaceAll(value, "$("+variable.Name+")", text)
+			}
+		}
+		values = append(values, value)
+	}
+	return values
 }
 
 func isFalse(text string) bool {
@@ -74,6 +89,9 @@ func (in install) has(demands []config.Setting) bool {
 			value, known = in.flag(demand.Flag)
 		} else if demand.Env != "" {
 			value, known = in.env(demand.Env)
+		}
+		if all := strings.Join(append(in.flags(demand.Flag), value), ","); demand.Has != "" && !slices.Contains(strings.Split(all, ","), demand.Has) {
+			return true
 		}
 		return (demand.Is != nil && !(known && slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
 	})
