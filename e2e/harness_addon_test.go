@@ -15,7 +15,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-const tokens = "serviceaccounts/token"
+const (
+	tokens    = "serviceaccounts/token"
+	makersDir = "../../shared/addons"
+)
 
 // addon is one that a profile knows, and the losses that must be caught.
 type addon struct {
@@ -116,7 +119,7 @@ func (a addon) standIn(t *testing.T) string {
 // makersManifest skips the test where add-ons' own manifests are absent.
 func makersManifest(t *testing.T, file string) string {
 	t.Helper()
-	path := filepath.Join("..", "..", "shared", "addons", file)
+	path := filepath.Join(makersDir, file)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("%s is absent: add-ons' own manifests are not part of this repository", path)
