@@ -1,6 +1,10 @@
 package collector
 
-import "github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+import (
+	"strconv"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
 
 // access is the API server's word on who may do what.
 func access() []Family {
@@ -27,6 +31,17 @@ func access() []Family {
 					if r.Coverage != nil && r.Coverage.Count(depth) > 0 {
 						emit(float64(r.Coverage.Count(depth)), string(depth))
 					}
+				}
+			},
+		},
+		{
+			Name: "kubeauth_audit_events_total",
+			Help: "Lines of the audit log, by outcome: forbidden, not_admitted, unauthenticated, stale_token, other, or skipped if overlong or broken. " +
+				"followed is true for those that may become a problem. It moves once an interval.",
+			Labels: []string{"outcome", "followed"},
+			samples: func(r *report.Report, emit emitter) {
+				for kind, count := range r.Audited {
+					emit(float64(count), kind.Outcome, strconv.FormatBool(kind.Platform))
 				}
 			},
 		},

@@ -15,7 +15,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Family is one gauge.
+// Family is one gauge, or a counter if its name ends in _total.
 type Family struct {
 	Name   string
 	Help   string
@@ -77,9 +77,16 @@ func (g gauge) collect(r *report.Report, metrics chan<- prometheus.Metric) {
 		series := strings.Join(labels, "\xff")
 		if !seen[series] {
 			seen[series] = true
-			metrics <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, value, labels...)
+			metrics <- prometheus.MustNewConstMetric(g.desc, g.valueType(), value, labels...)
 		}
 	})
+}
+
+func (f Family) valueType() prometheus.ValueType {
+	if strings.HasSuffix(f.Name, "_total") {
+		return prometheus.CounterValue
+	}
+	return prometheus.GaugeValue
 }
 
 // emitter adds one series to a scrape.

@@ -63,7 +63,7 @@ func TestBenchFleet(t *testing.T) {
 		fs := hostfs.New(h.root).Patient()
 		agents = append(agents, engine.New(engine.Options{
 			Planner: discover.NewNode(fs, distributions, discover.NodeOptions{Name: h.name}, func() *discover.Settings { return settings }),
-			Checks:  check.OfNode(fs, true), Now: time.Now, Logger: slog.New(slog.DiscardHandler),
+			Checks:  check.OfNode(fs, true, nil), Now: time.Now, Logger: slog.New(slog.DiscardHandler),
 			Interval: time.Minute, Jitter: true, StartJitter: jitter,
 		}))
 	}

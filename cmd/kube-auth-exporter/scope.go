@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
@@ -31,7 +32,7 @@ type scope struct {
 
 // newScope returns the scope that the flags name. With no interval it is checked
 // once. Its watches last until ctx ends.
-func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings) (*scope, error) {
+func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings, ledger *refusal.Ledger) (*scope, error) {
 	distributions, err := profile.Distributions()
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	s := &scope{Options: engine.Options{Interval: interval, Now: time.Now, Logger: o.logger}}
 	if o.scope == scopeNode {
 		s.Planner = discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings)
-		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous), continuous, o.startJitter
+		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous, ledger), continuous, o.startJitter
 		return s, nil
 	}
 	if s.client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
@@ -55,7 +56,7 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	s.Planner = discover.NewCluster(s.client, s.watcher, s.roster, distributions, settings, o.logger)
 	s.Checks = check.OfCluster(fs, needs.NewTracker(needs.Options{
 		Client: s.client, Watcher: s.watcher, Roster: s.roster, StateFile: o.stateFile, Continuous: continuous, Now: time.Now, Logger: o.logger,
-	}))
+	}), ledger)
 	return s, nil
 }
 
@@ -68,7 +69,7 @@ type round struct {
 
 // checkOnce checks what amend, which may be nil, makes of the plan.
 func checkOnce(ctx context.Context, o *options, settings *discover.Settings, amend func(*plan.Plan) *plan.Plan) (*round, error) {
-	s, err := newScope(ctx, o, 0, func() *discover.Settings { return settings })
+	s, err := newScope(ctx, o, 0, func() *discover.Settings { return settings }, nil)
 	if err != nil {
 		return nil, err
 	}

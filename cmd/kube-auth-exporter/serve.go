@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"reflect"
@@ -18,8 +19,10 @@ import (
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/server"
 )
 
@@ -27,6 +30,7 @@ type serveCommand struct {
 	web                 *web.FlagConfig
 	telemetryPath       string
 	status, statusGiven bool
+	auditLog            string
 }
 
 // addServe gives its flags to the whole program, where --help shows them.
@@ -35,6 +39,7 @@ func addServe(app *kingpin.Application) command {
 	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
 	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
 	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, off in the node scope.").IsSetByUser(&s.statusGiven).BoolVar(&s.status)
+	app.Flag("audit.log", "The API server's JSON audit log, for serve to follow from its end, or - for standard input.").PlaceHolder("FILE").StringVar(&s.auditLog)
 	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
 }
 
@@ -56,7 +61,7 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		return err
 	}
 	settings.Store(initial)
-	watched, err := newScope(ctx, o, o.interval, settings.Load)
+	watched, err := newScope(ctx, o, o.interval, settings.Load, s.listen(ctx))
 	if err != nil {
 		return err
 	}
@@ -105,6 +110,20 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		}
 	})
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
+}
+
+// listen returns nil without an audit log. Nothing waits for its reader, since a
+// read from a pipe ignores ctx.
+func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
+	if s.auditLog == "" {
+		return nil
+	}
+	ledger, log := refusal.NewLedger(time.Now), io.Reader(os.Stdin)
+	if s.auditLog != "-" {
+		log = host.Follow(ctx, s.auditLog, ledger.SetFailure)
+	}
+	go ledger.Read(log)
+	return ledger
 }
 
 // favourMemory suits a process that sleeps most of the time, on every node.

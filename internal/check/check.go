@@ -14,14 +14,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/extension"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 )
 
-// OfCluster returns the checks of the cluster scope.
-func OfCluster(fs *host.FS, tracker *needs.Tracker) []engine.Check {
+// OfCluster returns the checks of the cluster scope. ledger is nil without an audit log.
+func OfCluster(fs *host.FS, tracker *needs.Tracker, ledger *refusal.Ledger) []engine.Check {
 	client := tracker.Client
 	return []engine.Check{
 		binding.New(fs, tracker.Watcher, tracker.Roster),
@@ -32,6 +33,7 @@ func OfCluster(fs *host.FS, tracker *needs.Tracker) []engine.Check {
 		required.New(fs, client),
 		openshift.New(client, time.Now),
 		event.New(client, time.Now),
+		refusal.NewInCluster(client, tracker.Watcher, tracker.Roster, ledger, tracker.Continuous, time.Now),
 		apiserver.New(client, time.Now),
 		csr.New(client, time.Now),
 		extension.NewWebhooks(client, time.Now),
@@ -41,15 +43,19 @@ func OfCluster(fs *host.FS, tracker *needs.Tracker) []engine.Check {
 
 // OfNode returns the checks of the node scope, which reach the API server only
 // with the credentials that they find.
-func OfNode(fs *host.FS, continuous bool) []engine.Check {
+func OfNode(fs *host.FS, continuous bool, ledger *refusal.Ledger) []engine.Check {
 	credentials := credential.New(fs, time.Now)
 	if continuous {
 		credentials = credential.NewPaced(fs, time.Now)
 	}
-	return []engine.Check{
+	checks := []engine.Check{
 		credentials,
 		certificate.New(fs, nil, time.Now),
 		certificate.NewServed(fs, time.Now),
 		required.New(fs, nil),
 	}
+	if ledger != nil {
+		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).Lend, ledger))
+	}
+	return checks
 }

@@ -27,6 +27,7 @@ type Config struct {
 	Accept     []Acceptance `yaml:"accept"`
 	Expiry     Expiry       `yaml:"expiry"`
 	Workloads  Workloads    `yaml:"workloads"`
+	Refusals   Refusals     `yaml:"refusals"`
 	// CSRGracePeriod is how long a kubelet's certificate request may wait for
 	// approval, and then for its certificate.
 	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
@@ -39,6 +40,14 @@ type Workloads struct {
 	Exclude []string `yaml:"exclude"`
 	// WarnFor is how long a loss is a problem while its workload stays healthy and unchanged.
 	WarnFor model.Duration `yaml:"warnFor"`
+}
+
+// Refusals says when refusals in an audit log or a pod are a problem.
+type Refusals struct {
+	// RecurFor is how long those in the audit log must go on.
+	RecurFor model.Duration `yaml:"recurFor"`
+	// ForgetAfter is how long they must have stopped.
+	ForgetAfter model.Duration `yaml:"forgetAfter"`
 }
 
 // Component is a part of the cluster, with what it needs in order to work.
@@ -278,6 +287,8 @@ func Default() *Config {
 		Version:   1,
 		Workloads: Workloads{WarnFor: day},
 		// A kubelet waits this long before it gives up on a request and makes another.
+		// A crashing pod is restarted at least every five minutes.
+		Refusals:       Refusals{RecurFor: model.Duration(30 * time.Second), ForgetAfter: model.Duration(10 * time.Minute)},
 		CSRGracePeriod: model.Duration(15 * time.Minute),
 		Expiry: Expiry{
 			// Kubelets renew as late as 90% of life, so 10% left is normal.

@@ -23,7 +23,9 @@ type index struct {
 	denials map[report.Need]*report.Result
 	// byRequest holds the denials of watched components, without object names and namespaces.
 	byRequest map[report.Request][]*report.Result
-	clocks    []*report.Result
+	// logins holds what keeps each component from logging in.
+	logins map[string]*report.Result
+	clocks []*report.Result
 }
 
 func newIndex(witnesses []*report.Result, now time.Time) *index {
@@ -31,7 +33,7 @@ func newIndex(witnesses []*report.Result, now time.Time) *index {
 		now:   now,
 		byKey: map[report.Key]*report.Result{}, byFault: map[report.Fault]*report.Result{},
 		bySource: map[string]*report.Result{}, byLeaf: map[report.Fingerprint]*report.Result{}, stale: map[report.Fingerprint]*report.Result{},
-		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{},
+		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{}, logins: map[string]*report.Result{},
 	}
 	for _, result := range slices.Backward(witnesses) {
 		x.byKey[result.Key] = result
@@ -53,6 +55,9 @@ func newIndex(witnesses []*report.Result, now time.Time) *index {
 }
 
 func (x *index) add(result *report.Result, fault report.Fault) {
+	if result.Check == report.CheckCredential && result.Status.IsFault() {
+		x.logins[result.Component] = result
+	}
 	switch f := fault.(type) {
 	case report.OutOfDate:
 		x.byLeaf[f.Leaf] = result
@@ -140,6 +145,8 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 			return x.clocks
 		}
 		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
+	case report.TurnedAway:
+		return found(x.logins[f.Component])
 	case report.Allowed:
 		return found(x.byFault[report.AllowsEverything{}])
 	case report.Denied:
@@ -153,7 +160,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 	case report.Unanswered:
 		return found(x.byKey[silenceKey(f)], x.byKey[report.ExporterKey()])
 	case report.OutOfSight, report.Overdue: // A server that hangs makes checks late.
-		return found(x.byKey[report.ExporterKey()])
+		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.Unanswered{Everywhere: true})])
 	case report.Blind:
 		if f.Rejected {
 			// client-go goes on sending a replaced token for up to a minute.

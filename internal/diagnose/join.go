@@ -97,7 +97,7 @@ func speakFor(first *report.Result, others []*report.Result) {
 func bestWitnessFirst(a, b *report.Result) int {
 	order := []string{
 		report.CheckDiscovery, report.CheckRequired, report.CheckOpenShift, report.CheckCertificate, report.CheckChain, report.CheckServed,
-		report.CheckWebhook, report.CheckAPIService, report.CheckCredential, report.CheckAPIServer, report.CheckPermission, report.CheckCSR, report.CheckEvent,
+		report.CheckWebhook, report.CheckAPIService, report.CheckCredential, report.CheckAPIServer, report.CheckPermission, report.CheckCSR, report.CheckEvent, report.CheckRefusal,
 	}
 	return cmp.Or(
 		trueFirst(a.Status.IsFault(), b.Status.IsFault()), trueFirst(a.Status.IsProblem(), b.Status.IsProblem()),

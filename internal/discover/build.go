@@ -72,6 +72,7 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		Expiry:     settings.Config.Expiry,
 		ValidFor:   settings.ValidFor,
 
+		Refusals:       plan.Refusals{RecurFor: time.Duration(settings.Config.Refusals.RecurFor), ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter)},
 		CSRGracePeriod: time.Duration(settings.Config.CSRGracePeriod),
 	}
 	for _, component := range components {

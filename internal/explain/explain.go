@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
@@ -56,6 +57,13 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 	slices.SortStableFunc(log.Entries, func(a, b report.LogEntry) int { return cmp.Compare(b.Count, a.Count) })
 
 	whole := report.Result{Key: report.Key{Check: report.CheckLog, Component: "log", Target: "input"}, Status: report.Unknown}
+	if q.tally.Garbled > 0 {
+		garbled := whole
+		garbled.Target, garbled.Reason = "unreadable lines", report.ReasonMalformed
+		garbled.Message = fmt.Sprintf("Lines that look like a refusal and cannot be read: %d. Look at line %s.", q.tally.Garbled, report.List(q.tally.GarbledAt, strconv.Itoa))
+		garbled.Fix = report.Advise("Keep each message whole, on one line of at most 1 MiB. For objects, use kubectl get -o json, since YAML folds long lines.")
+		results = append(results, garbled)
+	}
 	if q.tally.Omitted > 0 {
 		whole.Reason, whole.Fix = report.ReasonTooLarge, report.Advise("Pass on fewer lines, such as those of one user or one hour.")
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",

@@ -76,14 +76,14 @@ func TestFindRejection(t *testing.T) {
 	}
 }
 
-func TestFindAuditedInShippersThatSortKeys(t *testing.T) {
+func TestReadAuditedInShippersThatSortKeys(t *testing.T) {
 	const event = `{"annotations":{"authorization.k8s.io/decision":"forbid"},"auditID":"1","kind":"Event","requestURI":"/metrics","user":{"groups":["g"],"username":"u"},"verb":"get"}`
 	for _, line := range []string{
 		event, "node-1 audit {x}: " + event, strconv.Quote(strconv.Quote(event)), `{"log":` + strconv.Quote(event+"\n") + `}`,
 		`{"@timestamp":"x","kubernetes":{"audit":` + event + `}}`,
 	} {
-		if got, ok := FindAudited(line); !ok || got.User != "u" || !slices.Equal(got.Groups, []string{"g"}) {
-			t.Errorf("FindAudited(%s) = %+v", line, got)
+		if got, ok := ReadAudited([]byte(line)); !ok || got.User != "u" || !slices.Equal(got.Groups, []string{"g"}) {
+			t.Errorf("ReadAudited(%s) = %+v", line, got)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package logs
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -13,14 +11,13 @@ import (
 )
 
 const (
-	// MaxLine is the longest line that is read. A longer one is skipped.
-	MaxLine = 1 << 20
 	// MaxEntries bounds the distinct refusals, each of which costs reviews.
 	MaxEntries = 2000
 	// MaxAlike keeps one noisy client from using up MaxEntries.
 	MaxAlike = 100
 	// maxGroupBytes bounds the groups of all entries together.
 	maxGroupBytes = 2 << 20
+	maxGarbled    = 10
 )
 
 // Refused is a request with the number of lines that show its refusal.
@@ -44,6 +41,10 @@ type Tally struct {
 	// Skipped counts lines that were not understood, and Omitted the refusals
 	// that were past a limit.
 	Lines, Skipped, Omitted int
+	// Garbled counts the lines that look like a refusal and could not be read.
+	// GarbledAt has the numbers of the first few, each in its own log.
+	Garbled   int
+	GarbledAt []int
 
 	refused    map[refusedKey]*Refused
 	rejected   map[Rejection]*Rejected
@@ -61,25 +62,36 @@ func (t *Tally) Scan(log io.Reader) error {
 	if t.refused == nil {
 		t.refused, t.rejected, t.alike = map[refusedKey]*Refused{}, map[Rejection]*Rejected{}, map[Refusal]int{}
 	}
-	lines := bufio.NewReaderSize(log, MaxLine)
-	for {
-		line, err := lines.ReadSlice('\n')
-		tooLong := errors.Is(err, bufio.ErrBufferFull)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = lines.ReadSlice('\n')
+	last, lastGarbled := 0, 0
+	return Lines(log, func(number int, line []byte, isWhole bool) {
+		found, matters := 0, mayMatter(line)
+		if matters && isWhole {
+			found = t.add(uncolored(line))
 		}
-		if len(line) > 0 {
-			t.Lines++
-			if tooLong || !mayMatter(line) || !t.add(uncolored(line)) {
+		if number != last {
+			if t.Lines++; found == 0 {
 				t.Skipped++
 			}
 		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+		// One that was understood can hide another only if it has several.
+		mayHide := found == 0 || bytes.Count(line, []byte(" cannot ")) > found
+		if last = number; matters && mayHide && number != lastGarbled && seemsToHold(line) > found {
+			if t.Garbled, lastGarbled = t.Garbled+1, number; len(t.GarbledAt) < maxGarbled {
+				t.GarbledAt = append(t.GarbledAt, number)
+			}
 		}
-	}
+	})
+}
+
+var (
+	// refusalCore is once in each refusal, and refusalPart in any piece of one that was wrapped or cut.
+	refusalCore = regexp.MustCompile(` cannot [a-z]+ (?:resource|path) \\*"`)
+	refusalPart = regexp.MustCompile(`forbidden:(?: User\b|\s*$)|User \\*"\S+ cannot\b|cannot [a-z]+ resource(?: \\*"|\s*$)|auditID.*decision[\\": ]+forbid`)
+)
+
+// seemsToHold returns how many refusals a person would see in line.
+func seemsToHold(line []byte) int {
+	return max(len(refusalCore.FindAllIndex(line, -1)), len(refusalPart.FindAllIndex(line, 1)))
 }
 
 // mayMatter spares most lines a copy.
@@ -97,27 +109,32 @@ func uncolored(line []byte) string {
 	return string(line)
 }
 
-// add reports whether line was understood.
-func (t *Tally) add(line string) bool {
-	if audited, ok := FindAudited(line); ok {
+// add returns how many refusals and rejections it found in line.
+func (t *Tally) add(line string) int {
+	if audited, ok := ReadAudited([]byte(line)); ok && audited.Outcome == Forbidden {
 		if !audited.Repeat {
 			t.addRefusal(refusedKey{audited.Refusal, strings.Join(slices.Sorted(slices.Values(audited.Groups)), "\n")})
 		}
-		return true
+		return 1
 	}
 	if rejection, ok := FindRejection(line); ok {
 		t.addRejection(rejection)
-		return true
+		return 1
+	}
+	found := Find(line)
+	// Log consoles export CSV, in which each quote is doubled.
+	if len(found) == 0 && (strings.Contains(line, `User ""`) || strings.Contains(line, `\""`) || strings.Contains(line, `""auditID`)) {
+		return t.add(strings.ReplaceAll(line, `""`, `"`))
 	}
 	// Wrapped errors often say the same thing twice.
 	seen := map[Refusal]bool{}
-	for _, r := range Find(line) {
+	for _, r := range found {
 		if !seen[r] {
 			seen[r] = true
 			t.addRefusal(refusedKey{Refusal: r})
 		}
 	}
-	return len(seen) > 0
+	return len(found)
 }
 
 func (t *Tally) addRefusal(key refusedKey) {

@@ -2,7 +2,6 @@ package needs
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// recently is twice the longest that a kubelet waits between two restarts.
-	recently = 10 * time.Minute
 	// In an interval, maxPods each of maxLookups workloads are read.
 	maxLookups = 50
 	maxPods    = 250
@@ -34,10 +31,7 @@ func (r *restarts) restarted(ctx context.Context, client *kube.Client, w *kube.W
 	}
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: w.Namespace, LabelSelector: w.Selector, Limit: maxPods}
 	err := kube.Each(ctx, client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
-		crashed = crashed || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
-			last, waiting := c.LastTerminationState.Terminated, c.State.Waiting
-			return (last != nil && now.Sub(last.FinishedAt.Time) < recently) || (waiting != nil && waiting.Reason == "CrashLoopBackOff")
-		})
+		crashed = crashed || kube.IsCrashing(pod, now)
 	})
 	if apierrors.IsForbidden(err) {
 		r.refused = []report.Request{{Verb: "list", Resource: "pods"}}

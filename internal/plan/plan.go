@@ -39,11 +39,15 @@ type Plan struct {
 	Disabled []string
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
+	Refusals Refusals
 	// CSRGracePeriod is how long a kubelet's certificate request may wait.
 	CSRGracePeriod time.Duration
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
 	ValidFor time.Duration
 }
+
+// Refusals is config.Refusals, in plain durations.
+type Refusals struct{ RecurFor, ForgetAfter time.Duration }
 
 // At returns how certificates are judged at a moment.
 func (p *Plan) At(now time.Time) pki.Policy {

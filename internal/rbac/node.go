@@ -33,7 +33,7 @@ func (s Subject) IsNode() bool {
 // a pod on its node uses the object, so that a refusal is often routine.
 func (s Subject) FollowsPods(request report.Request) bool {
 	return s.NodeName() != "" && request.Name != "" && slices.Contains([]string{
-		"secrets", "configmaps", "serviceaccounts/token", "persistentvolumeclaims", "persistentvolumes", "pods", "resourceclaims", "volumeattachments",
+		"secrets", "configmaps", "serviceaccounts/token", "persistentvolumeclaims", "persistentvolumes", "pods", "pods/status", "resourceclaims", "volumeattachments",
 	}, request.Resource)
 }
 

@@ -11,6 +11,7 @@ const (
 	CheckRequired    = "required"
 	CheckBinding     = "binding"
 	CheckEvent       = "event"
+	CheckRefusal     = "refusal"
 	CheckOpenShift   = "openshift"
 	CheckAPIServer   = "apiserver"
 	CheckCSR         = "csr"

@@ -124,6 +124,8 @@ type (
 		Issuer string
 		Validity
 	}
+	// TurnedAway is a component on this host that the audit log shows to get 401.
+	TurnedAway struct{ Component string }
 	// Ignored is a server that takes a client with a credential for anonymous.
 	Ignored struct{ Server string }
 	// TokenRejected is a service account token of the exporter's that gets 401.
@@ -193,6 +195,7 @@ func (Untrusted) isFault()        {}
 func (NotReloaded) isFault()      {}
 func (Uncallable) isFault()       {}
 func (Rejected) isFault()         {}
+func (TurnedAway) isFault()       {}
 func (Ignored) isFault()          {}
 func (TokenRejected) isFault()    {}
 func (ProxyRejected) isFault()    {}

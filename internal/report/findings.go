@@ -20,6 +20,8 @@ type Findings struct {
 	ClientCAs     []string
 	Clocks        []Clock
 	RequestCounts []RequestCount
+	// Audited counts the lines of the audit log, and is nil without one.
+	Audited map[AuditCount]int
 	// Coverage is nil where the workloads are not known.
 	Coverage *Coverage
 }
@@ -37,6 +39,9 @@ func (f *Findings) Add(other Findings) {
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
 	f.Coverage = cmp.Or(other.Coverage, f.Coverage)
+	if other.Audited != nil {
+		f.Audited = other.Audited
+	}
 	f.Clocks = append(f.Clocks, other.Clocks...)
 	f.RequestCounts = append(f.RequestCounts, other.RequestCounts...)
 }
@@ -136,6 +141,13 @@ type RequestCount struct {
 	Count  int
 	// Oldest is when the first was made, or zero when there is none.
 	Oldest time.Time
+}
+
+// AuditCount is a kind of line in the audit log.
+type AuditCount struct {
+	Outcome string
+	// Platform is set for trouble that may become a problem.
+	Platform bool
 }
 
 // Token records when the token in Source ends.

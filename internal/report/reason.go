@@ -14,6 +14,8 @@ const (
 	ReasonAllowsEverything Reason = "allows_everything"
 	// ReasonRoleMissing means that a binding names a role that does not exist.
 	ReasonRoleMissing Reason = "role_missing"
+	// ReasonNotAdmitted means that the authorizer allows a request, and admission keeps refusing it.
+	ReasonNotAdmitted Reason = "not_admitted"
 	// ReasonUnauthenticated means that the API server answers a credential with 401.
 	ReasonUnauthenticated Reason = "unauthenticated"
 	// ReasonAnonymous means that the API server sees no credential where there should be one.
@@ -38,6 +40,8 @@ const (
 	ReasonNameMismatch Reason = "name_mismatch"
 	// ReasonKeyMismatch means that a certificate does not belong to its private key.
 	ReasonKeyMismatch Reason = "key_mismatch"
+	// ReasonStaleToken means that a pod goes on sending a token that the kubelet has replaced.
+	ReasonStaleToken Reason = "stale_token"
 	// ReasonNotReloaded means that a server still presents a certificate that its file no longer holds.
 	ReasonNotReloaded Reason = "not_reloaded"
 	// ReasonClockSkew means that two clocks differ by enough to make fresh credentials look invalid.
@@ -89,10 +93,10 @@ const (
 // Reasons lists every reason.
 func Reasons() []Reason {
 	return []Reason{
-		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing,
+		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing, ReasonNotAdmitted,
 		ReasonUnauthenticated, ReasonAnonymous, ReasonWrongIdentity,
 		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
-		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonNotReloaded, ReasonClockSkew,
+		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonStaleToken, ReasonNotReloaded, ReasonClockSkew,
 		ReasonServersDisagree,
 		ReasonPending, ReasonNotIssued,
 		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -124,16 +125,31 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 	return findings
 }
 
+// Lend gives use a connection of the first of the host's credentials that works
+// and is meant to ask about others. It reports whether there was one.
+func (c *Check) Lend(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool {
+	for _, k := range c.kubeconfigs(p) {
+		if setup, obstacle := k.read(); obstacle == nil && k.isMeantToAsk() {
+			if l := k.logIn(ctx, setup); l.connection != nil {
+				defer l.close()
+				use(l.connection.Client)
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func asksAboutOthers(permission plan.Permission) bool {
 	return !permission.Forbidden &&
 		permission.Request == report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
 }
 
 // isMeantToAsk spares the audit log the refusals of trying every credential.
-func (o *outcome) isMeantToAsk() bool {
+func (k kubeconfig) isMeantToAsk() bool {
 	// These authorize their own callers that way.
 	byDefault := []string{kubelet, "kube-controller-manager", "kube-scheduler"}
-	return slices.ContainsFunc(o.components, func(c plan.Component) bool {
+	return slices.ContainsFunc(k.components, func(c plan.Component) bool {
 		return slices.Contains(byDefault, c.Name) || slices.ContainsFunc(c.Permissions, asksAboutOthers)
 	})
 }

@@ -171,9 +171,10 @@ func (c *Check) leadsIn(ctx context.Context, namespace string, reasons []string)
 }
 
 func leadsOf(event *corev1.Event, now time.Time) []lead {
+	seen, _ := kube.Occurrences(event)
 	l := lead{
 		pod: types.NamespacedName{Namespace: event.Namespace, Name: event.InvolvedObject.Name},
-		uid: event.InvolvedObject.UID, seen: lastSeen(event),
+		uid: event.InvolvedObject.UID, seen: seen,
 	}
 	if now.Sub(l.seen) > recent || !isName(l.pod.Name) {
 		return nil
@@ -194,20 +195,6 @@ func leadsOf(event *corev1.Event, now time.Time) []lead {
 }
 
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
-
-// lastSeen reads the fields of both generations of the events API.
-func lastSeen(event *corev1.Event) time.Time {
-	switch {
-	case event.Series != nil:
-		return event.Series.LastObservedTime.Time
-	case !event.LastTimestamp.IsZero():
-		return event.LastTimestamp.Time
-	case !event.EventTime.IsZero():
-		return event.EventTime.Time
-	default:
-		return event.CreationTimestamp.Time
-	}
-}
 
 // stillStuck returns the first few leads whose pods have not got going, and
 // the error that ended the search.

@@ -1,0 +1,184 @@
+package logs
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Outcome is what became of an audited request.
+type Outcome string
+
+// The outcomes that tell of trouble.
+const (
+	// Forbidden is a 403 from the authorizer, and NotAdmitted one from a later step.
+	Forbidden       Outcome = "forbidden"
+	NotAdmitted     Outcome = "not_admitted"
+	Unauthenticated Outcome = "unauthenticated"
+	// StaleToken is a request that was let in with a token which should have been replaced.
+	StaleToken Outcome = "stale_token"
+)
+
+// Outcomes lists them all.
+func Outcomes() []Outcome { return []Outcome{Forbidden, NotAdmitted, Unauthenticated, StaleToken} }
+
+// Audited is an event of an audit log. Its text is short and printable.
+type Audited struct {
+	// Outcome is empty for an event that tells of no trouble.
+	Outcome Outcome
+	// Refusal is zero when it is Unauthenticated, and has no request with a StaleToken.
+	Refusal
+	Groups []string
+	// Repeat is set for the first of the two events that a long request makes.
+	Repeat       bool
+	Impersonated bool
+	// Time is zero if the event does not say.
+	Time time.Time
+	// Program is the user agent's first word. Source is the peer of the connection.
+	Program string
+	Source  netip.Addr
+	// Pod is the one that the user's token is bound to, if any.
+	Pod string
+	// Refuser is what did not admit it, if the answer says.
+	Refuser string
+}
+
+type auditEvent struct {
+	AuditID, Stage, RequestURI, Verb, UserAgent string
+	StageTimestamp                              string
+	SourceIPs                                   []string
+	User                                        authenticationv1.UserInfo
+	ImpersonatedUser                            *authenticationv1.UserInfo
+	ObjectRef                                   *struct{ APIGroup, Resource, Subresource, Namespace, Name string }
+	ResponseStatus                              struct {
+		Code    int
+		Message string
+	}
+	Annotations struct {
+		Decision   string `json:"authorization.k8s.io/decision"`
+		StaleToken string `json:"authentication.k8s.io/stale-token"`
+	}
+}
+
+// maxNesting is how deep in shippers' objects and strings an event may lie.
+const maxNesting = 12
+
+// eventIn returns the JSON object in text that has an auditID, or nil.
+func eventIn(text string, depth int) []byte {
+	start := strings.IndexByte(text, '{')
+	if depth == 0 || start < 0 || !strings.Contains(text, "auditID") {
+		return nil
+	}
+	if strings.HasPrefix(text[start:], `{\`) {
+		return eventIn(unescape(text[start:]), depth-1)
+	}
+	var fields map[string]json.RawMessage
+	decoder := json.NewDecoder(strings.NewReader(text[start:]))
+	if decoder.Decode(&fields) != nil {
+		return eventIn(text[start+1:], depth-1)
+	}
+	if fields["auditID"] != nil {
+		return []byte(text[start:][:decoder.InputOffset()])
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if event := eventIn(string(fields[key]), depth-1); event != nil {
+			return event
+		}
+	}
+	return nil
+}
+
+// ReadAudited reads a line that holds an audit event, bare or within a log
+// shipper's own. It decodes only the few that may tell of trouble.
+func ReadAudited(line []byte) (found Audited, isEvent bool) {
+	if !bytes.Contains(line, []byte("auditID")) {
+		return found, false
+	}
+	if !bytes.Contains(line, []byte("forbid")) && !bytes.Contains(line, []byte("stale-token")) && !hasRefusalCode(line) {
+		return found, true
+	}
+	var event auditEvent
+	if json.Unmarshal(line, &event) != nil || event.AuditID == "" {
+		if event = (auditEvent{}); json.Unmarshal(eventIn(string(line), maxNesting), &event) != nil {
+			return found, false
+		}
+	}
+	return event.read()
+}
+
+func hasRefusalCode(line []byte) bool {
+	for found := true; found; {
+		_, line, found = bytes.Cut(line, []byte(`code`))
+		if code := bytes.TrimLeft(line, `\": `); bytes.HasPrefix(code, []byte("401")) || bytes.HasPrefix(code, []byte("403")) {
+			return true
+		}
+	}
+	return false
+}
+
+var (
+	programPattern = regexp.MustCompile(`^[\w.-]{1,63}`)
+	// The rest of an answer is left unread, since a policy may quote the object in it.
+	refuserPattern = regexp.MustCompile(`admission webhook "[\w.-]{1,253}"|ValidatingAdmissionPolicy '[\w.-]{1,253}'|PodSecurity|exceeded quota|attempting to grant RBAC|being terminated`)
+)
+
+// IsTerminating reports whether it was refused because its namespace is being deleted.
+func (a Audited) IsTerminating() bool { return a.Refuser == "being terminated" }
+
+func (e *auditEvent) read() (found Audited, isSound bool) {
+	user := cmp.Or(e.ImpersonatedUser, &e.User)
+	found = Audited{
+		Refusal: Refusal{User: user.Username}, Groups: user.Groups, Impersonated: e.ImpersonatedUser != nil,
+		Repeat: e.Stage == "ResponseStarted", Program: strings.Clone(programPattern.FindString(e.UserAgent)),
+		Pod: strings.Join(user.Extra["authentication.kubernetes.io/pod-name"], ""),
+	}
+	found.Time, _ = time.Parse(time.RFC3339Nano, e.StageTimestamp)
+	// All but the last come from headers, which the client is free to write.
+	if n := len(e.SourceIPs); n > 0 {
+		found.Source, _ = netip.ParseAddr(e.SourceIPs[n-1])
+		found.Source = found.Source.WithZone("").Unmap()
+	}
+	switch {
+	case e.Annotations.Decision == "forbid":
+		found.Outcome = Forbidden
+	case e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "allow":
+		found.Outcome, found.Refuser = NotAdmitted, strings.Clone(refuserPattern.FindString(e.ResponseStatus.Message))
+	case e.ResponseStatus.Code == http.StatusUnauthorized && e.User.Username == "":
+		found.Outcome, found.Repeat = Unauthenticated, false // It makes no second event.
+		return found, true
+	case e.Annotations.StaleToken != "":
+		found.Outcome = StaleToken
+		return found, isPlain(found.User, found.Pod)
+	default:
+		return Audited{}, true
+	}
+	uri, err := url.ParseRequestURI(e.RequestURI)
+	if err != nil {
+		return found, false
+	}
+	request := report.Request{Verb: e.Verb, Resource: strings.Clone(uri.Path)}
+	if ref := e.ObjectRef; ref != nil {
+		request = report.Request{Verb: e.Verb, APIGroup: ref.APIGroup, Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}
+		if ref.Subresource != "" {
+			request.Resource += "/" + ref.Subresource
+		}
+		// A selector on the name is in Name already.
+		if (e.Verb == "list" || e.Verb == "watch") && ref.Name == "" {
+			request.FieldSelector = strings.Clone(uri.Query().Get("fieldSelector"))
+		}
+	}
+	found.Request = request
+	return found, found.isSound() && isPlain(user.Groups...) && isPlain(found.Pod) && request.IsNonResource() == (e.ObjectRef == nil)
+}

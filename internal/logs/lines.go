@@ -1,0 +1,32 @@
+package logs
+
+import (
+	"bufio"
+	"errors"
+	"io"
+)
+
+// MaxLine is the longest line that is read.
+const MaxLine = 1 << 20
+
+// Lines visits each line of log, in a buffer that is used again. One that is
+// longer than MaxLine comes in parts, which share its number.
+func Lines(log io.Reader, visit func(number int, text []byte, isWhole bool)) error {
+	reader := bufio.NewReaderSize(log, MaxLine)
+	for number, isRest := 1, false; ; {
+		text, err := reader.ReadSlice('\n')
+		isCut := errors.Is(err, bufio.ErrBufferFull)
+		if len(text) > 0 {
+			visit(number, text, !isCut && !isRest)
+		}
+		switch isRest = isCut; {
+		case isCut:
+		case err == nil:
+			number++
+		case errors.Is(err, io.EOF):
+			return nil
+		default:
+			return err
+		}
+	}
+}
