@@ -29,7 +29,7 @@ const (
 
 	everythingOn = "node.controlPlane.enabled=true,monitors.enabled=true,prometheusRule.enabled=true,dashboards.enabled=true," +
 		"networkPolicy.enabled=true,web.secretName=web,rbac.openShiftSecrets=true,commonLabels.release=stack," +
-		"rbac.secrets={default/signer},rbac.impersonate.users={jane},cluster.apiServer.host=192.0.2.1"
+		"node.controlPlane.auditLog=/var/log/kubernetes/audit.log,rbac.podLogs=true,rbac.secrets={default/signer},rbac.impersonate.users={jane},cluster.apiServer.host=192.0.2.1"
 )
 
 // rendered is the output of helm template.
@@ -131,7 +131,7 @@ func (c cluster) chartIsAdmitted(t *testing.T) {
 	}
 	must(t, json.Unmarshal([]byte(readFile(t, chartDir+"/values.schema.json")), &schema))
 	for _, distribution := range schema.Properties.Distribution.Enum {
-		manifest := c.render(t, everythingOn, "distribution="+distribution)
+		manifest := c.render(t, everythingOn, "distribution="+distribution, "cluster.stateVolume.persistentVolumeClaim.claimName=state")
 		_, err := c.Kubectl(t.Context(), string(manifest), "apply", "--dry-run=server", "-f", "-")
 		if err != nil {
 			t.Errorf("%s: %v", distribution, err)
@@ -211,6 +211,7 @@ func TestChartFiles(t *testing.T) {
 
 	for _, mistake := range []string{
 		"cluster.replicaz=3", "distribution=minishift", "node.extraHostPaths={/var/lib/kubelet/pods}",
+		"node.controlPlane.enabled=true,node.controlPlane.auditLog=/var/lib/kubelet/audit.log", "node.controlPlane.auditLog=/audit.log",
 		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthTypo}",
 	} {
 		if _, err := tool(t, "helm", "template", chartDir, "--set", mistake); err == nil {

@@ -225,3 +225,40 @@ tests:
               summary: No exporter is watching a cluster.
               description: "No replica of the exporter has reported for 15 minutes, so the cluster's permissions and certificates are not watched."
               runbook_url: docs/runbooks/KubeAuthExporterAbsent.md
+
+  - name: KubeAuthClientRefused
+    interval: 1m
+    input_series:
+      - {series: 'rest_client_requests_total{job="dns", instance="a", code="403", method="GET"}', values: 0+2x30 60x30}
+      - {series: 'rest_client_requests_total{job="dns", instance="a", code="200", method="GET"}', values: 0+2x60}
+      # Neither a kubelet's odd refusal nor a quota's is one.
+      - {series: 'rest_client_requests_total{job="kubelet", instance="a", code="403", method="GET"}', values: 0+1x60}
+      - {series: 'rest_client_requests_total{job="kubelet", instance="a", code="200", method="PUT"}', values: 0+30x60}
+      - {series: 'rest_client_requests_total{job="controllers", instance="a", code="403", method="POST"}', values: 0+30x60}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: KubeAuthClientRefused, exp_alerts: []}
+      - {eval_time: 42m, alertname: KubeAuthClientRefused, exp_alerts: []}
+      - eval_time: 20m
+        alertname: KubeAuthClientRefused
+        exp_alerts:
+          - exp_labels: {job: dns, code: "403", severity: warning}
+            exp_annotations:
+              summary: A client of the API server is refused again and again.
+              description: 1 instance(s) of dns get 403 to over a tenth of their requests. Give one's log to kube-auth-exporter explain.
+              runbook_url: docs/runbooks/KubeAuthClientRefused.md
+
+  - name: KubeAuthStaleTokens
+    interval: 1m
+    input_series:
+      - {series: 'serviceaccount_stale_tokens_total{instance="a"}', values: 0+1x70 70x40}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: KubeAuthStaleTokens, exp_alerts: []}
+      - {eval_time: 105m, alertname: KubeAuthStaleTokens, exp_alerts: []}
+      - eval_time: 65m
+        alertname: KubeAuthStaleTokens
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: A pod does not read its token again, and will get 401 when it ends.
+              description: A pod still sends a service account token that the kubelet has replaced. The audit log names it.
+              runbook_url: docs/runbooks/KubeAuthStaleTokens.md

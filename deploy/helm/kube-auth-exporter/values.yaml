@@ -50,6 +50,8 @@ node:
   # but whoever controls the pod can.
   controlPlane:
     enabled: false
+    # The API server's --audit-log-path, to follow. Its directory is mounted read-only.
+    auditLog: ""
   port: 10078
   config: {}
   extraArgs: []
@@ -76,6 +78,8 @@ rbac:
   serviceAccounts: []
   # OpenShift's signers and client certificates, with their private keys.
   openShiftSecrets: false
+  # Lets it find refusals in watched workloads' logs: true for every namespace, or a list of them.
+  podLogs: false
 
 web:
   # A Secret with web-config.yaml, in exporter-toolkit's format, for TLS and

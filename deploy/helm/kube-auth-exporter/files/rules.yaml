@@ -276,3 +276,30 @@ groups:
           summary: No exporter is watching a cluster.
           description: No replica of the exporter has reported for 15 minutes, so the cluster's permissions and certificates are not watched.
           runbook_url: docs/runbooks/KubeAuthExporterAbsent.md
+
+      # These two need no exporter: they read what Prometheus already scrapes.
+      # Admission never refuses a read, so a tenant's quota or policy raises nothing.
+      - alert: KubeAuthClientRefused
+        expr: |
+          count by (cluster, job, code) (
+            sum by (cluster, job, instance, code) (
+              rate(rest_client_requests_total{code="401"}[10m]) or rate(rest_client_requests_total{code="403", method="GET"}[10m])
+            )
+            / ignoring (code) group_left sum by (cluster, job, instance) (rate(rest_client_requests_total[10m]))
+            > 0.1
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A client of the API server is refused again and again.
+          description: "{{ $value }} instance(s) of {{ $labels.job }} get {{ $labels.code }} to over a tenth of their requests. Give one's log to kube-auth-exporter explain."
+          runbook_url: docs/runbooks/KubeAuthClientRefused.md
+
+      - alert: KubeAuthStaleTokens
+        expr: sum by (cluster) (rate(serviceaccount_stale_tokens_total[30m])) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A pod does not read its token again, and will get 401 when it ends.
+          description: A pod still sends a service account token that the kubelet has replaced. The audit log names it.
+          runbook_url: docs/runbooks/KubeAuthStaleTokens.md

@@ -21,6 +21,17 @@ data:
 {{- range $scope.extraHostPaths }}
 {{- $mounts = append $mounts (dict "path" . "type" "DirectoryOrCreate") }}
 {{- end }}
+{{- $auditLog := ternary "" $scope.controlPlane.auditLog (eq $role "worker") }}
+{{- $isMounted := false }}
+{{- range $mounts }}
+{{- $isMounted = or $isMounted (hasPrefix (printf "%s/" .path) ($auditLog | default "")) }}
+{{- end }}
+{{- if and $auditLog (not $isMounted) }}
+{{- if regexMatch "^/(run|var/run|var/lib/kubelet)/" (clean $auditLog) }}
+{{- fail "node.controlPlane.auditLog: that directory holds other programs' secrets, and is not mounted" }}
+{{- end }}
+{{- $mounts = append $mounts (dict "path" (dir $auditLog) "type" "DirectoryOrCreate") }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -80,6 +91,9 @@ spec:
             - --distribution={{ $host.name }}
             - --host.root=/host
             - --start-jitter=30s
+            {{- with $auditLog }}
+            - {{ printf "--audit.log=/host%s" . | quote }}
+            {{- end }}
             - --web.listen-address=[$(HOST_IP)]:{{ $scope.port }}
             {{- include "exporter.args" (list $ $scope) | nindent 12 }}
           env:

@@ -24,6 +24,11 @@
 {{- $_ := set $rules (dir .) (append (get $rules (dir .) | default list) $rule) }}
 {{- end }}
 {{- end }}
+{{- if kindIs "slice" $rbac.podLogs }}
+{{- range $rbac.podLogs }}
+{{- $_ := set $rules . (append (get $rules . | default list) (dict "apiGroups" (list "") "resources" (list "pods/log") "verbs" (list "get"))) }}
+{{- end }}
+{{- end }}
 {{- range $namespace, $granted := $rules }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -25,7 +25,7 @@ rules:
   - {apiGroups: [""], resources: [endpoints], resourceNames: [kubernetes], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
-  # event
+  # event and refusal
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   # csr
@@ -36,6 +36,10 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get]}
   # snapshot, diff and the state file
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  {{- if and (kindIs "bool" .Values.rbac.podLogs) .Values.rbac.podLogs }}
+  # refusal
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  {{- end }}
   {{- if eq .Values.distribution "openshift" }}
   # openshift
   - {apiGroups: [operator.openshift.io], resources: [kubeapiservers, kubecontrollermanagers, kubeschedulers, etcds], resourceNames: [cluster], verbs: [get]}
