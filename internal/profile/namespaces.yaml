@@ -7,6 +7,7 @@
 - gmp-system
 - cattle-system
 - cattle-fleet-system
+- cattle-monitoring-system
 - amazon-cloudwatch
 - argocd
 - argo-rollouts
@@ -42,3 +43,4 @@
 - tigera-operator
 - traefik
 - velero
+- vmware-system-csi
