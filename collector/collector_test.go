@@ -49,6 +49,8 @@ func everything() *report.Report {
 				{Component: "anonymous", Request: report.Request{Verb: "get", Resource: "/metrics"}, Forbidden: true},
 			},
 			Bindings:    []report.Bindings{{Broken: 2}},
+			Coverage: &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
+			Audited: map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []report.Certificate{
