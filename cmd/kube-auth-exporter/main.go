@@ -51,11 +51,12 @@ func run(args []string) (exitStatus, error) {
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
 	commands := map[string]command{
-		"serve":    addServe(app),
-		"check":    addCheck(app),
-		"explain":  addExplain(app),
-		"snapshot": addSnapshot(app),
-		"diff":     addDiff(app),
+		"serve":     addServe(app),
+		"check":     addCheck(app),
+		"explain":   addExplain(app),
+		"snapshot":  addSnapshot(app),
+		"diff":      addDiff(app),
+		"preflight": addPreflight(app),
 	}
 	chosen, err := app.Parse(args)
 	if err == nil {

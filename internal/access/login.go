@@ -39,13 +39,13 @@ func LogIn(ctx context.Context, visit *kube.Visit, probe func() error, witnesses
 			err = probe()
 		}
 	}
-	user := userRefused(err)
+	user := UserRefused(err)
 	return Login{Accepted: err == nil || user != "", Refused: apierrors.IsUnauthorized(err), User: user, Err: err}
 }
 
-// userRefused returns whom a 403 says it refused, or "" as for a proxy's. Only
+// UserRefused returns whom a 403 says it refused, or "" as for a proxy's. Only
 // its words tell an anonymous client from one that lacks a permission.
-func userRefused(err error) string {
+func UserRefused(err error) string {
 	if !apierrors.IsForbidden(err) {
 		return ""
 	}

@@ -34,6 +34,10 @@ func foldBlindness(found []report.Result) []report.Result {
 		Impact:  "What it cannot ask about is unknown, and a fault there goes unreported.",
 	}
 	for _, result := range blind {
+		// One that has a role to paste says most.
+		if result.Reason == own.Reason && result.Fix.Script() != "" && own.Reason == report.ReasonDenied {
+			own.Message = "The exporter's own request failed: " + result.Message
+		}
 		if result.Reason == own.Reason {
 			own.Fix = own.Fix.And(result.Fix)
 		}

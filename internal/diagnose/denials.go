@@ -167,7 +167,11 @@ func refusedTo(group []denial) string {
 		}
 		names = append(names, name)
 	}
-	return fmt.Sprintf("The API server refuses %s %s", report.Join(names), report.Count(len(group), "request"))
+	authority := "The API server"
+	if group[0].Unconfirmed {
+		authority = "Though it is unconfirmed, RBAC"
+	}
+	return fmt.Sprintf("%s refuses %s %s", authority, report.Join(names), report.Count(len(group), "request"))
 }
 
 func requestsIn(group []denial) string {

@@ -120,9 +120,12 @@ func (d *diagnosis) conclude() []report.Result {
 	return results
 }
 
-// WorstFirst orders results by status, with causes before consequences.
+// WorstFirst orders results by status, with causes before consequences, and
+// gains that let their holder escalate before others.
 func WorstFirst(a, b report.Result) int {
-	return cmp.Or(byStatus(a, b), trueFirst(a.CausedBy == nil, b.CausedBy == nil), a.Compare(b.Key))
+	_, aEscalates := report.FaultOf[report.Escalates](a)
+	_, bEscalates := report.FaultOf[report.Escalates](b)
+	return cmp.Or(byStatus(a, b), trueFirst(a.CausedBy == nil, b.CausedBy == nil), trueFirst(aEscalates, bEscalates), a.Compare(b.Key))
 }
 
 type certificateID struct {

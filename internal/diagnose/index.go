@@ -95,7 +95,7 @@ func sameAs(fault report.Fault) []report.Fault {
 		if f.Issuer != "" {
 			return report.Faults(report.Rejected{Issuer: f.Issuer})
 		}
-	case report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue, report.AllowsEverything:
+	case report.Exposed, report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue, report.AllowsEverything:
 		return report.Faults(f)
 	case report.Uncallable:
 		return report.Faults(f, report.Uncallable{Server: f.Server})

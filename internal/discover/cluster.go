@@ -60,14 +60,8 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	}
 	// Package diagnose replaces this one when any check was blind.
 	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
-	placed := place(settings, c.known)
-	if user := c.known.traits.KubeletUser; user != "" {
-		settings.shareKubeletUser(placed.components, user)
-	}
+	p, placed := c.planOf(settings)
 	results = append(results, c.known.stockNotice()...)
-	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
-	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, placed.disabled)
-	p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
 	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
 }
 

@@ -23,7 +23,7 @@ func (c *Cluster) learnClusterDNS(ctx context.Context, component config.Componen
 		in := &list[i]
 		in.clusterDNS = slices.Contains([]string{"kube-dns", "coredns"}, in.Pod.Labels["k8s-app"]) || len(in.Pod.ConfigMaps) == 0
 		for _, name := range in.Pod.ConfigMaps {
-			if in.clusterDNS {
+			if in.clusterDNS || c.client == nil {
 				break
 			}
 			var configMap corev1.ConfigMap

@@ -11,6 +11,8 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
 // install is a workload that runs a component.
@@ -39,7 +41,16 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 		return err
 	}
 	policy, _ := c.watcher.Policy(ctx) // learnRenewal reports its error.
+	return c.learnInstalls(ctx, settings, inventory, policy, func(*kube.Workload) bool { return false })
+}
+
+func (c *Cluster) learnInstalls(ctx context.Context, settings *Settings, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) error {
 	watched := map[*kube.Workload]bool{}
+	for _, w := range inventory.Workloads {
+		if declared(w) {
+			watched[w] = true
+		}
+	}
 	for _, w := range c.roster.Watched(settings.watch(), inventory, policy) {
 		watched[w.Workload] = true
 	}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -22,12 +23,22 @@ func Open(kubeconfig, context string, qps float32) (*Client, error) {
 	return client, err
 }
 
-func loadConfig(kubeconfig, context string) (*rest.Config, error) {
+// ContextNamespace is the one that kubectl would take. With no kubeconfig it is default.
+func ContextNamespace(kubeconfig, context string) string {
+	namespace, _, _ := clientConfig(kubeconfig, context).Namespace()
+	return cmp.Or(namespace, "default")
+}
+
+func clientConfig(kubeconfig, context string) clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	rules.MigrationRules = nil // They would write to the home directory.
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+}
+
+func loadConfig(kubeconfig, context string) (*rest.Config, error) {
+	config, err := clientConfig(kubeconfig, context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a file with a current context, run in a pod, or use --scope=node")
 	}

@@ -56,6 +56,18 @@ func (w *Workload) Path() string { return w.Namespace + "/" + w.Name }
 // User is the name of its account.
 func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Account) }
 
+// Images are those of a workload whose Pod was kept.
+func (w *Workload) Images() []string {
+	var images []string
+	for _, container := range ptr.Deref(w.Pod, Pod{}).Containers {
+		images = append(images, container.Image)
+	}
+	return images
+}
+
+// AnyImage has WorkloadOf keep every Pod.
+func AnyImage(string) bool { return true }
+
 // WorkloadOf returns nil for an object of another kind. described reports
 // whether any profile knows an image.
 func WorkloadOf(object runtime.Object, described func(image string) bool) *Workload {
@@ -90,7 +102,7 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 	hash.Write(template)
 	w := &Workload{
 		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.Unix(),
-		Account: cmp.Or(pod.Spec.ServiceAccountName, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
+		Account: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
 		Template: hash.Sum64(), Idle: meta.DeletionTimestamp != nil, Kubeconfig: kubeconfigOf(kind, &pod.Spec),
 	}
 	if selector != nil {

@@ -76,6 +76,7 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 			}
 		}
 	}
+	e.addExposure(p)
 	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
 		e.Results = append(e.Results, kube.Blind(report.ExporterKey(), err))
 	} else {

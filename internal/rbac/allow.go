@@ -12,10 +12,11 @@ import (
 
 // Allows reports whether the RBAC authorizer lets who, once logged in, make request.
 func (p *Policy) Allows(who Subject, request report.Request) bool {
-	return p.allowing(who, request) != nil
+	return p.Allowing(who, request) != nil
 }
 
-func (p *Policy) allowing(who Subject, request report.Request) *Binding {
+// Allowing returns the first binding by which it does, or nil.
+func (p *Policy) Allowing(who Subject, request report.Request) *Binding {
 	for _, binding := range p.bindingsOf(who.LoggedIn()) {
 		if binding.reaches(request) && p.roles[binding.Role].allows(request) {
 			return binding
@@ -68,8 +69,7 @@ func gapOf(rule rbacv1.PolicyRule, request report.Request) gap {
 	if !covers(rule.APIGroups, request.APIGroup) {
 		missed |= gapGroup
 	}
-	_, subresource, _ := strings.Cut(request.Resource, "/")
-	if !covers(rule.Resources, request.Resource) && (subresource == "" || !slices.Contains(rule.Resources, "*/"+subresource)) {
+	if !coversResource(rule.Resources, request.Resource) {
 		missed |= gapResource
 	}
 	// Names have no wildcard.

@@ -79,10 +79,10 @@ func (p *Policy) Explain(component string, who Subject, request report.Request) 
 }
 
 func (p *Policy) explain(component string, who Subject, request report.Request) Cause {
-	if who.IsNode() && nodeAuthorizerGrants(request) {
+	if who.NeedsNoRole(request) {
 		return Cause{Kind: NotRBAC, Why: "The Node authorizer should allow this without any role.", Advice: "Check that the API server runs the Node authorizer."}
 	}
-	if binding := p.allowing(who, request); binding != nil {
+	if binding := p.Allowing(who, request); binding != nil {
 		return Cause{Kind: NotRBAC, Why: fmt.Sprintf(
 			"%s allows it, so an authorizer ahead of RBAC refuses it, RBAC is off, or the API server has yet to see a change.", binding)}
 	}

@@ -1,8 +1,11 @@
 package rbac
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -10,11 +13,51 @@ import (
 // Escalation says what more than request its holder could then do, as a phrase
 // such as "act as others". It is empty if no such way is known.
 func Escalation(request report.Request) string {
-	const read, write = "get list watch", "create update patch"
 	if request.Verb == "impersonate" {
-		return "act as others"
+		return actAsOthers
 	}
-	for _, way := range []struct{ verbs, group, resources, gain string }{
+	_, gain := firstWay(RoleFor(Ref{}, []report.Request{request}).Rules[0], func(way) bool { return true })
+	return gain
+}
+
+// Escalates reports whether any request of rule has an Escalation.
+func Escalates(rule rbacv1.PolicyRule) bool {
+	_, gain := firstWay(rule, func(way) bool { return true })
+	return gain != ""
+}
+
+// OpensUp returns a request of rule that is not for everyone to have, with its
+// Escalation. Clusters do let everyone use a restricted policy, or read one named Secret.
+func OpensUp(rule rbacv1.PolicyRule, namespace string) (report.Request, string) {
+	request, gain := firstWay(rule, func(w way) bool { return w.verbs != "use" && (w.verbs != read || len(rule.ResourceNames) == 0) })
+	request.Namespace, request.Name = namespace, cmp.Or(rule.ResourceNames...)
+	return request, gain
+}
+
+func firstWay(rule rbacv1.PolicyRule, counts func(way) bool) (report.Request, string) {
+	for _, w := range ways() {
+		if !covers(rule.APIGroups, w.group) || !counts(w) {
+			continue
+		}
+		for resource := range strings.FieldsSeq(w.resources) {
+			for verb := range strings.FieldsSeq(w.verbs) {
+				if coversResource(rule.Resources, resource) && covers(rule.Verbs, verb) {
+					return report.Request{Verb: verb, APIGroup: w.group, Resource: resource}, w.gain
+				}
+			}
+		}
+	}
+	return report.Request{}, ""
+}
+
+// way is a kind of request that gives more than it says.
+type way struct{ verbs, group, resources, gain string }
+
+const read, write = "get list watch", "create update patch"
+
+func ways() []way {
+	return []way{
+		{"impersonate", "", "users groups serviceaccounts", actAsOthers},
 		{"bind escalate " + write, "rbac.authorization.k8s.io", "roles clusterroles rolebindings clusterrolebindings", "hand out permissions"},
 		{read, "", "secrets", "read credentials"},
 		{write, "", "secrets serviceaccounts/token", "get a service account's token"},
@@ -32,15 +75,11 @@ func Escalation(request report.Request) string {
 		{write, "apiregistration.k8s.io", "apiservices", "receive others' requests"},
 		{"use", "security.openshift.io", "securitycontextconstraints", runPrivileged},
 		{"use", "policy", "podsecuritypolicies", runPrivileged},
-	} {
-		if way.group == request.APIGroup && hasWord(way.verbs, request.Verb) && hasWord(way.resources, request.Resource) {
-			return way.gain
-		}
 	}
-	return ""
 }
 
 const (
+	actAsOthers       = "act as others"
 	runAsAnyone       = "run pods with any account and Secret of the namespace"
 	runPrivileged     = "run privileged pods"
 	issueCertificates = "get certificates in others' names"

@@ -54,6 +54,11 @@ func (s Subject) OnNode(node string) Subject {
 	return s
 }
 
+// NeedsNoRole reports whether s is a node, to which the Node authorizer grants request.
+func (s Subject) NeedsNoRole(request report.Request) bool {
+	return s.IsNode() && nodeAuthorizerGrants(request)
+}
+
 // nodeAuthorizerGrants reports whether request is one that a node needs no role for.
 func nodeAuthorizerGrants(request report.Request) bool {
 	verbs := map[string]string{

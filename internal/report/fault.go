@@ -34,6 +34,8 @@ type (
 		Holder *Holder
 		// Hearsay is set when an event or a log named the request.
 		Hearsay bool
+		// Unconfirmed is set when no review could be sent, and RBAC objects alone say so.
+		Unconfirmed bool
 		// Untried counts further requests of the same grant, which were lost and not reviewed.
 		Untried int
 		// Partial is set when the component is known to need more than was tried.
@@ -56,6 +58,10 @@ type (
 	Stalled struct{ Needs []Need }
 	// Allowed is a request that must be refused, and is not.
 	Allowed struct{}
+	// Escalates is a gain that gives its holder more than it says.
+	Escalates struct{}
+	// Exposed is a grant that lets everyone in Group escalate. Source gives it, if that is known.
+	Exposed struct{ Group, Source string }
 	// AllowsEverything is an authorizer that refuses nothing.
 	AllowsEverything struct{}
 )
@@ -186,6 +192,8 @@ func (Denied) isFault()           {}
 func (WrongIdentity) isFault()    {}
 func (BrokenBinding) isFault()    {}
 func (Stalled) isFault()          {}
+func (Escalates) isFault()        {}
+func (Exposed) isFault()          {}
 func (Allowed) isFault()          {}
 func (AllowsEverything) isFault() {}
 func (Unusable) isFault()         {}

@@ -14,6 +14,8 @@ const (
 	ReasonAllowsEverything Reason = "allows_everything"
 	// ReasonRoleMissing means that a binding names a role that does not exist.
 	ReasonRoleMissing Reason = "role_missing"
+	// ReasonImmutable means that manifests would change a binding's roleRef, which the API server refuses.
+	ReasonImmutable Reason = "immutable"
 	// ReasonNotAdmitted means that the authorizer allows a request, and admission keeps refusing it.
 	ReasonNotAdmitted Reason = "not_admitted"
 	// ReasonUnauthenticated means that the API server answers a credential with 401.
@@ -93,7 +95,7 @@ const (
 // Reasons lists every reason.
 func Reasons() []Reason {
 	return []Reason{
-		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing, ReasonNotAdmitted,
+		ReasonDenied, ReasonAllowed, ReasonAllowsEverything, ReasonRoleMissing, ReasonImmutable, ReasonNotAdmitted,
 		ReasonUnauthenticated, ReasonAnonymous, ReasonWrongIdentity,
 		ReasonExpiring, ReasonExpired, ReasonNotYetValid, ReasonUnknownAuthority,
 		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonStaleToken, ReasonNotReloaded, ReasonClockSkew,

@@ -18,10 +18,7 @@ func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now t
 		return nil, fmt.Errorf("cannot compare %s with %s: check --kubeconfig, --context and --scope", before.origin(), after.origin())
 	}
 	problems := newProblems(before, after)
-	grants, err := diffGrants(before, after, live, problems)
-	if err != nil {
-		return nil, err
-	}
+	grants := diffGrants(before, after, live, problems)
 	compared := report.Result{
 		Key: report.Key{Check: report.CheckCoverage, Component: "snapshot", Target: "of " + before.Taken.Format(time.RFC3339)}, Status: report.OK,
 		Message: fmt.Sprintf("Compared %d subjects, %d CAs and %d results.", len(before.Subjects), len(before.Authorities), len(before.Results)),

@@ -3,17 +3,21 @@ package snapshot
 import (
 	"fmt"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxChanged bounds the requests that changed rules may expand to.
+// maxChanged bounds the lost requests that are judged.
 const maxChanged = 100_000
 
 // difference is what one snapshot grants a subject, and the other does not.
 type difference struct {
-	subject  Subject
+	subject Subject
+	rules   []Rule
+	// requests are what the rules stand for, once it is known to be a loss.
 	requests []report.Request
 	// gone is set for an account that only the first snapshot has.
 	gone bool
@@ -21,40 +25,55 @@ type difference struct {
 	unrecorded bool
 }
 
-func diffGrants(before, after *Snapshot, live *Live, problems []report.Result) ([]report.Result, error) {
-	lost, err := subtract(before, after)
-	if err != nil {
-		return nil, err
-	}
-	gained, err := subtract(after, before)
-	if err != nil {
-		return nil, err
-	}
-	var results []report.Result
-	harmless := func(d difference, target, message string) {
-		key := report.Key{Check: report.CheckGrant, Component: d.subject.who().String(), Target: target}
-		results = append(results, report.Result{Key: key, Status: report.OK, Message: message})
-	}
-	for _, d := range gained {
-		for _, request := range d.requests {
-			harmless(d, request.String(), "Gained.")
+func diffGrants(before, after *Snapshot, live *Live, problems []report.Result) []report.Result {
+	var gains Gains
+	for _, d := range subtract(after, before) {
+		for _, rule := range d.rules {
+			gains.Add(d.subject.who(), rule.Namespace, []rbacv1.PolicyRule{rule.PolicyRule}, "")
 		}
 	}
-	needs := needsOf(after, problems)
-	for _, d := range lost {
+	results, needs, budget := gains.Results(), needsOf(after, problems), maxChanged
+	for _, d := range subtract(before, after) {
+		all := report.Result{Key: report.Key{Check: report.CheckGrant, Component: d.subject.who().String(), Target: "all"}}
 		if d.gone {
-			harmless(d, "all", "The account is gone, and its grants with it.")
-		} else {
-			results = append(results, judgeLoss(d, live, needs)...)
+			all.Status, all.Message = report.OK, "The account is gone, and its grants with it."
+			results = append(results, all)
+			continue
+		}
+		isWhole := d.expand(&budget)
+		if results = append(results, judgeLoss(d, live, needs)...); !isWhole {
+			all.Status, all.Reason = report.Warning, report.ReasonTooLarge
+			all.Message = fmt.Sprintf("It has lost more than is listed, since the lost rules stand for more than the limit of %d requests.", maxChanged)
+			all.Fix = report.Advise("Compare its roles and bindings with those of the earlier snapshot.")
+			results = append(results, all)
 		}
 	}
-	return results, nil
+	return results
 }
 
-// subtract asks other about each request that own grants, so that neither the
+// expand reports whether the budget was enough.
+func (d *difference) expand(budget *int) bool {
+	seen := map[report.Request]bool{}
+	for _, rule := range d.rules {
+		expanded := rule.asConfig()
+		size := expanded.Size(maxChanged)
+		if size > *budget {
+			return false
+		}
+		*budget -= size
+		for _, request := range expanded.Requests() {
+			if !seen[request] {
+				seen[request], d.requests = true, append(d.requests, request)
+			}
+		}
+	}
+	return true
+}
+
+// subtract asks other about each rule that own has, so that neither the
 // names of roles nor the shape of their rules matter.
-func subtract(own, other *Snapshot) ([]difference, error) {
-	policy, budget := other.policy(), maxChanged
+func subtract(own, other *Snapshot) []difference {
+	policy := other.policy()
 	counterparts, namespaces := map[subjectID]Subject{}, map[string]bool{"": true}
 	for _, s := range other.Subjects {
 		counterparts[s.id()] = s
@@ -76,31 +95,20 @@ func subtract(own, other *Snapshot) ([]difference, error) {
 		if namespace, ok := rbac.AccountsOf(s.Group); ok {
 			d.gone = !namespaces[namespace]
 		}
-		unchanged, seen := map[string]bool{}, map[report.Request]bool{}
-		for _, rule := range counterpart.Rules {
-			unchanged[rule.id()] = true
-		}
+		beyond := policy.Beyond(s.who())
 		for _, rule := range s.Rules {
 			// An unrecorded account has no cluster-wide grant, and may have any other.
-			if unchanged[rule.id()] || !namespaces[rule.Namespace] || (d.unrecorded && rule.Namespace != "") {
-				continue
-			}
-			expanded := rule.asConfig()
-			if budget -= expanded.Size(maxChanged); budget < 0 {
-				return nil, fmt.Errorf("the rules that differ stand for more than the limit of %d requests", maxChanged)
-			}
-			for _, request := range expanded.Requests() {
-				if !seen[request] && !policy.Allows(s.who(), request) {
-					d.requests = append(d.requests, request)
+			if namespaces[rule.Namespace] && (!d.unrecorded || rule.Namespace == "") {
+				for _, part := range beyond(rule.Namespace, rule.PolicyRule) {
+					d.rules = append(d.rules, Rule{rule.Namespace, part})
 				}
-				seen[request] = true
 			}
 		}
-		if len(d.requests) > 0 {
+		if len(d.rules) > 0 {
 			differences = append(differences, d)
 		}
 	}
-	return differences, nil
+	return differences
 }
 
 func (r Rule) asConfig() config.Rule {

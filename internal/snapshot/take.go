@@ -180,15 +180,9 @@ func isSystem(s Subject) bool {
 	if namespace, _, ok := s.who().ServiceAccount(); ok {
 		return isSystemNamespace(namespace)
 	}
-	// A bootstrap token lives for a day.
-	return rbac.IsControlPlane(s.User) || !strings.HasPrefix(s.User, rbac.BootstrapUserPrefix) &&
-		hasPrefix(s.User+s.Group, "system:", "kubeadm:", "eks:", "k3s-", "rke2-")
+	return rbac.IsSystemName(s.User + s.Group)
 }
 
 func isSystemNamespace(name string) bool {
-	return hasPrefix(name, "kube-", "openshift-") || strings.HasSuffix(name, "-system")
-}
-
-func hasPrefix(name string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return strings.HasPrefix(name, "kube-") || strings.HasPrefix(name, "openshift-") || strings.HasSuffix(name, "-system")
 }

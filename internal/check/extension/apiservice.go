@@ -68,13 +68,7 @@ func (s apiService) impact() string {
 
 // Run implements engine.Check.
 func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
-	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	var services []apiService
-	err := kube.EachJSON(ctx, c.client, kube.Listing{Resource: resource, Limit: maxObjects}, func(s apiService) {
-		if s.Spec.Service != nil && !slices.Contains(p.Disabled, s.Spec.Service.Name) {
-			services = append(services, s)
-		}
-	})
+	services, err := installedAPIServices(ctx, c.client, p.Disabled)
 	if err != nil {
 		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
 	}
@@ -87,11 +81,21 @@ func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	return findings
 }
 
-func backends(services []apiService) []backend {
-	var verified []backend
+func installedAPIServices(ctx context.Context, client *kube.Client, disabled []string) (services []apiService, err error) {
+	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+	err = kube.EachJSON(ctx, client, kube.Listing{Resource: resource, Limit: maxObjects}, func(s apiService) {
+		if s.Spec.Service != nil && !slices.Contains(disabled, s.Spec.Service.Name) {
+			services = append(services, s)
+		}
+	})
+	return services, err
+}
+
+func backends(services []apiService) []Backend {
+	var verified []Backend
 	for _, s := range services {
 		if !s.Spec.InsecureSkipTLSVerify {
-			verified = append(verified, backend{
+			verified = append(verified, Backend{
 				Key: s.key(s.label()), Server: atService(*s.Spec.Service),
 				CABundle: s.Spec.CABundle, Source: s.label() + "#caBundle",
 				Severity: report.Failing, Impact: s.impact(),

@@ -42,6 +42,7 @@ type Server struct {
 
 // atService returns the server behind service.
 func atService(service Service) Server {
+	service.Port = cmp.Or(service.Port, 443) // As the API server fills it in.
 	return Server{service: service, host: service.Name + "." + service.Namespace + ".svc", port: strconv.Itoa(int(service.Port))}
 }
 
@@ -53,8 +54,8 @@ func atURL(u *url.URL) Server {
 // String is the name that the API server verifies, and the port.
 func (s Server) String() string { return net.JoinHostPort(s.host, s.port) }
 
-// backend is a server, and what the API server is told to trust for it.
-type backend struct {
+// Backend is a server, and what the API server is told to trust for it.
+type Backend struct {
 	// Key is that of its result.
 	Key    report.Key
 	Server Server
@@ -81,7 +82,7 @@ func newVerifier(client *kube.Client, now func() time.Time) *verifier {
 
 // verify returns one result for each backend, in their order. A server gets one
 // handshake.
-func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []backend) report.Findings {
+func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []Backend) report.Findings {
 	handshakes := v.visitAll(ctx, backends)
 
 	var findings report.Findings
@@ -97,7 +98,7 @@ const maxObjects = 2000
 // maxVisits is high because, from outside the cluster, each waits out its time-out.
 const maxVisits = 64
 
-func (v *verifier) visitAll(ctx context.Context, backends []backend) map[Server]*handshake {
+func (v *verifier) visitAll(ctx context.Context, backends []Backend) map[Server]*handshake {
 	handshakes := map[Server]*handshake{}
 	for _, b := range backends {
 		if len(b.CABundle) > 0 {
@@ -181,7 +182,7 @@ func isLoopback(host string) bool {
 const injectorHint = "If an injector or operator keeps the caBundle, see that it runs; if the server's Secret is already right, restart its pods."
 
 // judge returns exactly one result about b, with the observations behind it.
-func judge(policy pki.Policy, b backend, seen *handshake) report.Findings {
+func judge(policy pki.Policy, b Backend, seen *handshake) report.Findings {
 	findings := examine(policy, b, seen)
 	result := findings.Results[0]
 	for _, other := range findings.Results[1:] {
@@ -202,7 +203,7 @@ func judge(policy pki.Policy, b backend, seen *handshake) report.Findings {
 }
 
 // examine puts first the result that stands if no other is a worse fault.
-func examine(policy pki.Policy, b backend, seen *handshake) report.Findings {
+func examine(policy pki.Policy, b Backend, seen *handshake) report.Findings {
 	only := func(result report.Result) report.Findings { return report.Findings{Results: []report.Result{result}} }
 	if len(b.CABundle) == 0 {
 		return only(skipped(report.ReasonNotVisible, "There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.", b.Server))

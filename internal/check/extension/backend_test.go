@@ -58,9 +58,9 @@ func TestWhatAClusterIPProvesDependsOnWhereWeAre(t *testing.T) {
 		"no bundle":               {location{inPod: true, besideAPIServer: true}, nil, report.Skipped, 0},
 	} {
 		handshakes.Store(0)
-		b := backend{Server: server, CABundle: test.bundle, Source: "caBundle", Severity: report.Failing}
+		b := Backend{Server: server, CABundle: test.bundle, Source: "caBundle", Severity: report.Failing}
 		verifier := &verifier{client: client, location: test.location, now: time.Now}
-		results := verifier.verify(t.Context(), &plan.Plan{Expiry: config.Default().Expiry}, []backend{b, b}).Results
+		results := verifier.verify(t.Context(), &plan.Plan{Expiry: config.Default().Expiry}, []Backend{b, b}).Results
 		if results[0].Status != test.want || handshakes.Load() != test.handshakes {
 			t.Errorf("%s: %d handshakes, and %+v", name, handshakes.Load(), results[0])
 		}

@@ -46,27 +46,34 @@ type webhook struct {
 
 // Run implements engine.Check.
 func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	backends, failures := installedWebhooks(ctx, c.client, p.Disabled)
 	var findings report.Findings
-	var backends []backend
-	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
-		resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: kind + "s"}
-		err := kube.EachJSON(ctx, c.client, kube.Listing{Resource: resource, Limit: maxObjects}, func(found configuration) {
-			if !slices.Contains(p.Disabled, found.Metadata.Name) {
-				backends = append(backends, found.backends(kind)...)
-			}
-		})
-		if err != nil {
-			findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
-		}
+	for _, err := range failures {
+		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
 	}
 	findings.Add(c.verify(ctx, p, backends))
 	return findings
 }
 
+func installedWebhooks(ctx context.Context, client *kube.Client, disabled []string) (backends []Backend, failures []error) {
+	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
+		resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: kind + "s"}
+		err := kube.EachJSON(ctx, client, kube.Listing{Resource: resource, Limit: maxObjects}, func(found configuration) {
+			if !slices.Contains(disabled, found.Metadata.Name) {
+				backends = append(backends, found.backends(kind)...)
+			}
+		})
+		if err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return backends, failures
+}
+
 // backends has one for each set of webhooks that share a server and a bundle.
 // It is named for the first of them.
-func (c configuration) backends(kind string) []backend {
-	var backends []backend
+func (c configuration) backends(kind string) []Backend {
+	var backends []Backend
 	var members [][]webhook
 	for _, hook := range c.Webhooks {
 		server, ok := hook.server()
@@ -74,14 +81,14 @@ func (c configuration) backends(kind string) []backend {
 			continue // It is never called.
 		}
 		bundle := hook.ClientConfig.CABundle
-		i := slices.IndexFunc(backends, func(b backend) bool { return b.Server == server && bytes.Equal(b.CABundle, bundle) })
+		i := slices.IndexFunc(backends, func(b Backend) bool { return b.Server == server && bytes.Equal(b.CABundle, bundle) })
 		if i >= 0 {
 			members[i] = append(members[i], hook)
 			continue
 		}
 		target := kind + "/" + c.Metadata.Name + "/" + hook.Name
 		members = append(members, []webhook{hook})
-		backends = append(backends, backend{
+		backends = append(backends, Backend{
 			Key:    report.Key{Check: report.CheckWebhook, Component: c.Metadata.Name, Target: target},
 			Server: server, CABundle: bundle, Source: target + "#caBundle",
 		})

@@ -94,6 +94,10 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 		c.authorizer = judgeAuthorizer(ctx, pass)
 	}
 
+	if refusal := c.queue.refusedReview(); refusal != nil && policy != nil && !c.tracker.Continuous {
+		findings.Add(c.unconfirmed(jobs, policy, refusal))
+		return findings
+	}
 	for _, j := range jobs {
 		findings.Add(c.conclude(j))
 	}

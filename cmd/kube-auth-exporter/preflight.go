@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/preflight"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+)
+
+type preflightCommand struct {
+	out                *output
+	applied, replaced  []string
+	namespace, version string
+	offline            bool
+}
+
+func addPreflight(app *kingpin.Application) command {
+	flags := app.Command("preflight", "Say what manifests would break, before they are applied. Exits as check does.")
+	c := &preflightCommand{out: addOutput(flags)}
+	c.out.text.Detail = true
+	flags.Flag("replaces", "The manifests that are installed now. What only they have is taken to be removed. May be repeated.").PlaceHolder("FILE|DIR").StringsVar(&c.replaced)
+	flags.Flag("namespace", "The namespace of objects that name none. Defaults to the context's.").Short('n').PlaceHolder("NAME").StringVar(&c.namespace)
+	flags.Flag("offline", "Use no cluster, and start from the stock policy and --replaces.").BoolVar(&c.offline)
+	flags.Flag("kubernetes.version", "The version whose stock policy --offline starts from. Defaults to the newest that is known.").PlaceHolder("1.N").StringVar(&c.version)
+	flags.Arg("manifests", "Files and directories to be applied. Standard input by default.").Default("-").StringsVar(&c.applied)
+	return c.run
+}
+
+func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, error) {
+	minor, err := c.minor(o)
+	if err != nil {
+		return exitUnknown, err
+	}
+	settings, err := loadSettings(o)
+	if err != nil {
+		return exitUnknown, err
+	}
+	distributions, err := profile.Distributions()
+	if err != nil {
+		return exitUnknown, err
+	}
+	namespace := cmp.Or(c.namespace, kube.ContextNamespace(o.kubeconfig, o.context))
+	change := preflight.Change{Applied: manifest.NewSet(namespace), Replaced: manifest.NewSet(namespace), Now: time.Now()}
+	if err := errors.Join(readManifests(ctx, change.Applied, c.applied), readManifests(ctx, change.Replaced, c.replaced)); err != nil {
+		return exitUnknown, err
+	}
+
+	var watcher *watch.Watcher
+	if !c.offline {
+		if change.Client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
+			return exitUnknown, fmt.Errorf("%w; with no cluster, use --offline", err)
+		}
+		watcher = watch.New(change.Client, kube.AnyImage, o.logger)
+		go watcher.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
+	}
+	cluster := discover.NewCluster(change.Client, watcher, &discover.Roster{}, distributions, func() *discover.Settings { return settings }, o.logger)
+	if change.Plan = cluster.Foresee; c.offline {
+		change.Today.Policy, change.Today.Inventory, err = cluster.Stock(minor)
+	} else {
+		change.Today.Policy, change.Today.Inventory, err = cluster.Current(ctx)
+	}
+	if err != nil {
+		return exitUnknown, fmt.Errorf("read the cluster's grants and workloads: %w", err)
+	}
+	found, err := change.Judge(ctx)
+	if err != nil {
+		return exitUnknown, err
+	}
+	return c.out.write(found)
+}
+
+// minor also checks the other flags.
+func (c *preflightCommand) minor(o *options) (config.Minor, error) {
+	const newest = "1.999" // The nearest one that is known stands in.
+	parsed, err := version.ParseGeneric(cmp.Or(c.version, newest))
+	switch {
+	case o.scope == scopeNode:
+		return 0, errors.New("preflight needs --scope=cluster")
+	case c.version != "" && !c.offline:
+		return 0, errors.New("--kubernetes.version needs --offline, since a cluster says its own")
+	case err != nil || parsed.Major() != 1 || parsed.Minor() == 0:
+		return 0, fmt.Errorf("--kubernetes.version: expected one such as 1.34, got %q", c.version)
+	}
+	return config.Minor(parsed.Minor()), nil
+}
+
+// readManifests takes an input with no objects for a mistake, such as a failed helm command ahead of a pipe.
+func readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
+	for _, input := range inputs {
+		paths, err := manifestsIn(input)
+		if err != nil {
+			return err
+		}
+		before := set.Count
+		for _, path := range paths {
+			var invalid error // It names the file itself.
+			if err := readInput(ctx, path, func(r io.Reader) error { invalid = set.Read(nameOfInput(path), r); return nil }); err != nil {
+				return err
+			} else if invalid != nil {
+				return invalid
+			}
+		}
+		if set.Count == before {
+			return fmt.Errorf("%s:1: there is no Kubernetes object in it; see whether the command that wrote it failed", nameOfInput(input))
+		}
+	}
+	return nil
+}
+
+func nameOfInput(path string) string {
+	if path == "" || path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// manifestsIn returns input itself, unless it is a directory.
+func manifestsIn(input string) ([]string, error) {
+	if info, err := os.Stat(input); err != nil || !info.IsDir() {
+		return []string{input}, nil //nolint:nilerr // Reading it says what is wrong.
+	}
+	var paths []string
+	err := fs.WalkDir(os.DirFS(input), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", input, err)
+		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			paths = append(paths, filepath.Join(input, path))
+		}
+		return nil
+	})
+	return paths, err
+}

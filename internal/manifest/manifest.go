@@ -1,0 +1,133 @@
+// Package manifest reads Kubernetes manifests as people have them, and keeps the
+// objects that bear on access and trust. It keeps no Secret but its certificates,
+// and no error quotes the input.
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// MaxSize bounds all that one Set reads. The largest real charts have a quarter of it.
+const MaxSize = 256 << 20
+
+// Position is where an object starts.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// ID names an object. The cluster-wide kinds have no namespace.
+type ID struct{ Kind, Namespace, Name string }
+
+func (id ID) String() string {
+	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+}
+
+// Set is the objects of some manifests. Of two with one ID the later stands.
+type Set struct {
+	// Namespace is for objects that name none.
+	Namespace string
+	Objects   map[ID]*Object
+	// Count includes the objects of other kinds.
+	Count int
+
+	size int
+}
+
+// NewSet returns an empty one.
+func NewSet(namespace string) *Set { return &Set{Namespace: namespace, Objects: map[ID]*Object{}} }
+
+// Read adds a file's objects. Its errors start with name and a line.
+func (s *Set) Read(name string, file io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(file, int64(MaxSize-s.size)+1))
+	if err != nil {
+		return err
+	}
+	if s.size += len(data); s.size > MaxSize {
+		return fmt.Errorf("%s: the manifests are larger than the limit of %d MiB", name, MaxSize>>20)
+	}
+	return eachDocument(name, data, func(d document) error { return s.add(d, metav1.TypeMeta{}) })
+}
+
+// head is what every object has.
+type head struct {
+	metav1.TypeMeta
+	Metadata struct {
+		Name      string `json:"name"`
+		Namespace string `json:"namespace"`
+	} `json:"metadata"`
+}
+
+// add takes the kind of an item from its list, where the item does not say.
+func (s *Set) add(d document, listed metav1.TypeMeta) error {
+	// Helm prints the latter ahead of a chart that it has pulled.
+	if string(d.content) == "null" || string(d.content) == "{}" || (bytes.HasPrefix(d.content, []byte(`{"Digest":`)) && !bytes.Contains(d.content, []byte(`"kind"`))) {
+		return nil
+	}
+	var h head
+	err := kubejson.Unmarshal(d.content, &h)
+	h.Kind, h.APIVersion = cmp.Or(h.Kind, listed.Kind), cmp.Or(h.APIVersion, listed.APIVersion)
+	switch {
+	case h.Kind == "Kustomization" && !strings.Contains(h.APIVersion, "fluxcd.io"):
+		return fmt.Errorf("%s: this is a kustomization; give preflight the output of kubectl kustomize", d.at)
+	case err != nil || h.Kind == "" || h.APIVersion == "" || placeholder.MatchString(h.Kind+h.APIVersion+h.Metadata.Name+h.Metadata.Namespace):
+		return cmp.Or(d.unrendered(), fmt.Errorf("%s: this is not a Kubernetes object, with an apiVersion, a kind and a name in text", d.at))
+	case strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == "":
+		return s.addItems(d, h.TypeMeta)
+	}
+	s.Count++
+	object, err := decode(h, s.Namespace, d.content)
+	if typeErr, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("its field %s is of the wrong type", typeErr.Field) // The message would quote a number.
+	}
+	if err != nil {
+		return cmp.Or(d.unrendered(), fmt.Errorf("%s: this is not a valid %s: %s", d.at, h.Kind, quoted.ReplaceAllString(err.Error(), "…")))
+	}
+	if object != nil {
+		object.At, s.Objects[object.ID] = d.at, object
+	}
+	return nil
+}
+
+func (s *Set) addItems(d document, kind metav1.TypeMeta) error {
+	var list struct{ Items []json.RawMessage }
+	if json.Unmarshal(d.content, &list) != nil {
+		return fmt.Errorf("%s: the items of this List are not a list", d.at)
+	}
+	lines := d.itemLines()
+	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
+	for i, content := range list.Items {
+		item := document{at: d.at, content: content}
+		if i < len(lines) {
+			item.at.Line = lines[i]
+		}
+		if err := s.add(item, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Sorted returns the objects in the order of their positions.
+func (s *Set) Sorted() []*Object {
+	var objects []*Object
+	for _, object := range s.Objects {
+		objects = append(objects, object)
+	}
+	slices.SortFunc(objects, func(a, b *Object) int {
+		return cmp.Or(cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.String(), b.String()))
+	})
+	return objects
+}

@@ -1,0 +1,165 @@
+package manifest
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/extension"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// Object is one that bears on access or trust. At most one of its contents is set.
+type Object struct {
+	ID
+	At Position
+	// Kept is set when Helm leaves it in place once a release no longer has it.
+	Kept bool
+	// Recreated is set for a Helm hook, which is deleted before it is made again.
+	Recreated bool
+
+	Role     *rbac.Role
+	Binding  *rbac.Binding
+	Workload *kube.Workload
+	// Backends are those of a webhook configuration or an APIService, unless an injector fills in their caBundle.
+	Backends []extension.Backend
+	// Chains are the certificates under each key of a Secret.
+	Chains [][]*x509.Certificate
+}
+
+// The kinds that have no content.
+const (
+	Namespace      = "Namespace"
+	ServiceAccount = "ServiceAccount"
+)
+
+var errPlaceholder = errors.New("a name in it has not been filled in")
+
+// decode returns nil for a kind that does not matter, and for what will not stay in the cluster.
+func decode(h head, namespace string, content []byte) (*Object, error) {
+	o := &Object{ID: ID{Kind: h.Kind, Namespace: cmp.Or(h.Metadata.Namespace, namespace), Name: h.Metadata.Name}}
+	var fill func([]byte, metav1.ObjectMeta) error
+	switch h.GroupVersionKind().GroupKind().String() {
+	case "ClusterRole.rbac.authorization.k8s.io", "Role.rbac.authorization.k8s.io":
+		fill = o.fillRole
+	case "ClusterRoleBinding.rbac.authorization.k8s.io", "RoleBinding.rbac.authorization.k8s.io":
+		fill = o.fillBinding
+	case "Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "Deployment.extensions", "DaemonSet.extensions", "CronJob.batch":
+		fill = o.fillWorkload
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "APIService.apiregistration.k8s.io":
+		fill, o.Namespace = o.fillBackends, ""
+	case "Secret":
+		fill = o.fillChains
+	case Namespace, ServiceAccount:
+		fill = func([]byte, metav1.ObjectMeta) error { return nil }
+	default:
+		return nil, nil
+	}
+	if strings.HasPrefix(h.Kind, "Cluster") || h.Kind == Namespace {
+		o.Namespace = ""
+	}
+	var partial metav1.PartialObjectMetadata
+	if err := kubejson.Unmarshal(content, &partial); err != nil {
+		return nil, err
+	}
+	meta := partial.ObjectMeta
+	if meta.Namespace = o.Namespace; meta.Name == "" && meta.GenerateName == "" {
+		return nil, errors.New("it has no name")
+	}
+	hook := meta.Annotations["helm.sh/hook"]
+	isApplied := hook == "" || strings.Contains(hook, "-install") || strings.Contains(hook, "-upgrade")
+	if meta.Name == "" || !isApplied || (hook != "" && strings.Contains(meta.Annotations["helm.sh/hook-delete-policy"], "hook-succeeded")) {
+		return nil, nil
+	}
+	o.Recreated, o.Kept = hook != "", hook != "" || meta.Annotations["helm.sh/resource-policy"] == "keep"
+	return o, fill(content, meta)
+}
+
+func (o *Object) fillRole(content []byte, meta metav1.ObjectMeta) error {
+	var role rbacv1.ClusterRole // A Role has the same fields, in every version.
+	err := kubejson.Unmarshal(content, &role)
+	if o.Namespace != "" {
+		role.AggregationRule = nil
+	}
+	o.Role = rbac.NewRole(&meta, role.Rules, role.AggregationRule)
+	return cmp.Or(err, filledIn(fmt.Sprintf("%q", role.Rules)))
+}
+
+func (o *Object) fillBinding(content []byte, meta metav1.ObjectMeta) error {
+	var binding rbacv1.RoleBinding
+	if err := kubejson.Unmarshal(content, &binding); err != nil {
+		return err
+	}
+	if ref := binding.RoleRef; ref.Name == "" || (ref.Kind != "ClusterRole" && (ref.Kind != "Role" || o.Namespace == "")) {
+		return errors.New("its roleRef names no role that it could bind")
+	}
+	if o.Namespace == "" && slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.ServiceAccountKind && s.Namespace == "" }) {
+		return errors.New("a service account among its subjects has no namespace, which the API server refuses")
+	}
+	o.Binding = rbac.NewBinding(&meta, binding.RoleRef, binding.Subjects)
+	return filledIn(slices.Concat(o.Binding.Users, o.Binding.Groups, []string{binding.RoleRef.Name})...)
+}
+
+func (o *Object) fillWorkload(content []byte, _ metav1.ObjectMeta) error {
+	object := map[string]runtime.Object{
+		"Deployment": &appsv1.Deployment{}, "DaemonSet": &appsv1.DaemonSet{}, "StatefulSet": &appsv1.StatefulSet{}, "CronJob": &batchv1.CronJob{},
+	}[o.Kind]
+	if err := kubejson.Unmarshal(content, object); err != nil {
+		return err
+	}
+	object.(metav1.Object).SetNamespace(o.Namespace)
+	if o.Workload = kube.WorkloadOf(object, kube.AnyImage); o.Workload.Pod == nil {
+		return errors.New("it has no container")
+	}
+	return filledIn(append(o.Workload.Images(), o.Workload.Account)...)
+}
+
+func (o *Object) fillBackends(content []byte, meta metav1.ObjectMeta) (err error) {
+	for key := range meta.Annotations {
+		if strings.HasPrefix(key, "cert-manager.io/inject-") || strings.HasSuffix(key, "/inject-cabundle") {
+			return nil
+		}
+	}
+	o.Backends, err = extension.Declared(o.Kind, content)
+	return err
+}
+
+func (o *Object) fillChains(content []byte, _ metav1.ObjectMeta) error {
+	var secret struct {
+		Data       map[string]string `json:"data"`
+		StringData map[string]string `json:"stringData"`
+	}
+	_ = kubejson.Unmarshal(content, &secret) // What does not decode is no certificate.
+	values := slices.Sorted(maps.Values(secret.StringData))
+	for _, encoded := range slices.Sorted(maps.Values(secret.Data)) {
+		value, _ := base64.StdEncoding.DecodeString(encoded)
+		values = append(values, string(value))
+	}
+	for _, value := range values {
+		if bundle, _ := pki.Parse([]byte(value)); len(bundle.Certificates) > 0 {
+			o.Chains = append(o.Chains, bundle.Certificates)
+		}
+	}
+	return nil
+}
+
+func filledIn(names ...string) error {
+	if slices.ContainsFunc(names, placeholder.MatchString) {
+		return errPlaceholder
+	}
+	return nil
+}

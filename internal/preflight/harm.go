@@ -1,0 +1,253 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// maxLosses bounds the lost requests that get results of their own, and maxReviews
+// those that are asked about. A cause's fix has all of its rules even so.
+const (
+	maxLosses  = 20_000
+	maxReviews = 200
+)
+
+// harm is something that an identity would be denied.
+type harm struct {
+	who rbac.Subject
+	// cause is the object to put right, and grant what allows it today, if anything does.
+	cause *manifest.Object
+	grant rbac.Grant
+	// rules are all that is denied, in namespace, and denials those that are listed.
+	namespace string
+	rules     []rbacv1.PolicyRule
+	denials   []denial
+	// isNeed is set when a profile asks for it, and oldPodsOnly when the new pods log in as someone else.
+	isNeed, oldPodsOnly bool
+}
+
+type denial struct {
+	report.Result
+	request report.Request
+}
+
+// holder is an identity that remains. It logs in as was today.
+type holder struct {
+	who, was    rbac.Subject
+	oldPodsOnly bool
+}
+
+func (f *forecast) harms(ctx context.Context) []*harm {
+	harms, budget := f.unmetNeeds(), maxLosses
+	for _, h := range f.holders() {
+		harms = append(harms, f.losses(h, &budget)...)
+	}
+	if f.Client != nil {
+		f.askOtherAuthorizers(ctx, harms)
+	}
+	return harms
+}
+
+func (f *forecast) node() string { return cmp.Or(cmp.Or(f.after.plan.Nodes...), "any-node") }
+
+func (f *forecast) allows(w World, who rbac.Subject, request report.Request) bool {
+	who, request = who.OnNode(f.node()), request.ForNode(f.node())
+	return who.NeedsNoRole(request) || w.Allows(who, request)
+}
+
+func identityOf(component plan.Component) (who rbac.Subject, known bool) {
+	if component.Identity != nil {
+		who = rbac.Subject{User: component.Identity.User, Groups: component.Identity.Groups}
+	}
+	return who, who.IsKnown() && who.User != rbac.Anonymous
+}
+
+// unmetNeeds are what profiles ask for in the versions that the manifests bring.
+func (f *forecast) unmetNeeds() []*harm {
+	unmetToday := map[report.Key]bool{}
+	for _, component := range f.before.plan.Components {
+		for _, need := range component.Permissions {
+			who, known := identityOf(component)
+			unmetToday[need.Key(component.Name)] = known && !f.allows(f.before, who, need.Request)
+		}
+	}
+	var harms []*harm
+	for _, component := range f.after.plan.Components {
+		who, known := identityOf(component)
+		for _, need := range component.Permissions {
+			if !known || need.Forbidden || unmetToday[need.Key(component.Name)] || f.allows(f.after, who, need.Request) {
+				continue
+			}
+			h := &harm{who: who, isNeed: true, namespace: need.Request.Namespace, rules: rbac.RoleFor(rbac.Ref{}, []report.Request{need.Request}).Rules}
+			h.denials = []denial{{request: need.Request, Result: report.Result{
+				Key: need.Key(component.Name), Status: need.Severity, Reason: report.ReasonDenied, Impact: need.Impact, Message: "It needs this, and would be denied.",
+			}}}
+			if binding := f.before.Allowing(who.OnNode(f.node()), need.Request.ForNode(f.node())); binding != nil {
+				h.grant = rbac.Grant{Binding: binding, Role: f.before.Role(binding.Role)}
+				h.cause = f.causeOfLoss(who, h.grant)
+			} else {
+				h.cause = f.homeOf(component, who, need.Request)
+			}
+			harms = append(harms, h)
+		}
+	}
+	return harms
+}
+
+// homeOf returns the role in which a new need belongs, or else the workload that has it.
+func (f *forecast) homeOf(component plan.Component, who rbac.Subject, request report.Request) *manifest.Object {
+	var ids []manifest.ID
+	likeliest := f.after.Explain(component.Name, who, request).Binding
+	for _, grant := range f.after.Grants(who) {
+		if own := grant.Binding; own.Namespace == "" || own.Namespace == request.Namespace {
+			id := roleID(own.Role)
+			if grant.Role == nil {
+				id = bindingID(own.Ref)
+			}
+			if f.Applied.Objects[id] != nil && own == likeliest {
+				ids = slices.Insert(ids, 0, id)
+			} else if f.Applied.Objects[id] != nil {
+				ids = append(ids, id)
+			}
+		}
+	}
+	kind, path, _ := strings.Cut(component.Workload, " ")
+	namespace, name, _ := strings.Cut(path, "/")
+	return f.place(append(ids, manifest.ID{Kind: kind, Namespace: namespace, Name: name})...)
+}
+
+// holders are the components, the accounts of the workloads that remain, and
+// the system's other identities that a binding names.
+func (f *forecast) holders() []holder {
+	var holders []holder
+	seen := map[string]bool{}
+	add := func(h holder) {
+		if id := h.was.String() + h.who.String(); !seen[id] {
+			seen[id], holders = true, append(holders, h)
+		}
+	}
+	retired := map[string]bool{}
+	for _, w := range f.before.Workloads {
+		retired[w.User()] = len(f.users[w.User()]) == 0
+	}
+	for _, component := range f.after.plan.Components {
+		if who, known := identityOf(component); known {
+			add(holder{who: who, was: who})
+		}
+	}
+	for _, w := range f.after.Workloads {
+		if old := f.earlier[workloadID(w)]; old != nil && !w.Idle && w.Kubeconfig == "" {
+			who, was := rbac.Subject{User: w.User()}, rbac.Subject{User: old.User()}
+			if add(holder{who: who, was: was}); retired[was.User] {
+				add(holder{who: was, was: was, oldPodsOnly: true})
+			}
+		}
+	}
+	bound := f.before.Bound()
+	slices.SortFunc(bound, func(a, b rbac.Subject) int { return cmp.Compare(a.String(), b.String()) })
+	for _, who := range bound {
+		_, _, isAccount := who.ServiceAccount()
+		switch {
+		case who.NodeName() != "":
+			who.Groups = []string{rbac.NodesGroup}
+			fallthrough
+		// An account with no workload in sight may be that of an operator's pods, a Job or a CNI plugin.
+		case isAccount && !retired[who.User] && f.before.hasAccount(who.User) && f.after.hasAccount(who.User),
+			!isAccount && !who.IsBroad() && rbac.IsSystemName(who.User+cmp.Or(who.Groups...)) && !slices.Contains(who.Groups, rbac.NodesGroup):
+			add(holder{who: who, was: who})
+		}
+	}
+	return holders
+}
+
+// losses returns what each of h's grants would no longer give.
+func (f *forecast) losses(h holder, budget *int) []*harm {
+	was := h.was.OnNode(f.node()).LoggedIn()
+	changed := slices.DeleteFunc(f.before.Grants(was), func(g rbac.Grant) bool { return g.Role == nil || (h.who.User == h.was.User && f.stays(g)) })
+	if len(changed) == 0 {
+		return nil
+	}
+	var harms []*harm
+	beyond, seen := f.after.Beyond(h.who.OnNode(f.node())), map[report.Request]bool{}
+	for _, grant := range changed {
+		lost := &harm{who: h.who, grant: grant, namespace: grant.Binding.Namespace, oldPodsOnly: h.oldPodsOnly}
+		for _, rule := range grant.Role.Rules {
+			lost.rules = append(lost.rules, beyond(lost.namespace, rule)...)
+		}
+		if len(lost.rules) == 0 {
+			continue
+		}
+		if lost.cause = f.causeOfLoss(h.was, grant); h.who.User != h.was.User && f.stays(grant) {
+			lost.cause = f.place(workloadID(f.users[h.who.User][0]))
+		}
+		f.list(lost, seen, budget)
+		harms = append(harms, lost)
+	}
+	return harms
+}
+
+// list gives lost its denials. Once the budget is spent, one stands for the rest.
+func (f *forecast) list(lost *harm, seen map[report.Request]bool, budget *int) {
+	who := lost.who.OnNode(f.node())
+	var needed []plan.Permission
+	for _, component := range f.after.plan.Components {
+		if own, _ := identityOf(component); own.String() == lost.who.String() {
+			needed = append(needed, component.IfLost...)
+		}
+	}
+	for _, rule := range lost.rules {
+		for request := range rbac.Requests(rule, lost.namespace) {
+			if *budget <= 0 && len(lost.denials) > 0 {
+				return
+			}
+			if seen[request] || who.NeedsNoRole(request) {
+				continue
+			}
+			d := denial{request: request, Result: report.Result{
+				Key:    report.Key{Check: report.CheckGrant, Component: lost.who.OnNode("<node>").String(), Target: request.String()},
+				Status: report.Warning, Reason: report.ReasonDenied, Message: "It is granted today, and would not be.",
+			}}
+			if i := slices.IndexFunc(needed, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
+				d.Status, d.Impact = needed[i].Severity, needed[i].Impact
+			}
+			seen[request], lost.denials, *budget = true, append(lost.denials, d), *budget-1
+		}
+	}
+}
+
+// causeOfLoss returns the object whose change takes a grant from who.
+func (f *forecast) causeOfLoss(who rbac.Subject, grant rbac.Grant) *manifest.Object {
+	binding := bindingID(grant.Binding.Ref)
+	if now := f.after.Binding(grant.Binding.Ref); now == nil || now.Role != grant.Role.Ref || !now.Names(who.OnNode(f.node()).LoggedIn()) {
+		return f.place(binding)
+	}
+	return f.place(append(f.partsOf(f.before, grant.Role), binding)...)
+}
+
+// askOtherAuthorizers spares what an authorizer ahead of RBAC allows, or one
+// after it. The latter shows only where RBAC does not allow it today.
+func (f *forecast) askOtherAuthorizers(ctx context.Context, harms []*harm) {
+	var questions []access.Question
+	var asked []*denial
+	for _, h := range harms {
+		for i := 0; i < len(h.denials) && len(asked) < maxReviews; i++ {
+			asked = append(asked, &h.denials[i])
+			questions = append(questions, access.Question{Method: report.MethodSubject, As: h.who.OnNode(f.node()).LoggedIn(), Request: h.denials[i].request.ForNode(f.node())})
+		}
+	}
+	for i, answer := range access.NewPass(f.Client).AskOnce(ctx, questions) {
+		if answer.Allowed && !strings.HasPrefix(answer.AllowedBy, "RBAC:") {
+			asked[i].Result = report.Result{Key: asked[i].Key, Status: report.OK, Message: "RBAC would not allow it. Another authorizer does today, so the loss is uncertain."}
+		}
+	}
+}

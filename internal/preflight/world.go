@@ -1,0 +1,102 @@
+package preflight
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// World is a cluster as it is, or as it would be.
+type World struct {
+	*rbac.Policy
+	*watch.Inventory
+	plan *plan.Plan
+}
+
+// With returns w with the objects of applied, and without those that only replaced has.
+func (w World) With(applied, replaced *manifest.Set) World {
+	roles, bindings := w.Objects()
+	accounts, workloads := maps.Clone(w.Accounts), map[manifest.ID]*kube.Workload{}
+	for _, workload := range w.Workloads {
+		workloads[workloadID(workload)] = workload
+	}
+	gone := map[string]bool{}
+	for id, o := range replaced.Objects {
+		if ref := (rbac.Ref{Namespace: id.Namespace, Name: id.Name}); applied.Objects[id] == nil && !o.Kept {
+			switch {
+			case o.Role != nil:
+				delete(roles, ref)
+			case o.Binding != nil:
+				delete(bindings, ref)
+			case id.Kind == manifest.ServiceAccount:
+				delete(accounts, ref)
+			case id.Kind == manifest.Namespace:
+				gone[id.Name] = true
+			}
+			delete(workloads, id)
+		}
+	}
+	for id, o := range applied.Objects {
+		switch ref := (rbac.Ref{Namespace: id.Namespace, Name: id.Name}); {
+		case o.Role != nil:
+			roles[ref] = o.Role
+		case o.Binding != nil:
+			bindings[ref] = o.Binding
+		case id.Kind == manifest.ServiceAccount:
+			accounts[ref] = true
+		case o.Workload != nil:
+			workload := *o.Workload
+			workload.Created = 1<<63 - 1 // The oldest install keeps its component's name.
+			if old := workloads[id]; old != nil {
+				workload.Created = old.Created
+			}
+			workloads[id] = &workload
+		}
+	}
+	// Deleting a namespace deletes all that is in it.
+	maps.DeleteFunc(roles, func(ref rbac.Ref, _ *rbac.Role) bool { return gone[ref.Namespace] })
+	maps.DeleteFunc(bindings, func(ref rbac.Ref, _ *rbac.Binding) bool { return gone[ref.Namespace] })
+	maps.DeleteFunc(accounts, func(ref rbac.Ref, _ bool) bool { return gone[ref.Namespace] })
+	maps.DeleteFunc(workloads, func(id manifest.ID, _ *kube.Workload) bool { return gone[id.Namespace] && applied.Objects[id] == nil })
+	return World{
+		Policy: rbac.NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings))).Filled(),
+		Inventory: &watch.Inventory{Accounts: accounts, Workloads: slices.SortedFunc(maps.Values(workloads), func(a, b *kube.Workload) int {
+			return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.String(), b.String()))
+		})},
+	}
+}
+
+// hasAccount takes default to exist, as the controller-manager makes it.
+func (w World) hasAccount(user string) bool {
+	_, name, _ := rbac.Subject{User: user}.ServiceAccount()
+	return name == rbac.DefaultAccount || w.HasAccount(user)
+}
+
+func workloadID(w *kube.Workload) manifest.ID {
+	return manifest.ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+}
+
+func roleID(ref rbac.Ref) manifest.ID {
+	id := manifest.ID{Kind: "Role", Namespace: ref.Namespace, Name: ref.Name}
+	if ref.Namespace == "" {
+		id.Kind = "ClusterRole"
+	}
+	return id
+}
+
+func bindingID(ref rbac.Ref) manifest.ID {
+	id := roleID(ref)
+	id.Kind += "Binding"
+	return id
+}
+
+func accountID(user string) manifest.ID {
+	namespace, name, _ := rbac.Subject{User: user}.ServiceAccount()
+	return manifest.ID{Kind: manifest.ServiceAccount, Namespace: namespace, Name: name}
+}

@@ -1,0 +1,113 @@
+package rbac
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// Beyond returns a function that gives the parts of a rule, bound in a namespace,
+// which p does not allow to who. It works on whole rules, since a few of those
+// can stand for millions of requests.
+func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	held := map[string][]rbacv1.PolicyRule{}
+	for _, grant := range p.Grants(who.LoggedIn()) {
+		if grant.Role != nil {
+			held[grant.Binding.Namespace] = append(held[grant.Binding.Namespace], grant.Role.Rules...)
+		}
+	}
+	return func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
+		others := held[""]
+		if namespace != "" {
+			others, rule.NonResourceURLs = slices.Concat(held[namespace], others), nil // Paths have no namespace.
+		}
+		var left []rbacv1.PolicyRule
+		if len(rule.Verbs) > 0 && len(rule.NonResourceURLs) > 0 {
+			left = append(left, rbacv1.PolicyRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
+		}
+		if rule.NonResourceURLs = nil; len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
+			left = append(left, rule)
+		}
+		for i := 0; i < len(others) && len(left) > 0; i++ {
+			var rest []rbacv1.PolicyRule
+			for _, part := range left {
+				rest = append(rest, without(part, others[i])...)
+			}
+			left = rest
+		}
+		return left
+	}
+}
+
+// dimension is one of the lists whose cross-product a rule stands for.
+type dimension struct {
+	of     func(*rbacv1.PolicyRule) *[]string
+	covers func(value string) bool
+}
+
+// without returns what other leaves of rule, as rules that do not overlap. rule
+// has either paths or resources.
+func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	dimensions := []dimension{{func(r *rbacv1.PolicyRule) *[]string { return &r.NonResourceURLs }, func(path string) bool {
+		return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) })
+	}}}
+	if len(rule.NonResourceURLs) == 0 {
+		dimensions = []dimension{
+			{func(r *rbacv1.PolicyRule) *[]string { return &r.Resources }, func(resource string) bool { return coversResource(other.Resources, resource) }},
+			{func(r *rbacv1.PolicyRule) *[]string { return &r.APIGroups }, func(group string) bool { return covers(other.APIGroups, group) }},
+		}
+		if len(other.ResourceNames) > 0 { // Then a rule for every name is not covered at all.
+			dimensions = append(dimensions, dimension{
+				func(r *rbacv1.PolicyRule) *[]string { return &r.ResourceNames }, func(name string) bool { return slices.Contains(other.ResourceNames, name) },
+			})
+		}
+	}
+	dimensions = append(dimensions, dimension{func(r *rbacv1.PolicyRule) *[]string { return &r.Verbs }, func(verb string) bool { return covers(other.Verbs, verb) }})
+	if slices.ContainsFunc(dimensions, func(d dimension) bool { return !slices.ContainsFunc(*d.of(&rule), d.covers) }) {
+		return []rbacv1.PolicyRule{rule}
+	}
+	var left []rbacv1.PolicyRule
+	for _, d := range dimensions {
+		values, outside := *d.of(&rule), rule
+		if *d.of(&outside) = slices.DeleteFunc(slices.Clone(values), d.covers); len(*d.of(&outside)) > 0 {
+			left = append(left, outside)
+		}
+		*d.of(&rule) = slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !d.covers(value) })
+	}
+	return left
+}
+
+func coversResource(listed []string, resource string) bool {
+	_, subresource, _ := strings.Cut(resource, "/")
+	return covers(listed, resource) || (subresource != "" && slices.Contains(listed, "*/"+subresource))
+}
+
+// Objects returns p's roles and bindings, in maps that the caller may change.
+func (p *Policy) Objects() (map[Ref]*Role, map[Ref]*Binding) {
+	return maps.Clone(p.roles), maps.Clone(p.bindings)
+}
+
+// Filled returns p with its aggregated roles as the controller-manager will fill them.
+func (p *Policy) Filled() *Policy {
+	var roles []*Role
+	for _, role := range p.roles {
+		if role.Aggregation != nil {
+			filled := *role
+			filled.Rules = nil
+			for _, part := range p.PartsOf(role) {
+				filled.Rules = append(filled.Rules, part.Rules...)
+			}
+			role = &filled
+		}
+		roles = append(roles, role)
+	}
+	return NewPolicy(roles, slices.Collect(maps.Values(p.bindings)))
+}
+
+// Role returns nil if there is none at ref.
+func (p *Policy) Role(ref Ref) *Role { return p.roles[ref] }
+
+// Binding returns nil if there is none at ref.
+func (p *Policy) Binding(ref Ref) *Binding { return p.bindings[ref] }

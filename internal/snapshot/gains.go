@@ -1,0 +1,64 @@
+package snapshot
+
+import (
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// maxGains bounds each kind of gain that is listed.
+const maxGains = 2000
+
+// Gains judges what subjects are newly granted. The zero value has none.
+type Gains struct {
+	open, escalating, plain []report.Result
+	isCut                   bool
+}
+
+// Add takes the rules that who gains in a namespace. source, if known, is the object that gives them.
+func (g *Gains) Add(who rbac.Subject, namespace string, rules []rbacv1.PolicyRule, source string) {
+	gained := strings.TrimSuffix("Gained through "+source, " through ")
+	add := func(list *[]report.Result, request report.Request, result report.Result) {
+		if result.Key = (report.Key{Check: report.CheckGrant, Component: who.String(), Target: request.String()}); len(*list) < maxGains {
+			*list = append(*list, result)
+		} else {
+			g.isCut = true
+		}
+	}
+	for _, rule := range rules {
+		if request, way := rbac.OpensUp(rule, namespace); way != "" && who.IsEveryone() {
+			add(&g.open, request, report.Result{
+				Status: report.Failing, Reason: report.ReasonAllowed, Message: gained + ".", Faults: report.Faults(report.Exposed{Group: who.String(), Source: source}),
+				Impact: fmt.Sprintf("Everyone in %s could %s.", who, way), Fix: report.Advise("Bind that role to just those who need it."),
+			})
+		}
+		escalates := rbac.Escalates(rule)
+		for request := range rbac.Requests(rule, namespace) {
+			if len(g.plain) == maxGains && (!escalates || len(g.escalating) == maxGains) {
+				g.isCut = true
+				break
+			}
+			if way := rbac.Escalation(request); way != "" {
+				add(&g.escalating, request, report.Result{Status: report.OK, Message: gained + ", which lets its holder " + way + ".", Faults: report.Faults(report.Escalates{})})
+			} else {
+				add(&g.plain, request, report.Result{Status: report.OK, Message: gained + "."})
+			}
+		}
+	}
+}
+
+// Results has one for each gain, up to a limit.
+func (g *Gains) Results() []report.Result {
+	results := append(append(g.open, g.escalating...), g.plain...)
+	if g.isCut {
+		results = append(results, report.Result{
+			Key: report.Key{Check: report.CheckGrant, Component: report.NoComponent, Target: "further gains"}, Status: report.Skipped, Reason: report.ReasonTooLarge,
+			Message: fmt.Sprintf("Only %d gains that let their holder escalate are listed, and as many others. Losses are all judged.", maxGains),
+		})
+	}
+	return results
+}
