@@ -72,7 +72,7 @@ func TestDenialsShareOneFix(t *testing.T) {
 	}{
 		"a shared user":  {rbac.Subject{User: "system:node", Groups: nodes}, []report.Request{namespaces, ownNode}, 1, "kind: User\n  name: system:node\n", "Node authorizer"},
 		"sampled nodes":  {rbac.Subject{User: "system:node:" + report.NodeName, Groups: nodes}, []report.Request{ownNode, renewal}, 2, "Node authorizer", "n1"},
-		"one node's own": {rbac.Subject{User: "system:node:n1", Groups: nodes}, []report.Request{ownNode}, 1, "resourceNames:\n  - n1", "kind: Group"},
+		"one node's own": {rbac.Subject{User: "system:node:n1", Groups: nodes}, []report.Request{ownNode}, 1, "resourceNames: [n1]", "kind: Group"},
 		"renewal":        {rbac.Subject{User: "system:node:n1", Groups: nodes}, []report.Request{renewal}, 1, "kind: User\n  name: system:node:n1\n", "kind: Group"},
 		"unknown user":   {rbac.Subject{}, []report.Request{ownNode, namespaces}, 1, "get nodes n1, get namespaces", "kubectl"},
 	} {

@@ -44,7 +44,7 @@ func TestDenialsThatShareACause(t *testing.T) {
 		consequences int
 	}{
 		"a stock binding is gone": {refusals(report.Subject{User: scheduler}, nil, "a", "b"), lostBinding, "ClusterRoleBinding " + scheduler, "kubectl auth reconcile", 2},
-		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "- unasked", 2},
+		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "[a, b, unasked]", 2},
 		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r", "jane")), "ClusterRole r", "just the requests that are known", 2},
 		"one of two roles does":   {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c"), roleOf("s", "d")}, append(bindingOf("r", "jane"), bindingOf("s", "jane")...)), "grants", "name: jane", 2},
 		"no policy is known":      {jane, nil, "grants", "cluster scope", 2},
