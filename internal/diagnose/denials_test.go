@@ -29,8 +29,8 @@ func roleOf(name string, resources ...string) *rbac.Role {
 	return &rbac.Role{Ref: rbac.Ref{Name: name}, Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: resources}}}
 }
 
-func bindingOf(name, user string) []*rbac.Binding {
-	return []*rbac.Binding{{Ref: rbac.Ref{Name: name}, Role: rbac.Ref{Name: name}, Users: []string{user}}}
+func bindingOf(name string) []*rbac.Binding {
+	return []*rbac.Binding{{Ref: rbac.Ref{Name: name}, Role: rbac.Ref{Name: name}, Users: []string{"jane"}}}
 }
 
 func TestDenialsThatShareACause(t *testing.T) {
@@ -44,9 +44,9 @@ func TestDenialsThatShareACause(t *testing.T) {
 		consequences int
 	}{
 		"a stock binding is gone": {refusals(report.Subject{User: scheduler}, nil, "a", "b"), lostBinding, "ClusterRoleBinding " + scheduler, "kubectl auth reconcile", 2},
-		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "[a, b, unasked]", 2},
-		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r", "jane")), "ClusterRole r", "just the requests that are known", 2},
-		"one of two roles does":   {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c"), roleOf("s", "d")}, append(bindingOf("r", "jane"), bindingOf("s", "jane")...)), "grants", "name: jane", 2},
+		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "[a, b, unasked]", 2},
+		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r")), "ClusterRole r", "just the requests that are known", 2},
+		"one of two roles does":   {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c"), roleOf("s", "d")}, append(bindingOf("r"), bindingOf("s")...)), "grants", "name: jane", 2},
 		"no policy is known":      {jane, nil, "grants", "cluster scope", 2},
 		"a group is lost":         {refusals(report.Subject{User: "jane"}, holder, "a", "b"), nil, "identity", "Run renew.", 2},
 		"a lone denial":           {jane[:1], rbac.NewPolicy(nil, nil), "a", "name: jane", 0},
@@ -81,7 +81,7 @@ func TestABrokenBindingKeepsItsKey(t *testing.T) {
 	}
 	alone, hurting := []report.Result{broken}, append(refusals(report.Subject{User: "jane"}, nil, "a"), broken)
 	for want, rounds := range map[string][][]report.Result{"component": {hurting, alone, hurting}, report.NoComponent: {alone, hurting, alone}} {
-		c := Case{Policy: rbac.NewPolicy(nil, bindingOf("r", "jane"))}
+		c := Case{Policy: rbac.NewPolicy(nil, bindingOf("r"))}
 		for i, found := range rounds {
 			c.Results = found
 			c.Earlier = c.Report().Results

@@ -43,7 +43,6 @@ func summary(results []report.Result) []string {
 }
 
 func TestVerdicts(t *testing.T) {
-
 	for name, test := range map[string]struct {
 		found  []report.Result
 		accept string

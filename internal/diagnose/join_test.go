@@ -107,7 +107,7 @@ func TestSilenceIsTheExportersResult(t *testing.T) {
 		// While other servers answer, the mistake may be this kubeconfig's.
 		"component check: a": {silent("a", false)},
 	} {
-		if roots := rootsOf(diagnosed(found)); len(roots) != 1 || roots[0].Key.String() != want {
+		if roots := rootsOf(diagnosed(found)); len(roots) != 1 || roots[0].String() != want {
 			t.Errorf("want %s, got %v", want, roots)
 		}
 	}

@@ -77,7 +77,7 @@ func (in install) has(demands []config.Setting) bool {
 		} else if demand.Env != "" {
 			value, known = in.env(demand.Env)
 		}
-		return (demand.Is != nil && !(known && slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
+		return (demand.Is != nil && (!known || !slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
 	})
 }
 

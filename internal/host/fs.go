@@ -171,8 +171,9 @@ var (
 	ErrNotRegular = errors.New("not a regular file")
 	// ErrTooLarge is the refusal of input past a limit.
 	ErrTooLarge = errors.New("too large")
-	// ErrEmpty and ErrMalformed follow the name of a file whose content is of no use.
-	ErrEmpty     = errors.New("is empty")
+	// ErrEmpty follows the name of a file that holds nothing.
+	ErrEmpty = errors.New("is empty")
+	// ErrMalformed follows the name of a file whose content is of no use.
 	ErrMalformed = errors.New("is malformed")
 
 	errKeyMismatch = errors.New("does not match the key")

@@ -106,7 +106,6 @@ func (s *Served) compare(ctx context.Context, p *plan.Plan, e *entry, file certs
 
 // client is a component whose kubeconfig dials a server on this host.
 type client struct {
-
 	// name is what it verifies the server at address by.
 	address, name string
 }

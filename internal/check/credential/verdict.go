@@ -229,7 +229,6 @@ func judgeClock(outcomes []*outcome) report.Findings {
 	}
 	if skew.Abs() > kube.MaxSkew {
 		result = kube.SkewWarning(result.Key, report.ClockSkew{Skew: skew}, fmt.Sprintf("this host's clock is %s that of %s", kube.DescribeSkew(skew), worst.server))
-
 	}
 	return report.Findings{Results: []report.Result{result}, Clocks: []report.Clock{{Skew: skew}}}
 }
