@@ -44,7 +44,7 @@ func TestEachFoundingOutagePagesOnce(t *testing.T) {
 
 	t.Run("brief denials make a ticket", p.briefDenials)
 	t.Run("controller-manager forbidden", func(t *testing.T) {
-		p.requireOnePage(t, p.forbidControllerManager(t), "extension-apiserver-authentication", "PermissionDenied kube-controller-manager")
+		p.requireOnePage(t, p.forbidControllerManager(t), "ClusterRole system:kube-controller-manager", "PermissionDenied kube-controller-manager")
 	})
 	t.Run("CNI loses a permission", func(t *testing.T) {
 		repair := p.dropResource(t, "cni", "clusterinformations", "namespaces")
@@ -75,6 +75,7 @@ func startPagedCluster(t *testing.T) pagedCluster {
 	o := &openShift{cluster: c}
 	o.installCRDs(t)
 	o.install(t)
+	c.installOperator(t, "widgets")
 	c.apply(t, cniCast)
 	c.kubectl(t, "create", "clusterrolebinding", "cni-nodes", "--clusterrole=cni", "--group=system:nodes")
 

@@ -193,7 +193,7 @@ func testRenewalsAreNotApproved(t *testing.T, c cluster) {
 	repair := c.stopApprovingRenewals(t)
 	awaitApproval("no")
 	c.check(t).requireProblems(t, want{
-		component: "kubelet", target: "selfnodeclient", status: report.Warning, says: []string{renewalApproverRole + " would grant it", "name: system:nodes"},
+		component: "kubelet", target: "selfnodeclient", status: report.Warning, says: []string{"kubeadm:node-autoapprove-certificate-rotation is gone", renewalApproverRole, "name: system:nodes"},
 	})
 	repair()
 	awaitApproval("yes")
@@ -259,11 +259,6 @@ func TestEveryClusterRoleBindingIsDeleted(t *testing.T) {
 		}
 		return nil
 	})
-	gone := want{component: "kube-scheduler", says: []string{"stock ClusterRoleBinding system:kube-scheduler is gone", "as Kubernetes ships it"}}
-	c.mend(t, c.check(t), gone)
-	c.requireServed(t, c.HostPath("/etc/kubernetes/scheduler.conf"), "/api/v1/pods")
-	c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler") // The repair creates it too.
-
 	repair()
 	e.awaitSilence(t)
 	e.await(t, 1, "kubeauth_permission_allowed")

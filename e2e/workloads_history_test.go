@@ -43,7 +43,7 @@ func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*tes
 		fault func()
 		cause want
 	}{
-		{func() { o.dropResource(t, o.name, resource) }, want{target: "ClusterRole " + o.name, status: report.Warning, says: []string{"list " + resource, "as of 20", `by "kubectl`}}},
+		{func() { o.dropResource(t, o.name, resource) }, want{target: "ClusterRole " + o.name, status: report.Warning, says: []string{"list " + resource, "as of 20", `field manager is "kubectl`}}},
 		{func() { o.kubectl(t, "delete", "clusterrolebinding", o.name) }, want{target: "ClusterRoleBinding " + o.name, reason: report.ReasonDenied, says: []string{"is gone"}}},
 		{func() { o.kubectl(t, "delete", "clusterrole", o.name) }, want{target: "ClusterRoleBinding " + o.name, reason: report.ReasonRoleMissing, says: []string{"as it was seen"}}},
 		{func() { o.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace) }, want{target: "serviceaccount/" + o.component(), status: report.Failing}},

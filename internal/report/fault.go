@@ -15,7 +15,7 @@ type Subject struct {
 	Groups []string
 }
 
-// Need is a request that a component must be allowed.
+// Need is a request that a component must be allowed. With no component, it is everyone's.
 type Need struct {
 	Component string
 	Request   Request
