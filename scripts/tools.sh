@@ -5,7 +5,7 @@ set -euo pipefail
 
 usage="usage: scripts/tools.sh TOOL...
 TOOL is etcd, kubectl, golangci-lint, helm, prometheus, promtool, alertmanager,
-chromium, or kubernetes@VERSION, such as kubernetes@1.34.3."
+chromium, coredns, metrics-server, or kubernetes@VERSION, such as kubernetes@1.34.3."
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kube-auth-exporter/tools
@@ -21,8 +21,10 @@ have() { command -v "$1" >/dev/null; }
 #   conda     its conda-forge package, if any
 #   debian    the Debian packages that may hold it, if any
 #   gopkg     its Go package, if it is to be built from source
+#   stamp     the linker's -X argument that gives it its version, up to the number
 describe() {
   name=${1%%@*} programs=$1 dest=$tools/bin ask=--version conda='' debian='' gopkg=''
+  stamp=github.com/prometheus/common/version.Version=
   case $1 in
   etcd) version=3.4.16 fits='3\.4\.(1[6-9]|[2-9][0-9])|3\.[56]\..*' conda=etcd ;;
   kubectl) version=1.34.3 fits='1\.34\..*' conda=kubernetes-client ask='version --client' ;;
@@ -33,6 +35,12 @@ describe() {
   promtool) version=2.42.0 fits='(2\.(4[2-9]|5[0-9])|3\.[0-9]+)\..*' debian='promtool prometheus' ;;
   # Debian's build reads its templates from /usr/share, so it cannot run unpacked.
   alertmanager) version=0.28.1 fits='0\.(2[5-9]|[3-9][0-9])\..*' gopkg=github.com/prometheus/alertmanager/cmd/alertmanager ;;
+  # What these two ask of the API server changes with their version.
+  coredns) version=1.8.4 fits=$version conda=coredns ask=-version ;;
+  metrics-server)
+    version=0.8.1 fits=$version gopkg=sigs.k8s.io/metrics-server/cmd/metrics-server
+    stamp=k8s.io/client-go/pkg/version.gitVersion=v
+    ;;
   chromium) version=any fits='.*' debian=chromium ;;
   *)
     if [[ ! $1 =~ ^kubernetes@([0-9]+\.[0-9]+\.[0-9]+)$ ]]; then
@@ -41,7 +49,7 @@ describe() {
       exit 2
     fi
     version=${BASH_REMATCH[1]} fits=${BASH_REMATCH[1]} conda=kubernetes-server
-    programs='kube-apiserver kube-controller-manager kubeadm' dest=$tools/kubernetes/$version
+    programs='kube-apiserver kube-controller-manager kube-scheduler kubeadm' dest=$tools/kubernetes/$version
     ;;
   esac
   store=$cache/$name-$version
@@ -113,7 +121,7 @@ unpack_chromium() {
 }
 
 from_go() {
-  [[ $gopkg ]] && GOBIN=$store/bin go install -ldflags "-X github.com/prometheus/common/version.Version=$version" "$gopkg@v$version"
+  [[ $gopkg ]] && CGO_ENABLED=0 GOBIN=$store/bin go install -ldflags "-s -w -X $stamp$version" "$gopkg@v$version"
 }
 
 # download URL SUMS_URL fetches a file into $store and checks its SHA-256.
@@ -146,6 +154,10 @@ from_release() {
   golangci-lint)
     url=https://github.com/golangci/golangci-lint/releases/download/v$version/golangci-lint-$version
     unpack "$url-$platform.tar.gz" "$url-checksums.txt"
+    ;;
+  coredns)
+    url=https://github.com/coredns/coredns/releases/download/v$version/coredns_${version}_${platform/-/_}.tgz
+    download "$url" "$url.sha256" && tar -xzf "$store/${url##*/}" -C "$store/bin"
     ;;
   helm)
     url=https://get.helm.sh/helm-v$version-$platform.tar.gz
