@@ -1,0 +1,337 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// TestRealPrograms holds each fix to its claim: the program itself works again.
+func TestRealPrograms(t *testing.T) {
+	t.Parallel()
+	s := startStage(t)
+	const (
+		schedulerUser = "system:kube-scheduler"
+		managerUser   = "system:kube-controller-manager"
+	)
+	scheduler := &realProgram{start: s.StartScheduler}
+	manager := &realProgram{start: s.LaunchControllerManager, process: s.ControllerManager}
+	dns, resolvesService := s.coreDNS(t)
+	metrics, servesMetrics := s.metricsServer(t)
+	for _, program := range []*realProgram{scheduler, manager, dns, metrics} {
+		program.keepRunning(t)
+		t.Cleanup(func() { program.process.Kill() })
+	}
+
+	for _, o := range []realOutage{
+		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, binding: "clusterrolebinding/" + schedulerUser, restart: true},
+		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "pods/binding"},
+		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "deviceclasses", restart: true},
+		{component: "replicaset-controller", program: manager, work: s.makesPods, binding: "clusterrolebinding/system:controller:replicaset-controller"},
+		{component: "disruption-controller", program: manager, work: s.fillsBudget, binding: "clusterrolebinding/system:controller:disruption-controller"},
+		{component: "disruption-controller", program: manager, work: s.fillsBudget, role: "system:controller:disruption-controller", resource: "poddisruptionbudgets/status"},
+		{component: "kube-controller-manager", user: managerUser, program: manager, work: s.makesPods, binding: "clusterrolebinding/" + managerUser, restart: true},
+		{component: "coredns", program: dns, work: resolvesService, binding: "clusterrolebinding/system:coredns", restart: true},
+		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/metrics-server:system:auth-delegator"},
+		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/system:metrics-server", restart: true},
+		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "rolebinding/metrics-server-auth-reader", restart: true},
+	} {
+		t.Run(o.String(), func(t *testing.T) { s.playOut(t, o) })
+	}
+	t.Run("profiles know what the programs ask", s.profilesKnowTheRequests)
+}
+
+// realProgram is one that is started again when it exits, as a kubelet would.
+type realProgram struct {
+	start   func(context.Context) (*lab.Process, error)
+	process *lab.Process
+}
+
+func (p *realProgram) keepRunning(t *testing.T) {
+	t.Helper()
+	if p.process != nil {
+		select {
+		case <-p.process.Done():
+		default:
+			return
+		}
+	}
+	process, err := p.start(t.Context())
+	must(t, err)
+	p.process = process
+}
+
+// realWork gives a program something new to do. done says why it is not done yet.
+type realWork func(t *testing.T, name string) (done func() error)
+
+// realOutage deletes a binding, given as kind/name, or takes a resource from a ClusterRole.
+type realOutage struct {
+	// user defaults to the account in kube-system that has the component's name.
+	component, user         string
+	program                 *realProgram
+	work                    realWork
+	binding, role, resource string
+	// restart is for a loss that open watches hide until the program next starts.
+	restart bool
+}
+
+func (o realOutage) String() string {
+	if o.binding != "" {
+		return o.component + " loses the " + strings.ReplaceAll(o.binding, "/", " ")
+	}
+	return o.component + " loses the rule for " + strings.ReplaceAll(o.resource, "/", " ")
+}
+
+// stage is the control plane that the programs share.
+type stage struct {
+	cluster
+	api      authority
+	auditLog string
+	entries  []auditEntry
+	tasks    int
+}
+
+func startStage(t *testing.T) *stage {
+	t.Helper()
+	log, flags := auditing(t)
+	// The add-ons' versions are fixed, and they do not fit every server.
+	c := startCluster(t, lab.Options{Version: lab.DefaultVersion, ControllerManager: true, APIServerFlags: flags})
+	must(t, c.InstallAddons(t.Context()))
+	c.kubectl(t, "patch", "node", lab.NodeName, "--subresource=status", "--type=merge", "-p",
+		`{"status": {"allocatable": {"pods": "110", "cpu": "8", "memory": "8Gi"}, "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}}`)
+	return &stage{cluster: c, api: c.authority(t), auditLog: log}
+}
+
+// playOut runs the whole loop, from work through fault, diagnosis and fix to work.
+func (s *stage) playOut(t *testing.T, o realOutage) {
+	unpinned(t) // The programs change the cluster as they go.
+	if o.user == "" {
+		o.user = systemAccount(o.component)
+	}
+	who := principalOf(o.user)
+	assign := func() func() error {
+		s.tasks++
+		return o.work(t, fmt.Sprintf("task-%d", s.tasks))
+	}
+	await := func(what string, condition func() error) {
+		t.Helper()
+		eventually(t, o.component+" "+what, func() error {
+			o.program.keepRunning(t)
+			return condition()
+		})
+	}
+	defer func() {
+		if t.Failed() {
+			log := o.program.process.Log()
+			t.Logf("its log ends:\n%s", log[max(0, len(log)-3000):])
+		}
+	}()
+	await("works", assign())
+	before := s.api.powersOf(t, who)
+
+	s.inflict(t, o)
+	s.api.awaitFewer(t, who, before)
+	if o.restart {
+		o.program.process.Kill()
+	}
+	broken := time.Now()
+	o.program.keepRunning(t)
+	done := assign()
+	// A refusal shows that it has tried, so that undone work is not just slow work.
+	eventually(t, "the API server refuses "+o.component, func() error {
+		if done() == nil {
+			t.Fatal("the fault has not stopped the work")
+		}
+		if !slices.ContainsFunc(s.audited(t), func(e auditEntry) bool {
+			return e.User.Username == o.user && e.isRefused() && e.StageTimestamp.After(broken)
+		}) {
+			return errors.New("the audit log has no refusal")
+		}
+		return nil
+	})
+
+	cause := want{component: o.component, status: report.Failing}
+	got := s.check(t)
+	got.requireProblems(t, cause)
+	if done() == nil {
+		t.Fatal("the work was done without a fix")
+	}
+
+	s.paste(t, got.root(t, cause).Fix)
+	s.api.requireSamePowers(t, who, before)
+	await("works again", done)
+	s.check(t).requireSilent(t)
+}
+
+// inflict undoes its damage if the test fails, so that the next outage starts from health.
+func (s *stage) inflict(t *testing.T, o realOutage) {
+	t.Helper()
+	object := cmp.Or(o.binding, "clusterrole/"+o.role)
+	whole := s.kubectl(t, "get", "--namespace=kube-system", object, "-o=json")
+	t.Cleanup(func() {
+		if t.Failed() {
+			_, err := s.Kubectl(context.WithoutCancel(t.Context()), whole, "replace", "--force", "-f", "-")
+			must(t, err)
+		}
+	})
+	if o.binding != "" {
+		s.kubectl(t, "delete", "--namespace=kube-system", object)
+	} else {
+		s.dropResource(t, o.role, o.resource)
+	}
+}
+
+// idlePod is the spec of a pod that nothing runs.
+const idlePod = `containers: [{name: main, image: example.org/idle:1}], tolerations: [{operator: Exists}]`
+
+func (s *stage) bindsPod(t *testing.T, name string) func() error {
+	s.apply(t, fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec: {%s}", name, idlePod))
+	return func() error {
+		var pod corev1.Pod
+		must(t, s.api.call(t.Context(), http.MethodGet, "/api/v1/namespaces/default/pods/"+name, nil, &pod))
+		if pod.Spec.NodeName == "" {
+			return fmt.Errorf("the pod has no node: %+v", pod.Status.Conditions)
+		}
+		return nil
+	}
+}
+
+func (s *stage) makesPods(t *testing.T, name string) func() error {
+	s.apply(t, fmt.Sprintf(`
+apiVersion: apps/v1
+kind: ReplicaSet
+metadata: {name: %[1]s}
+spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {%[2]s}}}`, name, idlePod))
+	return func() error {
+		var pods corev1.PodList
+		must(t, s.api.call(t.Context(), http.MethodGet, "/api/v1/namespaces/default/pods?labelSelector=app%3D"+name, nil, &pods))
+		if len(pods.Items) == 0 {
+			return errors.New("the ReplicaSet has no pod")
+		}
+		return nil
+	}
+}
+
+func (s *stage) fillsBudget(t *testing.T, name string) func() error {
+	s.kubectl(t, "create", "poddisruptionbudget", name, "--selector=app="+name, "--min-available=1")
+	return func() error {
+		var budget policyv1.PodDisruptionBudget
+		must(t, s.api.call(t.Context(), http.MethodGet, "/apis/policy/v1/namespaces/default/poddisruptionbudgets/"+name, nil, &budget))
+		if budget.Status.DesiredHealthy != 1 {
+			return fmt.Errorf("the budget's status is %+v", budget.Status)
+		}
+		return nil
+	}
+}
+
+// coreDNS runs under the account and role that kubeadm made.
+func (s *stage) coreDNS(t *testing.T) (*realProgram, realWork) {
+	t.Helper()
+	s.kubectl(t, "--namespace=kube-system", "set", "image", "deployment/coredns", "coredns=registry.k8s.io/coredns/coredns:v"+coreDNSVersion)
+	kubeconfig := s.accountKubeconfig(t, "kube-system", "coredns")
+	port, err := lab.FreePort()
+	must(t, err)
+	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, fmt.Sprintf("127.0.0.1:%d", port))
+	}}
+	program := &realProgram{start: func(context.Context) (*lab.Process, error) { return s.StartCoreDNS(kubeconfig, port) }}
+	return program, func(t *testing.T, name string) func() error {
+		address := s.kubectl(t, "create", "service", "clusterip", name, "--tcp=80", "-o=jsonpath={.spec.clusterIP}")
+		return func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			found, err := resolver.LookupNetIP(ctx, "ip4", name+".default.svc.cluster.local.")
+			if err == nil && found[0].Unmap().String() != address {
+				return fmt.Errorf("want %s, got %v", address, found)
+			}
+			return err
+		}
+	}
+}
+
+// metricsServer has a role of its own and two stock ones, as when it is installed.
+// Callers reach it directly, not through the aggregator.
+func (s *stage) metricsServer(t *testing.T) (*realProgram, realWork) {
+	t.Helper()
+	s.apply(t, deployment("kube-system", "metrics-server", "metrics-server", "image: example.org/metrics-server:v"+metricsServerVersion)+
+		clusterGrant("system:metrics-server", "kube-system", "metrics-server",
+			`[{apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`)+`---
+{apiVersion: v1, kind: Pod, metadata: {name: measured}, spec: {nodeName: `+lab.NodeName+`, `+idlePod+`}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: top}, rules: [{apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get]}]}
+`)
+	const account = "--serviceaccount=kube-system:metrics-server"
+	s.kubectl(t, "create", "clusterrolebinding", "metrics-server:system:auth-delegator", "--clusterrole=system:auth-delegator", account)
+	s.kubectl(t, "create", "rolebinding", "metrics-server-auth-reader", "--namespace=kube-system", "--role=extension-apiserver-authentication-reader", account)
+	s.kubectl(t, "create", "clusterrolebinding", "top", "--clusterrole=top", "--group=top")
+	s.kubectl(t, "patch", "pod", "measured", "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Running"}}`)
+	kubeconfig := s.accountKubeconfig(t, "kube-system", "metrics-server")
+	kubelet := httptest.NewTLSServer(http.HandlerFunc(s.serveResourceMetrics))
+	t.Cleanup(kubelet.Close)
+	port, err := lab.FreePort()
+	must(t, err)
+	program := &realProgram{start: func(context.Context) (*lab.Process, error) {
+		return s.StartMetricsServer(kubeconfig, port, kubelet.Listener.Addr().(*net.TCPAddr).Port)
+	}}
+	return program, func(t *testing.T, name string) func() error {
+		// A new caller each time, since it remembers whom it has authorized.
+		config, err := clientcmd.BuildConfigFromFlags(fmt.Sprintf("https://127.0.0.1:%d", port), s.userKubeconfig(t, name, "top"))
+		must(t, err)
+		config.CAData, config.Insecure = nil, true
+		caller := newDirectClient(t, config)
+		return func() error {
+			// Until its caches fill, it listens and does not answer.
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			var usage struct {
+				Containers []struct{ Usage struct{ Memory string } }
+			}
+			err := caller.call(ctx, http.MethodGet, "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods/measured", nil, &usage)
+			if err == nil && (len(usage.Containers) != 1 || usage.Containers[0].Usage.Memory != "1Mi") {
+				return fmt.Errorf("got %+v", usage)
+			}
+			return err
+		}
+	}
+}
+
+// serveResourceMetrics stands in for a kubelet, and authorizes its caller as one does.
+func (s *stage) serveResourceMetrics(w http.ResponseWriter, r *http.Request) {
+	login := authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}}
+	if err := s.api.call(r.Context(), http.MethodPost, "/apis/authentication.k8s.io/v1/tokenreviews", login, &login); err != nil || !login.Status.Authenticated {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	caller := principal{login.Status.User.Username, login.Status.User.Groups}
+	if allowed, err := s.api.allows(r.Context(), caller, power{verb: "get", resource: "nodes/metrics", name: lab.NodeName}); err != nil || !allowed || r.URL.Path != "/metrics/resource" {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	// A container between 10 seconds and one resolution old is reported after a single scrape.
+	now := time.Now()
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+	fmt.Fprintf(w, `container_cpu_usage_seconds_total%[1]s 1 %[2]d
+container_memory_working_set_bytes%[1]s 1048576 %[2]d
+container_start_time_seconds%[1]s %[3]d %[2]d
+node_cpu_usage_seconds_total 1 %[2]d
+node_memory_working_set_bytes 1048576 %[2]d
+`, `{container="main",namespace="default",pod="measured"}`, now.UnixMilli(), now.Unix()-12)
+}
