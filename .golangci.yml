@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, measure]
+  build-tags: [e2e, measure, sweep]
 
 linters:
   default: none

@@ -22,7 +22,7 @@ FUZZ      ?= 1m
 
 E2E_PACKAGES ?= ./e2e/...
 
-.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix bench soak fuzz test generate generate-stock demo
+.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix sweep bench soak fuzz test generate generate-stock demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
@@ -43,7 +43,7 @@ image-test:
 lint:
 	@scripts/tools.sh golangci-lint
 	.tools/bin/golangci-lint run --allow-parallel-runners ./...
-	go vet -tags e2e,measure ./...
+	go vet -tags e2e,measure,sweep ./...
 	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
 unit:
@@ -53,7 +53,7 @@ unit:
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: every scenario starts, and they take turns by themselves, the longest first.
 e2e:
-	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium
+	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium coredns metrics-server
 	go test -tags e2e -count=1 -parallel 100 -timeout 30m $(E2E_PACKAGES) $(E2E_FLAGS)
 
 # Only the package e2e knows the flag.
@@ -66,6 +66,10 @@ e2e-matrix:
 	done; exit $$status
 
 test: build lint unit e2e
+
+sweep:
+	@scripts/tools.sh $(LAB_TOOLS)
+	go test -tags e2e,sweep -count=1 -timeout 30m -v -run '^TestSweep' ./e2e $(E2E_FLAGS)
 
 # BENCH=Fleet runs one measurement.
 bench:
