@@ -205,7 +205,7 @@ func (h certHost) keyMismatch(t *testing.T) {
 	h.write(t, key, h.read(t, certDir+"etcd/server.key"))
 	_, err := tls.LoadX509KeyPair(h.path(crt), h.path(key))
 	requireFailure(t, err, "does not match")
-	h.check(t).requireProblems(t, want{component: "etcd", target: crt, reason: report.ReasonKeyMismatch, says: []string{key, "kubeadm certs renew etcd-peer"}})
+	h.check(t).requireProblems(t, want{component: "etcd", target: crt, reason: report.ReasonKeyMismatch, says: []string{key, "kubeadm init phase certs etcd-peer"}})
 
 	h.write(t, key, right)
 	h.check(t).requireSilent(t)

@@ -133,7 +133,7 @@ func (r Review) holder() *report.Holder {
 	if r.Credential == "" {
 		return nil
 	}
-	return &report.Holder{Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.Renewal}
+	return &report.Holder{Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.Cures().Reissue}
 }
 
 // Unknown is the result for key when an Answer holds err.

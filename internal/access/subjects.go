@@ -72,7 +72,7 @@ func unidentified(component plan.Component, reason report.Reason, err error) rep
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckPermission, Component: component.Name, Target: path},
 		Status: report.Failing, Reason: reason, Message: err.Error(), Impact: component.Impact,
-		Fix:    report.Advise("Restore the certificate, or issue it anew.").And(component.Renewal),
+		Fix:    report.Advise("Restore the certificate, or issue it anew.").And(component.Cures().Reissue),
 		Source: path, Faults: report.Faults(report.Unusable{Source: path}),
 	}
 	if reason == report.ReasonUnreadable || reason == report.ReasonTooLarge || reason == report.ReasonTimeout {

@@ -12,7 +12,7 @@ import (
 
 var (
 	substitutionPattern = regexp.MustCompile(`\$[({]|\$NODE_NAME`)
-	prosePattern        = regexp.MustCompile(`\.(impact|fix|why)$`)
+	prosePattern        = regexp.MustCompile(`\.(impact|fix|why|caution|(renew|reissue|restart)\[\d+\])$`)
 	// An acceptance's target matches the placeholder itself.
 	takesNodeNamePattern = regexp.MustCompile(`\.(user|target|resourceNames|fieldSelector|nonResourceURLs|rules\[\d+\]\.namespace)\b`)
 )

@@ -212,6 +212,8 @@ type Certificate struct {
 	// Impact and Fix replace the component's for this source.
 	Impact string `yaml:"impact"`
 	Fix    string `yaml:"fix"`
+	// Commands follow the fix.
+	Commands *Commands `yaml:"commands"`
 
 	// Label replaces a File that has a revision in its path, in keys and metrics.
 	Label string `yaml:"-"`

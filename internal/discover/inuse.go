@@ -38,6 +38,9 @@ func (h *machine) certificate(owner presence, usual profile.HostCertificate) (co
 	if pod, flag := h.decider(owner, usual.Flags.CommonNames); pod != nil {
 		c.CommonNames = strings.FieldsFunc(pod.flags[flag], func(r rune) bool { return r == ',' || r == '"' })
 	}
+	if c.Commands != nil && !h.sameFiles(usual.Certificate, c) {
+		c.Commands = &config.Commands{Restart: c.Commands.Restart}
+	}
 	c.TrustedBy = h.trust(owner, usual)
 	if usual.Flags.Port != "" {
 		c.ServedAt = h.servedAt(owner, usual)

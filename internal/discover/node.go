@@ -68,7 +68,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	if i := slices.IndexFunc(results, func(r report.Result) bool { return r.Source != "" }); i >= 0 {
 		summary.Faults = report.Faults(report.Unchecked{Source: results[i].Source})
 	}
-	p := build(settings, settings.onHost(found), known)
+	p := build(settings, n.fitFixes(settings.onHost(found), name, isGuess), known)
 	p.Scope, p.NodeNameIsGuess = "node "+cmp.Or(name, "of unknown name"), isGuess
 	results = append(results, settings.presenceOnHost(p, found, possible)...)
 	return p, report.Findings{Results: append(results, summary)}

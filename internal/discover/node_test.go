@@ -157,7 +157,7 @@ func TestManifestsDecide(t *testing.T) {
 
 	got := componentOf(t, p, "kube-apiserver").Certificates
 	for i := range got {
-		got[i].Impact, got[i].Fix = "", ""
+		got[i].Impact, got[i].Fix, got[i].Commands = "", "", nil
 	}
 	want := []config.Certificate{
 		{

@@ -39,18 +39,23 @@ func (s *Settings) extend(c, merged config.Component) config.Component {
 	if usual := merged.Identity; c.IssuedTo == nil && usual != nil && usual.User != "" && len(usual.Groups) == 0 {
 		c.IssuedTo = &config.Subject{User: usual.User}
 	}
+	var added []config.Certificate
 	for _, entry := range s.Config.Components {
 		if entry.Name != c.Name {
 			continue
 		}
 		c.Impact, c.Fix, c.When = cmp.Or(entry.Impact, c.Impact), cmp.Or(entry.Fix, c.Fix), cmp.Or(entry.When, c.When)
+		if entry.Fix != "" {
+			c.Certificates = withoutCommands(c.Certificates)
+		}
 		// A name is a guess at who the component is, and its own file knows better.
 		if credentialOf(entry.Identity) != (config.Source{}) {
 			c.Identity = entry.Identity
 		}
-		c.Certificates = slices.Concat(c.Certificates, entry.Certificates)
+		added = append(added, entry.Certificates...)
 		c.Required = slices.Concat(c.Required, entry.Required)
 	}
+	c.Certificates = slices.Concat(c.Certificates, added)
 	if c.Identity == nil {
 		c.Rules = nil
 	}

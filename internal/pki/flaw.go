@@ -23,9 +23,18 @@ type flaw struct {
 	reason  report.Reason
 	message string
 	fix     string
-	// renewable is set when the subject's Renewal cures it.
-	renewable bool
+	cure    cure
 }
+
+// cure is the least of the subject's Cures that mends a flaw. Each does what the earlier ones do.
+type cure int
+
+const (
+	noCure cure = iota
+	restart
+	renew
+	reissue
+)
 
 // verdict makes one result of flaws, which the worst leads. With none it is OK.
 func verdict(key report.Key, s Subject, flaws []flaw) report.Result {
@@ -35,8 +44,9 @@ func verdict(key report.Key, s Subject, flaws []flaw) report.Result {
 	}
 	slices.SortStableFunc(flaws, func(a, b flaw) int { return cmp.Compare(a.rank(), b.rank()) })
 	result.Status, result.Reason, result.Impact, result.Fix = flaws[0].status, flaws[0].reason, s.Impact, report.Advise(flaws[0].fix)
-	if flaws[0].renewable {
-		result = result.Renewable(s.Renewal)
+	if flaws[0].cure != noCure {
+		most := slices.MaxFunc(flaws, func(a, b flaw) int { return cmp.Compare(a.cure, b.cure) }).cure
+		result = result.Renewable([...]report.Fix{restart: s.Cures.Restart, renew: s.Cures.Renew, reissue: s.Cures.Reissue}[most])
 	}
 	var lines []string
 	for i, f := range flaws {
@@ -68,10 +78,13 @@ func (p Policy) lifeFlaws(s Subject, cert, leaf *x509.Certificate, place string)
 		return nil
 	}
 	f := flaw{status: status, reason: reason}
-	f.faults = report.Faults(report.OutOfDate{Certificate: Fingerprint(cert), Leaf: Fingerprint(leaf), Validity: LifeOf(cert).Validity})
+	fault := report.OutOfDate{Certificate: Fingerprint(cert), Leaf: Fingerprint(leaf), Validity: LifeOf(cert).Validity}
 	f.message = fmt.Sprintf("%s %s %s.", title(cert), place, Lifetime(LifeOf(cert), p.Now))
 	// Renewing a leaf does nothing for its CA.
-	f.renewable = reason != report.ReasonNotYetValid && IsCA(cert) == IsCA(s.Certificates[0])
+	if reason != report.ReasonNotYetValid && IsCA(cert) == IsCA(s.Certificates[0]) {
+		f.cure, fault.Batch = renew, s.Cures.Batch
+	}
+	f.faults = report.Faults(fault)
 	switch {
 	case reason == report.ReasonNotYetValid:
 		f.fix = "Check the clocks of this host and of the issuer. If the issuer's was wrong, issue the certificate again."
@@ -96,7 +109,7 @@ func nameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 	}
 	return []flaw{{
 		faults: faults,
-		status: report.Failing, reason: report.ReasonNameMismatch, renewable: true,
+		status: report.Failing, reason: report.ReasonNameMismatch, cure: reissue,
 		message: fmt.Sprintf("%s %s is not valid for %s. Its names: %s.", title(leaf), s.place(), wanted, cmp.Or(report.List(Names(leaf), strconv.Quote), "none")),
 		fix:     fmt.Sprintf("Issue it again with %s among its subject alternative names, or have clients use a name that it has.", wanted),
 	}}
@@ -110,7 +123,7 @@ func commonNameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 	allowed := report.List(s.CommonNames, strconv.Quote)
 	return []flaw{{
 		faults: report.Faults(report.Unfit{Certificate: Fingerprint(leaf), Demand: "common name " + allowed}),
-		status: report.Failing, reason: report.ReasonNameMismatch, renewable: true,
+		status: report.Failing, reason: report.ReasonNameMismatch, cure: reissue,
 		message: fmt.Sprintf("The certificate %s has the common name %.200q, but its peer allows only %s.", s.place(), leaf.Subject.CommonName, allowed),
 		fix:     "Issue it again with an allowed common name, or add its name to the peer's list: for a front proxy, the API server's --requestheader-allowed-names.",
 	}}
@@ -122,12 +135,13 @@ func keyFlaws(s Subject) []flaw {
 		return nil
 	}
 	f := flaw{
-		faults: report.Faults(report.Unusable{Source: s.KeyFile}), status: report.Failing, reason: ReasonFor(s.KeyErr), renewable: true,
+		faults: report.Faults(report.Unusable{Source: s.KeyFile}), status: report.Failing, reason: ReasonFor(s.KeyErr), cure: renew,
 		message: fmt.Sprintf("%s %s cannot be used with the key %s: %v.", title(s.Certificates[0]), s.place(), s.KeyFile, s.KeyErr),
 		fix:     "Restore the certificate and its key as a pair, or issue both anew. Restart nothing that uses them until then: it would not start.",
 	}
 	switch {
 	case errors.Is(s.KeyErr, ErrKeyMismatch):
+		f.cure = reissue // It may be the certificate that is the stranger.
 		f.faults = report.Faults(report.Unfit{Certificate: Fingerprint(s.Certificates[0]), Demand: "key " + s.KeyFile})
 	case errors.Is(s.KeyErr, fs.ErrNotExist):
 		f.reason = report.ReasonMissing
@@ -138,7 +152,7 @@ func keyFlaws(s Subject) []flaw {
 func usageFlaw(s Subject, leaf *x509.Certificate, err error) flaw {
 	return flaw{
 		faults: report.Faults(report.Unfit{Certificate: Fingerprint(leaf), Demand: err.Error()}),
-		status: report.Failing, reason: report.ReasonWrongUsage, renewable: true,
+		status: report.Failing, reason: report.ReasonWrongUsage, cure: reissue,
 		message: fmt.Sprintf("%s %s may not be used here: %v.", title(leaf), s.place(), err),
 		fix:     "Check that it is the right certificate for this place. If so, issue it again with the usage that it needs, from a CA that may sign it.",
 	}
@@ -155,7 +169,7 @@ func corruptionFlaws(s Subject) []flaw {
 		fix: "Restore the damaged block, or remove it if nothing needs it. Some programs refuse the whole bundle over one.",
 	}
 	if len(s.Certificates) == 0 {
-		f.status, f.fix = report.Failing, "Restore it from a backup, or issue the certificate again."
+		f.status, f.cure, f.fix = report.Failing, reissue, "Restore it from a backup, or issue the certificate again."
 	}
 	return []flaw{f}
 }
@@ -164,7 +178,7 @@ func corruptionFlaws(s Subject) []flaw {
 func (p Policy) staleFlaw(s Subject, stored *x509.Certificate, flaws []flaw) flaw {
 	leaf := s.Certificates[0]
 	stale := flaw{
-		faults: report.Faults(report.NotReloaded{Served: Fingerprint(leaf), Stored: Fingerprint(stored)}), status: report.Warning, reason: report.ReasonNotReloaded, renewable: true,
+		faults: report.Faults(report.NotReloaded{Served: Fingerprint(leaf), Stored: Fingerprint(stored)}), status: report.Warning, reason: report.ReasonNotReloaded, cure: restart,
 		message: fmt.Sprintf("%s still serves a certificate that %s no longer holds.\nServed: %s\nOn disk: %s",
 			s.ServedBy, s.path(), Lifetime(LifeOf(leaf), p.Now), Lifetime(LifeOf(stored), p.Now)),
 		fix: "Restart the server, so that it loads the file, which needs no renewal.",

@@ -100,13 +100,13 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 		status: report.Failing, reason: report.ReasonUnknownAuthority,
 		fix: fmt.Sprintf("If that CA should be trusted, add it to %s; if it is an intermediate, put it after the certificate. Otherwise issue each certificate that it signed again, from a trusted CA.",
 			trust.Source),
-		renewable: true,
+		cure: renew,
 	}
 	problem := "is signed by no CA in " + trust.Source
 	if len(unknown.Namesakes) > 0 {
 		problem += ", where one has the same name and another key"
 		// Issuing from the CA at hand does harm if that CA is the stale side.
-		f.renewable = false
+		f.cure = noCure
 		f.fix = fmt.Sprintf("The CA was made anew, or one side is left over from another cluster. Put the current CA in %s, or issue each certificate named here again from it, whichever is stale.", trust.Source)
 	} else if bytes.Equal(orphan.RawIssuer, orphan.RawSubject) {
 		problem = "is self-signed, and not in " + trust.Source

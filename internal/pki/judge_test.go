@@ -18,7 +18,7 @@ import (
 func policyNow() pki.Policy { return pki.Policy{Now: time.Now(), Expiry: config.Default().Expiry} }
 
 func holding(certs ...*pkitest.Cert) pki.Subject {
-	return pki.Subject{Source: "file", Bundle: pki.Bundle{Certificates: plain(certs...)}, Renewal: report.Advise("Run renew.")}
+	return pki.Subject{Source: "file", Bundle: pki.Bundle{Certificates: plain(certs...)}, Cures: report.Advised(report.Advise("Run renew."))}
 }
 
 // verdictOf is the status and the reason, and whether the subject's renewal is offered.
@@ -61,7 +61,7 @@ func TestCertificates(t *testing.T) {
 		"another's key":         {with(func(s *pki.Subject) { s.KeyErr = pki.MatchKey(leaf.Certificate, ca.KeyPEM(t)) }), "failing key_mismatch, renew", 1},
 		"no key":                {with(func(s *pki.Subject) { s.KeyErr = fs.ErrNotExist }), "failing missing, renew", 1},
 		"a bad block":           {with(func(s *pki.Subject) { s.Corrupt = []int{9} }), "warning malformed", 1},
-		"no good block":         {with(func(s *pki.Subject) { s.Certificates, s.Corrupt = nil, []int{1} }), "failing malformed", 1},
+		"no good block":         {with(func(s *pki.Subject) { s.Certificates, s.Corrupt = nil, []int{1} }), "failing malformed, renew", 1},
 		"what has broken leads": {with(func(s *pki.Subject) { *s = living(-year, day); s.Names = []string{"b"} }), "failing name_mismatch, renew", 2},
 
 		"a CA ends beside an unrelated one": {holding(ending, pkitest.NewCA(t, "front-proxy-ca")), "failing expiring, renew", 1},

@@ -30,8 +30,8 @@ type Subject struct {
 	KeyErr  error
 
 	Impact string
-	// Renewal replaces the leaf, and restarts what uses it.
-	Renewal report.Fix
+	// Cures mend the leaf.
+	Cures report.Cures
 }
 
 // Key is the key of the result about the certificates of s.

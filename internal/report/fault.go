@@ -82,6 +82,8 @@ type (
 		// Leaf is the certificate that fails with it, which may be itself.
 		Certificate, Leaf Fingerprint
 		Validity
+		// Batch is set when renewing that mends it.
+		Batch *Batch
 	}
 	// Unfit is a certificate that lacks a name, a usage or a key that its place demands.
 	Unfit struct {

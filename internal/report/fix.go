@@ -29,6 +29,8 @@ type Command struct {
 	Line string
 	// Input goes to the command's standard input, as YAML.
 	Input []runtime.Object
+	// Stage is zero for a command that stands alone.
+	Stage Stage
 }
 
 // Advise returns a fix of advice and, if there are any, the commands that follow it.
@@ -87,8 +89,12 @@ func (f Fix) Prose() string {
 // Script returns what is to be pasted.
 func (f Fix) Script() string {
 	var lines []string
-	for _, command := range f.Commands {
+	commands := slices.SortedStableFunc(slices.Values(f.Commands), func(a, b Command) int { return int(a.Stage - b.Stage) })
+	for i, command := range commands {
 		line := command.Line
+		if command.Stage != 0 && i < len(commands)-1 {
+			line += " &&"
+		}
 		if command.Input != nil {
 			// The quotes keep the shell out of the text.
 			line += " <<'EOF'\n" + YAML(command.Input...) + "EOF"

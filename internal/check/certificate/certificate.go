@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
@@ -36,9 +37,9 @@ func (*Check) Name() string { return report.CheckCertificate }
 type entry struct {
 	config.Certificate
 	component string
-	// renewal is Fix or else the component's, which renews no CA.
-	renewal report.Fix
-	trust   *trust // Nil without TrustedBy.
+	// cures may be the component's, which renew no CA.
+	cures report.Cures
+	trust *trust // Nil without TrustedBy.
 	// anchors is trust once a certificate has needed it. An optional source
 	// that is absent says nothing about what would have verified it.
 	anchors *pki.Trust
@@ -49,11 +50,7 @@ func entriesOf(p *plan.Plan) []*entry {
 	for _, component := range p.Components {
 		for _, certificate := range component.Certificates {
 			certificate.Impact = cmp.Or(certificate.Impact, component.Impact)
-			e := &entry{Certificate: certificate, component: component.Name, renewal: component.Renewal}
-			if certificate.Fix != "" {
-				e.renewal = report.Lines(certificate.Fix)
-			}
-			entries = append(entries, e)
+			entries = append(entries, &entry{Certificate: certificate, component: component.Name, cures: certificate.Cures(component.Renewal)})
 		}
 	}
 	return entries
@@ -163,9 +160,9 @@ func (e *entry) subject(content certsource.Content) pki.Subject {
 	if !content.TrustOnly {
 		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
 		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
-		subject.Renewal = e.renewal
+		subject.Cures = e.cures
 		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
-			subject.Renewal = report.Lines(e.Fix)
+			subject.Cures = e.Cures(report.Fix{})
 		}
 	}
 	if content.ServedBy != "" {
@@ -188,8 +185,13 @@ func (e *entry) failure(content certsource.Content) report.Result {
 	if result.Status.IsProblem() {
 		result.Impact = e.Impact
 	}
-	if result.Status.IsFault() && (result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty) {
-		result = result.Renewable(e.renewal)
+	// Reissuing writes a kubeconfig whole, and no CA's own file.
+	cure := e.cures.Reissue
+	if content.TrustOnly && (e.Kubeconfig == "" || !strings.HasPrefix(content.Label, e.Kubeconfig+"#")) {
+		cure = report.Fix{}
+	}
+	if result.Status.IsFault() && (result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty || len(cure.Commands) > 0) {
+		result = result.Renewable(cure)
 	}
 	return result
 }

@@ -75,6 +75,7 @@ func (e *entry) judgeTrust() (*pki.Trust, []report.Result) {
 	anchors := &pki.Trust{Source: e.trust.label, Pool: e.trust.pool}
 	var results []report.Result
 	for _, part := range e.trust.damaged {
+		part.TrustOnly = true
 		if subject := e.subject(part); part.Failure == nil {
 			results = append(results, pki.Damage(subject.Key(), subject))
 		} else {

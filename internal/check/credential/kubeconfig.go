@@ -75,7 +75,12 @@ func (o *outcome) conclude() report.Findings {
 			verdict.Faults = report.Faults(report.Unusable{Source: verdict.Source})
 		}
 		if !o.serverAtFault && renewalCures(verdict) {
-			verdict = verdict.Renewable(o.owner().Renewal)
+			cures := o.owner().Cures()
+			if verdict.Reason == report.ReasonExpiring || verdict.Reason == report.ReasonExpired {
+				verdict = verdict.Renewable(cures.Renew)
+			} else {
+				verdict = verdict.Renewable(cures.Reissue)
+			}
 		}
 		findings.Results = append(findings.Results, verdict)
 		findings.Add(o.observations(verdict.Key))

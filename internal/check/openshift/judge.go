@@ -43,7 +43,7 @@ func judge(items []*item, policy pki.Policy) report.Findings {
 		subject := pki.Subject{
 			Component: it.key.Component, Source: it.source(), Path: it.ref.Target() + "#" + it.Holds.CertificateKey(),
 			Bundle: parsed, Usage: it.Usage, Impact: it.Impact,
-			Renewal: report.Advise("An operator manages this, so see `oc get clusteroperators`."),
+			Cures: report.Advised(report.Advise("An operator manages this, so see `oc get clusteroperators`.")),
 		}
 		chained := subject
 		if it.Holds == profile.Bundle {

@@ -1,3 +1,6 @@
+# kubeadm renews a certificate by copying it, and issues one only where there is
+# none. It asks the internet for a version unless it is given one.
+#
 # Also kind, and kubespray, where pki is a symlink to ssl and etcd is no pod.
 detect:
   - [/etc/kubernetes/kubelet.conf]
@@ -20,13 +23,27 @@ components:
   - name: kubelet
     foundBy: [/etc/kubernetes/kubelet.conf, /var/lib/kubelet/pki/kubelet-client-current.pem]
     fix: >-
-      On a control-plane node, run `kubeadm kubeconfig user --org system:nodes --client-name system:node:NODE`
-      with this node's name. Save the output here as /etc/kubernetes/kubelet.conf, move
-      /var/lib/kubelet/pki/kubelet-client-* away, and run `systemctl restart kubelet`. Then point kubelet.conf
-      at the new kubelet-client-current.pem, so that it rotates.
+      On a control-plane node, run `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config
+      -o jsonpath='{.data.ClusterConfiguration}' | kubeadm kubeconfig user --config /dev/stdin --org system:nodes
+      --client-name system:node:$(NODE_NAME)`; before 1.22 it is `kubeadm alpha kubeconfig`. Check the server that the output
+      names, and save it here as /etc/kubernetes/kubelet.conf.new. Then put it in place, and restart the kubelet.
     identity: {kubeconfig: /etc/kubernetes/kubelet.conf}
     certificates:
-      - {purpose: client, kubeconfig: /etc/kubernetes/kubelet.conf, trustedBy: &ca {file: /etc/kubernetes/pki/ca.crt}}
+      - purpose: client
+        kubeconfig: /etc/kubernetes/kubelet.conf
+        trustedBy: &ca {file: /etc/kubernetes/pki/ca.crt}
+        commands:
+          # The certificate goes into the kubelet's store, where it rotates.
+          reissue:
+            - grep -q client-key-data /etc/kubernetes/kubelet.conf.new
+            - |-
+              (umask 077; sed -n 's/.*client-.*-data: //p' /etc/kubernetes/kubelet.conf.new | base64 -d > /var/lib/kubelet/pki/kubelet-client-reissued.pem)
+            - ln -sf /var/lib/kubelet/pki/kubelet-client-reissued.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+            - |-
+              sed -i 's|\(client-.*\)-data: .*|\1: /var/lib/kubelet/pki/kubelet-client-current.pem|' /etc/kubernetes/kubelet.conf.new
+            - chmod 600 /etc/kubernetes/kubelet.conf.new
+            - mv -b /etc/kubernetes/kubelet.conf.new /etc/kubernetes/kubelet.conf
+          restart: [systemctl restart kubelet]
       - purpose: kubelet-serving
         file: &serving /var/lib/kubelet/pki/kubelet-server-current.pem
         key: *serving
@@ -57,54 +74,130 @@ components:
         file: /etc/kubernetes/pki/apiserver.crt
         key: /etc/kubernetes/pki/apiserver.key
         trustedBy: *ca
-        fix: Run `kubeadm certs renew apiserver`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+        fix: &then-apiserver Restart kube-apiserver afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+        commands:
+          needs: &ca-key /etc/kubernetes/pki/ca.key
+          renew: [kubeadm certs renew apiserver]
+          reissue:
+            - kubectl --kubeconfig /etc/kubernetes/admin.conf --insecure-skip-tls-verify -n kube-system get configmap kubeadm-config -o jsonpath='{.data.ClusterConfiguration}' > /etc/kubernetes/reissue-cluster.yaml
+            - &init |-
+              printf '%s\n' "$(grep ^apiVersion: /etc/kubernetes/reissue-cluster.yaml)" 'kind: InitConfiguration' 'nodeRegistration: {name: "'$(NODE_NAME)'"}' \
+                localAPIEndpoint: "  advertiseAddress: $(sed -n 's/.*--advertise-address=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)" \
+                "  bindPort: $(sed -n 's/.*--secure-port=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)" --- \
+                | cat - /etc/kubernetes/reissue-cluster.yaml > /etc/kubernetes/reissue.yaml
+            - for f in /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs apiserver --config /etc/kubernetes/reissue.yaml
+          caution: >-
+            The first command cannot verify the server, whose certificate is the fault.
+            If no API server answers, write the ClusterConfiguration that kubeadm was given to /etc/kubernetes/reissue-cluster.yaml,
+            and paste from the second command on. A name that it lacks must be added there, and to the ConfigMap kubeadm-config.
+          restart: &restart-apiserver
+            - mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/kube-apiserver.yaml /etc/kubernetes/manifests/
+          batch: &all
+            name: control-plane
+            fix: Renew them all and restart the static pods, on one control-plane node at a time. Then replace the copies of admin.conf, such as ~/.kube/config.
+            renew:
+              - kubeadm certs renew all
+              - for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do test ! -e /etc/kubernetes/manifests/$pod.yaml || mv /etc/kubernetes/manifests/$pod.yaml /etc/kubernetes/; done
+              - sleep 20
+              - for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do test ! -e /etc/kubernetes/$pod.yaml || mv /etc/kubernetes/$pod.yaml /etc/kubernetes/manifests/; done
       - {purpose: client-ca, file: /etc/kubernetes/pki/ca.crt, fix: *ca-fix}
       - purpose: front-proxy-client
         file: /etc/kubernetes/pki/front-proxy-client.crt
         key: /etc/kubernetes/pki/front-proxy-client.key
         trustedBy: {file: /etc/kubernetes/pki/front-proxy-ca.crt}
-        fix: Run `kubeadm certs renew front-proxy-client`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+        fix: *then-apiserver
+        commands:
+          needs: &front-proxy-ca-key /etc/kubernetes/pki/front-proxy-ca.key
+          renew: [kubeadm certs renew front-proxy-client]
+          reissue:
+            - for f in /etc/kubernetes/pki/front-proxy-client.crt /etc/kubernetes/pki/front-proxy-client.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs front-proxy-client --kubernetes-version "$(kubeadm version -o short)"
+          caution: kubeadm always names it front-proxy-client, so --requestheader-allowed-names must allow that.
+          restart: *restart-apiserver
+          batch: *all
       - {purpose: front-proxy-ca, file: /etc/kubernetes/pki/front-proxy-ca.crt, fix: *ca-fix}
       - purpose: apiserver-etcd-client
         file: /etc/kubernetes/pki/apiserver-etcd-client.crt
         key: /etc/kubernetes/pki/apiserver-etcd-client.key
         trustedBy: &etcd-ca {file: /etc/kubernetes/pki/etcd/ca.crt}
         optional: true
-        fix: >-
-          Run `kubeadm certs renew apiserver-etcd-client`, or have an external etcd's CA issue a new one.
-          Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+        fix: *then-apiserver
+        commands:
+          needs: &etcd-ca-key /etc/kubernetes/pki/etcd/ca.key
+          renew: [kubeadm certs renew apiserver-etcd-client]
+          reissue:
+            - for f in /etc/kubernetes/pki/apiserver-etcd-client.crt /etc/kubernetes/pki/apiserver-etcd-client.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs apiserver-etcd-client --kubernetes-version "$(kubeadm version -o short)"
+          restart: *restart-apiserver
+          batch: *all
       - {purpose: apiserver-etcd-ca, <<: *etcd-ca, optional: true, fix: *ca-fix}
 
   - name: kube-apiserver-kubelet-client
     issuedTo: {groups: ["kubeadm:cluster-admins", "system:masters"]}
     controlPlane: true
     foundBy: [*apiserver, /etc/kubernetes/pki/apiserver.crt, &to-kubelet /etc/kubernetes/pki/apiserver-kubelet-client.crt]
-    fix: Run `kubeadm certs renew apiserver-kubelet-client`. Restart kube-apiserver by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+    fix: *then-apiserver
     identity: {certificate: *to-kubelet}
     certificates:
-      - {purpose: apiserver-kubelet-client, file: *to-kubelet, key: /etc/kubernetes/pki/apiserver-kubelet-client.key, trustedBy: *ca}
+      - purpose: apiserver-kubelet-client
+        file: *to-kubelet
+        key: /etc/kubernetes/pki/apiserver-kubelet-client.key
+        trustedBy: *ca
+        commands:
+          needs: *ca-key
+          renew: [kubeadm certs renew apiserver-kubelet-client]
+          reissue:
+            - for f in /etc/kubernetes/pki/apiserver-kubelet-client.crt /etc/kubernetes/pki/apiserver-kubelet-client.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs apiserver-kubelet-client --kubernetes-version "$(kubeadm version -o short)"
+          restart: *restart-apiserver
+          batch: *all
 
   - name: kube-controller-manager
     controlPlane: true
     manifest: /etc/kubernetes/manifests/kube-controller-manager.yaml
     foundBy: [&manager /etc/kubernetes/controller-manager.conf]
-    fix: >-
-      Run `kubeadm certs renew controller-manager.conf`, or `kubeadm init phase kubeconfig controller-manager` if the file is gone.
-      Restart kube-controller-manager by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+    fix: Restart kube-controller-manager afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
     identity: {kubeconfig: *manager}
     certificates:
-      - {purpose: kubeconfig, kubeconfig: *manager, trustedBy: *ca}
+      - purpose: kubeconfig
+        kubeconfig: *manager
+        trustedBy: *ca
+        commands:
+          needs: *ca-key
+          renew: [kubeadm certs renew controller-manager.conf]
+          reissue:
+            - (f=/etc/kubernetes/controller-manager.conf; test ! -e $f || mv $f $f.replaced)
+            - |-
+              kubeadm init phase kubeconfig controller-manager --kubernetes-version "$(kubeadm version -o short)" \
+                --apiserver-advertise-address "$(sed -n 's/.*--advertise-address=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)" \
+                --apiserver-bind-port "$(sed -n 's/.*--secure-port=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)"
+          restart: &restart-controller-manager
+            - mv /etc/kubernetes/manifests/kube-controller-manager.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/kube-controller-manager.yaml /etc/kubernetes/manifests/
+          batch: *all
 
   - name: kube-scheduler
     controlPlane: true
     manifest: /etc/kubernetes/manifests/kube-scheduler.yaml
     foundBy: [&scheduler /etc/kubernetes/scheduler.conf]
-    fix: >-
-      Run `kubeadm certs renew scheduler.conf`, or `kubeadm init phase kubeconfig scheduler` if the file is gone.
-      Restart kube-scheduler by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
+    fix: Restart kube-scheduler afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
     identity: {kubeconfig: *scheduler}
     certificates:
-      - {purpose: kubeconfig, kubeconfig: *scheduler, trustedBy: *ca}
+      - purpose: kubeconfig
+        kubeconfig: *scheduler
+        trustedBy: *ca
+        commands:
+          needs: *ca-key
+          renew: [kubeadm certs renew scheduler.conf]
+          reissue:
+            - (f=/etc/kubernetes/scheduler.conf; test ! -e $f || mv $f $f.replaced)
+            - |-
+              kubeadm init phase kubeconfig scheduler --kubernetes-version "$(kubeadm version -o short)" \
+                --apiserver-advertise-address "$(sed -n 's/.*--advertise-address=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)" \
+                --apiserver-bind-port "$(sed -n 's/.*--secure-port=//p' /etc/kubernetes/manifests/kube-apiserver.yaml)"
+          restart: &restart-scheduler
+            - mv /etc/kubernetes/manifests/kube-scheduler.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/kube-scheduler.yaml /etc/kubernetes/manifests/
+          batch: *all
 
   - name: etcd
     controlPlane: true
@@ -116,12 +209,37 @@ components:
         file: /etc/kubernetes/pki/etcd/server.crt
         key: /etc/kubernetes/pki/etcd/server.key
         trustedBy: *etcd-ca
-        fix: Run `kubeadm certs renew etcd-server`. Restart etcd by moving its manifest out of /etc/kubernetes/manifests for 20 seconds, on one node at a time.
+        fix: &then-etcd Restart etcd afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds, on one node at a time.
+        commands:
+          needs: *etcd-ca-key
+          renew: [kubeadm certs renew etcd-server]
+          reissue:
+            - &fetch kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config -o jsonpath='{.data.ClusterConfiguration}' > /etc/kubernetes/reissue-cluster.yaml
+            - *init
+            - for f in /etc/kubernetes/pki/etcd/server.crt /etc/kubernetes/pki/etcd/server.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs etcd-server --config /etc/kubernetes/reissue.yaml
+          caution: &down >-
+            If no API server answers, write the ClusterConfiguration that kubeadm was given to /etc/kubernetes/reissue-cluster.yaml,
+            and paste from the second command on. A name that it lacks must be added there, and to the ConfigMap kubeadm-config.
+          restart: &restart-etcd
+            - mv /etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/etcd.yaml /etc/kubernetes/manifests/
+          batch: *all
       - purpose: etcd-peer
         file: /etc/kubernetes/pki/etcd/peer.crt
         key: /etc/kubernetes/pki/etcd/peer.key
         trustedBy: *etcd-ca
-        fix: Run `kubeadm certs renew etcd-peer`. Restart etcd by moving its manifest out of /etc/kubernetes/manifests for 20 seconds, on one node at a time.
+        fix: *then-etcd
+        commands:
+          needs: *etcd-ca-key
+          renew: [kubeadm certs renew etcd-peer]
+          reissue:
+            - *fetch
+            - *init
+            - for f in /etc/kubernetes/pki/etcd/peer.crt /etc/kubernetes/pki/etcd/peer.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs etcd-peer --config /etc/kubernetes/reissue.yaml
+          caution: *down
+          restart: *restart-etcd
+          batch: *all
       - {purpose: etcd-client-ca, <<: *etcd-ca, fix: *ca-fix}
       - {purpose: etcd-peer-ca, <<: *etcd-ca, fix: *ca-fix}
       - file: /etc/kubernetes/pki/etcd/healthcheck-client.crt
@@ -130,7 +248,14 @@ components:
         usage: client
         optional: true
         impact: kubeadm cannot reach etcd, so upgrades and control-plane joins fail.
-        fix: Run `kubeadm certs renew etcd-healthcheck-client`. Nothing needs a restart.
+        fix: Nothing needs a restart.
+        commands:
+          needs: *etcd-ca-key
+          renew: [kubeadm certs renew etcd-healthcheck-client]
+          reissue:
+            - for f in /etc/kubernetes/pki/etcd/healthcheck-client.crt /etc/kubernetes/pki/etcd/healthcheck-client.key; do test ! -e $f || mv $f $f.replaced; done
+            - kubeadm init phase certs etcd-healthcheck-client --kubernetes-version "$(kubeadm version -o short)"
+          batch: *all
 
   # Of two entries with one name, the first that is found counts.
   - name: etcd
@@ -149,9 +274,29 @@ components:
         kubeconfig: *admin
         trustedBy: *ca
         optional: true
-        fix: Run `kubeadm certs renew admin.conf`, and replace its copies, such as ~/.kube/config.
+        fix: &copies Replace its copies afterwards, such as ~/.kube/config.
+        commands:
+          needs: *ca-key
+          renew: [kubeadm certs renew admin.conf]
+          reissue:
+            - &fetch-as-node kubectl --kubeconfig /etc/kubernetes/kubelet.conf -n kube-system get configmap kubeadm-config -o jsonpath='{.data.ClusterConfiguration}' > /etc/kubernetes/reissue-cluster.yaml
+            - *init
+            - (f=/etc/kubernetes/admin.conf; test ! -e $f || mv $f $f.replaced)
+            - kubeadm init phase kubeconfig admin --config /etc/kubernetes/reissue.yaml
+          caution: *down
+          batch: *all
       - purpose: client
         kubeconfig: *super
         trustedBy: *ca
         optional: true
-        fix: Run `kubeadm certs renew super-admin.conf`.
+        fix: *copies
+        commands:
+          needs: *ca-key
+          renew: [kubeadm certs renew super-admin.conf]
+          reissue:
+            - *fetch-as-node
+            - *init
+            - (f=/etc/kubernetes/super-admin.conf; test ! -e $f || mv $f $f.replaced)
+            - kubeadm init phase kubeconfig super-admin --config /etc/kubernetes/reissue.yaml
+          caution: *down
+          batch: *all

@@ -1,0 +1,69 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Commands are lines for a root shell on the host. The exporter only prints them.
+type Commands struct {
+	// Needs is a file without which they do not work, such as the CA's key.
+	Needs string `yaml:"needs"`
+	// Renew signs the certificate again as it is. It defaults to Reissue.
+	Renew []string `yaml:"renew"`
+	// Reissue makes it anew, and Caution goes with that.
+	Reissue []string `yaml:"reissue"`
+	Caution string   `yaml:"caution"`
+	// Restart follows either.
+	Restart []string `yaml:"restart"`
+	Batch   *Batch   `yaml:"batch"`
+}
+
+// Batch renews all certificates that name it, and restarts what uses them.
+type Batch struct {
+	Name  string   `yaml:"name"`
+	Fix   string   `yaml:"fix"`
+	Renew []string `yaml:"renew"`
+}
+
+func (c *Commands) validate(p place) { checkPath(p.field("needs"), c.Needs) }
+
+func (b *Batch) validate(p place) {
+	p.field("name").require(b.Name != "", "the component to report them under")
+	p.field("renew").require(len(b.Renew) > 0, "the commands that renew them all")
+}
+
+// Cures returns how to mend c. advice is its component's, which Fix replaces.
+func (c Certificate) Cures(advice report.Fix) report.Cures {
+	if c.Fix != "" {
+		advice = report.Lines(c.Fix)
+	}
+	cures := report.Advised(advice)
+	own := c.Commands
+	if own == nil {
+		return cures
+	}
+	cures.Restart = advice.And(script(nil, own.Restart))
+	if len(own.Reissue) > 0 {
+		cures.Reissue = advice.And(script(own.Reissue, own.Restart)).And(report.Fix{Cautions: report.Lines(own.Caution).Advice})
+	}
+	if cures.Renew = cures.Reissue; len(own.Renew) > 0 {
+		cures.Renew = advice.And(script(own.Renew, own.Restart))
+	}
+	if batch := own.Batch; batch != nil {
+		cures.Batch = &report.Batch{Name: batch.Name, Fix: report.Lines(batch.Fix).And(script(batch.Renew, nil))}
+	}
+	return cures
+}
+
+func script(mend, restart []string) (fix report.Fix) {
+	for i, line := range slices.Concat(mend, restart) {
+		command := report.Command{Line: line, Stage: report.StageMend}
+		if i >= len(mend) {
+			command.Stage = report.StageRestart
+		}
+		fix = fix.And(report.Advise("The commands are for a root shell on this host.", command))
+	}
+	return fix
+}

@@ -1,0 +1,32 @@
+package report
+
+// Cures are the ways to mend one credential. Each restarts what uses it.
+type Cures struct {
+	// Renew signs it again as it is, which mends its dates and its issuer.
+	Renew Fix
+	// Reissue makes it anew, whatever is there now.
+	Reissue Fix
+	// Restart loads a file that is sound.
+	Restart Fix
+	// Batch is set when one fix renews it along with others.
+	Batch *Batch
+}
+
+// Advised returns the cures of a credential that has one fix for every fault.
+func Advised(fix Fix) Cures { return Cures{Renew: fix, Reissue: fix, Restart: fix} }
+
+// Batch is a set of certificates that one fix renews. Equal names mean one set.
+type Batch struct {
+	Name string
+	Fix  Fix
+}
+
+// Stage orders the commands of fixes that were merged, so that nothing restarts
+// before every file is mended. A command with a stage stops the rest if it fails.
+type Stage int
+
+// The stages.
+const (
+	StageMend Stage = iota + 1
+	StageRestart
+)
