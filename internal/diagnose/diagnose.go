@@ -49,6 +49,7 @@ func (c Case) Report() *report.Report {
 		d.results = append(d.results, result)
 	}
 	d.join()
+	d.joinBatches()
 	d.explainDenials()
 	r.Results = d.conclude()
 	slices.SortFunc(r.Results, WorstFirst)
