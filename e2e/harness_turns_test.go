@@ -25,7 +25,7 @@ var mostlyWaiting = []string{
 // longest get the first turns.
 var longest = []string{
 	"TestAddons", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsOnTheHost",
-	"TestFaultsOnTheWay", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestWebhooksAndAggregatedAPIs",
+	"TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestWebhooksAndAggregatedAPIs",
 }
 
 var turns = sync.OnceValue(func() chan struct{} { return make(chan struct{}, max(1, *clusters)) })
