@@ -57,6 +57,10 @@ func TestRealPrograms(t *testing.T) {
 		t.Run(o.String(), func(t *testing.T) { s.playOut(t, o) })
 	}
 	t.Run("profiles know what the programs ask", s.profilesKnowTheRequests)
+	for _, program := range []*realProgram{scheduler, manager, dns, metrics} {
+		program.process.Kill()
+	}
+	t.Run("metrics-server under another image name", s.renamedMetricsServer)
 }
 
 // realProgram is one that is started again when it exits, as a kubelet would.
@@ -272,8 +276,7 @@ func (s *stage) coreDNS(t *testing.T) (*realProgram, realWork) {
 func (s *stage) metricsServer(t *testing.T) (*realProgram, realWork) {
 	t.Helper()
 	s.apply(t, deployment("kube-system", "metrics-server", "metrics-server", "image: example.org/metrics-server:v"+metricsServerVersion)+
-		clusterGrant("system:metrics-server", "kube-system", "metrics-server",
-			`[{apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`)+`---
+		clusterGrant("system:metrics-server", "kube-system", "metrics-server", metricsRules)+`---
 {apiVersion: v1, kind: Pod, metadata: {name: measured}, spec: {nodeName: `+lab.NodeName+`, `+idlePod+`}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: top}, rules: [{apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get]}]}
@@ -283,7 +286,32 @@ func (s *stage) metricsServer(t *testing.T) (*realProgram, realWork) {
 	s.kubectl(t, "create", "rolebinding", "metrics-server-auth-reader", "--namespace=kube-system", "--role=extension-apiserver-authentication-reader", account)
 	s.kubectl(t, "create", "clusterrolebinding", "top", "--clusterrole=top", "--group=top")
 	s.kubectl(t, "patch", "pod", "measured", "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Running"}}`)
-	kubeconfig := s.accountKubeconfig(t, "kube-system", "metrics-server")
+	return s.metricsServerAs(t, s.accountKubeconfig(t, "kube-system", "metrics-server"))
+}
+
+// renamedMetricsServer is known to the exporter by its history alone.
+func (s *stage) renamedMetricsServer(t *testing.T) {
+	unpinned(t)
+	o := operator{s.cluster, "kube-system", "usage"}
+	s.apply(t, deployment(o.namespace, o.name, o.name, "image: example.org/platform/usage:3")+clusterGrant(o.name, o.namespace, o.name, metricsRules))
+	const account = "--serviceaccount=kube-system:usage"
+	s.kubectl(t, "create", "clusterrolebinding", "usage-delegator", "--clusterrole=system:auth-delegator", account)
+	s.kubectl(t, "create", "rolebinding", "usage-reader", "--namespace=kube-system", "--role=extension-apiserver-authentication-reader", account)
+	o.setReady(t, 1, 1)
+	o.losesEachInTurn(t, "pods", func(t *testing.T) {
+		// It starts anew, as its open watches would outlast any loss.
+		program, work := s.metricsServerAs(t, s.accountKubeconfig(t, o.namespace, o.name))
+		s.tasks++
+		program.keepRunning(t)
+		defer program.process.Kill()
+		eventually(t, "it serves metrics", work(t, fmt.Sprint("task-", s.tasks)))
+	})
+}
+
+const metricsRules = `[{apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
+
+func (s *stage) metricsServerAs(t *testing.T, kubeconfig string) (*realProgram, realWork) {
+	t.Helper()
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(s.serveResourceMetrics))
 	t.Cleanup(kubelet.Close)
 	port, err := lab.FreePort()
