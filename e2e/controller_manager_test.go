@@ -39,8 +39,8 @@ func TestControllerManagerForbiddenBriefly(t *testing.T) {
 	broken := c.check(t)
 	broken.requireExit(t, 2)
 	broken.requireProblems(t, want{
-		component: component, target: configMap, status: report.Failing, reason: report.ReasonDenied,
-		says: []string{"system:kube-controller-manager", "kubectl"},
+		component: component, target: "ClusterRole system:kube-controller-manager", status: report.Failing, reason: report.ReasonDenied,
+		says: []string{configMap, "kubectl"},
 	})
 
 	repair()
@@ -56,13 +56,12 @@ func TestControllerManagerForbiddenBriefly(t *testing.T) {
 }
 
 // forbidControllerManager takes both grants through which it reads the
-// authentication ConfigMap.
+// authentication ConfigMap. The first is no loss while the second covers it.
 func (c cluster) forbidControllerManager(t *testing.T) (repair func()) {
 	t.Helper()
-	restoreRole := c.dropResource(t, "system:kube-controller-manager", "configmaps")
 	binding := []string{"-n", "kube-system", "rolebinding", "system::extension-apiserver-authentication-reader"}
 	c.kubectl(t, slices.Concat([]string{"patch"}, binding, []string{"-p", `{"subjects":[{"kind":"User","name":"system:kube-scheduler"}]}`})...)
-	return restoreRole
+	return c.dropResource(t, "system:kube-controller-manager", "configmaps")
 }
 
 // dropResource takes resources out of every rule of a ClusterRole, as an upgrade might.

@@ -198,6 +198,9 @@ components:
 			return nil
 		})
 		got := c.check(t, "--config.file", agentConfig(t, healthy), "--review.method=subject")
-		got.requireProblems(t, problem(report.Unknown, report.ReasonDenied, "accepts", "system:basic-user"))
+		got.require(t, problem(report.Unknown, report.ReasonDenied, "accepts", "system:basic-user"))
+		lost := want{target: "ClusterRoleBinding system:basic-user", status: report.Warning}
+		got.requireProblems(t, lost)
+		c.mend(t, got, lost, "--config.file", agentConfig(t, healthy))
 	})
 }

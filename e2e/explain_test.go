@@ -173,7 +173,7 @@ func (c cluster) explainComponent(t *testing.T) {
 	defer c.dropResource(t, "system:kube-scheduler", "pods/binding")()
 	defer c.forbidControllerManager(t)()
 	flags := []string{"--component", "kube-controller-manager"}
-	outcomeOf(t, c.explain(t, "", append(flags, "-o", "json")...)).requireProblems(t, want{target: "extension-apiserver-authentication"})
+	outcomeOf(t, c.explain(t, "", append(flags, "-o", "json")...)).requireProblems(t, want{says: []string{"extension-apiserver-authentication"}})
 	c.apply(t, c.explain(t, "", append(flags, "-o", "yaml")...).stdout)
 	c.requireServed(t, c.HostPath("/etc/kubernetes/controller-manager.conf"), "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication")
 	requireSays(t, c.explain(t, "", "--component", "typo").stderr, "Components with problems: kube-scheduler")

@@ -84,7 +84,11 @@ func (a addon) standIn(t *testing.T) string {
 	var all []string
 	for _, component := range components {
 		for _, rule := range component.Rules {
-			all = append(all, rule.Resources...)
+			for _, resource := range rule.Resources {
+				if !strings.Contains(resource, "*") {
+					all = append(all, resource)
+				}
+			}
 		}
 	}
 	all = slices.Compact(slices.Sorted(slices.Values(all)))

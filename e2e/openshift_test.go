@@ -295,9 +295,10 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 	missing := func(target, name string) want {
 		return want{check: report.CheckOpenShift, component: "kube-controller-manager", target: prefix + target, status: report.Failing, reason: report.ReasonMissing, says: []string{ocpManager + "/" + name + " does not exist"}}
 	}
-	lockLost := want{check: report.CheckPermission, component: "kube-controller-manager", status: report.Failing, reason: report.ReasonDenied}
+	lockLost := want{check: report.CheckPermission, component: "kube-controller-manager", target: "ClusterRole", status: report.Failing, reason: report.ReasonDenied}
 	wants := []want{
 		lockLost,
+		{target: "RoleBinding kube-system/system::leader-locking-kube-controller-manager", status: report.Warning},
 		missing("csr-signer", "csr-signer"),
 		missing("kube-controller-manager-client-cert-key", "kube-controller-manager-client-cert-key"),
 		missing("service-account-private-key", "service-account-private-key"),

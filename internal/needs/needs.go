@@ -120,6 +120,11 @@ func (e *extension) add(component plan.Component, expected *rbac.Expected, reque
 	own := &e.Components[e.at[component.Name]]
 	own.Permissions = slices.Clone(own.Permissions)
 	isShared, added := !slices.Contains(expected.Binding.Users, component.Identity.User), 0
+	// A component's own impact is that of the requests which its profile names.
+	impact := component.Name + " cannot do the part of its work that takes these requests."
+	if isShared {
+		impact = "None of the binding's subjects can make these requests."
+	}
 	for _, request := range requests {
 		c := claim{expected.Binding.Ref, request}
 		if (isShared && e.claimed[c]) || slices.ContainsFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
@@ -129,7 +134,7 @@ func (e *extension) add(component plan.Component, expected *rbac.Expected, reque
 			own.Permissions[len(own.Permissions)-1].Untried++
 			continue
 		}
-		need := plan.Permission{Request: request, Severity: severity}
+		need := plan.Permission{Request: request, Severity: severity, Impact: impact}
 		if i := slices.IndexFunc(own.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
 			need.Severity, need.Impact = own.IfLost[i].Severity, own.IfLost[i].Impact
 		}

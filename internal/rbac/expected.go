@@ -203,7 +203,7 @@ func (q inquiry) change(e *Expected) Cause {
 		cause.Why += ", as of " + e.Lost.UTC().Format("2006-01-02 15:04:05 UTC")
 	}
 	if cause.Why += "."; by != "" {
-		cause.Why += fmt.Sprintf(" Its last change was by %q.", by)
+		cause.Why += fmt.Sprintf(" Its latest field manager is %q.", by)
 	}
 	return cause
 }
