@@ -92,7 +92,7 @@ rules:
   - {apiGroups: [""], resources: [endpoints], resourceNames: [kubernetes], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
-  # event
+  # event and refusal
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   # csr
