@@ -93,12 +93,12 @@ func (c cluster) furtherBindingsAreCounted(t *testing.T) {
 	var manifest strings.Builder
 	for i := range 53 {
 		fmt.Fprintf(&manifest, `---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: stale-%d, namespace: default},
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: stale-%d, namespace: kube-node-lease},
  roleRef: {kind: Role, name: gone}, subjects: [{kind: Group, name: "system:nodes"}]}
 `, i)
 	}
 	c.kubectl(t, "create", "--validate=false", "-f", writeFile(t, "stale.yaml", manifest.String()))
-	defer c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings")
+	defer c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-node-lease/rolebindings")
 	c.check(t).require(t, want{target: "further bindings", status: report.Warning, says: []string{"3 more bindings"}})
 }
 

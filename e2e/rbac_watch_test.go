@@ -77,7 +77,7 @@ func TestRBACWatchIsForbidden(t *testing.T) {
 
 	c.apply(t, modestExporter)
 	e.awaitSilence(t)
-	if logged := strings.Count(e.Log(), "Cannot read RBAC objects"); logged != 1 {
+	if logged := strings.Count(e.Log(), `"Cannot read objects" objects=RBAC`); logged != 1 {
 		t.Errorf("want the refusal logged once, got %d times", logged)
 	}
 }

@@ -72,6 +72,7 @@ func (x *index) add(result *report.Result, fault report.Fault) {
 	case report.Denied:
 		if !f.Hearsay {
 			x.denials[report.Need{Component: result.Component, Request: f.Request}] = result
+			x.denials[report.Need{Request: f.Request}] = result
 			x.byRequest[kindOf(f.Request)] = append(x.byRequest[kindOf(f.Request)], result)
 		}
 	}

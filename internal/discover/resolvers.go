@@ -93,7 +93,7 @@ func (in install) has(demands []config.Setting) bool {
 		if all := strings.Join(append(in.flags(demand.Flag), value), ","); demand.Has != "" && !slices.Contains(strings.Split(all, ","), demand.Has) {
 			return true
 		}
-		return (demand.Is != nil && !(known && slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
+		return (demand.Is != nil && (!known || !slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
 	})
 }
 

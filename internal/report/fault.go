@@ -15,7 +15,7 @@ type Subject struct {
 	Groups []string
 }
 
-// Need is a request that a component must be allowed.
+// Need is a request that a component must be allowed. With no component, it is everyone's.
 type Need struct {
 	Component string
 	Request   Request
@@ -88,6 +88,8 @@ type (
 		// Leaf is the certificate that fails with it, which may be itself.
 		Certificate, Leaf Fingerprint
 		Validity
+		// Batch is set when renewing that mends it.
+		Batch *Batch
 	}
 	// Unfit is a certificate that lacks a name, a usage or a key that its place demands.
 	Unfit struct {

@@ -93,6 +93,7 @@ func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err 
 	case slices.ContainsFunc(k.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
+		result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}}}})
 		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. check in the cluster scope prints the command.")
 	}
 	return result
@@ -190,7 +191,7 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 	case report.Failing:
 		result.Fix = report.Advise(fmt.Sprintf(
 			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
-			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().Renewal)
+			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().Cures().Reissue)
 	}
 	o.findings.Results = append(o.findings.Results, result)
 }
@@ -229,7 +230,6 @@ func judgeClock(outcomes []*outcome) report.Findings {
 	}
 	if skew.Abs() > kube.MaxSkew {
 		result = kube.SkewWarning(result.Key, report.ClockSkew{Skew: skew}, fmt.Sprintf("this host's clock is %s that of %s", kube.DescribeSkew(skew), worst.server))
-
 	}
 	return report.Findings{Results: []report.Result{result}, Clocks: []report.Clock{{Skew: skew}}}
 }
