@@ -94,7 +94,9 @@ func TestBenchHealthyAuditLog(t *testing.T) {
 		if traces := scraped.series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
 			t.Errorf("false alarms: %v\n%s", traces, e.Log())
 		}
-		count := func(outcome string) float64 { return scraped.series("kubeauth_audit_events_total", "outcome", outcome).sum() }
+		count := func(outcome string) float64 {
+			return scraped.series("kubeauth_audit_events_total", "outcome", outcome).sum()
+		}
 		figure(t, "in ten minutes: %v forbidden, %v not admitted, %v unauthenticated and %v other events",
 			count("forbidden"), count("not_admitted"), count("unauthenticated"), count("other"))
 	}

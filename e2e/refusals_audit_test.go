@@ -25,7 +25,7 @@ import (
 // audited is a cluster that logs by the shipped minimal policy.
 type audited struct {
 	cluster
-	log string
+	log   string
 	flags []string
 }
 

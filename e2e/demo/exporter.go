@@ -23,16 +23,16 @@ const (
 	exitFailing = 2
 )
 
-// showCheck runs check on this terminal, and fails on any other exit status than want.
-func showCheck(ctx context.Context, cluster *lab.Cluster, want int) error {
-	fmt.Println("$ kube-auth-exporter check")
-	check := exec.CommandContext(ctx, binary, "check", "--kubeconfig="+cluster.Kubeconfig)
+// show runs a command on this terminal, and fails on any other exit status than want.
+func show(ctx context.Context, cluster *lab.Cluster, want int, args ...string) error {
+	fmt.Println("$ kube-auth-exporter", strings.Join(args, " "))
+	check := exec.CommandContext(ctx, binary, append(args, "--kubeconfig="+cluster.Kubeconfig)...)
 	check.Stdout, check.Stderr = os.Stdout, os.Stderr
 	if err := check.Run(); check.ProcessState == nil {
 		return err
 	}
 	if check.ProcessState.ExitCode() != want {
-		return fmt.Errorf("check ended with %s, expected exit status %d", check.ProcessState, want)
+		return fmt.Errorf("%s ended with %s, expected exit status %d", args[0], check.ProcessState, want)
 	}
 	fmt.Printf("(exit status %d)\n", want)
 	return nil

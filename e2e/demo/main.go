@@ -44,7 +44,12 @@ func run(ctx context.Context, keep bool) error {
 	defer cluster.Close()
 
 	step("Kubernetes %s as kubeadm sets it up, checked with no config", cluster.Version)
-	if err := showCheck(ctx, cluster, exitHealthy); err != nil {
+	if err := show(ctx, cluster, exitHealthy, "check"); err != nil {
+		return err
+	}
+
+	step("An upgrade brings a new CoreDNS under the old role. It is stopped before it is applied")
+	if err := showUpgrade(ctx, cluster); err != nil {
 		return err
 	}
 
@@ -60,7 +65,7 @@ func run(ctx context.Context, keep bool) error {
 	if err := showKubectl(ctx, cluster, "get", "--raw", "/readyz"); err != nil {
 		return err
 	}
-	if err := showCheck(ctx, cluster, exitFailing); err != nil {
+	if err := show(ctx, cluster, exitFailing, "check"); err != nil {
 		return err
 	}
 

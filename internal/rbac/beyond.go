@@ -51,7 +51,7 @@ type dimension struct {
 // has either paths or resources.
 func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	dimensions := []dimension{{func(r *rbacv1.PolicyRule) *[]string { return &r.NonResourceURLs }, func(path string) bool {
-		return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) })
+		return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) || pattern == "/*" })
 	}}}
 	if len(rule.NonResourceURLs) == 0 {
 		dimensions = []dimension{

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -39,6 +40,20 @@ func record(accounts []string, grants ...grant) *Snapshot {
 	}
 	subjects, _ := subjectsOf(rbac.NewPolicy(roles, bindings), exist, nil)
 	return &Snapshot{Cluster: "a", Namespaces: []string{"kube-system", "shop"}, Subjects: subjects}
+}
+
+func TestAGainInManyNamespacesHidesNoLoss(t *testing.T) {
+	rule := rbacv1.PolicyRule{Verbs: strings.Fields("a b c d e f g h i j"), APIGroups: []string{""}, Resources: strings.Fields("a b c d e f g h i j")}
+	before := &Snapshot{Cluster: "a", Subjects: []Subject{{User: "system:kube-proxy", Rules: []Rule{{PolicyRule: rbacv1.PolicyRule{Verbs: []string{"get"}, NonResourceURLs: []string{"/x"}}}}}}}
+	after := &Snapshot{Cluster: "a", Subjects: []Subject{{User: "system:kube-proxy"}}}
+	for i := range 1300 {
+		after.Namespaces = append(after.Namespaces, fmt.Sprint(i))
+		after.Subjects[0].Rules = append(after.Subjects[0].Rules, Rule{fmt.Sprint(i), rule})
+	}
+	before.Namespaces = after.Namespaces
+	if got := problems(t, before, after); !strings.Contains(got, "warning get /x") {
+		t.Errorf("got %q", got)
+	}
 }
 
 // problems returns the status and target of each root problem.
