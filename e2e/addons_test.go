@@ -93,7 +93,7 @@ func (c cluster) installAddon(t *testing.T, manifest string) (uninstall func()) 
 	_, err := c.Kubectl(t.Context(), manifest, "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-")
 	must(t, err)
 	objects := slices.DeleteFunc(strings.Split(manifest, "\n---\n"), func(object string) bool {
-		return strings.Contains(object, "kind: Namespace\n")
+		return strings.Contains(object, "kind: Namespace\n") || strings.Contains(object, "kind: Namespace,")
 	})
 	return func() {
 		_, err := c.Kubectl(t.Context(), strings.Join(objects, "\n---\n"), "delete", "--wait=false", "--ignore-not-found", "-f", "-")
