@@ -33,6 +33,7 @@ func everything() *report.Report {
 		return report.Key{Check: report.CheckPermission, Component: "kubelet", Target: target}
 	}
 	return &report.Report{
+		Scope: "cluster lab", Owners: map[string]string{"signer": "pki-team"},
 		Findings: report.Findings{
 			Results: []report.Result{
 				{Key: denied, Status: report.Failing, Reason: report.ReasonDenied},
@@ -49,8 +50,8 @@ func everything() *report.Report {
 				{Component: "anonymous", Request: report.Request{Verb: "get", Resource: "/metrics"}, Forbidden: true},
 			},
 			Bindings:    []report.Bindings{{Broken: 2}},
-			Coverage: &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
-			Audited: map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
+			Coverage:    &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
+			Audited:     map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []report.Certificate{

@@ -1,6 +1,10 @@
 package collector
 
-import "github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+import (
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
 
 // verdicts are what alerts are made of.
 func verdicts() []Family {
@@ -38,6 +42,16 @@ func verdicts() []Family {
 			},
 		},
 		{
+			Name:   "kubeauth_component_info",
+			Help:   "The owner that the configuration gives a component, which its alerts carry. Always 1.",
+			Labels: []string{"component", "owner"},
+			samples: func(r *report.Report, emit emitter) {
+				for component, owner := range r.Owners {
+					emit(1, component, owner)
+				}
+			},
+		},
+		{
 			Name:   "kubeauth_results",
 			Help:   "Number of results, consequences included. A check that has any result has a series for every status.",
 			Labels: []string{"check", "status"},
@@ -62,6 +76,15 @@ func verdicts() []Family {
 // runs tell how old the rest is.
 func runs() []Family {
 	return []Family{
+		{
+			Name: "kubeauth_cluster_scope",
+			Help: "1 from a process in the cluster scope, whatever labels its target has. Agents leave it out.",
+			samples: func(r *report.Report, emit emitter) {
+				if strings.HasPrefix(r.Scope, "cluster") {
+					emit(1)
+				}
+			},
+		},
 		{
 			Name:   "kubeauth_check_last_run_timestamp_seconds",
 			Help:   "When the check last finished a full run. Checks run on their own schedule, never for a scrape.",

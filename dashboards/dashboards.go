@@ -7,7 +7,7 @@ func overview() *dashboard.DashboardBuilder {
 		return orZero(`count(count by (cluster, check, component, target) (kubeauth_problem{` + inCluster + `, status="` + status + `"}))`)
 	}
 	worst := func(status, value string) string {
-		return value + ` * max by (component) (kubeauth_problem{` + inCluster + `, status="` + status + `"})`
+		return value + ` * max by (cluster, component) (kubeauth_problem{` + inCluster + `, status="` + status + `"})`
 	}
 	return newDashboard("overview", "Overview").
 		WithPanel(figure("Failing", "Causes, counted once however many nodes report them.", "none", problems("failing"), from(0, "green"), from(1, "red"))).
@@ -22,8 +22,8 @@ func overview() *dashboard.DashboardBuilder {
 			`topk(200, count by (cluster, status, component, check, target, reason) (kubeauth_problem{`+inCluster+`}))`)).
 		WithPanel(timeline("Components", "Each component's worst problem. Blank where nothing is known.", "{{component}}",
 			worst("failing", "3")+" or "+worst("unknown", "2")+" or "+worst("warning", "1")+
-				` or 3 * (1 - min by (component) (kubeauth_permission_allowed{`+inCluster+`}))`+
-				` or 3 * (1 - min by (component) (kubeauth_certificate_chain_valid{`+inCluster+`}))`,
+				` or 3 * (1 - min by (cluster, component) (kubeauth_permission_allowed{`+inCluster+`}))`+
+				` or 3 * (1 - min by (cluster, component) (kubeauth_certificate_chain_valid{`+inCluster+`}))`,
 			state{"0", "Healthy", "green"}, state{"1", "Warning", "orange"}, state{"2", "Unknown", "purple"}, state{"3", "Failing", "red"})).
 		WithPanel(list("Next expiries", "Includes certificates that get no verdict, such as superseded CAs.", "dtdurations", sortField{Field: "Time left"},
 			`bottomk(20, min by (cluster, component, source) (kubeauth_certificate_not_after_timestamp_seconds{`+inCluster+`}) - time())`).Span(halfWidth)).
@@ -38,7 +38,7 @@ func permissions() *dashboard.DashboardBuilder {
 		WithPanel(list("Requests", "Denied ones first. A request is denied if any exporter finds it so.", "bool_yes_no", sortField{Field: "Allowed"},
 			`min by (cluster, component, `+request+`) (kubeauth_permission_allowed{`+ofComponent+`})`).Height(12)).
 		WithPanel(timeline("Over time", "Blank where the answer is unknown. Choose components to keep it legible.", "{{component}}: {{verb}} {{resource}}",
-			`min by (component, verb, resource) (kubeauth_permission_allowed{`+ofComponent+`})`,
+			`min by (cluster, component, verb, resource) (kubeauth_permission_allowed{`+ofComponent+`})`,
 			state{"0", "Denied", "red"}, state{"1", "Allowed", "green"}).Height(20)).
 		WithPanel(list("Watched workloads", "By how deeply each is watched. `kube-auth-exporter check -v` names them.", "none", sortField{"Workloads", true},
 			`max by (cluster, depth) (kubeauth_watched_workloads{`+inCluster+`})`).Span(halfWidth)).
@@ -59,7 +59,7 @@ func certificates() *dashboard.DashboardBuilder {
 	return newDashboard("certificates", "Certificates and nodes").
 		WithVariable(labelVariable("node", "kubeauth_build_info{"+inCluster+"}")).
 		WithPanel(timeline("Logins", "Whether every chosen node's credential is accepted. Blank where that is unknown.", "{{component}}",
-			`min by (component) (kubeauth_credential_accepted{`+onNode+`})`,
+			`min by (cluster, component) (kubeauth_credential_accepted{`+onNode+`})`,
 			state{"0", "Rejected", "red"}, state{"1", "Accepted", "green"}).Height(7)).
 		WithPanel(list("Nodes with problems", "The 100 with most.", "none", sortField{"Problems", true},
 			`topk(100, count by (cluster, node, component, reason) (kubeauth_problem{`+onNode+`, node!=""}))`).Span(halfWidth)).

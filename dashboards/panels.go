@@ -112,8 +112,9 @@ func timeline(title, description, legend, expr string, states ...state) *stateti
 		names[s.value] = dashboard.ValueMappingResult{Text: &s.text, Color: &s.color}
 	}
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource()).
-		Span(fullWidth).Height(12).Thresholds(colors()).
+		Span(fullWidth).Height(12).Thresholds(colors()).PerPage(200).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor(neutral)).
 		Mappings([]dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}}}).
-		WithTarget(query(expr).Range().LegendFormat(legend))
+		WithTarget(query(expr).Range().LegendFormat("{{cluster}} " + legend))
 }

@@ -87,6 +87,7 @@ func TestChart(t *testing.T) {
 
 	t.Run("its account and arguments leave nothing unknown", c.chartSeesEverything)
 	t.Run("the API server admits it", c.chartIsAdmitted)
+	t.Run("each value of a platform team's arrives, also in a subchart", c.chartTakesUsualValues)
 	t.Run("installed elsewhere, the binary checks the lab", c.installedBinaryWorks)
 	t.Run("agents find their credentials in its mounts", c.chartMountsSuffice)
 }
@@ -212,7 +213,7 @@ func TestChartFiles(t *testing.T) {
 	for _, mistake := range []string{
 		"cluster.replicaz=3", "distribution=minishift", "node.extraHostPaths={/var/lib/kubelet/pods}",
 		"node.controlPlane.enabled=true,node.controlPlane.auditLog=/var/lib/kubelet/audit.log", "node.controlPlane.auditLog=/audit.log",
-		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthTypo}",
+		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthTypo}", "cluster.config.disabled={coredns}", "node.config.components[0].rules[0].verb={get}",
 	} {
 		if _, err := tool(t, "helm", "template", chartDir, "--set", mistake); err == nil {
 			t.Errorf("the chart takes %s", mistake)

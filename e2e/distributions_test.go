@@ -46,6 +46,7 @@ func distributionCases() []distributionCase {
 		talos    = "/system/secrets/kubernetes/"
 		eksCA    = k8s + "pki/ca.crt"
 		gkeCA    = "/etc/srv/kubernetes/pki/ca-certificates.crt"
+		snap     = "/var/snap/microk8s/current/"
 		k0s      = "/var/lib/k0s/"
 		k0sStore = k0s + "kubelet/pki/"
 	)
@@ -90,8 +91,13 @@ func distributionCases() []distributionCase {
 			{worker, k0sStore + "kubelet-server-current.pem", k0sStore + "kubelet-client-current.pem", k0sStore + "kubelet-client-current.pem", `k0s`},
 			{controlPlane, k0s + "pki/ccm.conf", k0s + "pki/apiserver-etcd-client.crt", k0s + "pki/front-proxy-client.crt", `k0s`},
 		}},
+		{hosttree.MicroK8s, "microk8s", []treeFaults{
+			{worker, snap + "credentials/proxy.config", "", "", `microk8s`},
+			{controlPlane, snap + "credentials/scheduler.config", snap + "certs/front-proxy-client.crt", snap + "certs/front-proxy-client.key", `microk8s`},
+		}},
 		// These hold no leaf whose verifier is in sight, and never reach the server.
 		{hosttree.EKS, "eks", []treeFaults{{worker, serving, "", eksCA, `get csr|replace its instance`}}},
+		{hosttree.Bottlerocket, "bottlerocket", []treeFaults{{worker, serving, "", eksCA, `get csr|replace its instance`}}},
 		{hosttree.GKE, "gke", []treeFaults{{worker, serving, "", gkeCA, `get csr|gcloud`}}},
 		{hosttree.AKS, "aks", []treeFaults{{worker, client, client, k8s + "certs/ca.crt", `az (aks|vmss)`}}},
 	}

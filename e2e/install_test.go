@@ -15,7 +15,8 @@ func (c cluster) installedBinaryWorks(t *testing.T) {
 	must(t, err)
 	for name, script := range map[string]string{
 		"an archive": `make -s -C "$1" dist DIST="$PWD" PLATFORMS="$2" && sha256sum -c sha256sums.txt &&
-			mkdir bin && tar -xzf ./*.tar.gz -C bin --strip-components=1`,
+			mkdir bin && tar -xzf ./*.tar.gz -C bin --strip-components=1 &&
+			grep -q "sha256: $(cut -d' ' -f1 sha256sums.txt)" auth-exporter.yaml && tar -tzf ./*.tar.gz "$(sed -n 's/^ *bin: //p' auth-exporter.yaml)"`,
 		"a git URL": `git clone -q "file://$1" source && make -s -C source install PREFIX="$PWD" && rm -rf source`,
 	} {
 		script += ` && bin/kube-auth-exporter --version && bin/kube-auth-exporter check --kubeconfig "$3"`

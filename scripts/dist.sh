@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: dist.sh DIRECTORY VERSION OS/ARCH...
-# Writes an archive for each platform, and their checksums. Needs GNU tar.
+# Writes an archive for each platform, their checksums, and a krew manifest
+# that expects them under $DIST_URL. Needs GNU tar.
 set -eu
 cd "$(dirname "$0")/.."
 mkdir -p "$1"
@@ -19,3 +20,23 @@ for platform in "$@"; do
 done
 cd "$out"
 sha256sum "kube-auth-exporter-$version".*.tar.gz >sha256sums.txt
+
+# kubectl finds a plugin by its file's name, which krew gives it.
+cat >auth-exporter.yaml <<EOF
+apiVersion: krew.googlecontainertools.github.com/v1alpha2
+kind: Plugin
+metadata: {name: auth-exporter}
+spec:
+  version: $(echo "$version" | grep -Ex 'v[0-9]+\.[0-9]+\.[0-9]+.*' || echo "v0.0.0-g$version")
+  shortDescription: Find why cluster components are refused
+  platforms:
+EOF
+for platform in "$@"; do
+	name=kube-auth-exporter-$version.${platform%/*}-${platform#*/}
+	cat >>auth-exporter.yaml <<EOF
+    - selector: {matchLabels: {os: ${platform%/*}, arch: ${platform#*/}}}
+      uri: ${DIST_URL:-https://example.invalid}/$name.tar.gz
+      sha256: $(sha256sum "$name.tar.gz" | cut -d' ' -f1)
+      bin: $name/kube-auth-exporter
+EOF
+done

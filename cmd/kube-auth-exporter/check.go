@@ -9,7 +9,10 @@ import (
 )
 
 func addCheck(app *kingpin.Application) command {
-	flags := app.Command("check", "Check once. Exits 0 healthy, 1 warning, 2 failing, 3 unknown.")
+	flags := app.Command("check", withExample(app, "Check once. Exits 0 healthy, 1 warning, 2 failing, 3 unknown.", "%s check --context=production"))
+	if _, isPlugin := invokedAs(); isPlugin {
+		flags.Default()
+	}
 	out := addOutput(flags)
 	var validFor model.Duration
 	flags.Flag("valid-for", "Fail on a certificate or chain that ends within this time, such as 30d.").

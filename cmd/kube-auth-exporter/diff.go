@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,7 +20,7 @@ type diffCommand struct {
 }
 
 func addDiff(app *kingpin.Application) command {
-	flags := app.Command("diff", "Compare a snapshot with another, or with how things are now. Exits as check does.")
+	flags := app.Command("diff", withExample(app, "Compare a snapshot with another, or with how things are now. Exits as check does.", "%s diff before.json"))
 	c := &diffCommand{out: addOutput(flags)}
 	c.out.text.Detail = true
 	flags.Arg("before", "The earlier snapshot, or - for standard input.").Required().StringVar(&c.before)
@@ -53,6 +54,7 @@ func (c *diffCommand) run(ctx context.Context, o *options) (exitStatus, error) {
 	if err != nil {
 		return exitUnknown, err
 	}
+	changes.Cluster = cmp.Or(o.clusterName, after.Cluster)
 	return c.out.write(changes)
 }
 

@@ -19,7 +19,7 @@ type explainCommand struct {
 }
 
 func addExplain(app *kingpin.Application) command {
-	flags := app.Command("explain", "Find the refusals in logs, and say which still stand, why, and how to end them.")
+	flags := app.Command("explain", withExample(app, "Find the refusals in logs, and say which still stand, why, and how to end them.", "journalctl -u kubelet | %s explain"))
 	c := &explainCommand{out: addOutput(flags, formatYAML, formatConfig)}
 	flags.Flag("component", "Explain this component's live problems, instead of a log.").PlaceHolder("NAME").StringVar(&c.component)
 	flags.Arg("file", "Logs to read. Standard input by default.").Default("-").StringsVar(&c.files)

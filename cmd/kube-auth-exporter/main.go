@@ -40,23 +40,26 @@ type command func(ctx context.Context, common *options) (exitStatus, error)
 func main() {
 	status, err := run(os.Args[1:])
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", program, strings.Join(render.EscapeLines(err.Error()), "\n"))
+		name, _ := invokedAs()
+		fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.Join(render.EscapeLines(err.Error()), "\n"))
 		status = exitUnknown
 	}
 	os.Exit(int(status))
 }
 
 func run(args []string) (exitStatus, error) {
-	app := kingpin.New(program, "Says whether the parts of a Kubernetes cluster can still log in and do their work.")
+	name, _ := invokedAs()
+	app := kingpin.New(name, "Says whether the parts of a Kubernetes cluster can still log in and do their work.")
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
 	commands := map[string]command{
-		"serve":     addServe(app),
-		"check":     addCheck(app),
-		"explain":   addExplain(app),
-		"snapshot":  addSnapshot(app),
-		"diff":      addDiff(app),
-		"preflight": addPreflight(app),
+		"serve":      addServe(app),
+		"check":      addCheck(app),
+		"explain":    addExplain(app),
+		"snapshot":   addSnapshot(app),
+		"diff":       addDiff(app),
+		"preflight":  addPreflight(app),
+		"completion": addCompletion(app),
 	}
 	chosen, err := app.Parse(args)
 	if err == nil {

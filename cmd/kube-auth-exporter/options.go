@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -34,7 +36,8 @@ type options struct {
 	hostRoot     string
 	nodeName     string
 	distribution string
-	configFile   string
+	configFiles  []string
+	clusterName  string
 	configCheck  bool
 	stateFile    string
 	interval     time.Duration
@@ -51,6 +54,7 @@ func addOptions(app *kingpin.Application) *options {
 	app.Flag("kubeconfig", "The exporter's own kubeconfig. Defaults to kubectl's, then to the pod's account.").
 		PlaceHolder("FILE").StringVar(&o.kubeconfig)
 	app.Flag("context", "The kubeconfig context to use.").PlaceHolder("NAME").StringVar(&o.context)
+	app.Flag("cluster.name", "What reports and the status page call the cluster. Defaults to the API server's address.").Envar("KUBEAUTH_CLUSTER_NAME").PlaceHolder("NAME").StringVar(&o.clusterName)
 	app.Flag("kube.qps", "The most requests a second to send to the API server; 0 is unlimited.").
 		Default("200").Float32Var(&o.qps)
 	app.Flag("review.method", "How to review an identity that names no method: auto, impersonate or subject.").
@@ -61,8 +65,8 @@ func addOptions(app *kingpin.Application) *options {
 		Envar("NODE_NAME").PlaceHolder("NAME").StringVar(&o.nodeName)
 	app.Flag("distribution", "The host's distribution, in the node scope: "+strings.Join(profile.DistributionNames(), ", ")+". Detected by default.").
 		PlaceHolder("NAME").EnumVar(&o.distribution, profile.DistributionNames()...)
-	app.Flag("config.file", "A configuration file, which adds to the built-in components.").
-		PlaceHolder("FILE").StringVar(&o.configFile)
+	app.Flag("config.file", "A configuration file or a directory of them, which add to the built-in components. May be repeated.").
+		PlaceHolder("FILE").StringsVar(&o.configFiles)
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
 	app.Flag("state.file", "Where serve keeps what the cluster's workloads could do before, across restarts. The other commands only read it.").
 		Envar("KUBEAUTH_STATE_FILE").PlaceHolder("FILE").StringVar(&o.stateFile)
@@ -73,7 +77,16 @@ func addOptions(app *kingpin.Application) *options {
 	return o
 }
 
+// nameOf takes nil for no connection to a cluster.
+func (o *options) nameOf(client *kube.Client) string {
+	if o.clusterName == "" && client != nil {
+		return client.Name()
+	}
+	return o.clusterName
+}
+
 func (o *options) validate() error {
+	o.configFiles = slices.DeleteFunc(o.configFiles, func(path string) bool { return path == "" })
 	if o.interval < minInterval {
 		return fmt.Errorf("--interval must be at least %s", minInterval)
 	}

@@ -28,6 +28,7 @@ type output struct {
 
 func addOutput(flags *kingpin.CmdClause, moreFormats ...string) *output {
 	o := &output{}
+	o.text.Program, _ = invokedAs()
 	formats := append([]string{formatText, formatJSON}, moreFormats...)
 	flags.Flag("output", "The format of the results: "+strings.Join(formats, ", ")+".").Short('o').
 		Default(formatText).EnumVar(&o.format, formats...)

@@ -33,7 +33,8 @@ type preflightCommand struct {
 }
 
 func addPreflight(app *kingpin.Application) command {
-	flags := app.Command("preflight", "Say what manifests would break, before they are applied. Exits as check does.")
+	flags := app.Command("preflight", withExample(app, "Say what manifests would break, before they are applied. Exits as check does.",
+		"helm template web ./web | %s preflight - --replaces=<(helm get manifest web)"))
 	c := &preflightCommand{out: addOutput(flags)}
 	c.out.text.Detail = true
 	flags.Flag("replaces", "The manifests that are installed now. What only they have is taken to be removed. May be repeated.").PlaceHolder("FILE|DIR").StringsVar(&c.replaced)
@@ -68,7 +69,7 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 		if change.Client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
 			return exitUnknown, fmt.Errorf("%w; with no cluster, use --offline", err)
 		}
-		watcher = watch.New(change.Client, kube.AnyImage, o.logger)
+		watcher = watch.New(change.Client, settings.Describes, o.logger)
 		go watcher.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
 	}
 	cluster := discover.NewCluster(change.Client, watcher, &discover.Roster{}, distributions, func() *discover.Settings { return settings }, o.logger)
@@ -84,6 +85,7 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 	if err != nil {
 		return exitUnknown, err
 	}
+	found.Cluster = o.nameOf(change.Client)
 	return c.out.write(found)
 }
 

@@ -38,7 +38,7 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 		return nil, err
 	}
 	fs, continuous := host.New(o.hostRoot).Patient(), interval > 0
-	s := &scope{Options: engine.Options{Interval: interval, Now: time.Now, Logger: o.logger}}
+	s := &scope{Options: engine.Options{Interval: interval, Cluster: o.clusterName, Now: time.Now, Logger: o.logger}}
 	if o.scope == scopeNode {
 		s.Planner = discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings)
 		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous, ledger), continuous, o.startJitter
@@ -47,6 +47,7 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	if s.client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
 		return nil, err
 	}
+	s.Cluster = o.nameOf(s.client)
 	s.watcher, s.roster = watch.New(s.client, func(image string) bool { return settings().Describes(image) }, o.logger), &discover.Roster{}
 	if continuous {
 		go s.watcher.Run(ctx, interval)

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
@@ -35,7 +37,10 @@ type serveCommand struct {
 
 // addServe gives its flags to the whole program, where --help shows them.
 func addServe(app *kingpin.Application) command {
-	app.Command("serve", "Check on an interval, and serve metrics.").Default()
+	flags := app.Command("serve", withExample(app, "Check on an interval, and serve metrics.", "%s serve --config.file=config.yaml --state.file=state.json"))
+	if _, isPlugin := invokedAs(); !isPlugin {
+		flags.Default()
+	}
 	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
 	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
 	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, off in the node scope.").IsSetByUser(&s.statusGiven).BoolVar(&s.status)
@@ -99,17 +104,37 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 
 	o.logger.Info("Starting", "scope", o.scope, "version", version.Info(), "build_context", version.BuildContext())
 	workers.Go(func() { checks.Run(ctx) })
-	workers.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-hangups:
-				_ = reloader.Reload() // It logs its own failure.
-			}
-		}
-	})
+	workers.Go(func() { followConfig(ctx, o, initial.Files, hangups, reloader) })
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
+}
+
+// followConfig reloads on a signal, and once for each change of the files.
+func followConfig(ctx context.Context, o *options, known []config.File, hangups <-chan os.Signal, reloader *server.Reloader) {
+	// A pipe can be read only once.
+	polls := !slices.ContainsFunc(o.configFiles, func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || (!info.Mode().IsRegular() && !info.IsDir())
+	})
+	var due <-chan time.Time
+	if polls && len(known) > 0 {
+		due = time.Tick(min(o.interval, 10*time.Second))
+	}
+	for last := known; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+			_ = reloader.Reload() // It logs its own failure.
+		case <-due:
+			// Files that are the same twice are no longer being written.
+			files, _ := config.Read(o.configFiles...)
+			if slices.Equal(files, last) && !slices.Equal(files, known) {
+				known = files
+				_ = reloader.Reload()
+			}
+			last = files
+		}
+	}
 }
 
 // listen returns nil without an audit log. Nothing waits for its reader, since a

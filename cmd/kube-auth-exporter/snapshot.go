@@ -16,7 +16,7 @@ import (
 )
 
 func addSnapshot(app *kingpin.Application) command {
-	flags := app.Command("snapshot", "Write what is granted, trusted and found to standard output, for diff. Exits 0 once it is written.")
+	flags := app.Command("snapshot", withExample(app, "Write what is granted, trusted and found to standard output, for diff. Exits 0 once it is written.", "%s snapshot > before.json"))
 	flags.Flag("output", "A snapshot is always JSON.").Short('o').Hidden().Enum(formatJSON)
 	return func(ctx context.Context, o *options) (exitStatus, error) {
 		settings, err := loadSettings(o)

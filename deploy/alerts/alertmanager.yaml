@@ -1,6 +1,7 @@
 # An example: merge the inner route and the inhibitions into your own file.
 route:
   receiver: tickets
+  group_by: [cluster, alertname]
   routes:
     # One outage can raise several alerts, from the cluster and from its nodes.
     # Grouping by cluster makes them one page.

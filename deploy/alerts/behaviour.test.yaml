@@ -146,3 +146,15 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="KubeAuthCheckUnknown"}', value: 1}
+
+  - name: a cluster that falls silent is named, though every pod has a node label
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_cluster_scope{cluster="a", node="n1"}', values: 1x5 stale}
+      - {series: 'kubeauth_build_info{cluster="a", node="n2"}', values: 1x30}
+      - {series: 'kubeauth_cluster_scope{cluster="b", node="n1"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (cluster) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{cluster="a"}', value: 1}

@@ -21,18 +21,20 @@ type Distribution string
 
 // The layouts. RKE1Opt is RKE1 on Flatcar and its relatives, under /opt/rke.
 const (
-	Kubeadm   Distribution = "kubeadm"
-	Kubespray Distribution = "kubespray"
-	RKE1      Distribution = "rke1"
-	RKE1Opt   Distribution = "rke1-opt"
-	RKE2      Distribution = "rke2"
-	K3s       Distribution = "k3s"
-	OpenShift Distribution = "openshift"
-	Talos     Distribution = "talos"
-	K0s       Distribution = "k0s"
-	EKS       Distribution = "eks"
-	GKE       Distribution = "gke"
-	AKS       Distribution = "aks"
+	Kubeadm      Distribution = "kubeadm"
+	Kubespray    Distribution = "kubespray"
+	RKE1         Distribution = "rke1"
+	RKE1Opt      Distribution = "rke1-opt"
+	RKE2         Distribution = "rke2"
+	K3s          Distribution = "k3s"
+	OpenShift    Distribution = "openshift"
+	Talos        Distribution = "talos"
+	K0s          Distribution = "k0s"
+	MicroK8s     Distribution = "microk8s"
+	Bottlerocket Distribution = "bottlerocket"
+	EKS          Distribution = "eks"
+	GKE          Distribution = "gke"
+	AKS          Distribution = "aks"
 )
 
 // Role is what a node is for.
@@ -61,18 +63,20 @@ func layoutOf(t testing.TB, distribution Distribution) layout {
 		kubeadm = []grant{renew, calico, {"cluster-admin", "Group", "kubeadm:cluster-admins"}}
 	)
 	found, ok := map[Distribution]layout{
-		Kubeadm:   {write: (*builder).kubeadm, grants: kubeadm},
-		Kubespray: {write: (*builder).kubespray, grants: kubeadm},
-		RKE1:      {write: func(b *builder) { b.rke1("") }, grants: rke},
-		RKE1Opt:   {write: func(b *builder) { b.rke1("/opt/rke") }, grants: rke},
-		RKE2:      {write: (*builder).rke2, grants: []grant{canal}},
-		K3s:       {write: (*builder).k3s},
-		OpenShift: {write: (*builder).openShift, grants: []grant{renew, {"system:kubelet-api-admin", "User", "system:kube-apiserver"}}},
-		Talos:     {write: (*builder).talos, grants: []grant{renew}},
-		K0s:       {write: (*builder).k0s, grants: []grant{renew}},
-		EKS:       {write: (*builder).eks, managed: true},
-		GKE:       {write: (*builder).gke, managed: true},
-		AKS:       {write: (*builder).aks, grants: []grant{renew}, managed: true},
+		Kubeadm:      {write: (*builder).kubeadm, grants: kubeadm},
+		Kubespray:    {write: (*builder).kubespray, grants: kubeadm},
+		RKE1:         {write: func(b *builder) { b.rke1("") }, grants: rke},
+		RKE1Opt:      {write: func(b *builder) { b.rke1("/opt/rke") }, grants: rke},
+		RKE2:         {write: (*builder).rke2, grants: []grant{canal}},
+		K3s:          {write: (*builder).k3s},
+		OpenShift:    {write: (*builder).openShift, grants: []grant{renew, {"system:kubelet-api-admin", "User", "system:kube-apiserver"}}},
+		Talos:        {write: (*builder).talos, grants: []grant{renew}},
+		K0s:          {write: (*builder).k0s, grants: []grant{renew}},
+		MicroK8s:     {write: (*builder).microK8s},
+		Bottlerocket: {write: (*builder).bottlerocket, managed: true},
+		EKS:          {write: (*builder).eks, managed: true},
+		GKE:          {write: (*builder).gke, managed: true},
+		AKS:          {write: (*builder).aks, grants: []grant{renew}, managed: true},
 	}[distribution]
 	if !ok {
 		t.Fatalf("no layout for distribution %q", distribution)

@@ -6,7 +6,6 @@ package hosttree
 func (b *builder) k0s() {
 	const root = "/var/lib/k0s/"
 	const pki = root + "pki/"
-	b.trust(pki+"ca.crt", b.ca)
 	if !b.controlPlane {
 		b.rotatingKubelet(root+"kubelet.conf", "", root+"kubelet/pki", b.ca)
 		b.rotated(root+"kubelet/pki", "server", b.ca)

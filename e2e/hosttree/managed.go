@@ -14,6 +14,14 @@ func (b *builder) eks() {
 	b.network("/etc/cni/net.d/10-aws.conflist", "aws-cni")
 }
 
+func (b *builder) bottlerocket() {
+	const ca = "/etc/kubernetes/pki/ca.crt"
+	b.trust(ca, b.ca)
+	b.plugin("/etc/kubernetes/kubelet/kubeconfig", ca, "/usr/bin/aws-iam-authenticator", "token", "-i", "lab")
+	b.rotated(kubeletStore, "server", b.ca)
+	b.network("/etc/cni/net.d/10-aws.conflist", "aws-cni")
+}
+
 func (b *builder) gke() {
 	const ca = "/etc/srv/kubernetes/pki/ca-certificates.crt"
 	b.trust(ca, b.ca)

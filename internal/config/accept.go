@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -9,10 +10,38 @@ import (
 )
 
 // Matches reports whether a covers r at the given time, whatever r's status.
+// One that names a node covers nothing until OnNode has settled that.
 func (a Acceptance) Matches(r report.Result, now time.Time) bool {
-	return (a.Until.IsZero() || now.Before(a.Until.AddDate(0, 0, 1))) &&
-		(a.Reason == "" || a.Reason == r.Reason) &&
-		matches(a.Check, r.Check) && matches(a.Component, r.Component) && matches(a.Target, r.Target)
+	return a.Node == "" && !a.HasLapsed(now) && (a.Reason == "" || a.Reason == r.Reason) && a.Names(r.Key)
+}
+
+// Names reports whether a's patterns fit key.
+func (a Acceptance) Names(key report.Key) bool {
+	return matches(a.Check, key.Check) && matches(a.Component, key.Component) && matches(a.Target, key.Target)
+}
+
+// HasLapsed reports whether its last day is over.
+func (a Acceptance) HasLapsed(now time.Time) bool {
+	return !a.Until.IsZero() && !now.Before(a.Until.AddDate(0, 0, 1))
+}
+
+// OnNode returns a as the agent of a node takes it.
+func (a Acceptance) OnNode(name string) Acceptance {
+	if matches(a.Node, name) {
+		a.Node = ""
+	}
+	return a
+}
+
+// String is a as the configuration would have it, less its reasons for being there.
+func (a Acceptance) String() string {
+	var fields []string
+	for _, field := range [][2]string{{"check", a.Check}, {"component", a.Component}, {"target", a.Target}, {"reason", string(a.Reason)}, {"node", a.Node}} {
+		if field[1] != "" {
+			fields = append(fields, field[0]+": "+strconv.QuoteToASCII(field[1]))
+		}
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
 }
 
 // matches is not path.Match, whose * stops at the slashes that targets hold.
@@ -29,11 +58,12 @@ func matches(pattern, text string) bool {
 }
 
 func (a *Acceptance) validate(p place) {
+	a.Origin = p.Position
 	oneOf(p.field("reason"), a.Reason, report.Reasons()...)
 	misspelt := slices.ContainsFunc([]string{"check", "component", "target", "reason"}, func(name string) bool {
 		return p.failed[p.field(name).Field]
 	})
-	if !misspelt && a.Reason == "" && strings.Trim(a.Check+a.Component+a.Target, "*") == "" {
+	if !misspelt && a.Reason == "" && strings.Trim(a.Check+a.Component+a.Target+a.Node, "*") == "" {
 		p.errorf("this would accept every problem; expected a check, component, target or reason that narrows it")
 	}
 }

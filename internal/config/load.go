@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"strconv"
 	"strings"
@@ -22,20 +21,6 @@ const (
 )
 
 const currentVersion = 1
-
-// Load reads and parses the file at path.
-func Load(path string) (*Config, []Warning, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read configuration: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return nil, nil, fmt.Errorf("read configuration: %w", err)
-	}
-	return Parse(path, data)
-}
 
 // Parse lays data over Default and validates it. The error has a line for each
 // mistake, starting with name. What depends on the built-in components is left

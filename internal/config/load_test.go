@@ -119,7 +119,7 @@ func TestUnquotedVersionKeepsItsZero(t *testing.T) {
 }
 
 func TestLoad(t *testing.T) {
-	if _, _, err := Load("testdata/absent.yaml"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := Read("testdata/absent.yaml"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("an absent file gives %v", err)
 	}
 	path := filepath.Join(t.TempDir(), "big.yaml")
@@ -127,7 +127,8 @@ func TestLoad(t *testing.T) {
 		if err := os.WriteFile(path, []byte(strings.Repeat("#", size)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := Load(path); (err != nil) != wantError {
+		files, _ := Read(path)
+		if _, _, err := Join(files); (err != nil) != wantError {
 			t.Errorf("%d bytes give %v", size, err)
 		}
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -90,7 +91,8 @@ func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 		found.addf(c.Origin, "a condition or a rule reads from a workload, and there is none; expected a workload")
 	case needsAccount && (c.Identity == nil || c.Identity.ServiceAccount == ""):
 		found.addf(c.Origin, "when: %s has no account to look for; expected identity.serviceAccount", WhenAccountExists)
-	case reflect.DeepEqual(c, Component{Name: c.Name, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
+	case c.Owner != "" && strings.Contains(c.Name, "/"): // It is a watched workload's.
+	case reflect.DeepEqual(c, Component{Name: c.Name, Owner: c.Owner, Expiry: c.Expiry, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
 		found.addf(c.Origin, "nothing to check; expected rules, certificates or required, or the name of a built-in component%s", didYouMean(c.Name, others))
 	}
 }

@@ -7,6 +7,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -54,6 +55,10 @@ type Refusals struct {
 type Component struct {
 	Name   string `yaml:"name"`
 	Impact string `yaml:"impact"`
+	// Owner is a label on its alerts.
+	Owner string `yaml:"owner"`
+	// Expiry replaces those thresholds that it gives, for its certificates and credential.
+	Expiry *OwnExpiry `yaml:"expiry"`
 	// Fix says how to renew its certificates and credential, and what to restart.
 	Fix      string    `yaml:"fix"`
 	When     Condition `yaml:"when"`
@@ -261,12 +266,34 @@ type Acceptance struct {
 	Target    string        `yaml:"target"`
 	Reason    report.Reason `yaml:"reason"`
 	Why       string        `yaml:"why"`
+	// Node limits it to the agents of the nodes that match.
+	Node string `yaml:"node"`
 	// Until is the last day, in UTC, on which it applies. Zero means forever.
 	Until Date `yaml:"until"`
+
+	Origin Position `yaml:"-"`
 }
 
 // Date is midnight UTC of a day written as 2006-01-02.
 type Date struct{ time.Time }
+
+// OwnExpiry is an Expiry in which zero stands for the general setting.
+type OwnExpiry Expiry
+
+// Over returns general with what e gives. e may be nil.
+func (e *OwnExpiry) Over(general Expiry) Expiry {
+	over := func(own, general Threshold) Threshold {
+		// Whoever gives only days means those days, and not the smaller of them and the general share.
+		if own.Percent == 0 && own.Leaf+own.CA > 0 {
+			own.Percent = 100
+		}
+		return Threshold{Percent: cmp.Or(own.Percent, general.Percent), Leaf: cmp.Or(own.Leaf, general.Leaf), CA: cmp.Or(own.CA, general.CA)}
+	}
+	if e == nil {
+		return general
+	}
+	return Expiry{Warning: over(e.Warning, general.Warning), Failing: over(e.Failing, general.Failing)}
+}
 
 // Expiry says how little life may be left before a warning and a failure.
 type Expiry struct {

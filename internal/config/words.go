@@ -43,13 +43,21 @@ func didYouMean[T ~string](text T, candidates []T) string {
 
 // nearest returns the candidate that text is a slip for, or nothing.
 func nearest[T ~string](text T, candidates []T) T {
-	var best T
 	if !wordPattern.MatchString(string(text)) {
-		return best
+		return ""
 	}
+	return Nearest(text, candidates)
+}
+
+// Nearest is for text that is known to be a name, and so may be quoted.
+func Nearest[T ~string](text T, candidates []T) T {
+	var best T
 	// One slip in a short word, two in a longer one.
 	limit := min(2, 1+len(text)/6)
 	for _, candidate := range candidates {
+		if len(text)-len(candidate) > limit || len(candidate)-len(text) > limit {
+			continue
+		}
 		if d := editDistance(strings.ToLower(string(text)), strings.ToLower(string(candidate))); d <= limit {
 			best, limit = candidate, d-1
 		}

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -92,6 +93,10 @@ func sameAs(fault report.Fault) []report.Fault {
 			forms = append(forms, report.Untrusted{Certificate: f.Certificate, Issuer: f.Issuer})
 		}
 		return forms
+	case report.Misspelt:
+		if f != (report.Misspelt{}) {
+			return report.Faults(f)
+		}
 	case report.Rejected:
 		if f.Issuer != "" {
 			return report.Faults(report.Rejected{Issuer: f.Issuer})
@@ -174,7 +179,8 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 
 // originsOfDenial leaves what RBAC objects explain to explainDenials.
 func (x *index) originsOfDenial(denied report.Denied) []*report.Result {
-	var found []*report.Result
+	resource, _, _ := strings.Cut(denied.Request.Resource, "/")
+	found := []*report.Result{x.byFault[report.Misspelt{User: denied.Who.User}], x.byFault[report.Misspelt{APIGroup: denied.Request.APIGroup, Resource: resource}]}
 	if holder := denied.Holder; holder != nil {
 		found = append(found, x.byFault[report.WrongIdentity{Source: holder.Source}])
 		if denied.Request.NamesNode() {

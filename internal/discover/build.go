@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -19,6 +20,7 @@ type facts struct {
 	nodes      []string
 	nodesRenew bool
 	nodeScope  bool
+	workloads  []*kube.Workload
 	accounts   map[rbac.Ref]bool
 	// kubeletFiles are the kubeconfigs that kubelets have, on any distribution.
 	kubeletFiles []string
@@ -68,12 +70,27 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		OpenShift:  known.openShift,
 		APIServers: settings.Config.APIServers,
 		Disabled:   settings.Config.Disable,
-		Accept:     settings.Config.Accept,
+		Owners:     map[string]string{},
+		OwnExpiry:  map[string]config.Expiry{},
 		Expiry:     settings.Config.Expiry,
 		ValidFor:   settings.ValidFor,
 
 		Refusals:       plan.Refusals{RecurFor: time.Duration(settings.Config.Refusals.RecurFor), ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter)},
 		CSRGracePeriod: time.Duration(settings.Config.CSRGracePeriod),
+	}
+	for _, a := range settings.Config.Accept {
+		if known.nodeScope && len(known.nodes) > 0 {
+			a = a.OnNode(known.nodes[0])
+		}
+		p.Accept = append(p.Accept, a)
+	}
+	for _, component := range settings.Config.Components {
+		if component.Owner != "" {
+			p.Owners[component.Name] = component.Owner
+		}
+		if component.Expiry != nil {
+			p.OwnExpiry[component.Name] = component.Expiry.Over(p.Expiry)
+		}
 	}
 	for _, component := range components {
 		if settings.disables(component.Name) || !known.holds(component.When, component) {

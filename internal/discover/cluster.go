@@ -37,6 +37,7 @@ type Cluster struct {
 	known facts
 	// These are the settings that spellings were checked for, and workloads were read by.
 	spellChecked, described *Settings
+	misfits                 []report.Result
 }
 
 // NewCluster returns a planner that follows the current settings.
@@ -54,10 +55,10 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	c.client.Reopen()
 	results := c.learn(ctx, settings)
 	c.known.complete = c.known.complete || len(results) == 0
-	if len(results) == 0 && c.spellChecked != settings {
-		c.warnOfUnknownResources(ctx, settings.Config.Components)
-		c.spellChecked = settings
+	if len(results) == 0 && (c.spellChecked != settings || len(c.misfits) > 0) {
+		c.misfits, c.spellChecked = c.unserved(ctx, settings), settings
 	}
+	results = slices.Concat(results, c.misfits, c.known.misnamed(settings))
 	// Package diagnose replaces this one when any check was blind.
 	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
 	p, placed := c.planOf(settings)

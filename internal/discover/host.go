@@ -39,6 +39,7 @@ type presence struct {
 func newMachine(d *disk, distribution *profile.Distribution) *machine {
 	h := &machine{disk: d, distribution: distribution}
 	seesControlPlane := distribution.ControlPlaneDir == "" || d.hasDir(distribution.ControlPlaneDir)
+	seesControlPlane = seesControlPlane && (distribution.WorkerMark == "" || !d.has(distribution.WorkerMark))
 	for _, component := range distribution.Components {
 		if h.find(component.Name) != nil || (component.ControlPlane && !seesControlPlane) {
 			continue

@@ -15,6 +15,8 @@ import (
 // Settings are the wishes of the user. A reload replaces them whole.
 type Settings struct {
 	Config *config.Config
+	// Files are what Config was parsed from.
+	Files []config.File
 	// Components are the built-in ones, merged with those of Config.
 	Components []config.Component
 	// BuiltIn are the names of the built-in components.

@@ -2,30 +2,98 @@ package discover
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// warnOfUnknownResources logs the user's resources that the cluster does not
-// serve, since a misspelt one passes whenever a wildcard covers it. They are
-// reviewed all the same: RBAC may rightly come before its CRD.
-func (c *Cluster) warnOfUnknownResources(ctx context.Context, components []config.Component) {
+// misfit is the result about a name in the configuration that the cluster lacks.
+// It is a warning only beside a near one: a file that serves many clusters, or
+// that comes ahead of an install, is no mistake.
+func misfit(component config.Component, target, problem, meant string, fault report.Misspelt) report.Result {
+	result := report.Result{
+		Key:    report.Key{Check: report.CheckConfig, Component: component.Name, Target: target},
+		Status: report.Skipped, Reason: report.ReasonMissing, Message: fmt.Sprintf("%s: %s.", component.Origin, problem),
+	}
+	if meant != "" {
+		result.Status, result.Reason, result.Faults = report.Warning, report.ReasonMisspelt, report.Faults(fault)
+		result.Message += fmt.Sprintf(" Did you mean %q?", meant)
+		result.Impact, result.Fix = "What was meant is not checked.", report.Advise("Correct the configuration. No grant will help.")
+	}
+	return result
+}
+
+// misnamed holds the user's images and accounts to the cluster's.
+func (f facts) misnamed(settings *Settings) []report.Result {
+	var results []report.Result
+	for _, component := range settings.Config.Components {
+		if !f.complete || settings.disables(component.Name) {
+			continue
+		}
+		if w := component.Workload; w != nil && len(f.installs[component.Name]) == 0 {
+			image := w.Containers[0].Image
+			meant := config.Nearest(image, f.imagesLike(image))
+			if meant == image {
+				meant = "" // It runs, and is idle, excluded or not as described.
+			}
+			results = append(results, misfit(component, "image "+image, "no running workload fits the image "+image, meant, report.Misspelt{}))
+		}
+		if id := component.Identity; id != nil && id.ServiceAccount != "" && component.When != config.WhenAccountExists {
+			namespace, name, _ := strings.Cut(id.ServiceAccount, "/")
+			if f.accounts[rbac.Ref{Namespace: namespace, Name: name}] || name == rbac.DefaultAccount {
+				continue
+			}
+			var all []string
+			for account := range f.accounts {
+				all = append(all, account.Namespace+"/"+account.Name)
+			}
+			slices.Sort(all)
+			results = append(results, misfit(component, "serviceaccount/"+id.ServiceAccount, "there is no such account as "+id.ServiceAccount,
+				config.Nearest(id.ServiceAccount, all), report.Misspelt{User: rbac.AccountUser(namespace, name)}))
+		}
+	}
+	return results
+}
+
+// imagesLike returns the ends of the workloads' repositories, as long as image's.
+func (f facts) imagesLike(image string) []string {
+	var ends []string
+	for _, w := range f.workloads {
+		for _, own := range w.Images {
+			repository, _ := splitImage(own)
+			elements := strings.Split(repository, "/")
+			ends = append(ends, strings.Join(elements[max(0, len(elements)-1-strings.Count(image, "/")):], "/"))
+		}
+	}
+	slices.Sort(ends)
+	return slices.Compact(ends)
+}
+
+// unserved finds the user's resources that the cluster does not serve, since a
+// misspelt one passes under a wildcard, and is always refused without one.
+func (c *Cluster) unserved(ctx context.Context, settings *Settings) []report.Result {
+	var results []report.Result
 	served := kube.NewCatalog(c.client)
-	for _, component := range components {
-		warned := map[report.Request]bool{}
+	for _, component := range settings.Config.Components {
 		for _, rule := range component.Rules {
 			for _, group := range rule.APIGroups {
 				for _, resource := range rule.Resources {
 					resource, _, _ = strings.Cut(resource, "/")
-					if request := (report.Request{APIGroup: group, Resource: resource}); !warned[request] && served.Lacks(ctx, request) {
-						warned[request] = true
-						c.logger.Warn("A rule names a resource that this cluster does not serve", "component", component.Name, "api_group", group, "resource", resource)
+					if settings.disables(component.Name) || !served.Lacks(ctx, report.Request{APIGroup: group, Resource: resource}) {
+						continue
 					}
+					name := strings.TrimSuffix(resource+"."+group, ".")
+					component.Origin = rule.Origin
+					results = append(results, misfit(component, "resource "+name, "this cluster serves no resource "+name,
+						config.Nearest(resource, served.Resources(group)), report.Misspelt{APIGroup: group, Resource: resource}))
 				}
 			}
 		}
 	}
+	return results
 }

@@ -63,7 +63,7 @@ func (c *Cluster) learnInstalls(ctx context.Context, settings *Settings, invento
 			return err
 		}
 	}
-	c.known.installs, c.known.accounts = found, inventory.Accounts
+	c.known.installs, c.known.accounts, c.known.workloads = found, inventory.Accounts, inventory.Workloads
 	return nil
 }
 

@@ -64,6 +64,8 @@ type Options struct {
 	Interval time.Duration
 	Now      func() time.Time
 	Logger   *slog.Logger
+	// Cluster is the name that reports carry, and may be empty.
+	Cluster string
 	// Jitter spreads the runs of engines that start together over the interval.
 	Jitter bool
 	// StartJitter is the longest wait before the first run, which is the

@@ -35,6 +35,7 @@ type update struct {
 // state is the latest word of every check.
 type state struct {
 	interval time.Duration
+	cluster  string
 	checks   []*checkState
 	plan     *plan.Plan
 	// last is what the previous report said.
@@ -51,7 +52,7 @@ type checkState struct {
 
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
-	s := &state{interval: options.Interval, plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
+	s := &state{interval: options.Interval, cluster: options.Cluster, plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
 	for _, check := range options.Checks {
 		s.checks = append(s.checks, &checkState{name: check.Name(), expires: expires})
 	}
@@ -144,7 +145,10 @@ func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Re
 		}
 	}
 	r := facts.Report()
-	r.Scope, r.Runs, s.last = s.plan.Scope, runs, r.Results
+	if !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsBlind) {
+		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)
+	}
+	r.Scope, r.Cluster, r.Owners, r.Runs, s.last = s.plan.Scope, s.cluster, s.plan.Owners, runs, r.Results
 	return r
 }
 

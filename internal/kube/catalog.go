@@ -40,6 +40,9 @@ func (c *Catalog) Lacks(ctx context.Context, request report.Request) bool {
 	return served != nil && !slices.Contains(served, resource)
 }
 
+// Resources returns those of a group that Lacks was asked about.
+func (c *Catalog) Resources(group string) []string { return c.groups[group] }
+
 func (c *Catalog) resourcesOf(ctx context.Context, group string) []string {
 	paths := []string{"/api/v1"}
 	if group != "" {

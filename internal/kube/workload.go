@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -24,6 +25,7 @@ type Workload struct {
 	Created               int64
 	Account               string
 	Release               rbac.Release
+	Images                []string
 	// Selector picks its pods, and is empty for a CronJob.
 	Selector string
 	// Template changes whenever its pods must be replaced.
@@ -55,15 +57,6 @@ func (w *Workload) Path() string { return w.Namespace + "/" + w.Name }
 
 // User is the name of its account.
 func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Account) }
-
-// Images are those of a workload whose Pod was kept.
-func (w *Workload) Images() []string {
-	var images []string
-	for _, container := range ptr.Deref(w.Pod, Pod{}).Containers {
-		images = append(images, container.Image)
-	}
-	return images
-}
 
 // AnyImage has WorkloadOf keep every Pod.
 func AnyImage(string) bool { return true }
@@ -104,6 +97,9 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.Unix(),
 		Account: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
 		Template: hash.Sum64(), Idle: meta.DeletionTimestamp != nil, Kubeconfig: kubeconfigOf(kind, &pod.Spec),
+	}
+	for _, c := range pod.Spec.Containers {
+		w.Images = append(w.Images, unique.Make(c.Image).Value())
 	}
 	if selector != nil {
 		w.Selector = metav1.FormatLabelSelector(selector)

@@ -125,7 +125,7 @@ func (o *Object) fillWorkload(content []byte, _ metav1.ObjectMeta) error {
 	if o.Workload = kube.WorkloadOf(object, kube.AnyImage); o.Workload.Pod == nil {
 		return errors.New("it has no container")
 	}
-	return filledIn(append(o.Workload.Images(), o.Workload.Account)...)
+	return filledIn(append([]string{o.Workload.Account}, o.Workload.Images...)...)
 }
 
 func (o *Object) fillBackends(content []byte, meta metav1.ObjectMeta) (err error) {

@@ -39,7 +39,10 @@ type Plan struct {
 	Disabled []string
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
-	Refusals Refusals
+	// OwnExpiry and Owners are by component.
+	OwnExpiry map[string]config.Expiry
+	Owners    map[string]string
+	Refusals  Refusals
 	// CSRGracePeriod is how long a kubelet's certificate request may wait.
 	CSRGracePeriod time.Duration
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
@@ -52,6 +55,15 @@ type Refusals struct{ RecurFor, ForgetAfter time.Duration }
 // At returns how certificates are judged at a moment.
 func (p *Plan) At(now time.Time) pki.Policy {
 	return pki.Policy{Now: now, Expiry: p.Expiry, ValidFor: p.ValidFor}
+}
+
+// For is At for the certificates of one component.
+func (p *Plan) For(component string, now time.Time) pki.Policy {
+	policy := p.At(now)
+	if own, ok := p.OwnExpiry[component]; ok {
+		policy.Expiry = own
+	}
+	return policy
 }
 
 // Component is a part of the cluster that is present here.

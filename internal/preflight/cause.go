@@ -116,7 +116,7 @@ func (f *forecast) exposure(own []*harm) string {
 	isNeed := slices.ContainsFunc(own, func(h *harm) bool { return h.isNeed })
 	isUpgraded := len(workloads) > 0 && !slices.ContainsFunc(workloads, func(w *kube.Workload) bool {
 		old := f.earlier[workloadID(w)]
-		return old != nil && slices.Equal(old.Images(), w.Images())
+		return old != nil && slices.Equal(old.Images, w.Images)
 	})
 	neededBefore := slices.ContainsFunc(f.before.plan.Components, func(c plan.Component) bool {
 		was, _ := identityOf(c)

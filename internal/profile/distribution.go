@@ -29,6 +29,8 @@ type Distribution struct {
 	// ControlPlaneDir, when set, must be in sight for a control-plane component
 	// to count, because a worker's mounts also show the manifests.
 	ControlPlaneDir string `yaml:"controlPlaneDir"`
+	// WorkerMark is a file that shows the control plane's files to be left over.
+	WorkerMark string `yaml:"workerMark"`
 	// Balancer is the port of a local proxy that leads to any API server.
 	Balancer string `yaml:"balancer"`
 	// Reads is what [Distribution.Mounts] lists. A directory ends in a slash.
@@ -117,7 +119,7 @@ type purpose struct {
 // DistributionNames lists the distributions. Of two that fit a host equally
 // well, the earlier is the more particular.
 func DistributionNames() []string {
-	return []string{"openshift", "talos", "aks", "gke", "eks", "rke2", "k3s", "k0s", "rke1", "kubeadm", "generic"}
+	return []string{"openshift", "talos", "aks", "gke", "bottlerocket", "eks", "rke2", "k3s", "k0s", "microk8s", "rke1", "kubeadm", "generic"}
 }
 
 // Distributions returns every layout, in the order of DistributionNames.

@@ -15,6 +15,8 @@ import (
 // changes its meaning.
 type document struct {
 	Version  int              `json:"version"`
+	Cluster  string           `json:"cluster,omitempty"`
+	Node     string           `json:"node,omitempty"`
 	Results  []report.Result  `json:"results"`
 	Coverage *report.Coverage `json:"coverage,omitempty"`
 	Log      *report.Log      `json:"log,omitempty"`
@@ -26,7 +28,11 @@ func JSON(w io.Writer, r *report.Report) error {
 }
 
 func documentOf(r *report.Report) document {
-	return document{Version: 1, Results: orEmpty(r.Results), Coverage: r.Coverage, Log: r.Log}
+	d := document{Version: 1, Cluster: r.Cluster, Results: orEmpty(r.Results), Coverage: r.Coverage, Log: r.Log}
+	if node, isNode := r.Node(); isNode {
+		d.Node = node
+	}
+	return d
 }
 
 // orEmpty keeps null out of a list's place.

@@ -1,9 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -44,7 +47,10 @@ func (p *printer) problems(results []report.Result) {
 			p.list(fieldIndent, slices.DeleteFunc(all, func(r report.Result) bool { return !p.Verbose && r.Reason == report.ReasonDenied }),
 				func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 		}
-		p.field("Fix", problem.Fix.Prose())
+		if p.Verbose && problem.Status.IsFault() {
+			p.field("Accept", "- "+config.Acceptance{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}.String())
+		}
+		p.field("Fix", strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check"))
 		// Commands stand at the margin, since indentation would break a here-document.
 		if script := problem.Fix.Script(); script != "" {
 			p.blank()

@@ -16,6 +16,8 @@ type TextOptions struct {
 	Color bool
 	// Verbose lists every result instead of counting what needs no action.
 	Verbose bool
+	// Program replaces the exporter's name in fixes, when it is not empty.
+	Program string
 	// Detail gives healthy results their messages.
 	Detail bool
 }
@@ -38,7 +40,7 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p.setAside(report.Accepted, r.Results)
 	// Something is always out of sight, but a limit of our own is news.
 	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
-		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Component != report.ExporterKey().Component
+		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Check != report.CheckConfig && r.Component != report.ExporterKey().Component
 	}))
 	if p.Verbose {
 		p.watched(r.Coverage)

@@ -58,6 +58,8 @@ type (
 	Stalled struct{ Needs []Need }
 	// Allowed is a request that must be refused, and is not.
 	Allowed struct{}
+	// Misspelt is a user or a resource that the configuration names by mistake.
+	Misspelt struct{ User, APIGroup, Resource string }
 	// Escalates is a gain that gives its holder more than it says.
 	Escalates struct{}
 	// Exposed is a grant that lets everyone in Group escalate. Source gives it, if that is known.
@@ -196,6 +198,7 @@ func (BrokenBinding) isFault()    {}
 func (Stalled) isFault()          {}
 func (Escalates) isFault()        {}
 func (Exposed) isFault()          {}
+func (Misspelt) isFault()         {}
 func (Allowed) isFault()          {}
 func (AllowsEverything) isFault() {}
 func (Unusable) isFault()         {}

@@ -60,6 +60,8 @@ const (
 const (
 	// ReasonMissing means that a file, object or key does not exist.
 	ReasonMissing Reason = "missing"
+	// ReasonMisspelt means that the configuration names something that the cluster lacks, and that is a slip away from what it has.
+	ReasonMisspelt Reason = "misspelt"
 	// ReasonEmpty means that a file or key exists and holds nothing.
 	ReasonEmpty Reason = "empty"
 	// ReasonMalformed means that content cannot be parsed, in whole or in part.
@@ -101,7 +103,7 @@ func Reasons() []Reason {
 		ReasonWrongUsage, ReasonNameMismatch, ReasonKeyMismatch, ReasonStaleToken, ReasonNotReloaded, ReasonClockSkew,
 		ReasonServersDisagree,
 		ReasonPending, ReasonNotIssued,
-		ReasonMissing, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
+		ReasonMissing, ReasonMisspelt, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
 		ReasonTooLarge,
 		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,
 		ReasonNotReady, ReasonStale, ReasonNotVisible, ReasonUnknownVersion, ReasonExecPlugin,

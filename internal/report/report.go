@@ -1,6 +1,9 @@
 package report
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Report is everything known at one moment. It is never changed once
 // published, so any number of readers may share it.
@@ -8,6 +11,10 @@ type Report struct {
 	Time time.Time
 	// Scope names the cluster or the node that was checked.
 	Scope string
+	// Cluster is its name or address, where that is known.
+	Cluster string
+	// Owners are by component.
+	Owners map[string]string
 	// Findings holds diagnosed results with unique keys, worst first.
 	Findings
 	// Grants are what would end each denial.
@@ -45,6 +52,9 @@ type Trace struct {
 	Episodes int
 }
 
+// Node returns the name of the node that was checked, if one was.
+func (r *Report) Node() (name string, isNode bool) { return strings.CutPrefix(r.Scope, "node ") }
+
 // Verdict is the worst status among the results: Failing, Unknown, Warning or
 // OK. A report in which nothing was checked is Unknown.
 func (r *Report) Verdict() Status {
@@ -53,7 +63,7 @@ func (r *Report) Verdict() Status {
 		if result.Status.IsProblem() && result.Status.WorseThan(worst) {
 			worst = result.Status
 		}
-		if result.Status != Skipped && result.Check != CheckDiscovery {
+		if result.Status != Skipped && result.Check != CheckDiscovery && result.Check != CheckConfig {
 			checked = true
 		}
 	}

@@ -1,5 +1,5 @@
 // Command chartgen writes the chart's files that follow from the code: what the
-// agents mount, and which Secrets the OpenShift check can use.
+// agents mount, the keys of the configuration, and which Secrets the OpenShift check can use.
 package main
 
 //go:generate go run .
@@ -86,7 +86,12 @@ func generate() ([]file, error) {
 	for _, secret := range names {
 		secrets += "- " + secret.Namespace + "/" + secret.Name + "\n"
 	}
+	schema, err := withConfigSchema(filepath.Join(chartFiles, "../values.schema.json"))
+	if err != nil {
+		return nil, err
+	}
 	return []file{
+		{"../values.schema.json", schema},
 		{"distributions.yaml", mounts.Bytes()},
 		{"openshift-secrets.yaml", []byte(secrets)},
 	}, nil

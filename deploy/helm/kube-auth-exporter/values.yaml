@@ -1,24 +1,43 @@
 # Decides what the agents mount: kubeadm (also kind and kubespray), rke1,
-# rke1-opt (RKE1 under /opt/rke), rke2, k3s, openshift, talos, k0s, eks, gke,
-# aks or generic.
+# rke1-opt (RKE1 under /opt/rke), rke2, k3s, openshift, talos, k0s, microk8s,
+# eks, bottlerocket, gke, aks or generic.
 distribution: kubeadm
+# What the status page and JSON reports call this cluster.
+clusterName: ""
+nameOverride: ""
+fullnameOverride: ""
 
 image:
   # No image is published: build one with `make image`, and name your registry.
+  registry: ""
   repository: kube-auth-exporter
   tag: "" # The chart's appVersion.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 # On every object. kube-prometheus-stack ignores monitors and rules that lack
 # `release: <the stack's release name>`.
 commonLabels: {}
+commonAnnotations: {}
+# Further objects, each as YAML or as a string, which are rendered as templates.
+extraObjects: []
+
+# That of the Deployment. The agents' has -node after the name, and no rights.
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+resourceQuota:
+  # Lets the system priority classes be used outside kube-system. By default only on GKE, which demands it.
+  enabled: null
 
 # The cluster scope: a Deployment.
 cluster:
   enabled: true
   replicas: 2
-  # The content of --config.file. A change rolls the pods.
+  # The content of --config.file. The pods reload it by themselves.
   config: {}
   extraArgs: []
   # Holds what workloads could do before. By default it is an emptyDir, which
@@ -28,7 +47,7 @@ cluster:
   stateVolume: {}
   # Keeps it running when pod networking is broken. Needs a privileged namespace.
   hostNetwork: false
-  # Its port on the host network, where 10078 is the agents'.
+  # Its port on the host network, where 10078 is the agents'. On OpenShift, 9079.
   hostNetworkPort: 10079
   # Reaches the API server without the kubernetes Service, and so without kube-proxy.
   apiServer:
@@ -37,6 +56,17 @@ cluster:
   priorityClassName: system-cluster-critical
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # By default the replicas prefer different nodes.
+  topologySpreadConstraints: []
+  podAnnotations: {}
+  podLabels: {}
+  # These are merged over the chart's own. securityContext is another name for the first.
+  podSecurityContext: {}
+  containerSecurityContext: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   # docs/performance.md says what these and the agents' cover.
   resources:
     requests: {cpu: 10m, memory: 80Mi}
@@ -52,6 +82,7 @@ node:
     enabled: false
     # The API server's --audit-log-path, to follow. Its directory is mounted read-only.
     auditLog: ""
+  # On OpenShift, which opens only 9000 to 9999 between nodes, this default becomes 9078.
   port: 10078
   config: {}
   extraArgs: []
@@ -59,12 +90,26 @@ node:
   extraHostPaths: []
   priorityClassName: system-node-critical
   nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  # Its required node terms narrow the chart's own.
+  affinity: {}
+  topologySpreadConstraints: []
+  # Where SELinux enforces, other than on OpenShift: podSecurityContext: {seLinuxOptions: {type: spc_t}}
+  podAnnotations: {}
+  podLabels: {}
+  # These are merged over the chart's own. securityContext is another name for the first.
+  podSecurityContext: {}
+  containerSecurityContext: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   resources:
     requests: {cpu: 5m, memory: 32Mi}
     limits: {memory: 128Mi}
 
 # Opt-ins, each by name. docs/security.md says what power each hands over.
 rbac:
+  create: true
   impersonate:
     users: []
     groups: []
@@ -89,6 +134,7 @@ web:
 # A ServiceMonitor for the cluster scope, and a PodMonitor for the agents.
 monitors:
   enabled: false
+  labels: {}
   # Merged into each endpoint: scheme, tlsConfig, basicAuth, metricRelabelings.
   endpoint:
     interval: 30s
@@ -97,6 +143,7 @@ monitors:
 
 prometheusRule:
   enabled: false
+  labels: {}
   # Replaces job=~".*kube-auth-exporter.*".
   selector: ""
   # Where you host this repository's files, put before docs/runbooks/.
@@ -109,6 +156,8 @@ prometheusRule:
 # ConfigMaps for Grafana's sidecar.
 dashboards:
   enabled: false
+  namespace: ""
+  annotations: {}
   labels:
     grafana_dashboard: "1"
 

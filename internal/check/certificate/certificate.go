@@ -83,7 +83,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 					own = reader.WithKey(ctx, content, e.Key)
 				}
 				// The clock is read anew, or a certificate issued during the run would start in the future.
-				findings.Add(e.judge(p.At(c.now()), own))
+				findings.Add(e.judge(p.For(e.subject(content).Component, c.now()), own))
 			}
 		}
 	}

@@ -100,7 +100,7 @@ func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 		memories[path] = cmp.Or(c.memories[path], &memory{})
 		memories[path].backoff.beginRun(policy.Now, luck)
 		kubeconfigs = append(kubeconfigs, kubeconfig{
-			fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, components: sharing, memory: memories[path],
+			fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: p.For(sharing[0].Name, policy.Now), components: sharing, memory: memories[path],
 		})
 	}
 	if c.memories != nil {

@@ -8,7 +8,7 @@ bootstrap: /var/lib/k0s/kubelet-bootstrap.conf
 cni: [/etc/cni/net.d]
 reads:
   # /var/lib/k0s itself holds the pods' volumes.
-  worker: [/var/lib/k0s/kubelet.conf, /var/lib/k0s/kubelet-bootstrap.conf, /var/lib/k0s/kubelet/pki/, /var/lib/k0s/pki/ca.crt]
+  worker: [/var/lib/k0s/kubelet.conf, /var/lib/k0s/kubelet-bootstrap.conf, /var/lib/k0s/kubelet/pki/]
   controlPlane: [/var/lib/k0s/pki/]
 components:
   - name: kubelet
@@ -18,14 +18,15 @@ components:
       Move /var/lib/k0s/kubelet.conf and /var/lib/k0s/kubelet/pki away, and restart k0s with `k0s stop && k0s start`.
     identity: {kubeconfig: *kubelet}
     certificates:
-      - {purpose: client, kubeconfig: *kubelet, trustedBy: &ca {file: /var/lib/k0s/pki/ca.crt}}
+      - {purpose: client, kubeconfig: *kubelet, trustedBy: {kubeconfig: *kubelet}}
       - purpose: kubelet-serving
         file: &serving /var/lib/k0s/kubelet/pki/kubelet-server-current.pem
         key: *serving
         optional: true
         ignoreSelfSigned: true
         fix: Approve the node's pending request in `kubectl get csr`. If there is none, restart k0s with `k0s stop && k0s start`.
-      - {purpose: kubelet-client-ca, <<: *ca, optional: true}
+      # From 1.33 a worker has no such file.
+      - {purpose: kubelet-client-ca, <<: &ca {file: /var/lib/k0s/pki/ca.crt}, optional: true}
 
   - name: kube-apiserver
     controlPlane: true

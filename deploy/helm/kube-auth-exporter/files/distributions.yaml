@@ -19,6 +19,26 @@ aks:
     type: File
   - path: /var/lib/kubelet/pki
     type: DirectoryOrCreate
+bottlerocket:
+  controlPlane:
+  - path: /etc/cni/net.d
+    type: DirectoryOrCreate
+  - path: /etc/kubernetes/kubelet
+    type: DirectoryOrCreate
+  - path: /etc/kubernetes/pki/ca.crt
+    type: File
+  - path: /var/lib/kubelet/pki
+    type: DirectoryOrCreate
+  name: bottlerocket
+  worker:
+  - path: /etc/cni/net.d
+    type: DirectoryOrCreate
+  - path: /etc/kubernetes/kubelet
+    type: DirectoryOrCreate
+  - path: /etc/kubernetes/pki/ca.crt
+    type: File
+  - path: /var/lib/kubelet/pki
+    type: DirectoryOrCreate
 eks:
   controlPlane:
   - path: /etc/cni/net.d
@@ -97,8 +117,6 @@ k0s:
     type: File
   - path: /var/lib/k0s/kubelet/pki
     type: DirectoryOrCreate
-  - path: /var/lib/k0s/pki/ca.crt
-    type: File
 k3s:
   controlPlane:
   - path: /etc/cni/net.d
@@ -133,6 +151,24 @@ kubeadm:
     type: DirectoryOrCreate
   - path: /var/lib/kubelet/pki
     type: DirectoryOrCreate
+microk8s:
+  controlPlane:
+  - path: /var/snap/microk8s/current/args/cni-network
+    type: DirectoryOrCreate
+  - path: /var/snap/microk8s/current/certs
+    type: DirectoryOrCreate
+  - path: /var/snap/microk8s/current/credentials
+    type: DirectoryOrCreate
+  - path: /var/snap/microk8s/current/var/lock
+    type: DirectoryOrCreate
+  name: microk8s
+  worker:
+  - path: /var/snap/microk8s/current/args/cni-network
+    type: DirectoryOrCreate
+  - path: /var/snap/microk8s/current/credentials/kubelet.config
+    type: File
+  - path: /var/snap/microk8s/current/credentials/proxy.config
+    type: File
 openshift:
   controlPlane:
   - path: /etc/kubernetes

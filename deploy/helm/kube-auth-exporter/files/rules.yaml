@@ -49,9 +49,9 @@ groups:
             (node_component:kubeauth_problem:present offset 2m and node_component:kubeauth_problem:present offset 4m)
             or max_over_time(node_component:kubeauth_problem:settled[5m])
           )
-      # Only agents have a node label.
+      # The second half is for a release without that metric, where only agents have a node label.
       - record: cluster:kubeauth_replicas:count
-        expr: count by (cluster) (kubeauth_build_info{node=""})
+        expr: count by (cluster) (kubeauth_cluster_scope) or count by (cluster) (kubeauth_build_info{node=""})
 
       - alert: KubeAuthPermissionDenied
         expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="denied", status="failing"}[5m]))

@@ -1,12 +1,17 @@
 {{- $scope := .Values.node }}
 {{- $host := get (.Files.Get "files/distributions.yaml" | fromYaml) .Values.distribution }}
-{{- $roles := list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master" "node-role.kubernetes.io/controlplane" "node-role.kubernetes.io/etcd" }}
+{{- $roles := list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master" "node-role.kubernetes.io/controlplane" "node-role.kubernetes.io/etcd" "node.kubernetes.io/microk8s-controlplane" }}
+{{- $port := include "exporter.hostPort" (list . $scope.port) }}
+{{- /* Fargate and virtual nodes have no host, and a DaemonSet's pod stays pending there. */}}
+{{- $hasHost := list (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate")) (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) }}
 {{- if or $scope.workers.enabled $scope.controlPlane.enabled }}
+{{- if .Values.serviceAccount.create }}
 # It has no rights and no token. OpenShift binds the pods' SCC to it.
 apiVersion: v1
 kind: ServiceAccount
-{{ include "exporter.metadata" (list . "-node" .Release.Namespace) }}
+{{ include "exporter.metadata" (list . "-node" .Release.Namespace (dict "name" (include "exporter.account" .))) }}
 automountServiceAccountToken: false
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -44,14 +49,9 @@ spec:
       {{- include "exporter.selector" $ | nindent 6 }}
       app.kubernetes.io/component: {{ $role }}
   template:
-    metadata:
-      labels:
-        {{- include "exporter.labels" $ | nindent 8 }}
-        app.kubernetes.io/component: {{ $role }}
-      annotations:
-        checksum/config: {{ toYaml $scope.config | sha256sum | quote }}
+    {{- include "exporter.podMetadata" (list $ $scope $role) | nindent 4 }}
     spec:
-      serviceAccountName: {{ include "exporter.name" $ }}-node
+      serviceAccountName: {{ ternary (printf "%s-node" (include "exporter.account" $)) "default" $.Values.serviceAccount.create }}
       automountServiceAccountToken: false
       # It must start when pod networking and cluster DNS are broken.
       hostNetwork: true
@@ -59,30 +59,32 @@ spec:
       priorityClassName: {{ $scope.priorityClassName | quote }}
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $scope.nodeSelector | toJson }}
-      tolerations:
-        - operator: Exists
+      tolerations: {{ toJson $scope.tolerations }}
+      {{- with $scope.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- end }}
+      {{- /* On a control-plane node, a worker's mounts may hold the CA's key. */}}
+      {{- $ours := list }}
+      {{- $noRole := list }}
+      {{- range $roles }}
+      {{- $ours = append $ours (list (dict "key" . "operator" "Exists")) }}
+      {{- $noRole = append $noRole (dict "key" . "operator" "DoesNotExist") }}
+      {{- end }}
+      {{- $affinity := deepCopy ($scope.affinity | default dict) }}
+      {{- $terms := list }}
+      {{- range $own := ternary (list $noRole) $ours (eq $role "worker") }}
+      {{- range dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" (list dict) $affinity }}
+      {{- $terms = append $terms (set (deepCopy .) "matchExpressions" (concat $own $hasHost (.matchExpressions | default list))) }}
+      {{- end }}
+      {{- end }}
       affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              {{- if eq $role "worker" }}
-              # On a control-plane node, a worker's mounts may hold the CA's key.
-              - matchExpressions:
-                  {{- range $roles }}
-                  - {key: {{ . }}, operator: DoesNotExist}
-                  {{- end }}
-              {{- else }}
-              {{- range $roles }}
-              - matchExpressions: [{key: {{ . }}, operator: Exists}]
-              {{- end }}
-              {{- end }}
-      securityContext:
-        # The files are root's, with mode 0600.
-        runAsUser: 0
-        seccompProfile: {type: RuntimeDefault}
-        {{- if eq $.Values.distribution "openshift" }}
-        seLinuxOptions: {type: spc_t}
-        {{- end }}
+        {{- mergeOverwrite $affinity (dict "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms))) | toYaml | nindent 8 }}
+      {{- /* The files are root's, with mode 0600. */}}
+      {{- $user := dict "runAsUser" 0 }}
+      {{- if eq $.Values.distribution "openshift" }}
+      {{- $_ := set $user "seLinuxOptions" (dict "type" "spc_t") }}
+      {{- end }}
+      {{- include "exporter.podSecurity" (list $scope $user) | nindent 6 }}
       containers:
         - name: exporter
           args:
@@ -94,29 +96,30 @@ spec:
             {{- with $auditLog }}
             - {{ printf "--audit.log=/host%s" . | quote }}
             {{- end }}
-            - --web.listen-address=[$(HOST_IP)]:{{ $scope.port }}
+            - --web.listen-address=[$(HOST_IP)]:{{ $port }}
             {{- include "exporter.args" (list $ $scope) | nindent 12 }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: HOST_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
-          {{- include "exporter.container" (list $ $scope $scope.port) | nindent 10 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-              {{- if and (ne $role "worker") (has $host.name (list "talos" "k0s" "kubeadm" "rke1")) }}
-              # Some components, or kubespray's etcd, own their files.
-              add: [DAC_READ_SEARCH]
-              {{- end }}
+            {{- with include "exporter.env" (list $ $scope) | trim }}{{ nindent 12 . }}{{ end }}
+          {{- include "exporter.container" (list $ $scope $port) | nindent 10 }}
+          {{- /* Some components own their files, as etcd does under kubespray and RKE2's CIS profile. */}}
+          {{- $readsOthers := and (ne $role "worker") (has $host.name (list "talos" "k0s" "kubeadm" "rke1" "rke2")) }}
+          {{- include "exporter.containerSecurity" (list $scope (ternary (list "DAC_READ_SEARCH") list $readsOthers)) | nindent 10 }}
           volumeMounts:
+            {{- range $scope.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
             {{- include "exporter.mounts" $ | nindent 12 }}
             {{- range $i, $mount := $mounts }}
             - {name: host-{{ $i }}, mountPath: {{ printf "/host%s" $mount.path | quote }}, readOnly: true}
             {{- end }}
       volumes:
+        {{- range $scope.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         {{- include "exporter.volumes" (list $ "-node") | nindent 8 }}
         {{- range $i, $mount := $mounts }}
         - name: host-{{ $i }}

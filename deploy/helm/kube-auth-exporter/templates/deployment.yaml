@@ -1,6 +1,6 @@
 {{- if .Values.cluster.enabled }}
 {{- $scope := .Values.cluster }}
-{{- $port := ternary $scope.hostNetworkPort 10078 $scope.hostNetwork }}
+{{- $port := ternary (include "exporter.hostPort" (list . $scope.hostNetworkPort)) "10078" $scope.hostNetwork }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "exporter.metadata" (list . "" .Release.Namespace) }}
@@ -22,18 +22,19 @@ spec:
       {{- include "exporter.selector" . | nindent 6 }}
       app.kubernetes.io/component: cluster
   template:
-    metadata:
-      labels:
-        {{- include "exporter.labels" . | nindent 8 }}
-        app.kubernetes.io/component: cluster
-      annotations:
-        checksum/config: {{ toYaml $scope.config | sha256sum | quote }}
+    {{- include "exporter.podMetadata" (list . $scope "cluster") | nindent 4 }}
     spec:
-      serviceAccountName: {{ include "exporter.name" . }}
+      serviceAccountName: {{ include "exporter.account" . }}
       priorityClassName: {{ $scope.priorityClassName | quote }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $scope.nodeSelector | toJson }}
       tolerations: {{ toJson $scope.tolerations }}
+      {{- with $scope.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- if $scope.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson $scope.topologySpreadConstraints }}
+      {{- else }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -42,17 +43,13 @@ spec:
             matchLabels:
               {{- include "exporter.selector" . | nindent 14 }}
               app.kubernetes.io/component: cluster
+      {{- end }}
       {{- if $scope.hostNetwork }}
       hostNetwork: true
       dnsPolicy: Default
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        {{- if ne .Values.distribution "openshift" }}
-        runAsUser: 65534
-        fsGroup: 65534
-        {{- end }}
-        seccompProfile: {type: RuntimeDefault}
+      {{- $user := ternary dict (dict "runAsUser" 65534 "fsGroup" 65534) (eq .Values.distribution "openshift") }}
+      {{- include "exporter.podSecurity" (list $scope (set $user "runAsNonRoot" true)) | nindent 6 }}
       containers:
         - name: exporter
           args:
@@ -66,15 +63,19 @@ spec:
             - {name: KUBERNETES_SERVICE_HOST, value: {{ . | quote }}}
             - {name: KUBERNETES_SERVICE_PORT, value: {{ $scope.apiServer.port | quote }}}
             {{- end }}
+            {{- with include "exporter.env" (list . $scope) | trim }}{{ nindent 12 . }}{{ end }}
           {{- include "exporter.container" (list . $scope $port) | nindent 10 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "exporter.containerSecurity" (list $scope list) | nindent 10 }}
           volumeMounts:
             {{- include "exporter.mounts" . | nindent 12 }}
             - {name: state, mountPath: /var/lib/kube-auth-exporter}
+            {{- range $scope.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- range $scope.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         {{- include "exporter.volumes" (list . "") | nindent 8 }}
         - {{ merge (dict "name" "state") ($scope.stateVolume | default (dict "emptyDir" dict)) | toJson }}
 ---

@@ -2,7 +2,7 @@
 {{- $endpoint := merge (dict "port" "metrics") .Values.monitors.endpoint }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+{{ include "exporter.metadata" (list . "" .Release.Namespace .Values.monitors) }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
@@ -14,7 +14,7 @@ spec:
 {{- $node := dict "action" "replace" "sourceLabels" (list "__meta_kubernetes_pod_node_name") "targetLabel" "node" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-{{ include "exporter.metadata" (list . "-node" .Release.Namespace) }}
+{{ include "exporter.metadata" (list . "-node" .Release.Namespace .Values.monitors) }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:

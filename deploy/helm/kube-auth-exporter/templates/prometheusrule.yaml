@@ -34,7 +34,7 @@
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+{{ include "exporter.metadata" (list . "" .Release.Namespace $settings) }}
 spec:
   {{- toYaml $file | nindent 2 }}
 {{- end }}

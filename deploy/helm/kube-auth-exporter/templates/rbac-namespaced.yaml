@@ -1,5 +1,5 @@
 {{- /* A name in a ClusterRole would be granted in every namespace, so these are Roles. */}}
-{{- if .Values.cluster.enabled }}
+{{- if and .Values.cluster.enabled .Values.rbac.create }}
 {{- $rbac := .Values.rbac }}
 {{- $secrets := $rbac.secrets }}
 {{- $rules := dict }}

@@ -3,9 +3,12 @@
 {{- if and $impersonate.constrained (semverCompare "<1.36-0" .Capabilities.KubeVersion.Version) }}
 {{- fail "rbac.impersonate.constrained needs Kubernetes 1.36" }}
 {{- end }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "exporter.metadata" (list . "" .Release.Namespace) }}
+{{ include "exporter.metadata" (list . "" .Release.Namespace .Values.serviceAccount) }}
+{{- end }}
+{{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -59,4 +62,5 @@ kind: ClusterRoleBinding
 {{ include "exporter.metadata" (list . "" "") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "exporter.name" . }}}
 {{ include "exporter.subjects" . }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and (eq .Values.distribution "openshift") (or .Values.node.workers.enabled .Values.node.controlPlane.enabled .Values.cluster.hostNetwork) }}
+{{- if and .Values.rbac.create (eq .Values.distribution "openshift") (or .Values.node.workers.enabled .Values.node.controlPlane.enabled .Values.cluster.hostNetwork) }}
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 {{ include "exporter.metadata" (list . "" "") }}
@@ -14,10 +14,10 @@ requiredDropCapabilities: [ALL]
 runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}
 seccompProfiles: [runtime/default]
-volumes: [configMap, hostPath, projected, secret]
+volumes: [configMap, emptyDir, hostPath, persistentVolumeClaim, projected, secret]
 users:
-  - system:serviceaccount:{{ .Release.Namespace }}:{{ include "exporter.name" . }}-node
+  - system:serviceaccount:{{ .Release.Namespace }}:{{ include "exporter.account" . }}-node
   {{- if .Values.cluster.hostNetwork }}
-  - system:serviceaccount:{{ .Release.Namespace }}:{{ include "exporter.name" . }}
+  - system:serviceaccount:{{ .Release.Namespace }}:{{ include "exporter.account" . }}
   {{- end }}
 {{- end }}
