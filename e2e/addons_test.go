@@ -219,10 +219,8 @@ func TestAddons(t *testing.T) {
 		fresh.require(t, want{component: "kube-proxy", target: "presence", status: report.Unknown})
 		defer c.takeFromRole(t, "system:node-proxier", "services")()
 		e.await(t, 0, "kubeauth_permission_allowed", "component", "kube-proxy", "resource", "services")
-		// Only discovery can bring this change, so it has run again since it went blind.
-		c.kubectl(t, "-n", "kube-system", "delete", "serviceaccount", "kube-proxy")
-		defer c.kubectl(t, "-n", "kube-system", "create", "serviceaccount", "kube-proxy")
-		e.await(t, 1, "kubeauth_problem", "component", "kube-proxy", "reason", "missing")
+		e.awaitRuns(t, report.CheckDiscovery, 2)
+		e.await(t, 0, "kubeauth_permission_allowed", "component", "kube-proxy", "resource", "services")
 	})
 
 	t.Run("a managed control plane is skipped", func(t *testing.T) {

@@ -45,7 +45,7 @@ func TestControllerManagerForbiddenBriefly(t *testing.T) {
 
 	repair()
 	c.requireServed(t, manager, "/api/v1/namespaces/kube-system/configmaps/"+configMap)
-	trace := e.awaitSilence(t).series("kubeauth_problem_last_seen_timestamp_seconds")
+	trace := e.awaitSilence(t).series("kubeauth_problem_last_seen_timestamp_seconds", "target", "ClusterRole system:kube-controller-manager")
 	if len(trace) != 1 || trace[0].Metric["component"] != component || float64(trace[0].Value) < float64(began.Unix()) {
 		t.Errorf("want one trace of the denial, got %v", trace)
 	}

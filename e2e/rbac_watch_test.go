@@ -64,7 +64,7 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 func TestRBACWatchIsForbidden(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
-	c.apply(t, strings.Replace(modestExporter, `["", rbac.authorization.k8s.io]`, `[""]`, 1))
+	c.apply(t, strings.Replace(modestExporter, `, rbac.authorization.k8s.io]`, `]`, 1))
 	args := []string{"--kubeconfig", c.userKubeconfig(t, "exporter"), "--config.file", writeFile(t, "config.yaml", watchedConfig)}
 
 	e := startExporter(t, append(args, "--interval=1s")...)
