@@ -87,7 +87,7 @@ func TestChart(t *testing.T) {
 
 	t.Run("its account and arguments leave nothing unknown", c.chartSeesEverything)
 	t.Run("the API server admits it", c.chartIsAdmitted)
-	t.Run("each value of a platform team's arrives, also in a subchart", c.chartTakesUsualValues)
+	t.Run("the usual values arrive in a subchart too", c.chartTakesUsualValues)
 	t.Run("installed elsewhere, the binary checks the lab", c.installedBinaryWorks)
 	t.Run("agents find their credentials in its mounts", c.chartMountsSuffice)
 }

@@ -32,3 +32,12 @@ func addCompletion(app *kingpin.Application) command {
 		return exitHealthy, err
 	}
 }
+
+// withoutHalfWord leaves it to the shell to match the word being completed:
+// kingpin takes half a command's name for an argument of the default command.
+func withoutHalfWord(args []string) []string {
+	if last := len(args) - 1; last == 1 && args[0] == "--completion-bash" && !strings.HasPrefix(args[last], "-") {
+		return args[:last]
+	}
+	return args
+}

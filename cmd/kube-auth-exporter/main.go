@@ -61,7 +61,7 @@ func run(args []string) (exitStatus, error) {
 		"preflight":  addPreflight(app),
 		"completion": addCompletion(app),
 	}
-	chosen, err := app.Parse(args)
+	chosen, err := app.Parse(withoutHalfWord(args))
 	if err == nil {
 		err = common.validate()
 	}

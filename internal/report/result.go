@@ -4,6 +4,8 @@ package report
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 )
@@ -63,6 +65,12 @@ func ExporterKey() Key {
 
 func (k Key) String() string {
 	return fmt.Sprintf("%s %s: %s", k.Component, k.Check, k.Target)
+}
+
+// ID is a short name for k that is safe in a URL and a shell, and the same in every process.
+func (k Key) ID() string {
+	sum := sha256.Sum256([]byte(k.Check + "\x00" + k.Component + "\x00" + k.Target))
+	return hex.EncodeToString(sum[:5])
 }
 
 // Compare orders keys by component, check and target.
