@@ -181,9 +181,7 @@ func (h certHost) awaitServed(t *testing.T) {
 		if err != nil || served.Chain[0].Equal(stored) {
 			return err
 		}
-		if h.c.Minor() < 29 { // Older servers may take a minute to notice.
-			must(t, h.c.API.Restart(t.Context()))
-		}
+		must(t, h.c.API.Restart(t.Context())) // If it missed the change, it looks again only in a minute.
 		return errors.New("it serves another")
 	})
 }
