@@ -111,7 +111,7 @@ metadata: {name: exporter}
 rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: ["", apps, batch, rbac.authorization.k8s.io], resources: ["*"], verbs: [get, list, watch]}
-  - apiGroups: [discovery.k8s.io, certificates.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
+  - apiGroups: [discovery.k8s.io, certificates.k8s.io, admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io]
     resources: ["*"]
     verbs: [get, list]
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}

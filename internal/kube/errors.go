@@ -100,3 +100,16 @@ func Blind(key report.Key, err error) report.Result {
 	}
 	return report.Result{Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(), Fix: report.Advise(advice), Faults: report.Faults(fault)}
 }
+
+// Unseen is Blind for a request that the exporter's role need not allow.
+func Unseen(key report.Key, err error) report.Result {
+	if failed, isRequest := errors.AsType[*RequestError](err); isRequest && apierrors.IsForbidden(err) {
+		return Withheld(key, failed.Need)
+	}
+	return Blind(key, err)
+}
+
+// Withheld is the result for key when the exporter may not make the request that it takes.
+func Withheld(key report.Key, need report.Request) report.Result {
+	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: fmt.Sprintf("The exporter may not %s.", need)}
+}

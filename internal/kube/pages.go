@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,8 @@ type Listing struct {
 	FieldSelector, LabelSelector string
 	// Limit is the most objects that are visited, or 0 for any number.
 	Limit int
+	// PageSize is for objects that are too large for the usual one.
+	PageSize int64
 }
 
 func (l Listing) need() report.Request {
@@ -67,7 +70,7 @@ func EachJSON[T any](ctx context.Context, c *Client, l Listing, visit func(T)) e
 
 func (l Listing) each(ctx context.Context, page pager.ListPageFunc, visit func(runtime.Object) error) error {
 	seen := 0
-	pages := pager.ListPager{PageSize: pageSize, PageFn: page}
+	pages := pager.ListPager{PageSize: cmp.Or(l.PageSize, pageSize), PageFn: page}
 	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: l.FieldSelector, LabelSelector: l.LabelSelector}, func(object runtime.Object) error {
 		if seen++; l.Limit > 0 && seen > l.Limit {
 			return fmt.Errorf("%w of %d", ErrTooMany, l.Limit)

@@ -113,3 +113,11 @@ func GetJSON[T any](ctx context.Context, c *Client, urlPath string) (T, error) {
 func (c *Client) pathRequest(urlPath string) *rest.Request {
 	return c.current.Load().rest.Get().AbsPath(urlPath).MaxRetries(0)
 }
+
+// SigningKeys reads the JSON Web Key Set with which the API server verifies service account tokens.
+func (c *Client) SigningKeys(ctx context.Context) ([]byte, error) {
+	const urlPath = "/openid/v1/jwks"
+	// The server answers 406 to a request for plain JSON.
+	body, err := c.pathRequest(urlPath).SetHeader("Accept", "application/jwk-set+json").Timeout(RequestTimeout).DoRaw(ctx)
+	return body, requestError(report.Request{Verb: "get", Resource: urlPath}, err)
+}

@@ -17,6 +17,9 @@ const (
 	CheckCSR         = "csr"
 	CheckWebhook     = "webhook"
 	CheckAPIService  = "apiservice"
+	CheckJoin        = "join"
+	CheckSecret      = "secret"
+	CheckIdentityMap = "identitymap"
 )
 
 // The names of checks that only explain and diff make.

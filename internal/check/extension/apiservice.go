@@ -26,7 +26,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const concurrency = 16
+const (
+	concurrency = 16
+	apiServer   = "kube-apiserver"
+)
 
 // APIServices checks that the API server and each aggregated API's server accept
 // each other's certificates.
@@ -78,6 +81,9 @@ func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	requests := c.requestAll(ctx, services)
 	handshakes.Wait()
 	findings.Results = append(findings.Results, requests...)
+	if !slices.Contains(p.Disabled, apiServer) {
+		findings.Results = append(findings.Results, c.layer(ctx, services, requests)...)
+	}
 	return findings
 }
 

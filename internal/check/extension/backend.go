@@ -1,5 +1,5 @@
-// Package extension checks the servers that the API server calls: admission
-// webhooks and aggregated APIs. It verifies them as the API server would.
+// Package extension checks the servers that the API server calls: admission and
+// conversion webhooks, and aggregated APIs. It verifies them as the API server would.
 package extension
 
 import (

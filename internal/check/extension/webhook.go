@@ -16,12 +16,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Webhooks checks that the API server can verify its admission webhooks.
-type Webhooks struct{ *verifier }
+// Webhooks checks that the API server can verify its admission and conversion webhooks.
+type Webhooks struct {
+	*verifier
+	definitions definitions
+}
 
 // NewWebhooks returns the check.
 func NewWebhooks(client *kube.Client, now func() time.Time) *Webhooks {
-	return &Webhooks{newVerifier(client, now)}
+	return &Webhooks{verifier: newVerifier(client, now), definitions: definitions{}}
 }
 
 // Name implements engine.Check.
@@ -37,11 +40,13 @@ type webhook struct {
 	Name          string
 	FailurePolicy string
 	Rules         []struct{}
-	ClientConfig  struct {
-		URL      string
-		Service  *Service
-		CABundle []byte
-	}
+	ClientConfig  clientConfig
+}
+
+type clientConfig struct {
+	URL      string
+	Service  *Service
+	CABundle []byte
 }
 
 // Run implements engine.Check.
@@ -50,6 +55,12 @@ func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var findings report.Findings
 	for _, err := range failures {
 		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
+	}
+	if err := c.definitions.refresh(ctx, c.client); err != nil {
+		key := report.Key{Check: report.CheckWebhook, Component: apiServer, Target: "conversion webhooks"}
+		findings.Results = append(findings.Results, kube.Unseen(key, err))
+	} else {
+		backends = append(backends, c.definitions.backends(p.Disabled)...)
 	}
 	findings.Add(c.verify(ctx, p, backends))
 	return findings
@@ -76,7 +87,7 @@ func (c configuration) backends(kind string) []Backend {
 	var backends []Backend
 	var members [][]webhook
 	for _, hook := range c.Webhooks {
-		server, ok := hook.server()
+		server, ok := hook.ClientConfig.server()
 		if !ok || len(hook.Rules) == 0 {
 			continue // It is never called.
 		}
@@ -99,11 +110,11 @@ func (c configuration) backends(kind string) []Backend {
 	return backends
 }
 
-func (w webhook) server() (Server, bool) {
-	if service := w.ClientConfig.Service; service != nil {
+func (c clientConfig) server() (Server, bool) {
+	if service := c.Service; service != nil {
 		return atService(*service), true
 	}
-	u, err := url.Parse(w.ClientConfig.URL)
+	u, err := url.Parse(c.URL)
 	if err != nil {
 		return Server{}, false
 	}
