@@ -28,6 +28,8 @@ type Config struct {
 	Expiry     Expiry       `yaml:"expiry"`
 	Workloads  Workloads    `yaml:"workloads"`
 	Refusals   Refusals     `yaml:"refusals"`
+	// Secrets are checked along with those that the platform uses.
+	Secrets []SecretSelector `yaml:"secrets"`
 	// CSRGracePeriod is how long a kubelet's certificate request may wait for
 	// approval, and then for its certificate.
 	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
