@@ -73,6 +73,8 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		ValidFor:   settings.ValidFor,
 
 		Refusals:       plan.Refusals{RecurFor: time.Duration(settings.Config.Refusals.RecurFor), ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter)},
+		Secrets:        settings.Config.Secrets,
+		Provider:       known.traits.Provider,
 		CSRGracePeriod: time.Duration(settings.Config.CSRGracePeriod),
 	}
 	for _, component := range components {

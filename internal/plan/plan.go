@@ -40,6 +40,9 @@ type Plan struct {
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
 	Refusals Refusals
+	Secrets  []config.SecretSelector
+	// Provider runs the control plane, such as EKS. It is empty for most clusters.
+	Provider string
 	// CSRGracePeriod is how long a kubelet's certificate request may wait.
 	CSRGracePeriod time.Duration
 	// ValidFor, when set, makes a failure of whatever ends sooner than that.
