@@ -12,10 +12,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/csr"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/event"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/extension"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/identitymap"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/join"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/openshift"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/permission"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/secret"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
@@ -38,6 +41,9 @@ func OfCluster(fs *host.FS, tracker *needs.Tracker, ledger *refusal.Ledger) []en
 		csr.New(client, time.Now),
 		extension.NewWebhooks(client, time.Now),
 		extension.NewAPIServices(client, time.Now),
+		join.New(client, tracker.Watcher, time.Now),
+		secret.New(client, time.Now),
+		identitymap.New(client, time.Now),
 	}
 }
 

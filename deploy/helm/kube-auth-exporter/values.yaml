@@ -76,6 +76,8 @@ rbac:
   secrets: []
   configMaps: []
   serviceAccounts: []
+  # Namespaces in which it may read every Secret, to check the credentials in them.
+  secretNamespaces: []
   # OpenShift's signers and client certificates, with their private keys.
   openShiftSecrets: false
   # Lets it find refusals in watched workloads' logs: true for every namespace, or a list of them.

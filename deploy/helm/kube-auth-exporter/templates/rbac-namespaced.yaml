@@ -12,10 +12,14 @@
 {{- $secrets = concat $secrets (.Files.Get "files/openshift-secrets.yaml" | fromYamlArray) }}
 {{- end }}
 {{- end }}
+{{- $configMaps := $rbac.configMaps }}
+{{- if eq .Values.distribution "eks" }}
+{{- $configMaps = append $configMaps "kube-system/aws-auth" | uniq }}
+{{- end }}
 {{- $actAs := ternary (list "authentication.k8s.io" "impersonate:serviceaccount") (list "" "impersonate") $rbac.impersonate.constrained }}
 {{- range list
   (list $secrets "secrets" "" "get")
-  (list $rbac.configMaps "configmaps" "" "get")
+  (list $configMaps "configmaps" "" "get")
   (list $rbac.serviceAccounts "serviceaccounts" "" "get")
   (concat (list $rbac.impersonate.serviceAccounts "serviceaccounts") $actAs) }}
 {{- $grant := . }}
@@ -23,6 +27,9 @@
 {{- $rule := dict "resources" (list (index $grant 1)) "apiGroups" (list (index $grant 2)) "verbs" (list (index $grant 3)) "resourceNames" (list (base .)) }}
 {{- $_ := set $rules (dir .) (append (get $rules (dir .) | default list) $rule) }}
 {{- end }}
+{{- end }}
+{{- range $rbac.secretNamespaces }}
+{{- $_ := set $rules . (append (get $rules . | default list) (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list"))) }}
 {{- end }}
 {{- if kindIs "slice" $rbac.podLogs }}
 {{- range $rbac.podLogs }}

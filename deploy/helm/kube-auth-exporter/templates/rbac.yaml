@@ -32,9 +32,10 @@ rules:
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list]}
   # webhook and apiservice
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
-  # snapshot, diff and the state file
+  # secret, snapshot, diff and the state file
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   {{- if and (kindIs "bool" .Values.rbac.podLogs) .Values.rbac.podLogs }}
   # refusal

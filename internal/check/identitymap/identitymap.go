@@ -1,0 +1,188 @@
+// Package identitymap checks that EKS's aws-auth ConfigMap still makes nodes of
+// their IAM roles. Access entries do the same and cannot be seen from here, so
+// an absent mapping is a fault only together with nodes that have gone silent.
+package identitymap
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	component = "aws-auth"
+	// suspectFor is how long after a loss silence is laid at its door. A node's token lasts 15 minutes.
+	suspectFor = time.Hour
+)
+
+// Check is an engine.Check.
+type Check struct {
+	client *kube.Client
+	now    func() time.Time
+	// seen holds the nodes' mappings by role.
+	seen map[string]sighting
+}
+
+type mapping struct {
+	RoleARN  string   `json:"rolearn"`
+	Username string   `json:"username"`
+	Groups   []string `json:"groups"`
+}
+
+type sighting struct {
+	mapping
+	last time.Time
+}
+
+// New returns the check.
+func New(client *kube.Client, now func() time.Time) *Check {
+	return &Check{client: client, now: now, seen: map[string]sighting{}}
+}
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckIdentityMap }
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	if p.Provider != "EKS" || slices.Contains(p.Disabled, component) {
+		return report.Findings{}
+	}
+	return report.Findings{Results: []report.Result{c.judge(ctx)}}
+}
+
+func (c *Check) judge(ctx context.Context) report.Result {
+	ref := kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: "aws-auth"}
+	key := report.Key{Check: report.CheckIdentityMap, Component: component, Target: ref.Target()}
+	values, err := c.client.Values(ctx, ref)
+	exists := err == nil
+	if !exists && !apierrors.IsNotFound(err) {
+		return kube.Unseen(key, err)
+	}
+	mapped, parses := nodeMappings(values["mapRoles"])
+	now := c.now()
+	for _, m := range mapped {
+		c.seen[m.RoleARN] = sighting{m, now}
+	}
+	healthy := report.Result{Key: key, Status: report.OK, Message: fmt.Sprintf("%s maps %s to nodes.", ref, report.Count(len(mapped), "role"))}
+	if !exists {
+		healthy.Message = ref.String() + " does not exist, and a cluster on access entries needs none."
+	}
+	if len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists) {
+		return healthy
+	}
+
+	groups, err := readGroups(ctx, c.client)
+	if err != nil {
+		return kube.Unseen(key, err)
+	}
+	lost, silent := c.losses(now, groups)
+	if len(mapped) == 0 && exists && !slices.ContainsFunc(groups, func(g group) bool { return g.silentSince.IsZero() }) {
+		silent = groups
+	}
+	result := report.Result{
+		Key: key, Status: report.Failing, Reason: report.ReasonMissing,
+		Impact: "Nodes without an access entry cannot log in, and their pods are evicted.",
+		Fix:    report.Advise("Under mapRoles, map each node role to the username system:node:{{EC2PrivateDNSName}} and the groups system:bootstrappers and system:nodes, or give it an access entry."),
+	}
+	switch {
+	case !parses:
+		result.Reason, result.Message = report.ReasonMalformed, "mapRoles in "+ref.String()+" is not a YAML list of mappings, so it maps no role."
+	case len(silent) == 0:
+		return healthy
+	case len(lost) == 0:
+		result.Message = ref.String() + " maps no role to the group system:nodes."
+	default:
+		result.Message = fmt.Sprintf("%s no longer maps %s to nodes.", ref, report.List(lost, func(m mapping) string { return m.RoleARN }))
+	}
+	if len(silent) == 0 {
+		result.Status = report.Warning
+	} else {
+		result.Message += fmt.Sprintf("\nEvery node has stopped reporting in: %s.", report.List(silent, func(g group) string { return g.name }))
+	}
+	if len(lost) > 0 {
+		entries, _ := json.Marshal(lost) // They hold only strings.
+		result.Fix = result.Fix.And(report.Advise("These entries were there before: " + string(entries)))
+	}
+	return result
+}
+
+// nodeMappings reads mapRoles as the authenticator does, by way of JSON.
+func nodeMappings(mapRoles []byte) (mapped map[string]mapping, parses bool) {
+	var all []mapping
+	text, err := yaml.ToJSON(mapRoles)
+	if err != nil || json.Unmarshal(text, &all) != nil {
+		return nil, false
+	}
+	mapped = map[string]mapping{}
+	for _, m := range all {
+		if m.RoleARN != "" && strings.HasPrefix(m.Username, "system:node:") && slices.Contains(m.Groups, "system:nodes") {
+			mapped[m.RoleARN] = m
+		}
+	}
+	return mapped, true
+}
+
+// losses returns the mappings that are gone, and the groups that fell silent
+// soon after. It forgets a mapping that has proved unneeded.
+func (c *Check) losses(now time.Time, groups []group) (lost []mapping, silent []group) {
+	follows := func(g group, s sighting) bool {
+		// A condition's time is cut to a whole second.
+		return !g.silentSince.Before(s.last.Truncate(time.Second)) && g.silentSince.Sub(s.last) < suspectFor
+	}
+	var gone []sighting
+	for _, role := range slices.Sorted(maps.Keys(c.seen)) {
+		switch s := c.seen[role]; {
+		case s.last.Equal(now):
+		case now.Sub(s.last) > suspectFor && !slices.ContainsFunc(groups, func(g group) bool { return follows(g, s) }):
+			delete(c.seen, role)
+		default:
+			gone, lost = append(gone, s), append(lost, s.mapping)
+		}
+	}
+	return lost, slices.DeleteFunc(slices.Clone(groups), func(g group) bool {
+		return !slices.ContainsFunc(gone, func(s sighting) bool { return follows(g, s) })
+	})
+}
+
+// group is nodes that share a role.
+type group struct {
+	name string
+	// silentSince is when the last of them stopped reporting, and zero while any reports.
+	silentSince time.Time
+}
+
+func readGroups(ctx context.Context, client *kube.Client) ([]group, error) {
+	silentSince := map[string]time.Time{}
+	err := kube.Each(ctx, client, kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}, &corev1.NodeList{}, func(node *corev1.Node) {
+		name := cmp.Or(node.Labels["eks.amazonaws.com/nodegroup"], node.Labels["alpha.eksctl.io/nodegroup-name"],
+			node.Labels["karpenter.sh/nodepool"], node.Labels["eks.amazonaws.com/compute-type"], "the nodes of no group")
+		var since time.Time
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown {
+				since = condition.LastTransitionTime.Time
+			}
+		}
+		// A node that was drained is being retired, and its mapping with it.
+		if earlier, known := silentSince[name]; !node.Spec.Unschedulable && (!known || since.IsZero() || (!earlier.IsZero() && since.After(earlier))) {
+			silentSince[name] = since
+		}
+	})
+	var groups []group
+	for _, name := range slices.Sorted(maps.Keys(silentSince)) {
+		groups = append(groups, group{name, silentSince[name]})
+	}
+	return groups, err
+}

@@ -1,0 +1,200 @@
+package join
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	publicBinding   = "kubeadm:bootstrap-signer-clusterinfo"
+	signaturePrefix = "jws-kubeconfig-"
+	maxTokens       = 5000
+	republish       = "Run kubeadm init phase bootstrap-token on a control-plane node, with the cluster's kubeadm configuration."
+)
+
+func clusterInfo() kube.Ref {
+	return kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-public", Name: "cluster-info"}
+}
+
+// discovery reads cluster-info as a new node does, and judges what it holds.
+func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy) []report.Result {
+	key, ref := keyOf("discovery"), clusterInfo()
+	certificates := certsource.NewReader(nil, c.client)
+	read := func(source config.Source) certsource.Content {
+		return slices.Collect(certificates.Read(ctx, source, ""))[0]
+	}
+	// A proxy has its own certificate, and its own way with anonymous clients.
+	served := read(config.Source{Connection: config.ConnectionService})
+	if served.Failure != nil {
+		result := served.Failure.Result
+		result.Key = key
+		return []report.Result{result}
+	}
+
+	info, refusal := c.readAnonymously(ctx)
+	err := refusal
+	if apierrors.IsUnauthorized(refusal) || apierrors.IsForbidden(refusal) {
+		info, err = c.client.Values(ctx, ref)
+	}
+	result := c.judgeAccess(ctx, p, policy, refusal, info)
+	if apierrors.IsNotFound(err) && result.Status != report.Skipped {
+		result = warning(key, report.ReasonMissing, ref.String()+" does not exist.", report.Advise(republish))
+	}
+	if err != nil {
+		return []report.Result{result}
+	}
+	podCA := read(config.Source{ConfigMap: &config.ObjectKey{Object: config.Object{Namespace: "kube-system", Name: "kube-root-ca.crt"}, Key: "ca.crt"}})
+	results := []report.Result{result, c.judgeCA(info["kubeconfig"], served.Certificates, podCA, read(config.Source{Connection: config.ConnectionCA}))}
+	if podCA.Failure != nil && podCA.Failure.Absent {
+		return append(results, skipped(keyOf("signature"), "No controller-manager has run yet, so nothing can have signed "+ref.String()+"."))
+	}
+	return append(results, c.judgeSignatures(ctx, p, info))
+}
+
+func (c *Check) readAnonymously(ctx context.Context) (map[string][]byte, error) {
+	anonymous := rest.AnonymousClientConfig(c.client.Config())
+	target, err := kube.TargetOf(anonymous)
+	if err != nil {
+		return nil, err
+	}
+	anonymous.Proxy = http.ProxyURL(target.Proxy)
+	visit, err := kube.NewVisit(anonymous, c.now)
+	if err != nil {
+		return nil, err
+	}
+	defer visit.Close()
+	return visit.Values(ctx, clusterInfo())
+}
+
+// judgeAccess judges the answer to the anonymous read. info is nil if the exporter may not read it either.
+func (c *Check) judgeAccess(ctx context.Context, p *plan.Plan, policy *rbac.Policy, refusal error, info map[string][]byte) report.Result {
+	key, ref := keyOf("discovery"), clusterInfo()
+	isSigned := slices.ContainsFunc(slices.Collect(maps.Keys(info)), func(name string) bool { return strings.HasPrefix(name, signaturePrefix) })
+	switch {
+	case refusal == nil, apierrors.IsNotFound(refusal):
+		return passed(key, "A node with no credential can read "+ref.String()+".")
+	case !apierrors.IsUnauthorized(refusal) && !apierrors.IsForbidden(refusal):
+		return kube.Blind(key, refusal)
+	case !isSigned && policy.Binding(rbac.Ref{Namespace: ref.Namespace, Name: publicBinding}) == nil:
+		// That is how kubeadm's manual turns discovery by token off.
+		return skipped(key, "RoleBinding kube-public/"+publicBinding+" is gone, and no token is seen to wait, so nodes are taken to join with a discovery file.")
+	case apierrors.IsUnauthorized(refusal):
+		return warning(key, report.ReasonUnauthenticated, "A node with no credential gets 401 for "+ref.String()+": the API server refuses anonymous requests.",
+			report.Advise("Remove --anonymous-auth=false from the API servers, or add the path /api/v1/namespaces/kube-public/configmaps/cluster-info to anonymous.conditions in their --authentication-config. "+
+				"If nodes join with --discovery-file, delete RoleBinding kube-public/"+publicBinding+", or accept this result."))
+	}
+	// A review confirms the refusal, which a server that is starting gives too, and lets it be diagnosed.
+	stranger := plan.Component{
+		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: anonymousUser},
+		Permissions: []plan.Permission{{Request: ref.Request(), Severity: report.Warning}},
+	}
+	result := access.NewPass(c.client).Review(ctx, access.NewReview(stranger, nil)).Results[0]
+	if result.Key = key; result.Status == report.OK || (result.Status == report.Unknown && result.Reason == report.ReasonDenied) {
+		return skipped(key, "An anonymous request for "+ref.String()+" got 403, and no review confirms it.")
+	}
+	return result
+}
+
+// judgeCA holds the CA that nodes learn against the served chain. known are the cluster's other copies of it.
+func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...certsource.Content) report.Result {
+	key, ref := keyOf("cluster CA"), clusterInfo()
+	var stored []byte
+	if parsed, err := clientcmd.Load(kubeconfig); err == nil && len(parsed.Clusters) > 0 {
+		stored = parsed.Clusters[slices.Min(slices.Collect(maps.Keys(parsed.Clusters)))].CertificateAuthorityData
+	}
+	bundle, err := pki.Parse(stored)
+	if err != nil {
+		return warning(key, report.ReasonMalformed, ref.String()+" holds no kubeconfig with a CA.", report.Advise(republish))
+	}
+	verifies := func(cas []*x509.Certificate) bool {
+		_, err := pki.NewPool(cas).Verify(served[0], pki.NewPool(served[1:]), config.UsageServer, c.now())
+		return err == nil
+	}
+	if verifies(bundle.Certificates) {
+		return passed(key, "The CA in "+ref.String()+" verifies the API server.")
+	}
+	i := slices.IndexFunc(known, func(ca certsource.Content) bool { return ca.Failure == nil && verifies(ca.Certificates) })
+	if i < 0 {
+		return skipped(key, "No CA of the cluster verifies the API server, so the fault is not in "+ref.String()+".")
+	}
+	current, _ := cert.EncodeCertificates(known[i].Certificates...) // It writes to memory.
+	encode := func(data []byte) []byte { return base64.StdEncoding.AppendEncode(nil, data) }
+	fix := report.Advise("Put the CA of " + known[i].Label + " in it, and give new nodes that CA's hash as --discovery-token-ca-cert-hash. The controller-manager signs it again.")
+	if mended := bytes.ReplaceAll(kubeconfig, encode(stored), encode(current)); !bytes.Equal(mended, kubeconfig) && !bytes.Contains(kubeconfig, []byte("user:")) {
+		patch, _ := json.Marshal(map[string]any{"data": map[string]string{"kubeconfig": string(mended)}}) // It holds only strings.
+		fix.Commands = []report.Command{report.Words("kubectl", "--namespace", ref.Namespace, "patch", "configmap", ref.Name, "--type=merge", "--patch", string(patch))}
+	}
+	return warning(key, report.ReasonUnknownAuthority, fmt.Sprintf("%s gives new nodes %s, which does not verify the API server's certificate from %s.",
+		ref, report.List(bundle.Certificates, pki.Describe), pki.DescribeIssuer(served[0])), fix)
+}
+
+// judgeSignatures finds live tokens whose holders would not believe cluster-info.
+func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[string][]byte) report.Result {
+	key := keyOf("signature")
+	// Asking first keeps a refusal each interval out of the audit log.
+	need := report.Request{Verb: "list", Resource: "secrets", Namespace: "kube-system"}
+	if answer := access.NewPass(c.client).May(ctx, need); !answer.Allowed && answer.Err == nil {
+		return kube.Withheld(key, need)
+	}
+	listing := kube.Listing{
+		Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: need.Namespace,
+		FieldSelector: "type=" + string(corev1.SecretTypeBootstrapToken), Limit: maxTokens,
+	}
+	now, unsigned := c.now(), 0
+	err := kube.Each(ctx, c.client, listing, &corev1.SecretList{}, func(token *corev1.Secret) {
+		id := string(token.Data["token-id"])
+		ends, err := time.Parse(time.RFC3339, string(token.Data["expiration"]))
+		isLive := len(token.Data["expiration"]) == 0 || (err == nil && ends.After(now))
+		isDue := token.Name == "bootstrap-token-"+id && string(token.Data["usage-bootstrap-signing"]) == "true" && now.Sub(token.CreationTimestamp.Time) > p.CSRGracePeriod
+		if isLive && isDue && !signs(token.Data["token-secret"], info["kubeconfig"], string(info[signaturePrefix+id])) {
+			unsigned++
+		}
+	})
+	switch {
+	case err != nil:
+		return kube.Unseen(key, err)
+	case unsigned == 0:
+		return passed(key, "No live token has waited too long for its signature.")
+	}
+	result := warning(key, report.ReasonMissing, fmt.Sprintf("%s has no valid signature for %s.", clusterInfo(), report.Count(unsigned, "live token")),
+		report.Advise("See that the controller-manager runs, with bootstrapsigner among its --controllers: * leaves it out."))
+	update := clusterInfo().Request()
+	update.Verb = "update"
+	result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: update}}})
+	return result
+}
+
+// signs reports whether signature, a JWS without its payload, is that of content by secret.
+func signs(secret, content []byte, signature string) bool {
+	header, sum, _ := strings.Cut(signature, "..")
+	// go-jose refuses a key as short as a token's.
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(base64.RawURLEncoding.AppendEncode([]byte(header+"."), content))
+	return sum == base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}

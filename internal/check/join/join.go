@@ -1,0 +1,146 @@
+// Package join follows the steps of kubeadm join with a bootstrap token. Every
+// fault is a warning: it harms no node that has joined.
+package join
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	component = "node-join"
+	// bootstrappers is the group of the tokens that kubeadm makes.
+	bootstrappers = "system:bootstrappers:kubeadm:default-node-token"
+	anonymousUser = "system:anonymous"
+)
+
+// Check is an engine.Check.
+type Check struct {
+	client  *kube.Client
+	watcher *watch.Watcher
+	now     func() time.Time
+	changed <-chan struct{}
+
+	// last was found while the RBAC objects gave the answers in granted.
+	last    report.Findings
+	granted []bool
+}
+
+// New returns the check. The caller runs or loads the watcher.
+func New(client *kube.Client, watcher *watch.Watcher, now func() time.Time) *Check {
+	return &Check{client: client, watcher: watcher, now: now, changed: watcher.Subscribe()}
+}
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckJoin }
+
+func keyOf(target string) report.Key {
+	return report.Key{Check: report.CheckJoin, Component: component, Target: target}
+}
+
+func passed(key report.Key, message string) report.Result {
+	return report.Result{Key: key, Status: report.OK, Message: message}
+}
+
+func skipped(key report.Key, message string) report.Result {
+	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
+}
+
+func warning(key report.Key, reason report.Reason, message string, fix report.Fix) report.Result {
+	return report.Result{Key: key, Status: report.Warning, Reason: reason, Message: message, Impact: stopsAt("discovery"), Fix: fix}
+}
+
+func stopsAt(step string) string { return "New nodes cannot join: they stop at " + step + "." }
+
+// Changed receives when roles or bindings have changed.
+func (c *Check) Changed() <-chan struct{} { return c.changed }
+
+// Refresh asks nothing unless the change concerns a step of joining.
+func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
+	if policy, err := c.watcher.Policy(ctx); err == nil && slices.Equal(c.granted, grants(p, policy)) {
+		return c.last
+	}
+	return c.Run(ctx, p)
+}
+
+func grants(p *plan.Plan, policy *rbac.Policy) []bool {
+	granted := []bool{policy.Allows(rbac.Subject{User: anonymousUser}.LoggedIn(), clusterInfo().Request())}
+	holder := tokenHolder(p)
+	for _, permission := range holder.Permissions {
+		granted = append(granted, policy.Allows(rbac.Subject{Groups: holder.Identity.Groups}.LoggedIn(), permission.Request))
+	}
+	return granted
+}
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	c.last, c.granted = report.Findings{}, nil
+	if slices.Contains(p.Disabled, component) {
+		return report.Findings{}
+	}
+	policy, err := c.watcher.Policy(ctx)
+	if err != nil {
+		return report.Findings{Results: []report.Result{kube.Unseen(keyOf("discovery"), err)}}
+	}
+	c.granted = grants(p, policy)
+	// Without such a binding, nodes join in another way.
+	if slices.ContainsFunc(policy.Bound(), func(who rbac.Subject) bool { return slices.Contains(who.Groups, bootstrappers) }) {
+		c.last.Results = append(c.discovery(ctx, p, policy), c.review(ctx, p)...)
+	}
+	return c.last
+}
+
+// tokenHolder has what a token must be allowed once it has found the cluster.
+func tokenHolder(p *plan.Plan) plan.Component {
+	holder := plan.Component{Name: component, Identity: &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}}
+	need := func(step string, request report.Request) {
+		holder.Permissions = append(holder.Permissions, plan.Permission{Request: request, Severity: report.Warning, Impact: stopsAt(step)})
+	}
+	for _, name := range settings(p.Stock) {
+		need("reading the cluster's settings", kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: name}.Request())
+	}
+	need("looking for a Node of their name", report.Request{Verb: "get", Resource: "nodes"})
+	const group, requests = "certificates.k8s.io", "certificatesigningrequests"
+	for _, verb := range []string{"create", "list", "watch"} {
+		need("the request for a certificate", report.Request{Verb: verb, APIGroup: group, Resource: requests})
+	}
+	need("the approval of their certificate, unless someone approves each by hand", report.Request{Verb: "create", APIGroup: group, Resource: requests + "/nodeclient"})
+	return holder
+}
+
+func (c *Check) review(ctx context.Context, p *plan.Plan) []report.Result {
+	pass := access.NewPass(c.client)
+	reviews := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
+	if answer := pass.May(ctx, reviews); !answer.Allowed && (answer.Err == nil || apierrors.IsForbidden(answer.Err)) {
+		return []report.Result{kube.Withheld(keyOf("permissions"), reviews)}
+	}
+	results := pass.Review(ctx, access.NewReview(tokenHolder(p), nil)).Results
+	for i := range results {
+		results[i].Check = report.CheckJoin
+	}
+	return results
+}
+
+// settings names the ConfigMaps that a node reads. The kubelet's had the version in its name until 1.24.
+func settings(stock *rbac.Stock) []string {
+	names := []string{"kubeadm-config"}
+	if stock != nil {
+		for _, grant := range stock.Grants {
+			if strings.HasPrefix(grant.Role.Name, "kubeadm:kubelet-config") {
+				names = append(names, strings.TrimPrefix(grant.Role.Name, "kubeadm:"))
+			}
+		}
+	}
+	return names
+}

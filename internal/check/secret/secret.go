@@ -1,0 +1,224 @@
+// Package secret checks the credentials that are stored in Secrets. It quotes
+// none, and no parser's words about one.
+package secret
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	component = "secrets"
+	// maxSecrets is for one namespace. A page is short, since one may take a megabyte.
+	maxSecrets, pageSize = 5000, 50
+	maxLogins            = 32
+)
+
+// Check is an engine.Check.
+type Check struct {
+	client *kube.Client
+	now    func() time.Time
+}
+
+// New returns the check.
+func New(client *kube.Client, now func() time.Time) *Check { return &Check{client: client, now: now} }
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckSecret }
+
+func keyOf(target string) report.Key {
+	return report.Key{Check: report.CheckSecret, Component: component, Target: target}
+}
+
+// Run implements engine.Check.
+func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	if slices.Contains(p.Disabled, component) {
+		return report.Findings{}
+	}
+	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
+	namespaces, err := r.namespaces(ctx)
+	if err != nil {
+		r.add(kube.Unseen(keyOf("namespaces"), err))
+	}
+	pass := access.NewPass(c.client)
+	for _, namespace := range namespaces {
+		// Asking first keeps a refusal each interval out of the audit log.
+		key, need := keyOf("namespace/"+namespace), report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
+		if answer := pass.May(ctx, need); answer.Err != nil {
+			r.add(kube.Unseen(key, answer.Err))
+		} else if !answer.Allowed {
+			r.add(kube.Withheld(key, need))
+		} else if err := r.read(ctx, namespace); err != nil {
+			r.add(kube.Unseen(key, err))
+		}
+	}
+	results := make([]report.Result, len(r.logins))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxLogins, len(results), func(i int) { results[i] = r.logins[i]() })
+	r.add(results...)
+	return r.findings
+}
+
+// run is one pass over the Secrets.
+type run struct {
+	client *kube.Client
+	plan   *plan.Plan
+	now    func() time.Time
+	keys   func() (keySet, error)
+
+	findings report.Findings
+	// logins wait until the end, so that a dead server holds up no other.
+	logins []func() report.Result
+}
+
+func (r *run) add(results ...report.Result) {
+	r.findings.Results = append(r.findings.Results, results...)
+}
+
+func covers(selector config.SecretSelector, namespace string) bool {
+	matched, _ := path.Match(selector.Namespace, namespace) // The configuration was validated.
+	return matched
+}
+
+// namespaces returns those on an administrator's word. If they cannot be
+// listed, it returns the ones that are known by name.
+func (r *run) namespaces(ctx context.Context) ([]string, error) {
+	var names []string
+	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
+	err := kube.Each(ctx, r.client, listing, &metav1.PartialObjectMetadataList{}, func(found *metav1.PartialObjectMetadata) { names = append(names, found.Name) })
+	if err != nil {
+		names = []string{metav1.NamespaceSystem}
+		for _, selector := range r.plan.Secrets {
+			if !strings.Contains(selector.Namespace, "*") {
+				names = append(names, selector.Namespace)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
+		// Kubernetes keeps no Secret in these two, so asking would only cost requests.
+		isUsual := r.plan.Watch.Trusts(name) && name != metav1.NamespacePublic && name != corev1.NamespaceNodeLease
+		return !isUsual && !slices.ContainsFunc(r.plan.Secrets, func(s config.SecretSelector) bool { return covers(s, name) })
+	}), err
+}
+
+// stored is a Secret that is to be judged.
+type stored struct {
+	*corev1.Secret
+	// chosen is set when the configuration selects it, and login when that lets it be sent.
+	chosen, login bool
+	// mounts lists its namespace's pods when it is first called.
+	mounts func() (map[string][]string, error)
+}
+
+func (s stored) ref() kube.Ref {
+	return kube.Ref{Kind: kube.Secret, Namespace: s.Namespace, Name: s.Name}
+}
+
+func (s stored) source(part string) string { return s.ref().Target() + "#" + part }
+
+// pods are the names of those that are known to use s.
+func (s stored) pods() []string {
+	mounts, _ := s.mounts()
+	return mounts[s.Name]
+}
+
+func (s stored) impact() string {
+	if _, err := s.mounts(); err != nil {
+		return "Whatever uses it is refused. The pods that mount it cannot be listed."
+	}
+	if pods := s.pods(); len(pods) > 0 {
+		return fmt.Sprintf("These pods mount it, and are refused when they use it: %s.", report.Join(pods))
+	}
+	return "No pod mounts it. Whatever reads it through the API, or holds a copy, is refused."
+}
+
+func (r *run) read(ctx context.Context, namespace string) error {
+	mounts := sync.OnceValues(func() (map[string][]string, error) { return readMounts(ctx, r.client, namespace) })
+	listing := kube.Listing{
+		Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: namespace,
+		// Helm's records are large and many, and hold no credential in use.
+		FieldSelector: "type!=helm.sh/release.v1", Limit: maxSecrets, PageSize: pageSize,
+	}
+	return kube.Each(ctx, r.client, listing, &corev1.SecretList{}, func(secret *corev1.Secret) {
+		s := stored{Secret: secret, mounts: mounts}
+		for _, selector := range r.plan.Secrets {
+			wanted, _ := labels.Parse(selector.Labels) // The configuration was validated.
+			if covers(selector, namespace) && wanted.Matches(labels.Set(s.Labels)) && cmp.Or(corev1.SecretType(selector.Type), s.Type) == s.Type {
+				s.chosen, s.login = true, s.login || selector.Login
+			}
+		}
+		if s.DeletionTimestamp == nil && (s.chosen || r.plan.Watch.Trusts(namespace)) {
+			r.judge(ctx, s)
+		}
+	})
+}
+
+func (r *run) judge(ctx context.Context, s stored) {
+	if s.Type == corev1.SecretTypeServiceAccountToken {
+		r.add(r.judgeToken(s))
+		return
+	}
+	credentials := credentialsIn(s)
+	// A leftover that nothing uses is no fault.
+	if len(credentials) == 0 || (!s.chosen && !isArgoCluster(s) && !isClusterAPIKubeconfig(s) && len(s.pods()) == 0) {
+		return
+	}
+	for _, c := range credentials {
+		r.judgeCredential(ctx, s, c)
+	}
+}
+
+// readMounts returns the pods of a namespace that have yet to end, by the Secrets that they use.
+func readMounts(ctx context.Context, client *kube.Client, namespace string) (map[string][]string, error) {
+	mounts := map[string][]string{}
+	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: namespace, FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	return mounts, kube.Each(ctx, client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+		for _, name := range secretsOf(&pod.Spec) {
+			mounts[name] = append(mounts[name], pod.Name)
+		}
+	})
+}
+
+func secretsOf(pod *corev1.PodSpec) []string {
+	var names []string
+	for _, volume := range pod.Volumes {
+		if volume.Secret != nil {
+			names = append(names, volume.Secret.SecretName)
+		}
+		for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
+			}
+		}
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, source := range container.EnvFrom {
+			if source.SecretRef != nil {
+				names = append(names, source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
+				names = append(names, from.SecretKeyRef.Name)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
