@@ -111,7 +111,7 @@ func (c *Check) judgeAccess(ctx context.Context, p *plan.Plan, policy *rbac.Poli
 	}
 	// A review confirms the refusal, which a server that is starting gives too, and lets it be diagnosed.
 	stranger := plan.Component{
-		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: anonymousUser},
+		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: rbac.Anonymous},
 		Permissions: []plan.Permission{{Request: ref.Request(), Severity: report.Warning}},
 	}
 	result := access.NewPass(c.client).Review(ctx, access.NewReview(stranger, nil)).Results[0]

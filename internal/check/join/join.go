@@ -22,7 +22,6 @@ const (
 	component = "node-join"
 	// bootstrappers is the group of the tokens that kubeadm makes.
 	bootstrappers = "system:bootstrappers:kubeadm:default-node-token"
-	anonymousUser = "system:anonymous"
 )
 
 // Check is an engine.Check.
@@ -75,7 +74,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 func grants(p *plan.Plan, policy *rbac.Policy) []bool {
-	granted := []bool{policy.Allows(rbac.Subject{User: anonymousUser}.LoggedIn(), clusterInfo().Request())}
+	granted := []bool{policy.Allows(rbac.Subject{User: rbac.Anonymous}.LoggedIn(), clusterInfo().Request())}
 	holder := tokenHolder(p)
 	for _, permission := range holder.Permissions {
 		granted = append(granted, policy.Allows(rbac.Subject{Groups: holder.Identity.Groups}.LoggedIn(), permission.Request))
@@ -96,7 +95,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	c.granted = grants(p, policy)
 	// Without such a binding, nodes join in another way.
 	if slices.ContainsFunc(policy.Bound(), func(who rbac.Subject) bool { return slices.Contains(who.Groups, bootstrappers) }) {
-		c.last.Results = append(c.discovery(ctx, p, policy), c.review(ctx, p)...)
+		c.last.Results = slices.Concat(c.discovery(ctx, p, policy), c.review(ctx, p))
 	}
 	return c.last
 }

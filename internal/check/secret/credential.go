@@ -20,6 +20,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -180,7 +181,7 @@ func (r *run) logIn(ctx context.Context, s stored, c credential) report.Result {
 	})
 	var result report.Result
 	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](login.Err); {
-	case login.Refused || login.User == "system:anonymous":
+	case login.Refused || login.User == rbac.Anonymous:
 		result = s.fault(source, report.ReasonUnauthenticated, "is refused by "+server.Host)
 	case login.Accepted:
 		return report.Result{Key: unseen.Key, Status: report.OK, Message: server.Host + " accepts it."}
