@@ -49,16 +49,17 @@ components:
       - *core
       - *policies
       - *crds
-      - &peers
-        apiGroups: [""]
+      # Where Calico keeps its data in etcd, so does Flannel.
+      - apiGroups: [""]
         resources: [nodes]
         verbs: [list, watch]
-        impact: Flannel does not learn of other nodes, so pods on new ones cannot be reached.
-      - &announce
-        apiGroups: [""]
+        when: calico-crds
+        impact: &no-peers Flannel does not learn of other nodes, so pods on new ones cannot be reached.
+      - apiGroups: [""]
         resources: [nodes/status]
         verbs: [patch]
-        impact: Flannel cannot announce its node, so a new one gets no pod network.
+        when: calico-crds
+        impact: &unannounced Flannel cannot announce its node, so a new one gets no pod network.
 
   # The node scope adds a namesake's rules to those that the host's own files
   # call for. Give each a condition, which leaves it out there.
@@ -92,8 +93,8 @@ components:
     impact: Pods on different nodes cannot reach each other.
     workload: {kind: DaemonSet, containers: *flannel, notBeside: *calico-node}
     rules:
-      - *peers
-      - *announce
+      - {apiGroups: [""], resources: [nodes], verbs: [list, watch], impact: *no-peers}
+      - {apiGroups: [""], resources: [nodes/status], verbs: [patch], impact: *unannounced}
       - apiGroups: [""]
         resources: [pods]
         namespaceFrom: workload

@@ -103,6 +103,8 @@ components:
         file: /var/lib/rancher/rke2/server/tls/etcd/server-client.crt
         key: /var/lib/rancher/rke2/server/tls/etcd/server-client.key
         trustedBy: *etcd-ca
+        # A server with disable-etcd is given every etcd certificate but this one.
+        optional: true
       - purpose: etcd-peer
         file: /var/lib/rancher/rke2/server/tls/etcd/peer-server-client.crt
         key: /var/lib/rancher/rke2/server/tls/etcd/peer-server-client.key
