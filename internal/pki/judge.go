@@ -101,7 +101,7 @@ func (p Policy) observe(s Subject, inUse []*x509.Certificate) []report.Certifica
 	for i, cert := range s.Certificates {
 		lifetime := report.Skipped
 		if len(inUse) > 0 && inUse[0] == cert {
-			lifetime, _ = p.Judge(LifeOf(cert))
+			lifetime, _ = p.judgeCertificate(cert)
 			inUse = inUse[1:]
 		}
 		observed = append(observed, report.Certificate{
