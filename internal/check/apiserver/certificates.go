@@ -43,7 +43,9 @@ func judgeLoopback(policy pki.Policy, s *server) report.Findings {
 	key := keyOf(s.address + " loopback certificate")
 	if s.loopback == nil {
 		message := s.address + " serves no certificate for " + loopbackName + ", so a proxy does not pass the name on."
-		if s.loopbackErr != nil {
+		if s.learnsNames() {
+			message = s.address + " is not asked for " + loopbackName + ", since its listener may add that name to its certificate."
+		} else if s.loopbackErr != nil {
 			message = "Asking for " + loopbackName + " failed, as it does behind a proxy that routes by name: " + s.loopbackErr.Error() + "."
 		}
 		return report.Findings{Results: []report.Result{skipped(key, report.ReasonNotVisible, message)}}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -78,13 +79,20 @@ func (s *server) greet(ctx context.Context, config *rest.Config) {
 		// A proxy that routes by name knows only its own.
 		s.served, s.err = s.shake(ctx, s.target.ServerName)
 	}
-	if s.err != nil {
+	if s.err != nil || s.learnsNames() {
 		return
 	}
 	var own kube.Served
 	if own, s.loopbackErr = s.shake(ctx, loopbackName); s.loopbackErr == nil && own.Chain[0].VerifyHostname(loopbackName) == nil {
 		s.loopback = own.Chain[0]
 	}
+}
+
+// learnsNames reports whether s is the listener of k3s or RKE2, which may add a
+// name that it is asked for to its certificate, and issue that anew.
+func (s *server) learnsNames() bool {
+	subject := s.served.Chain[0].Subject
+	return slices.Contains([]string{"k3s", "rke2"}, subject.CommonName) && slices.Contains(subject.Organization, subject.CommonName)
 }
 
 func (s *server) shake(ctx context.Context, name string) (kube.Served, error) {
