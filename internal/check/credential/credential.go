@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -174,7 +175,11 @@ func (k kubeconfig) readOnce() (*setup, *report.Result) {
 		}
 	}
 	if bearer.IsSet() {
-		s.credentials = append(s.credentials, fromToken(bearer.Source, string(bearer.Data)))
+		token := fromToken(bearer.Source, string(bearer.Data))
+		if cni.KeepsItsToken(k.owner().Name) {
+			token.claims.WarnAfter = time.Time{}
+		}
+		s.credentials = append(s.credentials, token)
 	}
 	if len(s.credentials) == 0 {
 		return nil, withoutCredential(config)

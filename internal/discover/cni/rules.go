@@ -31,6 +31,10 @@ func IsComponent(name string) bool {
 	return name == calicoComponent || name == multusComponent
 }
 
+// KeepsItsToken reports whether a component is given a copy of its pod's token
+// once, as thin Multus is, and so lives on that token's extension by design.
+func KeepsItsToken(name string) bool { return name == multusComponent }
+
 func (p plugin) use() (use, error) {
 	switch p.kind {
 	case "calico":
