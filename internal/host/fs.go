@@ -31,6 +31,8 @@ type FS struct {
 	// stillFor is zero unless the FS is patient.
 	stillFor time.Duration
 	mounts   *mounts
+	// parts, each with a final slash, are all that is in sight, unless there are none.
+	parts []string
 }
 
 // New returns the files under root. With root "/" or "", a relative path
@@ -42,13 +44,20 @@ func New(root string) *FS {
 	if absolute, err := filepath.Abs(root); err == nil {
 		root = absolute
 	}
-	return &FS{root: root, mounts: &mounts{patience: mountPatience}}
+	f := &FS{root: root, mounts: &mounts{patience: mountPatience}}
+	if root != "/" {
+		f.parts = partsOf(root, ownMounts())
+	}
+	return f
 }
 
 // ReadFile returns the content of a regular file of at most MaxFileSize bytes.
 func (f *FS) ReadFile(path string) ([]byte, error) {
 	return inTime(f, "read", path, func() ([]byte, error) {
 		data, err := patiently(f, path, f.readFile)
+		if isAbsent(err) && f.OutOfSight(path) {
+			err = ErrOutOfSight
+		}
 		return data, f.pathError("read", path, err)
 	})
 }
@@ -184,6 +193,8 @@ func ReasonFor(err error) report.Reason {
 	switch {
 	case isAbsent(err):
 		return report.ReasonMissing
+	case errors.Is(err, ErrOutOfSight):
+		return report.ReasonNotVisible
 	case errors.Is(err, ErrTooLarge):
 		return report.ReasonTooLarge
 	case errors.Is(err, ErrEmpty):
@@ -229,5 +240,5 @@ func cause(err error) error {
 // IsAtFault reports whether err shows that a file is of no use to anyone.
 // Otherwise its owner may well be able to read what we cannot.
 func IsAtFault(err error) bool {
-	return !slices.Contains([]report.Reason{report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout}, ReasonFor(err))
+	return !slices.Contains([]report.Reason{report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout, report.ReasonNotVisible}, ReasonFor(err))
 }

@@ -23,7 +23,7 @@ var errChanging = errors.New("it is being rewritten at every attempt to read it"
 // or an installer may be half-way through one. What has only just changed is
 // believed once it has been still for a moment.
 func (f *FS) Patient() *FS {
-	return &FS{root: f.root, stillFor: writersPause, mounts: f.mounts}
+	return &FS{root: f.root, stillFor: writersPause, mounts: f.mounts, parts: f.parts}
 }
 
 // patiently tries again when path changed under try, or may be between its

@@ -81,7 +81,7 @@ func (f *finder) lookUp(p plugin, m multus, reference string) network {
 	if err != nil {
 		result := unusable(path, err)
 		surelyMounted := p.kind == thinMultus && filepath.Dir(path) == filepath.Dir(p.path)
-		if result.Reason == report.ReasonMissing && !surelyMounted {
+		if result.Reason == report.ReasonNotVisible || (result.Reason == report.ReasonMissing && !surelyMounted) {
 			result = outOfSight(p, reference, "which is not among the files that the exporter sees")
 		}
 		f.report(result)
