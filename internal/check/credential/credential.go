@@ -195,6 +195,8 @@ func unusable(source string, err error) *report.Result {
 		Faults: report.Faults(report.Unusable{Source: source}),
 	}
 	switch {
+	case result.Reason == report.ReasonNotVisible:
+		return skipped(err.Error())
 	case !host.IsAtFault(err):
 		result.Status = report.Unknown
 		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")

@@ -35,6 +35,9 @@ func (r *Reader) files(pattern string) iter.Seq[Content] {
 				return
 			}
 		}
+		if err == nil && !found && r.fs.OutOfSight(pattern) {
+			err = fmt.Errorf("match %s: %w", pattern, host.ErrOutOfSight)
+		}
 		if err != nil {
 			yield(fileFailure(pattern, err))
 		} else if !found {
@@ -91,6 +94,8 @@ func fileFailure(label string, err error) Content {
 	case errors.Is(err, host.ErrDangling):
 		return failed(label, report.Failing, reason, label+" is a symlink to a file that does not exist.",
 			"Restore the file, or point the link at the current one. If the host has it, mount its directory into the exporter.")
+	case reason == report.ReasonNotVisible:
+		return skipped(label, err.Error()+".")
 	case reason == report.ReasonMissing:
 		return absent(label, label+" does not exist.", "Restore the file, or correct the path and the exporter's mounts.")
 	case reason == report.ReasonUnreadable:
