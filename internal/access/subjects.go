@@ -78,5 +78,8 @@ func unidentified(component plan.Component, reason report.Reason, err error) rep
 	if reason == report.ReasonUnreadable || reason == report.ReasonTooLarge || reason == report.ReasonTimeout {
 		result.Status, result.Fix = report.Unknown, report.Advise("Check that this is the right file, and that the exporter may read it.")
 	}
+	if reason == report.ReasonNotVisible {
+		result.Status, result.Fix = report.Skipped, report.Fix{}
+	}
 	return result
 }
