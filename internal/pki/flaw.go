@@ -131,7 +131,7 @@ func commonNameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 
 // keyFlaws has the flaw of the subject's private key, if there is one.
 func keyFlaws(s Subject) []flaw {
-	if s.KeyErr == nil {
+	if s.KeyErr == nil || (errors.Is(s.KeyErr, ErrKeyUnloadable) && !s.LoadedByGo) {
 		return nil
 	}
 	f := flaw{
@@ -143,6 +143,8 @@ func keyFlaws(s Subject) []flaw {
 	case errors.Is(s.KeyErr, ErrKeyMismatch):
 		f.cure = reissue // It may be the certificate that is the stranger.
 		f.faults = report.Faults(report.Unfit{Certificate: Fingerprint(s.Certificates[0]), Demand: "key " + s.KeyFile})
+	case errors.Is(s.KeyErr, ErrKeyUnloadable):
+		f.cure, f.fix = noCure, "Save the key as plain ASCII, with no byte-order mark. Restart nothing that uses it until then: it would not start."
 	case errors.Is(s.KeyErr, fs.ErrNotExist):
 		f.reason = report.ReasonMissing
 	}
@@ -170,6 +172,24 @@ func corruptionFlaws(s Subject) []flaw {
 	}
 	if len(s.Certificates) == 0 {
 		f.status, f.cure, f.fix = report.Failing, reissue, "Restore it from a backup, or issue the certificate again."
+	}
+	return []flaw{f}
+}
+
+// loaderFlaws has the flaw of certificates that we can read and their component
+// cannot. Where it only loses some CAs, the chains that need them say how bad that is.
+func loaderFlaws(s Subject) []flaw {
+	if !s.LoadedByGo || len(s.Unloadable) == 0 {
+		return nil
+	}
+	f := flaw{
+		faults: report.Faults(report.Unusable{Source: s.Source}), status: report.Warning, reason: report.ReasonMalformed,
+		message: fmt.Sprintf("%s holds %s in a form that Go's loader, which Kubernetes and etcd use, passes over.", s.path(), report.List(s.Unloadable, Describe)),
+		fix: "Write it again as plain PEM: no DER, byte-order mark or indentation, the label CERTIFICATE, and each BEGIN and END on a line of its own. " +
+			"Then restart what loads it.",
+	}
+	if len(s.Unloadable) == len(s.Certificates) || !IsCA(s.Unloadable[0]) {
+		f.status = report.Failing
 	}
 	return []flaw{f}
 }

@@ -30,6 +30,8 @@ type Subject struct {
 	// KeyFile holds the leaf's private key, and KeyErr says why it cannot serve.
 	KeyFile string
 	KeyErr  error
+	// LoadedByGo is set where the reader is known to be stricter than Parse.
+	LoadedByGo bool
 
 	Impact string
 	// Cures mend the leaf.
@@ -81,7 +83,7 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 		}
 		flaws = slices.Concat(flaws, nameFlaws(s, leaf), commonNameFlaws(s, leaf), keyFlaws(s))
 	}
-	result := verdict(key, s, append(flaws, corruptionFlaws(s)...))
+	result := verdict(key, s, slices.Concat(flaws, corruptionFlaws(s), loaderFlaws(s)))
 	if result.Status == report.OK {
 		first := slices.MinFunc(inUse, EndsFirst)
 		result.Message = fmt.Sprintf("%s %s.", title(first), Lifetime(LifeOf(first), p.Now))
@@ -117,7 +119,9 @@ func (p Policy) observe(s Subject, inUse []*x509.Certificate) []report.Certifica
 }
 
 // Damage returns the verdict on the blocks of s alone, for a bundle that is only trusted.
-func Damage(key report.Key, s Subject) report.Result { return verdict(key, s, corruptionFlaws(s)) }
+func Damage(key report.Key, s Subject) report.Result {
+	return verdict(key, s, slices.Concat(corruptionFlaws(s), loaderFlaws(s)))
+}
 
 // Served returns the verdict on the certificates of s, which a server presents,
 // against stored, the leaf that its file holds. With refused set, a client

@@ -9,9 +9,11 @@ import (
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -55,6 +57,24 @@ type Bundle struct {
 	// Corrupt has the first line of each certificate block that cannot be
 	// parsed. The parser's reasons are dropped, since they may quote content.
 	Corrupt []int
+	// Unloadable are those of Certificates that Go's own loader passes over.
+	Unloadable []*x509.Certificate
+}
+
+// Loadable returns the certificates that a Go program finds in the source.
+func (b *Bundle) Loadable() []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(b.Certificates), func(cert *x509.Certificate) bool { return slices.Contains(b.Unloadable, cert) })
+}
+
+// unloadable returns those of certs that crypto/x509 and client-go do not find in data.
+func unloadable(certs []*x509.Certificate, data []byte) []*x509.Certificate {
+	found := map[string]bool{}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			found[string(block.Bytes)] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return found[string(cert.Raw)] })
 }
 
 var pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 ]*)-----`)
@@ -84,6 +104,7 @@ func Parse(data []byte) (Bundle, error) {
 	case bundle.size() > MaxCertificates:
 		return Bundle{}, ErrTooLarge
 	}
+	bundle.Unloadable = unloadable(bundle.Certificates, data)
 	return bundle, nil
 }
 
@@ -161,6 +182,8 @@ var (
 	ErrKeyMismatch  = errors.New("it is the key of another certificate")
 	ErrKeyEncrypted = errors.New("it is encrypted")
 	ErrNoKey        = errors.New("it holds no private key in PEM")
+	// ErrKeyUnloadable is about the right key, and matters only to a Go program.
+	ErrKeyUnloadable = errors.New("it has a byte-order mark, at which Go's loader finds no key")
 )
 
 // MatchKey returns nil if keyPEM holds the private key of leaf.
@@ -173,10 +196,15 @@ func MatchKey(leaf *x509.Certificate, keyPEM []byte) error {
 	signer, isKey := key.(crypto.Signer)
 	switch {
 	case isKey:
-		if public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool }); ok && public.Equal(leaf.PublicKey) {
-			return nil
+		if public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool }); !ok || !public.Equal(leaf.PublicKey) {
+			return ErrKeyMismatch
 		}
-		return ErrKeyMismatch
+		if !bytes.Equal(text, keyPEM) {
+			if _, err := keyutil.ParsePrivateKeyPEM(keyPEM); err != nil {
+				return ErrKeyUnloadable
+			}
+		}
+		return nil
 	case isBlank(text):
 		return ErrEmpty
 	case bytes.Contains(text, []byte("ENCRYPTED")):

@@ -56,6 +56,14 @@ func entriesOf(p *plan.Plan) []*entry {
 	return entries
 }
 
+// loadedByGo holds for kubeconfigs, and for the files of Kubernetes' own programs
+// and etcd. Any other component may well take DER or OpenSSL's formats.
+func (e *entry) loadedByGo() bool {
+	return e.Kubeconfig != "" || slices.Contains([]string{
+		"kubelet", "kube-proxy", "kube-apiserver", "kube-apiserver-kubelet-client", "kube-controller-manager", "kube-scheduler", "etcd",
+	}, e.component)
+}
+
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	reader := certsource.NewReader(c.fs, c.client)
@@ -143,6 +151,7 @@ func (e *entry) judge(policy pki.Policy, content certsource.Content) report.Find
 func (e *entry) subject(content certsource.Content) pki.Subject {
 	subject := pki.Subject{
 		Component: e.component, Source: content.Label, Bundle: content.Bundle, ServedBy: content.ServedBy, Impact: e.Impact,
+		LoadedByGo: e.loadedByGo(),
 	}
 	if e.Label != "" && content.Label == e.File {
 		subject.Source, subject.Path = e.Label, e.File

@@ -20,30 +20,39 @@ type trust struct {
 }
 
 func loadTrusts(ctx context.Context, reader *certsource.Reader, entries []*entry) {
-	trusts := map[sourceID]*trust{}
+	type reading struct {
+		sourceID
+		byGo bool
+	}
+	trusts := map[reading]*trust{}
 	for _, e := range entries {
 		if e.TrustedBy == nil {
 			continue
 		}
-		id := idOf(*e.TrustedBy, "")
+		id := reading{idOf(*e.TrustedBy, ""), e.loadedByGo()}
 		if trusts[id] == nil {
-			trusts[id] = newTrust(reader.ReadTrust(ctx, *e.TrustedBy))
+			label, parts := reader.ReadTrust(ctx, *e.TrustedBy)
+			trusts[id] = newTrust(label, parts, id.byGo)
 		}
 		e.trust = trusts[id]
 	}
 }
 
-func newTrust(label string, parts []certsource.Content) *trust {
+func newTrust(label string, parts []certsource.Content, byGo bool) *trust {
 	t := &trust{label: label}
 	var certs []*x509.Certificate
 	for _, part := range parts {
 		if part.SystemRoots {
 			return &trust{label: label, pool: pki.SystemPool()}
 		}
-		if part.Failure != nil || len(part.Corrupt) > 0 {
+		usable := part.Certificates
+		if byGo {
+			usable = part.Loadable()
+		}
+		if part.Failure != nil || len(part.Corrupt) > 0 || len(usable) < len(part.Certificates) {
 			t.damaged = append(t.damaged, part)
 		}
-		certs = append(certs, part.Certificates...)
+		certs = append(certs, usable...)
 	}
 	if len(certs) > 0 {
 		t.pool = pki.NewPool(certs)
