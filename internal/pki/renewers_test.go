@@ -25,7 +25,7 @@ func TestARenewerIsHeldToItsOwnSchedule(t *testing.T) {
 		"ECK, not yet due":        {eck, 365 * day, 2 * day, 0, report.OK},
 		"Kyverno, just due":       {kyverno, 365*day + time.Hour, 14 * day, 0, report.OK},
 		"Kyverno, late":           {kyverno, 365*day + time.Hour, 7 * day, 0, report.Warning},
-		"Kyverno's name, by hand": {kyverno, 1024 * day, 14 * day, 0, report.Failing},
+		"Kyverno's name, by hand": {kyverno, 1024 * day, 5 * day, 0, report.Failing},
 		"another issuer":          {"ca", 365 * day, 2 * day, 0, report.Failing},
 	} {
 		life := pkitest.Life(test.left-test.life, test.left)
