@@ -25,7 +25,11 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 			if err != nil {
 				cause := unidentified(component, reason, err)
 				findings.Results = append(findings.Results, cause)
-				findings.Add(Unasked(component, report.Unknown, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
+				status := report.Unknown
+				if cause.Status == report.Skipped {
+					status = report.Skipped
+				}
+				findings.Add(Unasked(component, status, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
 				continue
 			}
 			component.Identity = &identity
