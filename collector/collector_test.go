@@ -49,8 +49,8 @@ func everything() *report.Report {
 				{Component: "anonymous", Request: report.Request{Verb: "get", Resource: "/metrics"}, Forbidden: true},
 			},
 			Bindings:    []report.Bindings{{Broken: 2}},
-			Coverage: &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
-			Audited: map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
+			Coverage:    &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
+			Audited:     map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []report.Certificate{
@@ -63,6 +63,7 @@ func everything() *report.Report {
 			},
 			Tokens:        []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
 			RequestCounts: []report.RequestCount{{Signer: "other", State: "pending", Count: 2, Oldest: at(-60)}, {Signer: "other", State: "denied"}},
+			Authorities:   []report.Authority{{Subject: "kubernetes", KeyID: "0A:1B", Credentials: []string{"/a.crt", "/b.crt"}}},
 			Clocks:        []report.Clock{{Skew: -90 * time.Second}},
 		},
 		Runs: []report.Run{

@@ -37,6 +37,17 @@ func validity() []Family {
 			},
 		},
 		{
+			Name:   "kubeauth_ca_dependents",
+			Help:   "What would break without a CA that shares a bundle with another, by kind: credential (certificates that chain to it alone) or trust (kubeconfigs and CA files that hold it alone). Absent while every bundle has one CA.",
+			Labels: []string{"subject_cn", "key_id", "kind"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, ca := range r.Authorities {
+					emit(float64(len(ca.Credentials)), ca.Subject, ca.KeyID, "credential")
+					emit(float64(len(ca.TrustedAloneBy)), ca.Subject, ca.KeyID, "trust")
+				}
+			},
+		},
+		{
 			Name:   "kubeauth_token_expiration_timestamp_seconds",
 			Help:   "When the token ends. Absent for a token that states no end.",
 			Labels: []string{"component", "source"},

@@ -14,10 +14,11 @@ import (
 // document is the JSON output. Version changes only when a field is removed or
 // changes its meaning.
 type document struct {
-	Version  int              `json:"version"`
-	Results  []report.Result  `json:"results"`
-	Coverage *report.Coverage `json:"coverage,omitempty"`
-	Log      *report.Log      `json:"log,omitempty"`
+	Version     int                `json:"version"`
+	Results     []report.Result    `json:"results"`
+	Coverage    *report.Coverage   `json:"coverage,omitempty"`
+	Authorities []report.Authority `json:"authorities,omitempty"`
+	Log         *report.Log        `json:"log,omitempty"`
 }
 
 // JSON writes every result of r as one JSON document.
@@ -26,7 +27,7 @@ func JSON(w io.Writer, r *report.Report) error {
 }
 
 func documentOf(r *report.Report) document {
-	return document{Version: 1, Results: orEmpty(r.Results), Coverage: r.Coverage, Log: r.Log}
+	return document{Version: 1, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
 }
 
 // orEmpty keeps null out of a list's place.

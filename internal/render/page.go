@@ -27,11 +27,13 @@ type page struct {
 // StatusPage writes r as a page that needs no script and no other file.
 func StatusPage(w io.Writer, r *report.Report) error {
 	parsed, err := template.New("").Funcs(template.FuncMap{
-		"line":   Escape,
-		"lines":  func(text string) string { return strings.Join(EscapeLines(text), "\n") },
-		"mark":   func(status report.Status) string { mark, _ := style(status); return mark },
-		"count":  report.Count,
-		"moment": func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
+		"line":       Escape,
+		"lines":      func(text string) string { return strings.Join(EscapeLines(text), "\n") },
+		"mark":       func(status report.Status) string { mark, _ := style(status); return mark },
+		"authority":  authority,
+		"dependence": func(a report.Authority) []string { return dependence(a, true) },
+		"count":      report.Count,
+		"moment":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 		"left": func(end time.Time) string {
 			if end.Before(r.Time) {
 				return "ended " + pki.Span(end, r.Time) + " ago"

@@ -40,6 +40,7 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
 		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Component != report.ExporterKey().Component
 	}))
+	p.authorities(r.Authorities)
 	if p.Verbose {
 		p.watched(r.Coverage)
 	}

@@ -16,12 +16,14 @@ type Findings struct {
 	Certificates []Certificate
 	Chains       []Chain
 	Tokens       []Token
+	// Authorities are the CAs that share a bundle with another.
+	Authorities []Authority
 	// ClientCAs are the names of the CAs that every API server advertises.
 	ClientCAs     []string
 	Clocks        []Clock
 	RequestCounts []RequestCount
 	// Audited counts the lines of the audit log, and is nil without one.
-	Audited map[AuditCount]int
+	Audited map[AuditCount]int `json:"-"`
 	// Coverage is nil where the workloads are not known.
 	Coverage *Coverage
 }
@@ -37,6 +39,7 @@ func (f *Findings) Add(other Findings) {
 	f.Credentials = append(f.Credentials, other.Credentials...)
 	f.Certificates = append(f.Certificates, other.Certificates...)
 	f.Chains = append(f.Chains, other.Chains...)
+	f.Authorities = append(f.Authorities, other.Authorities...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
 	f.Coverage = cmp.Or(other.Coverage, f.Coverage)
 	if other.Audited != nil {
@@ -127,6 +130,21 @@ type Chain struct {
 	Valid     bool
 	// NotAfter is when the best chain ends, or zero when there is none.
 	NotAfter time.Time
+}
+
+// Authority is a CA that shares a bundle with another, as in a rotation, and
+// what in sight would break without it. The lists hold sources, sorted.
+type Authority struct {
+	Subject string `json:"subject"`
+	KeyID   string `json:"keyID"`
+	// NotBefore tells an old CA from its successor of the same name.
+	NotBefore time.Time `json:"notBefore"`
+	// Bundles hold it beside another.
+	Bundles []string `json:"bundles"`
+	// Credentials are the certificates that chain to it and to no other.
+	Credentials []string `json:"credentials"`
+	// TrustedAloneBy are the kubeconfigs and CA files that hold no other.
+	TrustedAloneBy []string `json:"trustedAloneBy"`
 }
 
 // Clock records how far this host's clock is ahead of the API server's.

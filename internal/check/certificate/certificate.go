@@ -77,8 +77,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	loadTrusts(ctx, reader, entries)
 
 	var findings report.Findings
+	var overlap pki.Overlap
 	for _, group := range groupBySource(entries) {
 		for content := range reader.Read(ctx, group[0].Source, group[0].ServerName) {
+			overlap.AddBundle(placeOf(group[0], content), content.Certificates)
 			for _, e := range group {
 				if e.ignores(content) {
 					subject := e.subject(content)
@@ -95,6 +97,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			}
 		}
 	}
+	findings.Authorities = dependents(ctx, reader, p, entries, &overlap, c.now())
 	return findings
 }
 
