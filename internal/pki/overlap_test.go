@@ -32,10 +32,10 @@ func TestOverlap(t *testing.T) {
 		"two namesakes":   {certs{next, middle, old}, "[deep leaf old leaf] [old only];[new leaf] [];"},
 	} {
 		var overlap pki.Overlap
-		overlap.AddBundle("bundle", plain(test.bundle))
-		overlap.AddDependent("bundle", plain(test.bundle), time.Now())
+		overlap.AddBundle("bundle", plain(test.bundle...))
+		overlap.AddDependent("bundle", plain(test.bundle...), time.Now())
 		for source, held := range sources {
-			overlap.AddDependent(source, plain(held), time.Now())
+			overlap.AddDependent(source, plain(held...), time.Now())
 		}
 		var got string
 		for _, ca := range overlap.Authorities() {
