@@ -64,6 +64,7 @@ func everything() *report.Report {
 			},
 			Tokens:        []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
 			RequestCounts: []report.RequestCount{{Signer: "other", State: "pending", Count: 2, Oldest: at(-60)}, {Signer: "other", State: "denied"}},
+			Authorities:   []report.Authority{{Subject: "kubernetes", KeyID: "0A:1B", Credentials: []string{"/a.crt", "/b.crt"}}},
 			Clocks:        []report.Clock{{Skew: -90 * time.Second}},
 		},
 		Runs: []report.Run{

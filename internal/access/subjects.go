@@ -25,7 +25,11 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 			if err != nil {
 				cause := unidentified(component, reason, err)
 				findings.Results = append(findings.Results, cause)
-				findings.Add(Unasked(component, report.Unknown, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
+				status := report.Unknown
+				if cause.Status == report.Skipped {
+					status = report.Skipped
+				}
+				findings.Add(Unasked(component, status, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
 				continue
 			}
 			component.Identity = &identity
@@ -77,6 +81,9 @@ func unidentified(component plan.Component, reason report.Reason, err error) rep
 	}
 	if reason == report.ReasonUnreadable || reason == report.ReasonTooLarge || reason == report.ReasonTimeout {
 		result.Status, result.Fix = report.Unknown, report.Advise("Check that this is the right file, and that the exporter may read it.")
+	}
+	if reason == report.ReasonNotVisible {
+		result.Status, result.Fix = report.Skipped, report.Fix{}
 	}
 	return result
 }

@@ -14,12 +14,13 @@ import (
 // document is the JSON output. Version changes only when a field is removed or
 // changes its meaning.
 type document struct {
-	Version  int              `json:"version"`
-	Cluster  string           `json:"cluster,omitempty"`
-	Node     string           `json:"node,omitempty"`
-	Results  []report.Result  `json:"results"`
-	Coverage *report.Coverage `json:"coverage,omitempty"`
-	Log      *report.Log      `json:"log,omitempty"`
+	Version     int                `json:"version"`
+	Cluster     string             `json:"cluster,omitempty"`
+	Node        string             `json:"node,omitempty"`
+	Results     []report.Result    `json:"results"`
+	Coverage    *report.Coverage   `json:"coverage,omitempty"`
+	Authorities []report.Authority `json:"authorities,omitempty"`
+	Log         *report.Log        `json:"log,omitempty"`
 }
 
 // JSON writes every result of r as one JSON document.
@@ -28,7 +29,7 @@ func JSON(w io.Writer, r *report.Report) error {
 }
 
 func documentOf(r *report.Report) document {
-	d := document{Version: 1, Cluster: r.Cluster, Results: orEmpty(r.Results), Coverage: r.Coverage, Log: r.Log}
+	d := document{Version: 1, Cluster: r.Cluster, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
 	if node, isNode := r.Node(); isNode {
 		d.Node = node
 	}
