@@ -21,6 +21,7 @@ func verdicts() []Family {
 				}
 			},
 		},
+		problemInfo(),
 		{
 			Name:   "kubeauth_problem_last_seen_timestamp_seconds",
 			Help:   "When a result was last a warning or a failure. Kept for 24 hours, so a fault that healed between scrapes shows.",

@@ -21,7 +21,7 @@ import (
 )
 
 // speedup is how much faster than shipped the durations of alerts pass.
-const speedup = 30
+const speedup = 10
 
 // pagedCluster is dressed as OpenShift, has two nodes, and is fully monitored.
 type pagedCluster struct {
@@ -32,12 +32,12 @@ type pagedCluster struct {
 	trustSigner func(t *testing.T, trusted bool)
 }
 
-func TestEachFoundingOutagePagesOnce(t *testing.T) {
+func TestEachKindOfOutagePagesOnce(t *testing.T) {
 	t.Parallel()
 	p := startPagedCluster(t)
 
 	// Longer than any alert on a problem takes to reach the pager.
-	time.Sleep(10 * time.Minute / speedup)
+	time.Sleep(6 * time.Minute / speedup)
 	if delivered := p.stack.Delivered(); len(delivered) > 0 {
 		t.Fatalf("a healthy cluster delivered %+v", delivered)
 	}
@@ -161,7 +161,7 @@ func (p pagedCluster) briefDenials(t *testing.T) {
 		repair()
 		p.exporter.awaitSilence(t)
 		// Far enough apart that Prometheus cannot take them for one long denial.
-		time.Sleep(5 * time.Minute / speedup)
+		time.Sleep(3 * time.Minute / speedup)
 	}
 	eventually(t, "a ticket is delivered", func() error {
 		delivered := p.stack.Delivered()

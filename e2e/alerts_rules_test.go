@@ -58,7 +58,8 @@ func TestAlertRules(t *testing.T) {
 		if !strings.Contains(tests, rule.Alert+", exp_alerts: []") || !strings.Contains(tests, rule.Alert+"\n        exp_alerts:\n") {
 			t.Errorf("%s lacks a test of firing, or of not firing", rule.Alert)
 		}
-		if runbook := readFile(t, filepath.Join("..", rule.Annotations.Runbook)); !strings.HasPrefix(runbook, "# "+rule.Alert+"\n") {
+		if runbook := readFile(t, filepath.Join("../docs/runbooks", rule.Alert+".md")); !strings.HasPrefix(runbook, "# "+rule.Alert+"\n") ||
+			!strings.Contains(rule.Annotations.Runbook, "/runbooks/"+rule.Alert+"{{") {
 			t.Errorf("%s links to another alert's runbook", rule.Alert)
 		}
 	}

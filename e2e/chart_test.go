@@ -221,14 +221,15 @@ func TestChartFiles(t *testing.T) {
 	}
 
 	output, err := tool(t, "helm", "template", chartDir, "--show-only", "templates/prometheusrule.yaml", "--set",
-		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthProblem},prometheusRule.overrides.KubeAuthExporterDown.for=42m")
+		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthProblem},prometheusRule.overrides.KubeAuthExporterDown.for=42m,externalURL=https://auth.example/")
 	must(t, err)
 	var rule struct{ Spec json.RawMessage }
 	must(t, yaml.Unmarshal([]byte(output), &rule))
 	if output, err := tool(t, "promtool", "check", "rules", writeFile(t, "rules.json", string(rule.Spec))); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
-	if strings.Contains(output, "alert: KubeAuthProblem") || strings.Count(output, "for: 42m") != 1 {
+	if strings.Contains(output, "alert: KubeAuthProblem") || strings.Count(output, "for: 42m") != 1 ||
+		!strings.Contains(output, "runbook_url: https://auth.example/runbooks/KubeAuthChainBroken\n") || !strings.Contains(output, "https://auth.example/status#") {
 		t.Errorf("the settings did not apply:\n%s", output)
 	}
 }

@@ -18,7 +18,7 @@ var clusters = flag.Int("clusters", 2*runtime.GOMAXPROCS(0), "how many scenarios
 
 // mostlyWaiting are the scenarios that take long and use little CPU. They start at once.
 var mostlyWaiting = []string{
-	"TestEachFoundingOutagePagesOnce",
+	"TestEachKindOfOutagePagesOnce",
 	"TestFaultsOfTheControlPlane",
 }
 

@@ -32,7 +32,7 @@ func loadSettings(o *options) (*discover.Settings, error) {
 	settings.Method, settings.Files = report.Method(o.method), files
 	for _, name := range joined.Disable {
 		if !slices.Contains(settings.BuiltIn, name) && !cni.IsComponent(name) && !slices.ContainsFunc(settings.Components, func(c config.Component) bool { return c.Name == name }) {
-			o.logger.Warn("A disabled name is no built-in or configured component, and can match only a workload, a webhook configuration or an aggregated API", "component", name)
+			o.logger.Warn("A disabled name is no built-in or configured component, and can match only what is found in the cluster", "component", name)
 		}
 	}
 	return settings, nil

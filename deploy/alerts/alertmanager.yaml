@@ -8,8 +8,8 @@ route:
     - matchers: [alertname =~ "KubeAuth.*", severity = "critical"]
       receiver: pager
       group_by: [cluster]
-      group_wait: 3m
-      group_interval: 5m
+      group_wait: 30s
+      group_interval: 1m
       repeat_interval: 4h
 
 inhibit_rules:

@@ -158,3 +158,42 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{cluster="a"}', value: 1}
+
+  - name: a failure pages after 90 seconds with its cause and owner, and ends soon after a repair
+    interval: 30s
+    input_series:
+      - {series: 'kubeauth_build_info{node="n1", instance="a:10078", namespace="ns", pod="p"}', values: 1x60}
+      - {series: 'kubeauth_check_last_run_timestamp_seconds{node="n1", check="c"}', values: 1x60}
+      - {series: 'kubeauth_component_info{component="kubelet", owner="nodes"}', values: 1x60}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="expired", status="failing", node="n1", instance="a:10078", namespace="ns", pod="p"}', values: _x20 1x9 stale}
+      - {series: 'kubeauth_problem_info{check="c", component="kubelet", target="t", reason="expired", status="failing", node="n1", instance="a:10078", namespace="ns", pod="p", id="1f", cause="It ended.", impact="It is down."}', values: _x20 1x9 stale}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: KubeAuthCertificateExpired, exp_alerts: []}
+      - eval_time: 11m30s
+        alertname: KubeAuthCertificateExpired
+        exp_alerts: &described
+          - exp_labels: {component: kubelet, owner: nodes, severity: critical}
+            exp_annotations:
+              summary: kubelet has a certificate or token that has expired.
+              description: |-
+                kubelet: t (expired), on node n1
+                Cause: It ended.
+                Impact: It is down.
+                For the fix, run:
+                kubectl get --raw '/api/v1/namespaces/ns/pods/p:10078/proxy/status.txt?id=1f'
+
+                Reported from 1 place(s).
+              runbook_url: http://a:10078/runbooks/KubeAuthCertificateExpired
+      - {eval_time: 15m, alertname: KubeAuthCertificateExpired, exp_alerts: *described}
+      - {eval_time: 16m, alertname: KubeAuthCertificateExpired, exp_alerts: []}
+
+  - name: a failure that lasts one round, and an API server that restarts, page no one
+    interval: 30s
+    input_series:
+      - {series: 'kubeauth_build_info{}', values: 1x60}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing"}', values: _x20 1x2 stale}
+      - {series: 'kubeauth_problem{check="c", component="exporter", target="Kubernetes API", reason="unreachable", status="unknown"}', values: _x30 1x6 stale}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertstate="firing"}[1h])
+        eval_time: 29m
+        exp_samples: []

@@ -5,6 +5,7 @@
 package monitoring
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,6 +29,9 @@ import (
 // Target is an exporter. Node is empty for the cluster scope, and is also sent
 // as the parameter node, so that one server can stand in for many.
 type Target struct{ Address, Node string }
+
+// Pod is the name that the target's pod would have.
+func (t Target) Pod() string { return "exporter-" + cmp.Or(t.Node, "cluster") }
 
 // Notification is what Alertmanager sent to a receiver.
 type Notification struct {
@@ -73,7 +77,8 @@ scrape_configs:
     static_configs:
 `, 30*time.Second/time.Duration(speedup), write(t, dir, "rules.yaml", spedUp(t, alerts, "rules.yaml", speedup)), alertmanager)
 	for _, target := range targets {
-		fmt.Fprintf(&config, "      - {targets: [%q], labels: {cluster: lab, node: %q, __param_node: %[2]q}}\n", target.Address, target.Node)
+		fmt.Fprintf(&config, "      - {targets: [%q], labels: {cluster: lab, namespace: monitoring, pod: %q, node: %q, __param_node: %[3]q}}\n",
+			target.Address, target.Pod(), target.Node)
 	}
 	s.prometheus = run(t, dir, "prometheus", config.String(), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 	return s

@@ -29,6 +29,7 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	lost := rbac.RequestsOf(grants)
 	isKnown := len(denied) > 0 && !slices.ContainsFunc(denied, func(n denial) bool { return n.cause.Expected == nil })
 	successor := d.Policy.Successor(binding, lost)
+	found.Culprit = binding.Breakage() + "."
 	found.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
 	if len(fault.GoneAccounts) > 0 {
 		found.Message += " Also gone: " + report.List(fault.GoneAccounts, func(user string) string { return rbac.Subject{User: user}.String() }) + "."

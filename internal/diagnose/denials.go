@@ -64,7 +64,7 @@ func (d *diagnosis) explainDenials() {
 		n := denial{Result: result, Denied: denied}
 		if d.Policy != nil && rbac.Subject(n.Who).IsKnown() {
 			n.cause = d.Policy.Explain(n.Component, n.who(), n.Request.ForNode(n.Nodes[0]))
-			n.Message = strings.TrimSuffix(n.Message, ".") + ". " + n.cause.Why
+			n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.cause.Why, n.cause.Why
 		}
 		denials = append(denials, n)
 	}
@@ -137,7 +137,7 @@ func (d *diagnosis) sharedCause(group []denial) report.Result {
 	why, fix := d.remedy(group)
 	result := report.Result{
 		Key:    report.Key{Check: first.Check, Component: group[0].Component, Target: cmp.Or(first.cause.Object, "grants")},
-		Status: report.Warning, Reason: report.ReasonDenied, Fix: fix,
+		Status: report.Warning, Reason: report.ReasonDenied, Fix: fix, Culprit: first.cause.Summary,
 	}
 	if first.cause.Kind == rbac.NotRBAC {
 		result.Target = "authorizers"

@@ -112,6 +112,7 @@ func (d *diagnosis) stockPolicyLost(group []denial) report.Result {
 	result := report.Result{
 		Key:    report.Key{Check: group[0].Check, Component: report.NoComponent, Target: "stock policy"},
 		Status: report.Warning, Reason: report.ReasonDenied,
+		Culprit: "Many of the roles and bindings that Kubernetes ships are gone or have changed.",
 		Message: fmt.Sprintf("%d of the roles and bindings that Kubernetes ships are gone or have changed, as after a deletion by wildcard.", total),
 		Fix: report.Fix{
 			Advice:   []string{rbac.WayBackIn, "Then restore the stock policy. Add-ons and people need their own bindings back too, from their manifests:"},

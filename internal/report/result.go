@@ -99,6 +99,8 @@ type Result struct {
 
 	// Source is the file, object or server that the result is about, if any.
 	Source string `json:"-"`
+	// Culprit says which role or binding is at fault, in words that stay the same from run to run.
+	Culprit string `json:"-"`
 	// Faults are all that is wrong. A problem with none is nothing's consequence.
 	Faults []Fault `json:"-"`
 	// Renewal is the part of Fix that replaces this very credential.

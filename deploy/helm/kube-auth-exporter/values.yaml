@@ -4,6 +4,9 @@
 distribution: kubeadm
 # What the status page and JSON reports call this cluster.
 clusterName: ""
+# Where your Ingress serves the Deployment, such as https://auth.example.com.
+# Alerts then link to their runbooks and to the status page.
+externalURL: ""
 nameOverride: ""
 fullnameOverride: ""
 

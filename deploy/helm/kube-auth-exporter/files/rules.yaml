@@ -1,240 +1,230 @@
 # Alerts for kube-auth-exporter. docs/alerts.md explains them.
 #
-# A problem passes through two recorded series, each of which names a node and
+# A problem passes through three recorded series, each of which names a node and
 # not a pod, so that a restart changes nothing:
 #   present  it is there now
-#   settled  it was there 2 and 4 minutes ago too, which a joining node's is not,
-#            or it has just come back
-# An alert then holds for 5 minutes, which bridges a restart or an unknown cycle.
+#   settled  it has lasted, or has just come back
+#   held     it was settled, and no repair has been seen since
 groups:
   - name: kube-auth-exporter
     interval: 30s
     rules:
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason="denied"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason="denied"}
         labels: {kind: denied}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason=~"unauthenticated|anonymous|wrong_identity"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason=~"unauthenticated|anonymous|wrong_identity"}
         labels: {kind: rejected}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason="expiring"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason="expiring"}
         labels: {kind: expiring}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason="expired"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason="expired"}
         labels: {kind: expired}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason=~"unknown_authority|name_mismatch|wrong_usage|key_mismatch"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason=~"unknown_authority|name_mismatch|wrong_usage|key_mismatch"}
         labels: {kind: chain}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason=~"missing|empty"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason=~"missing|empty"}
         labels: {kind: missing}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason="role_missing"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason="role_missing"}
         labels: {kind: binding}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status!="unknown", reason!~"denied|unauthenticated|anonymous|wrong_identity|expiring|expired|unknown_authority|name_mismatch|wrong_usage|key_mismatch|missing|empty|role_missing"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status!="unknown", reason!~"denied|unauthenticated|anonymous|wrong_identity|expiring|expired|unknown_authority|name_mismatch|wrong_usage|key_mismatch|missing|empty|role_missing"}
         labels: {kind: other}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component!="exporter"} or kubeauth_problem{status="unknown", component="exporter", target!="Kubernetes API", reason!="stale"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status="unknown", component!="exporter"} or kubeauth_problem{status="unknown", component="exporter", target!="Kubernetes API", reason!="stale"}
         labels: {kind: unknown}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component="exporter", target="Kubernetes API", reason!="stale"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status="unknown", component="exporter", target="Kubernetes API", reason!="stale"}
         labels: {kind: blind}
-      - record: node_component:kubeauth_problem:present
-        expr: max by (cluster, node, component, status) (kubeauth_problem{status="unknown", component="exporter", reason="stale"})
+      - record: instance:kubeauth_problem:sorted
+        expr: kubeauth_problem{status="unknown", component="exporter", reason="stale"}
         labels: {kind: stale}
+      - record: instance:kubeauth_problem:described
+        expr: |
+          kubeauth_problem_info * ignoring (id, cause, impact, kind) group_left (kind) instance:kubeauth_problem:sorted
+          or ignoring (id, cause, impact) instance:kubeauth_problem:sorted
+
+      - record: node_component:kubeauth_problem:present
+        expr: max by (cluster, node, component, status, kind) (instance:kubeauth_problem:sorted)
+      # A failure must outlast one round of checks. Anything else must last four
+      # minutes, as must a failure on a new node, which may still be joining.
       - record: node_component:kubeauth_problem:settled
         expr: |
           node_component:kubeauth_problem:present and (
-            (node_component:kubeauth_problem:present offset 2m and node_component:kubeauth_problem:present offset 4m)
+            (
+              node_component:kubeauth_problem:present{status="failing"} offset 90s
+              and node_component:kubeauth_problem:present offset 1m
+              and on (cluster, node) (node_component:kubeauth_problem:present{node=""} or kubeauth_build_info offset 5m)
+            )
+            or (node_component:kubeauth_problem:present offset 2m and node_component:kubeauth_problem:present offset 4m)
             or max_over_time(node_component:kubeauth_problem:settled[5m])
           )
+      - record: node:kubeauth_results:complete
+        expr: group by (cluster, node) (kubeauth_check_last_run_timestamp_seconds) unless on (cluster, node) kubeauth_problem{status="unknown"}
+      # A problem that an exporter has lost sight of is not repaired. It is held for five minutes.
+      - record: node_component:kubeauth_problem:held
+        expr: |
+          max_over_time(node_component:kubeauth_problem:settled[1m])
+          or (
+            node_component:kubeauth_problem:held and max_over_time(node_component:kubeauth_problem:settled[5m])
+            unless on (cluster, node) (node:kubeauth_results:complete and node:kubeauth_results:complete offset 1m)
+          )
+      - record: component:kubeauth_problem:places
+        expr: |
+          count by (cluster, component, status, kind) (node_component:kubeauth_problem:held)
+          * on (cluster, component) group_left (owner)
+            topk by (cluster, component) (1, group by (cluster, component, owner) (last_over_time(kubeauth_component_info[10m])))
+          or on (cluster, component) count by (cluster, component, status, kind) (node_component:kubeauth_problem:held)
       # The second half is for a release without that metric, where only agents have a node label.
       - record: cluster:kubeauth_replicas:count
         expr: count by (cluster) (kubeauth_cluster_scope) or count by (cluster) (kubeauth_build_info{node=""})
 
+      # An empty label is dropped: kind and status serve only the description.
       - alert: KubeAuthPermissionDenied
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="denied", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="denied", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &denied
-          summary: A component is refused a request that it needs.
-          description: >-
-            {{ $labels.component }} is refused what it needs, and cannot do that part of its work:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="denied"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthPermissionDenied.md
+          summary: "{{ $labels.component }} is refused a request that it needs."
+          description: &description |-
+            {{ $these := printf `instance:kubeauth_problem:described{cluster=%q, component=%q, kind=%q, status=%q}` $labels.cluster $labels.component $labels.kind $labels.status -}}
+            {{ range printf `topk(3, topk by (node, target) (1, %s or on () last_over_time(%s[6m])))` $these $these | query | sortByLabel "target" | sortByLabel "node" }}{{ with .Labels -}}
+            {{ .component }}: {{ .target }} ({{ .reason }}), {{ with .node }}on node {{ . }}{{ else }}across the cluster{{ end }}
+            {{ with .cause }}Cause: {{ . }}
+            {{ end }}{{ with .impact }}Impact: {{ . }}
+            {{ end }}For the fix, run:
+            {{ if and .namespace .pod -}}
+            kubectl get --raw '/api/v1/namespaces/{{ .namespace }}/pods/{{ .pod }}:{{ reReplaceAll ".*:" "" .instance }}/proxy/status.txt?id={{ .id }}'
+            {{ else -}}
+            curl 'http://{{ .instance }}/status.txt?id={{ .id }}'
+            {{ end }}
+            {{ end }}{{ end }}Reported from {{ $value }} place(s).
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthPermissionDenied{{ end }}'
       - alert: KubeAuthPermissionDenied
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="denied", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="denied", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *denied
 
       - alert: KubeAuthCredentialRejected
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="rejected", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="rejected", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &rejected
-          summary: A component's credential is not accepted.
-          description: >-
-            {{ $labels.component }} cannot log in as itself, so its requests fail:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"unauthenticated|anonymous|wrong_identity"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthCredentialRejected.md
+          summary: "{{ $labels.component }} cannot log in as itself."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCredentialRejected{{ end }}'
       - alert: KubeAuthCredentialRejected
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="rejected", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="rejected", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *rejected
 
       - alert: KubeAuthCertificateExpiring
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expiring", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="expiring", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &expiring
-          summary: A certificate or token is near its end.
-          description: >-
-            A certificate or token of {{ $labels.component }} has not been renewed, and its connections will fail when it ends:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="expiring"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthCertificateExpiring.md
+          summary: "{{ $labels.component }} has a certificate or token that is near its end."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCertificateExpiring{{ end }}'
       - alert: KubeAuthCertificateExpiring
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expiring", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="expiring", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *expiring
 
       - alert: KubeAuthCertificateExpired
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expired", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="expired", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &expired
-          summary: A certificate or token has expired.
-          description: >-
-            A certificate or token of {{ $labels.component }} has ended, so new connections that use it fail:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="expired"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthCertificateExpired.md
+          summary: "{{ $labels.component }} has a certificate or token that has expired."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCertificateExpired{{ end }}'
       - alert: KubeAuthCertificateExpired
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="expired", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="expired", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *expired
 
       - alert: KubeAuthChainBroken
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="chain", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="chain", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &chain
-          summary: A certificate does not verify.
-          description: >-
-            A certificate of {{ $labels.component }} does not verify, so its peers refuse it:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"unknown_authority|name_mismatch|wrong_usage|key_mismatch"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthChainBroken.md
+          summary: "{{ $labels.component }} has a certificate that does not verify."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthChainBroken{{ end }}'
       - alert: KubeAuthChainBroken
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="chain", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="chain", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *chain
 
       - alert: KubeAuthObjectMissing
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="missing", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="missing", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &missing
-          summary: An object or file that a component needs is missing.
-          description: >-
-            {{ $labels.component }} lacks an object or file, and cannot start or log in without it:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason=~"missing|empty"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthObjectMissing.md
+          summary: "{{ $labels.component }} lacks an object or file that it needs."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthObjectMissing{{ end }}'
       - alert: KubeAuthObjectMissing
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="missing", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="missing", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *missing
 
       - alert: KubeAuthBindingBroken
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="binding", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="binding", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &binding
-          summary: A binding names a role that does not exist.
-          description: >-
-            A binding ({{ $labels.component }}) names a role that is gone, so its subjects have lost what it granted:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown", reason="role_missing"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthBindingBroken.md
+          summary: "{{ $labels.component }} has a binding whose role does not exist."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthBindingBroken{{ end }}'
       - alert: KubeAuthBindingBroken
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="binding", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="binding", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *binding
 
       - alert: KubeAuthProblem
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="other", status="failing"}[5m]))
-        for: 1m
-        labels: {severity: critical}
+        expr: component:kubeauth_problem:places{kind="other", status="failing"}
+        labels: {severity: critical, kind: "", status: ""}
         annotations: &other
-          summary: A check has found a fault that no other alert covers.
-          description: >-
-            {{ $labels.component }} has a fault in how it logs in or is authorized:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status!="unknown"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthProblem.md
+          summary: "{{ $labels.component }} has a fault in how it logs in or is authorized."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthProblem{{ end }}'
       - alert: KubeAuthProblem
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="other", status="warning"}[5m]))
+        expr: component:kubeauth_problem:places{kind="other", status="warning"}
         for: 1m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations: *other
 
       - alert: KubeAuthCheckUnknown
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="unknown"}[5m]))
+        expr: component:kubeauth_problem:places{kind="unknown"}
         for: 30m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations:
-          summary: A check has had no answer for a long time.
-          description: >-
-            Nothing is known about a part of {{ $labels.component }}, so a fault there goes unreported:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthCheckUnknown.md
+          summary: "{{ $labels.component }} cannot be checked, so a fault there goes unreported."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCheckUnknown{{ end }}'
 
       - alert: KubeAuthExporterBlind
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="blind"}[5m]))
+        expr: component:kubeauth_problem:places{kind="blind"}
         for: 1m
-        labels: {severity: critical}
+        labels: {severity: critical, kind: "", status: ""}
         annotations:
-          summary: The exporter's own requests to the API server fail.
-          description: >-
-            The exporter is refused by the API server or cannot reach it, so faults go unreported, and others may be cut off too:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown", reason!="stale"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthExporterBlind.md
+          summary: "The exporter is refused by the API server or cannot reach it, so faults go unreported."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterBlind{{ end }}'
 
       - alert: KubeAuthExporterStale
-        expr: count by (cluster, component) (max_over_time(node_component:kubeauth_problem:settled{kind="stale"}[5m]))
+        expr: component:kubeauth_problem:places{kind="stale"}
         for: 10m
-        labels: {severity: warning}
+        labels: {severity: warning, kind: "", status: ""}
         annotations:
-          summary: A check has stopped finishing.
-          description: >-
-            A check is stuck, so its results have expired and faults go unreported:{{ range printf `topk(3, max by (target, reason, node) (kubeauth_problem{cluster=%q, component=%q, status="unknown", reason="stale"}))` $labels.cluster $labels.component | query }}
-            {{ .Labels.target }} ({{ .Labels.reason }}){{ with .Labels.node }} on {{ . }}{{ end }};{{ end }}
-            reported from {{ $value }} place(s). For the cause and the fix, run this (on a node, with --scope=node):
-            kube-auth-exporter explain --component '{{ $labels.component }}'
-          runbook_url: docs/runbooks/KubeAuthExporterStale.md
+          summary: "The exporter has a check that does not finish, so faults go unreported."
+          description: *description
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterStale{{ end }}'
 
       - alert: KubeAuthRecurringDenials
         expr: |
@@ -245,11 +235,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A component is refused briefly, again and again.
+          summary: "{{ $labels.component }} is refused briefly, again and again."
           description: >-
             {{ $labels.component }} has lost and regained a permission at least three times, and fails or restarts
             each time; reported from {{ $value }} place(s). The exporter's log has each denial, under "Problem found".
-          runbook_url: docs/runbooks/KubeAuthRecurringDenials.md
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthRecurringDenials{{ end }}'
 
       - alert: KubeAuthExporterDown
         expr: |
@@ -263,7 +253,7 @@ groups:
         annotations:
           summary: An exporter cannot be scraped.
           description: "{{ $value }} exporter(s) have not been scraped for 15 minutes, so faults that they would find go unreported."
-          runbook_url: docs/runbooks/KubeAuthExporterDown.md
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterDown{{ end }}'
 
       # absent() cannot name a cluster, so those that reported in the last day are remembered.
       - alert: KubeAuthExporterAbsent
@@ -275,7 +265,7 @@ groups:
         annotations:
           summary: No exporter is watching a cluster.
           description: No replica of the exporter has reported for 15 minutes, so the cluster's permissions and certificates are not watched.
-          runbook_url: docs/runbooks/KubeAuthExporterAbsent.md
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterAbsent{{ end }}'
 
       # These two need no exporter: they read what Prometheus already scrapes.
       # Admission never refuses a read, so a tenant's quota or policy raises nothing.
@@ -291,9 +281,9 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A client of the API server is refused again and again.
+          summary: "{{ $labels.job }} is refused by the API server again and again."
           description: "{{ $value }} instance(s) of {{ $labels.job }} get {{ $labels.code }} to over a tenth of their requests. Give one's log to kube-auth-exporter explain."
-          runbook_url: docs/runbooks/KubeAuthClientRefused.md
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthClientRefused{{ end }}'
 
       - alert: KubeAuthStaleTokens
         expr: sum by (cluster) (rate(serviceaccount_stale_tokens_total[30m])) > 0
@@ -302,4 +292,4 @@ groups:
         annotations:
           summary: A pod does not read its token again, and will get 401 when it ends.
           description: A pod still sends a service account token that the kubelet has replaced. The audit log names it.
-          runbook_url: docs/runbooks/KubeAuthStaleTokens.md
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthStaleTokens{{ end }}'

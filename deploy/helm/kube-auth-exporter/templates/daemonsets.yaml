@@ -93,6 +93,10 @@ spec:
             - --distribution={{ $host.name }}
             - --host.root=/host
             - --start-jitter=30s
+            {{- /* An alert's command reads it. A flag may be given only once. */}}
+            {{- if not (regexMatch "--(no-)?web.status" (join " " $scope.extraArgs)) }}
+            - --web.status
+            {{- end }}
             {{- with $auditLog }}
             - {{ printf "--audit.log=/host%s" . | quote }}
             {{- end }}

@@ -1,6 +1,8 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $settings := .Values.prometheusRule }}
 {{- $file := .Files.Get "files/rules.yaml" | fromYaml }}
+{{- /* The external URL leads to the Deployment, whose page has no agent's problems. */}}
+{{- $pageLink := "{{ range printf `topk(1, instance:kubeauth_problem:described{cluster=%q, component=%q, kind=%q} and on (cluster, instance) kubeauth_cluster_scope)` $labels.cluster $labels.component $labels.kind | query }}EXTERNAL/status#{{ .Labels.id }}{{ end }}" }}
 {{- $known := list }}
 {{- range $group := $file.groups }}
 {{- $kept := list }}
@@ -17,8 +19,19 @@
 {{- if not (contains `status="warning"` $rule.expr) }}
 {{- $_ := mergeOverwrite $rule.labels (pick $override "severity") }}
 {{- end }}
+{{- /* The rules file links to a pod's own address, which no browser reaches. */}}
+{{- $_ := unset $rule.annotations "runbook_url" }}
+{{- with $.Values.externalURL | trimSuffix "/" }}
+{{- $_ := set $rule.annotations "runbook_url" (printf "%s/runbooks/%s" . $rule.alert) }}
+{{- if contains ":places" $rule.expr }}
+{{- $_ := set $rule.annotations "status_url" (replace "EXTERNAL" . $pageLink) }}
+{{- end }}
+{{- end }}
 {{- with $settings.runbookBaseURL }}
-{{- $_ := set $rule.annotations "runbook_url" (printf "%s/%s" (trimSuffix "/" .) $rule.annotations.runbook_url) }}
+{{- $_ := set $rule.annotations "runbook_url" (printf "%s/docs/runbooks/%s.md" (trimSuffix "/" .) $rule.alert) }}
+{{- end }}
+{{- if eq (get $.Values.monitors.endpoint "scheme" | lower) "https" }}
+{{- $_ := set $rule.annotations "description" ($rule.annotations.description | replace "/pods/" "/pods/https:" | replace "http://" "https://") }}
 {{- end }}
 {{- end }}
 {{- if not (has $rule.alert $settings.disabled) }}
