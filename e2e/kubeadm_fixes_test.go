@@ -262,7 +262,7 @@ var kubeadmStandIns = map[string]string{
 func (h certHost) runFix(t *testing.T, fix report.Fix, restarts string) {
 	t.Helper()
 	text := fix.String()
-	start := regexp.MustCompile(`(?m)^(kubectl|kubeadm|for|grep|\(f=)`).FindStringIndex(text)
+	start := regexp.MustCompile(`(?m)^(kubectl|kubeadm|for|grep|mv|\(f=)`).FindStringIndex(text)
 	if start == nil {
 		t.Fatalf("the fix has no command: %s", text)
 	}

@@ -30,7 +30,7 @@ type machine struct {
 // presence is a component that was found.
 type presence struct {
 	profile.HostComponent
-	// pod is nil without a manifest.
+	// pod is nil without a manifest or, for the kubelet, a configuration file.
 	pod *staticPod
 	// joining is set for a kubelet that has no credential of its own yet.
 	joining bool
@@ -45,7 +45,7 @@ func newMachine(d *disk, distribution *profile.Distribution) *machine {
 		}
 		switch {
 		case slices.ContainsFunc(component.FoundBy, d.has), component.Manifest != "" && d.has(component.Manifest):
-			h.present = append(h.present, presence{HostComponent: component, pod: d.staticPod(component.Name, component.Manifest)})
+			h.present = append(h.present, presence{HostComponent: component, pod: cmp.Or(d.staticPod(component.Name, component.Manifest), d.kubeletConfig(component.Config))})
 		case component.Name == kubelet && distribution.Bootstrap != "" && d.has(distribution.Bootstrap):
 			h.present = append(h.present, presence{HostComponent: component, joining: true})
 			d.note(report.Result{
@@ -91,6 +91,7 @@ func (h *machine) components() []config.Component {
 		}
 		components = append(components, component)
 	}
+	h.addNamed(components)
 	return components
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -15,6 +16,10 @@ import (
 func (h *machine) certificate(owner presence, usual profile.HostCertificate) (config.Certificate, bool) {
 	c := usual.Certificate
 	if (usual.Unless != "" && h.has(usual.Unless)) || (owner.joining && !c.Optional) {
+		return c, false
+	}
+	// A kubelet that is given a serving certificate uses no other.
+	if owner.Name == kubelet && c.Usage == config.UsageServer && owner.pod != nil && owner.pod.file("tls-cert-file") != "" {
 		return c, false
 	}
 	pod, flag := h.decider(owner, usual.Flags.Source)
@@ -42,6 +47,7 @@ func (h *machine) certificate(owner presence, usual profile.HostCertificate) (co
 		c.Commands = &config.Commands{Restart: c.Commands.Restart}
 	}
 	c.TrustedBy = h.trust(owner, usual)
+	c.Names = slices.Concat(c.Names, h.advertised(owner, usual.Flags.Names))
 	if usual.Flags.Port != "" {
 		c.ServedAt = h.servedAt(owner, usual)
 		// Some names, and some addresses, may be served another certificate.

@@ -22,6 +22,8 @@ type staticPod struct {
 	// mounts has the host's path for each path in the container.
 	mounts map[string]string
 	labels map[string]string
+	// probePort is empty unless the kubelet probes it over TLS.
+	name, probePort string
 }
 
 // staticPod returns the pod in file, or nil if there is none that can be read.
@@ -64,6 +66,7 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 	}
 	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == component }))]
 	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Labels}
+	pod.name, pod.probePort = manifest.Name, probePort(container)
 	volumes := map[string]string{}
 	for _, volume := range manifest.Spec.Volumes {
 		if volume.HostPath != nil {

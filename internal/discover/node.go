@@ -46,12 +46,13 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	known := facts{nodeScope: true}
 	var found []config.Component
 	var flagFiles []string
+	h := &machine{}
 	summary := n.nothingFound()
 	possible := n.distributions
 
 	if distribution, leftovers := d.detect(n.distributions, n.options.Distribution); distribution != nil {
 		possible = []profile.Distribution{*distribution}
-		h := newMachine(d, distribution)
+		h = newMachine(d, distribution)
 		if found = h.components(); len(found) > 0 {
 			summary = describe(h, leftovers)
 		}
@@ -69,6 +70,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 		summary.Faults = report.Faults(report.Unchecked{Source: results[i].Source})
 	}
 	p := build(settings, n.fitFixes(settings.onHost(found), name, isGuess), known)
+	h.annotate(p)
 	p.Scope, p.NodeNameIsGuess = "node "+cmp.Or(name, "of unknown name"), isGuess
 	results = append(results, settings.presenceOnHost(p, found, possible)...)
 	return p, report.Findings{Results: append(results, summary)}

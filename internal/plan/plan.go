@@ -71,6 +71,19 @@ type Component struct {
 	IfLost       []Permission
 	Certificates []config.Certificate
 	Required     []config.Required
+	// HandshakeOnly are kubeconfigs whose trust in their server is tested, and
+	// whose credential is never sent.
+	HandshakeOnly []string
+	// Process is set when it reads its kubeconfig only at start.
+	Process *Process
+}
+
+// Process says where a static pod shows when it started. Each field may be empty.
+type Process struct {
+	// Address is where it serves a certificate that it makes at each start.
+	Address string
+	// Pod is the name in its manifest, and Lease that of its leader's, both in kube-system.
+	Pod, Lease string
 }
 
 // Identity is a user and groups, or else a kubeconfig or a client certificate

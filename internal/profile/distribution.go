@@ -70,6 +70,30 @@ type HostComponent struct {
 	// [CurrentRevision] stands for in the paths given here.
 	Revision     string            `yaml:"revision"`
 	Certificates []HostCertificate `yaml:"certificates"`
+	// Named are certificates that have no usual place.
+	Named []NamedFile `yaml:"named"`
+	// Config are the places of a kubelet's configuration file. The first in sight counts.
+	Config []string `yaml:"config"`
+	// ReadsOnce is set when only a restart loads what its kubeconfig embeds.
+	ReadsOnce *ReadsOnce `yaml:"readsOnce"`
+}
+
+// ReadsOnce describes a static pod that does not reload its kubeconfig.
+type ReadsOnce struct {
+	// Lease is its leader's, in kube-system.
+	Lease string `yaml:"lease"`
+}
+
+// NamedFile is a certificate that is in use only where a flag names it.
+type NamedFile struct {
+	// Flag and Key are the component's own flags, without dashes.
+	Flag      string       `yaml:"flag"`
+	Key       string       `yaml:"key"`
+	TrustedBy Flag         `yaml:"trustedBy"`
+	Usage     config.Usage `yaml:"usage"`
+	// Signer is set for a CA that must be alone in its file. Its key is never opened.
+	Signer bool   `yaml:"signer"`
+	Impact string `yaml:"impact"`
 }
 
 // CurrentRevision stands for the number of an OpenShift revision in a path.
@@ -92,6 +116,8 @@ type Flags struct {
 	Key         Flag `yaml:"key"`
 	TrustedBy   Flag `yaml:"trustedBy"`
 	CommonNames Flag `yaml:"commonNames"`
+	// Names hold addresses, URLs or Service ranges that it must be valid for.
+	Names []Flag `yaml:"names"`
 	// Port makes the certificate the one that is served there.
 	Port Flag `yaml:"port"`
 }

@@ -25,6 +25,7 @@
     source: --tls-cert-file
     key: --tls-private-key-file
     trustedBy: kube-controller-manager --root-ca-file
+    names: [--advertise-address, --service-cluster-ip-range]
     port: --secure-port
 - name: apiserver-serving-by-name
   usage: server
@@ -62,14 +63,14 @@
 - name: etcd-serving
   usage: server
   impact: *no-etcd
-  flags: {source: --cert-file, key: --key-file, trustedBy: kube-apiserver --etcd-cafile}
+  flags: {source: --cert-file, key: --key-file, trustedBy: kube-apiserver --etcd-cafile, names: [--advertise-client-urls]}
 - name: etcd-client-ca
   impact: etcd refuses the API server, which then serves nothing.
   flags: {source: --trusted-ca-file}
 - name: etcd-peer
   usage: peer
   impact: &quorum etcd members refuse each other, and the cluster may lose its quorum.
-  flags: {source: --peer-cert-file, key: --peer-key-file, trustedBy: --peer-trusted-ca-file}
+  flags: {source: --peer-cert-file, key: --peer-key-file, trustedBy: --peer-trusted-ca-file, names: [--initial-advertise-peer-urls]}
 - name: etcd-peer-ca
   impact: *quorum
   flags: {source: --peer-trusted-ca-file}

@@ -134,6 +134,8 @@ type (
 	}
 	// TurnedAway is a component on this host that the audit log shows to get 401.
 	TurnedAway struct{ Component string }
+	// NotRestarted is a process that sends a credential that its file no longer holds.
+	NotRestarted struct{}
 	// Ignored is a server that takes a client with a credential for anonymous.
 	Ignored struct{ Server string }
 	// TokenRejected is a service account token of the exporter's that gets 401.
@@ -206,6 +208,7 @@ func (NotReloaded) isFault()      {}
 func (Uncallable) isFault()       {}
 func (Rejected) isFault()         {}
 func (TurnedAway) isFault()       {}
+func (NotRestarted) isFault()     {}
 func (Ignored) isFault()          {}
 func (TokenRejected) isFault()    {}
 func (ProxyRejected) isFault()    {}

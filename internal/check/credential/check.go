@@ -8,6 +8,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -61,7 +62,20 @@ func (*Check) Name() string { return report.CheckCredential }
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	kubeconfigs := c.kubeconfigs(p)
 	outcomes := make([]*outcome, len(kubeconfigs))
+	unused := c.handshakesOnly(p)
+	trusts := make([]report.Findings, len(unused))
+	var handshakes sync.WaitGroup
+	for i, k := range unused {
+		handshakes.Go(func() { trusts[i] = k.judgeTrust(ctx) })
+	}
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(kubeconfigs), func(i int) { outcomes[i] = kubeconfigs[i].run(ctx) })
+	var node *outcome
+	for _, o := range outcomes {
+		if o.owner().Name == kubelet {
+			node = o
+		}
+		o.judgeProcess(ctx, node)
+	}
 
 	var delegated, findings report.Findings
 	if c.onHost {
@@ -76,6 +90,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		}
 		o.close()
 		findings.Add(o.conclude())
+	}
+	handshakes.Wait()
+	for _, trust := range trusts {
+		findings.Add(trust)
 	}
 	findings.Add(delegated)
 	findings.Add(judgeClock(outcomes))
@@ -100,7 +118,7 @@ func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 		memories[path] = cmp.Or(c.memories[path], &memory{})
 		memories[path].backoff.beginRun(policy.Now, luck)
 		kubeconfigs = append(kubeconfigs, kubeconfig{
-			fs: c.fs, now: c.now, onHost: c.onHost, plan: p, policy: policy, components: sharing, memory: memories[path],
+			fs: c.fs, path: path, now: c.now, onHost: c.onHost, plan: p, policy: policy, components: sharing, memory: memories[path],
 		})
 	}
 	if c.memories != nil {
@@ -112,6 +130,7 @@ func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 // kubeconfig is one that a run tests, with all that the test needs.
 type kubeconfig struct {
 	fs     *host.FS
+	path   string
 	now    func() time.Time
 	onHost bool
 	plan   *plan.Plan
@@ -133,12 +152,16 @@ type outcome struct {
 func (k kubeconfig) owner() plan.Component { return k.components[0] }
 
 func (k kubeconfig) key() report.Key {
-	return report.Key{Check: report.CheckCredential, Component: k.owner().Name, Target: k.owner().Identity.Kubeconfig}
+	return report.Key{Check: report.CheckCredential, Component: k.owner().Name, Target: k.path}
 }
 
 func (k kubeconfig) run(ctx context.Context) *outcome {
 	o := &outcome{kubeconfig: k}
 	if setup, obstacle := k.read(); obstacle != nil {
+		if obstacle.Reason == report.ReasonExecPlugin {
+			obstacle = cmp.Or(k.distrust(ctx), obstacle)
+			o.serverAtFault = true
+		}
 		o.result = *obstacle
 	} else {
 		o.login = k.logIn(ctx, setup)

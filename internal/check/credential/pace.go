@@ -20,6 +20,7 @@ import (
 // no secret. The zero memory makes a run ask everything.
 type memory struct {
 	backoff backoff
+	history history
 
 	// identity is whom the rest is about, and at which server.
 	identity    string
@@ -36,7 +37,7 @@ type memory struct {
 }
 
 // forget drops every answer, so that none outlives a failed login.
-func (m *memory) forget() { *m = memory{backoff: m.backoff} }
+func (m *memory) forget() { *m = memory{backoff: m.backoff, history: m.history} }
 
 // loggedInAs drops the answers about anyone else. A renewed credential keeps them.
 func (m *memory) loggedInAs(server string, who rbac.Subject) {
@@ -45,7 +46,7 @@ func (m *memory) loggedInAs(server string, who rbac.Subject) {
 		identity += fmt.Sprintf(" %x", m.bearer.hash)
 	}
 	if identity != m.identity {
-		*m = memory{backoff: m.backoff, bearer: m.bearer, identity: identity}
+		*m = memory{backoff: m.backoff, history: m.history, bearer: m.bearer, identity: identity}
 	}
 }
 

@@ -132,7 +132,9 @@ func (k kubeconfig) serverDistrusted(s *setup, failure *tls.CertificateVerificat
 			result.Reason, result.Fix, result.Faults = chain.Reason, chain.Fix, chain.Faults
 			result.Message = fmt.Sprintf("the certificate of %s does not verify. %s", s.Server, chain.Message)
 		}
-
+		if result.Reason == report.ReasonUnknownAuthority {
+			result = result.Renewable(k.retrust(s, failure.UnverifiedCertificates))
+		}
 	case result.Reason == report.ReasonUnknownAuthority:
 		// Its client trusts the roots of its own system, which need not be ours.
 		result.Status = report.Unknown

@@ -28,6 +28,14 @@ components:
       --client-name system:node:$(NODE_NAME)`; before 1.22 it is `kubeadm alpha kubeconfig`. Check the server that the output
       names, and save it here as /etc/kubernetes/kubelet.conf.new. Then put it in place, and restart the kubelet.
     identity: {kubeconfig: /etc/kubernetes/kubelet.conf}
+    config: [/etc/kubernetes/kubelet-config.yaml, /var/lib/kubelet/config.yaml]
+    named:
+      - flag: tls-cert-file
+        key: tls-private-key-file
+        usage: server
+        trustedBy: kube-apiserver --kubelet-certificate-authority
+        impact: Clients that verify this kubelet refuse it, so logs, exec and metrics fail for its pods.
+      - {flag: client-ca-file, impact: "The kubelet refuses the API server, so logs and exec fail for its pods."}
     certificates:
       - purpose: client
         kubeconfig: /etc/kubernetes/kubelet.conf
@@ -69,6 +77,10 @@ components:
     manifest: &apiserver /etc/kubernetes/manifests/kube-apiserver.yaml
     foundBy: [/etc/kubernetes/pki/apiserver.crt, /etc/kubernetes/pki/apiserver.key]
     fix: *ca-fix
+    named:
+      - {flag: kubelet-certificate-authority, impact: "The API server refuses kubelets, so logs and exec fail."}
+      - {flag: oidc-ca-file, impact: "The API server cannot verify the identity provider, so its users cannot log in."}
+      - {flag: peer-ca-file, impact: API servers cannot pass requests to each other during an upgrade.}
     certificates:
       - purpose: apiserver-serving
         file: /etc/kubernetes/pki/apiserver.crt
@@ -159,6 +171,17 @@ components:
     foundBy: [&manager /etc/kubernetes/controller-manager.conf]
     fix: Restart kube-controller-manager afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
     identity: {kubeconfig: *manager}
+    readsOnce: {lease: kube-controller-manager}
+    named:
+      - {flag: root-ca-file, impact: Pods cannot verify the API server.}
+      - {flag: cluster-signing-cert-file, key: cluster-signing-key-file, signer: true, impact: &unsigned Certificate requests get no certificate that works.}
+      - {flag: cluster-signing-kubelet-client-cert-file, key: cluster-signing-kubelet-client-key-file, signer: true, impact: *unsigned}
+      - {flag: cluster-signing-kubelet-serving-cert-file, key: cluster-signing-kubelet-serving-key-file, signer: true, impact: *unsigned}
+      - {flag: cluster-signing-kube-apiserver-client-cert-file, key: cluster-signing-kube-apiserver-client-key-file, signer: true, impact: *unsigned}
+      - {flag: cluster-signing-legacy-unknown-cert-file, key: cluster-signing-legacy-unknown-key-file, signer: true, impact: *unsigned}
+      - &own-port {flag: tls-cert-file, key: tls-private-key-file, usage: server, impact: &unscraped "Its metrics cannot be scraped, and it may not start."}
+      - &own-clients {flag: client-ca-file, impact: *unscraped}
+      - &own-proxies {flag: requestheader-client-ca-file, impact: *unscraped}
     certificates:
       - purpose: kubeconfig
         kubeconfig: *manager
@@ -182,6 +205,8 @@ components:
     foundBy: [&scheduler /etc/kubernetes/scheduler.conf]
     fix: Restart kube-scheduler afterwards, by moving its manifest out of /etc/kubernetes/manifests for 20 seconds.
     identity: {kubeconfig: *scheduler}
+    readsOnce: {lease: kube-scheduler}
+    named: [*own-port, *own-clients, *own-proxies]
     certificates:
       - purpose: kubeconfig
         kubeconfig: *scheduler
@@ -204,6 +229,9 @@ components:
     manifest: /etc/kubernetes/manifests/etcd.yaml
     foundBy: [/etc/kubernetes/pki/etcd/server.crt, /etc/kubernetes/pki/etcd/peer.crt]
     fix: *ca-fix
+    named:
+      - {flag: client-cert-file, key: client-key-file, usage: client, trustedBy: --trusted-ca-file, impact: etcd cannot call itself to serve HTTP clients.}
+      - {flag: peer-client-cert-file, key: peer-client-key-file, usage: client, trustedBy: --peer-trusted-ca-file, impact: Other etcd members refuse this one.}
     certificates:
       - purpose: etcd-serving
         file: /etc/kubernetes/pki/etcd/server.crt

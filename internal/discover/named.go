@@ -1,0 +1,141 @@
+package discover
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// advertised returns the names by which flags tell clients to reach their component.
+func (h *machine) advertised(owner presence, flags []profile.Flag) []string {
+	var names []string
+	for _, flag := range flags {
+		pod, name := h.decider(owner, flag)
+		if pod == nil || strings.Contains(pod.flags[name], "$(") {
+			continue
+		}
+		for i, value := range strings.Split(pod.flags[name], ",") {
+			if services, err := netip.ParsePrefix(value); err == nil && i == 0 {
+				// The kubernetes Service has the first address of the first range.
+				value = services.Masked().Addr().Next().String()
+			} else if link, err := url.Parse(value); err == nil && link.Scheme == "https" {
+				value = link.Hostname()
+			} else if _, err := netip.ParseAddr(value); err != nil {
+				continue
+			}
+			if address, _ := netip.ParseAddr(value); !address.IsUnspecified() && value != "" && !slices.Contains(names, value) {
+				names = append(names, value)
+			}
+		}
+	}
+	return names
+}
+
+// addNamed adds the files that components name beyond their usual ones.
+// components are those of h.present, in order.
+func (h *machine) addNamed(components []config.Component) {
+	listed := map[string]bool{"": true}
+	for _, component := range components {
+		for _, c := range component.Certificates {
+			listed[c.File] = true
+		}
+	}
+	for i, p := range h.present {
+		if p.pod == nil || p.joining {
+			continue
+		}
+		for _, named := range p.Named {
+			file := p.pod.file(named.Flag)
+			if named.Signer {
+				h.judgeSigner(p, named)
+			}
+			// Elsewhere, a bundle may be the system's, whose old roots harm nobody.
+			if listed[file] || (!h.isInSight(file) && (named.Usage == "" || !h.has(file))) {
+				continue
+			}
+			listed[file] = true
+			c := config.Certificate{
+				Source: config.Source{File: file}, Usage: named.Usage, Impact: named.Impact, IgnoreSelfSigned: named.Usage == config.UsageServer,
+				TrustedBy: h.trust(p, profile.HostCertificate{Flags: profile.Flags{TrustedBy: named.TrustedBy}}),
+				Fix:       fmt.Sprintf("It is the %s of %s. Replace it, or correct that setting, and restart %[2]s.", named.Flag, p.Name),
+			}
+			if key := p.pod.file(named.Key); !named.Signer && (h.isInSight(key) || (key != "" && h.has(key))) {
+				c.Key = key
+			}
+			components[i].Certificates = append(components[i].Certificates, c)
+		}
+	}
+}
+
+// isInSight reports whether even an agent would see file, so that its absence means something.
+func (h *machine) isInSight(file string) bool {
+	return slices.ContainsFunc(h.distribution.Mounts(h.role() != "worker"), func(m profile.Mount) bool { return strings.HasPrefix(file, m.Path+"/") })
+}
+
+// judgeSigner reports a bundle where the controller-manager takes one certificate.
+// Only the key tells which of them signs, so the fix finds out, and we do not.
+func (h *machine) judgeSigner(p presence, named profile.NamedFile) {
+	file, key := p.pod.file(named.Flag), p.pod.file(named.Key)
+	controllers := strings.Split(p.pod.flags["controllers"], ",")
+	if file == "" || key == "" || slices.Contains(controllers, "-csrsigning") || slices.Contains(controllers, "-certificatesigningrequest-signing-controller") {
+		return
+	}
+	data, _ := h.fs.ReadFile(file) // The certificate check reports a file that cannot be read.
+	bundle, err := pki.Parse(data)
+	if err != nil || len(bundle.Certificates) < 2 {
+		return
+	}
+	flag, manifest := "--"+named.Flag, report.Quote(p.Manifest)
+	fix := report.Advise(fmt.Sprintf("Point %s at a file that holds only the CA of %s, and leave the bundle to the flags that verify. "+
+		"The kubelet restarts the pod when its manifest changes. The commands are for a root shell on this host.", flag, key),
+		report.Command{Stage: report.StageMend, Line: fmt.Sprintf("grep -q -e %s= %s", flag, manifest)},
+		report.Command{Stage: report.StageMend, Line: fmt.Sprintf(
+			"openssl pkcs12 -export -in %s -inkey %s -passout pass: | openssl pkcs12 -clcerts -nokeys -passin pass: | openssl x509 -out %s",
+			report.Quote(file), report.Quote(key), report.Quote(file+".signer"))},
+		report.Command{Stage: report.StageRestart, Line: fmt.Sprintf(`sed -i 's|%s=[^", ]*|&.signer|' %s`, flag, manifest)},
+	)
+	fix.Cautions = []string{"kubeadm upgrade writes the manifest anew, so set the flag in the ConfigMap kubeadm-config too."}
+	h.note(report.Result{
+		Key:    report.Key{Check: report.CheckCertificate, Component: p.Name, Target: file + " as " + flag},
+		Status: report.Failing, Reason: report.ReasonWrongUsage, Fix: fix,
+		Message: fmt.Sprintf("%s holds %d certificates, and %s takes exactly one: %s.", file, len(bundle.Certificates), flag, report.List(bundle.Certificates, pki.Describe)),
+		Impact:  "The controller-manager exits when it next starts or takes the lead, and signs nothing until then.",
+	})
+}
+
+// kubeletConfig returns the files that the kubelet's configuration names, under
+// the names of the equal flags, or nil if there is none in sight.
+func (d *disk) kubeletConfig(files []string) *staticPod {
+	for _, file := range files {
+		var settings struct {
+			Kind, TLSCertFile, TLSPrivateKeyFile string
+			ServerTLSBootstrap                   bool
+			Authentication                       struct{ X509 struct{ ClientCAFile string } }
+		}
+		data, err := d.fs.ReadFile(file)
+		if err != nil || len(data) > maxManifestSize || yaml.Unmarshal(data, &settings) != nil || settings.Kind != "KubeletConfiguration" {
+			continue
+		}
+		flags := map[string]string{"client-ca-file": settings.Authentication.X509.ClientCAFile}
+		if !settings.ServerTLSBootstrap {
+			flags["tls-cert-file"], flags["tls-private-key-file"] = settings.TLSCertFile, settings.TLSPrivateKeyFile
+		}
+		for name, value := range flags {
+			if value != "" && !path.IsAbs(value) {
+				flags[name] = path.Join(path.Dir(file), value)
+			}
+		}
+		return &staticPod{flags: flags}
+	}
+	return nil
+}
