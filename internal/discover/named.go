@@ -44,10 +44,10 @@ func (h *machine) advertised(owner presence, flags []profile.Flag) []string {
 // addNamed adds the files that components name beyond their usual ones.
 // components are those of h.present, in order.
 func (h *machine) addNamed(components []config.Component) {
-	listed := map[string]bool{"": true}
+	var listed []string
 	for _, component := range components {
 		for _, c := range component.Certificates {
-			listed[c.File] = true
+			listed = append(listed, c.File)
 		}
 	}
 	for i, p := range h.present {
@@ -59,11 +59,14 @@ func (h *machine) addNamed(components []config.Component) {
 			if named.Signer {
 				h.judgeSigner(p, named)
 			}
-			// Elsewhere, a bundle may be the system's, whose old roots harm nobody.
-			if listed[file] || (!h.isInSight(file) && (named.Usage == "" || !h.has(file))) {
+			if file == "" || slices.ContainsFunc(listed, func(other string) bool { return h.samePlace(file, other) }) {
 				continue
 			}
-			listed[file] = true
+			// Elsewhere, a bundle may be the system's, whose old roots harm nobody.
+			if !h.isInSight(file) && (named.Usage == "" || !h.has(file)) {
+				continue
+			}
+			listed = append(listed, file)
 			c := config.Certificate{
 				Source: config.Source{File: file}, Usage: named.Usage, Impact: named.Impact, IgnoreSelfSigned: named.Usage == config.UsageServer,
 				TrustedBy: h.trust(p, profile.HostCertificate{Flags: profile.Flags{TrustedBy: named.TrustedBy}}),
