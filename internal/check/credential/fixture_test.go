@@ -159,7 +159,10 @@ func (h *machine) expect(findings report.Findings, status report.Status, reason 
 			h.Errorf("not a consequence of the credential: %s: %s", result.Key, result.Message)
 		}
 	}
-	all, err := json.Marshal(findings)
+	all, err := json.Marshal(struct {
+		report.Findings
+		Audited any // Hides a map whose keys JSON cannot write.
+	}{Findings: findings})
 	h.must(err)
 	key, _ := os.ReadFile(h.path("client.key")) // Some tests remove it.
 	secrets := []string{signature}
