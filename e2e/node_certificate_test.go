@@ -222,6 +222,9 @@ func (h certHost) kubeletRotation(t *testing.T) {
 
 func (h certHost) caRotation(t *testing.T) {
 	current := h.read(t, certCA)
+	// As in the documented rotation, since the signer takes no bundle.
+	h.write(t, certDir+"signer.crt", current)
+	h.rewrite(t, managerManifest, `(cluster-signing-cert-file=.*)ca.crt`, "${1}signer.crt")
 	next, expired := pkitest.NewCA(t, "kubernetes-next").PEM(), pkitest.NewCA(t, "kubernetes", pkitest.Life(-9*certYear, -certDay)).PEM()
 	for _, other := range [][]byte{next, expired} {
 		h.trust(t, slices.Concat(other, current))
