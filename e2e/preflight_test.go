@@ -17,7 +17,7 @@ import (
 func TestPreflight(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
-	t.Run("the founding upgrades", c.foundingUpgradesAreStopped)
+	t.Run("upgrades that took clusters down", c.harmfulUpgradesAreStopped)
 	t.Run("a new image under an old role", c.newNeedIsStopped)
 	t.Run("references", c.brokenReferencesAreStopped)
 	t.Run("a caBundle", c.wrongBundleIsStopped)
@@ -59,7 +59,7 @@ subjects:
   - {kind: Group, name: "system:nodes"}
 `
 
-func (c cluster) foundingUpgradesAreStopped(t *testing.T) {
+func (c cluster) harmfulUpgradesAreStopped(t *testing.T) {
 	withoutNodes := strings.Replace(legacyCNI, "  - {kind: Group, name: \"system:nodes\"}\n", "", 1)
 	lost := want{target: "ClusterRoleBinding calico-node", status: report.Warning, says: []string{
 		"standard input:8:", "every node", "get namespaces, get clusterinformations", "keep among the subjects: group system:nodes",

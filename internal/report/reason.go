@@ -44,7 +44,7 @@ const (
 	ReasonKeyMismatch Reason = "key_mismatch"
 	// ReasonStaleToken means that a pod goes on sending a token that the kubelet has replaced.
 	ReasonStaleToken Reason = "stale_token"
-	// ReasonNotReloaded means that a server still presents a certificate that its file no longer holds.
+	// ReasonNotReloaded means that a server or client still uses a credential that its file no longer holds.
 	ReasonNotReloaded Reason = "not_reloaded"
 	// ReasonClockSkew means that two clocks differ by enough to make fresh credentials look invalid.
 	ReasonClockSkew Reason = "clock_skew"
