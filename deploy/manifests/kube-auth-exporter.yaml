@@ -7,9 +7,9 @@ metadata:
   name: kube-auth-exporter
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   selector:
@@ -26,9 +26,9 @@ metadata:
   name: kube-auth-exporter-node
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 automountServiceAccountToken: false
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
@@ -38,9 +38,9 @@ metadata:
   name: kube-auth-exporter
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 ---
 # Source: kube-auth-exporter/templates/daemonsets.yaml
 apiVersion: v1
@@ -49,9 +49,9 @@ metadata:
   name: kube-auth-exporter-node
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 data:
   config.yaml: "{}"
 ---
@@ -62,9 +62,9 @@ metadata:
   name: kube-auth-exporter
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 data:
   config.yaml: "{}"
 ---
@@ -74,9 +74,9 @@ kind: ClusterRole
 metadata:
   name: kube-auth-exporter
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # permission and binding
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
@@ -111,9 +111,9 @@ kind: ClusterRoleBinding
 metadata:
   name: kube-auth-exporter
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-auth-exporter}
 subjects:
   - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
@@ -125,9 +125,9 @@ metadata:
   name: kube-auth-exporter
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   clusterIP: None
   selector:
@@ -144,9 +144,9 @@ metadata:
   name: kube-auth-exporter-worker
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -158,12 +158,10 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: kube-auth-exporter
-        app.kubernetes.io/instance: "kube-auth-exporter"
-        app.kubernetes.io/version: "0.1.0"
         app.kubernetes.io/component: worker
-      annotations:
-        checksum/config: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+        app.kubernetes.io/instance: kube-auth-exporter
+        app.kubernetes.io/name: kube-auth-exporter
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: kube-auth-exporter-node
       automountServiceAccountToken: false
@@ -173,22 +171,31 @@ spec:
       priorityClassName: "system-node-critical"
       imagePullSecrets: []
       nodeSelector: {"kubernetes.io/os":"linux"}
-      tolerations:
-        - operator: Exists
+      tolerations: [{"operator":"Exists"}]
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              # On a control-plane node, a worker's mounts may hold the CA's key.
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
-                  - {key: node-role.kubernetes.io/master, operator: DoesNotExist}
-                  - {key: node-role.kubernetes.io/controlplane, operator: DoesNotExist}
-                  - {key: node-role.kubernetes.io/etcd, operator: DoesNotExist}
-      securityContext:
-        # The files are root's, with mode 0600.
-        runAsUser: 0
-        seccompProfile: {type: RuntimeDefault}
+            - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: DoesNotExist
+              - key: node-role.kubernetes.io/master
+                operator: DoesNotExist
+              - key: node-role.kubernetes.io/controlplane
+                operator: DoesNotExist
+              - key: node-role.kubernetes.io/etcd
+                operator: DoesNotExist
+              - key: node.kubernetes.io/microk8s-controlplane
+                operator: DoesNotExist
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+      securityContext: {"runAsUser":0,"seccompProfile":{"type":"RuntimeDefault"}}
       containers:
         - name: exporter
           args:
@@ -197,6 +204,7 @@ spec:
             - --distribution=kubeadm
             - --host.root=/host
             - --start-jitter=30s
+            - --web.status
             - --web.listen-address=[$(HOST_IP)]:10078
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
           env:
@@ -220,11 +228,7 @@ spec:
             requests:
               cpu: 5m
               memory: 32Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
             - {name: host-0, mountPath: "/host/etc/cni/net.d", readOnly: true}
@@ -247,9 +251,9 @@ metadata:
   name: kube-auth-exporter
   namespace: "kube-auth-exporter"
   labels:
+    app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/instance: "kube-auth-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   selector:
@@ -260,12 +264,10 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: kube-auth-exporter
-        app.kubernetes.io/instance: "kube-auth-exporter"
-        app.kubernetes.io/version: "0.1.0"
         app.kubernetes.io/component: cluster
-      annotations:
-        checksum/config: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+        app.kubernetes.io/instance: kube-auth-exporter
+        app.kubernetes.io/name: kube-auth-exporter
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: kube-auth-exporter
       priorityClassName: "system-cluster-critical"
@@ -281,11 +283,7 @@ spec:
               app.kubernetes.io/name: kube-auth-exporter
               app.kubernetes.io/instance: "kube-auth-exporter"
               app.kubernetes.io/component: cluster
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65534
-        fsGroup: 65534
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65534,"runAsNonRoot":true,"runAsUser":65534,"seccompProfile":{"type":"RuntimeDefault"}}
       containers:
         - name: exporter
           args:
@@ -311,10 +309,7 @@ spec:
             requests:
               cpu: 10m
               memory: 80Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
             - {name: state, mountPath: /var/lib/kube-auth-exporter}
