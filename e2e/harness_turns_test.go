@@ -24,7 +24,7 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsOnTheHost",
+	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsOnTheHost",
 	"TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
 	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
 }
