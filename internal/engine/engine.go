@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,7 +53,6 @@ const (
 	minRunTimeout = time.Minute
 	// abandonAfter is how long a check gets to notice that its context ended.
 	abandonAfter = 2 * time.Second
-	firstRetry   = 2 * time.Second
 )
 
 // Options are what an Engine runs, and how often.
@@ -137,7 +135,7 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 		return
 	}
 	schedule := newSchedule(e.options)
-	pause := firstRetry
+	again := retry{interval: e.options.Interval}
 	for {
 		due := schedule.next()
 		runCtx, cancel := e.withRunTimeout(ctx)
@@ -150,20 +148,14 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 				signal(wake)
 			}
 		}
-		// A discovery that failed is tried again soon, and then ever less often.
-		var retry <-chan time.Time
-		if !slices.ContainsFunc(u.findings.Results, report.Result.IsBlind) {
-			pause = firstRetry
-		} else if pause < e.options.Interval {
-			retry, pause = time.After(pause), 2*pause
-		}
+		again.after(u.findings.Results)
 		select {
 		case <-ctx.Done():
 			return
-		case <-retry:
+		case <-again.due:
 		case <-due:
 		case <-e.replan:
-			pause = firstRetry
+			again.pause = 0
 		}
 	}
 }
@@ -175,6 +167,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 	var current *plan.Plan
 	schedule := newSchedule(e.options)
 	var cooldown <-chan time.Time
+	again := retry{interval: e.options.Interval}
 	for {
 		wake := newPlan
 		if cooldown != nil {
@@ -185,8 +178,13 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			return
 		case <-changed:
 			runCtx, cancel := e.withRunTimeout(ctx)
-			send(updateOf(check, reactive.Refresh(runCtx, current)))
+			u := updateOf(check, reactive.Refresh(runCtx, current))
 			cancel()
+			send(u)
+			// A stream of changes must not put off a retry.
+			if again.due == nil {
+				again.after(u.findings.Results)
+			}
 			continue
 		case <-cooldown:
 			cooldown = nil
@@ -198,6 +196,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			if current != nil {
 				cooldown = time.After(planCooldown)
 			}
+		case <-again.due:
 		case <-due:
 		}
 		due = schedule.next()
@@ -208,6 +207,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 		cancel()
 		u.replanned = previous != current
 		send(u)
+		again.after(u.findings.Results)
 		if isReactive {
 			changed = reactive.Changed()
 		}

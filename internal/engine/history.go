@@ -21,7 +21,8 @@ type history struct {
 	problems map[report.Key]report.Result
 	traces   map[report.Key]*trace
 	// changes is shared with published reports, so it is replaced and never written to.
-	changes []report.Change
+	changes  []report.Change
+	episodes episodes
 }
 
 type trace struct {
@@ -34,7 +35,7 @@ func newHistory(logger *slog.Logger) *history {
 	return &history{logger: logger, traces: map[report.Key]*trace{}}
 }
 
-// observe logs each change of status once, and gives r its traces and changes.
+// observe logs each change of status once, and gives r its traces, changes and episodes.
 func (h *history) observe(r *report.Report) {
 	var changes []report.Change
 	note := func(level slog.Level, message string, result report.Result) {
@@ -51,18 +52,19 @@ func (h *history) observe(r *report.Report) {
 		case result.Status.IsProblem():
 			problems[result.Key] = result
 			if before.Status != result.Status {
-				note(levelOf(result, slog.LevelWarn), "Problem found", result)
+				note(levelOfStart(result), "Problem found", result)
 			}
 		case wasProblem:
-			note(levelOf(before, slog.LevelInfo), "Problem ended", result)
+			note(h.levelOfEnd(before), "Problem ended", result)
 		}
 	}
 	// Checks that report only what is wrong end a problem by dropping it.
 	for _, gone := range h.problems {
-		note(levelOf(gone, slog.LevelInfo), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
+		note(h.levelOfEnd(gone), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
 	}
 	h.problems = problems
 	h.trace(r)
+	r.Episodes = h.episodes.observe(r.Time.UTC(), r.Results, problems)
 	if len(changes) > 0 {
 		changes = append(changes, h.changes...)
 		h.changes = slices.Clone(changes[:min(len(changes), maxChanges)])
@@ -97,12 +99,21 @@ func (h *history) trace(r *report.Report) {
 	slices.SortFunc(r.Traces, func(a, b report.Trace) int { return a.Compare(b.Key) })
 }
 
-// levelOf keeps one cause from logging a line for each of its consequences.
-func levelOf(problem report.Result, usual slog.Level) slog.Level {
+// levelOfStart keeps one cause from logging a line for each of its consequences.
+func levelOfStart(problem report.Result) slog.Level {
 	if problem.CausedBy != nil {
 		return slog.LevelDebug
 	}
-	return usual
+	return slog.LevelWarn
+}
+
+// levelOfEnd announces the end of whatever was announced, even if it was last
+// seen as the consequence of an outage.
+func (h *history) levelOfEnd(problem report.Result) slog.Level {
+	if h.episodes.isOpen(problem.Key) {
+		return slog.LevelInfo
+	}
+	return slog.LevelDebug
 }
 
 func (h *history) log(level slog.Level, message string, result report.Result) {

@@ -25,6 +25,8 @@ type Report struct {
 	Traces []Trace
 	// Changes are the latest changes of status, newest first.
 	Changes []Change
+	// Episodes are the causes that last, then the latest that ended.
+	Episodes []Episode
 	// Log is set when the report explains a log.
 	Log *Log
 }
@@ -35,6 +37,17 @@ type Change struct {
 	Key
 	Status Status `json:"status"`
 	Reason Reason `json:"reason"`
+}
+
+// Episode is the time for which a root problem lasted.
+type Episode struct {
+	Key
+	// Status and Reason are those of its worst fault, if it was ever known to be one.
+	Status Status    `json:"status"`
+	Reason Reason    `json:"reason"`
+	Start  time.Time `json:"start"`
+	// End is zero while it lasts.
+	End time.Time `json:"end,omitzero"`
 }
 
 // Run describes a check's last full run.

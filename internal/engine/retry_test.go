@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// blinded is a script whose unknown results are for want of the API server.
+type blinded struct {
+	*script
+	reason report.Reason
+}
+
+func (b blinded) Run(ctx context.Context, p *plan.Plan) report.Findings {
+	findings := b.script.Run(ctx, p)
+	if result := &findings.Results[0]; result.Status == report.Unknown {
+		result.Reason, result.Faults = b.reason, report.Faults(report.Blind{})
+	}
+	return findings
+}
+
+func TestUnknownEndsSoonAfterTheServerIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := blinded{newScript("s"), report.ReasonUnreachable}
+		s.status = report.Unknown
+		e := start(t, newScript("planner"), s)
+		pass(10*time.Minute + 10*time.Second)
+		s.with(func() { s.status, s.runs = report.OK, 0 })
+		pass(unreachableRetry)
+		if got := s.in(e.Report()); got.Status != report.OK {
+			t.Errorf("got %+v", got)
+		}
+		pass(50 * time.Second)
+		s.with(func() {
+			if s.runs != 1 {
+				t.Errorf("a healthy check ran %d times", s.runs)
+			}
+		})
+	})
+}
+
+func TestServerThatRefusesIsAskedEverLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := blinded{newScript("s"), report.ReasonDenied}
+		s.status = report.Unknown
+		start(t, newScript("planner"), s)
+		pass(10 * time.Minute)
+		s.with(func() {
+			if s.runs != 14 {
+				t.Errorf("want the first run, five early ones and eight on the interval, got %d", s.runs)
+			}
+		})
+	})
+}
