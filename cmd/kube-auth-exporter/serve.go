@@ -92,6 +92,7 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		Gatherer:      server.NewRegistry(collector.New(checks.Report), reloader),
 		Ready:         checks.Ready,
 		Reload:        reloader.Reload,
+		ReloadError:   reloader.Err,
 		Logger:        o.logger,
 	}
 	if s.status || (!s.statusGiven && o.scope == scopeCluster) {

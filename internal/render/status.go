@@ -11,10 +11,14 @@ import (
 // status is the JSON output with what else the status page shows.
 type status struct {
 	document
+	Scope        string              `json:"scope"`
+	Checked      time.Time           `json:"checked"`
+	ReloadError  string              `json:"reloadError,omitempty"`
 	Time         time.Time           `json:"time"`
 	Verdict      report.Status       `json:"verdict"`
 	Certificates []statusCertificate `json:"certificates"`
 	Changes      []report.Change     `json:"changes"`
+	Episodes     []report.Episode    `json:"episodes"`
 }
 
 type statusCertificate struct {
@@ -35,9 +39,10 @@ type statusChain struct {
 }
 
 // StatusJSON writes what StatusPage shows.
-func StatusJSON(w io.Writer, r *report.Report) error { return Indented(w, statusOf(r)) }
+func StatusJSON(w io.Writer, live Live) error { return Indented(w, statusOf(live)) }
 
-func statusOf(r *report.Report) status {
+func statusOf(live Live) status {
+	r, from := live.Report, live.origin()
 	chains := map[[2]string][]statusChain{}
 	for _, c := range r.Chains {
 		key := [2]string{c.Component, c.Source}
@@ -53,5 +58,12 @@ func statusOf(r *report.Report) status {
 		certificates = append(certificates, own)
 	}
 	slices.SortStableFunc(certificates, func(a, b statusCertificate) int { return a.NotAfter.Compare(b.NotAfter) })
-	return status{documentOf(r), r.Time.UTC(), r.Verdict(), certificates, orEmpty(r.Changes)}
+	s := status{
+		document: documentOf(r), Scope: from.Scope, Checked: from.Checked.UTC(), Time: r.Time.UTC(), Verdict: r.Verdict(),
+		Certificates: certificates, Changes: orEmpty(r.Changes), Episodes: orEmpty(r.Episodes),
+	}
+	if live.ReloadError != nil {
+		s.ReloadError = live.ReloadError.Error()
+	}
+	return s
 }

@@ -4,7 +4,6 @@ package server
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -17,16 +16,10 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const (
-	statusPath     = "/status"
-	statusJSONPath = "/status.json"
-)
-
-// Options is what Handler serves. Every field but Report is required.
+// Options is what Handler serves. Every field but Report and ReloadError is required.
 type Options struct {
 	TelemetryPath string
 	Gatherer      prometheus.Gatherer
@@ -35,10 +28,13 @@ type Options struct {
 	Reload func() error
 	// Report returns nil before the first. Without it there is no status page.
 	Report func() *report.Report
-	Logger *slog.Logger
+	// ReloadError returns why the last reload failed, if it did.
+	ReloadError func() error
+	Logger      *slog.Logger
 }
 
-// Handler serves the landing page, the metrics, the status page, /-/healthy, /-/ready and /-/reload.
+// Handler serves the landing page, the metrics, the status page, the runbooks,
+// /-/healthy, /-/ready and /-/reload.
 func Handler(o Options) (http.Handler, error) {
 	if err := validateTelemetryPath(o.TelemetryPath); err != nil {
 		return nil, err
@@ -55,9 +51,9 @@ func Handler(o Options) (http.Handler, error) {
 	mux.HandleFunc("GET /-/ready", o.serveReady)
 	mux.HandleFunc("POST /-/reload", o.serveReload)
 	mux.HandleFunc("PUT /-/reload", o.serveReload)
+	mux.HandleFunc("GET "+runbooksPath+"{alert}", serveRunbook)
 	if o.Report != nil {
-		mux.Handle("GET "+statusPath, o.status("text/html; charset=utf-8", render.StatusPage))
-		mux.Handle("GET "+statusJSONPath, o.status("application/json", render.StatusJSON))
+		o.routeStatus(mux)
 	}
 
 	if o.TelemetryPath != "/" {
@@ -67,7 +63,7 @@ func Handler(o Options) (http.Handler, error) {
 		}
 		mux.Handle("GET "+exactly("/"), landing)
 	}
-	return mux, nil
+	return underAnyPrefix(mux), nil
 }
 
 // validateTelemetryPath refuses what ServeMux would panic on, or read as a wildcard.
@@ -77,8 +73,8 @@ func validateTelemetryPath(p string) error {
 	switch {
 	case !strings.HasPrefix(p, "/") || !plain || !clean:
 		return fmt.Errorf("telemetry path %q: expected a plain path such as /metrics", p)
-	case strings.HasPrefix(p, "/-/"), p == statusPath, p == statusJSONPath:
-		return fmt.Errorf("telemetry path %q: the status page and paths under /-/ are reserved", p)
+	case strings.HasPrefix(p, "/-/"), pagePath.FindString(p) == p:
+		return fmt.Errorf("telemetry path %q: the status page, the runbooks and paths under /-/ are reserved", p)
 	}
 	return nil
 }
@@ -101,30 +97,18 @@ func (o Options) landingPage() (http.Handler, error) {
 	if o.Report == nil {
 		links = links[1:]
 	}
-	return web.NewLandingPage(web.LandingConfig{
+	// Links that start with this work under any proxy's prefix.
+	const relative = "./"
+	page, err := web.NewLandingPage(web.LandingConfig{
+		RoutePrefix: relative,
 		Name:        "kube-auth-exporter",
 		Description: "Can the parts of this cluster still prove who they are, and do what they must?",
 		Version:     version.Info(),
 		Profiling:   "false",
 		Links:       links,
 	})
-}
-
-func (o Options) status(contentType string, write func(io.Writer, *report.Report) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		// Half a first round would look healthy.
-		if !o.Ready() {
-			o.serveReady(w, r)
-			return
-		}
-		w.Header().Set("Content-Type", contentType)
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		if err := write(w, o.Report()); err != nil {
-			o.Logger.Debug("Cannot send the status page", "err", err)
-		}
-	}
+	// The toolkit answers only at the path that its links start with.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { page.ServeHTTP(w, withPath(r, relative)) }), err
 }
 
 func (o Options) serveReady(w http.ResponseWriter, _ *http.Request) {

@@ -40,7 +40,7 @@ func expect(t *testing.T, o server.Options, request string, status int, text str
 
 func TestRoutes(t *testing.T) {
 	o := options()
-	if page := expect(t, o, "GET /", http.StatusOK, `href="/metrics"`); strings.Contains(page, "debug/pprof") {
+	if page := expect(t, o, "GET /", http.StatusOK, `href="./metrics"`); strings.Contains(page, "debug/pprof") {
 		t.Error("the landing page offers profiling")
 	}
 	for _, metric := range []string{"kubeauth_build_info{", "go_goroutines ", "process_start_time_seconds "} {
@@ -89,7 +89,7 @@ func TestTelemetryPath(t *testing.T) {
 		expect(t, o, "GET "+o.TelemetryPath, http.StatusOK, "kubeauth_build_info")
 		expect(t, o, "GET "+o.TelemetryPath+"other", http.StatusNotFound, "")
 	}
-	for _, o.TelemetryPath = range []string{"", "metrics", "/{x", "/a b", "//", "/a/../b", "/a?b", "/-/ready"} {
+	for _, o.TelemetryPath = range []string{"", "metrics", "/{x", "/a b", "//", "/a/../b", "/a?b", "/-/ready", "/status", "/status/", "/status.txt", "/runbooks/x"} {
 		if _, err := server.Handler(o); err == nil {
 			t.Errorf("the path %q was taken", o.TelemetryPath)
 		}

@@ -3,6 +3,7 @@ package server
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +17,7 @@ type Reloader struct {
 
 	// reloading is never taken by a scrape, so a slow reload cannot block one.
 	reloading   sync.Mutex
+	failure     atomic.Pointer[error]
 	successful  prometheus.Gauge
 	lastSuccess prometheus.Gauge
 }
@@ -45,6 +47,7 @@ func (r *Reloader) Reload() error {
 	r.reloading.Lock()
 	defer r.reloading.Unlock()
 	if err := r.load(); err != nil {
+		r.failure.Store(&err)
 		r.successful.Set(0)
 		r.logger.Error("Reload failed, so the old config stays in use", "err", err)
 		return err
@@ -54,7 +57,16 @@ func (r *Reloader) Reload() error {
 	return nil
 }
 
+// Err returns why the last reload failed, or nil if it worked.
+func (r *Reloader) Err() error {
+	if err := r.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 func (r *Reloader) recordSuccess() {
+	r.failure.Store(nil)
 	r.lastSuccess.Set(float64(r.now().UnixMilli()) / 1e3)
 	r.successful.Set(1)
 }

@@ -1,0 +1,85 @@
+"use strict";
+const refreshEvery = 10_000, patience = 8_000;
+const byId = id => document.getElementById(id);
+const parts = page => [...page.querySelectorAll("[data-live]")];
+
+// What the exporter last sent of each part, which opening a fold does not change.
+const served = new Map(parts(document).map(part => [part.id, part.outerHTML]));
+// Ages count from here, since this device's clock may differ from the exporter's.
+let heard = Date.now();
+
+function span(seconds) {
+  for (const [size, unit] of [[86400, "days"], [3600, "hours"], [60, "minutes"]]) {
+    if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit}`;
+  }
+  return `${Math.floor(seconds)}s`;
+}
+
+function showAge() {
+  const age = byId("age");
+  age.textContent = span(Number(age.dataset.seconds) + (Date.now() - heard) / 1000);
+}
+
+// Opens the problem that the address names, or says that there is none.
+function showLinked(reveal) {
+  const id = location.hash.slice(1), linked = byId(id);
+  byId("gone").hidden = linked !== null || !/^[0-9a-f]{10}$/.test(id);
+  for (const problem of document.querySelectorAll(".problem")) problem.classList.toggle("linked", problem === linked);
+  if (reveal && linked?.matches(".problem")) {
+    linked.open = true;
+    linked.scrollIntoView();
+  }
+}
+
+function replace(part) {
+  const old = byId(part.id);
+  if (served.get(part.id) === part.outerHTML) return;
+  served.set(part.id, part.outerHTML);
+  for (const fold of part.querySelectorAll("details[id]")) fold.open = byId(fold.id)?.open ?? fold.open;
+  old.replaceWith(part);
+}
+
+function setLost(lost, title) {
+  byId("lost").hidden = !lost;
+  document.body.classList.toggle("lost", lost);
+  document.title = title;
+}
+
+async function refresh() {
+  try {
+    const response = await fetch(location.pathname, {signal: AbortSignal.timeout(patience)});
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // A proxy's login page is no answer either.
+    if (!response.ok || !page.getElementById("age")) throw new Error(response.statusText);
+    parts(page).forEach(replace);
+    heard = Date.now();
+    setLost(false, page.title);
+    showLinked(false);
+  } catch {
+    setLost(true, "no answer · kube-auth-exporter");
+  }
+  showAge();
+}
+
+async function copy(button) {
+  const block = button.parentElement.querySelector("pre") ?? button.parentElement.querySelector(".text");
+  let copied = true;
+  try {
+    await navigator.clipboard.writeText(block.textContent);
+  } catch {
+    // Plain HTTP has no clipboard API, except on localhost.
+    getSelection().selectAllChildren(block);
+    copied = document.execCommand("copy");
+  }
+  const label = button.dataset.label ??= button.textContent;
+  button.textContent = copied ? "Copied" : "Selected: copy it by hand";
+  setTimeout(() => { button.textContent = label; }, 3000);
+}
+
+document.documentElement.classList.add("scripted");
+document.addEventListener("click", event => { if (event.target.matches(".fix button")) copy(event.target); });
+document.addEventListener("visibilitychange", () => { if (!document.hidden) refresh(); });
+addEventListener("hashchange", () => showLinked(true));
+setInterval(refresh, refreshEvery);
+setInterval(showAge, 1000);
+showLinked(true);

@@ -1,0 +1,48 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// review is a result of the permission check.
+type review struct {
+	report.Result
+	// Forbidden is set when the healthy answer is a refusal.
+	Forbidden bool
+	// Answer is the server's, since "ok" would pass for "allowed". Without one it is the status.
+	Answer string
+}
+
+// reviews are one component's, the worst first.
+type reviews []review
+
+// AllRefused reports whether every request must be refused, and is.
+func (all reviews) AllRefused() bool {
+	return !slices.ContainsFunc(all, func(r review) bool { return !r.Forbidden || r.Status != report.OK })
+}
+
+func reviewsOf(r *report.Report) []reviews {
+	answers := map[report.Key]report.Permission{}
+	for _, p := range r.Permissions {
+		answers[report.Key{Check: report.CheckPermission, Component: p.Component, Target: p.Request.String()}] = p
+	}
+	permissions := slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return r.Check != report.CheckPermission })
+	var all []reviews
+	for _, group := range report.GroupBy(permissions, func(r report.Result) string { return r.Component }) {
+		var own reviews
+		for _, result := range group {
+			answer, answered := answers[result.Key]
+			row := review{Result: result, Forbidden: answer.Forbidden, Answer: "refused"}
+			if !answered {
+				row.Answer = string(result.Status)
+			} else if answer.Allowed {
+				row.Answer = "allowed"
+			}
+			own = append(own, row)
+		}
+		all = append(all, own)
+	}
+	return all
+}

@@ -1,0 +1,55 @@
+package render
+
+import (
+	"io"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Selection narrows StatusText to some problems. An empty field matches all.
+type Selection struct {
+	ID, Component string
+}
+
+func (s Selection) matches(r report.Result) bool {
+	return (s.ID == "" || s.ID == r.ID()) && (s.Component == "" || s.Component == r.Component)
+}
+
+// of returns the selected causes with their consequences. A selected consequence
+// brings its cause, which has the fix.
+func (s Selection) of(results []report.Result) []report.Result {
+	var selected []report.Result
+	for _, p := range problemsOf(results) {
+		if s.matches(p.Result) || slices.ContainsFunc(p.Consequences, s.matches) {
+			selected = append(append(selected, p.Result), p.Consequences...)
+		}
+	}
+	return selected
+}
+
+// StatusText writes the selected problems, or what Text does if there are none,
+// under a line that says where and when they were found.
+func StatusText(w io.Writer, live Live, only Selection) error {
+	p, from := &printer{}, live.origin()
+	p.line("%s (%s scope), checked %s ago, at %s.", Escape(from.Place), from.Scope, from.Ago(), moment(from.Checked))
+	for _, warning := range from.Warnings {
+		p.hanging("", 2, warning)
+	}
+	p.blank()
+	var selected []report.Result
+	if only != (Selection{}) {
+		switch selected = only.of(live.Report.Results); {
+		case len(selected) > 0:
+			p.problems(selected)
+		case only.ID != "":
+			p.line("There is no problem with the id %s here now.\n", Escape(only.ID))
+		default:
+			p.line("The component %s has no problem here now.\n", Escape(only.Component))
+		}
+	}
+	if _, err := io.WriteString(w, p.out.String()); err != nil || len(selected) > 0 {
+		return err
+	}
+	return Text(w, live.Report, TextOptions{})
+}
