@@ -51,10 +51,16 @@ func TestStatusPage(t *testing.T) {
 	c := startCluster(t, lab.Options{})
 	const markup = `<img src=x onerror="document.title='run'">`
 	certificate := writeFile(t, "odd.pem", string(pkitest.SelfSigned(t, markup+"\u202e").PEM()))
-	odd := c.serve(t, "--config.file", writeFile(t, "config.yaml", "components: [{name: odd, certificates: [{file: "+certificate+"}]}]"))
+	config := writeFile(t, "config.yaml", "components: [{name: odd, certificates: [{file: "+certificate+"}]}]")
+	odd := c.serve(t, "--config.file", config)
 	if page := odd.browse(t, "odd", false); strings.Contains(page, "<img") || !strings.Contains(page, `&lt;img src=x`) || !strings.Contains(page, `\u202e`) {
 		t.Errorf("a certificate's name is not shown as text:\n%s", page)
 	}
+	must(t, os.WriteFile(config, []byte("misspelt: true"), 0o600))
+	if _, err := odd.request(t.Context(), http.MethodPost, "/-/reload"); err == nil {
+		t.Error("a bad config was loaded")
+	}
+	requireSays(t, odd.get(t, "/status"), "The last reload failed", "misspelt")
 	odd.Kill()
 
 	e := c.serve(t, "--interval=1h")
@@ -71,6 +77,7 @@ func TestStatusPage(t *testing.T) {
 		Verdict      report.Status
 		Results      []report.Result
 		Changes      []report.Change
+		Episodes     []report.Episode
 		Certificates []struct{ Chains []struct{ Valid bool } }
 	}
 	must(t, json.Unmarshal([]byte(e.get(t, "/status.json")), &status))
@@ -78,6 +85,11 @@ func TestStatusPage(t *testing.T) {
 		len(status.Changes) != 2 || status.Changes[0].Status != report.OK || status.Changes[1].Reason != report.ReasonDenied {
 		t.Errorf("got %+v", status)
 	}
+
+	if len(status.Episodes) != 1 || status.Episodes[0].End.IsZero() {
+		t.Fatalf("want one episode that has ended, got %+v", status.Episodes)
+	}
+	requireSays(t, e.get(t, "/status.txt?id="+status.Episodes[0].ID()), "(cluster scope)", "There is no problem with the id", "Verdict: OK")
 
 	node := c.copyHost(t)
 	if _, err := node.serve(t).request(t.Context(), http.MethodGet, "/status"); err == nil {
