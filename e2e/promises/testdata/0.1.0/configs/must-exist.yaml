@@ -1,0 +1,1 @@
+mustExist: [coredns, kube-proxy, calico-cni]
