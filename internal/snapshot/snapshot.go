@@ -121,6 +121,9 @@ func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
 	case header.Version > newest.Version:
 		return fmt.Errorf("the %s has format %d, and this exporter reads up to %d, so upgrade it", noun, header.Version, newest.Version)
 	}
+	if err := checkLists(data); err != nil {
+		return fmt.Errorf("too large a %s: %w", noun, err)
+	}
 	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("a damaged %s: %w", noun, err)
 	}
