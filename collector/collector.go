@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -67,11 +68,15 @@ type gauge struct {
 
 // collect guards against the two things that would fail a whole scrape: a
 // label that is not UTF-8, and a repeated series, of which the first is kept.
+// Labels quote the cluster and end up in terminals and chats, so they are escaped.
 func (g gauge) collect(r *report.Report, metrics chan<- prometheus.Metric) {
 	seen := map[string]bool{}
 	g.samples(r, func(value float64, labels ...string) {
 		for i, label := range labels {
-			labels[i] = strings.ToValidUTF8(label, "\uFFFD")
+			// Nearly all are plain ASCII, and need no copy.
+			if strings.ContainsFunc(label, func(r rune) bool { return r < ' ' || r > '~' }) {
+				labels[i] = render.Escape(label)
+			}
 		}
 		// No valid UTF-8 holds this byte, so different series cannot collide.
 		series := strings.Join(labels, "\xff")

@@ -141,17 +141,21 @@ func TestOddLabelsDoNotSpoilAScrape(t *testing.T) {
 		{Key: report.Key{Component: "twice"}, Accepted: true},
 		// These two become one series.
 		{Key: report.Key{Component: "caf\xe9"}, Accepted: true},
-		{Key: report.Key{Component: "caf\xe8"}, Accepted: true},
+		{Key: report.Key{Component: `caf\xe9`}},
 		{Key: report.Key{Component: "a\"\nb"}, Accepted: true},
+		{Key: report.Key{Component: "red\x1b[31m\u202e\u009b"}, Accepted: true},
+		{Key: report.Key{Component: "zoë 証"}, Accepted: true},
 	}}}
 	got, err := testutil.CollectAndFormat(of(r), expfmt.TypeTextPlain, "kubeauth_credential_accepted")
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := []string{
-		`kubeauth_credential_accepted{component="a\"\nb"} 1`,
-		"kubeauth_credential_accepted{component=\"caf\uFFFD\"} 1",
+		`kubeauth_credential_accepted{component="a\"\\nb"} 1`,
+		`kubeauth_credential_accepted{component="caf\\xe9"} 1`,
+		`kubeauth_credential_accepted{component="red\\x1b[31m\\u202e\\u009b"} 1`,
 		`kubeauth_credential_accepted{component="twice"} 0`,
+		`kubeauth_credential_accepted{component="zoë 証"} 1`,
 	}
 	if diff := cmp.Diff(want, strings.Split(strings.TrimSpace(string(got)), "\n")[2:]); diff != "" {
 		t.Error(diff)
