@@ -157,10 +157,11 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 		found.Outcome, found.Refuser = NotAdmitted, strings.Clone(refuserPattern.FindString(e.ResponseStatus.Message))
 	case e.ResponseStatus.Code == http.StatusUnauthorized && e.User.Username == "":
 		found.Outcome, found.Repeat = Unauthenticated, false // It makes no second event.
+		found.User, found.Groups, found.Pod = "", nil, ""    // Nobody logged in, whoever the event names.
 		return found, true
 	case e.Annotations.StaleToken != "":
 		found.Outcome = StaleToken
-		return found, isPlain(found.User, found.Pod)
+		return found, isPlain(found.User, found.Pod) && isPlain(found.Groups...)
 	default:
 		return Audited{}, true
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -43,7 +44,7 @@ func opened(t *testing.T, content []byte) (*stateFile, history, *discover.Roster
 }
 
 // The file is never regenerated: users have stored its like.
-func format1(t *testing.T) []byte {
+func format1(t testing.TB) []byte {
 	t.Helper()
 	stored, err := os.ReadFile("testdata/format-1.json")
 	if err != nil {
@@ -86,4 +87,49 @@ func TestAGrantWithoutItsRoleIsDamage(t *testing.T) {
 	if len(h) != 0 || len(f.results) != 1 || !strings.Contains(f.results[0].Message, "damaged") {
 		t.Errorf("got %v and %v", h, f.results)
 	}
+}
+
+func TestAWriteThatFailsMidwayLeavesTheOldFile(t *testing.T) {
+	f, h, roster := opened(t, format1(t))
+	// A limit on the size of files stands in for a full disk.
+	var usual syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual); err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 100, Max: usual.Max}); err != nil {
+		t.Fatal(err)
+	}
+	f.unsaved = true
+	f.save(h, roster)
+	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual); err != nil {
+		t.Fatal(err)
+	}
+
+	if len(f.results) != 1 || !strings.Contains(f.results[0].Message, syscall.EFBIG.Error()) {
+		t.Errorf("want the write's error, got %v", f.results)
+	}
+	if kept, _ := os.ReadFile(f.path); !bytes.Equal(kept, format1(t)) {
+		t.Errorf("the old file is now %q", kept)
+	}
+	if files, _ := filepath.Glob(f.path + "*"); len(files) != 1 {
+		t.Errorf("want no leftover, got %v", files)
+	}
+}
+
+// FuzzState wants a file to be either set aside whole, or used and written so that it opens again.
+func FuzzState(f *testing.F) {
+	stored := format1(f)
+	f.Add(stored)
+	f.Add(stored[:len(stored)/2])
+	f.Fuzz(func(t *testing.T, content []byte) {
+		file, h, roster := opened(t, content)
+		if !file.recalled && (len(h) != 0 || len(file.results) != 1) {
+			t.Fatalf("a file that is not used left %v and %v", h, file.results)
+		}
+		file.unsaved = true
+		file.save(h, roster)
+		if _, err := file.read(); err != nil {
+			t.Errorf("what was written does not open: %v", err)
+		}
+	})
 }
