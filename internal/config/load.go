@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
 )
 
 // The limits of one file. Values and text are counted with aliases expanded.
@@ -57,7 +59,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			d.syntaxError(err)
+			d.syntaxError(err, data)
 			return nil
 		case isNull(doc.Content[0]):
 		case root != nil:
@@ -72,7 +74,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 	}
 }
 
-func (d *decoder) syntaxError(err error) {
+func (d *decoder) syntaxError(err error, data []byte) {
 	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
@@ -82,7 +84,9 @@ func (d *decoder) syntaxError(err error) {
 	if strings.Contains(message, "unknown anchor") || strings.Contains(message, "alphabetic or numeric character") {
 		message = "an alias names no anchor; put quotes around a value that starts with * or &"
 	}
-	if strings.Contains(message, "cannot start any token") {
+	if hint := yamlhint.For(data, 1); hint != "" {
+		message += hint
+	} else if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, ` or %"
 	}
 	d.at(line).errorf("not valid YAML: %s", message)

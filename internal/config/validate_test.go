@@ -20,6 +20,8 @@ func TestEachMistakeGivesOneError(t *testing.T) {
 		{"- a", "f:1: expected a mapping with the fields version, components,"},
 		{"a: b\n\tc: d", "f:2: not valid YAML"},
 		{"expiry:\n\twarning: {}", "indent with spaces"},
+		{"version:\u00a01\ndisable: []", "line 1 has a no-break space"},
+		{"```yaml\nversion: 1\n```", "line 1 is a Markdown fence"},
 		{"disable: [*]", "put quotes around"},
 		{"accept: [{target: *endpoints}]", "put quotes around"},
 		{"apiVersion: v1\nkind: Config", "f:1: apiVersion: this is a kubeconfig"},

@@ -11,6 +11,8 @@ import (
 	// The version that client-go parses with, so that a file means to us what
 	// it means to its component: of a repeated key, the last counts.
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
 )
 
 type document struct {
@@ -69,7 +71,7 @@ func parseKubeconfig(data []byte) (cluster, user, error) {
 	var doc document
 	// Kubernetes' own reader takes what its clients take, such as a repeated key.
 	if err := yaml.Unmarshal(data, &doc); err != nil {
-		return cluster{}, user{}, withoutContent(err)
+		return cluster{}, user{}, withoutContent(err, data)
 	}
 	current, err := doc.current()
 	if err != nil {
@@ -85,13 +87,13 @@ func parseKubeconfig(data []byte) (cluster, user, error) {
 
 // withoutContent keeps only the line of a parser's error, whose words may
 // quote a key or a token.
-func withoutContent(err error) error {
+func withoutContent(err error, data []byte) error {
 	problem := "invalid YAML or JSON"
 	if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		problem = "not what a kubeconfig holds"
 	}
 	if line := regexp.MustCompile(`^error converting YAML to JSON: yaml: (line \d+):`).FindStringSubmatch(err.Error()); line != nil {
-		problem += " near " + line[1]
+		problem += " near " + line[1] + yamlhint.For(data, 1)
 	}
 	return errors.New(problem)
 }

@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
 )
 
 // Open returns a client with the operator's own credential, which it finds as
@@ -50,10 +54,22 @@ func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 		err = errors.New("its CA or certificate file is empty") // It would pass for one that was never named.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("load the kubeconfig: %w", err)
+		return nil, fmt.Errorf("load the kubeconfig: %w%s", err, syntaxHint(err, kubeconfig, context))
 	}
 	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
 	return config, nil
+}
+
+// syntaxHint looks at the file in which err says that there is bad YAML.
+func syntaxHint(err error, kubeconfig, context string) string {
+	for _, path := range clientConfig(kubeconfig, context).ConfigAccess().GetLoadingPrecedence() {
+		// A pipe has been read already, and would block.
+		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && strings.Contains(err.Error(), path+`": yaml:`) {
+			text, _ := os.ReadFile(path) // Without it there is only no hint.
+			return yamlhint.For(text, 1)
+		}
+	}
+	return ""
 }
 
 // Reopen takes up a CA or a credential that has been replaced, and reports

@@ -11,6 +11,8 @@ import (
 
 	yamlnode "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
 )
 
 // document is one of a file's, as JSON.
@@ -30,6 +32,10 @@ var (
 
 // eachDocument reads YAML documents, or JSON values that follow each other, as kubectl does.
 func eachDocument(name string, data []byte, visit func(document) error) error {
+	// YAML ends a line at a lone CR too, and a separator missed there would hide every later document.
+	if bytes.Contains(data, []byte("\r")) {
+		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
 	begin, beginLine, offset, line := 0, 1, 0, 1
 	flush := func() error {
 		if text := data[begin:offset]; bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && isJSON(text) {
@@ -89,7 +95,7 @@ func visitYAML(d document, visit func(document) error) error {
 		line, _ := strconv.Atoi(match[1])
 		d.at.Line, message = max(d.at.Line, d.start+line-2), message[len(match[0]):]
 	}
-	return fmt.Errorf("%s: this is not valid YAML: %s", d.at, quoted.ReplaceAllString(message, "…"))
+	return fmt.Errorf("%s: this is not valid YAML: %s%s", d.at, quoted.ReplaceAllString(message, "…"), yamlhint.For(d.text, d.start))
 }
 
 // lineOf returns the number of the first line that fits, or 0.

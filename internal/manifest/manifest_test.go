@@ -20,6 +20,7 @@ func TestInputAsPeopleHaveIt(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
 		"Helm's":             {"Pulled: a/b:1\nDigest: sha256:0\n---\n# Source: a\n\n---\n# Source: b\n" + role + "...\n", "Role ns/r at f:8"},
 		"CRLF":               {strings.ReplaceAll("---\n--- # Next\n"+role, "\n", "\r\n"), "Role ns/r at f:3"},
+		"CR":                 {strings.ReplaceAll("kind: Other\napiVersion: a/v1\nmetadata: {name: o}\n---\n"+role, "\n", "\r"), "Role ns/r at f:5"},
 		"flow style":         {"--- {apiVersion: v1, kind: Namespace, metadata: {name: a, namespace: b}}", "Namespace a at f:1"},
 		"a List":             {"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: a/v1, kind: Role, metadata: {name: x}}\n- " + strings.ReplaceAll(role, "\n", "\n  "), "Role ns/r at f:5"},
 		"a list of one kind": {`{"apiVersion": "v1", "kind": "ServiceAccountList", "items": [` + "\n\t" + `{"metadata": {"name": "a"}}]}`, "ServiceAccount ns/a at f:2"},
@@ -49,6 +50,7 @@ func TestMistakesHaveALineAndNoSecret(t *testing.T) {
 		role + "---\n" + secret + "stringData:\n  a: hunter2\n b: c\n":                  "this is not valid YAML",
 		secret + "stringData: {a: *hunter2}":                                            "f:1: this is not valid YAML",
 		secret + "stringData: {a: !!int hunter2}":                                       "f:1: this is not valid YAML",
+		role + "---\n" + secret + "stringData:\n\ta: hunter2\n":                         "line 9 is indented with a tab",
 		role + "rules: hunter2":                                                         "f:1: this is not a valid Role: its field rules",
 		"# values\npassword: hunter2":                                                   "f:2: this is not a Kubernetes object",
 		"Error: hunter2 failed":                                                         "f:1: this is not a Kubernetes object",

@@ -1,0 +1,28 @@
+// Package yamlhint names what copying and pasting did to YAML, which a parser
+// reports in words that do not help, and often at another line.
+package yamlhint
+
+import (
+	"bytes"
+	"fmt"
+)
+
+const noBreakSpace = "\u00a0"
+
+// For returns a clause to append to a syntax error, or nothing. It quotes none
+// of text, whose first line has the given number.
+func For(text []byte, number int) string {
+	for line := range bytes.Lines(text) {
+		content := bytes.TrimLeft(line, " ")
+		switch {
+		case bytes.HasPrefix(line, []byte("```")):
+			return fmt.Sprintf("; line %d is a Markdown fence, so remove it", number)
+		case bytes.HasPrefix(content, []byte("\t")):
+			return fmt.Sprintf("; line %d is indented with a tab, so indent with spaces", number)
+		case bytes.HasPrefix(content, []byte(noBreakSpace)), bytes.Contains(line, []byte(":"+noBreakSpace)):
+			return fmt.Sprintf("; line %d has a no-break space, so type a plain one there", number)
+		}
+		number++
+	}
+	return ""
+}
