@@ -52,6 +52,7 @@ func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
 	}
 	findings.Add(c.verify(ctx, p, backends))
+	findings.Results = foldUnreachable(findings.Results)
 	return findings
 }
 
@@ -118,4 +119,27 @@ func stakes(hooks []webhook) (report.Status, string) {
 		return report.Failing, fmt.Sprintf("The API server rejects every request that matches %s (failurePolicy: Fail).", report.List(strict, name))
 	}
 	return report.Warning, fmt.Sprintf("Requests are admitted without passing through %s (failurePolicy: Ignore).", report.List(hooks, name))
+}
+
+// maxUnreachable is how many unreachable webhooks are listed one by one.
+const maxUnreachable = 20
+
+// foldUnreachable puts one result in the place of many that say the same, as
+// all do behind a network policy. A fault in a caBundle keeps its own.
+func foldUnreachable(results []report.Result) []report.Result {
+	var unreachable, others []report.Result
+	for _, result := range results {
+		if result.Status == report.Skipped && result.Reason == report.ReasonUnreachable {
+			unreachable = append(unreachable, result)
+		} else {
+			others = append(others, result)
+		}
+	}
+	if len(unreachable) <= maxUnreachable {
+		return results
+	}
+	all := skipped(report.ReasonUnreachable, "%d webhooks cannot be reached from here, so only their caBundles are checked: %s. The first: %s",
+		len(unreachable), report.List(unreachable, func(r report.Result) string { return r.Component }), unreachable[0].Message)
+	all.Key = report.Key{Check: report.CheckWebhook, Component: "webhooks", Target: "unreachable servers"}
+	return append(others, all)
 }
