@@ -55,7 +55,10 @@ func TestFromThePageToTheRepair(t *testing.T) {
 		scheduler := c.userKubeconfig(t, "system:kube-scheduler")
 		c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler")
 		c.requireRefused(t, scheduler, path, "forbidden")
-		o.answer(t, "KubeAuthPermissionDenied", "exporter-cluster", func(printed string) { c.paste(t, report.Advise(printed[:strings.LastIndex(printed, "EOF\n")+3])) })
+		o.answer(t, "KubeAuthPermissionDenied", "exporter-cluster", func(printed string) {
+			requireRecorded(t, "printed.txt", printed[strings.Index(printed, "FAILING"):])
+			c.paste(t, report.Advise(printed))
+		})
 		c.requireServed(t, scheduler, path)
 	})
 	t.Run("dropped CA", func(t *testing.T) {
@@ -116,10 +119,15 @@ func requireDelivered(t *testing.T, alertname, text, pod string) {
 	t.Helper()
 	paragraphs := strings.Split(text, "\n\n")
 	text = paragraphs[0] + "\n\n" + paragraphs[slices.IndexFunc(paragraphs, func(p string) bool { return strings.Contains(p, pod) })] + "\n"
-	for pattern, name := range map[string]string{`:\d+/proxy`: ":<port>/proxy", `\d{4}-\d\d-\d\d [\d:]+ UTC`: "<time>", `key ID [0-9A-F:]+`: "key ID <id>"} {
-		text = regexp.MustCompile(pattern).ReplaceAllString(text, name)
+	requireRecorded(t, alertname+".txt", text)
+}
+
+func requireRecorded(t *testing.T, name, text string) {
+	t.Helper()
+	for pattern, steady := range map[string]string{`:\d+/proxy`: ":<port>/proxy", `\d{4}-\d\d-\d\d [\d:]+ UTC`: "<time>", `key ID [0-9A-F:]+`: "key ID <id>"} {
+		text = regexp.MustCompile(pattern).ReplaceAllString(text, steady)
 	}
-	golden := filepath.Join("testdata", "alerts", alertname+".txt")
+	golden := filepath.Join("testdata", "alerts", name)
 	if *update {
 		must(t, errors.Join(os.MkdirAll(filepath.Dir(golden), 0o755), os.WriteFile(golden, []byte(text), 0o644)))
 	}
