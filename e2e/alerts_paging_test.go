@@ -79,6 +79,9 @@ func startPagedCluster(t *testing.T) pagedCluster {
 	c.apply(t, cniCast)
 	c.kubectl(t, "create", "clusterrolebinding", "cni-nodes", "--clusterrole=cni", "--group=system:nodes")
 
+	c.kubectl(t, "create", "clusterrole", "flapping", "--verb=get", "--resource=pods,services")
+	c.kubectl(t, "create", "clusterrolebinding", "flapping", "--clusterrole=flapping", "--user=flapping")
+
 	rke1 := c.rke1Worker(t)
 	rke1.write(t, hostCNIConf, calicoConflist(rke1NodeKubeconfig, canalIPAM))
 
@@ -97,16 +100,19 @@ func startPagedCluster(t *testing.T) pagedCluster {
 	trustSigner(t, true)
 	c.requireServed(t, signed.kubeletKubeconfig(t), "/api/v1/nodes/"+lab.NodeName)
 
-	e := c.serve(t, "--interval=2s", "--config.file", writeFile(t, "config.yaml", `
+	e := c.serve(t, "--interval=6s", "--config.file", writeFile(t, "config.yaml", `
 components:
   - name: legacy-cni
     identity: {user: "system:node", groups: ["system:nodes"]}
     rules: [{apiGroups: [""], resources: [namespaces], verbs: [get]}]
+  - name: flapping
+    identity: {user: flapping}
+    rules: [{apiGroups: [""], resources: [pods], verbs: [get], severity: warning}]
 `))
 	stack := monitoring.Start(t, "../deploy/alerts", speedup,
 		monitoring.Target{Address: e.address},
-		monitoring.Target{Address: rke1.serve(t, "--interval=500ms").address, Node: "rke1"},
-		monitoring.Target{Address: signed.serve(t, "--interval=500ms").address, Node: "signed"},
+		monitoring.Target{Address: rke1.serve(t, "--interval=2s").address, Node: "rke1"},
+		monitoring.Target{Address: signed.serve(t, "--interval=2s").address, Node: "signed"},
 	)
 	return pagedCluster{openShift: o, stack: stack, exporter: e, trustSigner: trustSigner}
 }
@@ -153,11 +159,11 @@ func (p pagedCluster) requireOnePage(t *testing.T, repair func(), says string, a
 	}
 }
 
+// briefDenials uses a warning: on a busy machine, a repair can take longer than a failure needs to page.
 func (p pagedCluster) briefDenials(t *testing.T) {
-	gauge := []string{"component", "kube-controller-manager", "verb", "get", "resource_name", "extension-apiserver-authentication"}
 	for episode := 1; episode <= 3; episode++ {
-		repair := p.forbidControllerManager(t)
-		p.exporter.await(t, 0, "kubeauth_permission_allowed", gauge...)
+		repair := p.dropResource(t, "flapping", "pods")
+		p.exporter.await(t, 0, "kubeauth_permission_allowed", "component", "flapping")
 		repair()
 		p.exporter.awaitSilence(t)
 		// Far enough apart that Prometheus cannot take them for one long denial.

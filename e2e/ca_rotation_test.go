@@ -70,7 +70,7 @@ func TestCARotation(t *testing.T) {
 
 	t.Run("each right step is silent, and counts down", func(t *testing.T) {
 		// What depends on the old CA alone on the node: credentials, and holders of trust.
-		for step, left := range [][2]int{{7, 6}, {7, 5}, {3, 5}, {3, 0}, {2, 0}, {0, 0}} {
+		for step, left := range [][2]int{{7, 7}, {7, 6}, {3, 6}, {3, 1}, {2, 0}, {0, 0}} {
 			r.reach(t, step, -1)
 			got := r.node.check(t)
 			got.requireSilent(t)
@@ -159,6 +159,11 @@ func (r caRotation) reach(t *testing.T, last, skipped int) {
 		path := "/etc/kubernetes/" + name + ".conf"
 		r.node.write(t, path, withCAs(t, r.original.read(t, path), trust(kubeconfigsTrustBoth), func(own []byte) []byte { return issued(clientsReissued, own) }))
 	}
+	signer := r.old
+	if done(kubeletReissued) {
+		signer = r.next.PEM()
+	}
+	r.node.write(t, rotationPKI+"signer.crt", signer)
 	r.node.write(t, hostKubeletPEM, issued(kubeletReissued, r.original.read(t, r.kubeletFile(t))))
 	for _, path := range []string{rotationServing, rotationPKI + "apiserver-kubelet-client.crt"} {
 		r.node.write(t, path, issued(serverReissued, r.original.read(t, path)))

@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,14 +33,15 @@ func configFlag(t *testing.T, content string) string {
 
 func (c cluster) misspeltNames(t *testing.T) {
 	const pods = `rules: [{apiGroups: [""], resources: [pods, services], verbs: [list, watch]}]`
-	for entry, says := range map[string][]string{
+	hints := map[string][]string{
 		"workload: {containers: [{image: example.org/widgts}]}, " + pods:                                            {"no running workload", `"example.org/widgets"`},
 		"identity: {serviceAccount: widgets-ns/widget}, " + pods:                                                    {"no such account", `"widgets-ns/widgets"`},
 		"identity: {user: u}, rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get]}]":                 {"serves no resource", `"statefulsets"`},
 		"identity: {user: u}, rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get], expect: denied}]": {`"statefulsets"`},
-	} {
+	}
+	for _, entry := range slices.Sorted(maps.Keys(hints)) {
 		got := c.check(t, configFlag(t, "components: [{name: mine, "+entry+"}]"))
-		if got.requireProblems(t, want{check: report.CheckConfig, reason: report.ReasonMisspelt, says: append(says, "config.yaml:1")}); strings.Contains(got.String(), "kubectl") {
+		if got.requireProblems(t, want{check: report.CheckConfig, reason: report.ReasonMisspelt, says: append(hints[entry], "config.yaml:1")}); strings.Contains(got.String(), "kubectl") {
 			t.Errorf("a grant is offered:\n%s", got)
 		}
 	}

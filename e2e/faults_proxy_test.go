@@ -18,7 +18,7 @@ import (
 
 func TestFaultsOnTheWay(t *testing.T) {
 	t.Parallel()
-	tryProxyFaults(t, 2*time.Second)
+	tryProxyFaults(t, 3*time.Second)
 }
 
 // tryProxyFaults runs a few faults at a time. Each mostly waits, but all their

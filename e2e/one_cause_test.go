@@ -126,6 +126,10 @@ func (h host) issueToKubelets(t *testing.T, ca *pkitest.Cert, options ...pkitest
 
 func (c cluster) certificateLosesItsGroup(t *testing.T) {
 	h, ca := c.copyHost(t), pkitest.NewCA(t, "second")
+	// The signer takes no bundle.
+	const manifest, flag, signer = "/etc/kubernetes/manifests/kube-controller-manager.yaml", "--cluster-signing-cert-file=", "/etc/kubernetes/pki/signer.crt"
+	h.write(t, signer, h.read(t, hostClusterCA))
+	h.write(t, manifest, []byte(strings.Replace(string(h.read(t, manifest)), flag+hostClusterCA, flag+signer, 1)))
 	h.write(t, hostClusterCA, slices.Concat(h.read(t, hostClusterCA), ca.PEM()))
 	h.issueToKubelets(t, ca)
 

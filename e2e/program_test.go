@@ -44,17 +44,14 @@ func TestProgram(t *testing.T) {
 		}
 	})
 
-	t.Run("a resource that the cluster lacks is a warning in the log", func(t *testing.T) {
+	t.Run("a resource that the cluster lacks is a warning", func(t *testing.T) {
 		misspelt := c.check(t, "--config.file", writeFile(t, "config.yaml", `
 components:
   - name: admin
     identity: {user: admin, groups: ["system:masters"]}
     rules: [{apiGroups: [apps], resources: [deployments, deploymnets], verbs: [get]}]
 `))
-		misspelt.requireSilent(t)
-		if strings.Count(misspelt.stderr, "does not serve") != 1 || !strings.Contains(misspelt.stderr, "deploymnets") {
-			t.Errorf("log:\n%s", misspelt.stderr)
-		}
+		misspelt.requireProblems(t, want{status: report.Warning, reason: report.ReasonMisspelt, says: []string{"deploymnets"}})
 	})
 
 	t.Run("required objects", func(t *testing.T) {

@@ -153,7 +153,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
 	case report.TurnedAway:
 		return found(x.logins[f.Component])
-	case report.Allowed:
+	case report.Allowed, report.NoAnonymous:
 		return found(x.byFault[report.AllowsEverything{}])
 	case report.Denied:
 		return x.originsOfDenial(f)

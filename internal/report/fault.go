@@ -140,6 +140,8 @@ type (
 	NotRestarted struct{}
 	// Ignored is a server that takes a client with a credential for anonymous.
 	Ignored struct{ Server string }
+	// NoAnonymous is an API server that refuses clients without a credential, as AlwaysAllow makes it do.
+	NoAnonymous struct{}
 	// TokenRejected is a service account token of the exporter's that gets 401.
 	TokenRejected struct {
 		// Differs is a setting of a refusing server that does not fit the token, if one shows.
@@ -213,6 +215,7 @@ func (Rejected) isFault()         {}
 func (TurnedAway) isFault()       {}
 func (NotRestarted) isFault()     {}
 func (Ignored) isFault()          {}
+func (NoAnonymous) isFault()      {}
 func (TokenRejected) isFault()    {}
 func (ProxyRejected) isFault()    {}
 func (Disagreement) isFault()     {}

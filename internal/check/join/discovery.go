@@ -105,9 +105,11 @@ func (c *Check) judgeAccess(ctx context.Context, p *plan.Plan, policy *rbac.Poli
 		// That is how kubeadm's manual turns discovery by token off.
 		return skipped(key, "RoleBinding kube-public/"+publicBinding+" is gone, and no token is seen to wait, so nodes are taken to join with a discovery file.")
 	case apierrors.IsUnauthorized(refusal):
-		return warning(key, report.ReasonUnauthenticated, "A node with no credential gets 401 for "+ref.String()+": the API server refuses anonymous requests.",
+		result := warning(key, report.ReasonUnauthenticated, "A node with no credential gets 401 for "+ref.String()+": the API server refuses anonymous requests.",
 			report.Advise("Remove --anonymous-auth=false from the API servers, or add the path /api/v1/namespaces/kube-public/configmaps/cluster-info to anonymous.conditions in their --authentication-config. "+
 				"If nodes join with --discovery-file, delete RoleBinding kube-public/"+publicBinding+", or accept this result."))
+		result.Faults = report.Faults(report.NoAnonymous{})
+		return result
 	}
 	// A review confirms the refusal, which a server that is starting gives too, and lets it be diagnosed.
 	stranger := plan.Component{
