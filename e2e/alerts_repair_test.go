@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,7 +20,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/monitoring"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // onCall has only what Alertmanager delivers, and kubectl.
@@ -57,7 +57,7 @@ func TestFromThePageToTheRepair(t *testing.T) {
 		c.requireRefused(t, scheduler, path, "forbidden")
 		o.answer(t, "KubeAuthPermissionDenied", "exporter-cluster", func(printed string) {
 			requireRecorded(t, "printed.txt", printed[strings.Index(printed, "FAILING"):])
-			c.paste(t, report.Advise(printed))
+			c.paste(t, bytes.NewBufferString(printed))
 		})
 		c.requireServed(t, scheduler, path)
 	})
@@ -75,7 +75,7 @@ func TestFromThePageToTheRepair(t *testing.T) {
 		o.answer(t, "KubeAuthCertificateExpired", "exporter-cp-1", func(printed string) {
 			advice, script, _ := strings.Cut(printed[strings.Index(printed, "Fix:"):], "\n\n")
 			script, _, _ = strings.Cut(script, "\n\n")
-			h.runFix(t, report.Advise(strings.Join(strings.Fields(advice), " ")+"\n"+script), "kubelet")
+			h.runFix(t, bytes.NewBufferString(strings.Join(strings.Fields(advice), " ")+"\n"+script), "kubelet")
 		})
 		h.requireWorks(t, kubeadmFile{"kubelet.conf", "ca", "kubelet"})
 	})

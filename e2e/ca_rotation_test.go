@@ -174,6 +174,8 @@ func (r caRotation) reach(t *testing.T, last, skipped int) {
 	operator := withCAs(t, r.operator, both, func(own []byte) []byte { return issued(oldDropped, own) })
 	host{root: r.Dir}.write(t, strings.TrimPrefix(r.Kubeconfig, r.Dir), operator)
 	r.apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: kube-root-ca.crt}, data: {ca.crt: %q}}", trust(podsTrustBoth)))
+	info := withCAs(t, []byte(r.kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}")), trust(podsTrustBoth), nil)
+	r.kubectl(t, "-n", "kube-public", "patch", "configmap", "cluster-info", "--type=merge", "-p", fmt.Sprintf(`{"data": {"kubeconfig": %q}}`, info))
 }
 
 // kubeletFile is the dated file that the kubelet's link first led to.

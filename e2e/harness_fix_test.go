@@ -48,7 +48,7 @@ func (o outcome) requireConsequences(t *testing.T, cause want, wants ...want) {
 }
 
 // commandsOf returns a fix from its first kubectl line on.
-func commandsOf(t *testing.T, fix report.Fix) string {
+func commandsOf(t *testing.T, fix fmt.Stringer) string {
 	t.Helper()
 	_, rest, found := strings.Cut("\n"+fix.String(), "\nkubectl ")
 	if !found {
@@ -58,7 +58,7 @@ func commandsOf(t *testing.T, fix report.Fix) string {
 }
 
 // paste gives a shell the commands of a fix, as they are printed.
-func (c cluster) paste(t *testing.T, fix report.Fix) {
+func (c cluster) paste(t *testing.T, fix fmt.Stringer) {
 	t.Helper()
 	kubectl, err := lab.Tool("kubectl")
 	must(t, err)

@@ -257,7 +257,7 @@ var kubeadmStandIns = map[string]string{
 }
 
 // runFix pastes fix into a shell on h, and requires it to restart just these.
-func (h certHost) runFix(t *testing.T, fix report.Fix, restarts string) {
+func (h certHost) runFix(t *testing.T, fix fmt.Stringer, restarts string) {
 	t.Helper()
 	text := fix.String()
 	start := regexp.MustCompile(`(?m)^(kubectl|kubeadm|for|grep|mv|\(f=)`).FindStringIndex(text)
