@@ -73,8 +73,12 @@ func causeOf(r report.Result) string {
 
 func validityOf(source string, reason report.Reason, v report.Validity) string {
 	moment := func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
-	if reason == report.ReasonNotYetValid {
+	switch reason {
+	case report.ReasonNotYetValid:
 		return fmt.Sprintf("%s is not valid before %s.", source, moment(v.NotBefore))
+	case report.ReasonExpired:
+		return fmt.Sprintf("%s expired at %s.", source, moment(v.NotAfter))
+	default:
+		return fmt.Sprintf("%s expires at %s.", source, moment(v.NotAfter))
 	}
-	return fmt.Sprintf("%s is valid until %s.", source, moment(v.NotAfter))
 }

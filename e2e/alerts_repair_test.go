@@ -56,7 +56,8 @@ func TestFromThePageToTheRepair(t *testing.T) {
 		c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler")
 		c.requireRefused(t, scheduler, path, "forbidden")
 		o.answer(t, "KubeAuthPermissionDenied", "exporter-cluster", func(printed string) {
-			requireRecorded(t, "printed.txt", printed[strings.Index(printed, "FAILING"):])
+			_, problem, _ := strings.Cut(printed, "\n\n")
+			requireRecorded(t, "printed.txt", problem)
 			c.paste(t, bytes.NewBufferString(printed))
 		})
 		c.requireServed(t, scheduler, path)
@@ -73,7 +74,8 @@ func TestFromThePageToTheRepair(t *testing.T) {
 	t.Run("expired kubelet certificate", func(t *testing.T) {
 		h.rotateKubelet(t, h.pair(t, "ca"), "2001", pkitest.Life(-certYear, -certDay))
 		o.answer(t, "KubeAuthCertificateExpired", "exporter-cp-1", func(printed string) {
-			advice, script, _ := strings.Cut(printed[strings.Index(printed, "Fix:"):], "\n\n")
+			_, fix, _ := strings.Cut(printed, "Fix:")
+			advice, script, _ := strings.Cut(fix, "\n\n")
 			script, _, _ = strings.Cut(script, "\n\n")
 			h.runFix(t, bytes.NewBufferString(strings.Join(strings.Fields(advice), " ")+"\n"+script), "kubelet")
 		})

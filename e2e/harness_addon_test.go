@@ -46,27 +46,47 @@ func knownAddons() []addon {
 	canal := node("canal", "v3.32.1", ", {name: USE_POD_CIDR, value: 'true'}, {name: CALICO_CNI_SERVICE_ACCOUNT, value: canal}", ", {name: flannel, image: flannel/flannel}")
 	noNodes := addonLoss{"calico-kube-controllers", "calico-kube-controllers", "nodes"}
 	return []addon{
-		{"calico-3.25.2.yaml", "kube-system", []addonWorkload{node("calico-node", "v3.25.2", "", ""), controllers},
-			[]addonLoss{{"calico-node", "calico-node", tokens}, {"calico-cni", "calico-node", "ipamblocks"}, noNodes}},
-		{"calico-3.32.1.yaml", "kube-system", []addonWorkload{node("calico-node", "v3.32.1", "", ""), controllers, {name: "calico-cni-plugin", roles: []string{"calico-cni-plugin"}}},
-			[]addonLoss{{"calico-node", "calico-node", tokens}, {"calico-cni", "calico-cni-plugin", "clusterinformations"}, noNodes}},
-		{"canal-3.32.1.yaml", "kube-system", []addonWorkload{canal, controllers},
-			[]addonLoss{{"canal", "calico-node", tokens}, {"calico-cni", "calico-node", "namespaces"}, noNodes}},
-		{"rke2-canal-3.32.1.yaml", "kube-system", []addonWorkload{canal},
-			[]addonLoss{{"canal", "calico-node", tokens}, {"calico-cni", "calico-node", "clusterinformations"}}},
-		{"flannel-0.28.9.yaml", "kube-flannel", []addonWorkload{plain("DaemonSet", "flannel", "flannel/flannel:v0.28.9", "flannel")},
-			[]addonLoss{{"flannel", "flannel", "nodes/status"}}},
+		{
+			"calico-3.25.2.yaml", "kube-system",
+			[]addonWorkload{node("calico-node", "v3.25.2", "", ""), controllers},
+			[]addonLoss{{"calico-node", "calico-node", tokens}, {"calico-cni", "calico-node", "ipamblocks"}, noNodes},
+		},
+		{
+			"calico-3.32.1.yaml", "kube-system",
+			[]addonWorkload{node("calico-node", "v3.32.1", "", ""), controllers, {name: "calico-cni-plugin", roles: []string{"calico-cni-plugin"}}},
+			[]addonLoss{{"calico-node", "calico-node", tokens}, {"calico-cni", "calico-cni-plugin", "clusterinformations"}, noNodes},
+		},
+		{
+			"canal-3.32.1.yaml", "kube-system",
+			[]addonWorkload{canal, controllers},
+			[]addonLoss{{"canal", "calico-node", tokens}, {"calico-cni", "calico-node", "namespaces"}, noNodes},
+		},
+		{
+			"rke2-canal-3.32.1.yaml", "kube-system",
+			[]addonWorkload{canal},
+			[]addonLoss{{"canal", "calico-node", tokens}, {"calico-cni", "calico-node", "clusterinformations"}},
+		},
+		{
+			"flannel-0.28.9.yaml", "kube-flannel",
+			[]addonWorkload{plain("DaemonSet", "flannel", "flannel/flannel:v0.28.9", "flannel")},
+			[]addonLoss{{"flannel", "flannel", "nodes/status"}},
+		},
 		{"rke2-cilium-1.20.102.yaml", "kube-system", []addonWorkload{
 			plain("DaemonSet", "cilium-agent", "rancher/mirrored-cilium-cilium:v1.20.1", "cilium"),
 			plain("Deployment", "cilium-operator", "rancher/mirrored-cilium-operator-generic:v1.20.1", "cilium-operator"),
 		}, []addonLoss{{"cilium", "cilium", "ciliumnodes"}, {"cilium-operator", "cilium-operator", "leases"}}},
-		{"metrics-server-0.9.0.yaml", "kube-system", []addonWorkload{plain("Deployment", "metrics-server", "metrics-server:v0.9.0", "system:metrics-server")},
-			[]addonLoss{{"metrics-server", "system:metrics-server", "nodes/metrics"}}},
+		{
+			"metrics-server-0.9.0.yaml", "kube-system",
+			[]addonWorkload{plain("Deployment", "metrics-server", "metrics-server:v0.9.0", "system:metrics-server")},
+			[]addonLoss{{"metrics-server", "system:metrics-server", "nodes/metrics"}},
+		},
 		{"cert-manager-1.21.1.yaml", "cert-manager", []addonWorkload{
 			plain("Deployment", "cert-manager", "cert-manager-controller:v1.21.1", "kube-system/cert-manager:leaderelection"),
 			plain("Deployment", "cert-manager-cainjector", "cert-manager-cainjector:v1.21.1", "cert-manager-cainjector"),
-			{"Deployment", "cert-manager-webhook", "{name: main, image: cert-manager-webhook, args: [--dynamic-serving-ca-secret-name=ca, --dynamic-serving-ca-secret-namespace=cert-manager]}",
-				[]string{"cert-manager/cert-manager-webhook:dynamic-serving"}},
+			{
+				"Deployment", "cert-manager-webhook", "{name: main, image: cert-manager-webhook, args: [--dynamic-serving-ca-secret-name=ca, --dynamic-serving-ca-secret-namespace=cert-manager]}",
+				[]string{"cert-manager/cert-manager-webhook:dynamic-serving"},
+			},
 		}, []addonLoss{
 			{"cert-manager", "kube-system/cert-manager:leaderelection", "leases"},
 			{"cert-manager-cainjector", "cert-manager-cainjector", "validatingwebhookconfigurations"},

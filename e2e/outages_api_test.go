@@ -243,7 +243,7 @@ func tokenSecretScenario(t *testing.T, c cluster) {
 	got.require(t, want{target: "dns-token", status: report.OK})
 
 	// The same claims under another key are what a restore of etcd leaves.
-	parsed, err := jose.ParseSigned(string(good), []jose.SignatureAlgorithm{jose.RS256})
+	parsed, err := jose.ParseSignedCompact(string(good), []jose.SignatureAlgorithm{jose.RS256})
 	must(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)

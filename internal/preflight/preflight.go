@@ -110,7 +110,7 @@ func (f *forecast) place(ids ...manifest.ID) *manifest.Object {
 // stays reports whether a grant of one world is the same in the other.
 func (f *forecast) stays(grant rbac.Grant) bool {
 	old, now := f.before.Binding(grant.Binding.Ref), f.after.Binding(grant.Binding.Ref)
-	if old == nil || now == nil || old.Role != now.Role || (old != now && !(slices.Equal(old.Users, now.Users) && slices.Equal(old.Groups, now.Groups))) {
+	if old == nil || now == nil || old.Role != now.Role || (old != now && (!slices.Equal(old.Users, now.Users) || !slices.Equal(old.Groups, now.Groups))) {
 		return false
 	}
 	same, known := f.same[old.Role]

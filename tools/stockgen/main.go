@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string) error {
 			if err != nil {
 				return err
 			}
-			l.Minors = append(distinct[string(content)].Minors, minor)
+			l.Minors = append(slices.Clone(distinct[string(content)].Minors), minor)
 			distinct[string(content)] = l
 		}
 	}

@@ -42,7 +42,6 @@ func (c *Check) Changed() <-chan struct{} { return c.changed }
 
 // Run counts the broken bindings, and reports those that matter.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
-
 	return c.Refresh(ctx, p)
 }
 

@@ -128,7 +128,6 @@ func (s *Served) clientsOf(p *plan.Plan, e *entry) []client {
 		}
 		if address, isLocal := kube.LocalAddress(net.JoinHostPort(server.Hostname(), port)); isLocal {
 			clients = append(clients, client{
-
 				address: address, name: cmp.Or(config.ServerName, server.Hostname()),
 			})
 		}

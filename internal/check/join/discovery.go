@@ -62,7 +62,7 @@ func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy
 	if apierrors.IsUnauthorized(refusal) || apierrors.IsForbidden(refusal) {
 		info, err = c.client.Values(ctx, ref)
 	}
-	result := c.judgeAccess(ctx, p, policy, refusal, info)
+	result := c.judgeAccess(ctx, policy, refusal, info)
 	if apierrors.IsNotFound(err) && result.Status != report.Skipped {
 		result = warning(key, report.ReasonMissing, ref.String()+" does not exist.", report.Advise(republish))
 	}
@@ -93,7 +93,7 @@ func (c *Check) readAnonymously(ctx context.Context) (map[string][]byte, error) 
 }
 
 // judgeAccess judges the answer to the anonymous read. info is nil if the exporter may not read it either.
-func (c *Check) judgeAccess(ctx context.Context, p *plan.Plan, policy *rbac.Policy, refusal error, info map[string][]byte) report.Result {
+func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal error, info map[string][]byte) report.Result {
 	key, ref := keyOf("discovery"), clusterInfo()
 	isSigned := slices.ContainsFunc(slices.Collect(maps.Keys(info)), func(name string) bool { return strings.HasPrefix(name, signaturePrefix) })
 	switch {

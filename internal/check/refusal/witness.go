@@ -125,7 +125,7 @@ func (w *witness) choose(accounts []discover.Account, known []lead) []*visit {
 	if w.continuous {
 		routine = routine[:min(len(routine), maxRoutine)]
 	}
-	due := append(urgent, routine...)
+	due := slices.Concat(urgent, routine)
 	return due[:min(len(due), maxVisits)]
 }
 
