@@ -85,7 +85,9 @@ func TestMountsShowEveryFileAndNoPods(t *testing.T) {
 				}
 			}
 			for _, file := range needed {
-				if file != "" && !shows(file) {
+				// Mounting it would keep the pod from starting on the k0s workers that lack it.
+				isLeftOut := !controlPlane && file == "/var/lib/k0s/pki/ca.crt"
+				if file != "" && !isLeftOut && !shows(file) {
 					t.Errorf("%s, control plane %t: no mount shows %s", d.Name, controlPlane, file)
 				}
 			}
