@@ -20,6 +20,20 @@ func TestWhichWorkloadsAreWatched(t *testing.T) {
 	t.Run("a workload with a kubeconfig", c.workloadHasAKubeconfig)
 	t.Run("diff covers the same workloads", c.diffCoversWorkloads)
 	t.Run("under the first release's role", c.underTheOldRole)
+	t.Run("a namespace that is being deleted", c.endingNamespaceIsSilent)
+}
+
+// With no controller-manager, the namespace stays half deleted.
+func (c cluster) endingNamespaceIsSilent(t *testing.T) {
+	unpinned(t)
+	missing := want{component: "kube-ending/app", reason: report.ReasonMissing}
+	c.apply(t, deployment("kube-ending", "app", "app", "image: example.org/app"))
+	c.kubectl(t, "delete", "serviceaccount", "app", "--namespace=kube-ending")
+	c.check(t).root(t, missing)
+	c.kubectl(t, "delete", "namespace", "kube-ending", "--wait=false")
+	if found := c.check(t).matching(missing); len(found) > 0 {
+		t.Errorf("got %v", found)
+	}
 }
 
 func (c cluster) tenantRaisesNothing(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -32,6 +34,7 @@ func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, 
 	}
 	t.state.save(t.history, t.Roster)
 
+	ending := sync.OnceValue(func() map[string]bool { return t.endingNamespaces(ctx) })
 	e.Coverage = &report.Coverage{Workloads: len(inventory.Workloads)}
 	for _, account := range accounts {
 		for _, w := range account.Workloads {
@@ -39,7 +42,7 @@ func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, 
 		}
 		account.Workloads = slices.DeleteFunc(slices.Clone(account.Workloads), func(w discover.Watched) bool { return w.Idle })
 		if len(account.Workloads) > 0 {
-			e.addMissingAccount(account.Component, inventory)
+			e.addMissingAccount(account.Component, inventory, ending)
 		}
 		account.Workloads = slices.DeleteFunc(account.Workloads, func(w discover.Watched) bool { return w.Kubeconfig != "" })
 		if len(account.Workloads) > 0 {
@@ -49,7 +52,7 @@ func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, 
 	// A profile may log in with another account than its workload's.
 	for _, component := range p.Components {
 		if component.Workload != "" {
-			e.addMissingAccount(component, inventory)
+			e.addMissingAccount(component, inventory, ending)
 		}
 	}
 	e.Results = slices.Concat(e.Results, t.state.results, refusals(slices.Concat(inventory.Refused, t.pods.refused)))
@@ -122,11 +125,26 @@ func (t *Tracker) addAccount(ctx context.Context, e *extension, p *plan.Plan, ac
 	}
 }
 
+// endingNamespaces are being deleted, and may lose their accounts before their
+// workloads. If they cannot be listed, a missing account is reported all the same.
+func (t *Tracker) endingNamespaces(ctx context.Context) map[string]bool {
+	var list metav1.PartialObjectMetadataList
+	options := metav1.ListOptions{FieldSelector: "status.phase=Terminating", Limit: 500}
+	if t.Client.List(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", options, &list) != nil {
+		return nil
+	}
+	ending := map[string]bool{}
+	for _, namespace := range list.Items {
+		ending[namespace.Name] = true
+	}
+	return ending
+}
+
 // addMissingAccount sees what reviews cannot: they pass for as long as a binding remains.
-func (e *extension) addMissingAccount(component plan.Component, inventory *watch.Inventory) {
+func (e *extension) addMissingAccount(component plan.Component, inventory *watch.Inventory, ending func() map[string]bool) {
 	namespace, name, isAccount := rbac.Subject{User: component.Identity.User}.ServiceAccount()
 	// The controller-manager makes default, so its absence is no fault of a workload's.
-	if !isAccount || name == rbac.DefaultAccount || inventory.HasAccount(component.Identity.User) {
+	if !isAccount || name == rbac.DefaultAccount || inventory.HasAccount(component.Identity.User) || ending()[namespace] {
 		return
 	}
 	ref := kube.Ref{Kind: kube.ServiceAccount, Namespace: namespace, Name: name}
