@@ -231,6 +231,7 @@ func TestAuthorizerAllowsEverything(t *testing.T) {
 
 func TestAuthorizationWebhookIsDown(t *testing.T) {
 	t.Parallel()
+	unpinned(t) // Which reviews are sent before the exporter backs off is a race.
 	port, err := lab.FreePort()
 	must(t, err)
 	webhook := writeFile(t, "webhook.yaml", fmt.Sprintf(`

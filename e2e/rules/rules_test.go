@@ -47,8 +47,13 @@ func TestEveryRuleIsSpeltRightAndHoldsOnAStockCluster(t *testing.T) {
 						continue
 					}
 					for _, request := range rule.Requests() {
+						isServed := slices.Contains(served[request.APIGroup+"/"+request.Resource], request.Verb)
+						if rule.IfLost && !isServed && version != lab.DefaultVersion {
+							continue // It only ranks a stock grant, which an older version may not have.
+						}
 						// A wildcard in a role, or an expected refusal, would hide a typo.
-						if !slices.Contains(served[request.APIGroup+"/"+request.Resource], request.Verb) {
+						// The autoscaler's role names wildcards, and an add-on's group.
+						if !isServed && request.APIGroup != "*" && request.APIGroup != "metrics.k8s.io" {
 							t.Errorf("%s: the server has no such request as %s", rule.Origin, request)
 						}
 						if allowed := api.allows(component.Identity, request); allowed == (rule.Expect == config.ExpectDenied) {
