@@ -81,11 +81,13 @@ func TestMethodsAgreeWithRealRequests(t *testing.T) {
 			} else {
 				c.requireRefused(t, actor.kubeconfig, probe.path, "Forbidden")
 			}
-			for method, identity := range map[string]string{
-				"credential":  "kubeconfig: " + actor.kubeconfig,
-				"impersonate": actor.identity + ", method: impersonate",
-				"subject":     actor.identity + ", method: subject",
+			// In a fixed order, since a shared cause is named after its first component.
+			for _, way := range [][2]string{
+				{"credential", "kubeconfig: " + actor.kubeconfig},
+				{"impersonate", actor.identity + ", method: impersonate"},
+				{"subject", actor.identity + ", method: subject"},
 			} {
+				method, identity := way[0], way[1]
 				name := fmt.Sprintf("%s-%d-%s", actor.name, i, method)
 				config += fmt.Sprintf("  - {name: %s, identity: {%s}, rules: [{%s}]}\n", name, identity, probe.rule)
 				expected[name] = expectation{method, probe.allowed}

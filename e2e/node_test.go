@@ -119,6 +119,7 @@ func TestNodeCredentials(t *testing.T) {
 	c.apply(t, "{apiVersion: crd.projectcalico.org/v1, kind: ClusterInformation, metadata: {name: default}}")
 
 	t.Run("a CNI with its own account on RKE1 is silent", func(t *testing.T) {
+		unpinned(t) // It is skipped where the manifests are absent.
 		h := c.rke1Worker(t)
 		c.requireRefused(t, h.path(rke1NodeKubeconfig), clusterInformationPath+"/default", "Forbidden")
 		c.installCalico(t, h, "cni", calicoIPAM)
