@@ -119,7 +119,6 @@ func TestNodeCredentials(t *testing.T) {
 	c.apply(t, "{apiVersion: crd.projectcalico.org/v1, kind: ClusterInformation, metadata: {name: default}}")
 
 	t.Run("a CNI with its own account on RKE1 is silent", func(t *testing.T) {
-		unpinned(t) // It is skipped where the manifests are absent.
 		h := c.rke1Worker(t)
 		c.requireRefused(t, h.path(rke1NodeKubeconfig), clusterInformationPath+"/default", "Forbidden")
 		c.installCalico(t, h, "cni", calicoIPAM)
@@ -267,7 +266,7 @@ func (c cluster) kubeconfigLosesItsFile(t *testing.T) {
 		h.remove(t, path)
 		c.requireRefused(t, kubeconfig, "/api", "no such file")
 		h.check(t).requireProblems(t, gone)
-		e.await(t, 1, "kubeauth_problem", "component", "kubelet", "reason", "missing")
+		e.await(t, 1, "kubeauth_problem", "check", "certificate", "component", "kubelet", "reason", "missing")
 	}
 
 	h.write(t, hostKubeletPEM, content)
