@@ -7,12 +7,10 @@ package collector
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -35,7 +33,7 @@ func Families() []Family {
 func New(current func() *report.Report) prometheus.Collector {
 	c := &collector{current: current}
 	for _, family := range Families() {
-		c.gauges = append(c.gauges, gauge{family, prometheus.NewDesc(family.Name, family.Help, family.Labels, nil)})
+		c.gauges = append(c.gauges, newGauge(family))
 	}
 	return c
 }
@@ -59,39 +57,6 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	for _, g := range c.gauges {
 		g.collect(r, metrics)
 	}
-}
-
-type gauge struct {
-	Family
-	desc *prometheus.Desc
-}
-
-// collect guards against the two things that would fail a whole scrape: a
-// label that is not UTF-8, and a repeated series, of which the first is kept.
-// Labels quote the cluster and end up in terminals and chats, so they are escaped.
-func (g gauge) collect(r *report.Report, metrics chan<- prometheus.Metric) {
-	seen := map[string]bool{}
-	g.samples(r, func(value float64, labels ...string) {
-		for i, label := range labels {
-			// Nearly all are plain ASCII, and need no copy.
-			if strings.ContainsFunc(label, func(r rune) bool { return r < ' ' || r > '~' }) {
-				labels[i] = render.Escape(label)
-			}
-		}
-		// No valid UTF-8 holds this byte, so different series cannot collide.
-		series := strings.Join(labels, "\xff")
-		if !seen[series] {
-			seen[series] = true
-			metrics <- prometheus.MustNewConstMetric(g.desc, g.valueType(), value, labels...)
-		}
-	})
-}
-
-func (f Family) valueType() prometheus.ValueType {
-	if strings.HasSuffix(f.Name, "_total") {
-		return prometheus.CounterValue
-	}
-	return prometheus.GaugeValue
 }
 
 // emitter adds one series to a scrape.
