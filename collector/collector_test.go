@@ -54,7 +54,7 @@ func everything() *report.Report {
 			Audited:     map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
-			Certificates: []report.Certificate{
+			Certificates: []*report.Certificate{
 				{Component: "signer", Source: "/tls.crt", SubjectCN: "leaf", IssuerCN: "root", NotBefore: at(-100), NotAfter: at(100)},
 				{Component: "signer", Source: "/tls.crt", Index: 1, SubjectCN: "root", IssuerCN: "root", NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)},
 			},

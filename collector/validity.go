@@ -12,10 +12,10 @@ func validity() []Family {
 	return []Family{
 		certificateTimes("kubeauth_certificate_not_after_timestamp_seconds",
 			"When the certificate ends. Kept after it has expired.",
-			func(c report.Certificate) time.Time { return c.NotAfter }),
+			func(c *report.Certificate) time.Time { return c.NotAfter }),
 		certificateTimes("kubeauth_certificate_not_before_timestamp_seconds",
 			"When the certificate starts to be valid.",
-			func(c report.Certificate) time.Time { return c.NotBefore }),
+			func(c *report.Certificate) time.Time { return c.NotBefore }),
 		{
 			Name:   "kubeauth_certificate_chain_valid",
 			Help:   "Whether the certificate in source verifies against the CAs in trust: 1 is healthy.",
@@ -89,7 +89,7 @@ func validity() []Family {
 	}
 }
 
-func certificateTimes(name, help string, moment func(report.Certificate) time.Time) Family {
+func certificateTimes(name, help string, moment func(*report.Certificate) time.Time) Family {
 	return Family{
 		Name:   name,
 		Help:   help,

@@ -107,7 +107,7 @@ func TestTablesNameEachRowAndReadTheRightWayRound(t *testing.T) {
 			r.Permissions, r.Results = append(r.Permissions, p), append(r.Results, report.Result{Key: key, Status: report.OK})
 		}
 		const day, file = 24 * time.Hour, "/var/lib/kubelet/pki/kubelet-client-current.pem"
-		r.Certificates = []report.Certificate{
+		r.Certificates = []*report.Certificate{
 			{Component: "webhook", Source: "secret cert-manager/webhook-tls", NotAfter: r.Time.Add(90 * day), Lifetime: report.OK},
 			{
 				Component: "kubelet", Source: file, SubjectCN: "system:node:cp-1", IssuerCN: "kubernetes",

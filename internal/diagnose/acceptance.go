@@ -21,15 +21,14 @@ func Unneeded(accept []config.Acceptance, results []report.Result, now time.Time
 				Status: report.Skipped, Reason: reason, Message: fmt.Sprintf("%s: ", a.Origin) + fmt.Sprintf(format, args...),
 			})
 		}
-		about := slices.DeleteFunc(slices.Clone(results), func(r report.Result) bool { return !a.Names(r.Key) })
 		switch {
 		case a.Node != "": // It is for another process.
 		case a.HasLapsed(now):
 			remark(report.ReasonExpired, "it lapsed after %s, and accepts nothing now.", a.Until.Format(time.DateOnly))
-		case len(about) == 0:
+		case !slices.ContainsFunc(results, func(r report.Result) bool { return a.Names(r.Key) }):
 			remark(report.ReasonMissing, "it matches no result here.%s", nearestKey(a, results))
-		case a.Reason == "" && slices.ContainsFunc(about, func(r report.Result) bool {
-			return r.Reason == report.ReasonExpiring || r.Reason == report.ReasonExpired
+		case a.Reason == "" && slices.ContainsFunc(results, func(r report.Result) bool {
+			return (r.Reason == report.ReasonExpiring || r.Reason == report.ReasonExpired) && a.Names(r.Key)
 		}):
 			remark(report.ReasonExpiring, "it has no reason, so it hides expired as well as expiring. Add reason: expiring to hear when it ends.")
 		}

@@ -27,8 +27,8 @@ func (d *diagnosis) joinBatches() {
 		}
 		for _, other := range d.results {
 			// A copy in another file needs its own renewal.
-			if other.Check == report.CheckCertificate && batchOf(other) == nil && slices.Contains(group, d.causes.rootOf(other)) {
-				result.Fix = result.Fix.And(other.Renewal)
+			if other.Check == report.CheckCertificate && other.Renewal != nil && batchOf(other) == nil && slices.Contains(group, d.causes.rootOf(other)) {
+				result.Fix = result.Fix.And(*other.Renewal)
 			}
 		}
 		cause := d.add(result)

@@ -12,7 +12,7 @@ import (
 func foldBlindness(found []report.Result) []report.Result {
 	exporter := report.ExporterKey()
 	var blind []report.Result
-	results := make([]report.Result, 0, len(found)+1)
+	results := found[:0]
 	for _, result := range found {
 		if result.IsBlind() {
 			if blind = append(blind, result); result.Component == exporter.Component {

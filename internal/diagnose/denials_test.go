@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,7 +85,7 @@ func TestABrokenBindingKeepsItsKey(t *testing.T) {
 	for want, rounds := range map[string][][]report.Result{"component": {hurting, alone, hurting}, report.NoComponent: {alone, hurting, alone}} {
 		c := Case{Policy: rbac.NewPolicy(nil, bindingOf("r", "jane"))}
 		for i, found := range rounds {
-			c.Results = found
+			c.Results = slices.Clone(found)
 			c.Earlier = c.Report().Results
 			if roots := rootsOf(c.Earlier); len(roots) != 1 || roots[0].Component != want {
 				t.Errorf("round %d: want the component %s, got %v", i, want, roots)

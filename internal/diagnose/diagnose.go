@@ -26,10 +26,11 @@ type Case struct {
 	Now     time.Time
 }
 
-// Report returns the final verdicts, with unique keys, worst first. It does not change c.
+// Report returns the final verdicts, with unique keys, worst first. It takes
+// over the lists of c's findings, which may be long, and changes them.
 func (c Case) Report() *report.Report {
 	r := &report.Report{Time: c.Now, Findings: c.Findings}
-	r.Certificates = distinct(c.Certificates, func(c report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
+	r.Certificates = distinct(c.Certificates, func(c *report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
 	r.Chains = distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
 		func(a, b report.Chain) bool { return !a.Valid && b.Valid })
 	// Two checks may reach one target, and the bad news must survive.
@@ -51,7 +52,10 @@ func (c Case) Report() *report.Report {
 	d.join()
 	d.joinBatches()
 	d.explainDenials()
-	r.Results = d.conclude()
+	d.conclude()
+	for _, added := range d.results[len(r.Results):] {
+		r.Results = append(r.Results, *added)
+	}
 	slices.SortFunc(r.Results, WorstFirst)
 	return r
 }
@@ -89,11 +93,10 @@ func (d *diagnosis) accept(result *report.Result) {
 const maxImpacts = 2
 
 // conclude points each consequence at its root.
-func (d *diagnosis) conclude() []report.Result {
+func (d *diagnosis) conclude() {
 	impacts := map[*report.Result][]string{}
 	// The worst go first, so that their impacts do.
-	slices.SortStableFunc(d.results, func(a, b *report.Result) int { return byStatus(*a, *b) })
-	for _, result := range d.results {
+	for _, result := range slices.SortedStableFunc(slices.Values(d.results), func(a, b *report.Result) int { return byStatus(*a, *b) }) {
 		root := d.causes.rootOf(result)
 		switch {
 		case root == result:
@@ -109,16 +112,12 @@ func (d *diagnosis) conclude() []report.Result {
 			impacts[root] = append(impacts[root], result.Impact)
 		}
 	}
-	results := make([]report.Result, len(d.results))
-	for i, result := range d.results {
-		if all := impacts[result]; len(all) > maxImpacts {
-			result.Impact = fmt.Sprintf("%s (The consequences have %d more.)", strings.Join(all[:maxImpacts], "\n"), len(all)-maxImpacts)
-		} else if len(all) > 0 {
-			result.Impact = strings.Join(all, "\n")
+	for root, all := range impacts {
+		root.Impact = strings.Join(all[:min(len(all), maxImpacts)], "\n")
+		if len(all) > maxImpacts {
+			root.Impact += fmt.Sprintf(" (The consequences have %d more.)", len(all)-maxImpacts)
 		}
-		results[i] = *result
 	}
-	return results
 }
 
 // WorstFirst orders results by status, with causes before consequences, and
@@ -134,9 +133,9 @@ type certificateID struct {
 	index             int
 }
 
-// distinct returns a copy with one item for each key: the first, unless a later one outranks it.
+// distinct keeps, in place, one item for each key: the first, unless a later one outranks it.
 func distinct[T any, K comparable](items []T, key func(T) K, outranks func(a, b T) bool) []T {
-	kept, at := make([]T, 0, len(items)), make(map[K]int, len(items))
+	kept, at := items[:0], make(map[K]int, len(items))
 	for _, item := range items {
 		if i, seen := at[key(item)]; !seen {
 			at[key(item)], kept = len(kept), append(kept, item)

@@ -84,7 +84,9 @@ func speakFor(first *report.Result, others []*report.Result) {
 	for _, other := range others {
 		if other.Status.IsFault() && !seen[other.Source] {
 			seen[other.Source], places = true, append(places, fmt.Sprintf("%s (%s)", other.Source, other.Component))
-			first.Fix, first.Renewal = first.Fix.And(other.Renewal), first.Renewal.And(other.Renewal)
+			if other.Renewal != nil {
+				*first = first.Renewable(*other.Renewal)
+			}
 		}
 	}
 	if len(places) > 0 {

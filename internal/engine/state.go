@@ -19,6 +19,8 @@ const (
 	minPace = time.Second
 	// firstRunGrace lets discovery and a first run each wait out a time-out.
 	firstRunGrace = 30 * time.Second
+	// spareResults is room for what diagnosis adds, so that a long list is not copied for it.
+	spareResults = 16
 )
 
 // update is what a check or the planner has to say.
@@ -131,6 +133,11 @@ func (s *state) final(now time.Time) *report.Report {
 
 func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Report {
 	facts := diagnose.Case{Earlier: s.last, Accept: s.plan.Accept, Now: now}
+	room := spareResults
+	for _, check := range s.checks {
+		room += len(check.findings.Results)
+	}
+	facts.Results = make([]report.Result, 0, room)
 	var runs []report.Run
 	for _, check := range s.checks {
 		if isStale(check) {
@@ -144,8 +151,9 @@ func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Re
 			runs = append(runs, *check.run)
 		}
 	}
+	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsBlind)
 	r := facts.Report()
-	if !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsBlind) {
+	if sawAll {
 		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)
 	}
 	r.Scope, r.Cluster, r.Owners, r.Runs, s.last = s.plan.Scope, s.cluster, s.plan.Owners, runs, r.Results

@@ -31,7 +31,7 @@ func answerCertificate(rejected *logs.Rejected, found *report.Report) (report.Lo
 		Status: report.Unknown, Reason: report.ReasonNotVisible,
 		Impact: "Its client gets 401 to every request.",
 	}
-	i := slices.IndexFunc(found.Certificates, func(c report.Certificate) bool { return c.CertificateID == rejected.CertificateID })
+	i := slices.IndexFunc(found.Certificates, func(c *report.Certificate) bool { return c.CertificateID == rejected.CertificateID })
 	if i < 0 {
 		result.Message = "No certificate that this scope can see is the one in the log. It is elsewhere, or has been replaced."
 		if rejected.Serial == "" {
@@ -62,7 +62,7 @@ func describe(rejected *logs.Rejected) string {
 }
 
 // judge says how cert fares now. Only a login shows that it is accepted.
-func judge(result *report.Result, cert report.Certificate, found *report.Report) {
+func judge(result *report.Result, cert *report.Certificate, found *report.Report) {
 	logins := map[report.Key]bool{}
 	for _, credential := range found.Credentials {
 		logins[credential.Key] = credential.Source == cert.Source

@@ -95,18 +95,18 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 }
 
 // Observe returns an observation of each certificate of s, and judges none.
-func Observe(s Subject) []report.Certificate { return Policy{}.observe(s, nil) }
+func Observe(s Subject) []*report.Certificate { return Policy{}.observe(s, nil) }
 
 // observe judges the lifetimes of inUse, which are some of the certificates of s in their order.
-func (p Policy) observe(s Subject, inUse []*x509.Certificate) []report.Certificate {
-	var observed []report.Certificate
+func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certificate {
+	var observed []*report.Certificate
 	for i, cert := range s.Certificates {
 		lifetime := report.Skipped
 		if len(inUse) > 0 && inUse[0] == cert {
 			lifetime, _ = p.judgeCertificate(cert)
 			inUse = inUse[1:]
 		}
-		observed = append(observed, report.Certificate{
+		observed = append(observed, &report.Certificate{
 			Component: s.Component, Source: s.Source, Index: i,
 			SubjectCN: cert.Subject.CommonName, IssuerCN: cert.Issuer.CommonName,
 			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Authority: Authority(cert),

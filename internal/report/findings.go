@@ -13,7 +13,8 @@ type Findings struct {
 	Bindings     []Bindings
 	Identities   []Identity
 	Credentials  []Credential
-	Certificates []Certificate
+	// Certificates are shared between runs and reports, since a host may have thousands.
+	Certificates []*Certificate
 	Chains       []Chain
 	Tokens       []Token
 	// Authorities are the CAs that share a bundle with another.
@@ -32,7 +33,6 @@ type Findings struct {
 func (f *Findings) Add(other Findings) {
 	f.Results = append(f.Results, other.Results...)
 	f.Permissions = append(f.Permissions, other.Permissions...)
-
 	f.ClientCAs = append(f.ClientCAs, other.ClientCAs...)
 	f.Bindings = append(f.Bindings, other.Bindings...)
 	f.Identities = append(f.Identities, other.Identities...)

@@ -103,8 +103,8 @@ type Result struct {
 	Culprit string `json:"-"`
 	// Faults are all that is wrong. A problem with none is nothing's consequence.
 	Faults []Fault `json:"-"`
-	// Renewal is the part of Fix that replaces this very credential.
-	Renewal Fix `json:"-"`
+	// Renewal is the part of Fix that replaces this very credential, or nil.
+	Renewal *Fix `json:"-"`
 }
 
 // IsRootProblem reports whether r is a problem that is no other's consequence.
@@ -120,7 +120,11 @@ func (r Result) IsBlind() bool {
 
 // Renewable returns r with renewal added to its fix.
 func (r Result) Renewable(renewal Fix) Result {
-	r.Fix, r.Renewal = r.Fix.And(renewal), renewal
+	r.Fix = r.Fix.And(renewal)
+	if r.Renewal != nil {
+		renewal = r.Renewal.And(renewal)
+	}
+	r.Renewal = &renewal
 	return r
 }
 

@@ -160,14 +160,14 @@ func TestABadFileCostsNoOther(t *testing.T) {
 	if strings.Contains(messages, "secret") || strings.Contains(messages, "c2VjcmV0") {
 		t.Errorf("content is quoted: %s", messages)
 	}
-	observation := func(source string) report.Certificate {
-		return report.Certificate{
+	observation := func(source string) *report.Certificate {
+		return &report.Certificate{
 			Component: "app", Source: source, SubjectCN: "ca", IssuerCN: "ca", NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
 			Lifetime: report.OK, Authority: pki.Authority(ca.Certificate),
 			CertificateID: report.CertificateID{Serial: ca.SerialNumber.String(), KeyID: pki.KeyID(ca.SubjectKeyId)},
 		}
 	}
-	if diff := cmp.Diff([]report.Certificate{observation("/good.pem"), observation("/partly.pem")}, findings.Certificates); diff != "" {
+	if diff := cmp.Diff([]*report.Certificate{observation("/good.pem"), observation("/partly.pem")}, findings.Certificates); diff != "" {
 		t.Error(diff)
 	}
 
