@@ -45,6 +45,19 @@ func (p Policy) Judge(life Life) (report.Status, report.Reason) {
 	}
 }
 
+// Standing is all that the time contributes to what is said of a life.
+type Standing struct {
+	status   report.Status
+	reason   report.Reason
+	lifetime string
+}
+
+// StandingOf returns equal values for as long as neither the verdict on life nor its wording changes.
+func (p Policy) StandingOf(life Life) Standing {
+	status, reason := p.Judge(life)
+	return Standing{status, reason, Lifetime(life, p.Now)}
+}
+
 // margin is the time left at which l reaches threshold.
 func (l Life) margin(threshold config.Threshold) time.Duration {
 	fixed := threshold.Leaf

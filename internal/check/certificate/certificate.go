@@ -5,6 +5,7 @@ package certificate
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -23,11 +24,13 @@ type Check struct {
 	fs     *host.FS
 	client *kube.Client
 	now    func() time.Time
+	seed   maphash.Seed
+	last   *memo
 }
 
 // New returns the check. With a nil client, API sources are skipped.
 func New(fs *host.FS, client *kube.Client, now func() time.Time) *Check {
-	return &Check{fs: fs, client: client, now: now}
+	return &Check{fs: fs, client: client, now: now, seed: maphash.MakeSeed(), last: &memo{}}
 }
 
 // Name implements engine.Check.
@@ -76,29 +79,46 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	loadTrusts(ctx, reader, entries)
 
-	var findings report.Findings
 	var overlap pki.Overlap
+	current := c.last.next(p)
 	for _, group := range groupBySource(entries) {
-		for content := range reader.Read(ctx, group[0].Source, group[0].ServerName) {
-			overlap.AddBundle(placeOf(group[0], content), content.Certificates)
-			for _, e := range group {
-				if e.ignores(content) {
-					subject := e.subject(content)
-					skipped := report.Result{Key: subject.Key(), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: content.Label + selfSigned}
-					findings.Add(report.Findings{Results: []report.Result{skipped}, Certificates: pki.Observe(subject)})
-					continue
-				}
-				own := content
-				if e.Key != "" && e.File != "" {
-					own = reader.WithKey(ctx, content, e.Key)
-				}
-				// The clock is read anew, or a certificate issued during the run would start in the future.
-				findings.Add(e.judge(p.For(e.subject(content).Component, c.now()), own))
+		c.judgeSource(ctx, reader, group, current, &overlap)
+	}
+	current.findings.Authorities = dependents(ctx, reader, p, entries, &overlap, c.now())
+	c.last = current
+	return current.findings
+}
+
+// judgeSource adds to current the findings on the source that group shares.
+func (c *Check) judgeSource(ctx context.Context, reader *certsource.Reader, group []*entry, current *memo, overlap *pki.Overlap) {
+	p := current.plan
+	terms := termsOf(c.seed, p, group, c.now())
+	recalled := func(file certsource.Digest) bool {
+		found, sum, ok := c.last.recall(p, file)
+		if ok = ok && terms != nil && sum == terms.sum(found.Certificates); ok {
+			current.add(file, sum, found)
+		}
+		return ok
+	}
+	for content := range reader.ReadUnless(ctx, group[0].Source, group[0].ServerName, recalled) {
+		overlap.AddBundle(placeOf(group[0], content), content.Certificates)
+		var found report.Findings
+		for _, e := range group {
+			own := content
+			if e.Key != "" && e.File != "" && !e.ignores(content) {
+				own = reader.WithKey(ctx, content, e.Key)
 			}
+			// The clock is read anew, or a certificate issued during the run would start in the future.
+			found.Add(e.judge(p.For(e.component, c.now()), own))
+		}
+		// Overlap needs the certificates of a bundle of CAs in every run.
+		isBundle := len(content.Certificates) > 1 && pki.IsCA(content.Certificates[0])
+		if terms == nil || isBundle || content.Digest == (certsource.Digest{}) {
+			current.findings.Add(found)
+		} else {
+			current.add(content.Digest, terms.sum(found.Certificates), found)
 		}
 	}
-	findings.Authorities = dependents(ctx, reader, p, entries, &overlap, c.now())
-	return findings
 }
 
 // sourceID is equal for equal sources, which config.Source with its pointers is not.
@@ -136,6 +156,10 @@ func (e *entry) ignores(content certsource.Content) bool {
 func (e *entry) judge(policy pki.Policy, content certsource.Content) report.Findings {
 	var findings report.Findings
 	subject, hasChain := e.subject(content), e.trust != nil && !content.TrustOnly
+	if e.ignores(content) {
+		skipped := report.Result{Key: subject.Key(), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: content.Label + selfSigned}
+		return report.Findings{Results: []report.Result{skipped}, Certificates: pki.Observe(subject)}
+	}
 	if hasChain {
 		// Usage and names are then part of verification, as they are for a peer.
 		subject.Usage, subject.Names = "", nil

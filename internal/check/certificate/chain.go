@@ -15,6 +15,8 @@ type trust struct {
 	label string
 	// pool is nil when there is nothing to verify against.
 	pool *pki.Pool
+	// certificates are those of pool, unless it is the system's.
+	certificates []*x509.Certificate
 	// damaged are the parts that could not be read, or not in full.
 	damaged []certsource.Content
 }
@@ -40,7 +42,6 @@ func loadTrusts(ctx context.Context, reader *certsource.Reader, entries []*entry
 
 func newTrust(label string, parts []certsource.Content, byGo bool) *trust {
 	t := &trust{label: label}
-	var certs []*x509.Certificate
 	for _, part := range parts {
 		if part.SystemRoots {
 			return &trust{label: label, pool: pki.SystemPool()}
@@ -52,10 +53,10 @@ func newTrust(label string, parts []certsource.Content, byGo bool) *trust {
 		if part.Failure != nil || len(part.Corrupt) > 0 || len(usable) < len(part.Certificates) {
 			t.damaged = append(t.damaged, part)
 		}
-		certs = append(certs, usable...)
+		t.certificates = append(t.certificates, usable...)
 	}
-	if len(certs) > 0 {
-		t.pool = pki.NewPool(certs)
+	if len(t.certificates) > 0 {
+		t.pool = pki.NewPool(t.certificates)
 	}
 	return t
 }

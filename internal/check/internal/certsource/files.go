@@ -2,6 +2,7 @@ package certsource
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -18,7 +19,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func (r *Reader) files(pattern string) iter.Seq[Content] {
+// Digest stands for a glob, a path that it matched, and that file's bytes.
+type Digest [16]byte
+
+func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content] {
 	return func(yield func(Content) bool) {
 		if !host.IsPattern(pattern) {
 			yield(r.file(pattern))
@@ -27,7 +31,11 @@ func (r *Reader) files(pattern string) iter.Seq[Content] {
 		paths, err := r.fs.Glob(pattern)
 		found := false
 		for _, path := range paths {
-			content := r.file(path)
+			content, isKnown := r.match(pattern, path, known)
+			if isKnown {
+				found = true
+				continue
+			}
 			if failure := content.Failure; failure != nil && (failure.Absent || failure.otherPEM) {
 				continue // Rotated away since it was listed, or a key that *.pem also matches.
 			}
@@ -44,6 +52,25 @@ func (r *Reader) files(pattern string) iter.Seq[Content] {
 			yield(absent(pattern, "No certificate file matches "+pattern+".", "Restore the files, or correct the pattern and the exporter's mounts."))
 		}
 	}
+}
+
+func (r *Reader) match(pattern, path string, known func(Digest) bool) (content Content, isKnown bool) {
+	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
+		return kept[0], false
+	}
+	data, err := r.fs.ReadFile(path)
+	if err != nil {
+		return fileFailure(path, err), false
+	}
+	sum := sha256.Sum256(slices.Concat([]byte(pattern+"\x00"+path+"\x00"), data))
+	digest := Digest(sum[:])
+	if known(digest) {
+		return Content{}, true
+	}
+	if content = parse(path, data); content.Failure == nil {
+		content.Digest = digest
+	}
+	return content, false
 }
 
 func (r *Reader) file(path string) Content {

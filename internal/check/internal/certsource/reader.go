@@ -58,13 +58,18 @@ func (r *Reader) Prefetch(ctx context.Context, source config.Source, serverName 
 // Read yields the content of source, which is several for a glob or a
 // kubeconfig, and always at least one. Files are read even after ctx has ended.
 func (r *Reader) Read(ctx context.Context, source config.Source, serverName string) iter.Seq[Content] {
+	return r.ReadUnless(ctx, source, serverName, func(Digest) bool { return false })
+}
+
+// ReadUnless is Read, but neither parses nor yields a glob's file that is known.
+func (r *Reader) ReadUnless(ctx context.Context, source config.Source, serverName string, known func(Digest) bool) iter.Seq[Content] {
 	switch kept, isKept := r.kept[source]; {
 	case isKept:
 		return slices.Values(kept)
 	case source.Kubeconfig != "":
 		return slices.Values(r.kubeconfig(source.Kubeconfig))
 	case source.File != "":
-		return r.files(source.File)
+		return r.files(source.File, known)
 	default:
 		return slices.Values([]Content{r.fetch(ctx, source, serverName)()})
 	}
@@ -148,6 +153,8 @@ func Label(source config.Source) string {
 type Content struct {
 	Label string
 	pki.Bundle
+	// Digest is set for a file that a glob matched, and that could be parsed.
+	Digest Digest
 	// Failure is set when there is no bundle.
 	Failure *Failure
 
