@@ -39,7 +39,7 @@ func OfCluster(fs *host.FS, tracker *needs.Tracker, ledger *refusal.Ledger) []en
 		refusal.NewInCluster(client, tracker.Watcher, tracker.Roster, ledger, tracker.Continuous, time.Now),
 		apiserver.New(client, time.Now),
 		csr.New(client, time.Now),
-		extension.NewWebhooks(client, time.Now),
+		extension.NewWebhooks(client, tracker.Continuous, time.Now),
 		extension.NewAPIServices(client, time.Now),
 		join.New(client, tracker.Watcher, time.Now),
 		secret.New(client, time.Now),

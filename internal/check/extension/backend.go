@@ -9,17 +9,11 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -83,11 +77,13 @@ func newVerifier(client *kube.Client, now func() time.Time) *verifier {
 // verify returns one result for each backend, in their order. A server gets one
 // handshake.
 func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []Backend) report.Findings {
-	handshakes := v.visitAll(ctx, backends)
+	return v.judgeAll(p, backends, v.visitAll(ctx, serversOf(backends)))
+}
 
+func (v *verifier) judgeAll(p *plan.Plan, backends []Backend, seen map[Server]handshake) report.Findings {
 	var findings report.Findings
 	for _, b := range backends {
-		findings.Add(judge(p.At(v.now()), b, handshakes[b.Server]))
+		findings.Add(judge(p.At(v.now()), b, seen[b.Server]))
 	}
 	return findings
 }
@@ -95,94 +91,26 @@ func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []Backend)
 // maxObjects bounds the configurations and APIs that are read.
 const maxObjects = 2000
 
-// maxVisits is high because, from outside the cluster, each waits out its time-out.
-const maxVisits = 64
-
-func (v *verifier) visitAll(ctx context.Context, backends []Backend) map[Server]*handshake {
-	handshakes := map[Server]*handshake{}
+// serversOf returns, once each, the servers that there is a caBundle to verify by.
+func serversOf(backends []Backend) []Server {
+	var servers []Server
+	listed := map[Server]bool{}
 	for _, b := range backends {
-		if len(b.CABundle) > 0 {
-			handshakes[b.Server] = &handshake{}
+		if len(b.CABundle) > 0 && !listed[b.Server] {
+			servers, listed[b.Server] = append(servers, b.Server), true
 		}
 	}
-	servers := slices.Collect(maps.Keys(handshakes))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxVisits, len(servers), func(i int) { *handshakes[servers[i]] = v.visit(ctx, servers[i]) })
-	return handshakes
+	return servers
 }
 
 func skipped(reason report.Reason, format string, args ...any) report.Result {
 	return report.Result{Status: report.Skipped, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// patience is short because silence is the usual answer from outside the
-// cluster, and behind a network policy.
-const patience = 2 * time.Second
-
-// location is where the exporter stands, which decides what an address means.
-type location struct {
-	// inPod is set where a cluster IP leads to its Service and nowhere else.
-	inPod bool
-	// besideAPIServer is set where our loopback may be the API server's too.
-	besideAPIServer bool
-}
-
-func locate(config *rest.Config) location {
-	v := location{inPod: config.BearerTokenFile == "/var/run/secrets/kubernetes.io/serviceaccount/token"}
-	if server, err := url.Parse(config.Host); err == nil {
-		_, v.besideAPIServer = kube.LocalAddress(atURL(server).String())
-	}
-	return v
-}
-
-// handshake is what a server presented, or else why there is nothing to judge.
-type handshake struct {
-	chain []*x509.Certificate
-	// certain is set when no other server can have answered.
-	certain bool
-	instead report.Result
-}
-
-func (v *verifier) visit(ctx context.Context, server Server) handshake {
-	host, certain := server.host, false
-	if ref := server.service; ref.Name != "" {
-		var service corev1.Service
-		err := v.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("services"), ref.Namespace, ref.Name, &service)
-		switch {
-		case apierrors.IsNotFound(err):
-			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s does not exist.", ref.Namespace, ref.Name)}
-		case err != nil:
-			return handshake{instead: kube.Blind(report.Key{}, err)}
-		case service.Spec.Type == corev1.ServiceTypeExternalName:
-			host = service.Spec.ExternalName
-		case net.ParseIP(service.Spec.ClusterIP) == nil:
-			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s has no cluster IP.", ref.Namespace, ref.Name)}
-		default:
-			host, certain = service.Spec.ClusterIP, v.location.inPod
-		}
-	}
-
-	address := net.JoinHostPort(host, server.port)
-	if isLoopback(host) && !v.location.besideAPIServer {
-		return handshake{instead: skipped(report.ReasonNotVisible, "%s is on the API server's own host, and the exporter is not.", address)}
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	served, err := kube.Handshake(ctx, kube.Target{Address: address, ServerName: server.host})
-	if err != nil {
-		return handshake{instead: skipped(report.ReasonUnreachable, "%s cannot be reached from here, so its certificate is unseen: %v.", server, err)}
-	}
-	return handshake{chain: served.Chain, certain: certain}
-}
-
-func isLoopback(host string) bool {
-	ip := net.ParseIP(host)
-	return host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
-}
-
 const injectorHint = "If an injector or operator keeps the caBundle, see that it runs; if the server's Secret is already right, restart its pods."
 
 // judge returns exactly one result about b, with the observations behind it.
-func judge(policy pki.Policy, b Backend, seen *handshake) report.Findings {
+func judge(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	findings := examine(policy, b, seen)
 	result := findings.Results[0]
 	for _, other := range findings.Results[1:] {
@@ -203,7 +131,7 @@ func judge(policy pki.Policy, b Backend, seen *handshake) report.Findings {
 }
 
 // examine puts first the result that stands if no other is a worse fault.
-func examine(policy pki.Policy, b Backend, seen *handshake) report.Findings {
+func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	only := func(result report.Result) report.Findings { return report.Findings{Results: []report.Result{result}} }
 	if len(b.CABundle) == 0 {
 		return only(skipped(report.ReasonNotVisible, "There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.", b.Server))

@@ -35,7 +35,7 @@ func Installed(ctx context.Context, client *kube.Client) ([]Backend, error) {
 // Served returns the chains of those servers of backends that can be told from here.
 func Served(ctx context.Context, client *kube.Client, backends []Backend) map[Server][]*x509.Certificate {
 	served := map[Server][]*x509.Certificate{}
-	for server, seen := range newVerifier(client, time.Now).visitAll(ctx, backends) {
+	for server, seen := range newVerifier(client, time.Now).visitAll(ctx, serversOf(backends)) {
 		if seen.chain != nil && (seen.certain || seen.chain[0].VerifyHostname(server.host) == nil) {
 			served[server] = seen.chain
 		}

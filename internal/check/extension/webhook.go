@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"math"
 	"net/url"
 	"slices"
 	"strconv"
@@ -16,16 +18,32 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Webhooks checks that the API server can verify its admission and conversion webhooks.
+// Webhooks checks that the API server can verify its admission and conversion
+// webhooks. It is an engine.Reactive.
 type Webhooks struct {
 	*verifier
 	definitions definitions
+	// turn is how many silent or untried servers one call visits.
+	turn int
+	more chan struct{}
+
+	// These are from the last Run.
+	backends []Backend
+	unlisted []report.Result
+	rota     rota
 }
 
-// NewWebhooks returns the check.
-func NewWebhooks(client *kube.Client, now func() time.Time) *Webhooks {
-	return &Webhooks{verifier: newVerifier(client, now), definitions: definitions{}}
+// NewWebhooks returns the check. A continuous one reports while servers still wait their turn.
+func NewWebhooks(client *kube.Client, continuous bool, now func() time.Time) *Webhooks {
+	c := &Webhooks{verifier: newVerifier(client, now), definitions: definitions{}, turn: math.MaxInt, more: make(chan struct{}, 1)}
+	if continuous {
+		c.turn = maxVisits
+	}
+	return c
 }
+
+// Changed receives while servers are waiting.
+func (c *Webhooks) Changed() <-chan struct{} { return c.more }
 
 // Name implements engine.Check.
 func (*Webhooks) Name() string { return report.CheckWebhook }
@@ -52,18 +70,35 @@ type clientConfig struct {
 // Run implements engine.Check.
 func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	backends, failures := installedWebhooks(ctx, c.client, p.Disabled)
-	var findings report.Findings
+	c.unlisted = nil
 	for _, err := range failures {
-		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), err))
+		c.unlisted = append(c.unlisted, kube.Blind(report.ExporterKey(), err))
 	}
 	if err := c.definitions.refresh(ctx, c.client); err != nil {
 		key := report.Key{Check: report.CheckWebhook, Component: apiServer, Target: "conversion webhooks"}
-		findings.Results = append(findings.Results, kube.Unseen(key, err))
+		c.unlisted = append(c.unlisted, kube.Unseen(key, err))
 	} else {
 		backends = append(backends, c.definitions.backends(p.Disabled)...)
 	}
-	findings.Add(c.verify(ctx, p, backends))
-	findings.Results = foldUnreachable(findings.Results)
+	c.backends = backends
+	return c.takeTurn(ctx, p, c.rota.adopt(serversOf(backends)))
+}
+
+// Refresh visits the next servers that are waiting.
+func (c *Webhooks) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
+	return c.takeTurn(ctx, p, nil)
+}
+
+func (c *Webhooks) takeTurn(ctx context.Context, p *plan.Plan, answering []Server) report.Findings {
+	maps.Copy(c.rota.seen, c.visitAll(ctx, append(answering, c.rota.take(c.turn)...)))
+	if len(c.rota.waiting) > 0 {
+		select {
+		case c.more <- struct{}{}:
+		default:
+		}
+	}
+	findings := c.judgeAll(p, c.backends, c.rota.seen)
+	findings.Results = foldUnreachable(slices.Concat(c.unlisted, findings.Results))
 	return findings
 }
 

@@ -45,7 +45,7 @@ func TestManyUnreachableWebhooksAreOneResult(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		findings := NewWebhooks(client, time.Now).Run(t.Context(), &plan.Plan{Expiry: config.Default().Expiry})
+		findings := NewWebhooks(client, false, time.Now).Run(t.Context(), &plan.Plan{Expiry: config.Default().Expiry})
 		count := map[report.Status]int{}
 		for _, result := range findings.Results {
 			count[result.Status]++
