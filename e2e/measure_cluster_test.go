@@ -5,18 +5,17 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
-	"strings"
+	"path/filepath"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
+	"github.com/prometheus/common/model"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 )
 
 func TestBenchLargeCluster(t *testing.T) {
@@ -30,22 +29,109 @@ func TestBenchLargeCluster(t *testing.T) {
 	createEach(t, 1, 6000, func(ctx context.Context, i int) error { return createTenant(ctx, client, i) })
 	c.measureRound(t, "5,000 nodes and 24,000 RBAC objects")
 
-	// The peak comes when everything is listed again beside the old copy.
-	e := c.serve(t, "--interval=10s")
-	start, cpu := time.Now(), cpuOf(t, e.PID())
-	e.awaitRuns(t, "permission", 3)
-	figure(t, "at rest it takes %.2f s of CPU an interval", (cpuOf(t, e.PID())-cpu)/time.Since(start).Seconds()*10)
-	for i := range 100 {
-		must(t, createTenant(t.Context(), client, 10000+i))
-		e.get(t, "/metrics")
-		time.Sleep(300 * time.Millisecond)
+	createEach(t, 1, 10000, func(ctx context.Context, i int) error {
+		if i <= watchedWorkloads { // A ClusterRoleBinding names its account.
+			return createWorkload(ctx, client, fmt.Sprint("tenant-", i))
+		}
+		return createWorkload(ctx, client, fmt.Sprint("app-", i))
+	})
+	c.measureRound(t, "those and 10,000 workloads")
+
+	t.Run("check", c.measureCheck)
+	t.Run("rest", c.measureRest)
+	t.Run("tenants", c.measureTenants)
+	t.Run("losses", c.measureLosses)
+}
+
+const watchedWorkloads = 500
+
+// measureCheck has kubectl list the kinds that check lists whole, which leaves out Nodes.
+func (c cluster) measureCheck(t *testing.T) {
+	unpinned(t)
+	var ours, theirs []time.Duration
+	for range 5 {
+		start := time.Now()
+		done := run(t, "check", "--output=json", "--kubeconfig", c.Kubeconfig)
+		ours = append(ours, time.Since(start).Round(10*time.Millisecond))
+		outcomeOf(t, done).requireSilent(t)
+		start = time.Now()
+		c.kubectl(t, "get", "--all-namespaces", "deployments,daemonsets,statefulsets,cronjobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings")
+		theirs = append(theirs, time.Since(start).Round(10*time.Millisecond))
 	}
+	figure(t, "check takes %v, and kubectl get %v (medians of 5)", percentile(ours, 50), percentile(theirs, 50))
+}
+
+func (c cluster) measureRest(t *testing.T) {
+	const period = 3 * time.Minute
+	// over returns the API server's share of a core, and its lists by resource.
+	over := func(period time.Duration) (float64, map[model.LabelValue]float64) {
+		lists := map[model.LabelValue]float64{}
+		count := func(sign float64) {
+			for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total", "verb", "LIST") {
+				lists[sample.Metric["resource"]] += sign * float64(sample.Value)
+			}
+		}
+		count(-1)
+		cpu := cpuOf(t, c.API.Process().PID())
+		time.Sleep(period)
+		cpu = cpuOf(t, c.API.Process().PID()) - cpu
+		count(1)
+		maps.DeleteFunc(lists, func(_ model.LabelValue, count float64) bool { return count == 0 })
+		return cpu / period.Seconds(), lists
+	}
+	e := c.serve(t)
+	c.settledReviews(t)
+	cpu := cpuOf(t, e.PID())
+	busy, lists := over(period)
+	figure(t, "at rest it takes %.2f s of CPU a minute, and %s", (cpuOf(t, e.PID())-cpu)/period.Minutes(), memoryOf(t, e.PID()))
+	e.awaitSilence(t)
+	e.Kill()
+	idle, ownLists := over(period)
+	figure(t, "in %v the API server took %.2f%% of a core and answered the lists %v; without the exporter, %.2f%% and %v", period, 100*busy, lists, 100*idle, ownLists)
+}
+
+func (c cluster) measureTenants(t *testing.T) {
+	const seconds, perSecond = 20, 20
+	client, e := c.client(t), c.serve(t, "--interval=1h")
+	reviews, cpu := c.settledReviews(t), cpuOf(t, e.PID())
+	pace := time.Tick(time.Second / perSecond)
+	for i := range seconds * perSecond {
+		<-pace
+		binding := &rbacv1.RoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("everyone-", i)}, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: fmt.Sprint("tenant-", i+1)},
+			Subjects: []rbacv1.Subject{{Kind: "Group", Name: "system:authenticated"}},
+		}
+		must(t, client.Request(http.MethodPost, rbacv1.SchemeGroupVersion.WithResource("rolebindings"), "default").Body(binding).Do(t.Context()).Error())
+	}
+	figure(t, "%d bindings to system:authenticated in %d s: %v reviews and %.1f s of CPU; %s",
+		seconds*perSecond, seconds, c.settledReviews(t)-reviews, cpuOf(t, e.PID())-cpu, memoryOf(t, e.PID()))
+	e.awaitSilence(t)
+	createEach(t, 0, seconds*perSecond-1, func(ctx context.Context, i int) error {
+		return client.Request(http.MethodDelete, rbacv1.SchemeGroupVersion.WithResource("rolebindings"), "default").Name(fmt.Sprint("everyone-", i)).Do(ctx).Error()
+	})
+}
+
+func (c cluster) measureLosses(t *testing.T) {
+	e := c.serve(t, "--interval=10s", "--state.file="+filepath.Join(t.TempDir(), "state.json"))
+	e.await(t, watchedWorkloads, "kubeauth_watched_workloads", "depth", "history")
+	healthy := len(e.scrape(t).own())
+	var delays []time.Duration
+	for i := 1; i <= 20; i++ {
+		name, start := fmt.Sprint("tenant-", i), time.Now()
+		c.kubectl(t, "patch", "clusterrole", name, "--type=json", "-p", `[{"op": "remove", "path": "/rules/0"}]`)
+		e.await(t, 1, "kubeauth_problem", "component", "default/"+name)
+		delays = append(delays, time.Since(start).Round(10*time.Millisecond))
+	}
+	figure(t, "from a loss to its problem: %v at the median and %v at worst, with %d series for each workload",
+		percentile(delays, 50), percentile(delays, 100), (len(e.scrape(t).own())-healthy)/len(delays))
+
+	// The peak comes when everything is listed again beside the old copy.
 	for range 2 {
 		must(t, c.API.Restart(t.Context()))
 		e.awaitRuns(t, "permission", 2)
-		e.awaitSilence(t)
+		e.await(t, 1, "kubeauth_problem", "component", "default/tenant-1")
 	}
-	figure(t, "after RBAC churn and two restarts of the API server: %s", memoryOf(t, e.PID()))
+	figure(t, "after those losses and two restarts of the API server: %s", memoryOf(t, e.PID()))
 }
 
 // measureRound reports what one round of checks takes.
@@ -56,55 +142,4 @@ func (c cluster) measureRound(t *testing.T, size string) {
 	reviews := c.settledReviews(t) - before
 	figure(t, "cluster scope with %s: %s; %v reviews, %d series", size, memoryOf(t, e.PID()), reviews, len(e.awaitSilence(t).own()))
 	e.Kill()
-}
-
-func createEach(t *testing.T, first, last int, create func(context.Context, int) error) {
-	t.Helper()
-	workers, ctx := errgroup.WithContext(t.Context())
-	workers.SetLimit(16)
-	for i := first; i <= last; i++ {
-		workers.Go(func() error { return create(ctx, i) })
-	}
-	must(t, workers.Wait())
-}
-
-func createNode(ctx context.Context, client *kube.Client, i int) error {
-	node := &corev1.Node{ObjectMeta: managedMeta("", fmt.Sprint("node-", i))}
-	for image := range 30 {
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("registry.example/app-%d@sha256:%064x", image, i)}})
-	}
-	return client.Request(http.MethodPost, corev1.SchemeGroupVersion.WithResource("nodes"), "").Body(node).Do(ctx).Error()
-}
-
-// createTenant makes one RBAC object of each kind, with four rules to a role.
-func createTenant(ctx context.Context, client *kube.Client, i int) error {
-	name := fmt.Sprint("tenant-", i)
-	rules := []rbacv1.PolicyRule{
-		{APIGroups: []string{""}, Resources: []string{"pods", "services", "configmaps"}, Verbs: []string{"get", "list", "watch"}},
-		{APIGroups: []string{"apps"}, Resources: []string{"deployments", "statefulsets"}, Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
-		{APIGroups: []string{name + ".example"}, Resources: []string{"widgets", "widgets/status"}, Verbs: []string{"get", "update"}},
-		{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{name}, Verbs: []string{"get"}},
-	}
-	subjects := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "default", Name: name}, {Kind: "Group", Name: name + "-admins"}}
-	global, local := managedMeta("", name), managedMeta("default", name)
-	for resource, object := range map[string]metav1.Object{
-		"clusterroles":        &rbacv1.ClusterRole{ObjectMeta: global, Rules: rules},
-		"roles":               &rbacv1.Role{ObjectMeta: local, Rules: rules},
-		"clusterrolebindings": &rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name}},
-		"rolebindings":        &rbacv1.RoleBinding{ObjectMeta: local, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name}},
-	} {
-		if err := client.Request(http.MethodPost, rbacv1.SchemeGroupVersion.WithResource(resource), object.GetNamespace()).Body(object).Do(ctx).Error(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// managedMeta is as bulky as kubectl apply leaves it.
-func managedMeta(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: namespace, Name: name,
-		Labels:      map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/managed-by": "bench"},
-		Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: strings.Repeat("x", 800)},
-	}
 }
