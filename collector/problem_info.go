@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -72,13 +71,12 @@ func causeOf(r report.Result) string {
 }
 
 func validityOf(source string, reason report.Reason, v report.Validity) string {
-	moment := func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 	switch reason {
 	case report.ReasonNotYetValid:
-		return fmt.Sprintf("%s is not valid before %s.", source, moment(v.NotBefore))
+		return fmt.Sprintf("%s is not valid before %s.", source, report.Minute(v.NotBefore))
 	case report.ReasonExpired:
-		return fmt.Sprintf("%s expired at %s.", source, moment(v.NotAfter))
+		return fmt.Sprintf("%s expired at %s.", source, report.Minute(v.NotAfter))
 	default:
-		return fmt.Sprintf("%s expires at %s.", source, moment(v.NotAfter))
+		return fmt.Sprintf("%s expires at %s.", source, report.Minute(v.NotAfter))
 	}
 }

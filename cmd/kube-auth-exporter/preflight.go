@@ -5,12 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -102,54 +96,4 @@ func (c *preflightCommand) minor(o *options) (config.Minor, error) {
 		return 0, fmt.Errorf("--kubernetes.version: expected one such as 1.34, got %q", c.version)
 	}
 	return config.Minor(parsed.Minor()), nil
-}
-
-// readManifests takes an input with no objects for a mistake, such as a failed helm command ahead of a pipe.
-func readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
-	for _, input := range inputs {
-		paths, err := manifestsIn(input)
-		if err != nil {
-			return err
-		}
-		before := set.Count
-		for _, path := range paths {
-			var invalid error // It names the file itself.
-			if err := readInput(ctx, path, func(r io.Reader) error { invalid = set.Read(nameOfInput(path), r); return nil }); err != nil {
-				return err
-			} else if invalid != nil {
-				return invalid
-			}
-		}
-		if set.Count == before {
-			return fmt.Errorf("%s:1: there is no Kubernetes object in it; see whether the command that wrote it failed", nameOfInput(input))
-		}
-	}
-	return nil
-}
-
-func nameOfInput(path string) string {
-	if path == "" || path == "-" {
-		return "standard input"
-	}
-	return path
-}
-
-// manifestsIn returns input itself, unless it is a directory.
-func manifestsIn(input string) ([]string, error) {
-	if info, err := os.Stat(input); err != nil || !info.IsDir() {
-		return []string{input}, nil //nolint:nilerr // Reading it says what is wrong.
-	}
-	var paths []string
-	err := fs.WalkDir(os.DirFS(input), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %w", input, err)
-		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
-			return fs.SkipDir
-		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			paths = append(paths, filepath.Join(input, path))
-		}
-		return nil
-	})
-	return paths, err
 }

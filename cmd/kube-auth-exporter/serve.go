@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
@@ -54,7 +52,7 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	favourMemory()
+	favourMemory(o.scope)
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -109,35 +107,6 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
 }
 
-// followConfig reloads on a signal, and once for each change of the files.
-func followConfig(ctx context.Context, o *options, known []config.File, hangups <-chan os.Signal, reloader *server.Reloader) {
-	// A pipe can be read only once.
-	polls := !slices.ContainsFunc(o.configFiles, func(path string) bool {
-		info, err := os.Stat(path)
-		return err != nil || (!info.Mode().IsRegular() && !info.IsDir())
-	})
-	var due <-chan time.Time
-	if polls && len(known) > 0 {
-		due = time.Tick(min(o.interval, 10*time.Second))
-	}
-	for last := known; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-hangups:
-			_ = reloader.Reload() // It logs its own failure.
-		case <-due:
-			// Files that are the same twice are no longer being written.
-			files, _ := config.Read(o.configFiles...)
-			if slices.Equal(files, last) && !slices.Equal(files, known) {
-				known = files
-				_ = reloader.Reload()
-			}
-			last = files
-		}
-	}
-}
-
 // listen returns nil without an audit log. Nothing waits for its reader, since a
 // read from a pipe ignores ctx.
 func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
@@ -153,9 +122,13 @@ func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
 }
 
 // favourMemory suits a process that sleeps most of the time, on every node.
-func favourMemory() {
+func favourMemory(scope string) {
 	runtime.MemProfileRate = 0 // No route serves the profile.
-	if os.Getenv("GOGC") == "" {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case scope == scopeNode:
+		debug.SetGCPercent(25)
+	default: // Its heap is large enough for each collection to cost.
 		debug.SetGCPercent(50)
 	}
 }

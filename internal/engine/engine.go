@@ -4,7 +4,6 @@ package engine
 import (
 	"context"
 	"log/slog"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,115 +126,6 @@ func (e *Engine) Run(ctx context.Context) {
 	select {
 	case <-stopped:
 	case <-time.After(abandonAfter):
-	}
-}
-
-func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send func(update)) {
-	if !delayStart(ctx, e.options) {
-		return
-	}
-	schedule := newSchedule(e.options)
-	again := retry{interval: e.options.Interval}
-	for {
-		due := schedule.next()
-		runCtx, cancel := e.withRunTimeout(ctx)
-		u := e.discover(runCtx)
-		cancel()
-		send(u)
-		if !reflect.DeepEqual(e.plan.Load(), u.plan) {
-			e.plan.Store(u.plan)
-			for _, wake := range newPlan {
-				signal(wake)
-			}
-		}
-		again.after(u.findings.Results)
-		select {
-		case <-ctx.Done():
-			return
-		case <-again.due:
-		case <-due:
-		case <-e.replan:
-			again.pause = 0
-		}
-	}
-}
-
-func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan struct{}, send func(update)) {
-	var changed <-chan struct{}
-	reactive, isReactive := check.(Reactive)
-	var due <-chan time.Time // Nothing is due before the first plan.
-	var current *plan.Plan
-	schedule := newSchedule(e.options)
-	var cooldown <-chan time.Time
-	again := retry{interval: e.options.Interval}
-	for {
-		wake := newPlan
-		if cooldown != nil {
-			wake = nil
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-			runCtx, cancel := e.withRunTimeout(ctx)
-			u := updateOf(check, reactive.Refresh(runCtx, current))
-			cancel()
-			send(u)
-			// A stream of changes must not put off a retry.
-			if again.due == nil {
-				again.after(u.findings.Results)
-			}
-			continue
-		case <-cooldown:
-			cooldown = nil
-			continue
-		case <-wake:
-			if e.plan.Load() == current {
-				continue // A run that was due has used it.
-			}
-			if current != nil {
-				cooldown = time.After(planCooldown)
-			}
-		case <-again.due:
-		case <-due:
-		}
-		due = schedule.next()
-		previous := current
-		current = e.plan.Load()
-		runCtx, cancel := e.withRunTimeout(ctx)
-		u := e.run(runCtx, check, current)
-		cancel()
-		u.replanned = previous != current
-		send(u)
-		again.after(u.findings.Results)
-		if isReactive {
-			changed = reactive.Changed()
-		}
-	}
-}
-
-// publishLoop alone owns the state, so a report never shows half an update.
-func (e *Engine) publishLoop(ctx context.Context, updates <-chan update) {
-	state := newState(e.options, e.options.Now())
-	history := newHistory(e.options.Logger)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case u := <-updates:
-			if ctx.Err() != nil {
-				return // What shutdown cut short is not a finding.
-			}
-			state.record(u)
-		case <-time.After(state.untilNextExpiry(e.options.Now())):
-		}
-		now := e.options.Now()
-		current := state.current(now)
-		history.observe(current)
-		e.report.Store(current)
-		if state.everyCheckHadItsTurn(now) {
-			e.ready.Store(true)
-		}
 	}
 }
 

@@ -9,11 +9,10 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	batchv1 "k8s.io/api/batch/v1"
-
 	"github.com/prometheus/common/version"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Name is the common name, or the whole name when there is none.
@@ -54,14 +56,13 @@ func withKeyID(name pkix.Name, kind string, id []byte) string {
 func Lifetime(life Life, now time.Time) string {
 	switch {
 	case now.After(life.NotAfter):
-		return fmt.Sprintf("expired %s ago, at %s", Span(life.NotAfter, now), moment(life.NotAfter))
+		return fmt.Sprintf("expired %s ago, at %s", Span(life.NotAfter, now), report.Minute(life.NotAfter))
 	case now.Before(life.NotBefore):
-		return fmt.Sprintf("is not valid for another %s, until %s", Span(now, life.NotBefore), moment(life.NotBefore))
+		return fmt.Sprintf("is not valid for another %s, until %s", Span(now, life.NotBefore), report.Minute(life.NotBefore))
 	default:
-		return fmt.Sprintf("expires in %s, at %s", Span(now, life.NotAfter), moment(life.NotAfter))
+		return fmt.Sprintf("expires in %s, at %s", Span(now, life.NotAfter), report.Minute(life.NotAfter))
 	}
 }
-func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
 // Span counts in seconds, since a Duration cannot reach the year 9999.
 func Span(from, to time.Time) string {

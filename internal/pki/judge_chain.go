@@ -81,7 +81,7 @@ func (p Policy) chainLifeFlaws(s Subject, trust Trust, chain Chain) []flaw {
 				continue
 			}
 			if cert.NotAfter.Before(leaf.NotAfter) && f.reason != report.ReasonNotYetValid {
-				f.message += fmt.Sprintf(" %s %s depends on it, so its own end, at %s, does not count.", title(leaf), s.place(), moment(leaf.NotAfter))
+				f.message += fmt.Sprintf(" %s %s depends on it, so its own end, at %s, does not count.", title(leaf), s.place(), report.Minute(leaf.NotAfter))
 			}
 			flaws = append(flaws, f)
 		}

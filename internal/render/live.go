@@ -60,5 +60,3 @@ func isOverdue(r report.Result) bool {
 	_, overdue := report.FaultOf[report.Overdue](r)
 	return overdue
 }
-
-func moment(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }

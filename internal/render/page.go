@@ -60,7 +60,7 @@ func StatusPage(w io.Writer, live Live) error {
 		"lines":      func(text string) string { return strings.Join(EscapeLines(text), "\n") },
 		"mark":       func(status report.Status) string { mark, _ := style(status); return mark },
 		"count":      report.Count,
-		"moment":     moment,
+		"moment":     report.Second,
 		"span":       pki.Span,
 		"left": func(end time.Time) string {
 			if end.Before(r.Time) {

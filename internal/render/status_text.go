@@ -32,7 +32,7 @@ func (s Selection) of(results []report.Result) []report.Result {
 // under a line that says where and when they were found.
 func StatusText(w io.Writer, live Live, only Selection) error {
 	p, from := &printer{}, live.origin()
-	p.line("%s (%s scope), checked %s ago, at %s.", Escape(from.Place), from.Scope, from.Ago(), moment(from.Checked))
+	p.line("%s (%s scope), checked %s ago, at %s.", Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
 	for _, warning := range from.Warnings {
 		p.hanging("", 2, warning)
 	}

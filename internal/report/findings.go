@@ -8,11 +8,11 @@ import (
 // Findings is what one run of a check returns. An observation that could not
 // be made is left out: absence is how metrics say "unknown".
 type Findings struct {
-	Results      []Result
-	Permissions  []Permission
-	Bindings     []Bindings
-	Identities   []Identity
-	Credentials  []Credential
+	Results     []Result
+	Permissions []Permission
+	Bindings    []Bindings
+	Identities  []Identity
+	Credentials []Credential
 	// Certificates are shared between runs and reports, since a host may have thousands.
 	Certificates []*Certificate
 	Chains       []Chain

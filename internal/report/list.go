@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // maxListed keeps a message about a whole trust store, or a whole role, readable.
@@ -32,6 +33,12 @@ func Count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// Minute writes a certificate's or a request's time.
+func Minute(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
+
+// Second writes a time that may be looked up in a log.
+func Second(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 // GroupBy splits items by key. Groups and their members keep their order.
 func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {

@@ -120,7 +120,6 @@ func (c *APIServices) requestAll(ctx context.Context, services []apiService) []r
 	})
 
 	terms := sync.OnceValue(func() string { return c.frontProxyTerms(ctx) })
-
 	for i, s := range services {
 		result := &results[i]
 		if !result.Status.IsFault() {
