@@ -71,3 +71,18 @@ func TestExplain(t *testing.T) {
 		})
 	}
 }
+
+func TestExplainAfterAnOfferedBindingLosesItsSubject(t *testing.T) {
+	who := Subject{User: AccountUser("a", "agent")}
+	request := report.Request{Verb: "create", APIGroup: "authentication.k8s.io", Resource: "tokenreviews"}
+	roles := []*Role{RoleFor(Ref{Name: "system:auth-delegator"}, []report.Request{request})}
+	offered := NewPolicy(roles, nil).Explain("c", who, request).Expected.Binding
+	for _, users := range [][]string{{"jane"}, nil} {
+		edited := &Binding{Ref: offered.Ref, Role: offered.Role, Users: users}
+		policy := NewPolicy(roles, []*Binding{edited})
+		cause := policy.Explain("c", who, request)
+		if cause.Kind != RoleUnbound || len(policy.Restoration(cause.Expected, who)) != 1 {
+			t.Errorf("with users %q: got %s: %s", users, cause.Kind, cause.Why)
+		}
+	}
+}

@@ -121,18 +121,20 @@ func (p *Policy) binding(role *Role, owner string, who Subject) *Expected {
 
 // meant says what is amiss with a grant that was meant.
 func (q inquiry) meant(e *Expected) Cause {
-	live := q.bindings[e.Binding.Ref]
-	if live == nil {
+	_, name, _ := q.who.ServiceAccount()
+	live, namesake := q.bindings[e.Binding.Ref], -1
+	if live != nil {
+		namesake = slices.IndexFunc(live.Users, func(user string) bool { return strings.HasSuffix(user, ":"+name) })
+	}
+	if namesake < 0 {
 		return Cause{
 			Kind: RoleUnbound, Expected: e, Object: e.Role.AsRole(),
 			Why: fmt.Sprintf("%s would grant it, and is not bound to this subject.", e.Role.AsRole()),
 		}
 	}
-	_, name, _ := q.who.ServiceAccount()
-	namesake := Subject{User: live.Users[max(0, slices.IndexFunc(live.Users, func(user string) bool { return strings.HasSuffix(user, ":"+name) }))]}
 	return Cause{
 		Kind: WrongNamespace, Expected: e, Binding: live, Object: live.String(),
-		Why: fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", live, namesake),
+		Why: fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.", live, Subject{User: live.Users[namesake]}),
 	}
 }
 
