@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -35,6 +36,23 @@ func (r *Role) selects(part *Role) bool {
 		selector, err := metav1.LabelSelectorAsSelector(&s)
 		return err == nil && selector.Matches(labels.Set(part.Labels.Map()))
 	})
+}
+
+// Filled returns p with its aggregated roles as the controller-manager will fill them.
+func (p *Policy) Filled() *Policy {
+	var roles []*Role
+	for _, role := range p.roles {
+		if role.Aggregation != nil {
+			filled := *role
+			filled.Rules = nil
+			for _, part := range p.PartsOf(role) {
+				filled.Rules = append(filled.Rules, part.Rules...)
+			}
+			role = &filled
+		}
+		roles = append(roles, role)
+	}
+	return NewPolicy(roles, slices.Collect(maps.Values(p.bindings)))
 }
 
 // lostParts returns the parts of e that its role no longer has as they were.

@@ -83,6 +83,11 @@ func covers(listed []string, value string) bool {
 	return slices.Contains(listed, value) || slices.Contains(listed, "*")
 }
 
+func coversResource(listed []string, resource string) bool {
+	_, subresource, _ := strings.Cut(resource, "/")
+	return covers(listed, resource) || (subresource != "" && slices.Contains(listed, "*/"+subresource))
+}
+
 func coversPath(pattern, path string) bool {
 	return pattern == path || (strings.HasSuffix(pattern, "*") && strings.HasPrefix(path, strings.TrimRight(pattern, "*")))
 }

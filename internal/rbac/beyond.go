@@ -1,9 +1,7 @@
 package rbac
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 )
@@ -78,36 +76,3 @@ func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	}
 	return left
 }
-
-func coversResource(listed []string, resource string) bool {
-	_, subresource, _ := strings.Cut(resource, "/")
-	return covers(listed, resource) || (subresource != "" && slices.Contains(listed, "*/"+subresource))
-}
-
-// Objects returns p's roles and bindings, in maps that the caller may change.
-func (p *Policy) Objects() (map[Ref]*Role, map[Ref]*Binding) {
-	return maps.Clone(p.roles), maps.Clone(p.bindings)
-}
-
-// Filled returns p with its aggregated roles as the controller-manager will fill them.
-func (p *Policy) Filled() *Policy {
-	var roles []*Role
-	for _, role := range p.roles {
-		if role.Aggregation != nil {
-			filled := *role
-			filled.Rules = nil
-			for _, part := range p.PartsOf(role) {
-				filled.Rules = append(filled.Rules, part.Rules...)
-			}
-			role = &filled
-		}
-		roles = append(roles, role)
-	}
-	return NewPolicy(roles, slices.Collect(maps.Values(p.bindings)))
-}
-
-// Role returns nil if there is none at ref.
-func (p *Policy) Role(ref Ref) *Role { return p.roles[ref] }
-
-// Binding returns nil if there is none at ref.
-func (p *Policy) Binding(ref Ref) *Binding { return p.bindings[ref] }

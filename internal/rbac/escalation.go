@@ -2,7 +2,6 @@ package rbac
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -84,5 +83,3 @@ const (
 	runPrivileged     = "run privileged pods"
 	issueCertificates = "get certificates in others' names"
 )
-
-func hasWord(words, word string) bool { return slices.Contains(strings.Fields(words), word) }

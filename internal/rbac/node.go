@@ -85,6 +85,8 @@ func nodeAuthorizerGrants(request report.Request) bool {
 	return hasWord(verbs, request.Verb)
 }
 
+func hasWord(words, word string) bool { return slices.Contains(strings.Fields(words), word) }
+
 // onAnyNode widens request to cover the objects of every node.
 func onAnyNode(request report.Request) report.Request {
 	request.Name, request.FieldSelector = ObjectName(request), ""

@@ -1,0 +1,116 @@
+package rbac
+
+import (
+	"cmp"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Ref names a role or a binding. The cluster-wide kinds have no namespace.
+type Ref struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (r Ref) compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))
+}
+
+func (r Ref) roleKind() string {
+	if r.Namespace == "" {
+		return "ClusterRole"
+	}
+	return "Role"
+}
+
+// AsRole names the role at r, such as "Role kube-system/reader".
+func (r Ref) AsRole() string { return r.roleKind() + " " + r.path() }
+
+// path is quoted if need be: a name may hold anything, even a line that looks like a command.
+func (r Ref) path() string {
+	if r.Namespace == "" {
+		return report.Quote(r.Name)
+	}
+	return report.Quote(r.Namespace + "/" + r.Name)
+}
+
+// Role is a Role or a ClusterRole.
+type Role struct {
+	Ref
+	Meta
+	Rules []rbacv1.PolicyRule `json:"rules"`
+	// Aggregation is set when a controller fills in the rules.
+	Aggregation *rbacv1.AggregationRule `json:"aggregationRule,omitempty"`
+}
+
+// NewRole keeps what matters of a role. aggregation is nil for most.
+func NewRole(object metav1.Object, rules []rbacv1.PolicyRule, aggregation *rbacv1.AggregationRule) *Role {
+	return &Role{Ref: Ref{object.GetNamespace(), object.GetName()}, Meta: MetaOf(object), Rules: rules, Aggregation: aggregation}
+}
+
+// Binding is a RoleBinding or a ClusterRoleBinding.
+type Binding struct {
+	Ref
+	Meta
+	Role Ref `json:"role"`
+	// Users holds service accounts too, under their user names.
+	Users  []string `json:"users,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+}
+
+// NewBinding reads a binding's role and subjects as the RBAC authorizer does.
+func NewBinding(object metav1.Object, role rbacv1.RoleRef, subjects []rbacv1.Subject) *Binding {
+	ref := Ref{object.GetNamespace(), object.GetName()}
+	binding := &Binding{Ref: ref, Meta: MetaOf(object), Role: Ref{Name: role.Name}}
+	if role.Kind == "Role" {
+		binding.Role.Namespace = ref.Namespace
+	}
+	for _, subject := range subjects {
+		switch subject.Kind {
+		case rbacv1.UserKind:
+			binding.Users = append(binding.Users, subject.Name)
+		case rbacv1.GroupKind:
+			binding.Groups = append(binding.Groups, subject.Name)
+		case rbacv1.ServiceAccountKind:
+			if namespace := cmp.Or(subject.Namespace, ref.Namespace); namespace != "" {
+				binding.Users = append(binding.Users, AccountUser(namespace, subject.Name))
+			}
+		}
+	}
+	return binding
+}
+
+// String names b, such as "ClusterRoleBinding calico-node".
+func (b *Binding) String() string { return b.roleKind() + "Binding " + b.path() }
+
+// Names reports whether b names who's user, or one of its groups.
+func (b *Binding) Names(who Subject) bool {
+	return (who.User != "" && slices.Contains(b.Users, who.User)) || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
+}
+
+// add names who's user, or its first group if it has none.
+func (b *Binding) add(who Subject) {
+	if who.User != "" {
+		b.Users = append(b.Users, who.User)
+	} else {
+		b.Groups = append(b.Groups, who.Groups[0])
+	}
+}
+
+// Subjects returns each group and each user that b names.
+func (b *Binding) Subjects() []Subject {
+	var subjects []Subject
+	for _, group := range b.Groups {
+		subjects = append(subjects, Subject{Groups: []string{group}})
+	}
+	for _, user := range b.Users {
+		subjects = append(subjects, Subject{User: user})
+	}
+	return subjects
+}
+
+func byRef(a, b *Binding) int { return a.compare(b.Ref) }
