@@ -71,7 +71,7 @@ func Join(files []File) (*Config, []Warning, error) {
 		warnings, mistakes = append(warnings, more...), append(mistakes, err)
 		next.Components, next.Accept = slices.Concat(joined.Components, next.Components), slices.Concat(joined.Accept, next.Accept)
 		next.Disable, next.MustExist = slices.Concat(joined.Disable, next.Disable), slices.Concat(joined.MustExist, next.MustExist)
-		next.APIServers = slices.Concat(joined.APIServers, next.APIServers)
+		next.APIServers, next.Secrets = slices.Concat(joined.APIServers, next.APIServers), slices.Concat(joined.Secrets, next.Secrets)
 		next.Workloads.Watch = slices.Concat(joined.Workloads.Watch, next.Workloads.Watch)
 		next.Workloads.Exclude = slices.Concat(joined.Workloads.Exclude, next.Workloads.Exclude)
 		joined = &next
