@@ -45,6 +45,7 @@ func (s *Settings) extend(c, merged config.Component) config.Component {
 			continue
 		}
 		c.Impact, c.Fix, c.When = cmp.Or(entry.Impact, c.Impact), cmp.Or(entry.Fix, c.Fix), cmp.Or(entry.When, c.When)
+		c.IssuedTo = cmp.Or(entry.IssuedTo, c.IssuedTo)
 		if entry.Fix != "" {
 			c.Certificates = withoutCommands(c.Certificates)
 		}
