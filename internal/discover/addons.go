@@ -27,7 +27,8 @@ func place(settings *Settings, known facts) *placement {
 		switch {
 		case settings.disables(component.Name):
 			for _, in := range known.installs[component.Name] {
-				if component.Workload.AccountFrom == "" {
+				// After a reload, the installs may be older than the component's entry.
+				if component.Workload != nil && component.Workload.AccountFrom == "" {
 					p.disabled = append(p.disabled, in.Path())
 				}
 			}

@@ -119,3 +119,11 @@ func TestMustExistOnAHost(t *testing.T) {
 		}
 	}
 }
+
+// While the API server is down, the installs are those of the configuration before the reload.
+func TestADisabledComponentMayHaveLostItsWorkload(t *testing.T) {
+	settings := &Settings{Config: &config.Config{Disable: []string{"ours"}}, Components: []config.Component{{Name: "ours"}}}
+	if placed := place(settings, facts{installs: installs{"ours": {{}}}}); len(placed.components)+len(placed.disabled) > 0 {
+		t.Errorf("got %+v", placed)
+	}
+}
