@@ -12,22 +12,29 @@ import (
 // PartsOf returns the roles whose rules an aggregated role is filled with, through
 // any others that are aggregated themselves.
 func (p *Policy) PartsOf(role *Role) []*Role {
+	if role == nil || role.Aggregation == nil {
+		return nil
+	}
+	if known, ok := p.parts.Load(role); ok {
+		return known.([]*Role)
+	}
 	var parts []*Role
 	seen := map[*Role]bool{role: true}
 	for queue := []*Role{role}; len(queue) > 0; queue = queue[1:] {
-		if queue[0] == nil || queue[0].Aggregation == nil {
-			continue
-		}
-		for _, candidate := range p.roles {
-			if candidate.Namespace != "" || candidate.Labels == "" || seen[candidate] || !queue[0].selects(candidate) {
+		for _, candidate := range p.roleIndex().all[""] {
+			if candidate.Labels == "" || seen[candidate] || !queue[0].selects(candidate) {
 				continue
 			}
-			if seen[candidate], queue = true, append(queue, candidate); candidate.Aggregation == nil {
+			seen[candidate] = true
+			if candidate.Aggregation == nil {
 				parts = append(parts, candidate)
+			} else {
+				queue = append(queue, candidate)
 			}
 		}
 	}
 	slices.SortFunc(parts, func(a, b *Role) int { return a.compare(b.Ref) })
+	p.parts.Store(role, parts)
 	return parts
 }
 

@@ -17,7 +17,7 @@ func (p *Policy) Allows(who Subject, request report.Request) bool {
 
 // Allowing returns the first binding by which it does, or nil.
 func (p *Policy) Allowing(who Subject, request report.Request) *Binding {
-	for _, binding := range p.bindingsOf(who.LoggedIn()) {
+	for _, binding := range p.bindingsFor(request.Namespace, who.LoggedIn()) {
 		if binding.reaches(request) && p.roles[binding.Role].allows(request) {
 			return binding
 		}
@@ -37,8 +37,7 @@ func (r *Role) allows(request report.Request) bool {
 
 // Covers reports whether a grant of wide would allow request.
 func Covers(wide, request report.Request) bool {
-	role := RoleFor(Ref{Namespace: wide.Namespace}, []report.Request{wide})
-	return role.reaches(request) && role.allows(request)
+	return Ref{Namespace: wide.Namespace}.reaches(request) && gapOf(ruleFor(wide), request) == 0
 }
 
 // gap is a set of the parts of a request that a rule does not cover. Smaller

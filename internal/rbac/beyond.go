@@ -10,16 +10,25 @@ import (
 // which p does not allow to who. It works on whole rules, since a few of those
 // can stand for millions of requests.
 func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	loggedIn := who.LoggedIn()
 	held := map[string][]rbacv1.PolicyRule{}
-	for _, grant := range p.Grants(who.LoggedIn()) {
-		if grant.Role != nil {
-			held[grant.Binding.Namespace] = append(held[grant.Binding.Namespace], grant.Role.Rules...)
+	heldIn := func(namespace string) []rbacv1.PolicyRule {
+		rules, known := held[namespace]
+		if !known {
+			for _, binding := range p.bindingsIn(namespace, loggedIn) {
+				if role := p.roles[binding.Role]; role != nil {
+					rules = append(rules, role.Rules...)
+				}
+			}
+			held[namespace] = rules
 		}
+		return rules
 	}
 	return func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
-		others := held[""]
+		others := heldIn("")
 		if namespace != "" {
-			others, rule.NonResourceURLs = slices.Concat(held[namespace], others), nil // Paths have no namespace.
+			others = slices.Concat(heldIn(namespace), others)
+			rule.NonResourceURLs = nil // Paths have no namespace.
 		}
 		var left []rbacv1.PolicyRule
 		if len(rule.Verbs) > 0 && len(rule.NonResourceURLs) > 0 {

@@ -113,8 +113,9 @@ func blame(binding *Binding, evidence string) Cause {
 
 // provenBroken finds a broken binding whose role, past or renamed, grants the request.
 func (q inquiry) provenBroken() Cause {
-	for _, binding := range q.bindingsOf(q.who.LoggedIn()) {
-		if q.roles[binding.Role] != nil {
+	loggedIn := q.who.LoggedIn()
+	for _, binding := range q.broken {
+		if !binding.Names(loggedIn) {
 			continue
 		}
 		if role := q.Successor(binding, []report.Request{q.request}); role != nil {

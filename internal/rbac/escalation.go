@@ -15,7 +15,7 @@ func Escalation(request report.Request) string {
 	if request.Verb == "impersonate" {
 		return actAsOthers
 	}
-	_, gain := firstWay(RoleFor(Ref{}, []report.Request{request}).Rules[0], func(way) bool { return true })
+	_, gain := firstWay(ruleFor(request), func(way) bool { return true })
 	return gain
 }
 

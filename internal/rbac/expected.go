@@ -90,11 +90,13 @@ func (p *Policy) Lacking(who Subject, e *Expected) []report.Request {
 	if live := p.bindings[e.Binding.Ref]; live == e.Binding && p.roles[live.Role] == e.Role {
 		return nil
 	}
-	grants := p.Grants(who.LoggedIn())
-	// An aggregated role is empty for a moment whenever its manifest is applied.
-	for _, grant := range grants {
-		for _, part := range p.PartsOf(grant.Role) {
-			grants = append(grants, Grant{grant.Binding, part})
+	var grants []Grant
+	for _, binding := range p.bindingsFor(e.Binding.Namespace, who.LoggedIn()) {
+		role := p.roles[binding.Role]
+		grants = append(grants, Grant{binding, role})
+		// An aggregated role is empty for a moment whenever its manifest is applied.
+		for _, part := range p.PartsOf(role) {
+			grants = append(grants, Grant{binding, part})
 		}
 	}
 	return slices.DeleteFunc(e.requests(e.Binding.Namespace), func(request report.Request) bool {

@@ -2,8 +2,6 @@ package rbac
 
 import (
 	"cmp"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -28,6 +26,9 @@ func words(name string) []string {
 		return false
 	})
 }
+
+// stem is equal for two names exactly if they are synonymous or identical.
+func stem(name string) string { return cmp.Or(strings.Join(words(name), " "), "="+name) }
 
 // likeness is how plainly two names belong together.
 type likeness int
@@ -71,36 +72,40 @@ func likenessToAny(name string, others []string) likeness {
 // Successor returns the role that a broken binding should likely name: one of a
 // like name that would grant all of requests. It returns nil if there is none.
 func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
-	names := []string{broken.Role.Name, broken.Name}
-	return p.closest(maps.Values(p.roles), names, requests, func(role *Role, like likeness) bool {
-		elsewhere := role.Namespace != "" && role.Namespace != broken.Namespace
-		switch {
-		case elsewhere:
-			// With no request to go by, a Role of another namespace may be another tenant's.
-			return role.Name == broken.Role.Name && (len(requests) > 0 || role.Namespace == "kube-system")
-		case slices.ContainsFunc(requests, func(r report.Request) bool { return !broken.reaches(r) }):
-			return false
-		case strings.HasPrefix(role.Name, systemPrefix), len(requests) == 0:
-			return like >= synonymous
-		default:
-			return like >= related
-		}
+	var candidates []*Role
+	if !slices.ContainsFunc(requests, func(r report.Request) bool { return !broken.reaches(r) }) {
+		candidates = p.roleIndex().all.usableIn(broken.Namespace)
+	}
+	// The binding may be in the wrong namespace. With no request to go by, only
+	// kube-system is searched, since a Role elsewhere may be another tenant's.
+	elsewhere := Ref{Namespace: "kube-system", Name: broken.Role.Name}
+	if len(requests) > 0 {
+		elsewhere.Namespace = requests[0].Namespace
+	}
+	if role := p.roles[elsewhere]; role != nil && role.Namespace != "" && role.Namespace != broken.Namespace {
+		candidates = append(candidates, role)
+	}
+	return closest(candidates, []string{broken.Role.Name, broken.Name}, requests, func(role *Role, like likeness) bool {
+		return like >= synonymous || (like == related && len(requests) > 0 && !strings.HasPrefix(role.Name, systemPrefix))
 	})
 }
 
 // Offer returns an existing role that would grant requests to a component, or nil.
 func (p *Policy) Offer(component string, who Subject, requests []report.Request) *Role {
-	return p.closest(maps.Values(p.roles), namesOf(component, who), requests, func(role *Role, like likeness) bool {
+	if len(requests) == 0 {
+		return nil
+	}
+	return closest(p.roleIndex().all.usableIn(requests[0].Namespace), namesOf(component, who), requests, func(role *Role, like likeness) bool {
 		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.isSinglePurpose()
 	})
 }
 
 // closest returns, of the fitting roles that grant all requests, the nearest in
 // name and then the narrowest.
-func (p *Policy) closest(roles iter.Seq[*Role], names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
+func closest(roles []*Role, names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
 	var best *Role
 	var bestLike likeness
-	for role := range roles {
+	for _, role := range roles {
 		if slices.ContainsFunc(requests, func(r report.Request) bool { return !role.reaches(r) || !role.allows(r) }) || role.isPowerful() {
 			continue
 		}

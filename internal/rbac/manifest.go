@@ -119,31 +119,30 @@ func ObjectName(r report.Request) string {
 	return name
 }
 
-// rulesFor gives requests that differ only in their verb one rule.
+// rulesFor merges requests that differ only in their verb into one rule.
 func rulesFor(requests []report.Request) []rbacv1.PolicyRule {
 	var rules []rbacv1.PolicyRule
 	index := map[report.Request]int{}
 	for _, request := range requests {
 		object := report.Request{APIGroup: request.APIGroup, Resource: request.Resource, Name: ObjectName(request)}
-		i, seen := index[object]
-		if !seen {
-			i, index[object] = len(rules), len(rules)
-			rules = append(rules, ruleOn(object))
-		}
-		if !slices.Contains(rules[i].Verbs, request.Verb) {
+		if i, seen := index[object]; !seen {
+			index[object] = len(rules)
+			rules = append(rules, ruleFor(request))
+		} else if !slices.Contains(rules[i].Verbs, request.Verb) {
 			rules[i].Verbs = append(rules[i].Verbs, request.Verb)
 		}
 	}
 	return rules
 }
 
-func ruleOn(object report.Request) rbacv1.PolicyRule {
-	if object.IsNonResource() {
-		return rbacv1.PolicyRule{NonResourceURLs: []string{object.Resource}}
+// ruleFor returns the narrowest rule that allows request.
+func ruleFor(request report.Request) rbacv1.PolicyRule {
+	if request.IsNonResource() {
+		return rbacv1.PolicyRule{Verbs: []string{request.Verb}, NonResourceURLs: []string{request.Resource}}
 	}
-	rule := rbacv1.PolicyRule{APIGroups: []string{object.APIGroup}, Resources: []string{object.Resource}}
-	if object.Name != "" {
-		rule.ResourceNames = []string{object.Name}
+	rule := rbacv1.PolicyRule{Verbs: []string{request.Verb}, APIGroups: []string{request.APIGroup}, Resources: []string{request.Resource}}
+	if name := ObjectName(request); name != "" {
+		rule.ResourceNames = []string{name}
 	}
 	return rule
 }

@@ -21,18 +21,6 @@ func (p *Policy) HasClusterRoleOf(release Release, namespace string) bool {
 	return p != nil && release.Namespace == namespace && slices.ContainsFunc(p.releases()[release], func(r *Role) bool { return r.Namespace == "" })
 }
 
-func indexReleases(roles map[Ref]*Role) map[Release][]*Role {
-	releases := map[Release][]*Role{}
-	for _, role := range roles {
-		if role.Annotations != "" || strings.Contains(string(role.Labels), "olm.owner") {
-			if release := role.Release(); release.Namespace != "" {
-				releases[release] = append(releases[release], role)
-			}
-		}
-	}
-	return releases
-}
-
 // Misaddressed returns the ClusterRoleBindings that give the name of user's
 // account in another namespace, where no such account exists.
 func (p *Policy) Misaddressed(user string, exists func(user string) bool) []*Binding {
@@ -42,10 +30,10 @@ func (p *Policy) Misaddressed(user string, exists func(user string) bool) []*Bin
 		return nil
 	}
 	var bindings []*Binding
-	for _, namesake := range p.accounts[name] {
-		for _, binding := range p.byUser[namesake] {
+	for _, namesake := range p.accountIndex().clusterWide[name] {
+		for _, binding := range p.bindingsIn("", Subject{User: namesake}) {
 			// Kubernetes itself binds accounts that may never exist, whose names anyone could take.
-			if binding.Namespace == "" && !slices.Contains(binding.Users, user) && !exists(namesake) && binding.Labels.Map()["kubernetes.io/bootstrapping"] == "" {
+			if !slices.Contains(binding.Users, user) && !exists(namesake) && binding.Labels.Map()["kubernetes.io/bootstrapping"] == "" {
 				bindings = append(bindings, binding)
 			}
 		}
@@ -71,8 +59,11 @@ func (p *Policy) Meant(user, workload string, release Release, exists func(user 
 	var unbound []*Role
 	for _, role := range p.releases()[release] {
 		isOwn := release.Namespace == namespace && (role.Namespace == "" || role.Namespace == namespace)
-		like := likenessToAny(role.Name, []string{account, workload})
-		if isOwn && !p.bound[role.Ref] && !role.isForPeople() && (like >= synonymous || len(p.byUser[user]) == 0 && account != DefaultAccount && !p.namesAnother(role, account)) {
+		if !isOwn || p.bound[role.Ref] || role.isForPeople() {
+			continue
+		}
+		hasNoBinding := len(p.byUser[user]) == 0 && account != DefaultAccount
+		if likenessToAny(role.Name, []string{account, workload}) >= synonymous || (hasNoBinding && !p.namesAnother(role, account)) {
 			unbound = append(unbound, role)
 		}
 	}
@@ -85,12 +76,7 @@ func (p *Policy) Meant(user, workload string, release Release, exists func(user 
 
 // namesAnother reports whether role is called after some other account that is bound.
 func (p *Policy) namesAnother(role *Role, account string) bool {
-	for name := range p.accounts {
-		if name != account && likenessOf(role.Name, name) >= synonymous {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.accountIndex().synonyms()[stem(role.Name)], func(name string) bool { return name != account })
 }
 
 // isForPeople reports whether r is one of those that charts ship for others to bind.
@@ -143,8 +129,8 @@ func (q inquiry) accountElsewhere() Cause {
 	if !ok || name == DefaultAccount {
 		return Cause{}
 	}
-	for _, namesake := range q.accounts[name] {
-		for _, binding := range q.bindingsOf(Subject{User: namesake}) {
+	for _, namesake := range q.accountIndex().users[name] {
+		for _, binding := range q.bindingsFor(q.request.Namespace, Subject{User: namesake}) {
 			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.IsFrozen() {
 				return q.meant(q.joining(binding, q.who))
 			}
@@ -156,7 +142,7 @@ func (q inquiry) accountElsewhere() Cause {
 // unboundRole finds a role that was plainly made for the subject or for this
 // very request, and that only wants a binding.
 func (q inquiry) unboundRole() Cause {
-	role := q.closest(q.spare(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
+	role := closest(q.roleIndex().spare.usableIn(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
 		return role.isSinglePurpose() || like >= synonymous || (like == related && !strings.HasPrefix(role.Name, systemPrefix) && !role.isForPeople())
 	})
 	if role == nil {

@@ -3,9 +3,9 @@
 package rbac
 
 import (
-	"iter"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 )
 
@@ -18,15 +18,19 @@ type Policy struct {
 	roles    map[Ref]*Role
 	departed map[Ref]*Role
 	bindings map[Ref]*Binding
-	bound    map[Ref]bool
-	byUser   map[string][]*Binding
-	byGroup  map[string][]*Binding
-	// accounts holds the user names of bound service accounts, by account name.
-	accounts map[string][]string
-	broken   []*Binding
-	// spares are the roles that want a binding, by namespace.
-	spares   map[string][]*Role
-	releases func() map[Release][]*Role
+	// bound holds the roles that some binding names.
+	bound map[Ref]bool
+	// The lists of bindings are sorted by namespace and name.
+	byUser, byGroup map[string][]*Binding
+	broken          []*Binding
+
+	// A policy is rebuilt after every change and most are never asked to
+	// explain anything, so these indexes are built on first use.
+	roleIndex    func() roleIndex
+	accountIndex func() accountIndex
+	releases     func() map[Release][]*Role
+	// parts caches PartsOf, by *Role.
+	parts *sync.Map
 }
 
 // NewPolicy indexes roles and bindings, which must not change afterwards.
@@ -36,16 +40,16 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		roles:    make(map[Ref]*Role, len(roles)),
 		departed: map[Ref]*Role{},
 		bindings: make(map[Ref]*Binding, len(bindings)),
-		accounts: map[string][]string{},
 		bound:    map[Ref]bool{},
 		byUser:   map[string][]*Binding{},
 		byGroup:  map[string][]*Binding{},
-		spares:   map[string][]*Role{},
+		parts:    &sync.Map{},
 	}
+	p.roleIndex, p.accountIndex, p.releases = sync.OnceValue(p.indexRoles), sync.OnceValue(p.indexAccounts), sync.OnceValue(p.indexReleases)
 	for _, role := range roles {
 		p.roles[role.Ref] = role
 	}
-	for _, binding := range bindings {
+	for _, binding := range slices.SortedFunc(slices.Values(bindings), byRef) {
 		p.bindings[binding.Ref], p.bound[binding.Role] = binding, true
 		if p.roles[binding.Role] == nil {
 			p.broken = append(p.broken, binding)
@@ -57,32 +61,12 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 			p.byGroup[group] = append(p.byGroup[group], binding)
 		}
 	}
-	p.releases = sync.OnceValue(func() map[Release][]*Role { return indexReleases(p.roles) })
-	slices.SortFunc(p.broken, byRef)
-	for _, role := range roles {
-		if !p.bound[role.Ref] || role.isSinglePurpose() {
-			p.spares[role.Namespace] = append(p.spares[role.Namespace], role)
-		}
-	}
-	for _, user := range slices.Sorted(maps.Keys(p.byUser)) {
-		if _, name, ok := (Subject{User: user}).ServiceAccount(); ok {
-			p.accounts[name] = append(p.accounts[name], user)
-		}
-	}
 	for _, role := range departed {
 		if p.bound[role.Ref] && p.roles[role.Ref] == nil {
 			p.departed[role.Ref] = role
 		}
 	}
 	return p
-}
-
-// spare yields the roles that want a binding, and that can serve in namespace.
-func (p *Policy) spare(namespace string) iter.Seq[*Role] {
-	if namespace == "" {
-		return slices.Values(p.spares[""])
-	}
-	return slices.Values(slices.Concat(p.spares[""], p.spares[namespace]))
 }
 
 // Role returns nil if there is none at ref.
@@ -150,6 +134,7 @@ func (p *Policy) GrantsAnything(who Subject) bool {
 	return slices.ContainsFunc(p.Grants(who), func(g Grant) bool { return g.Role != nil && len(g.Role.Rules) > 0 })
 }
 
+// bindingsOf returns the bindings that name the subject's user or one of its groups, in order.
 func (p *Policy) bindingsOf(subject Subject) []*Binding {
 	bindings := slices.Clone(p.byUser[subject.User])
 	for _, group := range subject.Groups {
@@ -157,4 +142,30 @@ func (p *Policy) bindingsOf(subject Subject) []*Binding {
 	}
 	slices.SortFunc(bindings, byRef)
 	return slices.Compact(bindings)
+}
+
+// bindingsIn is bindingsOf for one namespace, or for the ClusterRoleBindings if
+// namespace is empty. Its cost does not grow with what tenants bind elsewhere.
+func (p *Policy) bindingsIn(namespace string, subject Subject) []*Binding {
+	var bindings []*Binding
+	collect := func(sorted []*Binding) {
+		i := sort.Search(len(sorted), func(i int) bool { return sorted[i].Namespace >= namespace })
+		for ; i < len(sorted) && sorted[i].Namespace == namespace; i++ {
+			bindings = append(bindings, sorted[i])
+		}
+	}
+	collect(p.byUser[subject.User])
+	for _, group := range subject.Groups {
+		collect(p.byGroup[group])
+	}
+	slices.SortFunc(bindings, byRef)
+	return slices.Compact(bindings)
+}
+
+// bindingsFor returns the subject's bindings that apply in namespace, the cluster-wide ones first.
+func (p *Policy) bindingsFor(namespace string, subject Subject) []*Binding {
+	if namespace == "" {
+		return p.bindingsIn("", subject)
+	}
+	return append(p.bindingsIn("", subject), p.bindingsIn(namespace, subject)...)
 }
