@@ -17,7 +17,7 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 		switch {
 		case i >= 0:
 			components[i] = s.extend(components[i], merged)
-		case !slices.Contains(s.BuiltIn, merged.Name):
+		case !slices.Contains(s.profiled, merged.Name):
 			if merged.Workload == nil {
 				components = append(components, merged)
 			}

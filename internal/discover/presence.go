@@ -46,7 +46,7 @@ func (s *Settings) presence(name string, found bool, where string) report.Result
 		Fix:     report.Advise("Restore it, or take it out of mustExist."),
 	}
 	switch {
-	case !known && !cni.IsComponent(name) && !slices.Contains(s.BuiltIn, name):
+	case !known && !cni.IsComponent(name) && !slices.Contains(s.profiled, name):
 		result.Fix = report.Advise("No component has this name: correct it in mustExist.")
 	case component.Workload != nil && where == inCluster:
 		result.Fix = report.Advise("Install it or scale it up. If it runs from a renamed image, describe that under the component's workload.")
@@ -71,7 +71,7 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 		component, isDefined := s.component(name)
 		switch found := isPlanned(p, name); {
 		case slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == presenceKey(name) }):
-		case component.When == config.WhenNodeScope, !isDefined && (cni.IsComponent(name) || slices.Contains(s.BuiltIn, name)):
+		case component.When == config.WhenNodeScope, !isDefined && (cni.IsComponent(name) || slices.Contains(s.profiled, name)):
 			results = append(results, skippedPresence(name, "Only the node scope can find it."))
 		case !found && isDefined && !known.complete:
 			results = append(results, report.Result{
@@ -97,7 +97,7 @@ func (s *Settings) presenceOnHost(p *plan.Plan, found []config.Component, distri
 		switch {
 		case onDisk:
 			results = append(results, s.presence(name, slices.ContainsFunc(found, func(c config.Component) bool { return c.Name == name }), onHost))
-		case isDefined && (slices.Contains(s.BuiltIn, name) || component.Workload != nil || component.When == config.WhenAccountExists):
+		case isDefined && (slices.Contains(s.profiled, name) || component.Workload != nil || component.When == config.WhenAccountExists):
 			results = append(results, skippedPresence(name, "Only the cluster scope can find it."))
 		default:
 			results = append(results, s.presence(name, isPlanned(p, name), onHost))

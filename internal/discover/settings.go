@@ -19,12 +19,14 @@ type Settings struct {
 	Files []config.File
 	// Components are the built-in ones, merged with those of Config.
 	Components []config.Component
-	// BuiltIn are the names of the built-in components.
+	// BuiltIn are the names of all components that the exporter knows without a configuration.
 	BuiltIn []string
 	// Method is for identities that name none.
 	Method   report.Method
 	ValidFor time.Duration
 
+	// profiled are those of BuiltIn that a profile or a distribution describes.
+	profiled   []string
 	conditions []profile.Condition
 	namespaces []string
 }
@@ -48,7 +50,16 @@ func NewSettings(file *config.Config) (*Settings, error) {
 		return nil, err
 	}
 	namespaces, err := profile.Namespaces()
-	return &Settings{Config: file, Components: components, BuiltIn: names, conditions: conditions, namespaces: namespaces}, err
+	return &Settings{
+		Config: file, Components: components, BuiltIn: slices.Concat(names, unprofiled()),
+		profiled: names, conditions: conditions, namespaces: namespaces,
+	}, err
+}
+
+// unprofiled lists the components that checks name by themselves. They have no
+// profile, but they can be disabled like any other.
+func unprofiled() []string {
+	return []string{"aws-auth", "cni", "everyone", "multus-cni", "node-join", "pod-network", report.NoComponent, "secrets", "system-pods"}
 }
 
 func (s *Settings) disables(component string) bool {
