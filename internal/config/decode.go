@@ -29,7 +29,8 @@ func (p place) decode(node *yaml.Node, target reflect.Value) {
 	}
 }
 
-// fill reports what target takes, in the user's terms, and whether node is that.
+// fill sets target from node. If node does not fit, it says what was expected,
+// in the user's terms.
 func (p place) fill(node *yaml.Node, target reflect.Value) (expected string, ok bool) {
 	switch value := target.Addr().Interface().(type) {
 	case *Minor:
@@ -57,11 +58,11 @@ func (p place) fill(node *yaml.Node, target reflect.Value) (expected string, ok 
 	}
 	switch target.Kind() {
 	case reflect.Struct:
-		fields := fieldsOf(target)
-		if ok = node.Kind == yaml.MappingNode; ok {
-			p.fillFields(node, fields, map[string]bool{})
+		if node.Kind != yaml.MappingNode {
+			return "a mapping with the fields " + joinWords(p.fieldsOf(target.Type()).names, "and"), false
 		}
-		return "a mapping with the fields " + joinWords(fields.names, "and"), ok
+		p.fillFields(node, target, map[string]bool{})
+		return "", true
 	case reflect.Slice:
 		if ok = node.Kind == yaml.SequenceNode; ok {
 			target.Set(reflect.MakeSlice(target.Type(), len(node.Content), len(node.Content)))
@@ -79,13 +80,14 @@ func (p place) fill(node *yaml.Node, target reflect.Value) (expected string, ok 
 
 // fillFields sets the fields that are not yet taken. As YAML has it, a mapping's
 // own keys beat merged ones, and an earlier merged mapping beats a later one.
-func (p place) fillFields(mapping *yaml.Node, fields fields, taken map[string]bool) {
+func (p place) fillFields(mapping *yaml.Node, target reflect.Value, taken map[string]bool) {
+	fields := p.fieldsOf(target.Type())
 	var merged []*yaml.Node
 	firstLine := map[string]int{}
 	for i := 0; i < len(mapping.Content); i += 2 {
 		line, key, value := mapping.Content[i].Line, resolve(mapping.Content[i]), resolve(mapping.Content[i+1])
 		name, isMerge := key.Value, key.ShortTag() == "!!merge"
-		target, known := fields.byName[name]
+		index, known := fields.indexes[name]
 		switch {
 		case !known && !isMerge:
 			p.unknownField(name, line, fields.names)
@@ -102,14 +104,14 @@ func (p place) fillFields(mapping *yaml.Node, fields fields, taken map[string]bo
 		case !taken[name]:
 			taken[name] = true
 			if at := p.field(name).writtenOn(line); !isNull(value) {
-				at.decode(value, target)
+				at.decode(value, target.FieldByIndex(index))
 			}
 		}
 		firstLine[name] = line
 	}
 	for _, source := range merged {
 		if source = resolve(source); source.Kind == yaml.MappingNode {
-			p.fillFields(source, fields, taken)
+			p.fillFields(source, target, taken)
 		} else {
 			p.field("<<").writtenOn(firstLine["<<"]).errorf("expected a mapping to merge%s", insteadOf(source))
 		}
@@ -129,18 +131,22 @@ func (p place) unknownField(name string, line int, known []string) {
 
 // fields are a struct's fields as the file has them, inline ones included.
 type fields struct {
-	names  []string
-	byName map[string]reflect.Value
+	names   []string
+	indexes map[string][]int
 }
 
-func fieldsOf(target reflect.Value) fields {
-	all := fields{byName: map[string]reflect.Value{}}
-	for _, field := range reflect.VisibleFields(target.Type()) {
+func (d *decoder) fieldsOf(t reflect.Type) fields {
+	if all, ok := d.fields[t]; ok {
+		return all
+	}
+	all := fields{indexes: map[string][]int{}}
+	for _, field := range reflect.VisibleFields(t) {
 		if name := field.Tag.Get("yaml"); !slices.Contains([]string{"", "-", ",inline"}, name) {
 			all.names = append(all.names, name)
-			all.byName[name] = target.FieldByIndex(field.Index)
+			all.indexes[name] = field.Index
 		}
 	}
+	d.fields[t] = all
 	return all
 }
 

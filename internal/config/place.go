@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"strings"
 )
 
@@ -15,10 +16,12 @@ type decoder struct {
 	failed   map[string]bool
 	mistakes mistakes
 	warnings []Warning
+	// fields is a cache for fieldsOf.
+	fields map[reflect.Type]fields
 }
 
 func newDecoder(file string) *decoder {
-	return &decoder{file: file, lines: map[string]int{}, failed: map[string]bool{}}
+	return &decoder{file: file, lines: map[string]int{}, failed: map[string]bool{}, fields: map[reflect.Type]fields{}}
 }
 
 func (d *decoder) at(line int) place {

@@ -97,8 +97,8 @@ func (h *machine) components() []config.Component {
 }
 
 // plugins returns the network plugins that log in.
-func (h *machine) plugins() []config.Component {
-	plugins, results := cni.Find(h.fs, h.distribution.CNI...)
+func (h *machine) plugins(rules []config.Component) []config.Component {
+	plugins, results := cni.Find(h.fs, rules, h.distribution.CNI...)
 	h.results = append(h.results, results...)
 	for i, plugin := range plugins {
 		plugins[i].Identity = h.identity(plugin.Name, credentialOf(plugin.Identity))

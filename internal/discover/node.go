@@ -56,7 +56,7 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 		if found = h.components(); len(found) > 0 {
 			summary = describe(h, leftovers)
 		}
-		found = slices.DeleteFunc(append(found, h.plugins()...), func(c config.Component) bool { return settings.disables(c.Name) })
+		found = slices.DeleteFunc(append(found, h.plugins(settings.cniRules)...), func(c config.Component) bool { return settings.disables(c.Name) })
 		h.withoutRepeats(found)
 		known.nodesRenew, flagFiles = h.kubeletRenews(), distribution.KubeletFlags
 	}

@@ -3,10 +3,12 @@
 package discover
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -29,6 +31,7 @@ type Settings struct {
 	profiled   []string
 	conditions []profile.Condition
 	namespaces []string
+	cniRules   []config.Component
 }
 
 // NewSettings adds the built-in components to a configuration.
@@ -41,19 +44,21 @@ func NewSettings(file *config.Config) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, err := profile.ComponentNames()
-	if err != nil {
+	names, namesErr := profile.HostComponentNames()
+	conditions, conditionsErr := profile.Conditions()
+	namespaces, namespacesErr := profile.Namespaces()
+	cniRules, cniErr := cni.Rules()
+	if err := errors.Join(namesErr, conditionsErr, namespacesErr, cniErr); err != nil {
 		return nil, err
 	}
-	conditions, err := profile.Conditions()
-	if err != nil {
-		return nil, err
+	for _, component := range builtIn {
+		names = append(names, component.Name)
 	}
-	namespaces, err := profile.Namespaces()
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	return &Settings{
 		Config: file, Components: components, BuiltIn: slices.Concat(names, unprofiled()),
-		profiled: names, conditions: conditions, namespaces: namespaces,
-	}, err
+		profiled: names, conditions: conditions, namespaces: namespaces, cniRules: cniRules,
+	}, nil
 }
 
 // unprofiled lists the components that checks name by themselves. They have no

@@ -14,6 +14,9 @@ import (
 // some 700 contexts with embedded certificates.
 const MaxKubeconfigSize = 4 << 20
 
+// credentialPattern matches PEM, PEM in base64, a JWT and a bootstrap token.
+var credentialPattern = regexp.MustCompile(`-----BEGIN|^LS0tLS1|^eyJ|^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+
 // Kubeconfig is the current context of a kubeconfig. The files that it refers
 // to are read only when asked for, and again on each call.
 type Kubeconfig struct {
@@ -129,9 +132,7 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 // place of its path must not be quoted as one.
 func (k *Kubeconfig) referred(field, file string) Part {
 	part := read(k.fs, k.resolve(file))
-	// PEM as it is and in base64, a JWT, and a bootstrap token.
-	content := regexp.MustCompile(`-----BEGIN|^LS0tLS1|^eyJ|^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	if part.Err != nil && content.MatchString(file) {
+	if part.Err != nil && credentialPattern.MatchString(file) {
 		source := k.Path + "#" + field
 		return Part{Source: source, Err: fmt.Errorf("%s %w: it holds a file's content, where its path belongs", source, ErrMalformed)}
 	}

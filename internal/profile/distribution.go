@@ -3,9 +3,12 @@ package profile
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 )
@@ -156,7 +159,7 @@ func Distributions() ([]Distribution, error) {
 	}
 	var all []Distribution
 	for _, name := range DistributionNames() {
-		data, err := files.ReadFile("distributions/" + name + ".yaml")
+		data, err := files.ReadFile(distributionFile(name))
 		if err != nil {
 			return nil, fmt.Errorf("read built-in distributions: %w", err)
 		}
@@ -178,7 +181,7 @@ func Distributions() ([]Distribution, error) {
 
 func parseDistribution(name string, data []byte, purposes []purpose) (Distribution, error) {
 	d := Distribution{Name: name}
-	if err := decode("distributions/"+name+".yaml", data, &d); err != nil {
+	if err := decode(distributionFile(name), data, &d); err != nil {
 		return d, err
 	}
 	for _, component := range d.Components {
@@ -199,25 +202,21 @@ func parseDistribution(name string, data []byte, purposes []purpose) (Distributi
 	return d, nil
 }
 
-// ComponentNames lists the built-in components of both scopes.
-func ComponentNames() ([]string, error) {
-	components, err := Components()
-	if err != nil {
-		return nil, err
-	}
-	distributions, err := Distributions()
-	if err != nil {
-		return nil, err
-	}
+// HostComponentNames lists the components of all distributions, with repeats.
+// It decodes only the names, which costs far less than Distributions.
+func HostComponentNames() ([]string, error) {
 	var names []string
-	for _, component := range components {
-		names = append(names, component.Name)
-	}
-	for _, d := range distributions {
+	for _, name := range DistributionNames() {
+		var d struct{ Components []struct{ Name string } }
+		data, err := files.ReadFile(distributionFile(name))
+		if err = errors.Join(err, yaml.Unmarshal(data, &d)); err != nil {
+			return nil, fmt.Errorf("read built-in distributions: %w", err)
+		}
 		for _, component := range d.Components {
 			names = append(names, component.Name)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
+	return names, nil
 }
+
+func distributionFile(name string) string { return "distributions/" + name + ".yaml" }

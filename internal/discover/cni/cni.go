@@ -13,9 +13,10 @@ import (
 
 // Find returns a component for each plugin with a kubeconfig in the active
 // network configuration: the first valid one in the first of dirs that has any.
-// The results are about configurations that could not be followed.
-func Find(fs *host.FS, dirs ...string) ([]config.Component, []report.Result) {
-	f := finder{fs: fs}
+// rules is what Rules returned. The results are about configurations that could
+// not be followed.
+func Find(fs *host.FS, rules []config.Component, dirs ...string) ([]config.Component, []report.Result) {
+	f := finder{fs: fs, rules: rules}
 	for _, p := range f.active(dirs...).plugins {
 		f.add(p)
 		for _, delegate := range f.delegates(p) {
@@ -28,6 +29,7 @@ func Find(fs *host.FS, dirs ...string) ([]config.Component, []report.Result) {
 // finder is the state of one call to Find.
 type finder struct {
 	fs         *host.FS
+	rules      []config.Component
 	filesRead  int
 	lookups    int
 	components []config.Component
@@ -42,15 +44,9 @@ func (f *finder) add(p plugin) {
 		return
 	}
 	known := slices.ContainsFunc(f.components, func(c config.Component) bool { return c.Name == use.name })
-	if use.kubeconfig == "" || known {
-		return
+	if use.kubeconfig != "" && !known {
+		f.components = append(f.components, use.component(f.rules))
 	}
-	component, err := use.component()
-	if err != nil {
-		f.report(unusable(p.path, err))
-		return
-	}
-	f.components = append(f.components, component)
 }
 
 // report keeps the first result about each path.

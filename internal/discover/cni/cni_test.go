@@ -140,7 +140,7 @@ func TestFindFollowsTheActiveConfiguration(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			components, results := Find(test.files.write(t), netDir, "/k3s[1]")
+			components, results := Find(test.files.write(t), builtInRules(t), netDir, "/k3s[1]")
 			var got []string
 			for _, c := range components {
 				got = append(got, c.Name+" "+c.Identity.Kubeconfig)
@@ -186,7 +186,7 @@ func TestCalicoRulesFollowItsSettings(t *testing.T) {
 		"the v3 resources":    {kdd + `"calico_api_group": "projectcalico.org/v3"`, []string{"get clusterinformations.projectcalico.org default", "get pods", "patch pods/status"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			components, _ := Find(tree{"10.conflist": list(calicoPlugin("/a", test.settings))}.write(t), netDir)
+			components, _ := Find(tree{"10.conflist": list(calicoPlugin("/a", test.settings))}.write(t), builtInRules(t), netDir)
 			if test.want == nil && components != nil {
 				t.Errorf("a kubeconfig that is never used is checked: %v", components)
 			}
@@ -218,6 +218,15 @@ func TestErrorsGiveALineAndNoContent(t *testing.T) {
 	}
 }
 
+func builtInRules(t *testing.T) []config.Component {
+	t.Helper()
+	rules, err := Rules()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rules
+}
+
 func FuzzFind(f *testing.F) {
 	for _, seed := range []string{
 		flannel, calicoList("a"), calicoPlugin("/a", `"ipam": {"type": "calico-ipam"}`), "null",
@@ -231,7 +240,7 @@ func FuzzFind(f *testing.F) {
 		if isList {
 			name += "list"
 		}
-		components, results := Find(tree{name: content}.write(t), netDir)
+		components, results := Find(tree{name: content}.write(t), builtInRules(t), netDir)
 		seen := map[string]bool{}
 		for _, c := range components {
 			if seen[c.Name] || !filepath.IsAbs(c.Identity.Kubeconfig) || len(c.Rules) == 0 {

@@ -11,6 +11,13 @@ import (
 //go:embed rules.yaml
 var rulesYAML []byte
 
+// Rules parses the built-in rules of the plugins, for Find.
+func Rules() ([]config.Component, error) {
+	file := config.Default()
+	_, err := config.Decode("built-in cni/rules.yaml", rulesYAML, file)
+	return file.Components, err
+}
+
 // use is how a plugin uses Kubernetes. One that does not has no kubeconfig.
 type use struct {
 	// name and features are entries of rules.yaml.
@@ -47,14 +54,11 @@ func (p plugin) use() (use, error) {
 	return use{}, nil
 }
 
-func (u use) component() (config.Component, error) {
-	builtIn, _, err := config.Parse("built-in cni/rules.yaml", rulesYAML)
-	if err != nil {
-		return config.Component{}, err
-	}
+// component joins the entries of rules.yaml that apply to u.
+func (u use) component(entries []config.Component) config.Component {
 	var component config.Component
 	var rules []config.Rule
-	for _, entry := range builtIn.Components {
+	for _, entry := range entries {
 		if entry.Name == u.name {
 			component = entry
 		}
@@ -70,5 +74,5 @@ func (u use) component() (config.Component, error) {
 	component.Rules = rules
 	// A plugin runs in the runtime's working directory, the root under systemd.
 	component.Identity = &config.Identity{Kubeconfig: filepath.Join("/", u.kubeconfig)}
-	return component, nil
+	return component
 }
