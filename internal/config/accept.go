@@ -10,7 +10,7 @@ import (
 )
 
 // Matches reports whether a covers r at the given time, whatever r's status.
-// One that names a node covers nothing until OnNode has settled that.
+// An acceptance that names a node covers nothing until OnNode has matched it.
 func (a Acceptance) Matches(r report.Result, now time.Time) bool {
 	return a.Node == "" && !a.HasLapsed(now) && (a.Reason == "" || a.Reason == r.Reason) && a.Names(r.Key)
 }
@@ -25,7 +25,7 @@ func (a Acceptance) HasLapsed(now time.Time) bool {
 	return !a.Until.IsZero() && !now.Before(a.Until.AddDate(0, 0, 1))
 }
 
-// OnNode returns a as the agent of a node takes it.
+// OnNode returns a without its limit to certain nodes, if the named node is one of them.
 func (a Acceptance) OnNode(name string) Acceptance {
 	if matches(a.Node, name) {
 		a.Node = ""
@@ -33,7 +33,7 @@ func (a Acceptance) OnNode(name string) Acceptance {
 	return a
 }
 
-// String is a as the configuration would have it, less its reasons for being there.
+// String writes a as in the configuration file, without why and until.
 func (a Acceptance) String() string {
 	var fields []string
 	for _, field := range [][2]string{{"check", a.Check}, {"component", a.Component}, {"target", a.Target}, {"reason", string(a.Reason)}, {"node", a.Node}} {
@@ -44,7 +44,8 @@ func (a Acceptance) String() string {
 	return "{" + strings.Join(fields, ", ") + "}"
 }
 
-// matches is not path.Match, whose * stops at the slashes that targets hold.
+// matches reports whether text fits pattern. Unlike in path.Match, * also
+// matches slashes, which targets contain.
 func matches(pattern, text string) bool {
 	parts := strings.Split(pattern, "*")
 	if len(parts) == 1 {
@@ -60,9 +61,7 @@ func matches(pattern, text string) bool {
 func (a *Acceptance) validate(p place) {
 	a.Origin = p.Position
 	oneOf(p.field("reason"), a.Reason, report.Reasons()...)
-	misspelt := slices.ContainsFunc([]string{"check", "component", "target", "reason"}, func(name string) bool {
-		return p.failed[p.field(name).Field]
-	})
+	misspelt := slices.ContainsFunc([]string{"check", "component", "target", "reason"}, p.hasFailed)
 	if !misspelt && a.Reason == "" && strings.Trim(a.Check+a.Component+a.Target+a.Node, "*") == "" {
 		p.errorf("this would accept every problem; expected a check, component, target or reason that narrows it")
 	}

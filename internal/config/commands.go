@@ -12,10 +12,10 @@ type Commands struct {
 	Needs string `yaml:"needs"`
 	// Renew signs the certificate again as it is. It defaults to Reissue.
 	Renew []string `yaml:"renew"`
-	// Reissue makes it anew, and Caution goes with that.
+	// Reissue creates a new certificate. Caution is shown with it.
 	Reissue []string `yaml:"reissue"`
 	Caution string   `yaml:"caution"`
-	// Restart follows either.
+	// Restart follows Renew or Reissue.
 	Restart []string `yaml:"restart"`
 	Batch   *Batch   `yaml:"batch"`
 }
@@ -34,7 +34,8 @@ func (b *Batch) validate(p place) {
 	p.field("renew").require(len(b.Renew) > 0, "the commands that renew them all")
 }
 
-// Cures returns how to mend c. advice is its component's, which Fix replaces.
+// Cures returns the fixes for c. They start with c.Fix or, if that is empty, with
+// the component's advice.
 func (c Certificate) Cures(advice report.Fix) report.Cures {
 	if c.Fix != "" {
 		advice = report.Lines(c.Fix)
@@ -48,7 +49,8 @@ func (c Certificate) Cures(advice report.Fix) report.Cures {
 	if len(own.Reissue) > 0 {
 		cures.Reissue = advice.And(script(own.Reissue, own.Restart)).And(report.Fix{Cautions: report.Lines(own.Caution).Advice})
 	}
-	if cures.Renew = cures.Reissue; len(own.Renew) > 0 {
+	cures.Renew = cures.Reissue
+	if len(own.Renew) > 0 {
 		cures.Renew = advice.And(script(own.Renew, own.Restart))
 	}
 	if batch := own.Batch; batch != nil {

@@ -17,7 +17,7 @@ var (
 	takesNodeNamePattern = regexp.MustCompile(`\.(user|target|resourceNames|fieldSelector|nonResourceURLs|rules\[\d+\]\.namespace)\b`)
 )
 
-// checkSubstitutions refuses a placeholder that would be used as it stands.
+// checkSubstitutions rejects a placeholder that nothing would replace.
 func (p place) checkSubstitutions(text string) {
 	switch {
 	case !strings.Contains(text, "$"), prosePattern.MatchString(p.Field):
@@ -51,7 +51,7 @@ func (p place) each(list []string, checks ...func(place, string)) {
 	}
 }
 
-// oneOf lets the empty value pass, which stands for the field's default.
+// oneOf checks that value is among choices. An empty value stands for the default, and passes.
 func oneOf[T ~string](p place, value T, choices ...T) {
 	if value != "" && !slices.Contains(choices, value) {
 		p.errorf("expected %s%s", joinWords(choices, "or"), didYouMean(value, choices))
@@ -72,7 +72,7 @@ func (p place) exactlyOne(what string, alternatives ...alternative) {
 		if a.isSet {
 			set = append(set, a.field)
 		}
-		misspelt = misspelt || p.failed[p.field(a.field).Field]
+		misspelt = misspelt || p.hasFailed(a.field)
 	}
 	if len(set) > 1 {
 		p.errorf("expected one %s, not %s together", what, joinWords(set, "and"))

@@ -13,7 +13,7 @@ import (
 // maxFiles bounds the files of one configuration.
 const maxFiles = 200
 
-// File is one of a configuration's, as it was read.
+// File is a configuration file, as it was read.
 type File struct {
 	Name string
 	Data string
@@ -59,14 +59,18 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
-// Join parses files into one configuration. Lists are appended, and of any other
-// setting the last that is given stands.
+// Join parses files into one configuration. Lists are appended. For any other
+// setting, the last file that gives it wins.
 func Join(files []File) (*Config, []Warning, error) {
 	joined := Default()
 	var warnings []Warning
 	var mistakes []error
 	for _, file := range files {
-		next := Config{Version: currentVersion, Expiry: joined.Expiry, Refusals: joined.Refusals, CSRGracePeriod: joined.CSRGracePeriod, Workloads: Workloads{WarnFor: joined.Workloads.WarnFor}}
+		// A file is validated with the settings so far, but with only its own lists.
+		next := Config{
+			Version: currentVersion, Expiry: joined.Expiry, Refusals: joined.Refusals,
+			CSRGracePeriod: joined.CSRGracePeriod, Workloads: Workloads{WarnFor: joined.Workloads.WarnFor},
+		}
 		more, err := Decode(file.Name, []byte(file.Data), &next)
 		warnings, mistakes = append(warnings, more...), append(mistakes, err)
 		next.Components, next.Accept = slices.Concat(joined.Components, next.Components), slices.Concat(joined.Accept, next.Accept)

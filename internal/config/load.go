@@ -24,7 +24,7 @@ const (
 
 const currentVersion = 1
 
-// Parse lays data over Default and validates it. The error has a line for each
+// Parse applies data to Default and validates it. The error has a line for each
 // mistake, starting with name. What depends on the built-in components is left
 // for Merge to find.
 func Parse(name string, data []byte) (*Config, []Warning, error) {
@@ -79,8 +79,8 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
 	}
-	// The first is the library's only message that quotes its input. Both come
-	// of an unquoted pattern far more often than of a mistyped alias.
+	// "unknown anchor" is the library's only message that quotes its input. The
+	// usual cause of both messages is a pattern without quotes, not a mistyped alias.
 	if strings.Contains(message, "unknown anchor") || strings.Contains(message, "alphabetic or numeric character") {
 		message = "an alias names no anchor; put quotes around a value that starts with * or &"
 	}
@@ -92,7 +92,8 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	d.at(line).errorf("not valid YAML: %s", message)
 }
 
-// isOurs refuses, with one message, a file whose every field would be a mistake.
+// isOurs rejects a kubeconfig, a manifest or a file for a newer exporter with one
+// message, instead of one for each field.
 func (d *decoder) isOurs(root *yaml.Node) bool {
 	if root.Kind != yaml.MappingNode {
 		return true

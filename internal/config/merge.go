@@ -80,7 +80,8 @@ func (c *Component) overlay(entry Component) {
 	}
 }
 
-// checkComplete finds what no single entry shows, since another may supply it.
+// checkComplete reports what a merged component lacks. A single entry cannot be
+// checked for this, since another of the same name may supply it.
 func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 	needsAccount := c.When == WhenAccountExists || slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.When == WhenAccountExists })
 	others := slices.DeleteFunc(slices.Clone(builtInNames), func(name string) bool { return name == c.Name })
@@ -91,7 +92,7 @@ func (c Component) checkComplete(builtInNames []string, found *mistakes) {
 		found.addf(c.Origin, "a condition or a rule reads from a workload, and there is none; expected a workload")
 	case needsAccount && (c.Identity == nil || c.Identity.ServiceAccount == ""):
 		found.addf(c.Origin, "when: %s has no account to look for; expected identity.serviceAccount", WhenAccountExists)
-	case c.Owner != "" && strings.Contains(c.Name, "/"): // It is a watched workload's.
+	case c.Owner != "" && strings.Contains(c.Name, "/"): // The entry gives a watched workload an owner.
 	case reflect.DeepEqual(c, Component{Name: c.Name, Owner: c.Owner, Expiry: c.Expiry, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
 		found.addf(c.Origin, "nothing to check; expected rules, certificates or required, or the name of a built-in component%s", didYouMean(c.Name, others))
 	}
@@ -101,7 +102,7 @@ func readsWorkload(r Rule) bool {
 	return r.NeedsWorkload() || r.SinceImage != "" || r.BeforeImage != ""
 }
 
-// findConflicts reports each rule that wants the opposite of an earlier one.
+// findConflicts reports each rule that expects the opposite of an earlier one.
 func findConflicts(rules []Rule, found *mistakes) {
 	type claim struct {
 		request report.Request

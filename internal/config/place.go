@@ -7,12 +7,13 @@ import (
 	"strings"
 )
 
+// decoder holds what is learned while one file is read.
 type decoder struct {
 	file string
 	// lines has the line of each field that was written.
 	lines map[string]int
 	// failed holds the fields that have a mistake, or that a misspelt field
-	// stood for. More about them would only repeat it.
+	// stood for. Each field gets only one error.
 	failed   map[string]bool
 	mistakes mistakes
 	warnings []Warning
@@ -60,6 +61,11 @@ func (p place) errorf(format string, args ...any) {
 		p.failed[p.Field] = true
 		p.mistakes.addf(p.Position, format, args...)
 	}
+}
+
+// hasFailed reports whether a field of p has a mistake, or was misspelt.
+func (p place) hasFailed(field string) bool {
+	return p.failed[p.field(field).Field]
 }
 
 func (p place) warnf(format string, args ...any) {

@@ -43,7 +43,7 @@ func (w Warning) String() string {
 	return w.Position.String() + ": " + w.Message
 }
 
-// mistakes are worded as warnings are, and make a file unusable.
+// mistakes have the form of warnings, but they make a file invalid.
 type mistakes []Warning
 
 func (m *mistakes) addf(at Position, format string, args ...any) {
@@ -61,5 +61,3 @@ func (m mistakes) err() error {
 	}
 	return errors.Join(errs...)
 }
-
-// decoder holds what is learnt while one file is read.

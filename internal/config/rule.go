@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	selectors "k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,8 +31,8 @@ func (r Rule) Requests() []report.Request {
 	return requests
 }
 
-// Size is the length of Requests, or some number past limit. An empty list
-// counts as one, so that Size also bounds the work of expanding a broken rule.
+// Size returns the length of Requests, or limit+1 if that is smaller. An empty
+// list counts as one, so that Size also bounds the work of expanding a broken rule.
 func (r Rule) Size(limit int) int {
 	product := 1
 	for _, list := range [][]string{r.Verbs, r.APIGroups, r.Resources, r.ResourceNames, r.NonResourceURLs} {
@@ -47,7 +46,7 @@ func (r *Rule) validate(p place) {
 	p.field("verbs").require(len(r.Verbs) > 0, "a list such as [get, list]")
 	if len(r.NonResourceURLs) > 0 {
 		r.validateNonResource(p)
-	} else if !p.failed[p.field("nonResourceURLs").Field] {
+	} else if !p.hasFailed("nonResourceURLs") {
 		r.validateResource(p)
 	}
 	oneOf(p.field("severity"), r.Severity, report.Failing, report.Warning)

@@ -3,11 +3,11 @@
 //
 // A new field needs only its yaml tag: decoding, positions, suggestions and
 // merging follow from the type. Its constraints go in the type's validate method.
-// One of Component must also be carried into the plan, by discover's extend and build.
+// A new field of Config must also be handled by Join, and one of Component must
+// be copied into the plan by extend and build in package discover.
 package config
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -36,7 +36,7 @@ type Config struct {
 	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
 }
 
-// Workloads adds to the workloads that are watched, and takes from them. Each
+// Workloads names further workloads to watch, and workloads to leave out. Each
 // entry is a namespace or namespace/name, in which * matches any text but a slash.
 type Workloads struct {
 	Watch   []string `yaml:"watch"`
@@ -47,9 +47,9 @@ type Workloads struct {
 
 // Refusals says when refusals in an audit log or a pod are a problem.
 type Refusals struct {
-	// RecurFor is how long those in the audit log must go on.
+	// RecurFor is how long refusals in the audit log must recur before they are reported.
 	RecurFor model.Duration `yaml:"recurFor"`
-	// ForgetAfter is how long they must have stopped.
+	// ForgetAfter is how long after the last refusal they are forgotten.
 	ForgetAfter model.Duration `yaml:"forgetAfter"`
 }
 
@@ -59,16 +59,16 @@ type Component struct {
 	Impact string `yaml:"impact"`
 	// Owner is a label on its alerts.
 	Owner string `yaml:"owner"`
-	// Expiry replaces those thresholds that it gives, for its certificates and credential.
+	// Expiry overrides the general thresholds for its certificates and credential.
 	Expiry *OwnExpiry `yaml:"expiry"`
 	// Fix says how to renew its certificates and credential, and what to restart.
 	Fix      string    `yaml:"fix"`
 	When     Condition `yaml:"when"`
 	Identity *Identity `yaml:"identity"`
-	// Stock makes it need all that Kubernetes' own roles grant it.
+	// Stock means that it needs everything that Kubernetes' default roles grant it.
 	Stock bool `yaml:"stock"`
 	// IssuedTo is whom its credential should name: that user, if one is given,
-	// in any one of those groups. It explains denials, and is no demand by itself.
+	// in any one of those groups. It is used only to explain denials.
 	IssuedTo *Subject `yaml:"issuedTo"`
 	// Workload finds the component, and its identity if that is not given.
 	Workload     *Workload     `yaml:"workload"`
@@ -135,7 +135,7 @@ type Rule struct {
 	// Severity is report.Failing, which is the default, or report.Warning.
 	Severity report.Status `yaml:"severity"`
 	Expect   Expectation   `yaml:"expect"`
-	// IfLost leaves it to be reviewed only once its stock grant is gone.
+	// IfLost means that the rule is reviewed only once its stock grant is gone.
 	IfLost bool `yaml:"ifLost"`
 	// Impact replaces the component's for this rule.
 	Impact string    `yaml:"impact"`
@@ -146,7 +146,7 @@ type Rule struct {
 	// SinceImage and BeforeImage bound the version in the tag of the workload's image.
 	SinceImage  string `yaml:"sinceImage"`
 	BeforeImage string `yaml:"beforeImage"`
-	// If are demands on the workload's settings, all of which must hold.
+	// If lists conditions on the workload's settings, all of which must hold.
 	If []Setting `yaml:"if"`
 	// NamespaceFrom and ResourceNameFrom read those fields from the workload.
 	NamespaceFrom    NamespaceResolver `yaml:"namespaceFrom"`
@@ -220,8 +220,8 @@ type Certificate struct {
 	Key string `yaml:"key"`
 	// ServedAt is the host:port at which a server on this host presents a File.
 	ServedAt string `yaml:"servedAt"`
-	// IgnoreSelfSigned gives gauges and no verdict to a leaf that no CA but one
-	// in its own source has signed, since nothing can be verifying it.
+	// IgnoreSelfSigned exports gauges but reports no problem for a leaf that is
+	// signed only by a CA in its own source, since no client can be verifying it.
 	IgnoreSelfSigned bool `yaml:"ignoreSelfSigned"`
 	// ServerName is sent to an Endpoint instead of its host.
 	ServerName string `yaml:"serverName"`
@@ -279,47 +279,15 @@ type Acceptance struct {
 // Date is midnight UTC of a day written as 2006-01-02.
 type Date struct{ time.Time }
 
-// OwnExpiry is an Expiry in which zero stands for the general setting.
-type OwnExpiry Expiry
-
-// Over returns general with what e gives. e may be nil.
-func (e *OwnExpiry) Over(general Expiry) Expiry {
-	over := func(own, general Threshold) Threshold {
-		// Whoever gives only days means those days, and not the smaller of them and the general share.
-		if own.Percent == 0 && own.Leaf+own.CA > 0 {
-			own.Percent = 100
-		}
-		return Threshold{Percent: cmp.Or(own.Percent, general.Percent), Leaf: cmp.Or(own.Leaf, general.Leaf), CA: cmp.Or(own.CA, general.CA)}
-	}
-	if e == nil {
-		return general
-	}
-	return Expiry{Warning: over(e.Warning, general.Warning), Failing: over(e.Failing, general.Failing)}
-}
-
-// Expiry says how little life may be left before a warning and a failure.
-type Expiry struct {
-	Warning Threshold `yaml:"warning"`
-	Failing Threshold `yaml:"failing"`
-}
-
-// Threshold is reached with less left than the smaller of Percent of the whole
-// life and Leaf, or CA for a certificate authority.
-type Threshold struct {
-	Percent float64        `yaml:"percent"`
-	Leaf    model.Duration `yaml:"leaf"`
-	CA      model.Duration `yaml:"ca"`
-}
-
 // Default is the configuration of a process that has no file.
 func Default() *Config {
 	const day = model.Duration(24 * time.Hour)
 	return &Config{
 		Version:   1,
 		Workloads: Workloads{WarnFor: day},
-		// A kubelet waits this long before it gives up on a request and makes another.
 		// A crashing pod is restarted at least every five minutes.
-		Refusals:       Refusals{RecurFor: model.Duration(30 * time.Second), ForgetAfter: model.Duration(10 * time.Minute)},
+		Refusals: Refusals{RecurFor: model.Duration(30 * time.Second), ForgetAfter: model.Duration(10 * time.Minute)},
+		// A kubelet waits this long before it gives up on a request and makes another.
 		CSRGracePeriod: model.Duration(15 * time.Minute),
 		Expiry: Expiry{
 			// Kubelets renew as late as 90% of life, so 10% left is normal.

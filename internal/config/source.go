@@ -37,7 +37,7 @@ func (c *Certificate) validate(p place) {
 	oneOf(p.field("usage"), c.Usage, UsageServer, UsageClient, UsagePeer)
 	p.field("names").each(c.Names, checkHost)
 	if c.ServerName != "" {
-		if c.Endpoint == "" && !p.failed[p.field("endpoint").Field] {
+		if c.Endpoint == "" && !p.hasFailed("endpoint") {
 			p.field("serverName").errorf("expected only with endpoint; names lists what a certificate must be valid for")
 		}
 		checkHost(p.field("serverName"), c.ServerName)
@@ -60,7 +60,7 @@ func (c *Certificate) validate(p place) {
 
 // needsOneFile refuses a field that can be true of only one stored leaf.
 func (c *Certificate) needsOneFile(p place, field string) {
-	if (c.File == "" || host.IsPattern(c.File)) && !p.failed[p.field("file").Field] {
+	if (c.File == "" || host.IsPattern(c.File)) && !p.hasFailed("file") {
 		p.field(field).errorf("expected only with a file that is not a glob")
 	}
 }

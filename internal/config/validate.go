@@ -10,7 +10,7 @@ import (
 
 const maxNameLength = 253
 
-// A count in this pattern would compile to megabytes.
+// The length is checked separately: a repeat count here would compile to megabytes.
 var componentNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/@-]*$`)
 
 func (c *Config) validate(p place) {
@@ -76,28 +76,4 @@ func (i *Identity) validate(p place) {
 	case i.Kubeconfig != "" && (i.Method == report.MethodImpersonate || i.Method == report.MethodSubject):
 		method.errorf("a kubeconfig is reviewed with its own credential; expected credential or no method")
 	}
-}
-
-func (t *Threshold) validate(p place) {
-	if inRange := t.Percent >= 0 && t.Percent <= 100; !inRange {
-		p.field("percent").errorf("expected a number from 0 to 100")
-	}
-}
-
-func (e *Expiry) validate(p place) {
-	ordered := func(field string, inOrder bool, warning, failing any) {
-		early, late := p.field("warning").field(field), p.field("failing").field(field)
-		if inOrder || p.failed[early.Field] || p.failed[late.Field] {
-			return
-		}
-		// Point at the one that was written: the other may be a default.
-		if p.lines[late.Field] == 0 {
-			late = early
-		}
-		late.errorf("the failure (%v left) would come before the warning (%v left); expected failing.%s to be at most warning.%[3]s", failing, warning, field)
-	}
-	w, f := e.Warning, e.Failing
-	ordered("percent", f.Percent <= w.Percent, w.Percent, f.Percent)
-	ordered("leaf", f.Leaf <= w.Leaf, w.Leaf, f.Leaf)
-	ordered("ca", f.CA <= w.CA, w.CA, f.CA)
 }

@@ -41,7 +41,8 @@ func didYouMean[T ~string](text T, candidates []T) string {
 	return ""
 }
 
-// nearest returns the candidate that text is a slip for, or nothing.
+// nearest is Nearest for text that could be a secret. It suggests nothing unless
+// text looks like a word.
 func nearest[T ~string](text T, candidates []T) T {
 	if !wordPattern.MatchString(string(text)) {
 		return ""
@@ -49,10 +50,10 @@ func nearest[T ~string](text T, candidates []T) T {
 	return Nearest(text, candidates)
 }
 
-// Nearest is for text that is known to be a name, and so may be quoted.
+// Nearest returns the candidate that text is most likely a typo of, or "".
 func Nearest[T ~string](text T, candidates []T) T {
 	var best T
-	// One slip in a short word, two in a longer one.
+	// Allow one typo in a short word, and two in a longer one.
 	limit := min(2, 1+len(text)/6)
 	for _, candidate := range candidates {
 		if len(text)-len(candidate) > limit || len(candidate)-len(text) > limit {

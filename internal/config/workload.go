@@ -47,9 +47,9 @@ type Container struct {
 	Name string `yaml:"name"`
 }
 
-// Setting is a demand on one flag, variable or pod label of a workload. One that
-// is not set is "", and a flag with no value is "true". One that comes from
-// another object is none of Is or IsNot.
+// Setting is a condition on one flag, variable or pod label of a workload. An
+// unset one has the value "", and a flag with no value is "true". A value that
+// comes from another object equals nothing in Is or IsNot.
 type Setting struct {
 	Flag  string   `yaml:"flag"`
 	Env   string   `yaml:"env"`
@@ -96,7 +96,8 @@ const (
 // WhenClusterDNS holds for a CoreDNS that serves the cluster's own names.
 const WhenClusterDNS Condition = "cluster-dns"
 
-// workloadConditions are about a workload. The built-in conditions.yaml defines the rest.
+// workloadConditions lists the conditions about a workload. All but
+// WhenClusterDNS are defined in the built-in conditions.yaml.
 func workloadConditions() []Condition {
 	return []Condition{"all-namespaces", WhenClusterDNS, "calico-crds", "calico-watches", "calico-ipam"}
 }
