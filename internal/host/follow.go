@@ -14,7 +14,7 @@ const followPause = 200 * time.Millisecond
 
 // Follow returns what is written to a log from now on, through rotation and
 // truncation, until ctx ends. The log is the operator's own choice, and so is not
-// read through the host root. status is told of each attempt to open it.
+// read through the host root. status gets the outcome of each attempt to open it.
 func Follow(ctx context.Context, path string, status func(error)) io.Reader {
 	f := &follower{ctx: ctx, path: path, status: status}
 	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -28,7 +28,8 @@ type follower struct {
 	path   string
 	status func(error)
 
-	// past is the log as it was at the start. skipsAll is set if that could not be seen.
+	// past describes the log as it was at the start, and that much of it is skipped.
+	// If it could not be examined, skipsAll is set, and reading starts at its end.
 	past     fs.FileInfo
 	skipsAll bool
 

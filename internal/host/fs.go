@@ -11,18 +11,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// MaxFileSize is the most that ReadFile reads. A bundle of every public CA
+// maxFileSize is the most that ReadFile reads. A bundle of every public CA
 // takes about a quarter of a MiB.
-const MaxFileSize = 16 << 20
+const maxFileSize = 16 << 20
 
 // FS is the files under a host root. It holds nothing open, and is safe for
 // concurrent use.
@@ -31,7 +28,8 @@ type FS struct {
 	// stillFor is zero unless the FS is patient.
 	stillFor time.Duration
 	mounts   *mounts
-	// parts, each with a final slash, are all that is in sight, unless there are none.
+	// parts are the host's paths that are mounted under root, each with a final
+	// slash. If there are none, the whole host is visible.
 	parts []string
 }
 
@@ -51,7 +49,7 @@ func New(root string) *FS {
 	return f
 }
 
-// ReadFile returns the content of a regular file of at most MaxFileSize bytes.
+// ReadFile returns the content of a regular file of at most maxFileSize bytes.
 func (f *FS) ReadFile(path string) ([]byte, error) {
 	return inTime(f, "read", path, func() ([]byte, error) {
 		data, err := patiently(f, path, f.readFile)
@@ -84,7 +82,7 @@ func (f *FS) readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := content.ReadFrom(io.LimitReader(file, MaxFileSize+1)); err != nil {
+	if _, err := content.ReadFrom(io.LimitReader(file, maxFileSize+1)); err != nil {
 		return nil, err
 	}
 	if err := checkSize(int64(content.Len())); err != nil {
@@ -96,16 +94,16 @@ func (f *FS) readFile(path string) ([]byte, error) {
 func checkReadable(info fs.FileInfo) error {
 	switch {
 	case info.IsDir():
-		return fmt.Errorf("%w but a directory", ErrNotRegular)
+		return fmt.Errorf("%w but a directory", errNotRegular)
 	case !info.Mode().IsRegular():
-		return ErrNotRegular
+		return errNotRegular
 	}
 	return checkSize(info.Size())
 }
 
 func checkSize(size int64) error {
-	if size > MaxFileSize {
-		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, MaxFileSize>>20)
+	if size > maxFileSize {
+		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, maxFileSize>>20)
 	}
 	return nil
 }
@@ -157,7 +155,7 @@ func inRoot[T any](dir, path string, use func(*os.Root, string) (T, error)) (T, 
 	var none T
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		// Not wrapped: a root that is not mounted proves no file missing.
+		// The error is not wrapped, so that a missing root does not read as a missing file.
 		return none, errors.New("the host root cannot be opened: " + cause(err).Error())
 	}
 	defer root.Close()
@@ -170,75 +168,4 @@ func inRoot[T any](dir, path string, use func(*os.Root, string) (T, error)) (T, 
 		return none, err
 	}
 	return use(root, name)
-}
-
-var (
-	// ErrDangling tells a symlink that leads nowhere from a path with nothing
-	// at it. Both are fs.ErrNotExist.
-	ErrDangling = fmt.Errorf("dangling symlink: %w", fs.ErrNotExist)
-	// ErrNotRegular is the refusal to read a directory, FIFO, socket or device.
-	ErrNotRegular = errors.New("not a regular file")
-	// ErrTooLarge is the refusal of input past a limit.
-	ErrTooLarge = errors.New("too large")
-	// ErrEmpty follows the name of a file that holds nothing.
-	ErrEmpty = errors.New("is empty")
-	// ErrMalformed follows the name of a file whose content is of no use.
-	ErrMalformed = errors.New("is malformed")
-
-	errKeyMismatch = errors.New("does not match the key")
-)
-
-// ReasonFor says which kind of failure an error of this package is.
-func ReasonFor(err error) report.Reason {
-	switch {
-	case isAbsent(err):
-		return report.ReasonMissing
-	case errors.Is(err, ErrOutOfSight):
-		return report.ReasonNotVisible
-	case errors.Is(err, ErrTooLarge):
-		return report.ReasonTooLarge
-	case errors.Is(err, ErrEmpty):
-		return report.ReasonEmpty
-	case errors.Is(err, ErrMalformed):
-		return report.ReasonMalformed
-	case errors.Is(err, errKeyMismatch):
-		return report.ReasonKeyMismatch
-	case errors.Is(err, ErrStuck):
-		return report.ReasonTimeout
-	default:
-		return report.ReasonUnreadable
-	}
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// pathError restates err, which may be nil, as being about the host's path.
-func (f *FS) pathError(op, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	err = cause(err)
-	if isAbsent(err) {
-		err = syscall.ENOENT
-		if info, lstatErr := f.lstat(path); lstatErr == nil && info.Mode()&fs.ModeSymlink != 0 {
-			err = ErrDangling
-		}
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
-}
-
-// cause strips err of the paths that it names, which are ours and not the host's.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return cause(pathErr.Err)
-	}
-	return err
-}
-
-// IsAtFault reports whether err shows that a file is of no use to anyone.
-// Otherwise its owner may well be able to read what we cannot.
-func IsAtFault(err error) bool {
-	return !slices.Contains([]report.Reason{report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout, report.ReasonNotVisible}, ReasonFor(err))
 }

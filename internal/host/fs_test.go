@@ -78,7 +78,7 @@ func TestNothingLeavesTheRoot(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	root := tree(t, map[string]string{"dangling": "-> gone", "loop": "-> loop", "dir/file": "x", "huge": ""})
 	must(t, syscall.Mkfifo(filepath.Join(root, "fifo"), 0o600))
-	must(t, os.Truncate(filepath.Join(root, "huge"), MaxFileSize+1))
+	must(t, os.Truncate(filepath.Join(root, "huge"), maxFileSize+1))
 	for name, want := range map[string]report.Reason{
 		"/gone":           report.ReasonMissing,
 		"/dir/file/below": report.ReasonMissing,
@@ -101,7 +101,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestDeviceIsNotRead(t *testing.T) {
-	if _, err := New("/").ReadFile(os.DevNull); !errors.Is(err, ErrNotRegular) {
+	if _, err := New("/").ReadFile(os.DevNull); !errors.Is(err, errNotRegular) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// MaxMatches is the most paths that a pattern, or any leading part of it,
+	// maxMatches is the most paths that a pattern, or any leading part of it,
 	// may match.
-	MaxMatches = 100_000
-	// MaxEntries is the most directory entries that one Glob looks at.
-	MaxEntries = 1_000_000
+	maxMatches = 100_000
+	// maxEntries is the most directory entries that one Glob looks at.
+	maxEntries = 1_000_000
 )
 
 // IsPattern reports whether path holds any of the special characters of Glob.
@@ -102,8 +102,8 @@ func (s *search) extend(dir, segment string) error {
 				s.matches = append(s.matches, filepath.Join(dir, name))
 			}
 		}
-		if s.entries += len(names); s.entries > MaxEntries || len(s.matches) > MaxMatches {
-			return fmt.Errorf("%w: the limit is %d matches among %d directory entries", ErrTooLarge, MaxMatches, MaxEntries)
+		if s.entries += len(names); s.entries > maxEntries || len(s.matches) > maxMatches {
+			return fmt.Errorf("%w: the limit is %d matches among %d directory entries", ErrTooLarge, maxMatches, maxEntries)
 		}
 	}
 }

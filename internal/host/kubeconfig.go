@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// MaxKubeconfigSize is the size of the largest one that is parsed. It holds
+// maxKubeconfigSize is the size of the largest one that is parsed. It holds
 // some 700 contexts with embedded certificates.
-const MaxKubeconfigSize = 4 << 20
+const maxKubeconfigSize = 4 << 20
 
 // credentialPattern matches PEM, PEM in base64, a JWT and a bootstrap token.
 var credentialPattern = regexp.MustCompile(`-----BEGIN|^LS0tLS1|^eyJ|^[a-z0-9]{6}\.[a-z0-9]{16}$`)
@@ -62,8 +62,8 @@ func (f *FS) Kubeconfig(path string) (*Kubeconfig, error) {
 	if file.Err != nil {
 		return nil, file.Err
 	}
-	if len(file.Data) > MaxKubeconfigSize {
-		return nil, fmt.Errorf("%s is %w: the limit for a kubeconfig is %d MiB", path, ErrTooLarge, MaxKubeconfigSize>>20)
+	if len(file.Data) > maxKubeconfigSize {
+		return nil, fmt.Errorf("%s is %w: the limit for a kubeconfig is %d MiB", path, ErrTooLarge, maxKubeconfigSize>>20)
 	}
 	cluster, user, err := parseKubeconfig(file.Data)
 	if err != nil {
@@ -141,11 +141,12 @@ func (k *Kubeconfig) referred(field, file string) Part {
 
 func (k *Kubeconfig) resolve(file string) string {
 	dir := filepath.Dir(k.Path)
-	// One that was written for a container names the files beside it as the
-	// container sees them, without the prefix under which the host keeps both.
 	if !filepath.IsAbs(file) {
 		return filepath.Join(dir, file)
-	} else if prefix, isBeside := strings.CutSuffix(dir, filepath.Dir(file)); isBeside {
+	}
+	// A kubeconfig that was written for a container names the files beside it as
+	// the container sees them, without the prefix under which the host keeps them.
+	if prefix, isBeside := strings.CutSuffix(dir, filepath.Dir(file)); isBeside {
 		return prefix + file
 	}
 	return file

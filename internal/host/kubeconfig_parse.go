@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	// The version that client-go parses with, so that a file means to us what
-	// it means to its component: of a repeated key, the last counts.
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
@@ -69,7 +67,8 @@ func (u user) plugin() string {
 // parseKubeconfig returns the cluster and the user of the current context.
 func parseKubeconfig(data []byte) (cluster, user, error) {
 	var doc document
-	// Kubernetes' own reader takes what its clients take, such as a repeated key.
+	// Kubernetes' own parser is used so that the file means to us what it means to
+	// its component. For example, the last of a repeated key counts.
 	if err := yaml.Unmarshal(data, &doc); err != nil {
 		return cluster{}, user{}, withoutContent(err, data)
 	}

@@ -98,7 +98,7 @@ func TestErrorsNameTheCauseAndNoContent(t *testing.T) {
 		says    string
 	}{
 		{" \n", report.ReasonEmpty, "is empty"},
-		{sample + strings.Repeat("#", MaxKubeconfigSize), report.ReasonTooLarge, "4 MiB"},
+		{sample + strings.Repeat("#", maxKubeconfigSize), report.ReasonTooLarge, "4 MiB"},
 		{"s3cret", report.ReasonMalformed, "not what a kubeconfig holds"},
 		{edit("s3cret", "s3cret: x"), report.ReasonMalformed, "line 13"},
 		{edit("s3cret", "*s3cret"), report.ReasonMalformed, "invalid YAML"},

@@ -10,7 +10,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// ErrOutOfSight is the absence of a file that the host may well have.
+// ErrOutOfSight is for a file that the host may have, but that the exporter cannot see.
 var ErrOutOfSight = errors.New("it is outside the directories that are mounted into the exporter")
 
 // ownMounts returns this process's mount table, which only Linux has.
@@ -31,7 +31,7 @@ func partsOf(root, mountinfo string) []string {
 		}
 		switch part, isUnder := strings.CutPrefix(unescape.Replace(fields[4])+"/", root+"/"); {
 		case !isUnder:
-		case part == "", part == "proc/": // The second is a directory that is set up for chroot.
+		case part == "", part == "proc/": // A root with its own /proc is a whole host, set up for chroot.
 			return nil
 		default:
 			parts = append(parts, "/"+part)

@@ -35,7 +35,7 @@ type Plan struct {
 	Connection int
 	// APIServers replaces the endpoints of the kubernetes Service, when set.
 	APIServers []string
-	// Disabled names components that checks which find their own targets skip.
+	// Disabled names the components to skip, for checks that find their own targets.
 	Disabled []string
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
@@ -48,7 +48,7 @@ type Plan struct {
 	Provider string
 	// CSRGracePeriod is how long a kubelet's certificate request may wait.
 	CSRGracePeriod time.Duration
-	// ValidFor, when set, makes a failure of whatever ends sooner than that.
+	// ValidFor, when set, fails any certificate or chain that ends within that time.
 	ValidFor time.Duration
 }
 
@@ -80,8 +80,8 @@ type Component struct {
 	// Identity is nil for a component that has no permissions to review.
 	Identity    *Identity
 	Permissions []Permission
-	// Stock is set when it needs all that the stock policy grants it, and IfLost
-	// says how severe the loss of some of that is.
+	// Stock is set when it needs everything that the stock policy grants it.
+	// IfLost gives the severity and impact of losing particular grants.
 	Stock        bool
 	IfLost       []Permission
 	Certificates []config.Certificate
@@ -93,11 +93,22 @@ type Component struct {
 	Process *Process
 }
 
-// Process says where a static pod shows when it started. Each field may be empty.
+// Cures returns the fixes for the credential of c's identity.
+func (c Component) Cures() report.Cures {
+	for _, own := range c.Certificates {
+		if own.Commands != nil && c.Identity != nil && own.File == c.Identity.Certificate && own.Kubeconfig == c.Identity.Kubeconfig {
+			return own.Cures(c.Renewal)
+		}
+	}
+	return report.Advised(c.Renewal)
+}
+
+// Process says where to find out when a static pod started. Each field may be empty.
 type Process struct {
 	// Address is where it serves a certificate that it makes at each start.
 	Address string
-	// Pod is the name in its manifest, and Lease that of its leader's, both in kube-system.
+	// Pod is the name in its manifest, and Lease is the name of its leader
+	// election's Lease. Both are in kube-system.
 	Pod, Lease string
 }
 

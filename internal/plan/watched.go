@@ -14,15 +14,17 @@ type Watch struct {
 	WarnFor time.Duration
 }
 
-// Trusts reports whether what is in a namespace is an administrator's word.
+// Trusts reports whether the objects in a namespace are taken to be an
+// administrator's, and not a tenant's.
 func (w Watch) Trusts(namespace string) bool {
 	return matchesAny(w.Include, namespace) && !matchesAny(w.Exclude, namespace)
 }
 
-// Includes reports whether a workload or its namespace is named.
+// Includes reports whether Include names a workload or its namespace.
 func (w Watch) Includes(namespace, name string) bool { return names(w.Include, namespace, name) }
 
-// Excludes is Includes for what is left out, whatever points at it.
+// Excludes reports whether Exclude names a workload or its namespace. That
+// outranks any reason to watch it.
 func (w Watch) Excludes(namespace, name string) bool { return names(w.Exclude, namespace, name) }
 
 func names(patterns []string, namespace, name string) bool {

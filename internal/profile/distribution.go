@@ -29,10 +29,11 @@ type Distribution struct {
 	KubeletFlags []string `yaml:"kubeletFlags"`
 	// CNI are the directories of network configuration.
 	CNI []string `yaml:"cni"`
-	// ControlPlaneDir, when set, must be in sight for a control-plane component
-	// to count, because a worker's mounts also show the manifests.
+	// ControlPlaneDir, when set, must be visible for a control-plane component to
+	// count. A worker agent's mounts show the manifests too, but not their files.
 	ControlPlaneDir string `yaml:"controlPlaneDir"`
-	// WorkerMark is a file that shows the control plane's files to be left over.
+	// WorkerMark is a file that only a worker has. Where it exists, any
+	// control-plane files are leftovers.
 	WorkerMark string `yaml:"workerMark"`
 	// Balancer is the port of a local proxy that leads to any API server.
 	Balancer string `yaml:"balancer"`
@@ -48,17 +49,18 @@ type Distribution struct {
 
 // Traits say how a distribution shows in the API, and how it differs there.
 type Traits struct {
-	// Any one of these gives it away: a part of the API server's version, or a key on a Node.
+	// Any one of these identifies it: a part of the API server's version, or a key on a Node.
 	Version         string   `yaml:"version"`
 	NodeLabels      []string `yaml:"nodeLabels"`
 	NodeAnnotations []string `yaml:"nodeAnnotations"`
-	// Provider is the service that runs the control plane out of sight, if any.
+	// Provider is the managed service that runs the control plane, if any.
 	Provider string `yaml:"provider"`
 	// OwnRenewal is set where kubelets need no binding to get new certificates.
 	OwnRenewal bool `yaml:"ownRenewal"`
 	// KubeletUser is the user that all kubelets share, if they do.
 	KubeletUser string `yaml:"kubeletUser"`
-	// HostDecides are names that a workload does not show there, and only a host's files do.
+	// HostDecides lists the resolvers that do not work there, because only a
+	// host's files have the name.
 	HostDecides []config.NameResolver `yaml:"hostDecides"`
 }
 
@@ -77,7 +79,7 @@ type HostComponent struct {
 	Certificates []HostCertificate `yaml:"certificates"`
 	// Named are certificates that have no usual place.
 	Named []NamedFile `yaml:"named"`
-	// Config are the places of a kubelet's configuration file. The first in sight counts.
+	// Config are the places of a kubelet's configuration file. The first valid one is used.
 	Config []string `yaml:"config"`
 	// ReadsOnce is set when only a restart loads what its kubeconfig embeds.
 	ReadsOnce *ReadsOnce `yaml:"readsOnce"`
@@ -145,8 +147,8 @@ type purpose struct {
 	Flags  Flags        `yaml:"flags"`
 }
 
-// DistributionNames lists the distributions. Of two that fit a host equally
-// well, the earlier is the more particular.
+// DistributionNames lists the distributions, the most specific first. If two fit
+// a host equally well, the earlier one is chosen.
 func DistributionNames() []string {
 	return []string{"openshift", "talos", "aks", "gke", "bottlerocket", "eks", "rke2", "k3s", "k0s", "microk8s", "rke1", "kubeadm", "generic"}
 }

@@ -15,8 +15,8 @@ type Mount struct {
 	IsFile bool
 }
 
-// Mounts lists what must be in sight to detect d and to check a worker, or a
-// control-plane node. It leaves out HostnameFile, since a pod is told its node.
+// Mounts lists what an agent must see to detect d and to check a worker or a
+// control-plane node. It leaves out HostnameFile, since a pod is given its node's name.
 func (d Distribution) Mounts(controlPlane bool) []Mount {
 	paths := slices.Clone(d.Reads.Worker)
 	if controlPlane {

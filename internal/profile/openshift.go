@@ -10,7 +10,7 @@ import (
 type Operand struct {
 	// Name is that of the component, and of its ClusterOperator.
 	Name string `yaml:"name"`
-	// Resource is that of its operator's settings.
+	// Resource is the API resource that holds its operator's settings.
 	Resource string          `yaml:"resource"`
 	Objects  []OperandObject `yaml:"objects"`
 }
@@ -49,7 +49,7 @@ const (
 	Bundle   Content = "bundle"
 )
 
-// Keys are those that must hold something.
+// Keys returns the keys that must not be empty.
 func (c Content) Keys() []string {
 	return map[Content][]string{KeyPair: {"tls.crt", "tls.key"}, TokenKey: {"service-account.key"}, Bundle: {"ca-bundle.crt"}}[c]
 }

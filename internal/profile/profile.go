@@ -38,10 +38,10 @@ type Condition struct {
 	If   []config.Setting `yaml:"if"`
 }
 
-// Conditions returns those that are data.
+// Conditions returns the conditions that are defined in YAML.
 func Conditions() ([]Condition, error) { return load[[]Condition]("conditions.yaml") }
 
-// Namespaces returns patterns for those whose workloads are the platform's.
+// Namespaces returns patterns for the namespaces whose workloads belong to the platform.
 func Namespaces() ([]string, error) { return load[[]string]("namespaces.yaml") }
 
 func load[T any](name string) (value T, err error) {
@@ -53,7 +53,7 @@ func load[T any](name string) (value T, err error) {
 	return value, err
 }
 
-// decode takes a warning about a built-in file for a mistake.
+// decode reads a built-in file, in which even a warning is an error.
 func decode[T any](name string, data []byte, target *T) error {
 	warnings, err := config.Decode("built-in "+name, data, target)
 	if err == nil && len(warnings) > 0 {

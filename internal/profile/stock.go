@@ -20,8 +20,8 @@ var stockLines string
 
 // Stock is the RBAC that Kubernetes ships in one minor version.
 type Stock struct {
-	// Minor is the recorded minor that stands for the one asked for: the same,
-	// or else the nearest older one, or else the oldest.
+	// Minor is the version that this was recorded from. If the one asked for was
+	// not recorded, it is the nearest older one, or else the oldest.
 	Minor    int
 	Roles    []StockRole
 	Bindings []StockBinding

@@ -1,5 +1,5 @@
-// Package yamlhint names what copying and pasting did to YAML, which a parser
-// reports in words that do not help, and often at another line.
+// Package yamlhint explains YAML syntax errors that come from copying and
+// pasting. A parser reports those in unhelpful words, and often at another line.
 package yamlhint
 
 import (
