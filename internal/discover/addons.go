@@ -21,6 +21,7 @@ type placement struct {
 	disabled []string
 }
 
+// place matches the components of settings to the workloads that run them.
 func place(settings *Settings, known facts) *placement {
 	p := &placement{}
 	for _, component := range settings.Components {
@@ -47,7 +48,8 @@ func (p *placement) skip(component, message string) {
 	p.results = append(p.results, skippedPresence(component, message))
 }
 
-// addInstalls leaves the plain name to the oldest install, so that a new one renames nothing.
+// addInstalls adds a copy of component for each of its installs. The oldest keeps
+// the plain name, so that a new install renames nothing.
 func (p *placement) addInstalls(settings *Settings, component config.Component, known facts) {
 	var seen []string
 	undecided := ""
@@ -55,21 +57,12 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 		if component.When.NeedsWorkload() && !settings.meets(in, component.When) {
 			continue
 		}
-		isNode := slices.Contains(known.kubeletFiles, in.Kubeconfig)
-		if in.Kubeconfig != "" && !isNode && component.Identity == nil {
-			undecided = fmt.Sprintf("%s logs in with the kubeconfig %s, whose identity cannot be seen from here.", in, in.Kubeconfig)
+		account, whyNot := known.accountOf(component, in)
+		if whyNot != "" {
+			undecided = whyNot
 			continue
 		}
-		account := in.Account
-		if resolver := component.Workload.AccountFrom; resolver != "" && component.Identity == nil {
-			var ok bool
-			if account, ok = known.nameFrom(resolver, in); !ok {
-				undecided = in.String() + " does not show which credential this uses. The node scope reads it on each host."
-				continue
-			}
-		}
 		// Workloads that share an account, such as one for each architecture, are one install.
-		account = in.Namespace + "/" + account
 		if slices.Contains(seen, account) {
 			continue
 		}
@@ -82,21 +75,21 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 			return
 		}
 		placed := component
-		placed.FoundIn = in.String()
 		placed.When, placed.Rules = "", known.resolve(settings, component.Rules, in)
+		// With an identity of its own, the component takes only its rules from the oldest install.
+		if component.Identity != nil {
+			p.components = append(p.components, placed)
+			return
+		}
+		placed.FoundIn = in.String()
 		if len(seen) > 0 {
 			placed.Name += "/" + account
 		}
 		seen = append(seen, account)
-		if component.Identity != nil {
-			placed.FoundIn = ""
-			p.components = append(p.components, placed)
-			return
-		}
 		switch {
 		case settings.disables(placed.Name):
 			p.disabled = append(p.disabled, in.Path())
-		case isNode:
+		case slices.Contains(known.kubeletFiles, in.Kubeconfig):
 			p.components = append(p.components, known.asNode(placed))
 		default:
 			placed.Identity = &config.Identity{ServiceAccount: account}
@@ -115,6 +108,23 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 	case undecided != "":
 		p.skip(component.Name, undecided)
 	}
+}
+
+// accountOf returns the namespace/name of the account that an install of
+// component uses, or else a message that says why its identity is not known.
+func (f facts) accountOf(component config.Component, in install) (account, whyNot string) {
+	name, ok := in.Account, true
+	switch resolver := component.Workload.AccountFrom; {
+	case component.Identity != nil:
+	case in.Kubeconfig != "" && !slices.Contains(f.kubeletFiles, in.Kubeconfig):
+		return "", fmt.Sprintf("%s logs in with the kubeconfig %s, whose identity cannot be seen from here.", in, in.Kubeconfig)
+	case resolver != "":
+		name, ok = f.nameFrom(resolver, in)
+	}
+	if !ok {
+		return "", in.String() + " does not show which credential this uses. The node scope reads it on each host."
+	}
+	return in.Namespace + "/" + name, ""
 }
 
 // resolve returns the rules that apply to an install, in terms that need no workload.

@@ -25,12 +25,12 @@ type facts struct {
 	// kubeletFiles are the kubeconfigs that kubelets have, on any distribution.
 	kubeletFiles []string
 	installs     installs
-	// stock is that of stockMinor, which is the nearest to minor that is known.
+	// stock is the policy of stockMinor, the recorded version that stands in for minor.
 	stock      *rbac.Stock
 	stockMinor int
 	traits     profile.Traits
 	openShift  []profile.Operand
-	// complete is set once nothing has failed to be learned.
+	// complete is set once every step of discovery has succeeded in the same pass.
 	complete bool
 }
 
@@ -60,21 +60,20 @@ func (f facts) fitsVersion(rule config.Rule) bool {
 	return f.minor >= rule.Since && (rule.Before == 0 || f.minor < rule.Before)
 }
 
-// build plans those of components that apply.
+// build makes a plan of the components that apply here.
 func build(settings *Settings, components []config.Component, known facts) *plan.Plan {
 	p := &plan.Plan{
-		Nodes:      known.nodes,
-		Stock:      known.stock,
-		Watch:      settings.watch(),
-		Method:     settings.Method,
-		OpenShift:  known.openShift,
-		APIServers: settings.Config.APIServers,
-		Disabled:   settings.Config.Disable,
-		Owners:     map[string]string{},
-		OwnExpiry:  map[string]config.Expiry{},
-		Expiry:     settings.Config.Expiry,
-		ValidFor:   settings.ValidFor,
-
+		Nodes:          known.nodes,
+		Stock:          known.stock,
+		Watch:          settings.watch(),
+		Method:         settings.Method,
+		OpenShift:      known.openShift,
+		APIServers:     settings.Config.APIServers,
+		Disabled:       settings.Config.Disable,
+		Owners:         map[string]string{},
+		OwnExpiry:      map[string]config.Expiry{},
+		Expiry:         settings.Config.Expiry,
+		ValidFor:       settings.ValidFor,
 		Refusals:       plan.Refusals{RecurFor: time.Duration(settings.Config.Refusals.RecurFor), ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter)},
 		Secrets:        settings.Config.Secrets,
 		Provider:       known.traits.Provider,

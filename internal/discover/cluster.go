@@ -21,8 +21,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// nodeSample is how many nodes stand for all: they share their grants, so
-// more would only cost reviews.
+// nodeSample is how many nodes are reviewed. Nodes share their grants, so more
+// would only cost reviews.
 const nodeSample = 3
 
 // Cluster plans the cluster scope.
@@ -35,9 +35,11 @@ type Cluster struct {
 	logger        *slog.Logger
 
 	known facts
-	// These are the settings that spellings were checked for, and workloads were read by.
-	spellChecked, described *Settings
-	misfits                 []report.Result
+	// described are the settings with which the workloads were last loaded.
+	described *Settings
+	// misfits are the resources of the settings spellChecked that the cluster does not serve.
+	spellChecked *Settings
+	misfits      []report.Result
 }
 
 // NewCluster returns a planner that follows the current settings.
@@ -59,11 +61,26 @@ func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 		c.misfits, c.spellChecked = c.unserved(ctx, settings), settings
 	}
 	results = slices.Concat(results, c.misfits, c.known.misnamed(settings))
-	// Package diagnose replaces this one when any check was blind.
+	// Package diagnose replaces this result if any of the exporter's own requests failed.
 	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
-	p, placed := c.planOf(settings)
+	p, placements := c.planOf(settings)
 	results = append(results, c.known.stockNotice()...)
-	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placed.results)...)}
+	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placements)...)}
+}
+
+// planOf makes the plan from the known facts. It also returns the results of
+// matching components to workloads.
+func (c *Cluster) planOf(settings *Settings) (*plan.Plan, []report.Result) {
+	placed := place(settings, c.known)
+	if user := c.known.traits.KubeletUser; user != "" {
+		settings.shareKubeletUser(placed.components, user)
+	}
+	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
+	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, placed.disabled)
+	if c.client != nil {
+		p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
+	}
+	return p, placed.results
 }
 
 // learn updates the facts that it can, and returns a result for each failure.

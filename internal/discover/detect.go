@@ -8,8 +8,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-// sameTime is how far apart files may be written by one copy or restore, which
-// says nothing about which of them is in use.
+// sameTime is how far apart one copy or restore may write two files. Dates that
+// are this close do not show which file is in use.
 const sameTime = time.Minute
 
 // detect returns the distribution in use, or nil, and the kubelet kubeconfigs
@@ -80,7 +80,7 @@ func (d *disk) kubeletTrace(distribution *profile.Distribution) trace {
 	return t
 }
 
-// kubeletOf relies on every profile to start with its kubelet.
+// kubeletOf returns the kubelet, which every distribution lists first.
 func kubeletOf(distribution *profile.Distribution) profile.HostComponent {
 	return distribution.Components[0]
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// disk is one look at a host. It collects what there is to say about the look
-// itself, so that nothing out of sight passes for absent.
+// disk is one pass over a host's files. It collects a result for whatever it
+// could not read, so that a hidden file is never taken for an absent one.
 type disk struct {
 	fs      *host.FS
 	results []report.Result
 }
 
 // has reports whether a file, or a match of a glob, exists. A dangling symlink
-// does. A directory does not: mounting a file that a host lacks leaves one.
+// counts. A directory does not, since mounting a file that a host lacks leaves one.
 func (d *disk) has(file string) bool {
 	if host.IsPattern(file) {
 		matches, err := d.fs.Glob(file)

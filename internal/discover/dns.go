@@ -14,7 +14,7 @@ import (
 var kubernetesPluginPattern = regexp.MustCompile(`(?m)^[ \t]*kubernetes(\s|$)`)
 
 // learnClusterDNS tells the cluster's DNS from a CoreDNS that serves other
-// zones, and needs no permissions. Installers label the former.
+// zones, which needs no permissions. Installers label the cluster's DNS.
 func (c *Cluster) learnClusterDNS(ctx context.Context, component config.Component, list []install) error {
 	if component.When != config.WhenClusterDNS && !slices.ContainsFunc(component.Rules, func(r config.Rule) bool { return r.When == config.WhenClusterDNS }) {
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -26,7 +25,8 @@ func (c *Cluster) Current(ctx context.Context) (*rbac.Policy, *watch.Inventory, 
 	return policy, inventory, errors.Join(policyErr, err)
 }
 
-// Stock is Current with no cluster: Kubernetes 1.minor as it ships, with all of its controllers running.
+// Stock replaces Current when there is no cluster. It returns Kubernetes 1.minor
+// as it ships, with all of its controllers running.
 func (c *Cluster) Stock(minor config.Minor) (*rbac.Policy, *watch.Inventory, error) {
 	recorded, err := profile.StockOf(int(minor))
 	if err = errors.Join(err, c.learnStock(minor)); err != nil {
@@ -53,7 +53,7 @@ func (c *Cluster) Stock(minor config.Minor) (*rbac.Policy, *watch.Inventory, err
 }
 
 // Foresee returns the plan that the cluster would have with these workloads and
-// grants. Those that are declared are watched wherever they are.
+// grants. A workload for which declared is true is watched in any namespace.
 func (c *Cluster) Foresee(ctx context.Context, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) (*plan.Plan, error) {
 	settings := c.settings()
 	if err := c.learnInstalls(ctx, settings, inventory, policy, declared); err != nil {
@@ -64,18 +64,4 @@ func (c *Cluster) Foresee(ctx context.Context, inventory *watch.Inventory, polic
 		p.Scope = fmt.Sprintf("the stock policy of Kubernetes 1.%d", c.known.stockMinor)
 	}
 	return p, nil
-}
-
-// planOf also returns what placing the components has shown.
-func (c *Cluster) planOf(settings *Settings) (*plan.Plan, *placement) {
-	placed := place(settings, c.known)
-	if user := c.known.traits.KubeletUser; user != "" {
-		settings.shareKubeletUser(placed.components, user)
-	}
-	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
-	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, placed.disabled)
-	if c.client != nil {
-		p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
-	}
-	return p, placed
 }

@@ -20,7 +20,7 @@ const (
 	admin             = "admin"
 )
 
-// machine is a distribution's profile, laid over a disk.
+// machine is a host, as its distribution's profile describes it.
 type machine struct {
 	*disk
 	distribution *profile.Distribution
@@ -149,9 +149,10 @@ func (h *machine) kubeletRenews() bool {
 	return err == nil && path.Base(loaded.ClientCertificate().Source) == "kubelet-client-current.pem"
 }
 
-// withoutRepeats lists each file once, since every listing costs series. A
-// listing that asks nothing of a file yields to any other, and of those that
-// ask nothing the last stays: the control plane has the most to lose.
+// withoutRepeats removes repeated listings of a file, since each one costs series.
+// A plain listing, which has no trust or usage to check, gives way to any other.
+// Of several plain ones the last stays, since the control plane comes last and
+// has the most to lose.
 func (h *machine) withoutRepeats(components []config.Component) {
 	isPlain := func(c config.Certificate) bool { return c.File != "" && c.TrustedBy == nil && c.Usage == "" }
 	listed := map[string]bool{}

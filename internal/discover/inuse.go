@@ -11,8 +11,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-// certificate returns what stands in the place of a profile's certificate on
-// this host, and whether anything does.
+// certificate adapts a profile's certificate to this host's files and flags. It
+// also reports whether the certificate is in use here.
 func (h *machine) certificate(owner presence, usual profile.HostCertificate) (config.Certificate, bool) {
 	c := usual.Certificate
 	if (usual.Unless != "" && h.has(usual.Unless)) || (owner.joining && !c.Optional) {
@@ -34,7 +34,7 @@ func (h *machine) certificate(owner presence, usual profile.HostCertificate) (co
 	case c.Optional && !h.has(cmp.Or(c.File, c.Kubeconfig)) && (c.Key == "" || !h.has(c.Key)):
 		return c, false
 	}
-	// A key that has lost its certificate is damage, unless its owner makes both anew.
+	// A key without its certificate is a problem, unless its owner generates both itself.
 	c.Optional = c.Optional && c.IgnoreSelfSigned
 
 	if pod, flag := h.decider(owner, usual.Flags.Key); pod != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,8 +23,9 @@ type staticPod struct {
 	// mounts has the host's path for each path in the container.
 	mounts map[string]string
 	labels map[string]string
+	name   string
 	// probePort is empty unless the kubelet probes it over TLS.
-	name, probePort string
+	probePort string
 }
 
 // staticPod returns the pod in file, or nil if there is none that can be read.
@@ -119,4 +121,44 @@ func (p *staticPod) file(flag string) string {
 		}
 	}
 	return file
+}
+
+// kubeletConfig returns the files that the kubelet's configuration names, under
+// the names of the equal flags, or nil if no configuration is visible.
+func (d *disk) kubeletConfig(files []string) *staticPod {
+	for _, file := range files {
+		var settings struct {
+			Kind, TLSCertFile, TLSPrivateKeyFile string
+			ServerTLSBootstrap                   bool
+			Authentication                       struct{ X509 struct{ ClientCAFile string } }
+		}
+		data, err := d.fs.ReadFile(file)
+		if err != nil || len(data) > maxManifestSize || yaml.Unmarshal(data, &settings) != nil || settings.Kind != "KubeletConfiguration" {
+			continue
+		}
+		flags := map[string]string{"client-ca-file": settings.Authentication.X509.ClientCAFile}
+		if !settings.ServerTLSBootstrap {
+			flags["tls-cert-file"], flags["tls-private-key-file"] = settings.TLSCertFile, settings.TLSPrivateKeyFile
+		}
+		for name, value := range flags {
+			if value != "" && !path.IsAbs(value) {
+				flags[name] = path.Join(path.Dir(file), value)
+			}
+		}
+		return &staticPod{flags: flags}
+	}
+	return nil
+}
+
+// probePort returns the port at which the kubelet probes container over TLS, or "".
+func probePort(container corev1.Container) string {
+	probe := container.LivenessProbe
+	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Scheme != corev1.URISchemeHTTPS {
+		return ""
+	}
+	port := probe.HTTPGet.Port.String()
+	if i := slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == port }); i >= 0 {
+		return strconv.Itoa(int(container.Ports[i].ContainerPort))
+	}
+	return port
 }

@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -62,7 +59,8 @@ func (h *machine) addNamed(components []config.Component) {
 			if file == "" || slices.ContainsFunc(listed, func(other string) bool { return h.samePlace(file, other) }) {
 				continue
 			}
-			// Elsewhere, a bundle may be the system's, whose old roots harm nobody.
+			// Outside the agent's mounts, only a leaf that exists is checked. A bundle
+			// there may be the system's, whose expired roots do no harm.
 			if !h.isInSight(file) && (named.Usage == "" || !h.has(file)) {
 				continue
 			}
@@ -80,13 +78,14 @@ func (h *machine) addNamed(components []config.Component) {
 	}
 }
 
-// isInSight reports whether even an agent would see file, so that its absence means something.
+// isInSight reports whether file is within an agent's mounts, where its absence means something.
 func (h *machine) isInSight(file string) bool {
 	return slices.ContainsFunc(h.distribution.Mounts(h.role() != "worker"), func(m profile.Mount) bool { return strings.HasPrefix(file, m.Path+"/") })
 }
 
 // judgeSigner reports a bundle where the controller-manager takes one certificate.
-// Only the key tells which of them signs, so the fix finds out, and we do not.
+// Only the CA's key shows which of them signs. The exporter never opens that key,
+// so the fix's commands find out.
 func (h *machine) judgeSigner(p presence, named profile.NamedFile) {
 	file, key := p.pod.file(named.Flag), p.pod.file(named.Key)
 	controllers := strings.Split(p.pod.flags["controllers"], ",")
@@ -114,31 +113,4 @@ func (h *machine) judgeSigner(p presence, named profile.NamedFile) {
 		Message: fmt.Sprintf("%s holds %d certificates, and %s takes exactly one: %s.", file, len(bundle.Certificates), flag, report.List(bundle.Certificates, pki.Describe)),
 		Impact:  "The controller-manager exits when it next starts or takes the lead, and signs nothing until then.",
 	})
-}
-
-// kubeletConfig returns the files that the kubelet's configuration names, under
-// the names of the equal flags, or nil if there is none in sight.
-func (d *disk) kubeletConfig(files []string) *staticPod {
-	for _, file := range files {
-		var settings struct {
-			Kind, TLSCertFile, TLSPrivateKeyFile string
-			ServerTLSBootstrap                   bool
-			Authentication                       struct{ X509 struct{ ClientCAFile string } }
-		}
-		data, err := d.fs.ReadFile(file)
-		if err != nil || len(data) > maxManifestSize || yaml.Unmarshal(data, &settings) != nil || settings.Kind != "KubeletConfiguration" {
-			continue
-		}
-		flags := map[string]string{"client-ca-file": settings.Authentication.X509.ClientCAFile}
-		if !settings.ServerTLSBootstrap {
-			flags["tls-cert-file"], flags["tls-private-key-file"] = settings.TLSCertFile, settings.TLSPrivateKeyFile
-		}
-		for name, value := range flags {
-			if value != "" && !path.IsAbs(value) {
-				flags[name] = path.Join(path.Dir(file), value)
-			}
-		}
-		return &staticPod{flags: flags}
-	}
-	return nil
 }

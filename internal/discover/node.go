@@ -26,7 +26,7 @@ type NodeOptions struct {
 	Distribution string
 }
 
-// Node plans the node scope. It reads only the disk, and remembers nothing.
+// Node plans the node scope. It reads only the disk, and keeps no state between plans.
 type Node struct {
 	fs            *host.FS
 	distributions []profile.Distribution

@@ -30,8 +30,8 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 	return components
 }
 
-// extend adds to a host's component what merged, its namesake in the settings,
-// has to say about any host.
+// extend adds to c, which was found on the host, those parts of merged that apply
+// on a host. merged is the component of the same name in the settings.
 func (s *Settings) extend(c, merged config.Component) config.Component {
 	c.Impact, c.Fix, c.Stock = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix), merged.Stock
 	c.Rules, c.IssuedTo = slices.Concat(c.Rules, merged.Rules), cmp.Or(c.IssuedTo, merged.IssuedTo)
@@ -49,7 +49,7 @@ func (s *Settings) extend(c, merged config.Component) config.Component {
 		if entry.Fix != "" {
 			c.Certificates = withoutCommands(c.Certificates)
 		}
-		// A name is a guess at who the component is, and its own file knows better.
+		// Only another credential replaces the host's own. A user name is just a guess.
 		if credentialOf(entry.Identity) != (config.Source{}) {
 			c.Identity = entry.Identity
 		}

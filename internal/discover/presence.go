@@ -30,7 +30,7 @@ func (s *Settings) component(name string) (config.Component, bool) {
 	return s.Components[i], true
 }
 
-// mustExist has no repeats, since each name becomes a key.
+// mustExist returns the names without repeats, since each becomes a result's key.
 func (s *Settings) mustExist() []string {
 	return slices.Compact(slices.Sorted(slices.Values(s.Config.MustExist)))
 }
@@ -60,12 +60,11 @@ const (
 )
 
 func isPlanned(p *plan.Plan, name string) bool {
-	return slices.ContainsFunc(p.Components, func(c plan.Component) bool {
-		return c.Name == name
-	})
+	return slices.ContainsFunc(p.Components, func(c plan.Component) bool { return c.Name == name })
 }
 
-// presenceInCluster leaves alone what is among results as skipped already.
+// presenceInCluster adds to results one for each name in mustExist, unless
+// results already say why that component was skipped.
 func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report.Result) []report.Result {
 	for _, name := range s.mustExist() {
 		component, isDefined := s.component(name)
@@ -85,8 +84,8 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 	return results
 }
 
-// presenceOnHost skips what the cluster scope finds, unless one of the
-// distributions that this host may have keeps it on disk.
+// presenceOnHost returns a result for each name in mustExist. It skips components
+// that the cluster scope finds, unless one of distributions keeps them on disk.
 func (s *Settings) presenceOnHost(p *plan.Plan, found []config.Component, distributions []profile.Distribution) []report.Result {
 	var results []report.Result
 	for _, name := range s.mustExist() {

@@ -34,7 +34,8 @@ func (in install) env(name string) (value string, known bool) {
 	return "", true
 }
 
-// flag returns the last value of a flag. It is not known if it takes a variable that is not.
+// flag returns the last value of a flag. It is not known if it refers to an
+// unknown variable.
 func (in install) flag(name string) (value string, known bool) {
 	if values := in.flags(name); len(values) > 0 {
 		value = values[len(values)-1]
@@ -72,7 +73,7 @@ func isFalse(text string) bool {
 	return err == nil && !value
 }
 
-// meets settles a condition that needs a workload.
+// meets reports whether a condition about a workload holds for an install.
 func (s *Settings) meets(in install, condition config.Condition) bool {
 	if condition == config.WhenClusterDNS {
 		return in.clusterDNS
@@ -81,23 +82,32 @@ func (s *Settings) meets(in install, condition config.Condition) bool {
 	return i >= 0 && in.has(s.conditions[i].If)
 }
 
-// has reports whether the workload meets every one of demands.
-func (in install) has(demands []config.Setting) bool {
-	return !slices.ContainsFunc(demands, func(demand config.Setting) bool {
-		value, known := in.Pod.Labels[demand.Label], true
-		if demand.Flag != "" {
-			value, known = in.flag(demand.Flag)
-		} else if demand.Env != "" {
-			value, known = in.env(demand.Env)
-		}
-		if all := strings.Join(append(in.flags(demand.Flag), value), ","); demand.Has != "" && !slices.Contains(strings.Split(all, ","), demand.Has) {
-			return true
-		}
-		return (demand.Is != nil && (!known || !slices.Contains(demand.Is, value))) || (known && slices.Contains(demand.IsNot, value))
-	})
+// has reports whether the workload has all of settings.
+func (in install) has(settings []config.Setting) bool {
+	return !slices.ContainsFunc(settings, func(setting config.Setting) bool { return !in.hasSetting(setting) })
 }
 
-// namespaceFrom is not ok where the request is never made, or we cannot tell where.
+func (in install) hasSetting(setting config.Setting) bool {
+	value, known := in.Pod.Labels[setting.Label], true
+	if setting.Flag != "" {
+		value, known = in.flag(setting.Flag)
+	} else if setting.Env != "" {
+		value, known = in.env(setting.Env)
+	}
+	if setting.Has != "" {
+		all := strings.Join(append(in.flags(setting.Flag), value), ",")
+		if !slices.Contains(strings.Split(all, ","), setting.Has) {
+			return false
+		}
+	}
+	if !known {
+		return setting.Is == nil
+	}
+	return (setting.Is == nil || slices.Contains(setting.Is, value)) && !slices.Contains(setting.IsNot, value)
+}
+
+// namespaceFrom reads a namespace from the workload. ok is false if the request is
+// never made, or if its namespace is not known.
 func (in install) namespaceFrom(resolver config.NamespaceResolver) (namespace string, ok bool) {
 	switch resolver {
 	case config.NamespaceOfLeaderElection:
@@ -112,7 +122,8 @@ func (in install) namespaceFrom(resolver config.NamespaceResolver) (namespace st
 	}
 }
 
-// nameFrom is not ok where there is no such object, or we cannot tell which.
+// nameFrom reads an object's name from the workload. ok is false if there is no
+// such object, or if its name is not known.
 func (f facts) nameFrom(resolver config.NameResolver, in install) (name string, ok bool) {
 	switch {
 	case slices.Contains(f.traits.HostDecides, resolver):

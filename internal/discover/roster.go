@@ -12,9 +12,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Roster says which workloads are watched. A tenant must page no one and choose
-// no grant, so it takes only an administrator's word: an image or a label is
-// never enough. It is safe for concurrent use.
+// Roster says which workloads are watched. A tenant must not be able to raise an
+// alert or to have a grant suggested, so only what an administrator controls
+// counts: an image or a label is never enough. It is safe for concurrent use.
 type Roster struct {
 	mu sync.Mutex
 	// named are the accounts in use that a ClusterRoleBinding has named while we
@@ -22,13 +22,13 @@ type Roster struct {
 	named map[string]bool
 }
 
-// Watched is a workload, and on whose word it is watched.
+// Watched is a workload, with the reason why it is watched.
 type Watched struct {
 	*kube.Workload
 	Why string
 }
 
-// Recall adds to what the roster has seen, from an earlier process.
+// Recall records that an earlier process saw a ClusterRoleBinding name the account.
 func (r *Roster) Recall(user string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -45,7 +45,7 @@ func (r *Roster) WasNamed(user string) bool {
 	return r.named[user]
 }
 
-// Watched returns the oldest first. policy is nil when it is not known.
+// Watched returns the watched workloads, oldest first. policy is nil when it is not known.
 func (r *Roster) Watched(rules plan.Watch, inventory *watch.Inventory, policy *rbac.Policy) []Watched {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -14,7 +14,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Settings are the wishes of the user. A reload replaces them whole.
+// Settings are the user's configuration and flags, joined with the built-in
+// profiles. A reload replaces them whole.
 type Settings struct {
 	Config *config.Config
 	// Files are what Config was parsed from.

@@ -13,8 +13,8 @@ import (
 )
 
 // misfit is the result about a name in the configuration that the cluster lacks.
-// It is a warning only beside a near one: a file that serves many clusters, or
-// that comes ahead of an install, is no mistake.
+// It is a warning only if the cluster has a similar name, because a file may be
+// shared by many clusters, or be written before the component is installed.
 func misfit(component config.Component, target, problem, meant string, fault report.Misspelt) report.Result {
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckConfig, Component: component.Name, Target: target},
@@ -28,11 +28,14 @@ func misfit(component config.Component, target, problem, meant string, fault rep
 	return result
 }
 
-// misnamed holds the user's images and accounts to the cluster's.
+// misnamed finds the configuration's images and accounts that the cluster lacks.
 func (f facts) misnamed(settings *Settings) []report.Result {
+	if !f.complete {
+		return nil
+	}
 	var results []report.Result
 	for _, component := range settings.Config.Components {
-		if !f.complete || settings.disables(component.Name) {
+		if settings.disables(component.Name) {
 			continue
 		}
 		if w := component.Workload; w != nil && len(f.installs[component.Name]) == 0 {
@@ -60,7 +63,7 @@ func (f facts) misnamed(settings *Settings) []report.Result {
 	return results
 }
 
-// imagesLike returns the ends of the workloads' repositories, as long as image's.
+// imagesLike returns the workloads' repositories, cut to as many path elements as image has.
 func (f facts) imagesLike(image string) []string {
 	var ends []string
 	for _, w := range f.workloads {

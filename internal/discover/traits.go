@@ -12,8 +12,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-// recognize notes the distribution that a version or a Node gives away. A
-// cluster stays what it is when its nodes are gone.
+// recognize notes the distribution that a version or a Node identifies. It is
+// remembered even when the nodes are gone.
 func (c *Cluster) recognize(gitVersion string, node metav1.ObjectMeta) {
 	for _, distribution := range c.distributions {
 		traits := distribution.Cluster
@@ -25,7 +25,7 @@ func (c *Cluster) recognize(gitVersion string, node metav1.ObjectMeta) {
 	}
 }
 
-// learnOpenShift takes one request, which every user may make.
+// learnOpenShift detects OpenShift with one request, which every user may make.
 func (c *Cluster) learnOpenShift(ctx context.Context, settings *Settings) error {
 	_, err := c.client.GetPath(ctx, "/apis/operator.openshift.io/v1")
 	if apierrors.IsNotFound(err) {
@@ -39,8 +39,8 @@ func (c *Cluster) learnOpenShift(ctx context.Context, settings *Settings) error 
 	return err
 }
 
-// shareKubeletUser gives the kubelet the one user that all of a distribution's
-// share, unless the configuration says who it is.
+// shareKubeletUser gives the kubelet the user that all kubelets share on this
+// distribution, unless the configuration gives it an identity.
 func (s *Settings) shareKubeletUser(components []config.Component, user string) {
 	if slices.ContainsFunc(s.Config.Components, func(c config.Component) bool { return c.Name == kubelet && c.Identity != nil }) {
 		return

@@ -27,8 +27,8 @@ type install struct {
 // installs holds each component's workloads, the oldest first.
 type installs map[string][]install
 
-// learnWorkloads finds the profiles' workloads among those that are watched. The
-// configuration's own descriptions are an administrator's word, and hold anywhere.
+// learnWorkloads finds the profiles' workloads among those that are watched. A
+// workload that the configuration describes is found in any namespace that is not excluded.
 func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error {
 	if c.described != nil && c.described != settings {
 		if err := c.watcher.ReloadWorkloads(ctx); err != nil {
@@ -47,9 +47,7 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error 
 func (c *Cluster) learnInstalls(ctx context.Context, settings *Settings, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) error {
 	watched := map[*kube.Workload]bool{}
 	for _, w := range inventory.Workloads {
-		if declared(w) {
-			watched[w] = true
-		}
+		watched[w] = declared(w)
 	}
 	for _, w := range c.roster.Watched(settings.watch(), inventory, policy) {
 		watched[w.Workload] = true
@@ -84,7 +82,7 @@ func (s *Settings) installsAmong(workloads []*kube.Workload, watched map[*kube.W
 	return found
 }
 
-// ownContainer returns nil if the workload does not fit.
+// ownContainer returns the component's container, or nil if the workload does not match w.
 func ownContainer(w *config.Workload, kind config.WorkloadKind, containers []corev1.Container) *corev1.Container {
 	if w.Kind != "" && w.Kind != kind {
 		return nil
@@ -107,8 +105,9 @@ func findContainer(containers []corev1.Container, wanted []config.Container) *co
 	return nil
 }
 
-// isRepository also knows mirrors that turn a/b into mirrored-a-b. A single
-// word must be the whole last element, or my-coredns would pass for coredns.
+// isRepository reports whether repository ends in want, or is a mirror that turns
+// a/b into mirrored-a-b. A single word must be the whole last element, or
+// my-coredns would pass for coredns.
 func isRepository(repository, want string) bool {
 	if repository == want || strings.HasSuffix(repository, "/"+want) {
 		return true
@@ -132,7 +131,8 @@ func (in install) version() *version.Version {
 	return parsed
 }
 
-// predates takes an image of unknown version for the newest.
+// predates reports whether the image is older than release. An image of unknown
+// version counts as the newest.
 func (in install) predates(release string) bool {
 	own := in.version()
 	return own != nil && own.LessThan(version.MustParseGeneric(release))

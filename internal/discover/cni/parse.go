@@ -35,7 +35,8 @@ type header struct {
 	Plugins []json.RawMessage `json:"plugins"`
 }
 
-// parseFile takes the extension's word for whether data is a list, as runtimes do.
+// parseFile reads a network configuration. As in a runtime, the extension decides
+// whether it is a list of plugins.
 func parseFile(path string, data []byte) (network, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

@@ -18,7 +18,7 @@ func Rules() ([]config.Component, error) {
 	return file.Components, err
 }
 
-// use is how a plugin uses Kubernetes. One that does not has no kubeconfig.
+// use is how a plugin uses Kubernetes. kubeconfig is empty if it never logs in.
 type use struct {
 	// name and features are entries of rules.yaml.
 	name       string
