@@ -15,7 +15,7 @@ func (p *Policy) Allows(who Subject, request report.Request) bool {
 	return p.Allowing(who, request) != nil
 }
 
-// Allowing returns the first binding by which it does, or nil.
+// Allowing returns the first binding that lets who make request, or nil.
 func (p *Policy) Allowing(who Subject, request report.Request) *Binding {
 	for _, binding := range p.bindingsFor(request.Namespace, who.LoggedIn()) {
 		if binding.reaches(request) && p.roles[binding.Role].allows(request) {
@@ -40,7 +40,7 @@ func Covers(wide, request report.Request) bool {
 	return Ref{Namespace: wide.Namespace}.reaches(request) && gapOf(ruleFor(wide), request) == 0
 }
 
-// gap is a set of the parts of a request that a rule does not cover. Smaller
+// gap is a bit set of the parts of a request that a rule does not cover. Smaller
 // values are nearer misses.
 type gap int
 
@@ -99,11 +99,16 @@ func Requests(rule rbacv1.PolicyRule, namespace string) iter.Seq[report.Request]
 	}
 	return func(yield func(report.Request) bool) {
 		each := func(object report.Request) bool {
-			return !slices.ContainsFunc(rule.Verbs, func(verb string) bool { object.Verb = verb; return !yield(object) })
+			for _, object.Verb = range rule.Verbs {
+				if !yield(object) {
+					return false
+				}
+			}
+			return true
 		}
 		for _, path := range rule.NonResourceURLs {
 			if path == "*" {
-				path = "/*" // The same paths, and no resource.
+				path = "/*" // It covers the same paths, and is not mistaken for a resource.
 			}
 			if !each(report.Request{Resource: path}) {
 				return

@@ -6,9 +6,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// Beyond returns a function that gives the parts of a rule, bound in a namespace,
-// which p does not allow to who. It works on whole rules, since a few of those
-// can stand for millions of requests.
+// Beyond returns a function that takes a rule and the namespace it is bound in,
+// and returns the parts of it that p does not allow to who. It works on whole
+// rules, since a few of those can stand for millions of requests.
 func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	loggedIn := who.LoggedIn()
 	held := map[string][]rbacv1.PolicyRule{}
@@ -34,7 +34,8 @@ func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRu
 		if len(rule.Verbs) > 0 && len(rule.NonResourceURLs) > 0 {
 			left = append(left, rbacv1.PolicyRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
 		}
-		if rule.NonResourceURLs = nil; len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
+		rule.NonResourceURLs = nil
+		if len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
 			left = append(left, rule)
 		}
 		for i := 0; i < len(others) && len(left) > 0; i++ {
@@ -48,40 +49,42 @@ func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRu
 	}
 }
 
-// dimension is one of the lists whose cross-product a rule stands for.
+// dimension is one of the lists whose cross-product a rule stands for, with a
+// test of whether another rule covers one of its values.
 type dimension struct {
-	of     func(*rbacv1.PolicyRule) *[]string
-	covers func(value string) bool
+	values    *[]string
+	isCovered func(value string) bool
 }
 
-// without returns what other leaves of rule, as rules that do not overlap. rule
-// has either paths or resources.
+// without returns the parts of rule that other does not cover, as rules that do
+// not overlap. rule must have either paths or resources, not both.
 func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
-	dimensions := []dimension{{func(r *rbacv1.PolicyRule) *[]string { return &r.NonResourceURLs }, func(path string) bool {
-		return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) || pattern == "/*" })
-	}}}
-	if len(rule.NonResourceURLs) == 0 {
-		dimensions = []dimension{
-			{func(r *rbacv1.PolicyRule) *[]string { return &r.Resources }, func(resource string) bool { return coversResource(other.Resources, resource) }},
-			{func(r *rbacv1.PolicyRule) *[]string { return &r.APIGroups }, func(group string) bool { return covers(other.APIGroups, group) }},
-		}
-		if len(other.ResourceNames) > 0 { // Then a rule for every name is not covered at all.
-			dimensions = append(dimensions, dimension{
-				func(r *rbacv1.PolicyRule) *[]string { return &r.ResourceNames }, func(name string) bool { return slices.Contains(other.ResourceNames, name) },
-			})
+	var dimensions []dimension
+	if len(rule.NonResourceURLs) > 0 {
+		dimensions = append(dimensions, dimension{&rule.NonResourceURLs, func(path string) bool {
+			return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) || pattern == "/*" })
+		}})
+	} else {
+		dimensions = append(dimensions,
+			dimension{&rule.Resources, func(resource string) bool { return coversResource(other.Resources, resource) }},
+			dimension{&rule.APIGroups, func(group string) bool { return covers(other.APIGroups, group) }})
+		if len(other.ResourceNames) > 0 { // If rule lists no names, other covers none of it.
+			dimensions = append(dimensions, dimension{&rule.ResourceNames, func(name string) bool { return slices.Contains(other.ResourceNames, name) }})
 		}
 	}
-	dimensions = append(dimensions, dimension{func(r *rbacv1.PolicyRule) *[]string { return &r.Verbs }, func(verb string) bool { return covers(other.Verbs, verb) }})
-	if slices.ContainsFunc(dimensions, func(d dimension) bool { return !slices.ContainsFunc(*d.of(&rule), d.covers) }) {
+	dimensions = append(dimensions, dimension{&rule.Verbs, func(verb string) bool { return covers(other.Verbs, verb) }})
+	if slices.ContainsFunc(dimensions, func(d dimension) bool { return !slices.ContainsFunc(*d.values, d.isCovered) }) {
 		return []rbacv1.PolicyRule{rule}
 	}
+	// Each step splits off what is not covered in one dimension, and narrows rule to the rest.
 	var left []rbacv1.PolicyRule
 	for _, d := range dimensions {
-		values, outside := *d.of(&rule), rule
-		if *d.of(&outside) = slices.DeleteFunc(slices.Clone(values), d.covers); len(*d.of(&outside)) > 0 {
-			left = append(left, outside)
+		values := *d.values
+		*d.values = slices.DeleteFunc(slices.Clone(values), d.isCovered)
+		if len(*d.values) > 0 {
+			left = append(left, rule)
 		}
-		*d.of(&rule) = slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !d.covers(value) })
+		*d.values = slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !d.isCovered(value) })
 	}
 	return left
 }

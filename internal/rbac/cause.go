@@ -3,6 +3,7 @@ package rbac
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -19,7 +20,7 @@ const (
 	RoleMissing CauseKind = "role missing"
 	// GrantLost means that a binding or role is not as it was seen, or as it is shipped.
 	GrantLost CauseKind = "grant lost"
-	// RoleUnbound means that the role that was meant wants a binding.
+	// RoleUnbound means that the role that was made for the subject is not bound to it.
 	RoleUnbound CauseKind = "role unbound"
 	// WrongNamespace means that a binding, or the account in it, is in another namespace.
 	WrongNamespace CauseKind = "wrong namespace"
@@ -31,7 +32,7 @@ const (
 	Unbound CauseKind = "unbound"
 )
 
-// WayBackIn is for administrators whose own binding is gone.
+// WayBackIn is advice for administrators whose own binding is gone.
 const WayBackIn = "If kubectl refuses you too, use a credential in the group system:masters, which needs no binding: " +
 	"with kubeadm, /etc/kubernetes/super-admin.conf on the first control-plane node, or admin.conf before 1.29."
 
@@ -66,7 +67,7 @@ type inquiry struct {
 	request report.Request
 	// names are what the subject's own roles might be called after.
 	names []string
-	// own are its bindings, less those of groups that logging in adds.
+	// own are the subject's bindings, without those of the groups that a login adds.
 	own []*Binding
 }
 
@@ -113,11 +114,7 @@ func blame(binding *Binding, evidence string) Cause {
 
 // provenBroken finds a broken binding whose role, past or renamed, grants the request.
 func (q inquiry) provenBroken() Cause {
-	loggedIn := q.who.LoggedIn()
-	for _, binding := range q.broken {
-		if !binding.Names(loggedIn) {
-			continue
-		}
+	for _, binding := range q.onlyBroken().bindingsOf(q.who.LoggedIn()) {
 		if role := q.Successor(binding, []report.Request{q.request}); role != nil {
 			return blame(binding, fmt.Sprintf("; %s would grant this.", role.AsRole()))
 		}
@@ -144,13 +141,14 @@ func (q inquiry) likelyBroken() Cause {
 			return blame(binding, ", and by its name is this component's own.")
 		}
 	}
-	// A kubelet lives on the Node authorizer, and needs no other binding.
+	// A kubelet gets its rights from the Node authorizer, so its only binding proves nothing.
 	if len(suspects) == 1 && len(q.own) == 1 && !q.who.IsNode() {
 		return blame(suspects[0], ", and it has no other binding.")
 	}
 	return Cause{}
 }
 
+// bindingElsewhere finds a binding that grants the request in another namespace.
 func (q inquiry) bindingElsewhere() Cause {
 	for _, binding := range q.own {
 		if q.roles[binding.Role].allows(q.request) {
@@ -187,10 +185,10 @@ func (q inquiry) ruleMissing() Cause {
 		}
 		own, like := noRule, likenessToAny(role.Name, q.names)
 		if role.Name == "system:node" {
-			like = unlike - 1 // It has RKE1's user's name, and never held an add-on's rules.
+			like = unlike - 1 // RKE1's user has this name too, but an add-on's rules never belong in this role.
 		}
 		for _, rule := range role.Rules {
-			if g := gapOf(rule, q.request); g&(g-1) == 0 {
+			if g := gapOf(rule, q.request); bits.OnesCount(uint(g)) <= 1 {
 				own = min(own, g)
 			}
 		}
@@ -211,7 +209,7 @@ func (q inquiry) ruleMissing() Cause {
 		cause.Object = "" // Any of its roles may be the one, and an alert must not be named after a guess.
 	}
 	switch {
-	case role.IsFrozen():
+	case role.isFrozen():
 		cause.Advice = "The role is annotated autoupdate=false, so upgrades add no rule to it."
 	case role.Keeper() != "":
 		cause.Advice = fmt.Sprintf("The role belongs to %s, so mend it there: an edit would be undone.", role.Keeper())

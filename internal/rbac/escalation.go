@@ -9,8 +9,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Escalation says what more than request its holder could then do, as a phrase
-// such as "act as others". It is empty if no such way is known.
+// Escalation says what else someone who may make request could do, as a phrase
+// such as "act as others". It is empty if nothing else is known.
 func Escalation(request report.Request) string {
 	if request.Verb == "impersonate" {
 		return actAsOthers
@@ -25,8 +25,9 @@ func Escalates(rule rbacv1.PolicyRule) bool {
 	return gain != ""
 }
 
-// OpensUp returns a request of rule that is not for everyone to have, with its
-// Escalation. Clusters do let everyone use a restricted policy, or read one named Secret.
+// OpensUp returns a request of rule that should never be granted to everyone,
+// with its Escalation. Using a security policy and reading a named Secret do not
+// count, since healthy clusters grant those to everyone.
 func OpensUp(rule rbacv1.PolicyRule, namespace string) (report.Request, string) {
 	request, gain := firstWay(rule, func(w way) bool { return w.verbs != "use" && (w.verbs != read || len(rule.ResourceNames) == 0) })
 	request.Namespace, request.Name = namespace, cmp.Or(rule.ResourceNames...)
@@ -49,7 +50,8 @@ func firstWay(rule rbacv1.PolicyRule, counts func(way) bool) (report.Request, st
 	return report.Request{}, ""
 }
 
-// way is a kind of request that gives more than it says.
+// way is a kind of request through which its holder can escalate. verbs and
+// resources are lists of words.
 type way struct{ verbs, group, resources, gain string }
 
 const read, write = "get list watch", "create update patch"

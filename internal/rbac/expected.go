@@ -41,7 +41,7 @@ type Expected struct {
 
 // Expectations are the grants that a cluster should hold.
 type Expectations struct {
-	// Own are by user, and Shipped for whomever their bindings name.
+	// Own is keyed by user name. Shipped grants apply to whomever their bindings name.
 	Own     map[string][]*Expected
 	Shipped []*Expected
 }
@@ -104,10 +104,10 @@ func (p *Policy) Lacking(who Subject, e *Expected) []report.Request {
 	})
 }
 
-// isFrozen reports whether an administrator has taken e's objects in hand.
+// isFrozen reports whether an administrator has turned off the automatic update of e's objects.
 func (p *Policy) isFrozen(e *Expected) bool {
 	binding, role := p.bindings[e.Binding.Ref], p.roles[e.Role.Ref]
-	return (binding != nil && binding.IsFrozen()) || (role != nil && role.IsFrozen())
+	return (binding != nil && binding.isFrozen()) || (role != nil && role.isFrozen())
 }
 
 // Restoration returns what kubectl auth reconcile must be given to bring back
@@ -143,7 +143,6 @@ func (p *Policy) Restoration(e *Expected, whom ...Subject) []runtime.Object {
 // KeeperOf returns what looks after e's objects, and so may undo their repair.
 func (p *Policy) KeeperOf(e *Expected) string {
 	metas := []Meta{e.Binding.Meta}
-
 	if live := p.roles[e.Role.Ref]; live != nil {
 		metas = append(metas, live.Meta)
 	}
@@ -172,6 +171,7 @@ func (q inquiry) lost() Cause {
 	return cause
 }
 
+// change says how the live objects differ from e.
 func (q inquiry) change(e *Expected) Cause {
 	binding, role := q.bindings[e.Binding.Ref], q.roles[e.Role.Ref]
 	cause := Cause{Kind: GrantLost, Expected: e, Binding: binding, Object: e.Binding.String()}
@@ -191,20 +191,21 @@ func (q inquiry) change(e *Expected) Cause {
 		parts := q.lostParts(e)
 		i := slices.IndexFunc(parts, func(part *Role) bool { return part.allows(q.request) })
 		if i < 0 {
-			return Cause{} // Its rules are other roles', which cannot be put into it.
+			return Cause{} // Its rules come from other roles, so restoring it would not help.
 		}
 		cause.Object, what = parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
 	default:
 		cause.Object, what, by = role.AsRole(), "has lost rules", role.Manager
 	}
-	cause.Why = fmt.Sprintf("%s %s", cause.Object, what)
+	cause.Why = cause.Object + " " + what
 	if e.Origin == Shipped {
 		cause.Why = "The stock " + cause.Why
 	}
 	if !e.Lost.IsZero() {
 		cause.Why += ", as of " + e.Lost.UTC().Format("2006-01-02 15:04:05 UTC")
 	}
-	if cause.Why += "."; by != "" {
+	cause.Why += "."
+	if by != "" {
 		cause.Why += fmt.Sprintf(" Its latest field manager is %q.", by)
 	}
 	return cause

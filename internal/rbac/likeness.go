@@ -13,7 +13,7 @@ import (
 
 const systemPrefix = "system:"
 
-// words returns the parts of a name that say whose it is.
+// words splits a name, and drops the words that any name might have.
 func words(name string) []string {
 	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return slices.DeleteFunc(parts, func(word string) bool {
@@ -100,8 +100,8 @@ func (p *Policy) Offer(component string, who Subject, requests []report.Request)
 	})
 }
 
-// closest returns, of the fitting roles that grant all requests, the nearest in
-// name and then the narrowest.
+// closest picks among the roles that fit and grant all requests. It prefers the
+// one whose name is most like one of names, and then the narrowest.
 func closest(roles []*Role, names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
 	var best *Role
 	var bestLike likeness

@@ -98,7 +98,7 @@ func bindingObject(meta metav1.ObjectMeta, role Ref, subjects []rbacv1.Subject) 
 	}
 }
 
-// IsRole reports whether an object of this package's is a role, and no binding.
+// IsRole reports whether an object that this package made is a role rather than a binding.
 func IsRole(object runtime.Object) bool {
 	_, isRole := object.(*rbacv1.ClusterRole)
 	return isRole
@@ -111,9 +111,12 @@ func (r Ref) meta(m Meta) metav1.ObjectMeta {
 // ObjectName is the name that r is authorized under. A real list or watch
 // takes it from a selector on metadata.name, which a review does not do.
 func ObjectName(r report.Request) string {
-	selector, err := fields.ParseSelector(r.FieldSelector)
-	if r.Name != "" || err != nil || (r.Verb != "list" && r.Verb != "watch") {
+	if r.Name != "" || (r.Verb != "list" && r.Verb != "watch") {
 		return r.Name
+	}
+	selector, err := fields.ParseSelector(r.FieldSelector)
+	if err != nil {
+		return ""
 	}
 	name, _ := selector.RequiresExactMatch("metadata.name")
 	return name
@@ -157,7 +160,7 @@ func bindable(who Subject) rbacv1.Subject {
 	return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: who.User}
 }
 
-// hashedName is valid in the API, and safe to type after kubectl delete.
+// hashedName returns a name that the API accepts, and that needs no quotes in a shell.
 func hashedName(owner, content string) string {
 	plain := regexp.MustCompile(`[^A-Za-z0-9:]+`).ReplaceAllString(owner, "-")
 	sum := sha256.Sum256([]byte(content))

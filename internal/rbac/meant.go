@@ -8,21 +8,20 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The methods of this file take a nil policy for one that says nothing.
-
-// IsBoundClusterWide reports whether a ClusterRoleBinding names user.
+// IsBoundClusterWide reports whether a ClusterRoleBinding names user. p may be nil.
 func (p *Policy) IsBoundClusterWide(user string) bool {
 	return p != nil && slices.ContainsFunc(p.byUser[user], func(b *Binding) bool { return b.Namespace == "" })
 }
 
 // HasClusterRoleOf reports whether a ClusterRole says that it belongs to release,
 // and that the release is in namespace. Only an administrator can make it say so.
+// p may be nil.
 func (p *Policy) HasClusterRoleOf(release Release, namespace string) bool {
 	return p != nil && release.Namespace == namespace && slices.ContainsFunc(p.releases()[release], func(r *Role) bool { return r.Namespace == "" })
 }
 
-// Misaddressed returns the ClusterRoleBindings that give the name of user's
-// account in another namespace, where no such account exists.
+// Misaddressed returns the ClusterRoleBindings that name user's account in the
+// wrong namespace: one where no account of that name exists. p may be nil.
 func (p *Policy) Misaddressed(user string, exists func(user string) bool) []*Binding {
 	_, name, _ := Subject{User: user}.ServiceAccount()
 	// Every namespace has an account called default, so its namesakes mean nothing.
@@ -48,7 +47,7 @@ func (p *Policy) Meant(user, workload string, release Release, exists func(user 
 	who := Subject{User: user}
 	namespace, account, _ := who.ServiceAccount()
 	var meant []*Expected
-	// An account that has cluster-wide grants of its own is a second install, and needs no leftover's.
+	// An account with cluster-wide grants of its own does not need those that an earlier install left behind.
 	if !p.IsBoundClusterWide(user) {
 		for _, binding := range p.Misaddressed(user, exists) {
 			if p.roles[binding.Role] != nil {
@@ -69,7 +68,7 @@ func (p *Policy) Meant(user, workload string, release Release, exists func(user 
 	}
 	slices.SortFunc(unbound, func(a, b *Role) int { return a.compare(b.Ref) })
 	for _, role := range unbound {
-		meant = append(meant, p.binding(role, account, who))
+		meant = append(meant, p.newBinding(role, account, who))
 	}
 	return meant
 }
@@ -85,22 +84,23 @@ func (r *Role) isForPeople() bool {
 		slices.ContainsFunc([]string{"view", "read", "edit", "admin", "user", "psp"}, func(word string) bool { return strings.Contains(r.Name, word) })
 }
 
-// joining is binding with who as its subject.
+// joining returns binding with who as its only subject.
 func (p *Policy) joining(binding *Binding, who Subject) *Expected {
 	joined := &Binding{Ref: binding.Ref, Meta: binding.Meta, Role: binding.Role, Users: []string{who.User}}
 	return &Expected{Grant: Grant{joined, p.roles[binding.Role]}, Origin: Meant}
 }
 
-// binding is a new binding of role to who, which has the role's name if that is free.
-func (p *Policy) binding(role *Role, owner string, who Subject) *Expected {
+// newBinding binds role to who, under the role's name if that is free.
+func (p *Policy) newBinding(role *Role, owner string, who Subject) *Expected {
 	binding := &Binding{Ref: role.Ref, Role: role.Ref}
-	if binding.add(who); who.IsNode() {
-		binding.Users, binding.Groups = nil, []string{NodesGroup}
+	if who.IsNode() {
+		who = Subject{Groups: []string{NodesGroup}}
 	}
+	binding.add(who)
 	if role.isSinglePurpose() || p.bindings[binding.Ref] != nil {
 		binding.Name = hashedName(owner, fmt.Sprint(role.Ref, binding.Subjects()))
 	} else {
-		binding.Labels, binding.Annotations = role.Labels, role.Annotations // So that its release takes it for its own.
+		binding.Labels, binding.Annotations = role.Labels, role.Annotations // They let the role's release adopt the binding.
 	}
 	return &Expected{Grant: Grant{binding, role}, Origin: Meant}
 }
@@ -124,6 +124,8 @@ func (q inquiry) meant(e *Expected) Cause {
 	}
 }
 
+// accountElsewhere finds a binding that grants the request to an account of the
+// same name in another namespace.
 func (q inquiry) accountElsewhere() Cause {
 	_, name, ok := q.who.ServiceAccount()
 	if !ok || name == DefaultAccount {
@@ -131,7 +133,7 @@ func (q inquiry) accountElsewhere() Cause {
 	}
 	for _, namesake := range q.accountIndex().users[name] {
 		for _, binding := range q.bindingsFor(q.request.Namespace, Subject{User: namesake}) {
-			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.IsFrozen() {
+			if binding.reaches(q.request) && q.roles[binding.Role].allows(q.request) && !binding.isFrozen() {
 				return q.meant(q.joining(binding, q.who))
 			}
 		}
@@ -140,7 +142,7 @@ func (q inquiry) accountElsewhere() Cause {
 }
 
 // unboundRole finds a role that was plainly made for the subject or for this
-// very request, and that only wants a binding.
+// very request, and that only lacks a binding.
 func (q inquiry) unboundRole() Cause {
 	role := closest(q.roleIndex().spare.usableIn(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
 		return role.isSinglePurpose() || like >= synonymous || (like == related && !strings.HasPrefix(role.Name, systemPrefix) && !role.isForPeople())
@@ -148,5 +150,5 @@ func (q inquiry) unboundRole() Cause {
 	if role == nil {
 		return Cause{}
 	}
-	return q.meant(q.binding(role, q.names[0], q.who))
+	return q.meant(q.newBinding(role, q.names[0], q.who))
 }

@@ -22,7 +22,8 @@ type Meta struct {
 	Manager string `json:"manager,omitempty"`
 }
 
-// Tags are labels or annotations, as a URL's query. One string takes a tenth of the memory of a map.
+// Tags are labels or annotations, encoded as a URL query. One string takes a
+// tenth of the memory of a map.
 type Tags string
 
 const (
@@ -65,7 +66,7 @@ func (t Tags) Map() map[string]string {
 	if t == "" {
 		return nil
 	}
-	values, _ := url.ParseQuery(string(t)) // What does not parse is no tag.
+	values, _ := url.ParseQuery(string(t)) // Pairs that do not parse are left out.
 	tags := make(map[string]string, len(values))
 	for key := range values {
 		tags[key] = values.Get(key)
@@ -73,9 +74,9 @@ func (t Tags) Map() map[string]string {
 	return tags
 }
 
-// IsFrozen reports whether an administrator has told the API server, and
+// isFrozen reports whether an administrator has told the API server, and
 // kubectl auth reconcile, to leave the object as it is.
-func (m Meta) IsFrozen() bool { return m.Annotations.Map()[autoUpdate] == "false" }
+func (m Meta) isFrozen() bool { return m.Annotations.Map()[autoUpdate] == "false" }
 
 // Release is a set of objects that one tool installs and keeps.
 type Release struct {
@@ -89,7 +90,7 @@ func (r Release) String() string {
 	return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
 }
 
-// Release returns whose the object is.
+// Release returns the release that the object belongs to, or the zero Release.
 func (m Meta) Release() Release {
 	labels, annotations := m.Labels.Map(), m.Annotations.Map()
 	switch {

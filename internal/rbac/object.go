@@ -93,7 +93,7 @@ func (b *Binding) Names(who Subject) bool {
 	return (who.User != "" && slices.Contains(b.Users, who.User)) || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
 }
 
-// add names who's user, or its first group if it has none.
+// add makes b name who's user, or who's first group if it has no user.
 func (b *Binding) add(who Subject) {
 	if who.User != "" {
 		b.Users = append(b.Users, who.User)

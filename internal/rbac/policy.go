@@ -24,11 +24,11 @@ type Policy struct {
 	byUser, byGroup map[string][]*Binding
 	broken          []*Binding
 
-	// A policy is rebuilt after every change and most are never asked to
-	// explain anything, so these indexes are built on first use.
+	// A policy is rebuilt after every change, so these are built only on first use.
 	roleIndex    func() roleIndex
 	accountIndex func() accountIndex
 	releases     func() map[Release][]*Role
+	onlyBroken   func() *Policy
 	// parts caches PartsOf, by *Role.
 	parts *sync.Map
 }
@@ -46,10 +46,11 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		parts:    &sync.Map{},
 	}
 	p.roleIndex, p.accountIndex, p.releases = sync.OnceValue(p.indexRoles), sync.OnceValue(p.indexAccounts), sync.OnceValue(p.indexReleases)
+	p.onlyBroken = sync.OnceValue(func() *Policy { return NewPolicy(nil, p.broken) })
 	for _, role := range roles {
 		p.roles[role.Ref] = role
 	}
-	for _, binding := range slices.SortedFunc(slices.Values(bindings), byRef) {
+	for _, binding := range bindings {
 		p.bindings[binding.Ref], p.bound[binding.Role] = binding, true
 		if p.roles[binding.Role] == nil {
 			p.broken = append(p.broken, binding)
@@ -60,6 +61,13 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		for _, group := range binding.Groups {
 			p.byGroup[group] = append(p.byGroup[group], binding)
 		}
+	}
+	slices.SortFunc(p.broken, byRef)
+	for _, list := range p.byUser {
+		slices.SortFunc(list, byRef)
+	}
+	for _, list := range p.byGroup {
+		slices.SortFunc(list, byRef)
 	}
 	for _, role := range departed {
 		if p.bound[role.Ref] && p.roles[role.Ref] == nil {

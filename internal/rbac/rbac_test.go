@@ -6,6 +6,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 func TestLoggedIn(t *testing.T) {
@@ -46,6 +48,22 @@ func TestPolicy(t *testing.T) {
 	for name, want := range map[string]bool{"r": true, "gone": true, "local": false} {
 		if got := policy.HasBindingTo(name); got != want {
 			t.Errorf("HasBindingTo(%q) = %v", name, got)
+		}
+	}
+}
+
+func TestAllowingFindsTheBindingOfEachNamespace(t *testing.T) {
+	role := RoleFor(Ref{Name: "r"}, []report.Request{{Verb: "get", Resource: "pods"}})
+	bindings := map[string]*Binding{}
+	var unsorted []*Binding
+	for _, namespace := range []string{"d", "a", "e", "b"} {
+		bindings[namespace] = &Binding{Ref: Ref{namespace, "b"}, Role: role.Ref, Groups: []string{authenticated}}
+		unsorted = append(unsorted, bindings[namespace])
+	}
+	policy := NewPolicy([]*Role{role}, unsorted)
+	for _, namespace := range []string{"", "a", "b", "c", "d", "e", "f"} {
+		if got := policy.Allowing(Subject{User: "jane"}, report.Request{Verb: "get", Resource: "pods", Namespace: namespace}); got != bindings[namespace] {
+			t.Errorf("in %q: got %v", namespace, got)
 		}
 	}
 }

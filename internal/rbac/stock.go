@@ -54,8 +54,8 @@ func (p *Policy) Shipped(stock *Stock) []*Expected {
 	return shipped
 }
 
-// openGates returns the API groups that stock roles name only behind a gate, and
-// that some stock role here does name, so that the gate must be on.
+// openGates returns the API groups whose feature gate must be on: stock roles
+// name them only behind a gate, and one of this cluster's stock roles does.
 func (p *Policy) openGates(stock *Stock) map[string]bool {
 	open, always := map[string]bool{}, map[string]bool{}
 	for _, g := range stock.Grants {
@@ -74,8 +74,8 @@ func (p *Policy) openGates(stock *Stock) map[string]bool {
 	return open
 }
 
-// Rebound returns the stock roles that who holds through bindings of a
-// distribution's own, as those roles should be.
+// Rebound returns the grants in which a distribution's own binding gives who a
+// stock role. Each has the role as it is shipped.
 func (p *Policy) Rebound(who Subject, shipped []*Expected) []*Expected {
 	var expected []*Expected
 	for _, binding := range p.bindingsOf(who) {

@@ -46,25 +46,29 @@ func AccountsOf(group string) (namespace string, ok bool) {
 	return strings.CutPrefix(group, serviceAccounts+":")
 }
 
-// Everyone lists the subjects that no administrator chooses the members of, the widest first.
+// Everyone lists the subjects whose members no administrator chooses, the widest first.
 func Everyone() []Subject {
 	return []Subject{{User: Anonymous}, {Groups: []string{unauthenticated}}, {Groups: []string{authenticated}}, {Groups: []string{serviceAccounts}}}
 }
 
-// IsEveryone reports whether s is one of those.
+// IsEveryone reports whether s is one of the subjects that Everyone lists.
 func (s Subject) IsEveryone() bool {
 	return slices.ContainsFunc(Everyone(), func(e Subject) bool { return e.User == s.User && slices.Equal(e.Groups, s.Groups) })
 }
 
 // IsBroad reports whether s is everyone, or all accounts of a namespace.
 func (s Subject) IsBroad() bool {
-	return s.IsEveryone() || (s.User == "" && slices.ContainsFunc(s.Groups, func(group string) bool { _, ok := AccountsOf(group); return ok }))
+	return s.IsEveryone() || s.isAccountsOfNamespace()
+}
+
+func (s Subject) isAccountsOfNamespace() bool {
+	return s.User == "" && slices.ContainsFunc(s.Groups, func(group string) bool { _, ok := AccountsOf(group); return ok })
 }
 
 // IsSystemName reports whether a user or group is Kubernetes' or a distribution's own.
 func IsSystemName(name string) bool {
 	isNamed := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
-	// A bootstrap token lives for a day.
+	// A bootstrap token's user is left out, since it lives for only a day.
 	return IsControlPlane(name) || (!isNamed(BootstrapUserPrefix) && slices.ContainsFunc([]string{"system:", "kubeadm:", "eks:", "k3s-", "rke2-"}, isNamed))
 }
 
@@ -74,7 +78,7 @@ func (s Subject) LoggedIn() Subject {
 	if namespace, _, ok := s.ServiceAccount(); ok {
 		groups = append(groups, serviceAccounts, serviceAccounts+":"+namespace)
 	}
-	if slices.ContainsFunc(s.Groups, func(group string) bool { _, ok := AccountsOf(group); return ok }) && s.User == "" {
+	if s.isAccountsOfNamespace() {
 		groups = append(groups, serviceAccounts)
 	}
 	if s.User == Anonymous {
