@@ -18,6 +18,12 @@ import (
 // one of broken, or else from a result about the object that causes it.
 func (f *forecast) withHarm(broken []report.Result, harms []*harm) []report.Result {
 	results := slices.Clone(broken)
+	missingRoleAt := map[string]int{}
+	for i, result := range broken {
+		if result.Reason == report.ReasonRoleMissing {
+			missingRoleAt[result.Target] = i
+		}
+	}
 	for _, h := range harms {
 		h.denials = slices.DeleteFunc(h.denials, func(d denial) bool {
 			isMoot := !d.Status.IsFault() || f.isAccepted(d.Result)
@@ -29,10 +35,11 @@ func (f *forecast) withHarm(broken []report.Result, harms []*harm) []report.Resu
 	}
 	harms = slices.DeleteFunc(harms, func(h *harm) bool { return len(h.denials) == 0 })
 	for _, group := range report.GroupBy(harms, func(h *harm) manifest.ID { return h.cause.ID }) {
-		cause := f.explain(group)
-		if i := slices.IndexFunc(broken, func(r report.Result) bool {
-			return r.Reason == report.ReasonRoleMissing && r.Target == bindingOf(group[0])
-		}); i >= 0 {
+		cause, impact := f.explain(group), "Whatever relies on these requests would be refused."
+		if hasNeed(group) {
+			impact = ""
+		}
+		if i, ok := missingRoleAt[bindingOf(group[0])]; ok {
 			_, denied, _ := strings.Cut(cause.Message, "\n")
 			results[i].Message += "\n" + denied
 			results[i].Impact, cause = "", results[i] // It takes over the impacts of its consequences.
@@ -42,7 +49,7 @@ func (f *forecast) withHarm(broken []report.Result, harms []*harm) []report.Resu
 		for _, h := range group {
 			for _, d := range h.denials {
 				d.CausedBy, d.Message, d.Fix = &cause.Key, fmt.Sprintf("%s: %s", h.cause.At, d.Message), report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
-				d.Impact = cmp.Or(d.Impact, impactOf(group))
+				d.Impact = cmp.Or(d.Impact, impact)
 				results = append(results, d.Result)
 			}
 		}
@@ -54,17 +61,15 @@ func (f *forecast) withHarm(broken []report.Result, harms []*harm) []report.Resu
 func bindingOf(h *harm) string {
 	if h.grant.Binding != nil {
 		return h.grant.Binding.String()
-	} else if h.cause.Binding != nil {
+	}
+	if h.cause.Binding != nil {
 		return h.cause.Binding.String()
 	}
 	return ""
 }
 
-func impactOf(group []*harm) string {
-	if slices.ContainsFunc(group, func(h *harm) bool { return h.isNeed }) {
-		return ""
-	}
-	return "Whatever relies on these requests would be refused."
+func hasNeed(group []*harm) bool {
+	return slices.ContainsFunc(group, func(h *harm) bool { return h.isNeed })
 }
 
 // explain returns a warning, which the diagnosis raises to the worst of its consequences.
@@ -113,19 +118,17 @@ func (f *forecast) explain(group []*harm) report.Result {
 // exposure says whether only old pods are hurt, for as long as a roll-out takes.
 func (f *forecast) exposure(own []*harm) string {
 	who, workloads := own[0].who, f.users[own[0].who.User]
-	isNeed := slices.ContainsFunc(own, func(h *harm) bool { return h.isNeed })
 	isUpgraded := len(workloads) > 0 && !slices.ContainsFunc(workloads, func(w *kube.Workload) bool {
 		old := f.earlier[workloadID(w)]
 		return old != nil && slices.Equal(old.Images, w.Images)
 	})
-	neededBefore := slices.ContainsFunc(f.before.plan.Components, func(c plan.Component) bool {
-		was, _ := identityOf(c)
-		return was.User == who.User && slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool {
+	neededBefore := slices.ContainsFunc(f.before.components[who.User], func(c *plan.Component) bool {
+		return slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool {
 			return !p.Forbidden && f.allows(f.before, who, p.Request) && !f.allows(f.after, who, p.Request)
 		})
 	})
 	switch {
-	case isNeed:
+	case hasNeed(own):
 		return ""
 	case own[0].oldPodsOnly:
 		return "Only old pods are exposed, during the roll-out: the new ones have another account."
@@ -158,7 +161,7 @@ func (f *forecast) remedy(group []*harm) report.Fix {
 		}
 		fix = report.Advise(fmt.Sprintf("Add a %s with these rules to the manifests, and bind it to %s:", where, first.who.OnNode("<node>"))).And(rulesOf(group))
 	}
-	if !slices.ContainsFunc(group, func(h *harm) bool { return h.isNeed }) {
+	if !hasNeed(group) {
 		fix = fix.And(report.Advise("If the loss is meant, take it away in the release after this one, accept it, or pass --fail-on=failing."))
 	}
 	return fix
@@ -171,15 +174,19 @@ func (f *forecast) labelsBefore(object *manifest.Object) rbac.Tags {
 	return object.Role.Labels
 }
 
-// rulesOf has a line of YAML for each rule that would end the denials. JSON keeps a name from ending its line.
+// rulesOf returns a line of YAML for each rule that would end the denials. Each is
+// written as JSON, so that a line break in a name stays escaped.
 func rulesOf(group []*harm) report.Fix {
 	var fix report.Fix
 	seen := map[string]bool{}
-	// A whole lost rule covers the needs within it.
-	isLost := func(need *harm) bool {
-		return need.isNeed && slices.ContainsFunc(group, func(h *harm) bool { return !h.isNeed && h.grant == need.grant })
+	lost := map[rbac.Grant]bool{}
+	for _, h := range group {
+		lost[h.grant] = lost[h.grant] || !h.isNeed
 	}
-	for _, h := range slices.DeleteFunc(slices.Clone(group), isLost) {
+	for _, h := range group {
+		if h.isNeed && lost[h.grant] {
+			continue // The lost rules of that grant cover this need.
+		}
 		for _, rule := range h.rules {
 			if text, _ := json.Marshal(rule); !seen[string(text)] {
 				seen[string(text)], fix.Advice = true, append(fix.Advice, "- "+string(text))

@@ -16,7 +16,7 @@ import (
 )
 
 // maxLosses bounds the lost requests that get results of their own, and maxReviews
-// those that are asked about. A cause's fix has all of its rules even so.
+// those that are asked about. A fix still lists every lost rule.
 const (
 	maxLosses  = 20_000
 	maxReviews = 200
@@ -28,7 +28,7 @@ type harm struct {
 	// cause is the object to put right, and grant what allows it today, if anything does.
 	cause *manifest.Object
 	grant rbac.Grant
-	// rules are all that is denied, in namespace, and denials those that are listed.
+	// rules are all that is denied in namespace. denials are the requests that get results.
 	namespace string
 	rules     []rbacv1.PolicyRule
 	denials   []denial
@@ -41,7 +41,7 @@ type denial struct {
 	request report.Request
 }
 
-// holder is an identity that remains. It logs in as was today.
+// holder is an identity that outlives the change. It logs in as was today, and as who afterwards.
 type holder struct {
 	who, was    rbac.Subject
 	oldPodsOnly bool
@@ -49,8 +49,9 @@ type holder struct {
 
 func (f *forecast) harms(ctx context.Context) []*harm {
 	harms, budget := f.unmetNeeds(), maxLosses
+	changed := f.changedIn(f.before)
 	for _, h := range f.holders() {
-		harms = append(harms, f.losses(h, &budget)...)
+		harms = append(harms, f.losses(h, changed, &budget)...)
 	}
 	if f.Client != nil {
 		f.askOtherAuthorizers(ctx, harms)
@@ -72,7 +73,7 @@ func identityOf(component plan.Component) (who rbac.Subject, known bool) {
 	return who, who.IsKnown() && who.User != rbac.Anonymous
 }
 
-// unmetNeeds are what profiles ask for in the versions that the manifests bring.
+// unmetNeeds returns what the profiles ask for after the change, and would newly be denied.
 func (f *forecast) unmetNeeds() []*harm {
 	unmetToday := map[report.Key]bool{}
 	for _, component := range f.before.plan.Components {
@@ -114,9 +115,12 @@ func (f *forecast) homeOf(component plan.Component, who rbac.Subject, request re
 			if grant.Role == nil {
 				id = bindingID(own.Ref)
 			}
-			if f.Applied.Objects[id] != nil && own == likeliest {
+			if f.Applied.Objects[id] == nil {
+				continue
+			}
+			if own == likeliest {
 				ids = slices.Insert(ids, 0, id)
-			} else if f.Applied.Objects[id] != nil {
+			} else {
 				ids = append(ids, id)
 			}
 		}
@@ -148,14 +152,13 @@ func (f *forecast) holders() []holder {
 	for _, w := range f.after.Workloads {
 		if old := f.earlier[workloadID(w)]; old != nil && !w.Idle && w.Kubeconfig == "" {
 			who, was := rbac.Subject{User: w.User()}, rbac.Subject{User: old.User()}
-			if add(holder{who: who, was: was}); retired[was.User] {
+			add(holder{who: who, was: was})
+			if retired[was.User] {
 				add(holder{who: was, was: was, oldPodsOnly: true})
 			}
 		}
 	}
-	bound := f.before.Bound()
-	slices.SortFunc(bound, func(a, b rbac.Subject) int { return cmp.Compare(a.String(), b.String()) })
-	for _, who := range bound {
+	for _, who := range sortedSubjects(f.before.Policy) {
 		_, _, isAccount := who.ServiceAccount()
 		switch {
 		case who.NodeName() != "":
@@ -170,16 +173,18 @@ func (f *forecast) holders() []holder {
 	return holders
 }
 
-// losses returns what each of h's grants would no longer give.
-func (f *forecast) losses(h holder, budget *int) []*harm {
-	was := h.was.OnNode(f.node()).LoggedIn()
-	changed := slices.DeleteFunc(f.before.Grants(was), func(g rbac.Grant) bool { return g.Role == nil || (h.who.User == h.was.User && f.stays(g)) })
-	if len(changed) == 0 {
-		return nil
+// losses returns what each of h's grants in atRisk would no longer give.
+func (f *forecast) losses(h holder, atRisk *rbac.Policy, budget *int) []*harm {
+	isMoved := h.who.User != h.was.User
+	if isMoved {
+		atRisk = f.before.Policy // With another account it can lose a grant that does not change.
 	}
 	var harms []*harm
 	beyond, seen := f.after.Beyond(h.who.OnNode(f.node())), map[report.Request]bool{}
-	for _, grant := range changed {
+	for _, grant := range atRisk.Grants(h.was.OnNode(f.node()).LoggedIn()) {
+		if grant.Role == nil {
+			continue
+		}
 		lost := &harm{who: h.who, grant: grant, namespace: grant.Binding.Namespace, oldPodsOnly: h.oldPodsOnly}
 		for _, rule := range grant.Role.Rules {
 			lost.rules = append(lost.rules, beyond(lost.namespace, rule)...)
@@ -187,8 +192,10 @@ func (f *forecast) losses(h holder, budget *int) []*harm {
 		if len(lost.rules) == 0 {
 			continue
 		}
-		if lost.cause = f.causeOfLoss(h.was, grant); h.who.User != h.was.User && f.stays(grant) {
+		if isMoved && f.stays(grant.Binding.Ref) {
 			lost.cause = f.place(workloadID(f.users[h.who.User][0]))
+		} else {
+			lost.cause = f.causeOfLoss(h.was, grant)
 		}
 		f.list(lost, seen, budget)
 		harms = append(harms, lost)
@@ -196,12 +203,12 @@ func (f *forecast) losses(h holder, budget *int) []*harm {
 	return harms
 }
 
-// list gives lost its denials. Once the budget is spent, one stands for the rest.
+// list fills in lost.denials. Once the budget is spent, each harm gets only one.
 func (f *forecast) list(lost *harm, seen map[report.Request]bool, budget *int) {
 	who := lost.who.OnNode(f.node())
 	var needed []plan.Permission
-	for _, component := range f.after.plan.Components {
-		if own, _ := identityOf(component); own.String() == lost.who.String() {
+	for _, component := range f.after.components[lost.who.User] {
+		if own, _ := identityOf(*component); own.String() == lost.who.String() {
 			needed = append(needed, component.IfLost...)
 		}
 	}
@@ -220,7 +227,9 @@ func (f *forecast) list(lost *harm, seen map[report.Request]bool, budget *int) {
 			if i := slices.IndexFunc(needed, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
 				d.Status, d.Impact = needed[i].Severity, needed[i].Impact
 			}
-			seen[request], lost.denials, *budget = true, append(lost.denials, d), *budget-1
+			seen[request] = true
+			lost.denials = append(lost.denials, d)
+			*budget--
 		}
 	}
 }
@@ -234,8 +243,8 @@ func (f *forecast) causeOfLoss(who rbac.Subject, grant rbac.Grant) *manifest.Obj
 	return f.place(append(f.partsOf(f.before, grant.Role), binding)...)
 }
 
-// askOtherAuthorizers spares what an authorizer ahead of RBAC allows, or one
-// after it. The latter shows only where RBAC does not allow it today.
+// askOtherAuthorizers clears the denials that an authorizer other than RBAC allows
+// today. One that comes after RBAC is seen only where RBAC refuses the request today.
 func (f *forecast) askOtherAuthorizers(ctx context.Context, harms []*harm) {
 	var questions []access.Question
 	var asked []*denial

@@ -1,12 +1,13 @@
 // Package preflight lays manifests over a cluster in memory, and reports what
 // would break that is not broken today. No API server can be asked about a
-// future, so here alone package rbac decides.
+// future, so this is the one place where package rbac decides access.
 package preflight
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -29,7 +30,8 @@ type Change struct {
 	Today World
 	// Client is nil offline.
 	Client *kube.Client
-	// Plan says what the components of a world need. declared workloads are an administrator's word.
+	// Plan says what the components of a world need. declared reports whether the
+	// manifests hold a workload, which counts as an administrator's word to watch it.
 	Plan func(ctx context.Context, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) (*plan.Plan, error)
 	Now  time.Time
 }
@@ -42,7 +44,7 @@ type forecast struct {
 	earlier map[manifest.ID]*kube.Workload
 	// users are the running workloads of after, by their accounts.
 	users map[string][]*kube.Workload
-	// same says of each role that has been compared whether its rules stay.
+	// same caches whether a role's rules are the same in both worlds.
 	same map[rbac.Ref]bool
 }
 
@@ -50,15 +52,18 @@ type forecast struct {
 func (c Change) Judge(ctx context.Context) (*report.Report, error) {
 	none := manifest.NewSet("")
 	f := &forecast{Change: c, earlier: map[manifest.ID]*kube.Workload{}, users: map[string][]*kube.Workload{}, same: map[rbac.Ref]bool{}}
-	if f.before = c.Today.With(none, none); c.Client == nil {
-		f.before = c.Today.With(c.Replaced, none)
+	installed := none
+	if c.Client == nil {
+		installed = c.Replaced // Offline, only these manifests say what is there today.
 	}
+	f.before = c.Today.With(installed, none)
 	f.after = f.before.With(c.Applied, c.Replaced)
 	for _, world := range []*World{&f.before, &f.after} {
-		var err error
-		if world.plan, err = c.Plan(ctx, world.Inventory, world.Policy, func(w *kube.Workload) bool { return f.find(workloadID(w)) != nil }); err != nil {
+		p, err := c.Plan(ctx, world.Inventory, world.Policy, func(w *kube.Workload) bool { return f.find(workloadID(w)) != nil })
+		if err != nil {
 			return nil, err
 		}
+		world.setPlan(p)
 	}
 	for _, w := range f.before.Workloads {
 		f.earlier[workloadID(w)] = w
@@ -92,7 +97,8 @@ func (f *forecast) find(id manifest.ID) *manifest.Object {
 	return cmp.Or(f.Applied.Objects[id], f.Replaced.Objects[id])
 }
 
-// place returns the first of ids that is in the manifests, or else the namespace that goes with one.
+// place returns the first of ids that is in the manifests. Failing that, it returns
+// the replaced Namespace that holds one of them, or a stand-in for the cluster.
 func (f *forecast) place(ids ...manifest.ID) *manifest.Object {
 	for _, id := range ids {
 		if object := f.find(id); object != nil {
@@ -107,9 +113,16 @@ func (f *forecast) place(ids ...manifest.ID) *manifest.Object {
 	return &manifest.Object{ID: ids[0], At: manifest.Position{File: "the cluster"}}
 }
 
-// stays reports whether a grant of one world is the same in the other.
-func (f *forecast) stays(grant rbac.Grant) bool {
-	old, now := f.before.Binding(grant.Binding.Ref), f.after.Binding(grant.Binding.Ref)
+// changedIn returns a policy with just those grants of w that differ in the other world.
+func (f *forecast) changedIn(w World) *rbac.Policy {
+	roles, bindings := w.Objects()
+	maps.DeleteFunc(bindings, func(ref rbac.Ref, b *rbac.Binding) bool { return roles[b.Role] == nil || f.stays(ref) })
+	return rbac.NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings)))
+}
+
+// stays reports whether a binding grants the same in both worlds.
+func (f *forecast) stays(binding rbac.Ref) bool {
+	old, now := f.before.Binding(binding), f.after.Binding(binding)
 	if old == nil || now == nil || old.Role != now.Role || (old != now && (!slices.Equal(old.Users, now.Users) || !slices.Equal(old.Groups, now.Groups))) {
 		return false
 	}
@@ -124,15 +137,10 @@ func (f *forecast) stays(grant rbac.Grant) bool {
 
 func (f *forecast) gains() []report.Result {
 	var gains snapshot.Gains
-	subjects := f.after.Bound()
-	slices.SortFunc(subjects, func(a, b rbac.Subject) int { return cmp.Compare(a.String(), b.String()) })
-	for _, who := range subjects {
-		changed := slices.DeleteFunc(f.after.Grants(who), func(g rbac.Grant) bool { return g.Role == nil || f.stays(g) })
-		if len(changed) == 0 {
-			continue
-		}
+	changed := f.changedIn(f.after)
+	for _, who := range sortedSubjects(changed) {
 		beyond := f.before.Beyond(who)
-		for _, grant := range changed {
+		for _, grant := range changed.Grants(who) {
 			ids := []manifest.ID{bindingID(grant.Binding.Ref), roleID(grant.Role.Ref)}
 			if old := f.before.Binding(grant.Binding.Ref); old != nil && old.Role == grant.Role.Ref && old.Names(who) {
 				ids = append(f.partsOf(f.after, grant.Role), ids[0])
@@ -146,7 +154,7 @@ func (f *forecast) gains() []report.Result {
 	return gains.Results()
 }
 
-// partsOf names a role after those that it is filled from and that change.
+// partsOf returns the IDs of the changed roles that role aggregates, and then its own.
 func (f *forecast) partsOf(world World, role *rbac.Role) []manifest.ID {
 	var ids []manifest.ID
 	for _, part := range world.PartsOf(role) {

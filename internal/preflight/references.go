@@ -72,12 +72,10 @@ func (f *forecast) missingAccounts() []report.Result {
 	return results
 }
 
-// nameOf returns the component that a user is, or "".
+// nameOf returns the component or workload that logs in as user, or report.NoComponent.
 func (f *forecast) nameOf(user string) string {
-	for _, component := range f.after.plan.Components {
-		if component.Identity != nil && component.Identity.User == user {
-			return component.Name
-		}
+	if components := f.after.components[user]; len(components) > 0 {
+		return components[0].Name
 	}
 	if workloads := f.users[user]; len(workloads) > 0 {
 		return workloads[0].Path()

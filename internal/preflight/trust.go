@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -16,56 +17,86 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// distrusted are the caBundles that would no longer trust their servers.
+// bundleChange is a backend whose caBundle or certificate the manifests change.
+type bundleChange struct {
+	extension.Backend
+	at manifest.Position
+	// brought is the chain that the manifests bring for its server, if any.
+	brought []*x509.Certificate
+}
+
+// distrusted reports the caBundles that would no longer trust their servers.
 func (f *forecast) distrusted(ctx context.Context) []report.Result {
 	var results []report.Result
-	today := sync.OnceValue(func() (backends []extension.Backend) {
-		if f.Client == nil {
-			for _, object := range f.Replaced.Sorted() {
-				backends = append(backends, object.Backends...)
-			}
-			return backends
-		}
-		backends, err := extension.Installed(ctx, f.Client)
+	today := sync.OnceValue(func() map[extension.Server][][]byte {
+		bundles, err := f.bundlesToday(ctx)
 		if err != nil {
 			results = append(results, kube.Blind(report.ExporterKey(), err))
 		}
-		return backends
+		return bundles
 	})
-	var changed []extension.Backend
-	declaredAt := map[report.Key]manifest.Position{}
+	var changes []bundleChange
+	var toVisit []extension.Backend
+	appliedSecrets, replacedSecrets := secretsIn(f.Applied), secretsIn(f.Replaced)
 	for _, object := range f.Applied.Sorted() {
 		for _, b := range object.Backends {
-			isSame := func(old extension.Backend) bool {
-				return old.Server == b.Server && bytes.Equal(old.CABundle, b.CABundle)
+			if len(certificatesIn(b.CABundle)) == 0 {
+				continue // It is a placeholder, which its server or an injector fills in.
 			}
-			// One with no certificate is a placeholder, which its server or an injector fills in.
-			if len(certificatesIn(b.CABundle)) > 0 && (servedIn(f.Applied, b.Server) != nil || !slices.ContainsFunc(today(), isSame)) {
-				changed, declaredAt[b.Key] = append(changed, b), object.At
+			brought := chainFor(b.Server, appliedSecrets)
+			if brought == nil {
+				if slices.ContainsFunc(today()[b.Server], func(old []byte) bool { return bytes.Equal(old, b.CABundle) }) {
+					continue
+				}
+				toVisit = append(toVisit, b)
 			}
+			changes = append(changes, bundleChange{b, object.At, brought})
 		}
 	}
 	var served map[extension.Server][]*x509.Certificate
 	if f.Client != nil {
-		served = extension.Served(ctx, f.Client, slices.DeleteFunc(slices.Clone(changed), func(b extension.Backend) bool { return servedIn(f.Applied, b.Server) != nil }))
+		served = extension.Served(ctx, f.Client, toVisit)
 	}
-	for _, b := range changed {
+	for _, b := range changes {
 		var trustedToday []*x509.Certificate
-		for _, old := range today() {
-			if old.Server == b.Server {
-				trustedToday = append(trustedToday, certificatesIn(old.CABundle)...)
-			}
+		for _, old := range today()[b.Server] {
+			trustedToday = append(trustedToday, certificatesIn(old)...)
 		}
-		if result, isFinding := f.judgeBundle(b, trustedToday, served[b.Server]); isFinding {
-			result.Message = fmt.Sprintf("%s: the caBundle for %s %s", declaredAt[b.Key], b.Server, result.Message)
+		presented := served[b.Server]
+		if presented == nil {
+			presented = chainFor(b.Server, replacedSecrets)
+		}
+		if result, isFinding := f.judgeBundle(b, trustedToday, presented); isFinding {
+			result.Message = fmt.Sprintf("%s: the caBundle for %s %s", b.at, b.Server, result.Message)
 			results = append(results, result)
 		}
 	}
 	return results
 }
 
-// judgeBundle's message says what the bundle would do. presented is nil if no handshake showed it.
-func (f *forecast) judgeBundle(b extension.Backend, trustedToday, presented []*x509.Certificate) (result report.Result, isFinding bool) {
+// bundlesToday returns the distinct caBundles of each server. With an error, it
+// still returns those that could be read.
+func (f *forecast) bundlesToday(ctx context.Context) (bundles map[extension.Server][][]byte, err error) {
+	var backends []extension.Backend
+	if f.Client != nil {
+		backends, err = extension.Installed(ctx, f.Client)
+	} else {
+		for _, object := range f.Replaced.Sorted() {
+			backends = append(backends, object.Backends...)
+		}
+	}
+	bundles = map[extension.Server][][]byte{}
+	for _, b := range backends {
+		if !slices.ContainsFunc(bundles[b.Server], func(old []byte) bool { return bytes.Equal(old, b.CABundle) }) {
+			bundles[b.Server] = append(bundles[b.Server], b.CABundle)
+		}
+	}
+	return bundles, err
+}
+
+// judgeBundle returns a result whose message says what the bundle would do.
+// presented is the server's chain today, or nil if that is not known.
+func (f *forecast) judgeBundle(b bundleChange, trustedToday, presented []*x509.Certificate) (result report.Result, isFinding bool) {
 	result = report.Result{
 		Key: b.Key, Status: report.Failing, Reason: report.ReasonUnknownAuthority, Impact: b.Impact,
 		Fix: report.Advise("Keep the CA of that certificate in the caBundle, or replace the server's certificate in the same manifests."),
@@ -75,10 +106,7 @@ func (f *forecast) judgeBundle(b extension.Backend, trustedToday, presented []*x
 		_, err := pki.NewPool(cas).Verify(chain[0], pki.NewPool(chain), config.UsageServer, f.Now)
 		return err == nil
 	}
-	if presented == nil {
-		presented = servedIn(f.Replaced, b.Server)
-	}
-	switch brought := servedIn(f.Applied, b.Server); {
+	switch brought := b.brought; {
 	case brought != nil:
 		result.Message = "would not trust the certificate that the manifests bring for it, issued by " + pki.DescribeIssuer(brought[0]) + "."
 		return result, !trusts(cas, brought) && (presented == nil || !brought[0].Equal(presented[0]) || trusts(trustedToday, presented))
@@ -99,15 +127,21 @@ func certificatesIn(bundle []byte) []*x509.Certificate {
 	return parsed.Certificates
 }
 
-// servedIn returns the chain of a Secret's certificate that is made out to server, or nil.
-func servedIn(set *manifest.Set, server extension.Server) (served []*x509.Certificate) {
-	var first *manifest.Object
-	for _, object := range set.Objects {
-		for _, chain := range object.Chains {
-			if chain[0].VerifyHostname(server.Host()) == nil && (first == nil || object.String() < first.String()) {
-				first, served = object, chain
+// secretsIn returns the Secrets of set that hold certificates, sorted by name.
+func secretsIn(set *manifest.Set) []*manifest.Object {
+	secrets := slices.DeleteFunc(set.Sorted(), func(o *manifest.Object) bool { return len(o.Chains) == 0 })
+	slices.SortFunc(secrets, func(a, b *manifest.Object) int { return cmp.Compare(a.String(), b.String()) })
+	return secrets
+}
+
+// chainFor returns the first chain in secrets that is made out to server, or nil.
+func chainFor(server extension.Server, secrets []*manifest.Object) []*x509.Certificate {
+	for _, secret := range secrets {
+		for _, chain := range secret.Chains {
+			if chain[0].VerifyHostname(server.Host()) == nil {
+				return chain
 			}
 		}
 	}
-	return served
+	return nil
 }

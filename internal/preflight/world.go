@@ -3,6 +3,7 @@ package preflight
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -17,6 +18,8 @@ type World struct {
 	*rbac.Policy
 	*watch.Inventory
 	plan *plan.Plan
+	// components are those of the plan that have an identity, by user name.
+	components map[string][]*plan.Component
 }
 
 // With returns w with the objects of applied, and without those that only replaced has.
@@ -52,7 +55,7 @@ func (w World) With(applied, replaced *manifest.Set) World {
 			accounts[ref] = true
 		case o.Workload != nil:
 			workload := *o.Workload
-			workload.Created = 1<<63 - 1 // The oldest install keeps its component's name.
+			workload.Created = math.MaxInt64 // A new install sorts last, so that an older one keeps the component's name.
 			if old := workloads[id]; old != nil {
 				workload.Created = old.Created
 			}
@@ -72,7 +75,21 @@ func (w World) With(applied, replaced *manifest.Set) World {
 	}
 }
 
-// hasAccount takes default to exist, as the controller-manager makes it.
+func (w *World) setPlan(p *plan.Plan) {
+	w.plan, w.components = p, map[string][]*plan.Component{}
+	for i, component := range p.Components {
+		if identity := component.Identity; identity != nil {
+			w.components[identity.User] = append(w.components[identity.User], &p.Components[i])
+		}
+	}
+}
+
+// sortedSubjects returns the users and groups that p's bindings name, in a fixed order.
+func sortedSubjects(p *rbac.Policy) []rbac.Subject {
+	return slices.SortedFunc(slices.Values(p.Bound()), func(a, b rbac.Subject) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+// hasAccount takes every default account to exist, since the controller-manager makes it.
 func (w World) hasAccount(user string) bool {
 	_, name, _ := rbac.Subject{User: user}.ServiceAccount()
 	return name == rbac.DefaultAccount || w.HasAccount(user)
