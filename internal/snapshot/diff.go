@@ -34,25 +34,26 @@ func Diff(before, after *Snapshot, live *Live, accept []config.Acceptance, now t
 	return facts.Report(), nil
 }
 
-// newProblems are those that are worse than they were, or have another reason.
+// newProblems returns the problems that are worse than they were, or have another reason.
 func newProblems(before, after *Snapshot) []report.Result {
 	was := report.ByKey(before.Results)
 	var problems []report.Result
 	for _, result := range after.Results {
 		old := was[result.Key]
-		// Blindness is never old news: it hides whatever else has changed.
+		// The exporter's own failure always counts as new, since it hides other changes.
 		if !result.Status.IsProblem() || (old.Reason == result.Reason && old.Status != report.Skipped && old.Status != report.Accepted &&
 			!result.Status.WorseThan(old.Status) && result.Key != report.ExporterKey()) {
 			continue
 		}
-		result.Faults = nil // They have been joined, and a stored snapshot has none.
+		result.Faults = nil // They are diagnosed already, and a stored snapshot has none.
 		problems = append(problems, result)
 	}
 	return problems
 }
 
-// lostCoverage passes over a target that comes and goes, such as a server's
-// address or one version's rule, while its check still covers the component.
+// lostCoverage reports what was healthy and is no longer checked. It ignores a
+// target that has gone, such as a server's address or one version's rule, as long
+// as its check still covers the component.
 func lostCoverage(before, after *Snapshot) []report.Result {
 	area := func(r report.Result) report.Key {
 		return report.Key{Check: report.CheckCoverage, Component: r.Component, Target: r.Check}
@@ -114,16 +115,16 @@ func (ca Authority) key() report.Key {
 	return report.Key{Check: report.CheckTrust, Component: ca.Component, Target: name + " in " + ca.Source}
 }
 
-// onlyIn leaves out the sources that other lacks altogether: their results say why.
+// onlyIn returns the CAs that own has and other lacks. It leaves out the sources
+// that other lacks altogether, since their own results say why.
 func onlyIn(own, other *Snapshot) []Authority {
-	type place struct{ component, source string }
-	trusted := map[place][]string{}
+	type entry struct{ component, source, ca string }
+	sources, trusted := map[entry]bool{}, map[entry]bool{}
 	for _, ca := range other.Authorities {
-		at := place{ca.Component, ca.Source}
-		trusted[at] = append(trusted[at], cmp.Or(ca.ID, ca.Name))
+		sources[entry{component: ca.Component, source: ca.Source}] = true
+		trusted[entry{ca.Component, ca.Source, cmp.Or(ca.ID, ca.Name)}] = true
 	}
 	return slices.DeleteFunc(slices.Clone(own.Authorities), func(ca Authority) bool {
-		there := trusted[place{ca.Component, ca.Source}]
-		return there == nil || slices.Contains(there, cmp.Or(ca.ID, ca.Name))
+		return !sources[entry{component: ca.Component, source: ca.Source}] || trusted[entry{ca.Component, ca.Source, cmp.Or(ca.ID, ca.Name)}]
 	})
 }

@@ -2,7 +2,7 @@ package snapshot
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -21,9 +21,13 @@ type Gains struct {
 
 // Add takes the rules that who gains in a namespace. source, if known, is the object that gives them.
 func (g *Gains) Add(who rbac.Subject, namespace string, rules []rbacv1.PolicyRule, source string) {
-	gained := strings.TrimSuffix("Gained through "+source, " through ")
+	gained := "Gained"
+	if source != "" {
+		gained += " through " + source
+	}
 	add := func(list *[]report.Result, request report.Request, result report.Result) {
-		if result.Key = (report.Key{Check: report.CheckGrant, Component: who.String(), Target: request.String()}); len(*list) < maxGains {
+		result.Key = report.Key{Check: report.CheckGrant, Component: who.String(), Target: request.String()}
+		if len(*list) < maxGains {
 			*list = append(*list, result)
 		} else {
 			g.isCut = true
@@ -51,9 +55,9 @@ func (g *Gains) Add(who rbac.Subject, namespace string, rules []rbacv1.PolicyRul
 	}
 }
 
-// Results has one for each gain, up to a limit.
+// Results returns a result for each gain, up to a limit.
 func (g *Gains) Results() []report.Result {
-	results := append(append(g.open, g.escalating...), g.plain...)
+	results := slices.Concat(g.open, g.escalating, g.plain)
 	if g.isCut {
 		results = append(results, report.Result{
 			Key: report.Key{Check: report.CheckGrant, Component: report.NoComponent, Target: "further gains"}, Status: report.Skipped, Reason: report.ReasonTooLarge,

@@ -41,7 +41,8 @@ func diffGrants(before, after *Snapshot, live *Live, problems []report.Result) [
 			continue
 		}
 		isWhole := d.expand(&budget)
-		if results = append(results, judgeLoss(d, live, needs)...); !isWhole {
+		results = append(results, judgeLoss(d, live, needs[d.subject.id()])...)
+		if !isWhole {
 			all.Status, all.Reason = report.Warning, report.ReasonTooLarge
 			all.Message = fmt.Sprintf("It has lost more than is listed, since the lost rules stand for more than the limit of %d requests.", maxChanged)
 			all.Fix = report.Advise("Compare its roles and bindings with those of the earlier snapshot.")
@@ -51,7 +52,7 @@ func diffGrants(before, after *Snapshot, live *Live, problems []report.Result) [
 	return results
 }
 
-// expand reports whether the budget was enough.
+// expand fills in d.requests, and reports whether the budget was enough.
 func (d *difference) expand(budget *int) bool {
 	seen := map[report.Request]bool{}
 	for _, rule := range d.rules {
@@ -70,8 +71,8 @@ func (d *difference) expand(budget *int) bool {
 	return true
 }
 
-// subtract asks other about each rule that own has, so that neither the
-// names of roles nor the shape of their rules matter.
+// subtract returns what own grants and other does not. It compares what is
+// allowed, so neither the names of roles nor the shape of their rules matter.
 func subtract(own, other *Snapshot) []difference {
 	policy := other.policy()
 	counterparts, namespaces := map[subjectID]Subject{}, map[string]bool{"": true}
@@ -118,7 +119,7 @@ func (r Rule) asConfig() config.Rule {
 	}
 }
 
-// policy grants what s records.
+// policy returns a policy that grants what s records.
 func (s *Snapshot) policy() *rbac.Policy {
 	var roles []*rbac.Role
 	var bindings []*rbac.Binding

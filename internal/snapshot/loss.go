@@ -10,7 +10,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxReviews bounds the losses that one diff has confirmed.
+// maxReviews bounds the losses that one diff asks the API server to confirm.
 const maxReviews = 2000
 
 // Live is the cluster, where a loss can be confirmed and explained.
@@ -23,7 +23,7 @@ type Live struct {
 	asked int
 }
 
-// confirm returns the answers to the first of requests, as far as the limit allows.
+// confirm reviews as many of requests as the limit still allows, in order.
 func (l *Live) confirm(who rbac.Subject, requests []report.Request) []access.Answer {
 	if l == nil {
 		return nil
@@ -43,34 +43,36 @@ func (l *Live) onNode(who rbac.Subject) rbac.Subject {
 	return who.OnNode(l.Node)
 }
 
-// need is a grant that a watched component newly lacks.
+// need is a request that a watched component is newly denied.
 type need struct {
-	report.Grant
+	request report.Request
 	// root is the denial itself, or its cause.
 	denial, root *report.Result
 }
 
-func needsOf(after *Snapshot, problems []report.Result) []need {
+// needsOf lists each need under every user and group whose grants could meet it.
+func needsOf(after *Snapshot, problems []report.Result) map[subjectID][]need {
 	denials := map[report.Key]*report.Result{}
 	for i := range problems {
 		denials[problems[i].Key] = &problems[i]
 	}
-	var needs []need
+	needs := map[subjectID][]need{}
 	for _, grant := range after.Needs {
 		if denial, isNew := denials[grant.Key]; isNew {
 			root := denial
 			if denial.CausedBy != nil {
 				root = cmp.Or(denials[*denial.CausedBy], denial)
 			}
-			needs = append(needs, need{grant, denial, root})
+			ids := []subjectID{{user: grant.User}}
+			for _, group := range (rbac.Subject{User: grant.User, Groups: grant.Groups}).LoggedIn().Groups {
+				ids = append(ids, subjectID{group: group})
+			}
+			for _, id := range ids {
+				needs[id] = append(needs[id], need{grant.Request, denial, root})
+			}
 		}
 	}
 	return needs
-}
-
-func (n need) isMetBy(s Subject, request report.Request) bool {
-	who := rbac.Subject{User: n.User, Groups: n.Groups}.LoggedIn()
-	return ((s.User != "" && s.User == who.User) || slices.Contains(who.Groups, s.Group)) && rbac.Covers(request, n.Request)
 }
 
 // judgeLoss returns a result for each request, with a fix that restores them.
@@ -104,7 +106,7 @@ func judgeLoss(d difference, live *Live, needs []need) []report.Result {
 			result.Message = "It was granted before, and is not now. No review confirmed it."
 		}
 		for _, n := range needs {
-			if n.isMetBy(d.subject, d.requests[i]) {
+			if rbac.Covers(d.requests[i], n.request) {
 				n.weighOn(result)
 			}
 		}

@@ -2,10 +2,7 @@
 package snapshot
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -21,7 +18,7 @@ const (
 	maxSize = 64 << 20
 )
 
-// Snapshot holds no secret.
+// Snapshot is a record of a cluster or a node at one moment. It holds no secret.
 type Snapshot struct {
 	Header
 	Taken time.Time `json:"taken"`
@@ -61,7 +58,7 @@ func (s Subject) who() rbac.Subject {
 	return rbac.Subject{User: s.User, Groups: s.MemberOf}
 }
 
-// Rule holds everywhere unless it has a namespace.
+// Rule is a granted rule. It applies everywhere unless it has a namespace.
 type Rule struct {
 	Namespace string `json:"namespace,omitempty"`
 	rbacv1.PolicyRule
@@ -93,39 +90,4 @@ func Read(r io.Reader) (*Snapshot, error) {
 		return nil, err
 	}
 	return &s, nil
-}
-
-// Header starts each kind of file that the exporter stores.
-type Header struct {
-	Kind    string `json:"kind"`
-	Version int    `json:"version"`
-}
-
-// Decode reads at most limit bytes of a file of the kind of newest, in that version or an earlier one.
-func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
-	noun := strings.TrimPrefix(newest.Kind, "kube-auth-exporter ")
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > limit {
-		return fmt.Errorf("larger than the limit of %d MiB for a %s", limit>>20, noun)
-	}
-	// A newer version's other fields may have other types.
-	var header Header
-	switch err := json.Unmarshal(data, &header); {
-	case err != nil:
-		return fmt.Errorf("not a whole %s: %w", noun, err)
-	case header.Kind != newest.Kind || header.Version < 1:
-		return fmt.Errorf("not a %s that kube-auth-exporter wrote", noun)
-	case header.Version > newest.Version:
-		return fmt.Errorf("the %s has format %d, and this exporter reads up to %d, so upgrade it", noun, header.Version, newest.Version)
-	}
-	if err := checkLists(data); err != nil {
-		return fmt.Errorf("too large a %s: %w", noun, err)
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("a damaged %s: %w", noun, err)
-	}
-	return nil
 }

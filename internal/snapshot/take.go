@@ -29,8 +29,8 @@ func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
 	return s
 }
 
-// OfCluster also records the accounts of the watched workloads, and the subjects
-// of earlier, which may be nil.
+// OfCluster records the cluster scope. Its subjects include the watched users and
+// the subjects of earlier, which may be nil.
 func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, watched []string, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
 	s, accounts := of(found), map[string]bool{}
 	each := func(resource string, visit func(metav1.ObjectMeta)) error {
@@ -74,7 +74,7 @@ func of(found *report.Report) *Snapshot {
 	return s
 }
 
-// wantedSubjects are recorded whatever their names, and even with no grant.
+// wantedSubjects returns those to record whatever their names, even if they have no grant.
 func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
 	var wanted []Subject
 	if earlier != nil {
@@ -93,7 +93,8 @@ func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
 	return wanted
 }
 
-// subjectsOf takes the user names of the accounts that exist.
+// subjectsOf returns the subjects to record, and how many were left out. accounts
+// holds the user names of the service accounts that exist.
 func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject) (sorted []Subject, omitted int) {
 	subjects := map[subjectID]*Subject{}
 	record := func(s Subject) *Subject {
@@ -118,7 +119,7 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		if who.NodeName() != "" {
 			s.User = rbac.NodeUserPrefix + report.NodeName
 		}
-		// An add-on is told from an application by its reach.
+		// An account with a ClusterRoleBinding is taken for an add-on's.
 		isAddOn := isAccount(s) && slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Binding.Namespace == "" })
 		if isSystem(s) || isAddOn || subjects[s.id()] != nil {
 			own := record(s)
@@ -136,7 +137,8 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 	return sorted, omitted
 }
 
-// rulesOf puts the placeholder for node, so that a replaced node is no change.
+// rulesOf returns the rules of grants with the placeholder in place of node's name,
+// so that replacing a node changes nothing.
 func rulesOf(grants []rbac.Grant, node string) []Rule {
 	var rules []Rule
 	for _, grant := range grants {
@@ -156,12 +158,10 @@ func rulesOf(grants []rbac.Grant, node string) []Rule {
 	return rules
 }
 
-func (r Rule) id() string { return r.Namespace + " " + r.String() }
-
 func distinct(rules []Rule) []Rule {
 	byID := map[string]Rule{}
 	for _, rule := range rules {
-		byID[rule.id()] = rule
+		byID[rule.Namespace+" "+rule.String()] = rule
 	}
 	var sorted []Rule
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
