@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +37,7 @@ func Outcomes() []Outcome { return []Outcome{Forbidden, NotAdmitted, Unauthentic
 type Audited struct {
 	// Outcome is empty for an event that tells of no trouble.
 	Outcome Outcome
-	// Refusal is zero when it is Unauthenticated, and has no request with a StaleToken.
+	// Refusal is zero for Unauthenticated, and has only the user for StaleToken.
 	Refusal
 	Groups []string
 	// Repeat is set for the first of the two events that a long request makes.
@@ -51,7 +50,7 @@ type Audited struct {
 	Source  netip.Addr
 	// Pod is the one that the user's token is bound to, if any.
 	Pod string
-	// Refuser is what did not admit it, if the answer says.
+	// Refuser is the admission step that refused the request, if the answer names one.
 	Refuser string
 }
 
@@ -111,13 +110,15 @@ func ReadAudited(line []byte) (found Audited, isEvent bool) {
 	}
 	var event auditEvent
 	if json.Unmarshal(line, &event) != nil || event.AuditID == "" {
-		if event = (auditEvent{}); json.Unmarshal(eventIn(string(line), maxNesting), &event) != nil {
+		event = auditEvent{}
+		if json.Unmarshal(eventIn(string(line), maxNesting), &event) != nil {
 			return found, false
 		}
 	}
 	return event.read()
 }
 
+// hasRefusalCode looks for a status code of 401 or 403, however deeply it is escaped.
 func hasRefusalCode(line []byte) bool {
 	for found := true; found; {
 		_, line, found = bytes.Cut(line, []byte(`code`))
@@ -129,9 +130,9 @@ func hasRefusalCode(line []byte) bool {
 }
 
 var (
-	programPattern = regexp.MustCompile(`^[\w.-]{1,63}`)
+	programPattern = lazyRegexp(`^[\w.-]{1,63}`)
 	// The rest of an answer is left unread, since a policy may quote the object in it.
-	refuserPattern = regexp.MustCompile(`admission webhook "[\w.-]{1,253}"|ValidatingAdmissionPolicy '[\w.-]{1,253}'|PodSecurity|exceeded quota|attempting to grant RBAC|being terminated`)
+	refuserPattern = lazyRegexp(`admission webhook "[\w.-]{1,253}"|ValidatingAdmissionPolicy '[\w.-]{1,253}'|PodSecurity|exceeded quota|attempting to grant RBAC|being terminated`)
 )
 
 // IsTerminating reports whether it was refused because its namespace is being deleted.
@@ -141,7 +142,7 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 	user := cmp.Or(e.ImpersonatedUser, &e.User)
 	found = Audited{
 		Refusal: Refusal{User: user.Username}, Groups: user.Groups, Impersonated: e.ImpersonatedUser != nil,
-		Repeat: e.Stage == "ResponseStarted", Program: strings.Clone(programPattern.FindString(e.UserAgent)),
+		Repeat: e.Stage == "ResponseStarted", Program: strings.Clone(programPattern().FindString(e.UserAgent)),
 		Pod: strings.Join(user.Extra["authentication.kubernetes.io/pod-name"], ""),
 	}
 	found.Time, _ = time.Parse(time.RFC3339Nano, e.StageTimestamp)
@@ -154,7 +155,7 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 	case e.Annotations.Decision == "forbid":
 		found.Outcome = Forbidden
 	case e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "allow":
-		found.Outcome, found.Refuser = NotAdmitted, strings.Clone(refuserPattern.FindString(e.ResponseStatus.Message))
+		found.Outcome, found.Refuser = NotAdmitted, strings.Clone(refuserPattern().FindString(e.ResponseStatus.Message))
 	case e.ResponseStatus.Code == http.StatusUnauthorized && e.User.Username == "":
 		found.Outcome, found.Repeat = Unauthenticated, false // It makes no second event.
 		found.User, found.Groups, found.Pod = "", nil, ""    // Nobody logged in, whoever the event names.

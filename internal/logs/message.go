@@ -1,18 +1,15 @@
 package logs
 
 import (
-	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const (
 	userMark = "User "
-	// maxEscapes is more layers than fit in a line, as each doubles the backslashes.
+	// maxEscapes bounds the layers of escaping. Each doubles the backslashes, so more do not fit in a line.
 	maxEscapes = 20
 )
 
@@ -40,7 +37,7 @@ func Find(text string) []Refusal {
 	return refusals
 }
 
-// restates is for OpenShift 3, which says a refusal again without the object's name.
+// restates reports whether r repeats the last refusal without the object's name, as OpenShift 3 does.
 func restates(r Refusal, earlier []Refusal) bool {
 	if len(earlier) == 0 || r.Request.Name != "" {
 		return false
@@ -129,7 +126,7 @@ func lastQuoted(head string) (string, bool) {
 
 var entities = strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">")
 
-// unsanitize undoes what the API server does to its message for browsers' sake.
+// unsanitize undoes the HTML escaping that the API server applies to its message.
 func unsanitize(text string) string { return entities.Replace(text) }
 
 // cursor is the text that is left to read.
@@ -141,7 +138,7 @@ func (c *cursor) skip(prefix string) bool {
 	return found
 }
 
-// word also skips the space after it.
+// word reads up to the next space, and skips that space.
 func (c *cursor) word() string {
 	word, rest, _ := strings.Cut(string(*c), " ")
 	*c = cursor(rest)
@@ -161,51 +158,19 @@ func (c *cursor) quoted() (string, bool) {
 // A kubelet words the refusal of its caller one way in its answer, and another
 // in its log. Of several subresources, any one will do, and the first is the narrowest.
 var (
-	kubeletAnswer = regexp.MustCompile(`^ \(user=([^,\\]+), verb=(\w+), resource=nodes, subresource(?:=(\w+)\)|\(s\)=\[(\w+)[ \]])`)
-	kubeletLog    = regexp.MustCompile(`^\\*" user=\\*"([^"\\]+)\\*" verb=\\*"(\w+)\\*" resource=\\*"nodes\\*" subresource(?:=\\*"(\w+)\\*"|\(s\)=\[\\*"(\w+)\\*")`)
+	kubeletAnswer = lazyRegexp(`^ \(user=([^,\\]+), verb=(\w+), resource=nodes, subresource(?:=(\w+)\)|\(s\)=\[(\w+)[ \]])`)
+	kubeletLog    = lazyRegexp(`^\\*" user=\\*"([^"\\]+)\\*" verb=\\*"(\w+)\\*" resource=\\*"nodes\\*" subresource(?:=\\*"(\w+)\\*"|\(s\)=\[\\*"(\w+)\\*")`)
 )
 
 func findKubelets(text string) (Refusal, bool) {
 	for _, rest := range strings.Split(text, "Forbidden")[1:] {
-		for _, pattern := range []*regexp.Regexp{kubeletAnswer, kubeletLog} {
-			if m := pattern.FindStringSubmatch(rest); m != nil {
-				return Refusal{User: m[1], Request: report.Request{Verb: m[2], Resource: "nodes/" + m[3] + m[4]}}, true
-			}
+		m := kubeletAnswer().FindStringSubmatch(rest)
+		if m == nil {
+			m = kubeletLog().FindStringSubmatch(rest)
+		}
+		if m != nil {
+			return Refusal{User: m[1], Request: report.Request{Verb: m[2], Resource: "nodes/" + m[3] + m[4]}}, true
 		}
 	}
 	return Refusal{}, false
-}
-
-// Rejection is a client certificate that a server did not accept.
-type Rejection struct {
-	// CertificateID is zero when an old server did not log it.
-	report.CertificateID
-	Reason report.Reason
-}
-
-const keyIDPattern = `((?:[0-9A-F]{2}:){0,63}[0-9A-F]{2})?`
-
-var rejectionPattern = regexp.MustCompile(`^(-?\d{1,200}), SKID=` + keyIDPattern + `, AKID=` + keyIDPattern + ` failed: x509: `)
-
-// FindRejection reads a line of the API server's log.
-func FindRejection(line string) (Rejection, bool) {
-	// What comes before this mark is the front proxy's opinion of the same certificate.
-	if _, rest, found := strings.Cut(line, "verifying certificate SN="); found {
-		m := rejectionPattern.FindStringSubmatch(rest)
-		if m == nil {
-			return Rejection{}, false
-		}
-		return Rejection{report.CertificateID{Serial: m[1], KeyID: m[2], AuthorityKeyID: m[3]}, reasonIn(rest)}, true
-	}
-	_, rest, _ := strings.Cut(line, "Unable to authenticate the request")
-	last := strings.LastIndex(rest, "x509: certificate ")
-	// A token's lookup fails in the same words when its webhook or issuer is not trusted.
-	if last < 0 || strings.Contains(rest, "https:") {
-		return Rejection{}, false
-	}
-	return Rejection{Reason: reasonIn(rest[last:])}, true
-}
-
-func reasonIn(text string) report.Reason {
-	return cmp.Or(pki.ReasonIn(text), report.ReasonUnauthenticated)
 }

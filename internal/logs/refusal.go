@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,27 +25,34 @@ type Refusal struct {
 	Request report.Request
 }
 
+// lazyRegexp compiles expr on first use, so that a node agent, which reads no
+// logs, spends no memory on it.
+func lazyRegexp(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
 var (
-	verbPattern      = regexp.MustCompile(`^[a-z]+$`)
-	resourcePattern  = regexp.MustCompile(`^[a-z0-9][a-zA-Z0-9.-]*(/[a-zA-Z0-9][a-zA-Z0-9./_:-]*)?$`)
-	pathPattern      = regexp.MustCompile(`^/[^*\s]*$`)
-	groupPattern     = regexp.MustCompile(`^[a-z0-9.-]*$`)
-	namespacePattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$`)
+	verbPattern      = lazyRegexp(`^[a-z]+$`)
+	resourcePattern  = lazyRegexp(`^[a-z0-9][a-zA-Z0-9.-]*(/[a-zA-Z0-9][a-zA-Z0-9./_:-]*)?$`)
+	pathPattern      = lazyRegexp(`^/[^*\s]*$`)
+	groupPattern     = lazyRegexp(`^[a-z0-9.-]*$`)
+	namespacePattern = lazyRegexp(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$`)
 )
 
-// isSound is false for what no honest client asks. Anyone can have a request
-// for "*" refused, and a grant of that would be a grant of everything.
+// isSound reports whether an honest client could have made the request. Anyone
+// can have a request for "*" refused, and granting that would grant everything.
 func (r Refusal) isSound() bool {
 	q := r.Request
-	if r.User == "" || !isPlain(r.User, q.Verb, q.APIGroup, q.Resource, q.Name, q.FieldSelector) || !verbPattern.MatchString(q.Verb) {
+	if r.User == "" || !isPlain(r.User, q.Verb, q.APIGroup, q.Resource, q.Name, q.FieldSelector) || !verbPattern().MatchString(q.Verb) {
 		return false
 	}
 	if q.IsNonResource() {
-		return pathPattern.MatchString(q.Resource) && q == report.Request{Verb: q.Verb, Resource: q.Resource}
+		return pathPattern().MatchString(q.Resource) && q == report.Request{Verb: q.Verb, Resource: q.Resource}
 	}
-	return resourcePattern.MatchString(q.Resource) && groupPattern.MatchString(q.APIGroup) && namespacePattern.MatchString(q.Namespace)
+	return resourcePattern().MatchString(q.Resource) && groupPattern().MatchString(q.APIGroup) && namespacePattern().MatchString(q.Namespace)
 }
 
+// isPlain reports whether all fields are short, printable and free of the node placeholder.
 func isPlain(fields ...string) bool {
 	return !slices.ContainsFunc(fields, func(field string) bool {
 		return len(field) > maxField || strings.Contains(field, report.NodeName) ||
@@ -66,7 +74,7 @@ func (r Refusal) Subject() rbac.Subject {
 	return who
 }
 
-// SubjectIn adds to Subject the groups of the components that go by that name.
+// SubjectIn is Subject with the groups of the components that log in as that user.
 func (r Refusal) SubjectIn(p *plan.Plan) rbac.Subject {
 	who := r.Subject()
 	for _, component := range r.ComponentsIn(p) {
@@ -77,11 +85,16 @@ func (r Refusal) SubjectIn(p *plan.Plan) rbac.Subject {
 	return who
 }
 
-// ComponentsIn returns the components that go by the refused name.
+// ComponentsIn returns the components that log in as the refused user.
 func (r Refusal) ComponentsIn(p *plan.Plan) []plan.Component {
-	return slices.DeleteFunc(slices.Clone(p.Components), func(component plan.Component) bool {
-		return component.Identity == nil || (rbac.Subject{User: component.Identity.User}).OnNode(r.Subject().NodeName()).User != r.User
-	})
+	var components []plan.Component
+	node := r.Subject().NodeName()
+	for i := range p.Components {
+		if identity := p.Components[i].Identity; identity != nil && (rbac.Subject{User: identity.User}).OnNode(node).User == r.User {
+			components = append(components, p.Components[i])
+		}
+	}
+	return components
 }
 
 // Need is a permission that a component must have.
@@ -102,7 +115,8 @@ func (r Refusal) NeedsIn(p *plan.Plan) []Need {
 			if watched.Namespace == "" {
 				refused.Namespace = ""
 			}
-			if watched.FieldSelector = refused.FieldSelector; watched == refused && !permission.Forbidden {
+			watched.FieldSelector = refused.FieldSelector
+			if watched == refused && !permission.Forbidden {
 				needs = append(needs, Need{component.Name, permission})
 			}
 		}

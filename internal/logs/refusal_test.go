@@ -70,8 +70,8 @@ func TestFindRejection(t *testing.T) {
 		prefix + `[invalid bearer token, Post https://tokens.example: x509: certificate signed by unknown authority]"`: {},
 		`failed to list nodes: x509: certificate signed by unknown authority`:                                          {},
 	} {
-		if got, _ := FindRejection(line); got != want {
-			t.Errorf("FindRejection(%s) = %v, want %v", line, got, want)
+		if got, _ := findRejection(line); got != want {
+			t.Errorf("findRejection(%s) = %v, want %v", line, got, want)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package logs
 import (
 	"bytes"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,14 +68,18 @@ func (t *Tally) Scan(log io.Reader) error {
 			found = t.add(uncolored(line))
 		}
 		if number != last {
-			if t.Lines++; found == 0 {
+			t.Lines++
+			if found == 0 {
 				t.Skipped++
 			}
 		}
-		// One that was understood can hide another only if it has several.
+		last = number
+		// A line that was understood can hide a refusal only if it says "cannot" more often.
 		mayHide := found == 0 || bytes.Count(line, []byte(" cannot ")) > found
-		if last = number; matters && mayHide && number != lastGarbled && seemsToHold(line) > found {
-			if t.Garbled, lastGarbled = t.Garbled+1, number; len(t.GarbledAt) < maxGarbled {
+		if matters && mayHide && number != lastGarbled && seemsToHold(line) > found {
+			t.Garbled++
+			lastGarbled = number
+			if len(t.GarbledAt) < maxGarbled {
 				t.GarbledAt = append(t.GarbledAt, number)
 			}
 		}
@@ -84,27 +87,27 @@ func (t *Tally) Scan(log io.Reader) error {
 }
 
 var (
-	// refusalCore is once in each refusal, and refusalPart in any piece of one that was wrapped or cut.
-	refusalCore = regexp.MustCompile(` cannot [a-z]+ (?:resource|path) \\*"`)
-	refusalPart = regexp.MustCompile(`forbidden:(?: User\b|\s*$)|User \\*"\S+ cannot\b|cannot [a-z]+ resource(?: \\*"|\s*$)|auditID.*decision[\\": ]+forbid`)
+	// refusalCore matches once in each refusal. refusalPart matches any piece of one that was wrapped or cut.
+	refusalCore = lazyRegexp(` cannot [a-z]+ (?:resource|path) \\*"`)
+	refusalPart = lazyRegexp(`forbidden:(?: User\b|\s*$)|User \\*"\S+ cannot\b|cannot [a-z]+ resource(?: \\*"|\s*$)|auditID.*decision[\\": ]+forbid`)
 )
 
 // seemsToHold returns how many refusals a person would see in line.
 func seemsToHold(line []byte) int {
-	return max(len(refusalCore.FindAllIndex(line, -1)), len(refusalPart.FindAllIndex(line, 1)))
+	return max(len(refusalCore().FindAllIndex(line, -1)), len(refusalPart().FindAllIndex(line, 1)))
 }
 
-// mayMatter spares most lines a copy.
+// mayMatter is a cheap test that rules out most lines before they are copied and parsed.
 func mayMatter(line []byte) bool {
 	return bytes.Contains(line, []byte("cannot")) || bytes.Contains(line, []byte("orbid")) || bytes.Contains(line, []byte("x509"))
 }
 
 // colors are what grep and journalctl may put in the middle of a message.
-var colors = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
+var colors = lazyRegexp("\x1b\\[[0-9;]*[mK]")
 
 func uncolored(line []byte) string {
 	if bytes.IndexByte(line, '\x1b') >= 0 {
-		line = colors.ReplaceAll(line, nil)
+		line = colors().ReplaceAll(line, nil)
 	}
 	return string(line)
 }
@@ -117,7 +120,7 @@ func (t *Tally) add(line string) int {
 		}
 		return 1
 	}
-	if rejection, ok := FindRejection(line); ok {
+	if rejection, ok := findRejection(line); ok {
 		t.addRejection(rejection)
 		return 1
 	}
