@@ -19,7 +19,7 @@ import (
 // Refused, Err says why it is not known.
 type Login struct {
 	Accepted, Refused bool
-	// User is whom the server says it forbade the probe to, if it did.
+	// User is the one that the server named, if it answered the probe with a 403.
 	User string
 	Err  error
 }
@@ -43,8 +43,9 @@ func LogIn(ctx context.Context, visit *kube.Visit, probe func() error, witnesses
 	return Login{Accepted: err == nil || user != "", Refused: apierrors.IsUnauthorized(err), User: user, Err: err}
 }
 
-// UserRefused returns whom a 403 says it refused, or "" as for a proxy's. Only
-// its words tell an anonymous client from one that lacks a permission.
+// UserRefused returns the user that a 403 names, or "" for one that names none,
+// such as a proxy's. Only the message tells an anonymous client from one that
+// lacks a permission.
 func UserRefused(err error) string {
 	if !apierrors.IsForbidden(err) {
 		return ""

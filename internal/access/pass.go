@@ -16,9 +16,9 @@ import (
 const (
 	// workers is how many reviews are in flight at most.
 	workers = 16
-	// maxFailures ends a pass with a server that answered at first.
+	// maxFailures is how many failed requests end a pass once the server has answered.
 	maxFailures = 3
-	// blindPause stands in for /readyz where that may not be read.
+	// blindPause is the wait before a refusal is confirmed, where /readyz may not be read.
 	blindPause = 500 * time.Millisecond
 )
 
@@ -132,8 +132,8 @@ func (p *Pass) record(err error) error {
 	return p.outage
 }
 
-// ConcernsOneQuestion reports whether the error of an Answer says nothing
-// against the server.
+// ConcernsOneQuestion reports whether the error of an Answer is about that
+// question alone, and is no sign of an outage.
 func ConcernsOneQuestion(err error) bool {
 	return errors.Is(err, ErrEvaluation) || errors.Is(err, kube.ErrHeldBack) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
@@ -147,14 +147,13 @@ func (p *Pass) ready(ctx context.Context) error {
 	case err == nil, errors.Is(err, ErrNotReady):
 		return err
 	case errors.Is(err, errUntold):
-		// The damage under review may be what closed /readyz, and must not
-		// hide behind it. Only time tells this from a server that is starting.
+		// The lost grant under review may also be why /readyz is refused, so the
+		// pass goes on. The pause gives a server that is starting time to finish.
 		select {
 		case <-time.After(blindPause):
 		case <-ctx.Done():
 		}
 		return nil
-
 	default:
 		_ = p.record(err) // The caller needs err whether or not it ends the pass.
 		return err

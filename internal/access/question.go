@@ -61,8 +61,8 @@ var (
 	ErrEvaluation = errors.New("an authorizer could not decide")
 )
 
-// sender names whose right it takes to send q. The API server refuses all of
-// one sender's reviews or none.
+// sender is equal for questions that take the same right to send. The API server
+// refuses all of one sender's reviews or none.
 func (q Question) sender() string {
 	if q.Method == report.MethodImpersonate {
 		return fmt.Sprintf("%q %q", q.As.User, q.As.Groups)
@@ -121,8 +121,8 @@ func echoed(need report.Request, resource *authorizationv1.ResourceAttributes, p
 	return nil
 }
 
-// attributes returns one of the two, as the API server would derive them from
-// the real request.
+// attributes describes r as the API server would describe the real request.
+// Exactly one of its results is set.
 func attributes(r report.Request) (*authorizationv1.ResourceAttributes, *authorizationv1.NonResourceAttributes) {
 	if r.IsNonResource() {
 		return nil, &authorizationv1.NonResourceAttributes{Verb: r.Verb, Path: r.Resource}

@@ -83,7 +83,7 @@ func (r Review) Judge(answer func(Question) Answer) report.Findings {
 	return findings
 }
 
-// judge takes one wrong answer for a wrong result.
+// judge returns the result for one permission. A wrong answer on any node makes it a fault.
 func (r Review) judge(permission plan.Permission, answer func(Question) Answer) report.Result {
 	var tried, wrong []string
 	var unknown error

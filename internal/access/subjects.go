@@ -10,9 +10,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Subjects returns the components that have permissions and no credential to
-// ask with, each with a user and groups. Those of a client certificate are read
-// from its file, and the findings are about the files that did not tell.
+// Subjects returns the components that have permissions to review and no
+// credential to ask with. For one that is known by a client certificate, it reads
+// the user and groups from that file. The findings are about the files that fail.
 func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 	var components []plan.Component
 	var findings report.Findings

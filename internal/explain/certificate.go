@@ -12,8 +12,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// withCredentialsListed makes the certificates of a component that has only a
-// kubeconfig visible too.
+// withCredentialsListed adds its kubeconfig as a source of certificates to each
+// component that has no other, so that the report lists its client certificate.
 func withCredentialsListed(components []plan.Component) []plan.Component {
 	components = slices.Clone(components)
 	for i, c := range components {
@@ -68,15 +68,15 @@ func judge(result *report.Result, cert *report.Certificate, found *report.Report
 		logins[credential.Key] = credential.Source == cert.Source
 	}
 	for _, own := range found.Results {
-		concerns := logins[own.Key]
-		if own.Component != cert.Component || (!concerns && own.Source != cert.Source) {
+		isLogin := logins[own.Key]
+		if own.Component != cert.Component || (!isLogin && own.Source != cert.Source) {
 			continue
 		}
 		switch {
 		case own.Status.IsFault() && own.Reason != report.ReasonExpiring:
 			result.Status, result.Reason, result.CausedBy = own.Status, own.Reason, cmp.Or(own.CausedBy, &own.Key)
 			return
-		case concerns && own.Status == report.OK:
+		case isLogin && own.Status == report.OK:
 			result.Status, result.Reason = report.OK, ""
 			return
 		}

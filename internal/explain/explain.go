@@ -1,5 +1,5 @@
 // Package explain turns a log's refusals into questions for the usual checks,
-// and picks their answers out of the report. It is pure.
+// and picks their answers out of the report. It does no I/O.
 package explain
 
 import (
@@ -148,7 +148,8 @@ func questions(refusals []*logs.Refused, p *plan.Plan) ([]report.LogEntry, []pla
 	return entries, components
 }
 
-// subjectOf leaves out the groups that a login adds, and says what it assumed.
+// subjectOf returns who was refused, without the groups that a login adds, and
+// notes on what was assumed.
 func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
 	if refused.Groups != nil {
 		implicit := rbac.Subject{User: refused.User}.LoggedIn().Groups
@@ -162,7 +163,8 @@ func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
 	return who, []string{fmt.Sprintf("The log gives no groups. Assumed from %s: %s.", basis, strings.Join(who.LoggedIn().Groups, ", "))}
 }
 
-// permissionOf takes what a message lacks from a component that makes the request.
+// permissionOf returns the permission to check, and notes on it. The impact comes
+// from a component that is known to make the request.
 func permissionOf(refused *logs.Refused, p *plan.Plan) (plan.Permission, []string) {
 	permission := plan.Permission{Request: refused.Request, Severity: report.Failing, Impact: "Whatever made this request fails, unless it expects a refusal."}
 	var notes []string
@@ -170,7 +172,7 @@ func permissionOf(refused *logs.Refused, p *plan.Plan) (plan.Permission, []strin
 		permission.Impact = cmp.Or(needs[0].Impact, permission.Impact)
 		notes = append(notes, "The component "+needs[0].Component+" needs it.")
 	}
-	// A node may list only its own pods, and no message shows that it asked for no more.
+	// A node may list only its own pods, and a log message does not show the selector.
 	node, q := refused.Subject().NodeName(), &permission.Request
 	if node != "" && refused.Groups == nil && (q.Verb == "list" || q.Verb == "watch") && *q == (report.Request{Verb: q.Verb, Resource: "pods"}) {
 		q.FieldSelector = "spec.nodeName=" + node
@@ -188,7 +190,7 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 		}
 	}
 	if result.Status == report.Skipped {
-		result.Status = report.Unknown // The user did ask.
+		result.Status = report.Unknown // The user asked about this request, so silence is no answer.
 	}
 	if !result.Status.IsFault() {
 		return entry, result
@@ -200,7 +202,7 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 	} else if caution := caution(entry); caution != "" {
 		entry.Notes = append(entry.Notes, caution)
 		if result.CausedBy == nil {
-			result.Impact = result.Impact + " " + caution
+			result.Impact += " " + caution
 		}
 	}
 	return entry, result

@@ -15,10 +15,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
 )
 
-// document is one of a file's, as JSON.
+// document is one YAML document or JSON value of a file.
 type document struct {
 	at Position
-	// text is as it was written, and starts at line start.
+	// text is as it was written, and begins at line start. content is the same as JSON.
 	text, content []byte
 	start         int
 }
@@ -26,8 +26,9 @@ type document struct {
 var (
 	separator = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 	// A parser's message may quote the input, which may be a Secret.
-	quoted     = regexp.MustCompile("'[^']{2,}'|`.*`|\".*\"|invalid map key: .*")
-	lineNumber = regexp.MustCompile(`^yaml: line (\d+): `)
+	quoted      = regexp.MustCompile("'[^']{2,}'|`.*`|\".*\"|invalid map key: .*")
+	lineNumber  = regexp.MustCompile(`^yaml: line (\d+): `)
+	placeholder = regexp.MustCompile(`\{\{|\$\{\w`)
 )
 
 // eachDocument reads YAML documents, or JSON values that follow each other, as kubectl does.
@@ -83,7 +84,7 @@ func visitYAML(d document, visit func(document) error) error {
 		return nil
 	}
 	var err error
-	// The first line keeps it from being taken for JSON.
+	// A comment in front keeps flow-style YAML from being taken for JSON.
 	if d.content, err = yaml.ToJSON(append([]byte("#\n"), d.text...)); err == nil {
 		return visit(d)
 	}
@@ -110,9 +111,8 @@ func (d document) lineOf(fits func([]byte) bool) int {
 	return 0
 }
 
-var placeholder = regexp.MustCompile(`\{\{|\$\{\w`)
-
-// unrendered is only for a document that is wrong anyway, since rendered ones may hold templates as data.
+// unrendered returns an error if d holds a template placeholder. Call it only for
+// a document that is invalid anyway, since a valid one may hold templates as data.
 func (d document) unrendered() error {
 	line := d.lineOf(func(line []byte) bool {
 		return !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) && placeholder.Match(line)

@@ -1,6 +1,6 @@
 // Package manifest reads Kubernetes manifests as people have them, and keeps the
-// objects that bear on access and trust. It keeps no Secret but its certificates,
-// and no error quotes the input.
+// objects that bear on access and trust. Of a Secret it keeps only the
+// certificates, and no error quotes the input.
 package manifest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,8 +18,8 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// MaxSize bounds all that one Set reads. The largest real charts have a quarter of it.
-const MaxSize = 256 << 20
+// maxSize bounds all that one Set reads. The largest real charts have a quarter of it.
+const maxSize = 256 << 20
 
 // Position is where an object starts.
 type Position struct {
@@ -35,7 +36,7 @@ func (id ID) String() string {
 	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
 }
 
-// Set is the objects of some manifests. Of two with one ID the later stands.
+// Set is the objects of some manifests. Of two with the same ID, the later one is kept.
 type Set struct {
 	// Namespace is for objects that name none.
 	Namespace string
@@ -46,17 +47,17 @@ type Set struct {
 	size int
 }
 
-// NewSet returns an empty one.
+// NewSet returns an empty Set.
 func NewSet(namespace string) *Set { return &Set{Namespace: namespace, Objects: map[ID]*Object{}} }
 
 // Read adds a file's objects. Its errors start with name and a line.
 func (s *Set) Read(name string, file io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(file, int64(MaxSize-s.size)+1))
+	data, err := io.ReadAll(io.LimitReader(file, int64(maxSize-s.size)+1))
 	if err != nil {
 		return err
 	}
-	if s.size += len(data); s.size > MaxSize {
-		return fmt.Errorf("%s: the manifests are larger than the limit of %d MiB", name, MaxSize>>20)
+	if s.size += len(data); s.size > maxSize {
+		return fmt.Errorf("%s: the manifests are larger than the limit of %d MiB", name, maxSize>>20)
 	}
 	return eachDocument(name, data, func(d document) error { return s.add(d, metav1.TypeMeta{}) })
 }
@@ -70,9 +71,9 @@ type head struct {
 	} `json:"metadata"`
 }
 
-// add takes the kind of an item from its list, where the item does not say.
+// add reads one document. An item of a List that has no type of its own gets listed.
 func (s *Set) add(d document, listed metav1.TypeMeta) error {
-	// Helm prints the latter ahead of a chart that it has pulled.
+	// Skip empty documents, and the digest that Helm prints ahead of a chart that it has pulled.
 	if string(d.content) == "null" || string(d.content) == "{}" || (bytes.HasPrefix(d.content, []byte(`{"Digest":`)) && !bytes.Contains(d.content, []byte(`"kind"`))) {
 		return nil
 	}
@@ -122,12 +123,7 @@ func (s *Set) addItems(d document, kind metav1.TypeMeta) error {
 
 // Sorted returns the objects in the order of their positions.
 func (s *Set) Sorted() []*Object {
-	var objects []*Object
-	for _, object := range s.Objects {
-		objects = append(objects, object)
-	}
-	slices.SortFunc(objects, func(a, b *Object) int {
+	return slices.SortedFunc(maps.Values(s.Objects), func(a, b *Object) int {
 		return cmp.Or(cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.String(), b.String()))
 	})
-	return objects
 }

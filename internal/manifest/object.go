@@ -23,7 +23,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// Object is one that bears on access or trust. At most one of its contents is set.
+// Object is a manifest that bears on access or trust. At most one of the fields
+// from Role on is set.
 type Object struct {
 	ID
 	At Position
@@ -41,13 +42,11 @@ type Object struct {
 	Chains [][]*x509.Certificate
 }
 
-// The kinds that have no content.
+// The kinds of which only the existence matters.
 const (
 	Namespace      = "Namespace"
 	ServiceAccount = "ServiceAccount"
 )
-
-var errPlaceholder = errors.New("a name in it has not been filled in")
 
 // decode returns nil for a kind that does not matter, and for what will not stay in the cluster.
 func decode(h head, namespace string, content []byte) (*Object, error) {
@@ -77,7 +76,8 @@ func decode(h head, namespace string, content []byte) (*Object, error) {
 		return nil, err
 	}
 	meta := partial.ObjectMeta
-	if meta.Namespace = o.Namespace; meta.Name == "" && meta.GenerateName == "" {
+	meta.Namespace = o.Namespace
+	if meta.Name == "" && meta.GenerateName == "" {
 		return nil, errors.New("it has no name")
 	}
 	hook := meta.Annotations["helm.sh/hook"]
@@ -159,7 +159,7 @@ func (o *Object) fillChains(content []byte, _ metav1.ObjectMeta) error {
 
 func filledIn(names ...string) error {
 	if slices.ContainsFunc(names, placeholder.MatchString) {
-		return errPlaceholder
+		return errors.New("a name in it has not been filled in")
 	}
 	return nil
 }
