@@ -8,7 +8,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -31,7 +30,7 @@ func loadSettings(o *options) (*discover.Settings, error) {
 	}
 	settings.Method, settings.Files = report.Method(o.method), files
 	for _, name := range joined.Disable {
-		if !slices.Contains(settings.BuiltIn, name) && !cni.IsComponent(name) && !slices.ContainsFunc(settings.Components, func(c config.Component) bool { return c.Name == name }) {
+		if !slices.Contains(settings.BuiltIn, name) && !slices.ContainsFunc(settings.Components, func(c config.Component) bool { return c.Name == name }) {
 			o.logger.Warn("A disabled name is no built-in or configured component, and can match only what is found in the cluster", "component", name)
 		}
 	}
