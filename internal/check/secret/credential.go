@@ -128,7 +128,7 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 		}
 		subject := pki.Subject{Component: component, Source: source, Bundle: bundle}
 		// A CA's key is never opened.
-		if len(privateKey) > 0 && !pki.IsCA(bundle.Certificates[0]) {
+		if len(privateKey) > 0 && len(bundle.Certificates) > 0 && !pki.IsCA(bundle.Certificates[0]) {
 			subject.KeyFile, subject.KeyErr = "in "+s.ref().String(), pki.MatchKey(bundle.Certificates[0], privateKey)
 		}
 		findings.Add(policy.Certificates(keyOf(source), subject))
