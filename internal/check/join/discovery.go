@@ -131,7 +131,7 @@ func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...
 		stored = parsed.Clusters[slices.Min(slices.Collect(maps.Keys(parsed.Clusters)))].CertificateAuthorityData
 	}
 	bundle, err := pki.Parse(stored)
-	if err != nil {
+	if err != nil || len(bundle.Certificates) == 0 {
 		return warning(key, report.ReasonMalformed, ref.String()+" holds no kubeconfig with a CA.", report.Advise(republish))
 	}
 	verifies := func(cas []*x509.Certificate) bool {
