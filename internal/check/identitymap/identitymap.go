@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -26,6 +27,8 @@ const (
 	component = "aws-auth"
 	// suspectFor is how long after a loss silence is laid at its door. A node's token lasts 15 minutes.
 	suspectFor = time.Hour
+	// nodeSample is how many Nodes are read to find one that still reports.
+	nodeSample = 10
 )
 
 // Check is an engine.Check.
@@ -80,7 +83,8 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	if !exists {
 		healthy.Message = ref.String() + " does not exist, and a cluster on access entries needs none."
 	}
-	if len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists) {
+	// Unless a mapping was lost, the only fault left is that no node reports at all.
+	if len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists || sampleReports(ctx, c.client)) {
 		return healthy
 	}
 
@@ -164,17 +168,30 @@ type group struct {
 	silentSince time.Time
 }
 
+// sampleReports reports whether one of a few Nodes is known to report, which
+// spares a healthy cluster the list of all. That list reports any failure.
+func sampleReports(ctx context.Context, client *kube.Client) bool {
+	var sample corev1.NodeList
+	err := client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &sample)
+	return err == nil && slices.ContainsFunc(sample.Items, func(node corev1.Node) bool { return !node.Spec.Unschedulable && wentSilent(&node).IsZero() })
+}
+
+// wentSilent returns when node stopped reporting, or zero if it has not.
+func wentSilent(node *corev1.Node) time.Time {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown {
+			return condition.LastTransitionTime.Time
+		}
+	}
+	return time.Time{}
+}
+
 func readGroups(ctx context.Context, client *kube.Client) ([]group, error) {
 	silentSince := map[string]time.Time{}
 	err := kube.Each(ctx, client, kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}, &corev1.NodeList{}, func(node *corev1.Node) {
 		name := cmp.Or(node.Labels["eks.amazonaws.com/nodegroup"], node.Labels["alpha.eksctl.io/nodegroup-name"],
 			node.Labels["karpenter.sh/nodepool"], node.Labels["eks.amazonaws.com/compute-type"], "the nodes of no group")
-		var since time.Time
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown {
-				since = condition.LastTransitionTime.Time
-			}
-		}
+		since := wentSilent(node)
 		// A node that was drained is being retired, and its mapping with it.
 		if earlier, known := silentSince[name]; !node.Spec.Unschedulable && (!known || since.IsZero() || (!earlier.IsZero() && since.After(earlier))) {
 			silentSince[name] = since
