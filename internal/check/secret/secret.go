@@ -172,7 +172,12 @@ func (r *run) read(ctx context.Context, namespace string) error {
 
 func (r *run) judge(ctx context.Context, s stored) {
 	if s.Type == corev1.SecretTypeServiceAccountToken {
-		r.add(r.judgeToken(s))
+		result := r.judgeToken(s)
+		if _, unpublished := report.FaultOf[report.Rejected](result); unpublished && s.login {
+			r.logins = append(r.logins, func() report.Result { return r.confirmRefusal(ctx, s, result) })
+		} else {
+			r.add(result)
+		}
 		return
 	}
 	credentials := credentialsIn(s)
