@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -213,14 +213,21 @@ type leadership struct {
 	ours, stale bool
 }
 
+// leaseSpec is what we need of a Lease. Linking its API group would cost every agent memory.
+type leaseSpec struct {
+	HolderIdentity         *string
+	AcquireTime, RenewTime *metav1.MicroTime
+	LeaseDurationSeconds   *int32
+}
+
 func (o *outcome) readLease(ctx context.Context) leadership {
 	name := o.owner().Process.Lease
 	if name == "" {
 		return leadership{}
 	}
-	resource := coordinationv1.SchemeGroupVersion.WithResource("leases")
+	resource := schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 	need := report.Request{Verb: "get", APIGroup: resource.Group, Resource: resource.Resource, Namespace: metav1.NamespaceSystem, Name: name}
-	lease, err := kube.SendJSON[coordinationv1.Lease](ctx, o.connection.Request(http.MethodGet, resource, need.Namespace).Name(name), need)
+	lease, err := kube.SendJSON[struct{ Spec leaseSpec }](ctx, o.connection.Request(http.MethodGet, resource, need.Namespace).Name(name), need)
 	spec := lease.Spec
 	if err != nil || spec.HolderIdentity == nil || spec.AcquireTime == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
 		return leadership{}
