@@ -1,0 +1,44 @@
+package credential
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+)
+
+func TestReadLease(t *testing.T) {
+	const times = `"acquireTime": "2026-01-01T10:00:00.000000Z", "renewTime": "2026-01-01T11:00:00.000000Z"`
+	acquired := time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
+	renewed := acquired.Add(time.Hour)
+	for spec, want := range map[string]leadership{
+		`"holderIdentity": "cp-1_id", "leaseDurationSeconds": 600, ` + times: {acquired: acquired, renewed: renewed, ours: true},
+		`"holderIdentity": "cp-2_id", "leaseDurationSeconds": 15, ` + times:  {acquired: acquired, renewed: renewed, stale: true},
+		`"holderIdentity": "cp-1_id"`:                                        {},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/lock" {
+				fmt.Fprintf(w, `{"spec": {%s}}`, spec)
+			}
+		}))
+		t.Cleanup(server.Close)
+		visit, err := kube.NewVisit(&rest.Config{Host: server.URL}, time.Now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(visit.Close)
+		var o outcome
+		o.connection, o.policy.Now = visit, renewed.Add(5*time.Minute)
+		o.plan, o.components = &plan.Plan{Nodes: []string{"cp-1"}}, []plan.Component{{Process: &plan.Process{Lease: "lock"}}}
+		got := o.readLease(t.Context())
+		if got.acquired, got.renewed = got.acquired.UTC(), got.renewed.UTC(); got != want {
+			t.Errorf("%s: got %+v, want %+v", spec, got, want)
+		}
+	}
+}
