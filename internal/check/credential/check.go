@@ -33,12 +33,12 @@ type Check struct {
 	fs     *host.FS
 	now    func() time.Time
 	onHost bool
-	// memories are by kubeconfig, and nil unless the check is paced.
+	// memories are keyed by the kubeconfig's path. The map is nil unless the check is paced.
 	memories map[string]*memory
 }
 
 // New returns the check for the node scope, which reviews everything at each
-// run. Identities without a kubeconfig are reviewed through one that may ask.
+// run. Identities without a kubeconfig are reviewed through another component's.
 func New(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true}
 }
@@ -97,12 +97,11 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	findings.Add(delegated)
 	findings.Add(judgeClock(outcomes))
-
 	return findings
 }
 
-// kubeconfigs has one for each kubeconfig, with the kubelet's first: of the
-// components that share a file or a fault, the first reports it.
+// kubeconfigs returns those to log in with. The kubelet's comes first, since the
+// first of the components that share a file or a fault is the one to report it.
 func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 	components := slices.DeleteFunc(slices.Clone(p.Components), func(c plan.Component) bool { return c.Identity == nil || c.Identity.Kubeconfig == "" })
 	if i := slices.IndexFunc(components, func(c plan.Component) bool { return c.Name == kubelet }); i > 0 {
@@ -127,7 +126,7 @@ func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
 	return kubeconfigs
 }
 
-// kubeconfig is one that a run tests, with all that the test needs.
+// kubeconfig is a file to test, with all that the test needs.
 type kubeconfig struct {
 	fs     *host.FS
 	path   string
@@ -144,7 +143,7 @@ type kubeconfig struct {
 type outcome struct {
 	kubeconfig
 	login
-	// findings are all but the verdict on the credential.
+	// findings holds everything except the verdict on the credential, which is result.
 	findings report.Findings
 }
 
@@ -190,7 +189,7 @@ func (o *outcome) conclude() report.Findings {
 	var findings report.Findings
 	for _, component := range o.components {
 		verdict := o.result
-		verdict.Key, verdict.Impact, verdict.Source = o.key(), component.Impact, o.key().Target
+		verdict.Key, verdict.Impact, verdict.Source = o.key(), component.Impact, o.path
 		verdict.Component = component.Name
 		if verdict.Status.IsProblem() && verdict.Faults == nil {
 			verdict.Faults = report.Faults(report.Unusable{Source: verdict.Source})

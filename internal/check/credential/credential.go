@@ -28,7 +28,7 @@ type credential struct {
 	who rbac.Subject
 	// life has a zero NotAfter when it has no known end.
 	life pki.Life
-	// details tell it from others in a message, and hold no secret.
+	// details is a sentence that identifies it in a message, and holds no secret.
 	details string
 }
 
@@ -104,7 +104,7 @@ func (c credential) judgeDates(policy pki.Policy) report.Result {
 	return result
 }
 
-// rejected is the fact that c gets 401, or would.
+// rejected is the fault for a 401 to c.
 func (c credential) rejected() report.Rejected {
 	fault := report.Rejected{Validity: c.life.Validity}
 	if c.isCertificate() {
@@ -113,7 +113,7 @@ func (c credential) rejected() report.Rejected {
 	return fault
 }
 
-// outOfDate is the fact behind a verdict of judgeDates. A token is told from others by its place.
+// outOfDate is the fault for a verdict of judgeDates. A token is identified by where it is kept.
 func (c credential) outOfDate() report.OutOfDate {
 	id := report.Fingerprint(sha256.Sum256([]byte(c.source)))
 	if c.isCertificate() {
@@ -146,10 +146,9 @@ func (k kubeconfig) read() (*setup, *report.Result) {
 }
 
 func (k kubeconfig) readOnce() (*setup, *report.Result) {
-	path := k.owner().Identity.Kubeconfig
-	config, err := k.fs.Kubeconfig(path)
+	config, err := k.fs.Kubeconfig(k.path)
 	if err != nil {
-		return nil, unusable(path, err)
+		return nil, unusable(k.path, err)
 	}
 	ca, certificate, bearer := config.CA(), config.ClientCertificate(), config.Token()
 	// A client refuses to start with any part broken, even one that it could do without.

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -105,7 +103,6 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 	c := l.credential
 	conn, err := connect(s, c, k.now)
 	if err != nil {
-
 		l.result = report.Result{
 			Status: report.Failing, Reason: report.ReasonMalformed,
 			Message: err.Error(), Fix: report.Advise(restoreFile), Faults: report.Faults(report.Unusable{Source: s.ca.Source}),
@@ -148,8 +145,8 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 	conn.Close()
 }
 
-// weighDates brings what the credential's dates say into l's result. What keeps
-// reviews from being sent comes first, as it is the cause of their results.
+// weighDates merges the verdict on the credential's dates into l's result. A
+// problem that keeps reviews from being sent stays, since their results point to it.
 func (l *login) weighDates(dates report.Result) {
 	early := dates.Reason == report.ReasonNotYetValid
 	switch {
@@ -180,11 +177,11 @@ func (l *login) observations(key report.Key) report.Findings {
 	return findings
 }
 
-// isListed reports whether c is among the component's certificates, whose own
-// check warns of their end.
+// isListed reports whether c is among the component's certificates, so that the
+// certificate check already warns of its expiry.
 func (k kubeconfig) isListed(c credential) bool {
 	return c.isCertificate() && slices.ContainsFunc(k.owner().Certificates, func(listed config.Certificate) bool {
-		return listed.Kubeconfig == k.owner().Identity.Kubeconfig || listed.File == c.source
+		return listed.Kubeconfig == k.path || listed.File == c.source
 	})
 }
 
@@ -201,11 +198,6 @@ func connect(s *setup, c credential, now func() time.Time) (*kube.Visit, error) 
 	}
 	visit.Present(&c.certificate)
 	return visit, nil
-}
-
-// lacksNode reports whether the server says that there is no such Node.
-func lacksNode(ctx context.Context, c *kube.Visit, name string) bool {
-	return apierrors.IsNotFound(c.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{}))
 }
 
 // whoAmI returns the zero subject if the server does not say, as none does

@@ -22,10 +22,10 @@ type memory struct {
 	backoff backoff
 	history history
 
-	// identity is whom the rest is about, and at which server.
+	// identity names the user and the server that the rotations and nodeSeen are about.
 	identity    string
 	own, others rotation
-	// nodeSeen is when the kubelet's Node was last not found to be missing.
+	// nodeSeen is when the kubelet's Node was last asked for without a 404.
 	nodeSeen time.Time
 
 	// bearer is what the server said of the token with this hash.
@@ -62,7 +62,7 @@ func (m *memory) whoIs(ctx context.Context, conn *kube.Visit, c credential, now 
 // never sits out two runs in a row, so a recovery shows within two intervals.
 type backoff struct {
 	server string
-	// result stands for the runs that send nothing.
+	// result is repeated by the runs that send nothing.
 	result   report.Result
 	failures int
 	until    time.Time
@@ -79,7 +79,7 @@ func (b *backoff) holds(server string) bool { return b.resting && server == b.se
 
 // fail records the outage that l met on conn.
 func (b *backoff) fail(l *login, conn *kube.Visit, now time.Time) {
-	// A server cannot make us blind for longer than an answer lasts.
+	// Whatever its Retry-After says, a server is asked again about when its answers expire.
 	pause := min(conn.RetryAfter(), maxAge)
 	pause += time.Duration(rand.Float64() * float64(pause) / 4) //nolint:gosec // Spreads load; no secret.
 
@@ -120,13 +120,17 @@ type entry struct {
 func (e *entry) isKnown() bool { return !e.asked.IsZero() && e.answer.Err == nil }
 
 // next returns the question to log in with: the rule whose turn it is, or else
-// one that anyone who gets an answer is allowed.
+// whether the credential may ask at all.
 func (r *rotation) next() access.Question {
 	if i := slices.IndexFunc(r.queue, (*entry).isKnown); i >= 0 {
 		return r.queue[i].Question
 	}
-	own := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
-	return access.Question{Method: report.MethodCredential, Request: own}
+	return access.Question{Method: report.MethodCredential, Request: askAboutSelf()}
+}
+
+// askAboutSelf is the request that reviews the sender's own permissions.
+func askAboutSelf() report.Request {
+	return report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
 }
 
 // advance asks what is due, and returns the answer to every rule by ID. probed
@@ -150,7 +154,7 @@ func (r *rotation) advance(ctx context.Context, pass *access.Pass, rules []rule,
 		e.answer, e.asked = answer, now
 	}
 	if changed {
-		// Grants come and go together.
+		// A change of roles seldom affects only one rule, so all are asked again.
 		unknown = r.queue
 	}
 	for i, answer := range pass.Ask(ctx, questionsOf(unknown)) {
@@ -185,8 +189,8 @@ func (r *rotation) adopt(rules []rule) {
 	}
 }
 
-// due returns the rules to ask again, and those that have no answer. The first
-// are the wrong ones, and as many others as complete a turn at the present pace.
+// due returns the rules to ask again, and those that have no answer. A rule is asked
+// again if its answer is unhealthy or too old, or if it is in this run's share of a turn.
 func (r *rotation) due(now time.Time) (routine, unknown []*entry) {
 	runsPerTurn := max(1, int(turn/max(now.Sub(r.lastRun), time.Second)))
 	share := (len(r.queue) + runsPerTurn - 1) / runsPerTurn

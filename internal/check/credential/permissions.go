@@ -37,8 +37,8 @@ func (o *outcome) ask(ctx context.Context, r *rotation, reviews []access.Review)
 	return r.advance(ctx, access.NewPass(o.connection.Client), rules, o.probed, o.policy.Now)
 }
 
-// judge turns answers into findings. Reviews that went unanswered make a problem
-// of the verdict on the credential, so that they have one cause.
+// judge turns answers into findings. If reviews went unanswered, the verdict on
+// the credential becomes unknown too, and is reported as their one cause.
 func (o *outcome) judge(reviews []access.Review, answers map[access.ID]access.Answer) report.Findings {
 	var findings report.Findings
 	outage := false
@@ -85,8 +85,8 @@ func (o *outcome) nodes() []string {
 	return nil
 }
 
-// unchecked is the fact that the verdict on the credential kept a question from being answered.
-func (k kubeconfig) unchecked() report.Unchecked { return report.Unchecked{Source: k.key().Target} }
+// unchecked is the fault of a permission that was not reviewed because of this kubeconfig's verdict.
+func (k kubeconfig) unchecked() report.Unchecked { return report.Unchecked{Source: k.path} }
 
 // unasked returns the results of a component's permissions when the verdict on
 // o's credential kept them from being reviewed.
@@ -99,7 +99,7 @@ func (o *outcome) unasked(component plan.Component) report.Findings {
 			reason = report.ReasonNotVisible
 		}
 	}
-	return access.Unasked(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.key().Target), o.unchecked())
+	return access.Unasked(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.path), o.unchecked())
 }
 
 // reviewSubjects reviews the identities that have no kubeconfig, through the
@@ -125,8 +125,8 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 	return findings
 }
 
-// Lend gives use a connection of the first of the host's credentials that works
-// and is meant to ask about others. It reports whether there was one.
+// Lend calls use with a client for the first of the host's credentials that works
+// and is meant to create SubjectAccessReviews. It reports whether there was one.
 func (c *Check) Lend(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool {
 	for _, k := range c.kubeconfigs(p) {
 		if setup, obstacle := k.read(); obstacle == nil && k.isMeantToAsk() {
@@ -140,24 +140,26 @@ func (c *Check) Lend(ctx context.Context, p *plan.Plan, use func(*kube.Client)) 
 	return false
 }
 
-func asksAboutOthers(permission plan.Permission) bool {
-	return !permission.Forbidden &&
-		permission.Request == report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
+// askAboutOthers is the request that reviews another identity's permissions.
+func askAboutOthers() report.Request {
+	return report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
 }
 
-// isMeantToAsk spares the audit log the refusals of trying every credential.
+// isMeantToAsk reports whether one of k's components should be allowed to ask
+// about others. Trying every credential would fill the audit log with refusals.
 func (k kubeconfig) isMeantToAsk() bool {
-	// These authorize their own callers that way.
+	// These send SubjectAccessReviews to authorize their own callers.
 	byDefault := []string{kubelet, "kube-controller-manager", "kube-scheduler"}
 	return slices.ContainsFunc(k.components, func(c plan.Component) bool {
-		return slices.Contains(byDefault, c.Name) || slices.ContainsFunc(c.Permissions, asksAboutOthers)
+		return slices.Contains(byDefault, c.Name) ||
+			slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool { return p.Request == askAboutOthers() && !p.Forbidden })
 	})
 }
 
-// deniedAsking returns the need, if any, for lack of which o may not ask.
+// deniedAsking returns the permission to ask about others, if o was found to lack it.
 func (o *outcome) deniedAsking() (report.Need, bool) {
 	for _, found := range o.findings.Permissions {
-		if permission := (plan.Permission{Request: found.Request, Forbidden: found.Forbidden}); asksAboutOthers(permission) && !found.Allowed {
+		if found.Request == askAboutOthers() && !found.Forbidden && !found.Allowed {
 			return report.Need{Component: found.Component, Request: found.Request}, true
 		}
 	}
@@ -184,7 +186,8 @@ func (o *outcome) reviewOthers(ctx context.Context, components []plan.Component)
 	return findings, true
 }
 
-// withoutAsker blames the first of askers that is broken, if one is.
+// withoutAsker returns the results of a component that no credential could ask
+// about. They point to the first of askers that is broken, if there is one.
 func withoutAsker(component plan.Component, askers []*outcome) report.Findings {
 	for _, o := range askers {
 		if need, denied := o.deniedAsking(); denied {

@@ -22,11 +22,12 @@ import (
 )
 
 const (
-	// startSlack covers start times that are cut to the second, and come before the file is read.
+	// startSlack allows for start times being cut to the second, and for a process
+	// reading its file a moment after it starts.
 	startSlack = 2 * time.Second
-	// leaseSlack is how long past its end a Lease may be, as in a change of leader.
+	// leaseSlack is how long a Lease may stay expired, as it does while the leader changes.
 	leaseSlack = time.Minute
-	// kubeadmLife is how long after its signing a certificate of kubeadm's ends, by default.
+	// kubeadmLife is the default time from kubeadm's signing of a certificate to its expiry.
 	kubeadmLife = 365 * 24 * time.Hour
 )
 
@@ -38,14 +39,15 @@ type version struct {
 
 // history follows a credential that its process reads only at start.
 type history struct {
-	// stored is in the file, and was not there before since. seen is when it last was.
+	// stored is the credential in the file. It was written no earlier than since,
+	// and was last read at seen.
 	stored      version
 	since, seen time.Time
-	// held is what the process is taken to have, and zero if we never saw that.
+	// held is the credential that the process is believed to use, or zero if that is not known.
 	held version
-	// loaded is set once the process is known to have stored, which ends all asking.
+	// loaded is set once the process is known to use stored. Nothing more is asked then.
 	loaded bool
-	// unseen is when the process last gave no sign of its start.
+	// unseen is when the API server last failed to tell when the process started.
 	unseen time.Time
 }
 
@@ -77,7 +79,7 @@ func issued(c credential, written time.Time) time.Time {
 }
 
 // judgeProcess adds a result if the component goes on with a credential that its
-// kubeconfig no longer holds. client-go reloads only the files that one refers to.
+// kubeconfig no longer holds. client-go never reloads an embedded credential.
 func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 	if o.owner().Process == nil || !o.embeds(o.credential.source) {
 		return
@@ -89,7 +91,7 @@ func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 	h, now := &o.memory.history, o.policy.Now
 	h.note(o.credential, info.ModTime(), now)
 	if o.refused && h.held == (version{}) {
-		h.held = h.stored // Kept so that its end can be told once it is replaced.
+		h.held = h.stored // Its expiry is reported once it has been replaced.
 	}
 	// A restart is no cure unless the file's credential works.
 	if h.loaded || o.connection == nil || o.outage {
@@ -123,7 +125,8 @@ func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 			replaced, o.owner().Name), lease, false)
 	default:
 		// A later lead is no proof of a restart: a standby takes it without one.
-		if h.unseen = now; h.held == (version{}) {
+		h.unseen = now
+		if h.held == (version{}) {
 			h.held = h.stored
 		}
 		o.noteUnseen()
@@ -134,7 +137,8 @@ func (o *outcome) processKey() report.Key {
 	return report.Key{Check: report.CheckCredential, Component: o.owner().Name, Target: o.path + " in the running process"}
 }
 
-// noteUnseen says so if we saw the credential replaced, and cannot tell what became of the process.
+// noteUnseen adds a skipped result if the credential was seen to be replaced,
+// and nothing shows whether the process has restarted since.
 func (o *outcome) noteUnseen() {
 	if h := o.memory.history; h.held.id != h.stored.id {
 		result := skipped(fmt.Sprintf("%s was replaced, which takes a restart of %s. Neither its port nor its mirror pod shows when it started.", o.credential, o.owner().Name))
@@ -143,7 +147,8 @@ func (o *outcome) noteUnseen() {
 	}
 }
 
-// noteStale adds the problem. running is set if the process is known to predate its file.
+// noteStale reports a process that still uses the former credential.
+// running is set if the process is known to predate its file.
 func (o *outcome) noteStale(message string, lease leadership, running bool) {
 	restart := o.owner().Cures().Restart
 	result := report.Result{

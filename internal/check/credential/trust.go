@@ -29,7 +29,7 @@ func (c *Check) handshakesOnly(p *plan.Plan) []kubeconfig {
 	return kubeconfigs
 }
 
-// judgeTrust has a result only if the kubeconfig's client would hang up on its server.
+// judgeTrust returns a result only if the kubeconfig's client would hang up on its server.
 func (k kubeconfig) judgeTrust(ctx context.Context) report.Findings {
 	result := k.distrust(ctx)
 	if result == nil {
@@ -86,18 +86,16 @@ func (k kubeconfig) retrust(s *setup, served []*x509.Certificate) report.Fix {
 	}
 	for _, file := range authoritiesOf(k.plan) {
 		data, _ := k.fs.ReadFile(file) // The certificate check reports a file that cannot be read.
+		bundle, _ := pki.Parse(data)
 		roots := x509.NewCertPool()
-		if bundle, err := pki.Parse(data); err != nil || !slices.ContainsFunc(bundle.Certificates, pki.IsCA) {
-			continue
-		}
-		if roots.AppendCertsFromPEM(data); verify(served, roots, "") != nil {
+		if !slices.ContainsFunc(bundle.Certificates, pki.IsCA) || !roots.AppendCertsFromPEM(data) || verify(served, roots, "") != nil {
 			continue
 		}
 		edit := "kubectl --kubeconfig " + report.Quote(k.path) + " config"
 		embed := report.Command{Stage: report.StageMend, Line: fmt.Sprintf(
 			`%s set-cluster "$(%[1]s view --minify -o jsonpath='{.clusters[0].name}')" --embed-certs --certificate-authority %s`, edit, report.Quote(file))}
 		fix := report.Advise(file+" verifies the server, so embed it in each kubeconfig named here.", embed)
-		// The restart's own advice may be about a new credential.
+		// Only the restart's commands are taken, since its advice may speak of a new credential.
 		return fix.And(report.Advise("The commands are for a root shell on this host.", own[i].Cures(report.Fix{}).Restart.Commands...))
 	}
 	return report.Fix{}

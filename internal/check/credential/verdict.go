@@ -1,8 +1,6 @@
 package credential
 
 import (
-	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -10,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -93,13 +90,13 @@ func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err 
 	case slices.ContainsFunc(k.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
-		result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}}}})
+		result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: askAboutSelf()}}})
 		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. check in the cluster scope prints the command.")
 	}
 	return result
 }
 
-// withoutVerdict explains a request that brought no word on the credential.
+// withoutVerdict explains a request that failed without accepting or refusing the credential.
 func (k kubeconfig) withoutVerdict(s *setup, err error) report.Result {
 	if verification, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return k.serverDistrusted(s, verification)
@@ -149,66 +146,6 @@ func (k kubeconfig) judgeChain(s *setup, served []*x509.Certificate) report.Resu
 	trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
 	subject := pki.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer}
 	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, pki.Trust{Source: s.ca.Source, Pool: pki.NewPool(trusted.Certificates)}).Results[0]
-}
-
-// joinGrace is how old a certificate must be before its Node is missed: the five
-// minutes by which the signer backdates it, and five for the kubelet to register.
-const joinGrace = 10 * time.Minute
-
-// judgeIdentity adds the verdict on whether the kubelet's credential is that of
-// its node. What the certificate alone tells needs no API server.
-func (o *outcome) judgeIdentity(ctx context.Context) {
-	result := report.Result{
-		Key:    report.Key{Check: report.CheckCredential, Component: kubelet, Target: "node identity"},
-		Status: report.Failing, Reason: report.ReasonWrongIdentity, Impact: o.owner().Impact,
-		Message: fmt.Sprintf("%s is for %s", o.credential, o.who),
-	}
-	named, given := o.who.NodeName(), o.givenNode()
-	denied := slices.ContainsFunc(o.findings.Permissions, func(p report.Permission) bool { return !p.Allowed && !p.Forbidden })
-	// A 403 that names a token's user does not name its groups.
-	groupsAreKnown := o.credential.isCertificate() || o.connection != nil
-	node := cmp.Or(given, "<the Node's name>")
-	switch {
-	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || denied):
-		result.Message += fmt.Sprintf(", who is not in the group %s, so the Node authorizer grants it nothing", rbac.NodesGroup)
-		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source})
-	case named == "":
-		// A shared user, as on RKE1, gets by on roles.
-		result.Status = report.OK
-	case given != "" && named != given:
-		result.Message += fmt.Sprintf(", but this node is %s, and a kubelet may act only for the node that its credential names", given)
-		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source, OtherNode: true})
-	case !o.onHost || given != "" || slices.Contains(o.plan.Nodes, named) || !o.nodeIsMissing(ctx, named):
-		result.Status = report.OK
-	case o.policy.Now.Sub(o.credential.life.NotBefore) < joinGrace:
-		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
-		result.Message += fmt.Sprintf(". There is no Node %s yet, but the credential is so new that it may be joining", named)
-	default:
-		result.Message += fmt.Sprintf(", but there is no Node %s, and that is not this host's name", named)
-	}
-
-	switch result.Status {
-	case report.OK:
-		result.Reason = ""
-	case report.Failing:
-		result.Fix = report.Advise(fmt.Sprintf(
-			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
-			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().Cures().Reissue)
-	}
-	o.findings.Results = append(o.findings.Results, result)
-}
-
-// nodeIsMissing asks rarely while the Node is there. A name that is not the
-// host's proves nothing by itself: overrides and cloud providers choose others.
-func (o *outcome) nodeIsMissing(ctx context.Context, name string) bool {
-	if o.connection == nil || o.outage || o.policy.Now.Sub(o.memory.nodeSeen) < maxAge {
-		return false
-	}
-	if lacksNode(ctx, o.connection, name) {
-		return true
-	}
-	o.memory.nodeSeen = o.policy.Now
-	return false
 }
 
 // judgeClock compares this host's clock with the dates on the run's answers. Of
