@@ -5,16 +5,9 @@ package openshift
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
@@ -64,7 +57,7 @@ func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Res
 	if err != nil {
 		return kube.Blind(key, err), nil
 	}
-	if revisions.Current == 0 {
+	if revisions.current == 0 {
 		const why = "No node runs it: the control plane is hosted elsewhere, or is still being installed."
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: why}, nil
 	}
@@ -72,16 +65,16 @@ func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Res
 	items := itemsOf(operand, revisions, missing)
 	if err != nil {
 		for _, it := range items {
-			it.unheard = err
+			it.operatorErr = err
 		}
 		return kube.Blind(key, err), items
 	}
-	message := fmt.Sprintf("The current revision is %d, and the target revision %d.", revisions.Current, revisions.Target)
+	message := fmt.Sprintf("The current revision is %d, and the target revision %d.", revisions.current, revisions.target)
 	return report.Result{Key: key, Status: report.OK, Message: message}, items
 }
 
-// closedSecrets asks before any is read, since a stream of refused requests
-// for signing keys looks like an attack in an audit log.
+// closedSecrets returns the Secrets that the exporter may not read. It asks first,
+// since a stream of refused requests for signing keys looks like an attack in an audit log.
 func (c *Check) closedSecrets(ctx context.Context, items []*item) map[kube.Ref]bool {
 	var secrets []kube.Ref
 	var questions []access.Question
@@ -98,8 +91,8 @@ func (c *Check) closedSecrets(ctx context.Context, items []*item) map[kube.Ref]b
 	return closed
 }
 
-// examine sets the item's result. The operator's word counts only where the
-// object cannot be read, since it lags.
+// examine sets the item's result. The operator's condition lags behind, so it
+// counts only where the object cannot be read.
 func (c *Check) examine(ctx context.Context, it *item, closed bool) {
 	if !closed {
 		values, err := c.client.Values(ctx, it.ref)
@@ -111,8 +104,8 @@ func (c *Check) examine(ctx context.Context, it *item, closed bool) {
 	case closed && it.reported:
 		it.result = it.ref.Missing(it.key)
 		it.result.Message += " ClusterOperator " + it.key.Component + " is degraded for lack of it."
-	case closed && it.unheard != nil:
-		it.result = kube.Blind(it.key, it.unheard)
+	case closed && it.operatorErr != nil:
+		it.result = kube.Blind(it.key, it.operatorErr)
 	case closed && it.ref.Kind == kube.Secret:
 		it.result = report.Result{
 			Key: it.key, Status: report.Skipped, Reason: report.ReasonNotVisible,
@@ -135,98 +128,4 @@ func (it *item) restoration() report.Fix {
 	}
 	return report.Advise("Restore it from a backup. Or make sure of the object that it was copied from, and start a new revision by setting "+
 		"spec.forceRedeploymentReason in the operator's settings. See where the roll-out stands:", describe)
-}
-
-const (
-	operatorGroup = "operator.openshift.io"
-	configGroup   = "config.openshift.io"
-)
-
-// Revisions are the two ends of a roll-out, and equal when there is none.
-type Revisions struct {
-	// Current is the oldest that a node runs. It is zero where none does: the
-	// control plane is hosted elsewhere, or still being installed.
-	Current int
-	// Target is the one that every node is headed for.
-	Target int
-}
-
-// readRevisions says how far an operand's roll-out is.
-func readRevisions(ctx context.Context, client *kube.Client, o profile.Operand) (Revisions, error) {
-	status, err := readStatus[struct {
-		LatestAvailableRevision int
-		NodeStatuses            []struct{ CurrentRevision, TargetRevision int }
-	}](ctx, client, operatorGroup, o.Resource, "cluster")
-
-	r := Revisions{Target: status.LatestAvailableRevision}
-	for _, node := range status.NodeStatuses {
-		// A node that has just joined is at zero.
-		if node.CurrentRevision > 0 && (r.Current == 0 || node.CurrentRevision < r.Current) {
-			r.Current = node.CurrentRevision
-		}
-		r.Target = max(r.Target, node.CurrentRevision, node.TargetRevision)
-	}
-	return r, err
-}
-
-// readStatus returns the zero status for an object that does not exist.
-func readStatus[Status any](ctx context.Context, client *kube.Client, group, resource, name string) (Status, error) {
-	request := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").Name(name)
-	decoded, err := kube.SendJSON[struct{ Status Status }](ctx, request, report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name})
-	if apierrors.IsNotFound(err) {
-		err = nil
-	}
-	return decoded.Status, err
-}
-
-// maxMissing bounds what one condition can add to a report. The API server,
-// which needs the most, has about 40 objects.
-const maxMissing = 64
-
-var (
-	// As in "missing required resources: [configmaps: a,b-6, secrets: c-6]".
-	installerList = regexp.MustCompile(`\b(secret|configmap)s: ([^\s\]]+)`)
-	// As in `RevisionControllerDegraded: secret "c" not found`.
-	revisionSource = regexp.MustCompile(`\b(secret|configmap)s? "([^"]+)" not found`)
-)
-
-// readMissing returns the objects that the operand's ClusterOperator is degraded
-// for lack of. The message runs ahead of the status, which waits out what a
-// roll-out causes in passing, so only a true condition counts.
-func readMissing(ctx context.Context, client *kube.Client, o profile.Operand) ([]kube.Ref, error) {
-	status, err := readStatus[struct {
-		Conditions []struct{ Type, Status, Message string }
-	}](ctx, client, configGroup, "clusteroperators", o.Name)
-	for _, condition := range status.Conditions {
-		if condition.Type == "Degraded" && condition.Status == string(metav1.ConditionTrue) {
-			return missingIn(condition.Message, o.Namespace()), err
-		}
-	}
-	return nil, err
-}
-
-// missingIn reads a message, which has a line for each controller. It takes
-// nothing from it but valid names.
-func missingIn(message, namespace string) []kube.Ref {
-	var refs []kube.Ref
-	for line := range strings.Lines(message) {
-		var matches [][]string
-		if _, list, ok := strings.Cut(line, "missing required resources: "); ok {
-			matches = installerList.FindAllStringSubmatch(list, maxMissing)
-		} else if strings.HasPrefix(line, "RevisionControllerDegraded: ") {
-			matches = revisionSource.FindAllStringSubmatch(line, maxMissing)
-		}
-		for _, match := range matches {
-			ref := kube.Ref{Kind: kube.ConfigMap, Namespace: namespace}
-			if match[1] == "secret" {
-				ref.Kind = kube.Secret
-			}
-			for ref.Name = range strings.SplitSeq(match[2], ",") {
-				if len(refs) < maxMissing && len(validation.IsDNS1123Subdomain(ref.Name)) == 0 && !slices.Contains(refs, ref) {
-					refs = append(refs, ref)
-				}
-			}
-		}
-	}
-	return refs
 }

@@ -26,24 +26,24 @@ type item struct {
 	role string
 	// reported is set when the operator says that it is missing.
 	reported bool
-	// unheard is why the operator could not be asked.
-	unheard error
+	// operatorErr is why the operator could not be asked.
+	operatorErr error
 
 	result report.Result
-	// certificates is the one value that is kept of it.
+	// certificates is the only one of the object's values that is kept.
 	certificates []byte
 }
 
 // itemsOf returns what an operand needs at these revisions, and whatever else
-// its operator misses.
-func itemsOf(operand profile.Operand, revisions Revisions, missing []kube.Ref) []*item {
+// its operator reports as missing.
+func itemsOf(operand profile.Operand, revisions rollOut, missing []kube.Ref) []*item {
 	var items []*item
 	add := func(object profile.OperandObject, revision int) {
 		it := &item{OperandObject: object, ref: kube.RefOf(object.Object), key: report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: object.Object}}
 		it.Impact = cmp.Or(it.Impact, noRollOut)
 		if revision > 0 {
 			it.role = "target revision"
-			if revision == revisions.Current {
+			if revision == revisions.current {
 				it.role = "current revision"
 			}
 			it.key.Target += " (" + it.role + ")"
@@ -59,14 +59,14 @@ func itemsOf(operand profile.Operand, revisions Revisions, missing []kube.Ref) [
 	for _, e := range operand.Objects {
 		add(e, 0)
 		if e.Revisioned {
-			add(e, revisions.Current)
-			add(e, revisions.Target)
+			add(e, revisions.current)
+			add(e, revisions.target)
 		}
 	}
 	for _, ref := range missing {
 		var revision int
 		ref.Name, revision = cutRevision(ref.Name)
-		if revision == 0 || revision == revisions.Current || revision == revisions.Target {
+		if revision == 0 || revision == revisions.current || revision == revisions.target {
 			add(profile.OperandObject{Object: ref.Target()}, revision)
 		}
 	}
