@@ -22,7 +22,7 @@ func judgeCertificates(policy pki.Policy, usual connection, servers []*server) r
 	var findings report.Findings
 	for _, s := range filter(servers, func(s *server) bool { return s.err == nil }) {
 		findings.Add(judgeLoopback(policy, s))
-		// Unless our usual address passes names on, pods may be served something else.
+		// A usual address that ignores the server name may be a proxy, whose certificate pods never see.
 		if s.origin == dialled && s.loopback == nil {
 			continue
 		}
@@ -61,8 +61,8 @@ func judgeLoopback(policy pki.Policy, s *server) report.Findings {
 	return findings
 }
 
-// connection is what the built-in certificate results of kube-apiserver are
-// about: what our usual address serves, and the CAs of the exporter and of pods.
+// connection is what the exporter's usual address shows: the chains that it serves
+// under its own name and the Service's, the exporter's CA, and the pods' CA.
 type connection struct {
 	server, service, ca, podCA certsource.Content
 }
@@ -93,8 +93,8 @@ func trustOf(ca certsource.Content) pki.Trust {
 	return pki.Trust{Source: ca.Label, Pool: pki.NewPool(ca.Certificates)}
 }
 
-// podTrust returns what pods verify a server against. Our own CA stands in for
-// theirs, unless it is seen not to sign what is served to them.
+// podTrust returns what pods verify a server against. If their CA cannot be read,
+// the exporter's is used, unless it did not sign the certificate that pods get.
 func (c connection) podTrust(now time.Time) (trust pki.Trust, known bool) {
 	if len(c.podCA.Certificates) > 0 {
 		return trustOf(c.podCA), true

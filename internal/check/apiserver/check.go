@@ -3,6 +3,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -35,8 +36,8 @@ type Check struct {
 	client *kube.Client
 	now    func() time.Time
 
-	// The last known endpoints and CA outlast our usual connection, since its
-	// failure is when they are needed most.
+	// The endpoints and the pods' CA are kept from the last run that could read
+	// them, since they are needed most while the exporter's own connection is down.
 	endpoints []string
 	podCA     certsource.Content
 	tokens    tokens
@@ -133,9 +134,9 @@ func (c *Check) list(ctx context.Context, p *plan.Plan) ([]*server, report.Resul
 	return servers, result
 }
 
-// fallBack adds the address that we dial, once no endpoint has turned out to
-// be a server of this cluster. We are then outside its network, where a private
-// address may belong to anyone.
+// fallBack adds the exporter's usual address, for when no endpoint is a server
+// of this cluster. The exporter is then outside the cluster's network, where a
+// private address may belong to anyone.
 func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoints []*server) []*server {
 	for _, s := range endpoints {
 		if s.stranger {
@@ -145,15 +146,16 @@ func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoi
 	own := &server{origin: dialled}
 	own.target, own.err = kube.TargetOf(config)
 	own.address = own.target.Address
-	if own.err == nil && usual.server.Failure == nil {
+	if usual.server.Failure != nil {
+		own.err = cmp.Or(own.err, errConnectionDown)
+	}
+	if own.err == nil {
 		own.greet(ctx, config)
-	} else if own.err == nil {
-		own.err = errConnectionDown
 	}
 	return append(slices.DeleteFunc(endpoints, func(s *server) bool { return s.address == own.address }), own)
 }
 
-// endpointSlice is what we need of one. Its API group would cost binary size.
+// endpointSlice is what we need of an EndpointSlice. Its API group would make the binary larger.
 type endpointSlice struct {
 	Endpoints []struct {
 		Addresses  []string

@@ -11,7 +11,7 @@ import (
 
 const rollOut = "During a roll-out, this passes when the last server has restarted."
 
-// setting is a set of values that all servers should share, or why one's is not known.
+// setting holds one server's values for something that all should share, or why they are not known.
 type setting struct {
 	values []string
 	err    error

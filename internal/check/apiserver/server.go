@@ -25,11 +25,15 @@ const (
 	loopbackName = "apiserver-loopback-client"
 	// endpointTimeout is short, since from outside the cluster no endpoint answers.
 	endpointTimeout = 2 * time.Second
+	// visitTimeout bounds all the requests to one server.
+	visitTimeout = 10 * time.Second
 )
 
 var (
 	errAnotherNetwork = errors.New("what answers there has no certificate of this cluster, nor has any other endpoint")
 	errConnectionDown = errors.New("the exporter's own connection is down")
+	errUnverified     = errors.New("the exporter cannot verify it, so it was sent no credential")
+	errEnded          = errors.New("by its clock the token has ended")
 )
 
 // origin is how we know of a server.
@@ -52,7 +56,7 @@ type server struct {
 	// err is set when it could not be reached.
 	err    error
 	served kube.Served
-	// loopback is nil where the name is not passed on, or loopbackErr is set.
+	// loopback is nil if a proxy drops the server name, or if loopbackErr is set.
 	loopback    *x509.Certificate
 	loopbackErr error
 	// stranger is set when no CA of the cluster signed its certificate.
@@ -145,17 +149,8 @@ func (s *server) reachability(usual connection) report.Result {
 	return result
 }
 
-// visitTimeout bounds all the requests to one server.
-const visitTimeout = 10 * time.Second
-
-var (
-	errUnverified = errors.New("the exporter cannot verify it, so it was sent no credential")
-
-	errEnded = errors.New("by its clock the token has ended")
-)
-
 // visit sends the requests, over TLS that is verified against our own CA.
-// obstacle is why our own credential is of no use, if it is not.
+// If obstacle is set, the exporter's own login has failed, and nothing is sent.
 func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t *tokens, now func() time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
@@ -186,7 +181,7 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	}
 	switch {
 	case t.previous == nil:
-	case s.skew != nil && !t.previous.isDue(now().Add(-*s.skew)):
+	case s.skew != nil && !t.previous.shouldWork(now().Add(-*s.skew)):
 		s.previous.Err = errEnded
 	default:
 		s.previous = present(ctx, own, t.previous.secret)

@@ -20,7 +20,7 @@ import (
 const (
 	targetCurrent  = "exporter's token"
 	targetPrevious = "exporter's previous token"
-	// successCache is how long a server goes on accepting a token that has died.
+	// successCache is how long a server goes on accepting a token that has been revoked.
 	successCache = 10 * time.Second
 )
 
@@ -46,9 +46,9 @@ func (b *bearer) sendable(now time.Time) string {
 	return b.secret
 }
 
-// isDue reports whether a replaced token is still owed acceptance. The server
-// counts use after WarnAfter as stale, so an extension is left unused.
-func (b *bearer) isDue(now time.Time) bool {
+// shouldWork reports whether a replaced token stays valid for a whole visit. It
+// is not used past WarnAfter, since the server would count that as a stale token.
+func (b *bearer) shouldWork(now time.Time) bool {
 	end := b.Expires
 	if !b.WarnAfter.IsZero() {
 		end = b.WarnAfter
@@ -69,11 +69,8 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 	secret := config.BearerToken
 	if config.BearerTokenFile != "" {
 		// Like client-go, keep the last one while the file has none.
-		if data, _ := host.New("/").ReadFile(config.BearerTokenFile); strings.TrimSpace(string(data)) != "" {
-			secret = strings.TrimSpace(string(data))
-		} else if t.current.secret != "" {
-			secret = t.current.secret
-		}
+		data, _ := host.New("/").ReadFile(config.BearerTokenFile)
+		secret = cmp.Or(strings.TrimSpace(string(data)), t.current.secret, secret)
 	}
 	if secret != t.current.secret {
 		if t.current.worked {
@@ -82,8 +79,8 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 		claims, _ := pki.ParseToken(secret)
 		t.current = bearer{Claims: claims, secret: secret}
 	}
-	// One that was bound to another pod or account may rightly have died with it.
-	if p := t.previous; p != nil && (!p.isDue(now) || p.BoundTo != t.current.BoundTo || p.secret == secret) {
+	// A token that was bound to another pod or account is revoked when that is deleted.
+	if p := t.previous; p != nil && (!p.shouldWork(now) || p.BoundTo != t.current.BoundTo || p.secret == secret) {
 		t.previous = nil
 	}
 }
@@ -111,7 +108,7 @@ func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	if fault, _ := report.FaultOf[report.TokenRejected](result); fault.Differs != "" || slices.ContainsFunc(servers, func(s *server) bool { return s.current.Accepted }) {
 		return result
 	}
-	// Refused everywhere, with no sign of why: it may be ours alone that was revoked.
+	// Every server refuses it and none shows why, so this token alone may have been revoked.
 	result.Status, result.Faults = report.Unknown, report.Faults(report.Blind{})
 	result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
 	result.Fix = report.Advise("If the issuer or the signing key has changed, other pods get 401 too.").And(result.Fix)
@@ -129,7 +126,7 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 	}
 	alike := old.Issuer == t.current.Issuer && old.KeyID == t.current.KeyID
 	if alike && now.Sub(old.refusedSince) <= successCache {
-		// Both may have died with their pod, and the current one pass from the cache.
+		// Both may have been revoked with their pod, while a server's cache still accepts the current one.
 		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. It counts if that lasts while the current one passes.")
 	}
 	if slices.ContainsFunc(servers, func(s *server) bool { return s.previous.Refused && s.current.Accepted }) {
@@ -190,7 +187,7 @@ func (b *bearer) verdict(target string, servers []*server, of func(*server) acce
 	return result
 }
 
-// explain returns what s shows of why it refuses b, and a line that says so.
+// explain returns the setting of s that accounts for its refusal of b, if any, and a line for the message.
 func (b *bearer) explain(s *server) (report.Setting, string) {
 	switch {
 	case b.KeyID != "" && s.keys.lacks(b.KeyID):
