@@ -17,7 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxWarnings bounds the results. One that explains a denial is reported all the same.
+// maxWarnings bounds the results. A further binding that explains a denial is still reported, as its cause.
 const maxWarnings = 50
 
 // Check is an engine.Reactive.
@@ -51,20 +51,21 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	if err != nil {
 		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
 	}
-	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(policy.Broken())}}}
+	broken := policy.Broken()
+	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(broken)}}}
 	// The permission check reports the identities that cannot be read.
 	components, _ := access.Subjects(c.fs, p)
-	// Without the workloads, which discovery reports, the planned components are all that is known.
+	// Discovery reports a failure to list workloads. Only the planned components are then known.
 	inventory, _ := c.watcher.Inventory(ctx)
 	home := map[string]string{}
-	if inventory != nil && len(policy.Broken()) > 0 {
+	if inventory != nil && len(broken) > 0 {
 		for _, account := range c.roster.Accounts(p, inventory, policy) {
 			home[account.Identity.User] = account.Workloads[0].Namespace
 			components = append(components, account.Component)
 		}
 	}
 	var further []string
-	for _, binding := range policy.Broken() {
+	for _, binding := range broken {
 		// A tenant may bind whomever they like in their own namespace.
 		isOwn := func(user string) bool { return home[user] == binding.Namespace }
 		if binding.Namespace != "" && !p.Watch.Trusts(binding.Namespace) && !slices.ContainsFunc(binding.Users, isOwn) {
@@ -101,8 +102,8 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 // ownerOf returns the first component whose own user the binding names, or else
-// the first that relies on it through a group. It also reports whether it concerns
-// nodes, the control plane or any watched component.
+// the first that relies on it through a group. matters is set if the binding
+// concerns nodes, the control plane or any watched component.
 func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
 	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
@@ -117,8 +118,9 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 		if !slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(binding.Groups, group) }) {
 			continue
 		}
+		matters = true
 		node := cmp.Or(cmp.Or(nodes...), report.NodeName)
-		if matters = true; owner == report.NoComponent && slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool {
+		if owner == report.NoComponent && slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool {
 			return !p.Forbidden && policy.Explain(component.Name, who.OnNode(node), p.Request.ForNode(node)).Binding == binding
 		}) {
 			owner = component.Name

@@ -25,7 +25,8 @@ import (
 
 const (
 	component = "aws-auth"
-	// suspectFor is how long after a loss silence is laid at its door. A node's token lasts 15 minutes.
+	// suspectFor is how long after a mapping's removal it is blamed for nodes that
+	// stop reporting. A node's token lasts 15 minutes.
 	suspectFor = time.Hour
 	// nodeSample is how many Nodes are read to find one that still reports.
 	nodeSample = 10
@@ -161,15 +162,15 @@ func (c *Check) losses(now time.Time, groups []group) (lost []mapping, silent []
 	})
 }
 
-// group is nodes that share a role.
+// group is a node group, whose nodes are taken to share a role.
 type group struct {
 	name string
 	// silentSince is when the last of them stopped reporting, and zero while any reports.
 	silentSince time.Time
 }
 
-// sampleReports reports whether one of a few Nodes is known to report, which
-// spares a healthy cluster the list of all. That list reports any failure.
+// sampleReports looks for a reporting node among the first few, so that a healthy
+// cluster's Nodes are not all listed. If it fails, the full list shows why.
 func sampleReports(ctx context.Context, client *kube.Client) bool {
 	var sample corev1.NodeList
 	err := client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &sample)
@@ -189,11 +190,13 @@ func wentSilent(node *corev1.Node) time.Time {
 func readGroups(ctx context.Context, client *kube.Client) ([]group, error) {
 	silentSince := map[string]time.Time{}
 	err := kube.Each(ctx, client, kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}, &corev1.NodeList{}, func(node *corev1.Node) {
+		if node.Spec.Unschedulable {
+			return // A node that was drained is being retired, and its mapping with it.
+		}
 		name := cmp.Or(node.Labels["eks.amazonaws.com/nodegroup"], node.Labels["alpha.eksctl.io/nodegroup-name"],
 			node.Labels["karpenter.sh/nodepool"], node.Labels["eks.amazonaws.com/compute-type"], "the nodes of no group")
 		since := wentSilent(node)
-		// A node that was drained is being retired, and its mapping with it.
-		if earlier, known := silentSince[name]; !node.Spec.Unschedulable && (!known || since.IsZero() || (!earlier.IsZero() && since.After(earlier))) {
+		if earlier, known := silentSince[name]; !known || since.IsZero() || (!earlier.IsZero() && since.After(earlier)) {
 			silentSince[name] = since
 		}
 	})

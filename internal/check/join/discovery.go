@@ -49,7 +49,7 @@ func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy
 	read := func(source config.Source) certsource.Content {
 		return slices.Collect(certificates.Read(ctx, source, ""))[0]
 	}
-	// A proxy has its own certificate, and its own way with anonymous clients.
+	// Nothing is judged through a proxy, which has its own certificate and may refuse anonymous clients.
 	served := read(config.Source{Connection: config.ConnectionService})
 	if served.Failure != nil {
 		result := served.Failure.Result
@@ -111,19 +111,21 @@ func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal er
 		result.Faults = report.Faults(report.NoAnonymous{})
 		return result
 	}
-	// A review confirms the refusal, which a server that is starting gives too, and lets it be diagnosed.
+	// A server that is starting answers 403 too. A review confirms the refusal, and lets it be diagnosed.
 	stranger := plan.Component{
 		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: rbac.Anonymous},
 		Permissions: []plan.Permission{{Request: ref.Request(), Severity: report.Warning}},
 	}
 	result := access.NewPass(c.client).Review(ctx, access.NewReview(stranger, nil)).Results[0]
-	if result.Key = key; result.Status == report.OK || (result.Status == report.Unknown && result.Reason == report.ReasonDenied) {
+	result.Key = key
+	if result.Status == report.OK || (result.Status == report.Unknown && result.Reason == report.ReasonDenied) {
 		return skipped(key, "An anonymous request for "+ref.String()+" got 403, and no review confirms it.")
 	}
 	return result
 }
 
-// judgeCA holds the CA that nodes learn against the served chain. known are the cluster's other copies of it.
+// judgeCA verifies the served chain against the CA that new nodes are given.
+// known are the cluster's other copies of its CA.
 func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...certsource.Content) report.Result {
 	key, ref := keyOf("cluster CA"), clusterInfo()
 	var stored []byte
@@ -156,7 +158,7 @@ func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...
 		ref, report.List(bundle.Certificates, pki.Describe), pki.DescribeIssuer(served[0])), fix)
 }
 
-// judgeSignatures finds live tokens whose holders would not believe cluster-info.
+// judgeSignatures counts the live tokens for which cluster-info has no valid signature.
 func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[string][]byte) report.Result {
 	key := keyOf("signature")
 	// Asking first keeps a refusal each interval out of the audit log.

@@ -31,7 +31,7 @@ type Check struct {
 	now     func() time.Time
 	changed <-chan struct{}
 
-	// last was found while the RBAC objects gave the answers in granted.
+	// last holds the findings of the last run, and granted what grants returned then.
 	last    report.Findings
 	granted []bool
 }
@@ -73,6 +73,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	return c.Run(ctx, p)
 }
 
+// grants returns whether policy allows each of the requests of a joining node.
 func grants(p *plan.Plan, policy *rbac.Policy) []bool {
 	granted := []bool{policy.Allows(rbac.Subject{User: rbac.Anonymous}.LoggedIn(), clusterInfo().Request())}
 	holder := tokenHolder(p)
@@ -93,14 +94,14 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		return report.Findings{Results: []report.Result{kube.Unseen(keyOf("discovery"), err)}}
 	}
 	c.granted = grants(p, policy)
-	// Without such a binding, nodes join in another way.
+	// Unless a binding names the group of kubeadm's tokens, nodes join in another way.
 	if slices.ContainsFunc(policy.Bound(), func(who rbac.Subject) bool { return slices.Contains(who.Groups, bootstrappers) }) {
 		c.last.Results = slices.Concat(c.discovery(ctx, p, policy), c.review(ctx, p))
 	}
 	return c.last
 }
 
-// tokenHolder has what a token must be allowed once it has found the cluster.
+// tokenHolder returns a joining node as a component, with the requests that it makes after discovery.
 func tokenHolder(p *plan.Plan) plan.Component {
 	holder := plan.Component{Name: component, Identity: &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}}
 	need := func(step string, request report.Request) {

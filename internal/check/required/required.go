@@ -41,7 +41,8 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	results := make([]report.Result, len(items))
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(items), func(i int) {
-		if results[i] = c.examine(ctx, owners[i].Name, items[i]); results[i].Status.IsFault() {
+		results[i] = c.examine(ctx, owners[i].Name, items[i])
+		if results[i].Status.IsFault() {
 			results[i].Impact = owners[i].Impact
 		}
 	})
@@ -71,7 +72,7 @@ func (c *Check) examineFile(key report.Key) report.Result {
 	switch {
 	case host.ReasonFor(err) == report.ReasonMissing && c.fs.OutOfSight(key.Target):
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: key.Target + ": " + host.ErrOutOfSight.Error() + "."}
-	case err != nil && host.ReasonFor(err) == report.ReasonMissing:
+	case host.ReasonFor(err) == report.ReasonMissing:
 		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonMissing, Message: err.Error(), Fix: report.Advise("Restore the file.")}
 	case err != nil:
 		return report.Result{Key: key, Status: report.Unknown, Reason: host.ReasonFor(err), Message: err.Error(), Fix: report.Advise("Let the exporter read the file's directory.")}

@@ -47,7 +47,7 @@ func credentialsIn(s stored) []credential {
 	var found []credential
 	for _, key := range slices.Sorted(maps.Keys(s.Data)) {
 		switch value := s.Data[key]; {
-		// An empty one is a placeholder that its issuer has yet to fill.
+		// An empty tls.crt is a placeholder that its issuer has yet to fill.
 		case key == corev1.TLSCertKey && len(value) > 0:
 			found = append(found, credential{key: key, certificate: value, privateKey: s.Data[corev1.TLSPrivateKeyKey]})
 		case key == "value" && isClusterAPIKubeconfig(s):
@@ -102,12 +102,10 @@ func fromKubeconfig(key string, data []byte) credential {
 	return c
 }
 
-const renew = "Have whatever keeps the Secret write it again, and restart what has read it."
-
-func (s stored) fault(source string, reason report.Reason, problem string) report.Result {
+func failing(source string, reason report.Reason, problem string) report.Result {
 	return report.Result{
 		Key: keyOf(source), Status: report.Failing, Reason: reason, Source: source,
-		Message: source + " " + problem + ".", Fix: report.Advise(renew),
+		Message: source + " " + problem + ".", Fix: report.Advise("Have whatever keeps the Secret write it again, and restart what has read it."),
 	}
 }
 
@@ -115,7 +113,7 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 	source, policy := s.source(c.key), r.plan.At(r.now())
 	var findings report.Findings
 	if c.malformed {
-		findings.Results = append(findings.Results, s.fault(source, report.ReasonMalformed, "cannot be parsed"))
+		findings.Results = append(findings.Results, failing(source, report.ReasonMalformed, "cannot be parsed"))
 	}
 	certificates := func(source string, data, privateKey []byte) {
 		if len(data) == 0 {
@@ -123,7 +121,7 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 		}
 		bundle, err := pki.Parse(data)
 		if err != nil {
-			findings.Results = append(findings.Results, s.fault(source, pki.ReasonFor(err), "holds no certificate that can be used"))
+			findings.Results = append(findings.Results, failing(source, pki.ReasonFor(err), "holds no certificate that can be used"))
 			return
 		}
 		subject := pki.Subject{Component: component, Source: source, Bundle: bundle}
@@ -137,8 +135,9 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 	certificates(source+"/ca", c.ca, nil)
 	if claims, _ := pki.ParseToken(c.token); !claims.Expires.IsZero() {
 		life := pki.Life{Validity: report.Validity{NotBefore: claims.IssuedAt, NotAfter: claims.Expires}}
-		result := s.fault(source+"/token", "", pki.Lifetime(life, policy.Now))
-		if result.Status, result.Reason = policy.Judge(life); result.Status == report.OK {
+		result := failing(source+"/token", "", pki.Lifetime(life, policy.Now))
+		result.Status, result.Reason = policy.Judge(life)
+		if result.Status == report.OK {
 			result.Fix = report.Fix{}
 		}
 		findings.Results = append(findings.Results, result)
@@ -182,11 +181,11 @@ func (r *run) logIn(ctx context.Context, s stored, c credential) report.Result {
 	var result report.Result
 	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](login.Err); {
 	case login.Refused || login.User == rbac.Anonymous:
-		result = s.fault(source, report.ReasonUnauthenticated, "is refused by "+server.Host)
+		result = failing(source, report.ReasonUnauthenticated, "is refused by "+server.Host)
 	case login.Accepted:
 		return report.Result{Key: unseen.Key, Status: report.OK, Message: server.Host + " accepts it."}
 	case unverified:
-		result = s.fault(source, kube.ReasonFor(login.Err), "cannot verify "+server.Host+", so it was not sent")
+		result = failing(source, kube.ReasonFor(login.Err), "cannot verify "+server.Host+", so it was not sent")
 	default:
 		return report.Result{
 			Key: unseen.Key, Status: report.Unknown, Reason: kube.ReasonFor(login.Err),

@@ -1,5 +1,5 @@
-// Package secret checks the credentials that are stored in Secrets. It quotes
-// none, and no parser's words about one.
+// Package secret checks the credentials that are stored in Secrets. Its results
+// quote neither a credential nor a parser's error, which might contain one.
 package secret
 
 import (
@@ -27,7 +27,7 @@ import (
 
 const (
 	component = "secrets"
-	// maxSecrets is for one namespace. A page is short, since one may take a megabyte.
+	// maxSecrets is for one namespace. Pages are short, since a Secret may hold a megabyte.
 	maxSecrets, pageSize = 5000, 50
 	maxLogins            = 32
 )
@@ -97,8 +97,8 @@ func covers(selector config.SecretSelector, namespace string) bool {
 	return matched
 }
 
-// namespaces returns those on an administrator's word. If they cannot be
-// listed, it returns the ones that are known by name.
+// namespaces returns those that are watched or that a selector covers. If it cannot
+// list them, it considers only kube-system and those that selectors name in full.
 func (r *run) namespaces(ctx context.Context) ([]string, error) {
 	var names []string
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
@@ -121,7 +121,7 @@ func (r *run) namespaces(ctx context.Context) ([]string, error) {
 // stored is a Secret that is to be judged.
 type stored struct {
 	*corev1.Secret
-	// chosen is set when the configuration selects it, and login when that lets it be sent.
+	// chosen is set when a selector matches it, and login when that selector lets it be sent.
 	chosen, login bool
 	// mounts lists its namespace's pods when it is first called.
 	mounts func() (map[string][]string, error)

@@ -91,7 +91,7 @@ func (r *run) confirmRefusal(ctx context.Context, s stored, refusal report.Resul
 	return result
 }
 
-// refused is only a warning for a token that nothing is known to use.
+// refused is the result for a token that does not work. It is only a warning if nothing is known to use the token.
 func (s stored) refused(key report.Key, reason report.Reason, why string, fix report.Fix) report.Result {
 	status := report.Warning
 	if s.chosen || len(s.pods()) > 0 {
