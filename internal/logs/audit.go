@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -58,8 +56,8 @@ type auditEvent struct {
 	AuditID, Stage, RequestURI, Verb, UserAgent string
 	StageTimestamp                              string
 	SourceIPs                                   []string
-	User                                        authenticationv1.UserInfo
-	ImpersonatedUser                            *authenticationv1.UserInfo
+	User                                        userInfo
+	ImpersonatedUser                            *userInfo
 	ObjectRef                                   *struct{ APIGroup, Resource, Subresource, Namespace, Name string }
 	ResponseStatus                              struct {
 		Code    int
@@ -183,4 +181,11 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 	}
 	found.Request = request
 	return found, found.isSound() && isPlain(user.Groups...) && isPlain(found.Pod) && request.IsNonResource() == (e.ObjectRef == nil)
+}
+
+// userInfo is a struct of our own, which keeps the authentication API out of the binary.
+type userInfo struct {
+	Username string
+	Groups   []string
+	Extra    map[string][]string
 }

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
@@ -203,14 +203,19 @@ func connect(s *setup, c credential, now func() time.Time) (*kube.Visit, error) 
 // whoAmI returns the zero subject if the server does not say, as none does
 // before Kubernetes 1.28.
 func whoAmI(ctx context.Context, c *kube.Visit) rbac.Subject {
-	resource := authenticationv1.SchemeGroupVersion.WithResource("selfsubjectreviews")
-	// JSON, since the client has no protobuf codec for this group.
-	request := c.Request(http.MethodPost, resource, "").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).
-		SetHeader("Accept", runtime.ContentTypeJSON).
-		Body([]byte("{}"))
-	var answer authenticationv1.SelfSubjectReview
-	if kube.Send(ctx, request, report.Request{Verb: "create", APIGroup: resource.Group, Resource: resource.Resource}, &answer) != nil {
+	// A struct of our own keeps the API group out of the binary.
+	type review struct {
+		Status struct {
+			UserInfo struct {
+				Username string
+				Groups   []string
+			}
+		}
+	}
+	resource := schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "selfsubjectreviews"}
+	request := c.Request(http.MethodPost, resource, "").SetHeader("Content-Type", runtime.ContentTypeJSON).Body([]byte("{}"))
+	answer, err := kube.SendJSON[review](ctx, request, report.Request{Verb: "create", APIGroup: resource.Group, Resource: resource.Resource})
+	if err != nil {
 		return rbac.Subject{}
 	}
 	return rbac.Subject{User: answer.Status.UserInfo.Username, Groups: answer.Status.UserInfo.Groups}
