@@ -1,20 +1,31 @@
 package host
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 )
 
-// followPause is how long a follower waits at the end of its file.
-const followPause = 200 * time.Millisecond
+const (
+	// followPause is how long a follower waits at the end of its file.
+	followPause = 200 * time.Millisecond
+	// tailSize is enough of an audit event to hold its time stamps.
+	tailSize = 4 << 10
+	// backupTime is the layout of TIME in audit-TIME.log, to which the API server renames audit.log.
+	backupTime = "2006-01-02T15-04-05.000"
+)
 
 // Follow returns what is written to a log from now on, through rotation and
 // truncation, until ctx ends. The log is the operator's own choice, and so is not
-// read through the host root. status gets the outcome of each attempt to open it.
+// read through the host root. status is told why it cannot be read, or nil.
 func Follow(ctx context.Context, path string, status func(error)) io.Reader {
 	f := &follower{ctx: ctx, path: path, status: status}
 	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -33,75 +44,228 @@ type follower struct {
 	past     fs.FileInfo
 	skipsAll bool
 
-	file   *os.File
-	offset int64
-	// replaced is set once the path names another file. This one then gets a last read.
-	replaced bool
+	// log is nil until one has been opened.
+	log *openLog
+	// midLine is set while the last line that was returned lacks its end.
+	midLine bool
 }
 
 func (f *follower) Read(buffer []byte) (int, error) {
 	for f.ctx.Err() == nil {
-		if f.file == nil {
-			f.status(f.open())
+		var n int
+		var readErr error
+		if f.log != nil {
+			n, readErr = f.log.read(buffer)
 		}
-		if f.file != nil {
-			if n, err := f.file.Read(buffer); n > 0 {
-				f.offset += int64(n)
-				return n, nil
-			} else if f.replaced || !errors.Is(err, io.EOF) {
-				f.close()
-			} else {
-				f.noticeChange()
+		if n > 0 {
+			f.status(nil)
+			// A writer that keeps its offset after a truncation leaves a hole, which reads as zeros.
+			if n = copy(buffer, bytes.TrimLeft(buffer[:n], "\x00")); n == 0 {
+				continue
 			}
+			f.midLine = buffer[n-1] != '\n'
+			return n, nil
 		}
-		select {
-		case <-f.ctx.Done():
-		case <-time.After(followPause):
+		moved, err := f.moveOn(readErr)
+		f.status(err)
+		if !moved {
+			select {
+			case <-f.ctx.Done():
+			case <-time.After(followPause):
+			}
+		} else if f.midLine && !f.log.isCopy {
+			// The rest of that line will never come, and must not take the next one with it.
+			f.midLine = false
+			return copy(buffer, "\n"), nil
 		}
 	}
-	f.close()
+	f.hold(nil)
 	return 0, io.EOF
 }
 
-func (f *follower) open() error {
-	file, err := os.Open(f.path)
-	if err != nil {
-		return err
+// moveOn opens the file to read next, if there is one. readErr is why the present one gave nothing.
+func (f *follower) moveOn(readErr error) (moved bool, err error) {
+	var next *openLog
+	switch {
+	case f.log == nil:
+		next, err = f.openFirst()
+	case errors.Is(readErr, errTruncated):
+		if next = f.openCopy(); next == nil {
+			next, err = openAtStart(f.path)
+		}
+	case !f.isReplaced():
+		return false, readErr
+	case !f.log.isRetired:
+		f.log.isRetired = true // Its writer gets one more pause to finish.
+		return false, nil
+	default:
+		next, err = f.openSuccessor()
 	}
-	f.file, f.offset, f.replaced = file, 0, false
-	info, err := file.Stat()
+	if err == nil {
+		f.hold(next)
+	}
+	return err == nil, err
+}
+
+func (f *follower) hold(log *openLog) {
+	if f.log != nil {
+		f.log.file.Close()
+	}
+	f.log = log
+}
+
+// isReplaced is false while the path names no file, since the old one may still be written to.
+func (f *follower) isReplaced() bool {
+	named, err := os.Stat(f.path)
+	return err == nil && !os.SameFile(f.log.info, named)
+}
+
+// openFirst skips what was written before the start.
+func (f *follower) openFirst() (*openLog, error) {
+	log, err := openAtStart(f.path)
 	switch {
 	case err != nil:
-	case info.IsDir():
-		err = errors.New(f.path + " is a directory")
-	case !info.Mode().IsRegular():
 	case f.skipsAll:
-		f.offset, err = file.Seek(0, io.SeekEnd)
-	case f.past != nil && os.SameFile(f.past, info):
-		f.offset, err = file.Seek(f.past.Size(), io.SeekStart)
+		log.skipTo(log.info.Size())
+	case f.past != nil && os.SameFile(f.past, log.info):
+		log.skipTo(f.past.Size())
 	}
-	if err != nil {
-		f.close()
-		return err
+	return log, err
+}
+
+// openCopy finds what copytruncate has kept, such as audit.log.1, and opens it
+// where reading had got to. It returns nil if there is none.
+func (f *follower) openCopy() *openLog {
+	isCopyName := func(name string) bool { return strings.HasPrefix(name, filepath.Base(f.path)) }
+	for _, info := range f.siblings(isCopyName) {
+		if os.SameFile(info, f.log.info) {
+			continue
+		}
+		if log, err := openAtStart(filepath.Join(filepath.Dir(f.path), info.Name())); err == nil {
+			if log.skipTo(f.log.offset); log.info.Size() >= log.offset && bytes.Equal(log.tail, f.log.tail) {
+				log.isCopy, log.isRetired = true, true
+				return log
+			}
+			log.file.Close()
+		}
 	}
-	f.past, f.skipsAll = nil, false
 	return nil
 }
 
-func (f *follower) noticeChange() {
-	held, err := f.file.Stat()
-	named, missing := os.Stat(f.path)
-	switch {
-	case err != nil, missing == nil && !os.SameFile(held, named):
-		f.replaced = true
-	case held.Mode().IsRegular() && held.Size() < f.offset:
-		f.offset, _ = f.file.Seek(0, io.SeekStart)
+// openSuccessor opens the file that was written after the present one, which the
+// API server may have rotated too by now.
+func (f *follower) openSuccessor() (*openLog, error) {
+	// The path is opened before backups are listed, so that no rotation falls between the two.
+	current, err := openAtStart(f.path)
+	if err != nil {
+		return nil, err
+	}
+	backups := f.siblings(f.isBackupName)
+	if i := slices.IndexFunc(backups, func(b fs.FileInfo) bool { return os.SameFile(b, f.log.info) }); i >= 0 {
+		backups = backups[i+1:]
+	} else if held, err := f.log.file.Stat(); err == nil { // It has been deleted, or renamed by another program.
+		backups = slices.DeleteFunc(backups, func(b fs.FileInfo) bool { return !b.ModTime().After(held.ModTime()) })
+	} else {
+		backups = nil
+	}
+	for _, info := range backups {
+		if backup, err := openAtStart(filepath.Join(filepath.Dir(f.path), info.Name())); err == nil {
+			current.file.Close()
+			backup.isRetired = true
+			return backup, nil
+		}
+	}
+	return current, nil
+}
+
+func (f *follower) isBackupName(name string) bool {
+	extension := filepath.Ext(f.path)
+	stem := strings.TrimSuffix(filepath.Base(f.path), extension)
+	stamp, hasStem := strings.CutPrefix(name, stem+"-")
+	stamp, hasExtension := strings.CutSuffix(stamp, extension)
+	_, err := time.Parse(backupTime, stamp)
+	return hasStem && hasExtension && err == nil
+}
+
+// siblings are the regular files beside the log whose names match, in order of name.
+func (f *follower) siblings(match func(name string) bool) []fs.FileInfo {
+	entries, _ := os.ReadDir(filepath.Dir(f.path)) // Without them, only the path itself is followed.
+	var found []fs.FileInfo
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() || !match(entry.Name()) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil {
+			found = append(found, info)
+		}
+	}
+	return found
+}
+
+var errTruncated = errors.New("it has been truncated")
+
+// openLog is one file of a log, or a pipe.
+type openLog struct {
+	file   *os.File
+	info   fs.FileInfo
+	offset int64
+	// tail is what came just before offset. A truncation shows in it even when
+	// the file has grown back to its old size.
+	tail []byte
+	// isRetired is set once nothing more will be written to it, and isCopy if it
+	// goes on where the file before it was left.
+	isRetired, isCopy bool
+}
+
+func openAtStart(path string) (*openLog, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil || info.IsDir() {
+		file.Close()
+		return nil, cmp.Or(err, errors.New(path+" is a directory"))
+	}
+	return &openLog{file: file, info: info}, nil
+}
+
+func (l *openLog) skipTo(offset int64) {
+	if l.info.Mode().IsRegular() {
+		l.offset = offset
+		l.tail, _ = l.readTail() // A tail that falls short matches nothing.
 	}
 }
 
-func (f *follower) close() {
-	if f.file != nil {
-		f.file.Close()
-		f.file = nil
+func (l *openLog) readTail() ([]byte, error) {
+	tail := make([]byte, min(l.offset, tailSize))
+	n, err := l.file.ReadAt(tail, l.offset-int64(len(tail)))
+	return tail[:n], unlessEOF(err)
+}
+
+// read returns 0 and no error at the end of the file.
+func (l *openLog) read(buffer []byte) (int, error) {
+	if !l.info.Mode().IsRegular() {
+		n, err := l.file.Read(buffer)
+		return n, unlessEOF(err)
 	}
+	n, err := l.file.ReadAt(buffer, l.offset)
+	// Looking afterwards also catches a truncation in the middle of the read.
+	tail, tailErr := l.readTail()
+	if err = cmp.Or(unlessEOF(err), tailErr); err != nil {
+		return 0, err
+	}
+	if int64(len(tail)) < min(l.offset, tailSize) || !bytes.Equal(tail, l.tail) {
+		return 0, errTruncated
+	}
+	tail = append(tail, buffer[max(0, n-tailSize):n]...)
+	l.offset, l.tail = l.offset+int64(n), tail[max(0, len(tail)-tailSize):]
+	return n, nil
+}
+
+func unlessEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
