@@ -1,13 +1,18 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -18,7 +23,11 @@ const (
 
 	maxTailLines = 500
 	maxTailBytes = 256 << 10
+	// maxTailAnswer allows for a kubelet that sends somewhat more than it is asked for.
+	maxTailAnswer = 2 * maxTailBytes
 )
+
+var errLogCut = errors.New("the log ends in the middle of a line")
 
 // IsCrashing reports whether a container of pod has had to be restarted of late.
 func IsCrashing(pod *corev1.Pod, now time.Time) bool {
@@ -29,11 +38,33 @@ func IsCrashing(pod *corev1.Pod, now time.Time) bool {
 }
 
 // LogTail reads the end of a container's log, or of its previous run's, back to at most since ago.
+// With an error it still returns what came, which is then not all.
 func (c *Client) LogTail(ctx context.Context, pod *corev1.Pod, container string, previous bool, since time.Duration) ([]byte, error) {
 	request := c.Request(http.MethodGet, corev1.SchemeGroupVersion.WithResource("pods"), pod.Namespace).Name(pod.Name).SubResource("log").
 		Param("container", container).Param("previous", strconv.FormatBool(previous)).Param("sinceSeconds", strconv.Itoa(max(1, int(since.Seconds())))).
 		Param("tailLines", strconv.Itoa(maxTailLines)).Param("limitBytes", strconv.Itoa(maxTailBytes))
-	return sendRaw(ctx, request, report.Request{Verb: "get", Resource: "pods/log", Namespace: pod.Namespace, Name: pod.Name})
+	tail, err := readTail(ctx, request)
+	return tail, requestError(report.Request{Verb: "get", Resource: "pods/log", Namespace: pod.Namespace, Name: pod.Name}, err)
+}
+
+func readTail(ctx context.Context, request *rest.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	tail, err := io.ReadAll(io.LimitReader(body, maxTailAnswer+1))
+	switch {
+	case err != nil:
+	case len(tail) > maxTailAnswer:
+		err = fmt.Errorf("the log is longer than the %d KiB that were asked for", maxTailBytes>>10)
+	case len(tail) > 0 && len(tail) < maxTailBytes && !bytes.HasSuffix(tail, []byte("\n")):
+		// When a kubelet breaks off, the API server ends its own answer as if all were well.
+		err = errLogCut
+	}
+	return tail, err
 }
 
 // Occurrences says when an event last happened, and how often, from the fields

@@ -31,7 +31,8 @@ type Check struct {
 	roster  *discover.Roster
 	changed <-chan struct{}
 
-	// These are from the last Run. A review can settle leads, and nothing in settled.
+	// These are from the last Run. Refresh reviews the leads again, and keeps
+	// settled, which no review can change. findings are the outcome of both.
 	platform *platform
 	leads    []lead
 	settled  report.Findings
@@ -65,6 +66,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			return c.findings
 		}
 		policy, _ := c.watcher.Policy(ctx) // The permission check reports its error.
+		// It is not nil even when empty, since nil stands for the node scope.
 		accounts = append([]discover.Account{}, c.roster.Accounts(p, inventory, policy)...)
 	}
 	platform := newPlatform(p, accounts)

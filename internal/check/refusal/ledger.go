@@ -1,6 +1,7 @@
 package refusal
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"maps"
@@ -25,7 +26,7 @@ const (
 	maxGroups  = 16
 	// minRepeats is how often something must happen in order to recur.
 	minRepeats = 3
-	// ownProgram's refusals are its checks' to report.
+	// ownProgram is the exporter's user agent. Its other checks report its refusals.
 	ownProgram = "kube-auth-exporter"
 )
 
@@ -45,7 +46,7 @@ type Ledger struct {
 	omitted   int
 }
 
-// subject is equal for the events of one run. A node's name is report.NodeName in it.
+// subject is what the events of one run have in common. All nodes share one, under report.NodeName.
 type subject struct {
 	outcome logs.Outcome
 	user    string
@@ -96,7 +97,7 @@ func (l *Ledger) Read(log io.Reader) {
 	err := logs.Lines(log, func(number int, line []byte, isWhole bool) {
 		var event logs.Audited
 		if isWhole {
-			event, isWhole = logs.ReadAudited(line)
+			event, isWhole = readLastEvent(line)
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -110,14 +111,27 @@ func (l *Ledger) Read(log io.Reader) {
 	l.SetFailure(cmp.Or(err, errEnded))
 }
 
+// readLastEvent passes over an event that a killed API server left half written,
+// to which its successor has appended the next.
+func readLastEvent(line []byte) (event logs.Audited, isEvent bool) {
+	const start = `{"kind":"Event","apiVersion":"audit.k8s.io/`
+	if event, isEvent = logs.ReadAudited(line); !isEvent {
+		if i := bytes.LastIndex(line, []byte(start)); i > 0 {
+			return logs.ReadAudited(line[i:])
+		}
+	}
+	return event, isEvent
+}
+
 func (l *Ledger) record(event logs.Audited) {
 	l.lastEvent = l.now()
 	if event.Outcome == "" || event.Repeat || event.Program == ownProgram {
 		l.counts[report.AuditCount{Outcome: "other"}]++
 		return
 	}
-	counts := l.platform != nil && l.platform.concerns(event)
-	if l.counts[report.AuditCount{Outcome: string(event.Outcome), Platform: counts}]++; !counts {
+	isFollowed := l.platform != nil && l.platform.concerns(event)
+	l.counts[report.AuditCount{Outcome: string(event.Outcome), Platform: isFollowed}]++
+	if !isFollowed {
 		return
 	}
 	// A shipper may be late or send in batches, and another host's clock be ahead.

@@ -94,6 +94,17 @@ func TestALogThatSaysNothingIsUnknown(t *testing.T) {
 	}
 }
 
+func TestAHalfWrittenEventCostsNoOther(t *testing.T) {
+	b := newBench()
+	event := `{"kind":"Event","apiVersion":"audit.k8s.io/v1",` + forbidden(operator, "nodes", "a")[1:]
+	for cut := range len(event) {
+		b.Read(strings.NewReader(event[:cut] + event + "\n"))
+	}
+	if got := b.counts[report.AuditCount{Outcome: "forbidden", Platform: true}]; got != len(event) {
+		t.Errorf("counted %d of %d", got, len(event))
+	}
+}
+
 // The lab has only loopback, so other addresses are tried here.
 func TestA401IsTracedOnlyToThePlatform(t *testing.T) {
 	pod := func(namespace, name string, hostNetwork bool) []*corev1.Pod {

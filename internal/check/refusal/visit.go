@@ -7,9 +7,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
@@ -28,25 +28,19 @@ const (
 func podResource() schema.GroupVersionResource { return corev1.SchemeGroupVersion.WithResource("pods") }
 
 // visit reads the termination messages of v's pods, the log of one, and its
-// namespace's warnings. It keeps only the refusals of v's own account.
-func (w *witness) visit(ctx context.Context, platform *platform, v *visit, warnings func() ([]*corev1.Event, error)) {
-	workload, now, window := v.workload, w.now(), platform.Refusals.ForgetAfter
-	pods, podsErr := w.podsOf(ctx, workload)
+// namespace's warnings. What cannot be read again is taken to be as it was.
+func (w *witness) visit(ctx context.Context, platform *platform, v *visit, ns *namespaceVisit) {
+	now, window := w.now(), platform.Refusals.ForgetAfter
+	v.last = now
+	pods, err := w.podsOf(ctx, v.workload)
+	// A role that may not list pods still lets events be heard.
+	if err != nil && !apierrors.IsForbidden(err) {
+		v.err = err
+		return
+	}
 	v.crashing = slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return kube.IsCrashing(pod, now) })
 
-	var leads []lead
-	take := func(source string, text []byte, times int) {
-		var tally logs.Tally
-		_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
-		for _, r := range tally.Refused {
-			// A healthy program may try once for something that it can do without.
-			recurs := r.Count*times >= minRepeats || v.crashing || workload.Unready
-			if r.User == workload.User() && platform.counts(r.Refusal) && recurs && len(leads) < maxShare {
-				leads = append(leads, lead{who: r.Subject(), request: r.Request, source: source})
-			}
-		}
-	}
-
+	var lastWords, logged, warned []lead
 	var logErr error
 	for i, pod := range pods {
 		statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
@@ -54,30 +48,54 @@ func (w *witness) visit(ctx context.Context, platform *platform, v *visit, warni
 			ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 			failed := ended != nil && ended.ExitCode != 0 && now.Sub(ended.FinishedAt.Time) < window
 			if failed {
-				take("the termination message of pod "+pod.Name, []byte(ended.Message), minRepeats)
+				lastWords = append(lastWords, v.leadsIn(platform, []byte(ended.Message), minRepeats, "the termination message of pod "+pod.Name)...)
 			}
-			if i == 0 && logErr == nil && (failed || status.State.Running != nil) && w.mayRead[pod.Namespace]() {
+			if i > 0 || (!failed && status.State.Running == nil) || kube.ReasonFor(logErr) == report.ReasonTimeout {
+				continue
+			}
+			mayRead, err := ns.mayReadLogs()
+			if mayRead {
 				var tail []byte
-				tail, logErr = w.client.LogTail(ctx, pod, status.Name, status.State.Waiting != nil, window)
-				take("the log of pod "+pod.Name, tail, 1)
+				tail, err = w.client.LogTail(ctx, pod, status.Name, status.State.Waiting != nil, window)
+				logged = append(logged, v.leadsIn(platform, tail, 1, "the log of pod "+pod.Name)...)
 			}
+			logErr = cmp.Or(err, logErr)
 		}
 	}
 
-	events, eventsErr := warnings()
+	events, eventsErr := ns.warnings()
 	for _, event := range events {
 		about := event.InvolvedObject
 		// The kubelet quotes whatever a pod says, and another pod may say anything.
 		isOwn := about.Kind != "Pod" || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == about.Name })
 		if seen, times := kube.Occurrences(event); isOwn && now.Sub(seen) < window {
-			take("a Warning event in "+event.Namespace, []byte(event.Message), times)
+			warned = append(warned, v.leadsIn(platform, []byte(event.Message), times, "a Warning event in "+event.Namespace)...)
 		}
 	}
 
-	// What could not be read again has not stopped.
-	if v.last, v.err = now, cmp.Or(podsErr, logErr, eventsErr); v.err == nil || len(leads) > 0 {
-		v.leads = withoutNames(leads)
+	if logErr != nil {
+		logged = append(logged, v.logged...)
 	}
+	if eventsErr != nil {
+		warned = append(warned, v.warned...)
+	}
+	v.logged, v.warned, v.err = distinct(logged), distinct(warned), cmp.Or(err, logErr, eventsErr)
+	v.leads = distinct(slices.Concat(lastWords, v.logged, v.warned))
+}
+
+// leadsIn returns the refusals of v's own account in a text that was said so many times.
+func (v *visit) leadsIn(platform *platform, text []byte, times int, source string) []lead {
+	var tally logs.Tally
+	_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
+	var leads []lead
+	for _, r := range tally.Refused {
+		// A healthy program may try once for something that it can do without.
+		recurs := r.Count*times >= minRepeats || v.crashing || v.workload.Unready
+		if r.User == v.workload.User() && platform.counts(r.Refusal) && recurs && len(leads) < maxShare {
+			leads = append(leads, lead{who: r.Subject(), request: r.Request, source: source})
+		}
+	}
+	return leads
 }
 
 // podsOf returns the most telling pod first: one that crashes, is unready, or is the newest.
@@ -125,15 +143,21 @@ func unlessTooMany(err error) error {
 }
 
 // mayReadLogs asks instead of trying, since the grant is an opt-in that most do without.
-func (w *witness) mayReadLogs(ctx context.Context, namespace string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	return access.NewPass(w.client).May(ctx, report.Request{Verb: "get", Resource: "pods/log", Namespace: namespace}).Allowed
+// It keeps an answer for a while, and a failure not at all.
+func (w *witness) mayReadLogs(ctx context.Context, namespace string) (bool, error) {
+	if allowed, known := w.mayRead.Load(namespace); known {
+		return allowed.(bool), nil
+	}
+	answer := access.NewPass(w.client).May(ctx, report.Request{Verb: "get", Resource: "pods/log", Namespace: namespace})
+	if answer.Err == nil {
+		w.mayRead.Store(namespace, answer.Allowed)
+	}
+	return answer.Allowed, answer.Err
 }
 
-// withoutNames joins leads that differ only in their object's name. A grant of
-// the names that happened to be heard would leave the next one refused.
-func withoutNames(leads []lead) []lead {
+// distinct joins leads that differ only in their object's name, and keeps maxShare.
+// A grant of the names that happened to be heard would leave the next one refused.
+func distinct(leads []lead) []lead {
 	var joined []lead
 	unnamed := func(l lead) report.Request { l.request.Name = ""; return l.request }
 	for _, alike := range report.GroupBy(leads, unnamed) {
@@ -143,5 +167,5 @@ func withoutNames(leads []lead) []lead {
 		}
 		joined = append(joined, first)
 	}
-	return joined
+	return joined[:min(len(joined), maxShare)]
 }

@@ -28,6 +28,8 @@ const (
 	patience = 15 * time.Second
 	// afterRollOut is how long new pods are listened to, though they are ready.
 	afterRollOut = 10 * time.Minute
+	// askAgainAfter is how long it is believed that logs may be read, or may not.
+	askAgainAfter = 10 * time.Minute
 )
 
 // witness hears what watched workloads say of themselves.
@@ -38,22 +40,30 @@ type witness struct {
 
 	// visits are by workload.
 	visits map[string]*visit
-	// addresses holds the pods that were found at each in the last run, and lookups counts this run's.
+	// addresses holds the pods found at each address in this run, and earlier in the last.
 	addresses, earlier map[netip.Addr][]*corev1.Pod
-	lookups            int
+	// lookups counts the addresses that were looked up in this run.
+	lookups int
 	// mayRead says by namespace whether logs may be read, as of askedAt.
-	mayRead map[string]func() bool
+	mayRead sync.Map
 	askedAt time.Time
 }
 
 // visit is what was last learned of a workload.
 type visit struct {
 	workload *kube.Workload
-	// rolledOut is when its template was last seen to be changing.
+	// rolledOut is when its template was last seen to be changing, and last when it was last visited.
 	rolledOut, last time.Time
 	crashing        bool
-	leads           []lead
-	err             error
+	// leads are from all sources. Those from its log and its events are also kept apart, as each can fail alone.
+	leads, logged, warned []lead
+	err                   error
+}
+
+// namespaceVisit asks once in a run what all workloads of a namespace need to know.
+type namespaceVisit struct {
+	warnings    func() ([]*corev1.Event, error)
+	mayReadLogs func() (bool, error)
 }
 
 func newWitness(client *kube.Client, continuous bool, now func() time.Time) *witness {
@@ -63,21 +73,22 @@ func newWitness(client *kube.Client, continuous bool, now func() time.Time) *wit
 // hear returns the leads that workloads give. Those with known leads are visited for signs of harm.
 func (w *witness) hear(ctx context.Context, platform *platform, known []lead) ([]lead, []report.Result) {
 	w.earlier, w.addresses, w.lookups = w.addresses, map[netip.Addr][]*corev1.Pod{}, 0
-	if w.mayRead == nil || w.now().Sub(w.askedAt) > afterRollOut {
-		w.mayRead, w.askedAt = map[string]func() bool{}, w.now()
+	if w.now().Sub(w.askedAt) > askAgainAfter {
+		w.mayRead.Clear()
+		w.askedAt = w.now()
 	}
 	due := w.choose(platform.accounts, known)
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	warnings := map[string]func() ([]*corev1.Event, error){}
+	namespaces := map[string]*namespaceVisit{}
 	for _, v := range due {
-		namespace := v.workload.Namespace
-		warnings[namespace] = sync.OnceValues(func() ([]*corev1.Event, error) { return w.warningsIn(ctx, namespace) })
-		if w.mayRead[namespace] == nil {
-			w.mayRead[namespace] = sync.OnceValue(func() bool { return w.mayReadLogs(context.WithoutCancel(ctx), namespace) })
+		name := v.workload.Namespace
+		namespaces[name] = &namespaceVisit{
+			warnings:    sync.OnceValues(func() ([]*corev1.Event, error) { return w.warningsIn(ctx, name) }),
+			mayReadLogs: sync.OnceValues(func() (bool, error) { return w.mayReadLogs(ctx, name) }),
 		}
 	}
-	workqueue.ParallelizeUntil(ctx, concurrency, len(due), func(i int) { w.visit(ctx, platform, due[i], warnings[due[i].workload.Namespace]) })
+	workqueue.ParallelizeUntil(ctx, concurrency, len(due), func(i int) { w.visit(ctx, platform, due[i], namespaces[due[i].workload.Namespace]) })
 
 	var leads []lead
 	var results []report.Result
@@ -149,11 +160,14 @@ func (w *witness) at(ctx context.Context, address netip.Addr) []*corev1.Pod {
 		}
 		w.lookups++
 		listing := kube.Listing{Resource: podResource(), FieldSelector: "status.phase=Running,status.podIP=" + address.String(), Limit: maxPods}
-		_ = kube.Each(ctx, w.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) { // Without pods, the address alone decides.
+		err := kube.Each(ctx, w.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
 			kept := &corev1.Pod{Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: cmp.Or(pod.Spec.ServiceAccountName, "default")}}
 			kept.Namespace, kept.Name = pod.Namespace, pod.Name
 			pods = append(pods, kept)
 		})
+		if unlessTooMany(err) != nil {
+			return nil // The address alone decides, until the next run asks again.
+		}
 	}
 	w.addresses[address] = pods
 	return pods
