@@ -16,6 +16,8 @@ const maxLosses = 16
 type history map[string]*record
 
 type record struct {
+	// Named is set once a ClusterRoleBinding has named the account.
+	Named  bool
 	Held   []*rbac.Expected
 	Losses []loss
 	// Templates has the last pod template that each workload had fully rolled out.
@@ -29,32 +31,48 @@ type loss struct {
 	Templates map[string]uint64
 }
 
+// view is what is known of the cluster at one moment.
+type view struct {
+	policy   *rbac.Policy
+	now      time.Time
+	trusted  func(namespace string) bool
+	wasNamed func(user string) bool
+	// isHidden is true of a workload whose kind cannot be listed, and which may well be there.
+	isHidden func(workload string) bool
+}
+
 // observe brings h up to date, and reports whether it has changed. Tenants may
 // give and take as they please, so a RoleBinding counts only in the account's
 // own namespace and in trusted ones.
-func (h history) observe(accounts []discover.Account, policy *rbac.Policy, trusted func(namespace string) bool, now time.Time) (changed bool) {
+func (h history) observe(accounts []discover.Account, v view) (changed bool) {
 	watched := make(map[string]bool, len(accounts))
 	for _, account := range accounts {
 		who := rbac.Subject{User: account.Identity.User}
-		if watched[who.User] = true; h[who.User] == nil {
+		watched[who.User] = true
+		if h[who.User] == nil {
 			h[who.User] = &record{}
 		}
 		counts := func(b *rbac.Binding) bool {
-			return b.Namespace == "" || b.Namespace == account.Workloads[0].Namespace || trusted(b.Namespace)
+			return b.Namespace == "" || b.Namespace == account.Workloads[0].Namespace || v.trusted(b.Namespace)
 		}
 		r := h[who.User]
+		if !r.Named && v.wasNamed(who.User) {
+			r.Named, changed = true, true
+		}
 		// Losses come first: one that arrives with a finished roll-out was the old template's.
-		regranted := r.observeGrants(who, policy, counts, now)
-		rolled := r.observeTemplates(account.Workloads)
+		regranted := r.observeGrants(who, v.policy, counts, v.now)
+		rolled := r.observeTemplates(account.Workloads, v.isHidden)
 		before := len(r.Losses)
 		r.Losses = slices.DeleteFunc(r.Losses, func(l loss) bool {
-			return !counts(l.Binding) || r.hasOutgrown(l) || len(policy.Lacking(who, l.Expected)) == 0
+			return !counts(l.Binding) || r.hasOutgrown(l) || len(v.policy.Lacking(who, l.Expected)) == 0
 		})
 		r.Losses = r.Losses[max(0, len(r.Losses)-maxLosses):]
 		changed = changed || regranted || rolled || len(r.Losses) != before
 	}
 	before := len(h)
-	maps.DeleteFunc(h, func(user string, _ *record) bool { return !watched[user] })
+	maps.DeleteFunc(h, func(user string, r *record) bool {
+		return !watched[user] && !slices.ContainsFunc(slices.Collect(maps.Keys(r.Templates)), v.isHidden)
+	})
 	return changed || len(h) != before
 }
 
@@ -81,8 +99,13 @@ func (r *record) observeGrants(who rbac.Subject, policy *rbac.Policy, counts fun
 	return changed
 }
 
-func (r *record) observeTemplates(workloads []discover.Watched) (changed bool) {
+func (r *record) observeTemplates(workloads []discover.Watched, isHidden func(string) bool) (changed bool) {
 	templates := make(map[string]uint64, len(workloads))
+	for workload, last := range r.Templates {
+		if isHidden(workload) {
+			templates[workload] = last
+		}
+	}
 	for _, w := range workloads {
 		templates[w.String()] = w.Template
 		if last, known := r.Templates[w.String()]; known && (!w.Settled || w.Idle) {

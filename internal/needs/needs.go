@@ -36,12 +36,14 @@ type Tracker struct {
 	Options
 	history history
 	state   stateFile
-	pods    restarts
+	lookups *lookups
+	// lastProblems are the keys under which workloads were last seen to lack something.
+	lastProblems []report.Key
 }
 
 // NewTracker returns one that remembers nothing yet.
 func NewTracker(o Options) *Tracker {
-	return &Tracker{Options: o, history: history{}, state: stateFile{path: o.StateFile, writable: o.Continuous, logger: o.Logger}}
+	return &Tracker{Options: o, history: history{}, lookups: newLookups(o.Client, nil), state: stateFile{path: o.StateFile, writable: o.Continuous, logger: o.Logger}}
 }
 
 // Needs is what is to be reviewed.
@@ -53,8 +55,8 @@ type Needs struct {
 	report.Findings
 }
 
-// Forget makes the next call of Extend look at pods again.
-func (t *Tracker) Forget() { t.pods = restarts{} }
+// Forget makes the next call of Extend look up pods and accounts again.
+func (t *Tracker) Forget() { t.lookups = newLookups(t.Client, t.lookups.crashing) }
 
 // Extend adds to components. policy is nil when it is not known.
 func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Component, policy *rbac.Policy) Needs {
@@ -78,7 +80,10 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 	}
 	e.addExposure(p)
 	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
-		e.Results = append(e.Results, kube.Blind(report.ExporterKey(), err))
+		// The engine would keep them in sight only until the plan changes.
+		for _, key := range append([]report.Key{report.ExporterKey()}, t.lastProblems...) {
+			e.Results = append(e.Results, kube.Blind(key, err))
+		}
 	} else {
 		t.addWorkloads(ctx, e, p, inventory)
 	}
@@ -91,7 +96,7 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 type extension struct {
 	Needs
 	expectations rbac.Expectations
-	// at is the index of each component.
+	// at is the index in Components of each component, by name.
 	at map[string]int
 	// claimed are the requests that a whole group has lost, which are reviewed for its first member.
 	claimed map[claim]bool
@@ -112,8 +117,8 @@ func (e *extension) addStock(component plan.Component) {
 	}
 }
 
-// add has at most limit of requests reviewed for component, which lacks them of
-// expected. Its profile may say that they are worse than severity.
+// add has requests reviewed for component, which should have them from expected.
+// Those past limit are only counted. Its profile may override severity.
 func (e *extension) add(component plan.Component, expected *rbac.Expected, requests []report.Request, severity report.Status, limit int) {
 	if _, known := e.at[component.Name]; !known {
 		e.at[component.Name], e.Components = len(e.Components), append(e.Components, component)
@@ -131,7 +136,8 @@ func (e *extension) add(component plan.Component, expected *rbac.Expected, reque
 		if (isShared && e.claimed[c]) || slices.ContainsFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
 			continue
 		}
-		if e.claimed[c] = isShared; added == limit {
+		e.claimed[c] = isShared
+		if added == limit {
 			own.Permissions[len(own.Permissions)-1].Untried++
 			continue
 		}

@@ -11,12 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -28,8 +28,8 @@ const (
 	// stateVersion changes only with a migration: every stored file must keep opening.
 	stateVersion = 1
 	maxStateSize = 32 << 20
-	// partialSuffix marks a file that is still being written.
-	partialSuffix = ".partial-*"
+	// partialMark is in the name of a file that is still being written.
+	partialMark = ".partial-"
 )
 
 // state is the file's content. It holds roles, bindings and names, and no secret.
@@ -64,14 +64,15 @@ type stateFile struct {
 	logger   *slog.Logger
 
 	// cluster is empty until the file has been opened.
-	cluster           string
+	cluster string
+	// recalled is set if the file held a history, and unsaved while it lacks a change.
 	recalled, unsaved bool
 	// results say what keeps the file from being used, or what became of an old one.
 	results []report.Result
 }
 
 // open reads the file into h, once it is known which cluster this is.
-func (f *stateFile) open(ctx context.Context, client *kube.Client, h history, roster *discover.Roster) {
+func (f *stateFile) open(ctx context.Context, client *kube.Client, h history) {
 	if f.path == "" || f.cluster != "" {
 		return
 	}
@@ -81,10 +82,8 @@ func (f *stateFile) open(ctx context.Context, client *kube.Client, h history, ro
 		f.results = []report.Result{kube.Blind(report.ExporterKey(), err)}
 		return
 	}
-	if leftovers, _ := filepath.Glob(f.path + partialSuffix); f.writable {
-		for _, name := range leftovers {
-			_ = os.Remove(name) // One that stays only takes room.
-		}
+	if f.writable {
+		removePartials(f.path)
 	}
 	stored, err := f.read()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -94,7 +93,7 @@ func (f *stateFile) open(ctx context.Context, client *kube.Client, h history, ro
 		return
 	}
 	for _, account := range stored.Accounts {
-		r := &record{Templates: account.Templates}
+		r := &record{Named: account.Named, Templates: account.Templates}
 		for _, g := range account.Grants {
 			expected := &rbac.Expected{Grant: rbac.Grant{Binding: g.Binding, Role: g.Role}, Origin: rbac.Seen, Parts: g.Parts, Lost: g.Lost}
 			if g.Lost.IsZero() {
@@ -103,9 +102,7 @@ func (f *stateFile) open(ctx context.Context, client *kube.Client, h history, ro
 				r.Losses = append(r.Losses, loss{expected, g.Templates})
 			}
 		}
-		if h[account.User] = r; account.Named {
-			roster.Recall(account.User)
-		}
+		h[account.User] = r
 	}
 	f.recalled = true
 }
@@ -145,13 +142,13 @@ func (f *stateFile) setAside(why error) {
 }
 
 // save writes h if it has changed. A failure is a warning until a write succeeds.
-func (f *stateFile) save(h history, roster *discover.Roster) {
+func (f *stateFile) save(h history) {
 	if !f.writable || !f.unsaved || f.cluster == "" {
 		return
 	}
 	stored := state{Header: snapshot.Header{Kind: stateKind, Version: stateVersion}, Cluster: f.cluster}
 	for _, user := range slices.Sorted(maps.Keys(h)) {
-		account := storedAccount{User: user, Named: roster.WasNamed(user), Templates: h[user].Templates}
+		account := storedAccount{User: user, Named: h[user].Named, Templates: h[user].Templates}
 		for _, e := range h[user].Held {
 			account.Grants = append(account.Grants, storedGrant{Binding: e.Binding, Role: e.Role, Parts: e.Parts})
 		}
@@ -175,13 +172,23 @@ func (f *stateFile) save(h history, roster *discover.Roster) {
 	}
 }
 
+// removePartials clears away what killed processes have left. One that stays only takes room.
+func removePartials(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(path)+partialMark) {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
+}
+
 // replaceFile leaves the old file or the new one, whenever the process or the machine stops.
 func replaceFile(path string, data []byte) error {
 	if len(data) > maxStateSize {
 		return fmt.Errorf("the history is larger than the limit of %d MiB", maxStateSize>>20)
 	}
 	// Replicas may share the file, so each writes under a name of its own.
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+partialSuffix)
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+partialMark+"*")
 	if err != nil {
 		return err
 	}

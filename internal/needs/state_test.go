@@ -7,40 +7,47 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// opened has read content, as serve would in the cluster whose UID is "a".
-func opened(t *testing.T, content []byte) (*stateFile, history, *discover.Roster) {
+// openAt reads a file, as serve would in the cluster whose UID is "a".
+func openAt(t *testing.T, path string) (*stateFile, history) {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, `{"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"uid": "a"}}]}`)
 	}))
-	t.Cleanup(server.Close)
+	defer server.Close()
 	client, err := kube.New(&rest.Config{Host: server.URL}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &stateFile{path: filepath.Join(t.TempDir(), "state.json"), writable: true, logger: slog.New(slog.DiscardHandler)}
-	for _, path := range []string{f.path, f.path + ".partial-1"} {
-		if err := os.WriteFile(path, content, 0o600); err != nil {
+	f, h := &stateFile{path: path, writable: true, logger: slog.New(slog.DiscardHandler)}, history{}
+	f.open(t.Context(), client, h)
+	return f, h
+}
+
+// opened has read content, beside the leftover of an interrupted write.
+func opened(t *testing.T, content []byte) (*stateFile, history) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "state.json")
+	for _, name := range []string{path, path + ".partial-1"} {
+		if err := os.WriteFile(name, content, 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	h, roster := history{}, &discover.Roster{}
-	f.open(t.Context(), client, h, roster)
-	return f, h, roster
+	return openAt(t, path)
 }
 
 // The file is never regenerated: users have stored its like.
@@ -54,12 +61,12 @@ func format1(t testing.TB) []byte {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	f, h, roster := opened(t, format1(t))
+	f, h := opened(t, format1(t))
 	if err := os.Remove(f.path); err != nil {
 		t.Fatal(err)
 	}
 	f.unsaved = true
-	f.save(h, roster)
+	f.save(h)
 	written, _ := os.ReadFile(f.path)
 	if diff := cmp.Diff(string(format1(t)), string(written)); diff != "" || f.results != nil {
 		t.Errorf("%v\n%s", f.results, diff)
@@ -70,27 +77,27 @@ func TestFormat1OpensWhole(t *testing.T) {
 }
 
 func TestAFailedWriteWarnsUntilOneSucceeds(t *testing.T) {
-	f, h, roster := opened(t, format1(t))
+	f, h := opened(t, format1(t))
 	good := f.path
 	f.path, f.unsaved = filepath.Join(good, "below-a-file"), true
-	if f.save(h, roster); len(f.results) != 1 || f.results[0].Status != report.Warning {
+	if f.save(h); len(f.results) != 1 || f.results[0].Status != report.Warning {
 		t.Errorf("want a warning, got %v", f.results)
 	}
 	f.path = good
-	if f.save(h, roster); len(f.results) != 0 {
+	if f.save(h); len(f.results) != 0 {
 		t.Errorf("want none, got %v", f.results)
 	}
 }
 
 func TestAGrantWithoutItsRoleIsDamage(t *testing.T) {
-	f, h, _ := opened(t, bytes.Replace(format1(t), []byte(`"parts":[`), []byte(`"parts":[null,`), 1))
+	f, h := opened(t, bytes.Replace(format1(t), []byte(`"parts":[`), []byte(`"parts":[null,`), 1))
 	if len(h) != 0 || len(f.results) != 1 || !strings.Contains(f.results[0].Message, "damaged") {
 		t.Errorf("got %v and %v", h, f.results)
 	}
 }
 
 func TestAWriteThatFailsMidwayLeavesTheOldFile(t *testing.T) {
-	f, h, roster := opened(t, format1(t))
+	f, h := opened(t, format1(t))
 	// A limit on the size of files stands in for a full disk.
 	var usual syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual); err != nil {
@@ -100,7 +107,7 @@ func TestAWriteThatFailsMidwayLeavesTheOldFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.unsaved = true
-	f.save(h, roster)
+	f.save(h)
 	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual); err != nil {
 		t.Fatal(err)
 	}
@@ -116,18 +123,60 @@ func TestAWriteThatFailsMidwayLeavesTheOldFile(t *testing.T) {
 	}
 }
 
+func TestAKillInMidWriteLeavesAWholeFile(t *testing.T) {
+	const variable = "STATE_FILE_TO_REWRITE"
+	if path := os.Getenv(variable); path != "" {
+		f, h := openAt(t, path)
+		fmt.Print("!")
+		for {
+			f.unsaved = true
+			f.save(h)
+		}
+	}
+	f, want := opened(t, format1(t))
+	partials := func() []string {
+		names, _ := filepath.Glob(f.path + partialMark + "*")
+		return names
+	}
+	deadline := time.Now().Add(time.Minute)
+	for interrupted := 0; interrupted < 10; {
+		writer := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
+		writer.Env = append(os.Environ(), variable+"="+f.path)
+		output, err := writer.StdoutPipe()
+		if err == nil {
+			err = writer.Start()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = output.Read(make([]byte, 1)) // It has opened the file.
+		for len(partials()) == 0 && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+		_ = writer.Process.Kill() // What it leaves is judged below.
+		_ = writer.Wait()
+		if stored, err := f.read(); err != nil || len(stored.Accounts) != len(want) {
+			t.Fatalf("after a kill, the file gives %v, %v", stored, err)
+		}
+		if len(partials()) > 1 || time.Now().After(deadline) {
+			t.Fatalf("%d kills in mid-write have left %v", interrupted, partials())
+		}
+		interrupted += len(partials())
+	}
+}
+
 // FuzzState wants a file to be either set aside whole, or used and written so that it opens again.
 func FuzzState(f *testing.F) {
 	stored := format1(f)
 	f.Add(stored)
 	f.Add(stored[:len(stored)/2])
 	f.Fuzz(func(t *testing.T, content []byte) {
-		file, h, roster := opened(t, content)
+		file, h := opened(t, content)
 		if !file.recalled && (len(h) != 0 || len(file.results) != 1) {
 			t.Fatalf("a file that is not used left %v and %v", h, file.results)
 		}
 		file.unsaved = true
-		file.save(h, roster)
+		file.save(h)
 		if _, err := file.read(); err != nil {
 			t.Errorf("what was written does not open: %v", err)
 		}

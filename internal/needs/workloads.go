@@ -8,8 +8,6 @@ import (
 	"sync"
 
 	"github.com/prometheus/common/model"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -27,14 +25,12 @@ const (
 
 // addWorkloads brings the history up to date, and adds what the watched workloads lack.
 func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, inventory *watch.Inventory) {
-	t.state.open(ctx, t.Client, t.history, t.Roster)
-	accounts := t.Roster.Accounts(p, inventory, e.Policy)
-	if t.history.observe(accounts, e.Policy, trusted(p, inventory), t.Now()) {
-		t.state.unsaved = true
-	}
-	t.state.save(t.history, t.Roster)
+	t.state.open(ctx, t.Client, t.history)
+	accounts := t.observe(p, inventory, e.Policy)
+	t.state.save(t.history)
 
-	ending := sync.OnceValue(func() map[string]bool { return t.endingNamespaces(ctx) })
+	t.lastProblems = nil
+	ending := sync.OnceValue(func() map[string]bool { return t.lookups.endingNamespaces(ctx) })
 	e.Coverage = &report.Coverage{Workloads: len(inventory.Workloads)}
 	for _, account := range accounts {
 		for _, w := range account.Workloads {
@@ -42,7 +38,7 @@ func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, 
 		}
 		account.Workloads = slices.DeleteFunc(slices.Clone(account.Workloads), func(w discover.Watched) bool { return w.Idle })
 		if len(account.Workloads) > 0 {
-			e.addMissingAccount(account.Component, inventory, ending)
+			t.addMissingAccount(ctx, e, account.Component, inventory, ending)
 		}
 		account.Workloads = slices.DeleteFunc(account.Workloads, func(w discover.Watched) bool { return w.Kubeconfig != "" })
 		if len(account.Workloads) > 0 {
@@ -52,14 +48,34 @@ func (t *Tracker) addWorkloads(ctx context.Context, e *extension, p *plan.Plan, 
 	// A profile may log in with another account than its workload's.
 	for _, component := range p.Components {
 		if component.Workload != "" {
-			e.addMissingAccount(component, inventory, ending)
+			t.addMissingAccount(ctx, e, component, inventory, ending)
 		}
 	}
-	e.Results = slices.Concat(e.Results, t.state.results, refusals(slices.Concat(inventory.Refused, t.pods.refused)))
+	e.Results = slices.Concat(e.Results, t.state.results, withheld(slices.Concat(inventory.Refused, t.lookups.refused)))
+}
+
+// observe brings the history up to date, and returns the watched accounts.
+func (t *Tracker) observe(p *plan.Plan, inventory *watch.Inventory, policy *rbac.Policy) []discover.Account {
+	// The roster starts empty, and forgets an account whose workloads are out of sight.
+	for user, r := range t.history {
+		if r.Named {
+			t.Roster.Recall(user)
+		}
+	}
+	accounts := t.Roster.Accounts(p, inventory, policy)
+	changed := t.history.observe(accounts, view{
+		policy: policy, now: t.Now(), trusted: trusted(p, inventory), wasNamed: t.Roster.WasNamed,
+		isHidden: func(workload string) bool {
+			resource := resourceOf(workload)
+			return slices.Contains(inventory.Refused, report.Request{Verb: "list", APIGroup: resource.Group, Resource: resource.Resource})
+		},
+	})
+	t.state.unsaved = t.state.unsaved || changed
+	return accounts
 }
 
 // trusted reports whether a RoleBinding in a namespace is the platform's affair.
-// One that has no account left has been deleted, along with its bindings.
+// A namespace that has no account left has been deleted, along with its bindings.
 func trusted(p *plan.Plan, inventory *watch.Inventory) func(namespace string) bool {
 	inUse := sync.OnceValue(func() map[string]bool {
 		namespaces := map[string]bool{"kube-system": true, "kube-public": true, "kube-node-lease": true}
@@ -95,24 +111,34 @@ func (t *Tracker) addAccount(ctx context.Context, e *extension, p *plan.Plan, ac
 
 	isHarmed := sync.OnceValue(func() bool {
 		return slices.ContainsFunc(account.Workloads, func(w discover.Watched) bool {
-			return w.Unready || t.pods.restarted(ctx, t.Client, w.Workload, t.Now())
+			return w.Unready || t.lookups.isCrashing(ctx, w.Workload, t.Now())
 		})
 	})
+	isGone := sync.OnceValue(func() bool {
+		return t.Continuous && !slices.ContainsFunc(account.Workloads, func(w discover.Watched) bool { return !t.lookups.isGone(ctx, w.String()) })
+	})
+	// quiet are the lost requests that it has long done without.
 	var quiet []report.Request
 	reviewed := 0
 	for _, grant := range expected {
-		lacking := e.Policy.Lacking(who, grant)
-		switch isSeen := grant.Origin == rbac.Seen; {
-		case len(lacking) == 0, reviewed == maxGrants:
-		case isSeen && t.Now().Sub(grant.Lost) > p.Watch.WarnFor && !isHarmed():
+		lacking, severity := e.Policy.Lacking(who, grant), report.Warning
+		switch wasHeld := grant.Origin == rbac.Seen; {
+		case len(lacking) == 0, reviewed == maxGrants, isGone():
+			continue
+		case wasHeld && t.Now().Sub(grant.Lost) > p.Watch.WarnFor && !isHarmed():
 			quiet = append(quiet, lacking...)
-		case !isSeen && slices.Contains(quiet, lacking[0]):
-		case isHarmed(), isSeen && slices.Contains(grant.Binding.Users, who.User) && !e.Policy.GrantsAnything(who):
-			e.add(account.Component, grant, lacking, report.Failing, maxRequests)
-			reviewed++
-		default:
-			e.add(account.Component, grant, lacking, report.Warning, maxRequests)
-			reviewed++
+			continue
+		case !wasHeld && slices.Contains(quiet, lacking[0]):
+			continue // The same loss, as the remaining objects show it.
+		case isHarmed(), wasHeld && slices.Contains(grant.Binding.Users, who.User) && !e.Policy.GrantsAnything(who):
+			severity = report.Failing
+		}
+		e.add(account.Component, grant, lacking, severity, maxRequests)
+		reviewed++
+		for _, request := range lacking[:min(len(lacking), maxRequests)] {
+			if !slices.ContainsFunc(account.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
+				t.lastProblems = append(t.lastProblems, report.Key{Check: report.CheckPermission, Component: account.Name, Target: request.String()})
+			}
 		}
 	}
 	if len(quiet) > 0 {
@@ -125,26 +151,14 @@ func (t *Tracker) addAccount(ctx context.Context, e *extension, p *plan.Plan, ac
 	}
 }
 
-// endingNamespaces are being deleted, and may lose their accounts before their
-// workloads. If they cannot be listed, a missing account is reported all the same.
-func (t *Tracker) endingNamespaces(ctx context.Context) map[string]bool {
-	var list metav1.PartialObjectMetadataList
-	options := metav1.ListOptions{FieldSelector: "status.phase=Terminating", Limit: 500}
-	if t.Client.List(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", options, &list) != nil {
-		return nil
-	}
-	ending := map[string]bool{}
-	for _, namespace := range list.Items {
-		ending[namespace.Name] = true
-	}
-	return ending
-}
-
 // addMissingAccount sees what reviews cannot: they pass for as long as a binding remains.
-func (e *extension) addMissingAccount(component plan.Component, inventory *watch.Inventory, ending func() map[string]bool) {
+func (t *Tracker) addMissingAccount(ctx context.Context, e *extension, component plan.Component, inventory *watch.Inventory, ending func() map[string]bool) {
 	namespace, name, isAccount := rbac.Subject{User: component.Identity.User}.ServiceAccount()
 	// The controller-manager makes default, so its absence is no fault of a workload's.
 	if !isAccount || name == rbac.DefaultAccount || inventory.HasAccount(component.Identity.User) || ending()[namespace] {
+		return
+	}
+	if t.Continuous && (t.lookups.hasAccount(ctx, namespace, name) || t.lookups.isGone(ctx, component.Workload)) {
 		return
 	}
 	ref := kube.Ref{Kind: kube.ServiceAccount, Namespace: namespace, Name: name}
@@ -156,11 +170,11 @@ func (e *extension) addMissingAccount(component plan.Component, inventory *watch
 	if kind, path, _ := strings.Cut(component.Workload, " "); kind != "CronJob" {
 		result.Fix.Commands = append(result.Fix.Commands, report.Words("kubectl", "--namespace="+namespace, "rollout", "restart", strings.ToLower(kind)+strings.TrimPrefix(path, namespace)))
 	}
-	e.Results = append(e.Results, result)
+	e.Results, t.lastProblems = append(e.Results, result), append(t.lastProblems, result.Key)
 }
 
-// refusals is the result about what the exporter's role lacks, and it does without.
-func refusals(refused []report.Request) []report.Result {
+// withheld names the requests that the exporter's role lacks, and that it can do without.
+func withheld(refused []report.Request) []report.Result {
 	if len(refused) == 0 {
 		return nil
 	}
