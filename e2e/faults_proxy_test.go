@@ -38,13 +38,6 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 		"{}":        faultproxy.Answer(http.StatusOK, json, "{}"),
 		"bytes":     faultproxy.Answer(http.StatusOK, "application/vnd.kubernetes.protobuf", "k8s\x00\xff\xfe\x01"),
 	}
-	const expired = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}}`
-	watches := map[string]faultproxy.Fault{
-		"cut":     faultproxy.CutAfter(300 * time.Millisecond),
-		"expired": faultproxy.Answer(http.StatusOK, json, expired),
-		"silent":  faultproxy.Silence,
-		"hanging": faultproxy.Hang,
-	}
 
 	c := startCluster(t, lab.Options{})
 	account := c.powerfulAccount(t, "exporter")
@@ -60,7 +53,7 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 	for name, fault := range outages {
 		try(name, func(t *testing.T, p proxied) { p.survivesOutage(t, fault) })
 	}
-	for name, fault := range watches {
+	for name, fault := range watchFaults() {
 		try(name+" watch", func(t *testing.T, p proxied) { p.seesChangesDespite(t, fault.Only(faultproxy.IsWatch)) })
 	}
 	try("one list is empty garbage", func(t *testing.T, p proxied) {
@@ -83,6 +76,16 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 		e.awaitRuns(t, "permission", 2)
 		p.mend(t, e)
 	})
+}
+
+func watchFaults() map[string]faultproxy.Fault {
+	const expired = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}}`
+	return map[string]faultproxy.Fault{
+		"cut":     faultproxy.CutAfter(300 * time.Millisecond),
+		"expired": faultproxy.Answer(http.StatusOK, "application/json", expired),
+		"silent":  faultproxy.Silence,
+		"hanging": faultproxy.Hang,
+	}
 }
 
 // proxied is a cluster as seen through a proxy of its own.
@@ -108,6 +111,12 @@ func (p proxied) redirected(t *testing.T, kubeconfig string) string {
 	return strings.ReplaceAll(string(content), p.API.URL, p.proxy.URL())
 }
 
+func (p proxied) serveWith(t *testing.T, config string, args ...string) exporter {
+	t.Helper()
+	return startExporter(t, append(args, "--interval="+p.interval.String(), "--config.file", writeFile(t, "config.yaml", config),
+		"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)))...)
+}
+
 // serveCluster also watches an object, which garbage could make look missing or empty.
 func (p proxied) serveCluster(t *testing.T, components ...string) exporter {
 	t.Helper()
@@ -115,8 +124,7 @@ func (p proxied) serveCluster(t *testing.T, components ...string) exporter {
   - name: objects
     required: [{configMap: {namespace: kube-system, name: extension-apiserver-authentication}, keys: [client-ca-file]}]
 ` + strings.Join(components, "\n")
-	e := startExporter(t, "--interval="+p.interval.String(), "--config.file", writeFile(t, "config.yaml", config),
-		"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)))
+	e := p.serveWith(t, config)
 	e.awaitSilence(t)
 	return e
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"time"
 )
@@ -80,6 +81,16 @@ func Answer(status int, contentType, body string) Fault {
 	}
 }
 
+// Endless sends lines of text until the client leaves.
+func Endless(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	lines := []byte(strings.Repeat("and so on\n", 1000))
+	for {
+		if _, err := w.Write(lines); err != nil {
+			return
+		}
+	}
+}
+
 // Silence starts an answer, and never goes on.
 func Silence(w http.ResponseWriter, r *http.Request, server http.Handler) {
 	w.Header().Set("Content-Type", "application/json")
@@ -87,14 +98,28 @@ func Silence(w http.ResponseWriter, r *http.Request, server http.Handler) {
 	Hang(w, r, server)
 }
 
-// CutAfter breaks off an answer that takes longer than limit.
+// CutAfter breaks off an answer that goes on for longer than limit, however late it starts.
 func CutAfter(limit time.Duration) Fault {
 	return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		ctx, cancel := context.WithTimeout(r.Context(), limit)
+		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
-		server.ServeHTTP(w, r.WithContext(ctx))
+		server.ServeHTTP(onStart{w, func() { time.AfterFunc(limit, cancel) }}, r.WithContext(ctx))
 	}
 }
+
+// onStart calls started when the answer begins.
+type onStart struct {
+	http.ResponseWriter
+	started func()
+}
+
+func (w onStart) WriteHeader(status int) {
+	w.ResponseWriter.WriteHeader(status)
+	w.Flush()
+	w.started()
+}
+
+func (w onStart) Flush() { w.ResponseWriter.(http.Flusher).Flush() }
 
 // Only spares the requests that match does not pick.
 func (f Fault) Only(match func(*http.Request) bool) Fault {
@@ -110,7 +135,9 @@ func (f Fault) Only(match func(*http.Request) bool) Fault {
 // IsWatch picks watches.
 func IsWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
 
-// PathHas picks requests by a part of their path.
-func PathHas(part string) func(*http.Request) bool {
-	return func(r *http.Request) bool { return strings.Contains(r.URL.Path, part) }
+// PathHas picks requests whose path has any of parts.
+func PathHas(parts ...string) func(*http.Request) bool {
+	return func(r *http.Request) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(r.URL.Path, part) })
+	}
 }
