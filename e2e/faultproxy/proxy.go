@@ -41,14 +41,19 @@ func Start(c *lab.Cluster) (*Proxy, error) {
 		return nil, err
 	}
 	plain, vouching := forwarder(c.API.Address, ca), forwarder(c.API.Address, ca, front)
+	// The API server may close the connection of an anonymous request, so no other shares it.
+	anonymous := forwarder(c.API.Address, ca)
 	server := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if len(r.TLS.PeerCertificates) == 0 {
+		switch {
+		case len(r.TLS.PeerCertificates) > 0:
+			subject := r.TLS.PeerCertificates[0].Subject
+			r.Header["X-Remote-User"], r.Header["X-Remote-Group"] = []string{subject.CommonName}, subject.Organization
+			vouching.ServeHTTP(w, r)
+		case r.Header.Get("Authorization") != "":
 			plain.ServeHTTP(w, r)
-			return
+		default:
+			anonymous.ServeHTTP(w, r)
 		}
-		subject := r.TLS.PeerCertificates[0].Subject
-		r.Header["X-Remote-User"], r.Header["X-Remote-Group"] = []string{subject.CommonName}, subject.Organization
-		vouching.ServeHTTP(w, r)
 	})
 
 	p := &Proxy{}
