@@ -37,7 +37,7 @@ func TestFaultsAroundWorkloads(t *testing.T) {
 		})
 	}
 	try("pod logs", 2*time.Second, proxied.podLogsFail)
-	try("lists fail", 3*time.Second, proxied.workloadListsFail)
+	try("lists fail", 2*time.Second, proxied.workloadListsFail)
 	try("one kind is withheld", 3*time.Second, proxied.oneKindIsWithheld)
 	for name, fault := range watchFaults() {
 		try(name+" watch", 3*time.Second, func(p proxied, t *testing.T) { p.seesWorkloadsDespite(t, name, fault) })
@@ -48,8 +48,12 @@ func TestFaultsAroundWorkloads(t *testing.T) {
 	try("the audit log rotates", time.Second, func(p proxied, t *testing.T) { p.auditLogRotates(t, log) })
 }
 
-// withoutPodLogs keeps an exporter from the pod whose log is made to hang.
-const withoutPodLogs = "workloads: {exclude: [chatty-ns]}\n"
+const (
+	// workloadsOnly spares the API server reviews that no story here looks at.
+	workloadsOnly = "disable: [anonymous, kubelet, kube-controller-manager, kube-scheduler]\n"
+	// withoutPodLogs also keeps an exporter from the pod whose log is made to hang.
+	withoutPodLogs = workloadsOnly + "workloads: {exclude: [chatty-ns]}\n"
+)
 
 func ofWorkloads(fault faultproxy.Fault) faultproxy.Fault {
 	return fault.Only(faultproxy.PathHas("/apis/apps/", "/apis/batch/", "/serviceaccounts"))
@@ -113,14 +117,16 @@ func (p proxied) workloadListsFail(t *testing.T) {
 	o.deleteAccount(t)
 	e.awaitResults(t, o.lostServices(report.Warning), o.missingAccount(report.Failing))
 
-	p.proxy.Set(ofWorkloads(unavailable()))
 	unknown := []want{o.lostServices(report.Unknown), o.missingAccount(report.Unknown)}
-	e.awaitResults(t, append(unknown, want{component: "exporter", status: report.Unknown, reason: report.ReasonServerError})...)
-	// A new Node changes the plan.
-	p.apply(t, "{apiVersion: v1, kind: Node, metadata: {name: node-2}}")
-	e.awaitRuns(t, "discovery", 1)
-	e.awaitRuns(t, "permission", 2)
-	e.awaitResults(t, unknown...)
+	for i, fault := range []faultproxy.Fault{unavailable().Only(faultproxy.PathHas("/clusterroles")), ofWorkloads(unavailable())} {
+		p.proxy.Set(fault)
+		e.awaitResults(t, unknown...)
+		// A new Node changes the plan.
+		p.apply(t, fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: new-%d}}", i))
+		e.awaitRuns(t, "discovery", 1)
+		e.awaitRuns(t, "permission", 2)
+		e.awaitResults(t, unknown...)
+	}
 
 	o.setReady(t, 1, 0)
 	p.proxy.Mend()

@@ -61,7 +61,13 @@ func (t *Tracker) Forget() { t.lookups = newLookups(t.Client, t.lookups.crashing
 // Extend adds to components. policy is nil when it is not known.
 func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Component, policy *rbac.Policy) Needs {
 	if policy == nil {
-		return Needs{Components: components}
+		needs := Needs{Components: components}
+		if len(t.lastProblems) > 0 {
+			if _, err := t.Watcher.Policy(ctx); err != nil {
+				needs.Results = t.outOfSight(err)
+			}
+		}
+		return needs
 	}
 	e := &extension{
 		Needs: Needs{Components: slices.Clone(components), Policy: policy}, at: map[string]int{}, claimed: map[claim]bool{},
@@ -80,16 +86,23 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 	}
 	e.addExposure(p)
 	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
-		// The engine would keep them in sight only until the plan changes.
-		for _, key := range append([]report.Key{report.ExporterKey()}, t.lastProblems...) {
-			e.Results = append(e.Results, kube.Blind(key, err))
-		}
+		e.Results = append(t.outOfSight(err), kube.Blind(report.ExporterKey(), err))
 	} else {
 		t.addWorkloads(ctx, e, p, inventory)
 	}
 	e.Components = slices.DeleteFunc(e.Components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
 	e.Policy = policy.Expecting(e.expectations)
 	return e.Needs
+}
+
+// outOfSight makes the workloads' last problems unknown. The engine would do so
+// too, but only until the plan changes.
+func (t *Tracker) outOfSight(err error) []report.Result {
+	var results []report.Result
+	for _, key := range t.lastProblems {
+		results = append(results, kube.Blind(key, err))
+	}
+	return results
 }
 
 // extension is one call of Extend.
