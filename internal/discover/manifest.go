@@ -56,8 +56,32 @@ func (d *disk) staticPod(component, file string) *staticPod {
 	return pod
 }
 
+// podManifest is the part of a Pod that is read. A decoder for all of one would
+// stay in every agent's memory.
+type podManifest struct {
+	Metadata struct {
+		Name   string
+		Labels map[string]string
+	}
+	Spec struct {
+		Containers []podContainer
+		Volumes    []struct {
+			Name     string
+			HostPath *corev1.HostPathVolumeSource
+		}
+	}
+}
+
+type podContainer struct {
+	Name          string
+	Command, Args []string
+	Ports         []corev1.ContainerPort
+	VolumeMounts  []corev1.VolumeMount
+	LivenessProbe struct{ HTTPGet *corev1.HTTPGetAction }
+}
+
 func parseStaticPod(component string, data []byte) (*staticPod, error) {
-	var manifest corev1.Pod
+	var manifest podManifest
 	// The parser's error is dropped, since it may quote a secret in the environment.
 	if yaml.Unmarshal(data, &manifest) != nil {
 		return nil, errors.New("is not a Pod in YAML or JSON")
@@ -66,9 +90,9 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 	if len(containers) == 0 {
 		return nil, errors.New("has no container")
 	}
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == component }))]
-	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Labels}
-	pod.name, pod.probePort = manifest.Name, probePort(container)
+	container := containers[max(0, slices.IndexFunc(containers, func(c podContainer) bool { return c.Name == component }))]
+	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Metadata.Labels}
+	pod.name, pod.probePort = manifest.Metadata.Name, probePort(container)
 	volumes := map[string]string{}
 	for _, volume := range manifest.Spec.Volumes {
 		if volume.HostPath != nil {
@@ -151,9 +175,9 @@ func (d *disk) kubeletConfig(files []string) *staticPod {
 }
 
 // probePort returns the port at which the kubelet probes container over TLS, or "".
-func probePort(container corev1.Container) string {
+func probePort(container podContainer) string {
 	probe := container.LivenessProbe
-	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Scheme != corev1.URISchemeHTTPS {
+	if probe.HTTPGet == nil || probe.HTTPGet.Scheme != corev1.URISchemeHTTPS {
 		return ""
 	}
 	port := probe.HTTPGet.Port.String()

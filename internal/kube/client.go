@@ -13,13 +13,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 )
@@ -80,19 +79,18 @@ func (c *Client) connect(given *rest.Config, generation int) error {
 	return nil
 }
 
+// newScheme has only the kinds that are sent or watched. The others are decoded
+// straight into the type that their reader passes.
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	groups := runtime.NewSchemeBuilder(
-		appsv1.AddToScheme,
-		authorizationv1.AddToScheme,
-		batchv1.AddToScheme,
-		certificatesv1.AddToScheme,
-		corev1.AddToScheme,
-		rbacv1.AddToScheme,
-		metav1.AddMetaToScheme,
-	)
-	utilruntime.Must(groups.AddToScheme(scheme))
-	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
+	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SubjectAccessReview{}, &authorizationv1.SelfSubjectAccessReview{})
+	scheme.AddKnownTypes(rbacv1.SchemeGroupVersion, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
+	scheme.AddKnownTypes(appsv1.SchemeGroupVersion, &appsv1.Deployment{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{})
+	scheme.AddKnownTypes(batchv1.SchemeGroupVersion, &batchv1.CronJob{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ServiceAccount{}, &corev1.Namespace{})
+	for _, version := range []schema.GroupVersion{corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion} {
+		metav1.AddToGroupVersion(scheme, version) // Watch events and errors.
+	}
 	return scheme
 }
 
