@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 )
@@ -33,8 +35,8 @@ func TestBenchAgentMemory(t *testing.T) {
 			if files > 0 {
 				flags = append(flags, "--config.file", writeFile(t, "config.yaml", "components: [{name: app, certificates: [{file: /etc/ssl/app/*.crt}]}]"))
 			}
+			evict(t, binary)
 			agent := h.serve(t, flags...)
-			agent.awaitRuns(t, "certificate", 1)
 			var scrapes []time.Duration
 			for range 100 {
 				start := time.Now()
@@ -51,6 +53,17 @@ func TestBenchAgentMemory(t *testing.T) {
 				scraped.series("kubeauth_check_duration_seconds", "check", "certificate").sum(), percentile(scrapes, 50).Round(100*time.Microsecond))
 		})
 	}
+}
+
+// evict has a program read from disk when it next starts, as on a node. The
+// linker leaves it cached in pieces so large that each fault maps more of it.
+func evict(t *testing.T, path string) {
+	t.Helper()
+	file, err := os.Open(path)
+	must(t, err)
+	defer file.Close()
+	must(t, file.Sync())
+	must(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
 func TestBenchExplain(t *testing.T) {

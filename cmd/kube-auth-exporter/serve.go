@@ -124,11 +124,14 @@ func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
 // favourMemory suits a process that sleeps most of the time, on every node.
 func favourMemory(scope string) {
 	runtime.MemProfileRate = 0 // No route serves the profile.
-	switch {
-	case os.Getenv("GOGC") != "":
-	case scope == scopeNode:
-		debug.SetGCPercent(25)
-	default: // Its heap is large enough for each collection to cost.
-		debug.SetGCPercent(50)
+	percent := 50
+	if scope == scopeNode {
+		percent = 25 // Its heap is so small that a collection costs little.
+		if os.Getenv("GOMAXPROCS") == "" {
+			runtime.GOMAXPROCS(1) // Each core in use has caches of its own.
+		}
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
 	}
 }
