@@ -25,7 +25,7 @@ func (d *diagnosis) join() {
 		if !result.Status.IsProblem() {
 			continue
 		}
-		// Results from a snapshot were joined when it was taken.
+		// Those from a snapshot, and those of an overdue check, know their cause.
 		if result.CausedBy != nil {
 			d.causes[result] = d.firstCause(result, x.byKey[*result.CausedBy])
 			result.CausedBy = nil

@@ -130,6 +130,19 @@ func TestStuckCheckExpiresAndDelaysNoOther(t *testing.T) {
 	})
 }
 
+func TestAnOverdueCheckIsTheCauseOfAllThatItSaid(t *testing.T) {
+	// Diagnosis would otherwise take a result of discovery for the better witness.
+	account := report.Result{Key: report.Key{Check: report.CheckDiscovery, Component: "app", Target: "account"}, Status: report.Failing}
+	now := time.Now()
+	s := newState(Options{Interval: time.Minute, Checks: []Check{newScript(report.CheckPermission)}}, now)
+	s.record(update{check: report.CheckPermission, findings: report.Findings{Results: []report.Result{account}}, run: &report.Run{Finished: now}})
+	now = now.Add(time.Hour)
+	s.record(update{check: report.CheckDiscovery, run: &report.Run{Finished: now}})
+	if got := s.current(now).Results; len(got) != 2 || got[0].Target != "last run" || !got[0].IsRootProblem() || got[1].IsRootProblem() {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestReadyOnceEveryCheckHadItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stuck := newScript("stuck")

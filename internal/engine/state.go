@@ -176,7 +176,7 @@ func (c *checkState) staleResults() []report.Result {
 		if old.Key != report.ExporterKey() {
 			results = append(results, report.Result{
 				Key: old.Key, Status: report.Unknown, Reason: report.ReasonStale,
-				Message: stuck.Message, Faults: stuck.Faults,
+				Message: stuck.Message, Faults: stuck.Faults, CausedBy: &stuck.Key,
 			})
 		}
 	}
