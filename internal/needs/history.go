@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
@@ -35,7 +37,7 @@ type loss struct {
 type view struct {
 	policy   *rbac.Policy
 	now      time.Time
-	trusted  func(namespace string) bool
+	trusted  []string
 	wasNamed func(user string) bool
 	// isHidden is true of a workload whose kind cannot be listed, and which may well be there.
 	isHidden func(workload string) bool
@@ -52,19 +54,17 @@ func (h history) observe(accounts []discover.Account, v view) (changed bool) {
 		if h[who.User] == nil {
 			h[who.User] = &record{}
 		}
-		counts := func(b *rbac.Binding) bool {
-			return b.Namespace == "" || b.Namespace == account.Workloads[0].Namespace || v.trusted(b.Namespace)
-		}
+		counted := sets.List(sets.New(v.trusted...).Insert("", account.Workloads[0].Namespace))
 		r := h[who.User]
 		if !r.Named && v.wasNamed(who.User) {
 			r.Named, changed = true, true
 		}
 		// Losses come first: one that arrives with a finished roll-out was the old template's.
-		regranted := r.observeGrants(who, v.policy, counts, v.now)
+		regranted := r.observeGrants(who, v.policy, counted, v.now)
 		rolled := r.observeTemplates(account.Workloads, v.isHidden)
 		before := len(r.Losses)
 		r.Losses = slices.DeleteFunc(r.Losses, func(l loss) bool {
-			return !counts(l.Binding) || r.hasOutgrown(l) || len(v.policy.Lacking(who, l.Expected)) == 0
+			return !slices.Contains(counted, l.Binding.Namespace) || r.hasOutgrown(l) || len(v.policy.Lacking(who, l.Expected)) == 0
 		})
 		r.Losses = r.Losses[max(0, len(r.Losses)-maxLosses):]
 		changed = changed || regranted || rolled || len(r.Losses) != before
@@ -76,10 +76,10 @@ func (h history) observe(accounts []discover.Account, v view) (changed bool) {
 	return changed || len(h) != before
 }
 
-func (r *record) observeGrants(who rbac.Subject, policy *rbac.Policy, counts func(*rbac.Binding) bool, now time.Time) (changed bool) {
+func (r *record) observeGrants(who rbac.Subject, policy *rbac.Policy, namespaces []string, now time.Time) (changed bool) {
 	var held []*rbac.Expected
-	for _, grant := range policy.Grants(who.LoggedIn()) {
-		if grant.Role == nil || !counts(grant.Binding) {
+	for _, grant := range policy.GrantsIn(namespaces, who.LoggedIn()) {
+		if grant.Role == nil {
 			continue
 		}
 		if i := slices.IndexFunc(r.Held, func(e *rbac.Expected) bool { return e.Grant == grant }); i >= 0 {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -74,17 +75,14 @@ func (t *Tracker) observe(p *plan.Plan, inventory *watch.Inventory, policy *rbac
 	return accounts
 }
 
-// trusted reports whether a RoleBinding in a namespace is the platform's affair.
+// trusted returns the namespaces whose RoleBindings are the platform's affair.
 // A namespace that has no account left has been deleted, along with its bindings.
-func trusted(p *plan.Plan, inventory *watch.Inventory) func(namespace string) bool {
-	inUse := sync.OnceValue(func() map[string]bool {
-		namespaces := map[string]bool{"kube-system": true, "kube-public": true, "kube-node-lease": true}
-		for account := range inventory.Accounts {
-			namespaces[account.Namespace] = true
-		}
-		return namespaces
-	})
-	return func(namespace string) bool { return p.Watch.Trusts(namespace) && inUse()[namespace] }
+func trusted(p *plan.Plan, inventory *watch.Inventory) []string {
+	inUse := sets.New("kube-system", "kube-public", "kube-node-lease")
+	for account := range inventory.Accounts {
+		inUse.Insert(account.Namespace)
+	}
+	return slices.DeleteFunc(inUse.UnsortedList(), func(namespace string) bool { return !p.Watch.Trusts(namespace) })
 }
 
 func (t *Tracker) depthOf(p *plan.Plan, w discover.Watched) report.Depth {

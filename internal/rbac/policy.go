@@ -129,9 +129,21 @@ type Grant struct {
 
 // Grants returns what is bound to the subject's user or to one of its groups,
 // ordered by binding. It adds no groups: see Subject.LoggedIn.
-func (p *Policy) Grants(subject Subject) []Grant {
+func (p *Policy) Grants(subject Subject) []Grant { return p.grantsOf(p.bindingsOf(subject)) }
+
+// GrantsIn is Grants for the bindings of some namespaces, in their order. The
+// empty one stands for the ClusterRoleBindings.
+func (p *Policy) GrantsIn(namespaces []string, subject Subject) []Grant {
+	var bindings []*Binding
+	for _, namespace := range namespaces {
+		bindings = append(bindings, p.bindingsIn(namespace, subject)...)
+	}
+	return p.grantsOf(bindings)
+}
+
+func (p *Policy) grantsOf(bindings []*Binding) []Grant {
 	var grants []Grant
-	for _, binding := range p.bindingsOf(subject) {
+	for _, binding := range bindings {
 		grants = append(grants, Grant{Binding: binding, Role: p.roles[binding.Role]})
 	}
 	return grants
