@@ -24,8 +24,8 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsOnTheHost",
-	"TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
+	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsAroundWorkloads",
+	"TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
 	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
 }
 

@@ -38,6 +38,7 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 		before := c.settledReviews(t)
 		c.kubectl(t, "create", "clusterrole", "other", "--verb=get", "--resource=pods")
 		c.kubectl(t, "create", "rolebinding", "other", "--clusterrole=other", "--user=joe")
+		c.kubectl(t, "create", "rolebinding", "everyone", "--clusterrole=other", "--group=system:authenticated")
 		c.kubectl(t, "annotate", "clusterrole", "watched", "owner=jane")
 		c.kubectl(t, "patch", "clusterrolebinding", "watched", "--type=json", "-p", `[{"op":"add","path":"/subjects/-","value":{"kind":"User","name":"joe"}}]`)
 		if cost := c.settledReviews(t) - before; cost != 0 {
@@ -51,6 +52,22 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 		// Each refusal is asked twice.
 		if cost := c.settledReviews(t) - before; cost != 4 {
 			t.Errorf("want 4 reviews, got %v", cost)
+		}
+	})
+
+	t.Run("what is watched is not listed again", func(t *testing.T) {
+		lists := func() (count float64) {
+			all := parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics"))
+			for _, resource := range []string{"roles", "rolebindings", "clusterroles", "clusterrolebindings", "deployments", "daemonsets", "statefulsets", "serviceaccounts", "namespaces"} {
+				count += all.series("apiserver_request_total", "verb", "LIST", "resource", resource, "code", "200").sum()
+			}
+			return count
+		}
+		busy := c.serve(t, "--interval=1s")
+		before := lists()
+		busy.awaitRuns(t, "secret", 7) // A watch lasts three seconds at this interval.
+		if again := lists() - before; again != 0 {
+			t.Errorf("want no lists, got %v", again)
 		}
 	})
 

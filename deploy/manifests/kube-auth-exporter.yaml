@@ -103,7 +103,7 @@ rules:
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
   # secret, snapshot, diff and the state file
-  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

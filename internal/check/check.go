@@ -42,7 +42,7 @@ func OfCluster(fs *host.FS, tracker *needs.Tracker, ledger *refusal.Ledger) []en
 		extension.NewWebhooks(client, tracker.Continuous, time.Now),
 		extension.NewAPIServices(client, time.Now),
 		join.New(client, tracker.Watcher, time.Now),
-		secret.New(client, time.Now),
+		secret.New(client, tracker.Watcher, time.Now),
 		identitymap.New(client, time.Now),
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -34,12 +35,15 @@ const (
 
 // Check is an engine.Check.
 type Check struct {
-	client *kube.Client
-	now    func() time.Time
+	client  *kube.Client
+	watcher *watch.Watcher
+	now     func() time.Time
 }
 
 // New returns the check.
-func New(client *kube.Client, now func() time.Time) *Check { return &Check{client: client, now: now} }
+func New(client *kube.Client, watcher *watch.Watcher, now func() time.Time) *Check {
+	return &Check{client: client, watcher: watcher, now: now}
+}
 
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckSecret }
@@ -54,12 +58,14 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		return report.Findings{}
 	}
 	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
-	namespaces, err := r.namespaces(ctx)
-	if err != nil {
+	var existing []string
+	if inventory, err := c.watcher.Inventory(ctx); err != nil {
 		r.add(kube.Unseen(keyOf("namespaces"), err))
+	} else if existing = inventory.Namespaces; existing == nil {
+		r.add(kube.Withheld(keyOf("namespaces"), report.Request{Verb: "list", Resource: "namespaces"}))
 	}
 	pass := access.NewPass(c.client)
-	for _, namespace := range namespaces {
+	for _, namespace := range r.namespaces(existing) {
 		// Asking first keeps a refusal each interval out of the audit log.
 		key, need := keyOf("namespace/"+namespace), report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
 		if answer := pass.May(ctx, need); answer.Err != nil {
@@ -97,13 +103,10 @@ func covers(selector config.SecretSelector, namespace string) bool {
 	return matched
 }
 
-// namespaces returns those that are watched or that a selector covers. If it cannot
-// list them, it considers only kube-system and those that selectors name in full.
-func (r *run) namespaces(ctx context.Context) ([]string, error) {
-	var names []string
-	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}
-	err := kube.Each(ctx, r.client, listing, &metav1.PartialObjectMetadataList{}, func(found *metav1.PartialObjectMetadata) { names = append(names, found.Name) })
-	if err != nil {
+// namespaces returns those of names that are watched or that a selector covers. Without
+// names, it considers only kube-system and those that selectors name in full.
+func (r *run) namespaces(names []string) []string {
+	if names == nil {
 		names = []string{metav1.NamespaceSystem}
 		for _, selector := range r.plan.Secrets {
 			if !strings.Contains(selector.Namespace, "*") {
@@ -115,7 +118,7 @@ func (r *run) namespaces(ctx context.Context) ([]string, error) {
 		// Kubernetes keeps no Secret in these two, so asking would only cost requests.
 		isUsual := r.plan.Watch.Trusts(name) && name != metav1.NamespacePublic && name != corev1.NamespaceNodeLease
 		return !isUsual && !slices.ContainsFunc(r.plan.Secrets, func(s config.SecretSelector) bool { return covers(s, name) })
-	}), err
+	})
 }
 
 // stored is a Secret that is to be judged.

@@ -22,8 +22,8 @@ type kind struct {
 	resource schema.GroupVersionResource
 	object   runtime.Object
 	list     kube.List
-	// mayPoll is set when a role that may only list it will do, and optional when
-	// one that may not even that will: the first release's role is such a one.
+	// mayPoll is set when the exporter's role need not allow a watch, and optional
+	// when it need not allow a list either. The role of 0.1.0 lacks some of each.
 	mayPoll, optional bool
 }
 
@@ -45,10 +45,11 @@ func workloadKinds() []kind {
 		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, true, true},
 		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, true, true},
 		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, true, false},
+		{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, true, true},
 	}
 }
 
-// entry is all that is kept of an object. That of an account is empty.
+// entry is all that is kept of an object. That of an account or a namespace is empty.
 type entry struct {
 	role     *rbac.Role
 	binding  *rbac.Binding
@@ -158,10 +159,10 @@ func (s *store) remember(ref rbac.Ref) {
 func (s *store) Resync() error { return nil }
 
 // tolerates reports whether the store does without what err refuses it. A
-// server before 1.21 has no stable CronJobs.
+// server before 1.21 has no stable CronJobs, but a proxy's 404 proves nothing.
 func (s *store) tolerates(err error, verb string) bool {
 	if verb == "watch" {
 		return s.mayPoll && apierrors.IsForbidden(err)
 	}
-	return s.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err))
+	return s.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err))
 }

@@ -1,5 +1,5 @@
-// Package watch keeps a current copy of the cluster's roles, bindings, workloads
-// and accounts, stripped to what is in use, and says when it changes.
+// Package watch keeps a current copy of the cluster's roles, bindings, workloads,
+// accounts and namespaces, stripped to what is in use, and says when it changes.
 package watch
 
 import (
@@ -41,6 +41,8 @@ type Inventory struct {
 	// Workloads have the oldest first.
 	Workloads []*kube.Workload
 	Accounts  map[rbac.Ref]bool
+	// Namespaces is nil if they may not be listed.
+	Namespaces []string
 	// Refused is what the exporter may not do, and does without.
 	Refused []report.Request
 }
@@ -143,9 +145,12 @@ func (w *Watcher) buildInventory() *Inventory {
 			inventory.Refused = append(inventory.Refused, s.need("watch"))
 		}
 		for ref, e := range s.entries {
-			if e.workload != nil {
+			switch {
+			case e.workload != nil:
 				inventory.Workloads = append(inventory.Workloads, e.workload)
-			} else {
+			case ref.Namespace == "":
+				inventory.Namespaces = append(inventory.Namespaces, ref.Name)
+			default:
 				inventory.Accounts[ref] = true
 			}
 		}

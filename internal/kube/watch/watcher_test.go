@@ -55,6 +55,26 @@ func TestLoadReadsEveryPage(t *testing.T) {
 	}
 }
 
+func TestOnlyTheAPIServerCanSayThatAKindIsNotServed(t *testing.T) {
+	for body, isBelieved := range map[string]bool{
+		`{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"NotFound","code":404}`: true,
+		`<html>Not found</html>`: false,
+	} {
+		w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
+			if path.Base(r.URL.Path) != "cronjobs" {
+				twoPages(w, r)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusNotFound)
+			fmt.Fprint(w, body)
+		})
+		if err := w.Load(t.Context()); (err == nil) != isBelieved {
+			t.Errorf("%s: got %v", body, err)
+		}
+	}
+}
+
 func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	var requests atomic.Int32
 	w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
@@ -69,8 +89,8 @@ func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	if failed, ok := errors.AsType[*kube.RequestError](err); !ok || failed.Need.Verb != "watch" || kube.ReasonFor(err) != report.ReasonDenied {
 		t.Errorf("want a refused watch, got %v", err)
 	}
-	// An attempt is five pages and four watches. The five kinds that may be polled are tried once.
-	if got := requests.Load(); got > 3*9+2*5 {
+	// An attempt is five pages and four watches. The six kinds that may be polled are tried once.
+	if got := requests.Load(); got > 3*9+2*6 {
 		t.Errorf("want three attempts at most, got %d requests", got)
 	}
 }

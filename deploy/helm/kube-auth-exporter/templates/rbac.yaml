@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
   # secret, snapshot, diff and the state file
-  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- if and (kindIs "bool" .Values.rbac.podLogs) .Values.rbac.podLogs }}
   # refusal
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
