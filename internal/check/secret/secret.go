@@ -175,12 +175,7 @@ func (r *run) read(ctx context.Context, namespace string) error {
 
 func (r *run) judge(ctx context.Context, s stored) {
 	if s.Type == corev1.SecretTypeServiceAccountToken {
-		result := r.judgeToken(s)
-		if _, unpublished := report.FaultOf[report.Rejected](result); unpublished && s.login {
-			r.logins = append(r.logins, func() report.Result { return r.confirmRefusal(ctx, s, result) })
-		} else {
-			r.add(result)
-		}
+		r.add(r.judgeToken(s))
 		return
 	}
 	credentials := credentialsIn(s)

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -31,8 +30,7 @@ func readKeys(ctx context.Context, client *kube.Client) (keySet, error) {
 	return document.Keys, nil
 }
 
-// judgeToken goes by the published keys, since the API server records in the
-// Secret each use of its token. Only a selector's login lets the token be sent.
+// judgeToken never presents the token: the API server would note its use in the Secret.
 func (r *run) judgeToken(s stored) report.Result {
 	key, token := keyOf(s.source(corev1.ServiceAccountTokenKey)), s.Data[corev1.ServiceAccountTokenKey]
 	if len(token) == 0 {
@@ -72,23 +70,6 @@ func (r *run) judgeToken(s stored) report.Result {
 		report.Advise("If the former key was lost by mistake, add it to every API server's --service-account-key-file, which mends all of its tokens."))
 	result.Faults = report.Faults(report.Rejected{Issuer: "token key " + signer})
 	return result.Renewable(reissue)
-}
-
-// confirmRefusal presents a token that no published key signed, since an external
-// signer may have keys that the API server accepts and does not publish. refusal
-// stands if the server refuses the token too, or if it cannot be sent safely.
-func (r *run) confirmRefusal(ctx context.Context, s stored, refusal report.Result) report.Result {
-	own, token := r.client.Config(), string(s.Data[corev1.ServiceAccountTokenKey])
-	claims, _ := pki.ParseToken(token)
-	if expired := !claims.Expires.IsZero() && !r.now().Before(claims.Expires); expired || own.Insecure || own.Proxy != nil {
-		return refusal
-	}
-	result := r.logIn(ctx, s, credential{key: corev1.ServiceAccountTokenKey, server: own.Host, serverName: own.ServerName, ca: own.CAData, token: token})
-	if result.Status != report.OK && result.Status != report.Unknown {
-		return refusal
-	}
-	result.Key = refusal.Key
-	return result
 }
 
 // refused is the result for a token that does not work. It is only a warning if nothing is known to use the token.
