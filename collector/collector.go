@@ -6,6 +6,7 @@
 package collector
 
 import (
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -54,8 +55,9 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	if r == nil {
 		return
 	}
+	seed, before := maphash.MakeSeed(), labelSets{}
 	for _, g := range c.gauges {
-		g.collect(r, metrics)
+		before = g.collect(r, seed, before, metrics)
 	}
 }
 

@@ -29,30 +29,49 @@ func newGauge(family Family) gauge {
 	return g
 }
 
+// labelSets are those of one family's series, by their hash.
+type labelSets map[uint64][]*dto.LabelPair
+
 // collect guards against the two things that would fail a whole scrape: a
 // label that is not UTF-8, and a repeated series, of which the first is kept.
-// Labels quote the cluster and end up in terminals and chats, so they are escaped.
-func (g gauge) collect(r *report.Report, metrics chan<- prometheus.Metric) {
+// It shares the label sets of the family before, since families come in pairs.
+func (g gauge) collect(r *report.Report, seed maphash.Seed, before labelSets, metrics chan<- prometheus.Metric) labelSets {
 	var hash maphash.Hash
-	seen, last := map[uint64]bool{}, make([]*dto.LabelPair, len(g.Labels))
+	hash.SetSeed(seed)
+	own, last := labelSets{}, make([]*dto.LabelPair, len(g.Labels))
 	g.samples(r, func(value float64, values ...string) {
 		hash.Reset()
-		labels := slices.Clone(last)
 		for i, text := range values {
-			// Nearly all are plain ASCII, and need no copy.
+			// Labels quote the cluster and end up in terminals and chats. Nearly all are plain ASCII, and need no copy.
 			if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-				text = render.Escape(text)
+				values[i] = render.Escape(text)
 			}
-			maphash.WriteComparable(&hash, text)
-			if pair := &labels[g.places[i]]; *pair == nil || (*pair).GetValue() != text {
-				*pair = &dto.LabelPair{Name: &g.Labels[i], Value: new(text)}
-			}
+			maphash.WriteComparable(&hash, [2]string{g.Labels[i], values[i]})
 		}
-		if last = labels; !seen[hash.Sum64()] {
-			seen[hash.Sum64()] = true
-			metrics <- &series{desc: g.desc, labels: labels, value: value, isCounter: strings.HasSuffix(g.Name, "_total")}
+		id := hash.Sum64()
+		if _, isRepeated := own[id]; isRepeated {
+			return
 		}
+		if shared, ok := before[id]; ok {
+			last = shared
+		} else {
+			last = g.relabel(last, values)
+		}
+		own[id] = last
+		metrics <- &series{desc: g.desc, labels: last, value: value, isCounter: strings.HasSuffix(g.Name, "_total")}
 	})
+	return own
+}
+
+// relabel returns the labels with these values, and shares each that like has too.
+func (g gauge) relabel(like []*dto.LabelPair, values []string) []*dto.LabelPair {
+	labels := slices.Clone(like)
+	for i, text := range values {
+		if pair := &labels[g.places[i]]; *pair == nil || (*pair).GetValue() != text {
+			*pair = &dto.LabelPair{Name: &g.Labels[i], Value: new(text)}
+		}
+	}
+	return labels
 }
 
 // series stands in for the library's constant metric, which copies every label.

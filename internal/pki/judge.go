@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -106,12 +107,13 @@ func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certific
 			lifetime, _ = p.judgeCertificate(cert)
 			inUse = inUse[1:]
 		}
+		// Thousands of certificates may have one issuer, which is kept once.
 		observed = append(observed, &report.Certificate{
 			Component: s.Component, Source: s.Source, Index: i,
-			SubjectCN: cert.Subject.CommonName, IssuerCN: cert.Issuer.CommonName,
+			SubjectCN: cert.Subject.CommonName, IssuerCN: unique.Make(cert.Issuer.CommonName).Value(),
 			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Authority: Authority(cert),
 			CertificateID: report.CertificateID{
-				Serial: cert.SerialNumber.String(), KeyID: KeyID(cert.SubjectKeyId), AuthorityKeyID: KeyID(cert.AuthorityKeyId),
+				Serial: cert.SerialNumber.String(), KeyID: KeyID(cert.SubjectKeyId), AuthorityKeyID: unique.Make(KeyID(cert.AuthorityKeyId)).Value(),
 			},
 		})
 	}
