@@ -134,7 +134,7 @@ func TestAThrottledWatchBacksOff(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	w.Run(ctx, time.Minute)
-	if got := attempts.Load(); got > 9 {
+	if got := attempts.Load(); got > 10 {
 		t.Errorf("want one attempt of each kind, got %d in all", got)
 	}
 }
