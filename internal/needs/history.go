@@ -77,19 +77,24 @@ func (h history) observe(accounts []discover.Account, v view) (changed bool) {
 }
 
 func (r *record) observeGrants(who rbac.Subject, policy *rbac.Policy, namespaces []string, now time.Time) (changed bool) {
+	gone := make(map[rbac.Grant]*rbac.Expected, len(r.Held))
+	for _, old := range r.Held {
+		gone[old.Grant] = old
+	}
 	var held []*rbac.Expected
 	for _, grant := range policy.GrantsIn(namespaces, who.LoggedIn()) {
 		if grant.Role == nil {
 			continue
 		}
-		if i := slices.IndexFunc(r.Held, func(e *rbac.Expected) bool { return e.Grant == grant }); i >= 0 {
-			held = append(held, r.Held[i])
+		if old := gone[grant]; old != nil {
+			held = append(held, old)
+			delete(gone, grant)
 		} else {
 			held = append(held, &rbac.Expected{Grant: grant, Origin: rbac.Seen, Parts: policy.PartsOf(grant.Role)})
 		}
 	}
 	for _, old := range r.Held {
-		if !slices.Contains(held, old) {
+		if gone[old.Grant] != nil {
 			lost := *old
 			lost.Lost = now
 			r.Losses = append(r.Losses, loss{&lost, r.Templates})

@@ -3,6 +3,7 @@ package plan
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -33,6 +34,10 @@ func names(patterns []string, namespace, name string) bool {
 
 func matchesAny(patterns []string, text string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		// Every workload meets every pattern, and few get past its start.
+		if start, _, _ := strings.Cut(pattern, "*"); !strings.HasPrefix(text, start) {
+			return false
+		}
 		matched, _ := path.Match(pattern, text) // The configuration was validated.
 		return matched
 	})
