@@ -35,11 +35,13 @@ func TestBenchLargeCluster(t *testing.T) {
 		}
 		return createWorkload(ctx, client, fmt.Sprint("app-", i))
 	})
+	rolledOut := time.Now()
 	c.measureRound(t, "those and 10,000 workloads")
 
 	t.Run("check", c.measureCheck)
-	t.Run("rest", c.measureRest)
 	t.Run("tenants", c.measureTenants)
+	// For ten minutes the pods of a new workload are read every interval.
+	t.Run("rest", func(t *testing.T) { c.measureRest(t, rolledOut.Add(10*time.Minute)) })
 	t.Run("losses", c.measureLosses)
 }
 
@@ -49,7 +51,7 @@ const watchedWorkloads = 500
 func (c cluster) measureCheck(t *testing.T) {
 	unpinned(t)
 	var ours, theirs []time.Duration
-	for range 5 {
+	for range 3 {
 		start := time.Now()
 		done := run(t, "check", "--output=json", "--kubeconfig", c.Kubeconfig)
 		ours = append(ours, time.Since(start).Round(10*time.Millisecond))
@@ -58,13 +60,13 @@ func (c cluster) measureCheck(t *testing.T) {
 		c.kubectl(t, "get", "--all-namespaces", "deployments,daemonsets,statefulsets,cronjobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings")
 		theirs = append(theirs, time.Since(start).Round(10*time.Millisecond))
 	}
-	figure(t, "check takes %v, and kubectl get %v (medians of 5)", percentile(ours, 50), percentile(theirs, 50))
+	figure(t, "check takes %v, and kubectl get %v (medians of 3)", percentile(ours, 50), percentile(theirs, 50))
 }
 
-func (c cluster) measureRest(t *testing.T) {
-	const period = 3 * time.Minute
+func (c cluster) measureRest(t *testing.T, from time.Time) {
+	const period = 4 * time.Minute // An idle API server collects its garbage every two minutes.
 	// over returns the API server's share of a core, and its lists by resource.
-	over := func(period time.Duration) (float64, map[model.LabelValue]float64) {
+	over := func() (float64, map[model.LabelValue]float64) {
 		lists := map[model.LabelValue]float64{}
 		count := func(sign float64) {
 			for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total", "verb", "LIST") {
@@ -79,36 +81,34 @@ func (c cluster) measureRest(t *testing.T) {
 		maps.DeleteFunc(lists, func(_ model.LabelValue, count float64) bool { return count == 0 })
 		return cpu / period.Seconds(), lists
 	}
+	idle, ownLists := over()
+	time.Sleep(time.Until(from))
 	e := c.serve(t)
 	c.settledReviews(t)
 	cpu := cpuOf(t, e.PID())
-	busy, lists := over(period)
+	busy, lists := over()
 	figure(t, "at rest it takes %.2f s of CPU a minute, and %s", (cpuOf(t, e.PID())-cpu)/period.Minutes(), memoryOf(t, e.PID()))
 	e.awaitSilence(t)
-	e.Kill()
-	idle, ownLists := over(period)
 	figure(t, "in %v the API server took %.2f%% of a core and answered the lists %v; without the exporter, %.2f%% and %v", period, 100*busy, lists, 100*idle, ownLists)
 }
 
 func (c cluster) measureTenants(t *testing.T) {
 	const seconds, perSecond = 20, 20
+	c.kubectl(t, "create", "namespace", "team")
 	client, e := c.client(t), c.serve(t, "--interval=1h")
 	reviews, cpu := c.settledReviews(t), cpuOf(t, e.PID())
 	pace := time.Tick(time.Second / perSecond)
 	for i := range seconds * perSecond {
 		<-pace
 		binding := &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("everyone-", i)}, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: fmt.Sprint("tenant-", i+1)},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("everyone-", i)}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: fmt.Sprint("tenant-", i+1)},
 			Subjects: []rbacv1.Subject{{Kind: "Group", Name: "system:authenticated"}},
 		}
-		must(t, client.Request(http.MethodPost, rbacv1.SchemeGroupVersion.WithResource("rolebindings"), "default").Body(binding).Do(t.Context()).Error())
+		must(t, client.Request(http.MethodPost, rbacv1.SchemeGroupVersion.WithResource("rolebindings"), "team").Body(binding).Do(t.Context()).Error())
 	}
 	figure(t, "%d bindings to system:authenticated in %d s: %v reviews and %.1f s of CPU; %s",
 		seconds*perSecond, seconds, c.settledReviews(t)-reviews, cpuOf(t, e.PID())-cpu, memoryOf(t, e.PID()))
 	e.awaitSilence(t)
-	createEach(t, 0, seconds*perSecond-1, func(ctx context.Context, i int) error {
-		return client.Request(http.MethodDelete, rbacv1.SchemeGroupVersion.WithResource("rolebindings"), "default").Name(fmt.Sprint("everyone-", i)).Do(ctx).Error()
-	})
 }
 
 func (c cluster) measureLosses(t *testing.T) {

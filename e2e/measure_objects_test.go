@@ -70,7 +70,7 @@ func managedMeta(namespace, name string) metav1.ObjectMeta {
 	}
 }
 
-// createWorkload makes a Deployment of a usual size, with an account of its own.
+// createWorkload makes a Deployment of a usual size that has rolled out, with an account of its own.
 func createWorkload(ctx context.Context, client *kube.Client, name string) error {
 	meta := managedMeta("default", name)
 	container := corev1.Container{Name: "main", Image: "registry.example/" + name + ":1.0.0", Args: []string{"--listen=:8080", "--name=" + name}}
@@ -81,7 +81,10 @@ func createWorkload(ctx context.Context, client *kube.Client, name string) error
 		Selector: &metav1.LabelSelector{MatchLabels: meta.Labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: corev1.PodSpec{ServiceAccountName: name, Containers: []corev1.Container{container}}},
 	}}
+	deployments := appsv1.SchemeGroupVersion.WithResource("deployments")
+	workload.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1}
 	return errors.Join(
 		client.Request(http.MethodPost, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), "default").Body(&corev1.ServiceAccount{ObjectMeta: meta}).Do(ctx).Error(),
-		client.Request(http.MethodPost, appsv1.SchemeGroupVersion.WithResource("deployments"), "default").Body(workload).Do(ctx).Error())
+		client.Request(http.MethodPost, deployments, "default").Body(workload).Do(ctx).Error(),
+		client.Request(http.MethodPut, deployments, "default").Name(name).SubResource("status").Body(workload).Do(ctx).Error())
 }
