@@ -58,11 +58,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		return report.Findings{}
 	}
 	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
-	var existing []string
-	if inventory, err := c.watcher.Inventory(ctx); err != nil {
+	existing, err := c.watcher.Namespaces(ctx)
+	if err != nil {
 		r.add(kube.Unseen(keyOf("namespaces"), err))
-	} else if existing = inventory.Namespaces; existing == nil {
-		r.add(kube.Withheld(keyOf("namespaces"), report.Request{Verb: "list", Resource: "namespaces"}))
 	}
 	pass := access.NewPass(c.client)
 	for _, namespace := range r.namespaces(existing) {

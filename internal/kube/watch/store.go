@@ -45,8 +45,11 @@ func workloadKinds() []kind {
 		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, true, true},
 		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, true, true},
 		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, true, false},
-		{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, true, true},
 	}
+}
+
+func namespaceKinds() []kind {
+	return []kind{{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, true, true}}
 }
 
 // entry is all that is kept of an object. That of an account or a namespace is empty.

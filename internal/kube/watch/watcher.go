@@ -34,6 +34,8 @@ type Watcher struct {
 
 	workloads *group
 	inventory *Inventory
+
+	namespaces *group
 }
 
 // Inventory is a cluster's workloads and accounts at one moment. It is never changed.
@@ -41,8 +43,6 @@ type Inventory struct {
 	// Workloads have the oldest first.
 	Workloads []*kube.Workload
 	Accounts  map[rbac.Ref]bool
-	// Namespaces is nil if they may not be listed.
-	Namespaces []string
 	// Refused is what the exporter may not do, and does without.
 	Refused []report.Request
 }
@@ -58,25 +58,27 @@ func (i *Inventory) HasAccount(user string) bool {
 func New(client *kube.Client, described func(image string) bool, logger *slog.Logger) *Watcher {
 	w := &Watcher{client: client, logger: logger, described: described, notifier: newNotifier(), departed: map[rbac.Ref]*rbac.Role{}}
 	w.rbac, w.workloads = w.newGroup("RBAC", rbacKinds()), w.newGroup("workloads", workloadKinds())
+	w.namespaces = w.newGroup("namespaces", namespaceKinds())
 	return w
 }
 
 // Run follows the cluster until ctx ends. It gets over a fault within about an interval.
 func (w *Watcher) Run(ctx context.Context, interval time.Duration) {
 	var running sync.WaitGroup
-	for _, s := range slices.Concat(w.rbac.stores, w.workloads.stores) {
+	for _, s := range slices.Concat(w.rbac.stores, w.workloads.stores, w.namespaces.stores) {
 		running.Go(func() { s.follow(ctx, interval) })
 	}
 	w.notifier.run(ctx)
 	running.Wait()
 }
 
-// Load reads everything once. Policy and Inventory return its errors too.
+// Load reads everything once. Policy, Inventory and Namespaces return its errors too.
 func (w *Watcher) Load(ctx context.Context) error {
-	var both errgroup.Group
-	both.Go(func() error { return w.rbac.load(ctx) })
-	both.Go(func() error { return w.ReloadWorkloads(ctx) })
-	return both.Wait()
+	var all errgroup.Group
+	for _, g := range []*group{w.rbac, w.workloads, w.namespaces} {
+		all.Go(func() error { return g.load(ctx) })
+	}
+	return all.Wait()
 }
 
 // ReloadWorkloads is for when other images are described than before.
@@ -103,6 +105,19 @@ func (w *Watcher) Inventory(ctx context.Context) (inventory *Inventory, err erro
 		inventory = w.inventory
 	})
 	return inventory, err
+}
+
+// Namespaces is Policy for the names of the namespaces, in no order.
+func (w *Watcher) Namespaces(ctx context.Context) (names []string, err error) {
+	var refusal error
+	err = w.namespaces.read(ctx, kube.RequestTimeout, func(bool) {
+		s := w.namespaces.stores[0]
+		for ref := range s.entries {
+			names = append(names, ref.Name)
+		}
+		refusal = s.listErr
+	})
+	return names, cmp.Or(err, refusal)
 }
 
 // Subscribe returns a new channel that receives when objects have changed, been
@@ -145,12 +160,9 @@ func (w *Watcher) buildInventory() *Inventory {
 			inventory.Refused = append(inventory.Refused, s.need("watch"))
 		}
 		for ref, e := range s.entries {
-			switch {
-			case e.workload != nil:
+			if e.workload != nil {
 				inventory.Workloads = append(inventory.Workloads, e.workload)
-			case ref.Namespace == "":
-				inventory.Namespaces = append(inventory.Namespaces, ref.Name)
-			default:
+			} else {
 				inventory.Accounts[ref] = true
 			}
 		}

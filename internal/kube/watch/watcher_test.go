@@ -75,6 +75,24 @@ func TestOnlyTheAPIServerCanSayThatAKindIsNotServed(t *testing.T) {
 	}
 }
 
+func TestNamespacesAndWorkloadsFailApart(t *testing.T) {
+	for _, failing := range []string{"namespaces", "daemonsets"} {
+		w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
+			if path.Base(r.URL.Path) == failing {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			twoPages(w, r)
+		})
+		_ = w.Load(t.Context())
+		_, namespacesErr := w.Namespaces(t.Context())
+		_, workloadsErr := w.Inventory(t.Context())
+		if (namespacesErr != nil) != (failing == "namespaces") || (workloadsErr != nil) != (failing == "daemonsets") {
+			t.Errorf("with %s failing, got %v and %v", failing, namespacesErr, workloadsErr)
+		}
+	}
+}
+
 func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	var requests atomic.Int32
 	w := newWatcher(t, func(w http.ResponseWriter, r *http.Request) {
