@@ -50,12 +50,18 @@ type Standing struct {
 	status   report.Status
 	reason   report.Reason
 	lifetime string
+	// now is set while it is expiring, when its renewer may have thresholds of its own.
+	now time.Time
 }
 
 // StandingOf returns equal values for as long as neither the verdict on life nor its wording changes.
 func (p Policy) StandingOf(life Life) Standing {
 	status, reason := p.Judge(life)
-	return Standing{status, reason, Lifetime(life, p.Now)}
+	standing := Standing{status: status, reason: reason, lifetime: Lifetime(life, p.Now)}
+	if reason == report.ReasonExpiring {
+		standing.now = p.Now
+	}
+	return standing
 }
 
 // margin is the time left at which l reaches threshold.

@@ -43,6 +43,8 @@ func TestAFileIsJudgedAgainOnlyWhenItsVerdictMayDiffer(t *testing.T) {
 		{"a file is replaced", func() { write("b.crt", issue("b", 2*year)) }, "b"},
 		{"a file is removed and another added", func() { must(t, os.Remove(filepath.Join(root, "c.crt"))); write("0.crt", issue("0", year)) }, "0"},
 		{"one begins to expire", func() { now = now.Add(20 * day) }, "0ab"},
+		{"it goes on expiring", func() { now = now.Add(time.Minute) }, "a"},
+		{"it is renewed", func() { write("a.crt", issue("a", year)) }, "a"},
 		{"the plan changes", func() { p = planOf("It fails.") }, "0ab"},
 		{"the CA is replaced", func() { write("ca", pkitest.NewCA(t, "ca", pkitest.Life(-year, 5*year+half)).PEM()) }, "0ab"},
 		{"nothing changes", func() {}, ""},
