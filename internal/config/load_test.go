@@ -174,12 +174,14 @@ func TestErrorsNeverQuoteASecret(t *testing.T) {
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/configuration.md"), -1)
-	if len(examples) == 0 {
-		t.Fatal("no examples")
-	}
-	for _, example := range examples {
-		mustParse(t, "configuration.md", example[1])
+	for _, page := range []string{"configuration.md", "own-component.md", "silencing.md"} {
+		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/"+page), -1)
+		if len(examples) == 0 {
+			t.Fatalf("%s has no examples", page)
+		}
+		for _, example := range examples {
+			mustParse(t, page, example[1])
+		}
 	}
 }
 

@@ -202,7 +202,7 @@ func (q inquiry) change(e *Expected) Cause {
 		cause.Why = "The stock " + cause.Why
 	}
 	if !e.Lost.IsZero() {
-		cause.Why += ", as of " + e.Lost.UTC().Format("2006-01-02 15:04:05 UTC")
+		cause.Why += ", as of " + report.Second(e.Lost)
 	}
 	cause.Why += "."
 	if by != "" {

@@ -38,7 +38,7 @@ func (r run) lead() lead {
 }
 
 func (r run) tally() string {
-	return fmt.Sprintf("%s since %s", report.Count(r.count, "time"), r.first.UTC().Format("2006-01-02 15:04:05 UTC"))
+	return fmt.Sprintf("%s since %s", report.Count(r.count, "time"), report.Second(r.first))
 }
 
 // confirm returns all findings, and keeps only the leads that may still stand.
