@@ -65,7 +65,7 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 		}
 		busy := c.serve(t, "--interval=1s")
 		before := lists()
-		busy.awaitRuns(t, "secret", 7) // A watch lasts three seconds at this interval.
+		busy.awaitRuns(t, "permission", 7) // A watch lasts three seconds at this interval.
 		if again := lists() - before; again != 0 {
 			t.Errorf("want no lists, got %v", again)
 		}
