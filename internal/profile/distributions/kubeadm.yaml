@@ -25,7 +25,7 @@ components:
     fix: >-
       On a control-plane node, run `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config
       -o jsonpath='{.data.ClusterConfiguration}' | kubeadm kubeconfig user --config /dev/stdin --org system:nodes
-      --client-name system:node:$(NODE_NAME)`; before 1.22 it is `kubeadm alpha kubeconfig`. Check the server that the output
+      --client-name system:node:$(NODE_NAME) | grep -v '^\['`; before 1.22 it is `kubeadm alpha kubeconfig`. Check the server that the output
       names, and save it here as /etc/kubernetes/kubelet.conf.new. Then put it in place, and restart the kubelet.
     identity: {kubeconfig: /etc/kubernetes/kubelet.conf}
     config: [/etc/kubernetes/kubelet-config.yaml, /var/lib/kubelet/config.yaml]
