@@ -55,6 +55,9 @@ func TestEachKindOfOutagePagesOnce(t *testing.T) {
 		p.requireOnePage(t, func() { p.apply(t, cniCast) }, "ClusterRoleBinding cni-nodes", "BindingBroken legacy-cni", "PermissionDenied calico-cni")
 	})
 	t.Run("client CA dropped", func(t *testing.T) {
+		if p.Minor() < 29 {
+			t.Skip("this server must restart to drop a CA, and at this speed that rightly pages too")
+		}
 		p.trustSigner(t, false)
 		restore := p.remove(t, "configmap/"+ocpManaged+"/csr-controller-ca")
 		repair := func() { restore(); p.trustSigner(t, true) }

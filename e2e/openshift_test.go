@@ -298,7 +298,8 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 	lockLost := want{check: report.CheckPermission, component: "kube-controller-manager", target: "ClusterRole", status: report.Failing, reason: report.ReasonDenied}
 	wants := []want{
 		lockLost,
-		{target: "RoleBinding kube-system/system::leader-locking-kube-controller-manager", status: report.Warning},
+		// On old servers it takes away one request, which is then the target.
+		{status: report.Warning, says: []string{"RoleBinding kube-system/system::leader-locking-kube-controller-manager"}},
 		missing("csr-signer", "csr-signer"),
 		missing("kube-controller-manager-client-cert-key", "kube-controller-manager-client-cert-key"),
 		missing("service-account-private-key", "service-account-private-key"),

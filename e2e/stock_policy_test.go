@@ -127,10 +127,12 @@ func (c cluster) nodeScopeGrantsNothing(t *testing.T) {
 func (c cluster) serverIsNewer(t *testing.T) {
 	p := c.behindProxy(t, c.powerfulAccount(t, "from-the-future"), 0)
 	p.proxy.Set(faultproxy.Answer(http.StatusOK, "application/json", `{"gitVersion": "v1.99.0"}`).Only(faultproxy.PathHas("/version")))
-	args := []string{
-		"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)),
-		"--config.file", writeFile(t, "config.yaml", "disable: [kube-scheduler]"),
-	} // Its profile asks by version.
+	// What these ask for depends on the version.
+	disabled := "disable: [kube-scheduler]"
+	if c.Minor() < 24 {
+		disabled = "disable: [kube-scheduler, node-join]"
+	}
+	args := []string{"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)), "--config.file", writeFile(t, "config.yaml", disabled)}
 
 	restore := c.dropResource(t, "system:controller:ttl-controller", "nodes") // As that version may have.
 	runCheck(t, args...).requireSilent(t)
