@@ -64,7 +64,7 @@ func (c cluster) measureCheck(t *testing.T) {
 }
 
 func (c cluster) measureRest(t *testing.T, from time.Time) {
-	const period = 2 * time.Minute // An idle API server collects its garbage that often.
+	const period = 4 * time.Minute // An idle API server collects its garbage every two minutes.
 	// over returns the API server's share of a core, and its lists by resource.
 	over := func() (float64, map[model.LabelValue]float64) {
 		lists := map[model.LabelValue]float64{}
@@ -81,15 +81,14 @@ func (c cluster) measureRest(t *testing.T, from time.Time) {
 		maps.DeleteFunc(lists, func(_ model.LabelValue, count float64) bool { return count == 0 })
 		return cpu / period.Seconds(), lists
 	}
+	idle, ownLists := over()
 	time.Sleep(time.Until(from))
-	e := c.serve(t, "--review.method=subject") // As under the chart's role.
+	e := c.serve(t)
 	c.settledReviews(t)
 	cpu := cpuOf(t, e.PID())
 	busy, lists := over()
 	figure(t, "at rest it takes %.2f s of CPU a minute, and %s", (cpuOf(t, e.PID())-cpu)/period.Minutes(), memoryOf(t, e.PID()))
 	e.awaitSilence(t)
-	e.Kill()
-	idle, ownLists := over()
 	figure(t, "in %v the API server took %.2f%% of a core and answered the lists %v; without the exporter, %.2f%% and %v", period, 100*busy, lists, 100*idle, ownLists)
 }
 
