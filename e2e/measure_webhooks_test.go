@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -50,5 +50,6 @@ func TestBenchSilentWebhooks(t *testing.T) {
 
 	start = time.Now()
 	text := run(t, "check", "--verbose", "--kubeconfig", c.Kubeconfig).stdout
-	figure(t, "check takes %v, and has %d line about the silent ones", time.Since(start).Round(100*time.Millisecond), strings.Count(text, "silent-2,")+strings.Count(text, "/silent-"))
+	took := time.Since(start).Round(100 * time.Millisecond)
+	figure(t, "check takes %v, and its lines about the silent ones number %d", took, len(regexp.MustCompile(`(?m)^.*silent-\d.*$`).FindAllString(text, -1)))
 }
