@@ -74,7 +74,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	pass := access.NewPass(c.client)
 	jobs := c.assign(ctx, pass, components, p.Nodes)
 	c.queue.adopt(jobs, policy, settling)
-	more := c.queue.ask(ctx, pass, c.budget())
+	more := c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
 	// Whom we may impersonate may still lack the right to review itself, as
 	// anonymous users do.
 	if refused := c.queue.refusedImpersonations(jobs); len(refused) > 0 {
@@ -82,7 +82,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 			j.Method = report.MethodSubject
 		}
 		c.queue.adoptMethods(jobs, policy)
-		more = c.queue.ask(ctx, pass, c.budget())
+		more = c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
 	}
 	if more {
 		select {
@@ -116,6 +116,9 @@ func (c *Check) budget() int {
 	}
 	return c.client.Budget()
 }
+
+// hasChanged reports whether Refresh is about to be called.
+func (c *Check) hasChanged() bool { return c.tracker.Continuous && len(c.changed) > 0 }
 
 // assign keeps the method that a component has had since the last Run.
 func (c *Check) assign(ctx context.Context, pass *access.Pass, components []plan.Component, nodes []string) []*job {

@@ -12,6 +12,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+const (
+	// minBudget is how many questions a call may always ask.
+	minBudget = 500
+	// batchSize is the most routine questions that a change waits for. Where
+	// bindings are many, each takes the API server milliseconds.
+	batchSize = 64
+)
+
 // queue holds the last answer to each question, and decides what is asked next.
 // Under a rate limit, what has changed and what is critical go first.
 type queue struct {
@@ -133,42 +141,52 @@ func (e *entry) foresee(policy *rbac.Policy, forbidden bool) {
 }
 
 // ask sends at most budget of the questions that are due, or all if that is 0.
-// It reports whether some are left.
-func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int) (more bool) {
+// It leaves the routine ones once isOvertaken, and reports whether some are left.
+func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int, isOvertaken func() bool) (more bool) {
 	due := slices.DeleteFunc(slices.Clone(q.order), func(e *entry) bool { return e.due == answered })
 	// Of routine questions the oldest go first, so that none waits for ever.
 	slices.SortStableFunc(due, func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(max(b.due, routineCritical), max(a.due, routineCritical)), cmp.Compare(a.round, b.round), cmp.Compare(b.due, a.due))
 	})
-	// A default plan is asked in one go, and so is seen whole from the first report on.
-	if budget == 0 || len(due) <= max(minBatch, budget) {
+	// A default plan is asked in one call, and so is seen whole from the first report on.
+	if budget == 0 || len(due) <= max(minBudget, budget) {
 		budget = len(due)
 	}
-	questions := make([]access.Question, budget)
-	for i := range questions {
-		questions[i] = due[i].question
-	}
 	q.round++
-	progress := false
-	for i, answer := range pass.Ask(ctx, questions) {
-		e := due[i]
-		// A component may be as new as its grants.
-		e.provisional = e.provisional || (e.round == 0 && e.forecast == granted && answer == access.Answer{})
-		e.answer, e.round, e.due = answer, q.round, answered
-		progress = progress || answer.Err == nil
+	asked, progress := 0, false
+	for asked < budget && (!progress || !isOvertaken()) {
+		end := min(asked+batchSize, budget)
+		for end < budget && due[end].due > routineCritical {
+			end++
+		}
+		progress = q.send(ctx, pass, due[asked:end]) || progress
+		asked = end
 	}
 	if progress {
-		return budget < len(due)
+		return asked < len(due)
 	}
 	// The rest would fare no better, and their old answers must not outlive an outage.
-	for _, e := range due[budget:] {
+	for _, e := range due[asked:] {
 		e.answer = due[0].answer
 	}
 	return false
 }
 
-// minBatch is the most questions that are never split over calls.
-const minBatch = 500
+// send reports whether any question of batch was answered.
+func (q *queue) send(ctx context.Context, pass *access.Pass, batch []*entry) (progress bool) {
+	questions := make([]access.Question, len(batch))
+	for i, e := range batch {
+		questions[i] = e.question
+	}
+	for i, answer := range pass.Ask(ctx, questions) {
+		e := batch[i]
+		// A component may be as new as its grants.
+		e.provisional = e.provisional || (e.round == 0 && e.forecast == granted && answer == access.Answer{})
+		e.answer, e.round, e.due = answer, q.round, answered
+		progress = progress || answer.Err == nil
+	}
+	return progress
+}
 
 func (q *queue) answer(question access.Question) access.Answer {
 	return q.entries[question.ID()].answer

@@ -25,7 +25,7 @@ func TestQueue(t *testing.T) {
 	s, q := newStage(t), &queue{}
 	component := plan.Component{Identity: &plan.Identity{User: "jane"}}
 	var all []string
-	for i := range minBatch + 10 {
+	for i := range minBudget + 10 {
 		all = append(all, strconv.Itoa(i))
 		component.Permissions = append(component.Permissions, plan.Permission{Request: report.Request{Verb: "get", Resource: all[i]}, Severity: report.Warning})
 	}
@@ -34,10 +34,11 @@ func TestQueue(t *testing.T) {
 	without := func(lost ...string) *rbac.Policy {
 		return allowing(slices.DeleteFunc(slices.Clone(all), func(r string) bool { return slices.Contains(lost, r) })...)
 	}
+	overtaken := false
 	expect := func(when string, policy *rbac.Policy, budget int, wantMore bool, want ...string) {
 		t.Helper()
 		q.adopt(jobs, policy, false)
-		more := q.ask(t.Context(), access.NewPass(s.client), budget)
+		more := q.ask(t.Context(), access.NewPass(s.client), budget, func() bool { return overtaken })
 		var asked []string
 		for _, e := range q.order {
 			if e.round == q.round {
@@ -68,4 +69,12 @@ func TestQueue(t *testing.T) {
 	if err := q.order[2].answer.Err; kube.ReasonFor(err) != report.ReasonServerError || err == nil {
 		t.Errorf("an old answer outlives the outage: %v", err)
 	}
+
+	s.down.Store(false)
+	component.Permissions[300].Severity, overtaken = report.Warning, true
+	expect("what has no answer waits for no change", without("0", "7", "400"), 0, false, slices.Concat(all[:7], all[8:400], all[401:])...)
+	q.askAgain()
+	expect("routine does", without("0", "7", "400"), 0, true, slices.Concat(all[:batchSize-1], []string{"400"})...)
+	overtaken = false
+	expect("and then goes on", without("0", "7", "400"), 0, false, slices.Concat(all[batchSize-1:400], all[401:])...)
 }
