@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxLookups bounds the lists of an interval, of each sort.
+	// maxLookups bounds the lists of pods in an interval, and the beliefs that are confirmed.
 	maxLookups = 50
 	// maxPods is how many of one workload's pods are read.
 	maxPods = 250
