@@ -55,8 +55,8 @@ func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content
 }
 
 func (r *Reader) match(pattern, path string, known func(Digest) bool) (content Content, isKnown bool) {
-	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
-		return kept[0], false
+	if kept, isKept := r.keptFile(path); isKept {
+		return kept, false
 	}
 	data, err := r.fs.ReadFile(path)
 	if err != nil {
@@ -74,10 +74,18 @@ func (r *Reader) match(pattern, path string, known func(Digest) bool) (content C
 }
 
 func (r *Reader) file(path string) Content {
-	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
-		return kept[0]
+	if kept, isKept := r.keptFile(path); isKept {
+		return kept
 	}
 	return r.freshFile(path)
+}
+
+// keptFile does not take a glob's contents for those of a file that is named like it.
+func (r *Reader) keptFile(path string) (Content, bool) {
+	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
+		return kept[0], true
+	}
+	return Content{}, false
 }
 
 func (r *Reader) freshFile(path string) Content {
