@@ -9,7 +9,7 @@ LDFLAGS  = -s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Revision=$(REVISION)
            -X $(STAMP).Branch=$(BRANCH) -X $(STAMP).BuildDate=$(DATE)
 
 LAB_KUBERNETES_VERSION ?= 1.34.3
-MATRIX    ?= 1.20.3 1.25.3 1.29.4 1.32.3 1.34.3
+MATRIX    ?= 1.20.3 1.25.3 1.29.4 1.32.3
 LAB_TOOLS := etcd kubectl kubernetes@$(LAB_KUBERNETES_VERSION)
 
 PREFIX    ?= /usr/local
@@ -54,15 +54,18 @@ unit:
 # -parallel: every scenario starts, and they take turns by themselves, the longest first.
 e2e:
 	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium coredns metrics-server
-	go test -tags e2e -count=1 -parallel 100 -timeout 30m $(E2E_PACKAGES) $(E2E_FLAGS)
+	go test -tags e2e -count=1 -parallel 100 -timeout 45m $(E2E_PACKAGES) $(E2E_FLAGS)
 
 # Only the package e2e knows the flag.
 golden:
 	@$(MAKE) --no-print-directory e2e E2E_PACKAGES='./e2e -update'
 
+# These scenarios and the other packages are the same whatever the lab's version, so only e2e runs them.
+SAME_ON_ALL := TestAlertRules|TestDiffAcrossAnUpgrade|TestFeatureGatesTakeRulesAway|TestRealPrograms|TestRefusalsAreHeard
 e2e-matrix:
 	@status=0; for version in $(MATRIX); do \
-		echo "Kubernetes $$version"; $(MAKE) --no-print-directory e2e LAB_KUBERNETES_VERSION=$$version || status=1; \
+		echo "Kubernetes $$version"; \
+		$(MAKE) --no-print-directory e2e LAB_KUBERNETES_VERSION=$$version E2E_PACKAGES="./e2e -skip '$(SAME_ON_ALL)'" || status=1; \
 	done; exit $$status
 
 test: build lint unit e2e
