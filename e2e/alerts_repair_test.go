@@ -88,7 +88,7 @@ func TestFromThePageToTheRepair(t *testing.T) {
 func (o onCall) answer(t *testing.T, alertname, pod string, repair func(printed string)) {
 	t.Helper()
 	var text, status string
-	await := func(wanted string) func() error {
+	await := func(wanted, naming string) func() error {
 		return func() error {
 			for _, sent := range o.stack.Delivered() {
 				for _, alert := range sent.Alerts {
@@ -97,13 +97,13 @@ func (o onCall) answer(t *testing.T, alertname, pod string, repair func(printed 
 					}
 				}
 			}
-			if status != wanted || !strings.Contains(text, pod) {
+			if status != wanted || !strings.Contains(text, naming) {
 				return fmt.Errorf("it is %q: %s", status, text)
 			}
 			return nil
 		}
 	}
-	eventually(t, alertname+" pages", await("firing"))
+	eventually(t, alertname+" pages", await("firing", pod))
 	command := regexp.MustCompile(`(?m)^kubectl .*` + pod + `.*$`).FindString(text)
 	kubectl, err := lab.Tool("kubectl")
 	must(t, err)
@@ -113,7 +113,8 @@ func (o onCall) answer(t *testing.T, alertname, pod string, repair func(printed 
 	}
 	requireDelivered(t, alertname, text, pod)
 	repair(done.stdout)
-	eventually(t, alertname+" ends", await("resolved"))
+	// An alert ends with the text of the last exporter that reported it, which may be another.
+	eventually(t, alertname+" ends", await("resolved", ""))
 }
 
 // requireDelivered holds the summary of an alert, and its paragraph about pod, against a golden file.
