@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -28,6 +29,9 @@ type FS struct {
 	// stillFor is zero unless the FS is patient.
 	stillFor time.Duration
 	mounts   *mounts
+	// parsing lets one kubeconfig be parsed at a time. Several checks read the
+	// same one at once, and its YAML can take many times its size in memory.
+	parsing *sync.Mutex
 	// parts are the host's paths that are mounted under root, each with a final
 	// slash. If there are none, the whole host is visible.
 	parts []string
@@ -42,7 +46,7 @@ func New(root string) *FS {
 	if absolute, err := filepath.Abs(root); err == nil {
 		root = absolute
 	}
-	f := &FS{root: root, mounts: &mounts{patience: mountPatience}}
+	f := &FS{root: root, mounts: &mounts{patience: mountPatience}, parsing: &sync.Mutex{}}
 	if root != "/" {
 		f.parts = partsOf(root, ownMounts())
 	}

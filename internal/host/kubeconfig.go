@@ -65,6 +65,8 @@ func (f *FS) Kubeconfig(path string) (*Kubeconfig, error) {
 	if len(file.Data) > maxKubeconfigSize {
 		return nil, fmt.Errorf("%s is %w: the limit for a kubeconfig is %d MiB", path, ErrTooLarge, maxKubeconfigSize>>20)
 	}
+	f.parsing.Lock()
+	defer f.parsing.Unlock()
 	cluster, user, err := parseKubeconfig(file.Data)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w: %w", path, ErrMalformed, err)

@@ -22,7 +22,9 @@ var errChanging = errors.New("it is being rewritten at every attempt to read it"
 // may be half-way through writing a file. It accepts a file that has just
 // changed only once the file has stayed the same for a moment.
 func (f *FS) Patient() *FS {
-	return &FS{root: f.root, stillFor: writersPause, mounts: f.mounts, parts: f.parts}
+	patient := *f
+	patient.stillFor = writersPause
+	return &patient
 }
 
 // patiently calls try again if path changed during the call, or if path is
