@@ -218,6 +218,23 @@ components:
 
 	c.mendEach(t, broken, "--config.file", config)
 	c.check(t, "--config.file", config).requireSilent(t)
+
+	t.Run("more rules than kubectl apply takes in one role", func(t *testing.T) {
+		unpinned(t)
+		var names []string
+		for i := range 900 {
+			names = append(names, fmt.Sprintf("n%0240d", i))
+		}
+		config := writeFile(t, "config.yaml", `components: [{name: many, identity: {user: many},
+  rules: [{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [`+strings.Join(names, ", ")+`]}]}]`)
+		c.paste(t, c.check(t, "--kube.qps=0", "--config.file", config).root(t, want{component: "many"}).Fix)
+		eventually(t, "all are allowed", func() error {
+			if after := c.check(t, "--kube.qps=0", "--config.file", config); after.exitCode != 0 {
+				return fmt.Errorf("check exits with %d", after.exitCode)
+			}
+			return nil
+		})
+	})
 }
 
 func TestAuthorizerAllowsEverything(t *testing.T) {

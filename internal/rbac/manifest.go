@@ -39,6 +39,10 @@ func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
 	return grants
 }
 
+// maxRules keeps a suggested role within the 256 KiB of the annotation that
+// kubectl apply copies it to.
+const maxRules = 500
+
 // Objects returns what allows grants, and as little else as RBAC can express: a
 // role and a binding for each subject and namespace. They bind the user, or the
 // first group if there is none. Their names start with owner and end in a hash
@@ -54,9 +58,11 @@ func Objects(owner string, grants []report.Grant) []runtime.Object {
 	var objects []runtime.Object
 	for _, own := range report.GroupBy(grants, holderOf) {
 		h := holderOf(own[0])
-		subjects, rules := []rbacv1.Subject{h.subject}, rulesFor(RequestsOf(own))
-		role := &Role{Ref: Ref{Namespace: h.namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
-		objects = append(objects, role.Object(), bindingObject(role.meta(Meta{}), role.Ref, subjects))
+		subjects := []rbacv1.Subject{h.subject}
+		for rules := range slices.Chunk(rulesFor(RequestsOf(own)), maxRules) {
+			role := &Role{Ref: Ref{Namespace: h.namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
+			objects = append(objects, role.Object(), bindingObject(role.meta(Meta{}), role.Ref, subjects))
+		}
 	}
 	return objects
 }
