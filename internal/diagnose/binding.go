@@ -11,7 +11,7 @@ import (
 // explainBinding words the result about a binding whose role does not exist, and
 // which has cost its subjects the denied requests. found is the binding check's
 // result, or nil if that check has yet to see it, or has too many to show.
-func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, denied []denial) *report.Result {
+func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, denied []*denial) *report.Result {
 	if found == nil {
 		found = &report.Result{
 			Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: binding.String()},
@@ -27,7 +27,7 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	fault, _ := report.FaultOf[report.BrokenBinding](*found)
 	grants := grantsFor(denied)
 	lost := rbac.RequestsOf(grants)
-	isKnown := len(denied) > 0 && !slices.ContainsFunc(denied, func(n denial) bool { return n.cause.Expected == nil })
+	isKnown := len(denied) > 0 && !slices.ContainsFunc(denied, func(n *denial) bool { return n.cause.Expected == nil })
 	successor := d.Policy.Successor(binding, lost)
 	found.Culprit = binding.Breakage() + "."
 	found.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
@@ -49,7 +49,7 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	} else if keeper := binding.Keeper(); keeper != "" {
 		found.Fix.Cautions = []string{undoneBy(keeper)}
 	}
-	if slices.ContainsFunc(denied, func(n denial) bool { return n.Hearsay }) {
+	if slices.ContainsFunc(denied, func(n *denial) bool { return n.Hearsay }) {
 		found.Fix.Cautions = append(found.Fix.Cautions, cautions(denied, nil)...)
 	}
 	d.accept(found)

@@ -19,10 +19,10 @@ type denial struct {
 }
 
 // who is the identity as it was refused.
-func (n denial) who() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
+func (n *denial) who() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
 
 // isShipped reports whether the stock policy would allow it.
-func (n denial) isShipped() bool { return n.cause.IsShipped }
+func (n *denial) isShipped() bool { return n.cause.IsShipped }
 
 // shared is equal for denials that one fix mends.
 type shared struct {
@@ -33,7 +33,7 @@ type shared struct {
 	hearsay          bool
 }
 
-func (n denial) shared() shared {
+func (n *denial) shared() shared {
 	if n.cause.IsPlain() {
 		return shared{kind: n.cause.Kind, object: n.cause.Object}
 	}
@@ -51,7 +51,7 @@ func (n denial) shared() shared {
 // that cause and carries the one fix. A lone denial is that result itself,
 // unless its cause has a result of its own anyway.
 func (d *diagnosis) explainDenials() {
-	var denials []denial
+	var denials []*denial
 	broken := map[string]*report.Result{}
 	for _, result := range d.results {
 		if _, ok := report.FaultOf[report.BrokenBinding](*result); ok {
@@ -61,7 +61,7 @@ func (d *diagnosis) explainDenials() {
 		if !ok || !result.Status.IsFault() || d.causes[result] != nil {
 			continue
 		}
-		n := denial{Result: result, Denied: denied}
+		n := &denial{Result: result, Denied: denied}
 		if d.Policy != nil && rbac.Subject(n.Who).IsKnown() {
 			n.cause = d.Policy.Explain(n.Component, n.who(), n.Request.ForNode(n.Nodes[0]))
 			n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.cause.Why, n.cause.Why
@@ -69,7 +69,7 @@ func (d *diagnosis) explainDenials() {
 		denials = append(denials, n)
 	}
 	if isStockPolicyLost(denials) {
-		var lost []denial
+		var lost []*denial
 		for _, n := range denials {
 			if n.isShipped() {
 				lost = append(lost, n)
@@ -82,10 +82,10 @@ func (d *diagnosis) explainDenials() {
 				d.causes[result] = cause
 			}
 		}
-		denials = slices.DeleteFunc(denials, denial.isShipped)
+		denials = slices.DeleteFunc(denials, (*denial).isShipped)
 	}
 	taken := map[report.Key]bool{}
-	for _, group := range report.GroupBy(denials, denial.shared) {
+	for _, group := range report.GroupBy(denials, (*denial).shared) {
 		var cause *report.Result
 		switch first := group[0]; {
 		case first.cause.Kind == rbac.RoleMissing:
@@ -119,9 +119,10 @@ func (d *diagnosis) explainDenials() {
 	}
 }
 
-func (d *diagnosis) follow(cause *report.Result, group []denial) {
+func (d *diagnosis) follow(cause *report.Result, group []*denial) {
+	fix := report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
 	for _, n := range group {
-		d.causes[n.Result], n.Fix = cause, report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
+		d.causes[n.Result], n.Fix = cause, fix
 	}
 }
 
@@ -132,7 +133,7 @@ func (d *diagnosis) add(result report.Result) *report.Result {
 }
 
 // sharedCause is a warning, until conclude raises it to the worst of its consequences.
-func (d *diagnosis) sharedCause(group []denial) report.Result {
+func (d *diagnosis) sharedCause(group []*denial) report.Result {
 	first := likeliest(group)
 	why, fix := d.remedy(group)
 	result := report.Result{
@@ -150,14 +151,14 @@ func (d *diagnosis) sharedCause(group []denial) report.Result {
 }
 
 // likeliest returns the first denial that points at a role, or else the first.
-func likeliest(group []denial) denial {
-	return group[max(0, slices.IndexFunc(group, func(n denial) bool { return n.cause.Object != "" }))]
+func likeliest(group []*denial) *denial {
+	return group[max(0, slices.IndexFunc(group, func(n *denial) bool { return n.cause.Object != "" }))]
 }
 
 // refusedTo says who is refused how much.
-func refusedTo(group []denial) string {
+func refusedTo(group []*denial) string {
 	var names []string
-	for _, same := range report.GroupBy(group, func(n denial) string { return n.Who.User }) {
+	for _, same := range report.GroupBy(group, func(n *denial) string { return n.Who.User }) {
 		name := same[0].Component
 		if who := rbac.Subject(same[0].Who); who.IsKnown() {
 			name = who.OnNode("<node>").String()
@@ -174,8 +175,8 @@ func refusedTo(group []denial) string {
 	return fmt.Sprintf("%s refuses %s %s", authority, report.Join(names), report.Count(len(group), "request"))
 }
 
-func requestsIn(group []denial) string {
-	text, untried := report.List(group, func(n denial) string { return n.Request.ForNode(n.Nodes[0]).String() }), 0
+func requestsIn(group []*denial) string {
+	text, untried := report.List(group, func(n *denial) string { return n.Request.ForNode(n.Nodes[0]).String() }), 0
 	for _, n := range group {
 		untried += n.Untried
 	}
@@ -194,7 +195,7 @@ func isWrongIdentity(denied report.Denied) bool {
 	return (usual.User != "" && usual.User != denied.Who.User) || (len(usual.Groups) > 0 && !slices.ContainsFunc(usual.Groups, isMember))
 }
 
-func wrongIdentity(group []denial) report.Result {
+func wrongIdentity(group []*denial) report.Result {
 	holder := group[0].Holder
 	var usual []string
 	if holder.Usual.User != "" {

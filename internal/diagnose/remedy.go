@@ -13,7 +13,7 @@ import (
 
 // remedy returns the fix for denials that share a cause, and what it found out
 // on the way. It gives back what was lost if it can, and else grants anew.
-func (d *diagnosis) remedy(group []denial) (why string, fix report.Fix) {
+func (d *diagnosis) remedy(group []*denial) (why string, fix report.Fix) {
 	first, grants := likeliest(group), grantsFor(group)
 	switch {
 	case len(grants) == 0:
@@ -38,7 +38,7 @@ func (d *diagnosis) remedy(group []denial) (why string, fix report.Fix) {
 }
 
 // restore puts back the objects that the denials' causes expect.
-func (d *diagnosis) restore(group []denial) report.Fix {
+func (d *diagnosis) restore(group []*denial) report.Fix {
 	first := group[0].cause.Expected
 	fix := report.Advise(map[rbac.Origin]string{
 		rbac.Seen:    "Restore it as it was seen:",
@@ -46,7 +46,7 @@ func (d *diagnosis) restore(group []denial) report.Fix {
 		rbac.Meant:   "Bind the role that was meant:",
 	}[first.Origin])
 	var objects []runtime.Object
-	for _, same := range report.GroupBy(group, func(n denial) rbac.Grant { return n.cause.Expected.Grant }) {
+	for _, same := range report.GroupBy(group, func(n *denial) rbac.Grant { return n.cause.Expected.Grant }) {
 		var whom []rbac.Subject
 		for _, n := range same {
 			whom = append(whom, n.who())
@@ -79,7 +79,7 @@ func undoneBy(keeper string) string {
 const manyStockObjects = 5
 
 // isStockPolicyLost reports whether the denials show more than a few stock objects to be damaged.
-func isStockPolicyLost(denials []denial) bool {
+func isStockPolicyLost(denials []*denial) bool {
 	objects := map[string]bool{}
 	for _, n := range denials {
 		if n.isShipped() {
@@ -91,13 +91,13 @@ func isStockPolicyLost(denials []denial) bool {
 
 // stockPolicyLost is the one result about it, whose fix restores all of the stock
 // policy: also what no running component holds, such as the administrators' own bindings.
-func (d *diagnosis) stockPolicyLost(group []denial) report.Result {
+func (d *diagnosis) stockPolicyLost(group []*denial) report.Result {
 	var objects []runtime.Object
 	var admins []string
 	seen, total := map[*rbac.Role]bool{}, 0
 	for _, e := range d.Policy.Expectations.Shipped {
 		// kubeadm binds the accounts of add-ons that a cluster may do without.
-		if e.Optional && len(e.Binding.Users) > 0 && !slices.ContainsFunc(group, func(n denial) bool { return n.cause.Expected.Binding.Ref == e.Binding.Ref }) {
+		if e.Optional && len(e.Binding.Users) > 0 && !slices.ContainsFunc(group, func(n *denial) bool { return n.cause.Expected.Binding.Ref == e.Binding.Ref }) {
 			continue
 		}
 		lost := d.Policy.Restoration(e)
@@ -122,12 +122,12 @@ func (d *diagnosis) stockPolicyLost(group []denial) report.Result {
 	if len(admins) > 0 {
 		result.Message += " Among them are the bindings to cluster-admin: " + report.Join(admins) + "."
 	}
-	components := report.GroupBy(group, func(n denial) string { return n.Component })
-	result.Message += fmt.Sprintf("\nThe API server refuses %s to %s.", report.Count(len(group), "request"), report.List(components, func(own []denial) string { return own[0].Component }))
+	components := report.GroupBy(group, func(n *denial) string { return n.Component })
+	result.Message += fmt.Sprintf("\nThe API server refuses %s to %s.", report.Count(len(group), "request"), report.List(components, func(own []*denial) string { return own[0].Component }))
 	return result
 }
 
-func grantsFor(group []denial) []report.Grant {
+func grantsFor(group []*denial) []report.Grant {
 	var grants []report.Grant
 	for _, n := range group {
 		grants = append(grants, rbac.GrantsFor(n.Key, n.Denied)...)
@@ -136,9 +136,9 @@ func grantsFor(group []denial) []report.Grant {
 }
 
 // cautions say where a grant may reach further than the denials call for.
-func cautions(group []denial, grants []report.Grant) []string {
+func cautions(group []*denial, grants []report.Grant) []string {
 	var lines []string
-	if slices.ContainsFunc(group, func(n denial) bool { return n.Hearsay }) {
+	if slices.ContainsFunc(group, func(n *denial) bool { return n.Hearsay }) {
 		lines = append(lines, "The user and the request come from an event or a log, so make sure that they are the component's own.")
 	}
 	if slices.ContainsFunc(grants, func(g report.Grant) bool { return g.User == "" && g.Groups[0] == rbac.NodesGroup }) {

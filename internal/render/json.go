@@ -1,10 +1,10 @@
 package render
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 	"unicode"
 	"unicode/utf16"
 
@@ -46,30 +46,27 @@ func orEmpty[T any](list []T) []T {
 
 // Indented writes a JSON document that is safe to show on a terminal.
 func Indented[T any](w io.Writer, doc T) error {
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(visible{w})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false) // Fixes hold shell commands.
-	if err := encoder.Encode(doc); err != nil {
-		return fmt.Errorf("encoding the report: %w", err)
-	}
-	_, err := io.WriteString(w, escapeInvisible(encoded.String()))
-	return err
+	return encoder.Encode(doc)
 }
 
-// escapeInvisible spells out the C1 controls and bidi characters that
-// encoding/json lets through, since JSON is read on terminals too. The decoded
-// document is unchanged.
-func escapeInvisible(encoded string) string {
-	var safe strings.Builder
-	for _, r := range encoded {
+// visible spells out the C1 controls and bidi characters that encoding/json lets
+// through, since JSON is read on terminals too. The decoded document is unchanged.
+type visible struct{ to io.Writer }
+
+// Write takes whole characters, as an encoder gives them.
+func (v visible) Write(encoded []byte) (int, error) {
+	safe := bufio.NewWriter(v.to)
+	for _, r := range string(encoded) {
 		if r == '\n' || unicode.IsGraphic(r) {
-			safe.WriteRune(r)
+			_, _ = safe.WriteRune(r) // Flush returns the first error.
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
+			fmt.Fprintf(safe, `\u%04x`, unit)
 		}
 	}
-	return safe.String()
+	return len(encoded), safe.Flush()
 }

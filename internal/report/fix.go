@@ -1,14 +1,10 @@
 package report
 
 import (
-	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // Fix is what to do about a problem. It stays data until it is written out, and
@@ -113,51 +109,6 @@ func (f Fix) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 func (f *Fix) UnmarshalText(text []byte) error {
 	*f = Fix{Printed: string(text)}
 	return nil
-}
-
-// YAML returns a document for each object.
-func YAML(objects ...runtime.Object) string {
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	for _, object := range objects {
-		// The API's types have only JSON tags, and these hold only strings.
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		utilruntime.Must(err)
-		utilruntime.Must(encoder.Encode(nodeOf(content)))
-	}
-	return text.String()
-}
-
-// nodeOf puts lists of words, labels and annotations on one line each, and
-// quotes text that spans lines, which could otherwise end a here-document.
-func nodeOf(value any) *yaml.Node {
-	node := &yaml.Node{}
-	switch v := value.(type) {
-	case map[string]any:
-		node.Kind = yaml.MappingNode
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			child := nodeOf(v[key])
-			if key == "labels" || key == "annotations" {
-				child.Style = yaml.FlowStyle
-			}
-			node.Content = append(node.Content, nodeOf(key), child)
-		}
-	case []any:
-		node.Kind = yaml.SequenceNode
-		for _, item := range v {
-			if node.Content = append(node.Content, nodeOf(item)); node.Content[0].Kind == yaml.ScalarNode {
-				node.Style = yaml.FlowStyle
-			}
-		}
-	default:
-		if text, _ := v.(string); strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-			return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: strings.ToValidUTF8(text, "\uFFFD")}
-		}
-		utilruntime.Must(node.Encode(v))
-	}
-	return node
 }
 
 // Lines returns text, which a profile or the configuration wrote, as advice.
