@@ -219,21 +219,27 @@ components:
 	c.mendEach(t, broken, "--config.file", config)
 	c.check(t, "--config.file", config).requireSilent(t)
 
-	t.Run("more rules than kubectl apply takes in one role", func(t *testing.T) {
+	// Together they are more than kubectl apply can copy to a role's annotation.
+	var names []string
+	for i := range 900 {
+		names = append(names, fmt.Sprintf("n%0240d", i))
+	}
+	grantMany := func(t *testing.T, user string, cause report.Reason) {
 		unpinned(t)
-		var names []string
-		for i := range 900 {
-			names = append(names, fmt.Sprintf("n%0240d", i))
-		}
-		config := writeFile(t, "config.yaml", `components: [{name: many, identity: {user: many},
+		config := writeFile(t, "config.yaml", `components: [{name: many, identity: {user: `+user+`},
   rules: [{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [`+strings.Join(names, ", ")+`]}]}]`)
-		c.paste(t, c.check(t, "--kube.qps=0", "--config.file", config).root(t, want{component: "many"}).Fix)
+		c.paste(t, c.check(t, "--kube.qps=0", "--config.file", config).root(t, want{component: "many", reason: cause}).Fix)
 		eventually(t, "all are allowed", func() error {
 			if after := c.check(t, "--kube.qps=0", "--config.file", config); after.exitCode != 0 {
 				return fmt.Errorf("check exits with %d", after.exitCode)
 			}
 			return nil
 		})
+	}
+	t.Run("many rules that were never granted", func(t *testing.T) { grantMany(t, "unbound", report.ReasonDenied) })
+	t.Run("many rules of a role that was never seen", func(t *testing.T) {
+		c.kubectl(t, "create", "clusterrolebinding", "bound", "--clusterrole=never-installed", "--user=bound")
+		grantMany(t, "bound", report.ReasonRoleMissing)
 	})
 }
 

@@ -88,7 +88,7 @@ func (d *diagnosis) mendBinding(binding *rbac.Binding, successor *rbac.Role, los
 			remove, apply(living.ObjectFor(successor.Ref)))
 	case len(lost) > 0:
 		return report.Advise("Restore the role from the manifest that installed it. Until then, this grants just the requests that are known:",
-			apply(rbac.RoleFor(binding.Role, lost).Object()))
+			reconcile(rbac.RoleFor(binding.Role, lost).Object()))
 	default:
 		return report.Advise("Restore the role from the manifest that installed it, or delete the binding if nothing needs it:", remove)
 	}
