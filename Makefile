@@ -77,7 +77,7 @@ sweep:
 # BENCH=Fleet runs one measurement.
 bench:
 	@scripts/tools.sh $(LAB_TOOLS) prometheus alertmanager
-	LAB_DEFAULT_RUNTIME=1 go test -tags e2e,measure -count=1 -timeout 1h -v -run '^TestBench$(BENCH)' ./e2e
+	LAB_DEFAULT_RUNTIME=1 go test -tags e2e,measure -count=1 -timeout 2h -v -run '^TestBench$(BENCH)' ./e2e
 
 soak:
 	@scripts/tools.sh $(LAB_TOOLS)
