@@ -161,7 +161,7 @@ func TestBenchAlertRules(t *testing.T) {
 
 	prometheus := exporter{address: stack.Address()}
 	var slowest float64
-	// The rules take five minutes to fire, and the example's route waits three more.
+	// Every node is new to this Prometheus, so the rules take four minutes to fire.
 	for end := time.Now().Add(12 * time.Minute); time.Now().Before(end) && len(stack.Delivered()) == 0; time.Sleep(15 * time.Second) {
 		slowest = max(slowest, prometheus.scrape(t).series("prometheus_rule_group_last_duration_seconds").sum())
 	}

@@ -23,6 +23,18 @@ tests:
           - {labels: '{cluster="a"}', value: 3}
           - {labels: '{cluster="b"}', value: 1}
 
+  - name: the first page counts the nodes that saw the fault later too
+    interval: 30s
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", node="n1"}', values: 1x10}
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="x", reason="denied", status="failing", node="n2"}', values: _x2 1x8}
+      - {series: 'kubeauth_problem{check="c", component="kube-proxy", target="x", reason="denied", status="failing", node="n3"}', values: _x2 1x8}
+    promql_expr_test:
+      - expr: sum by (component) (component:kubeauth_problem:places)
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{component="kubelet"}', value: 2}
+
   - name: a loss that one replica remembers and the other never saw is one alert, without a break
     interval: 1m
     input_series:

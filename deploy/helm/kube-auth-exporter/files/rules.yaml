@@ -72,12 +72,17 @@ groups:
             node_component:kubeauth_problem:held and max_over_time(node_component:kubeauth_problem:settled[5m])
             unless on (cluster, node) (node:kubeauth_results:complete and node:kubeauth_results:complete offset 1m)
           )
+      # Nodes see a fault at different moments, and the first page must not understate it.
+      - record: node_component:kubeauth_problem:counted
+        expr: |
+          node_component:kubeauth_problem:held
+          or (node_component:kubeauth_problem:present and ignoring (node) node_component:kubeauth_problem:held)
       - record: component:kubeauth_problem:places
         expr: |
-          count by (cluster, component, status, kind) (node_component:kubeauth_problem:held)
+          count by (cluster, component, status, kind) (node_component:kubeauth_problem:counted)
           * on (cluster, component) group_left (owner)
             topk by (cluster, component) (1, group by (cluster, component, owner) (last_over_time(kubeauth_component_info[10m])))
-          or on (cluster, component) count by (cluster, component, status, kind) (node_component:kubeauth_problem:held)
+          or on (cluster, component) count by (cluster, component, status, kind) (node_component:kubeauth_problem:counted)
       # The second half is for a release without that metric, where only agents have a node label.
       - record: cluster:kubeauth_replicas:count
         expr: count by (cluster) (kubeauth_cluster_scope) or count by (cluster) (kubeauth_build_info{node=""})
