@@ -15,7 +15,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
-// TestBenchAuditLog repeats a real control plane's events, with a refusal in every hundred.
+// TestBenchAuditLog repeats a real control plane's events, with a refusal in place
+// of every hundredth, and of each that failed otherwise.
 func TestBenchAuditLog(t *testing.T) {
 	const events = 500_000
 	a := startAudited(t, lab.Options{ControllerManager: true})
@@ -47,7 +48,7 @@ func TestBenchAuditLog(t *testing.T) {
 		t.Fatalf("jq selected %d of %d: %v", bytes.Count(selected, []byte("\n")), refusals, err)
 	}
 	theirs := (jq.ProcessState.UserTime() + jq.ProcessState.SystemTime()).Seconds()
-	figure(t, "%d events of %d bytes, %d of them refusals: %.0f a second of CPU, and %.0f times jq's; %s",
+	figure(t, "%d events of %d bytes, %d of them refusals: %.0f a second of CPU, and %.1f times jq's; %s",
 		events, log.Len()/events, refusals, events/ours, theirs/ours, memoryOf(t, e.PID()))
 }
 

@@ -103,7 +103,7 @@ func ReadAudited(line []byte) (found Audited, isEvent bool) {
 	if !bytes.Contains(line, []byte("auditID")) {
 		return found, false
 	}
-	if !bytes.Contains(line, []byte("forbid")) && !bytes.Contains(line, []byte("stale-token")) && !hasRefusalCode(line) {
+	if !mayTellOfTrouble(line) {
 		return found, true
 	}
 	var event auditEvent
@@ -116,15 +116,25 @@ func ReadAudited(line []byte) (found Audited, isEvent bool) {
 	return event.read()
 }
 
+// mayTellOfTrouble starts each search with a character that is rare in events,
+// since a search stops at every one of those.
+func mayTellOfTrouble(line []byte) bool {
+	hasStaleToken := bytes.Contains(line, []byte("ken")) && bytes.Contains(line, []byte("stale-token"))
+	return hasStaleToken || bytes.Contains(line, []byte("forbid")) || hasRefusalCode(line)
+}
+
 // hasRefusalCode looks for a status code of 401 or 403, however deeply it is escaped.
 func hasRefusalCode(line []byte) bool {
-	for found := true; found; {
-		_, line, found = bytes.Cut(line, []byte(`code`))
-		if code := bytes.TrimLeft(line, `\": `); bytes.HasPrefix(code, []byte("401")) || bytes.HasPrefix(code, []byte("403")) {
+	for {
+		before, after, found := bytes.Cut(line, []byte("40"))
+		if !found || len(after) == 0 {
+			return false
+		}
+		if (after[0] == '1' || after[0] == '3') && bytes.HasSuffix(bytes.TrimRight(before, `\": `), []byte("code")) {
 			return true
 		}
+		line = after
 	}
-	return false
 }
 
 var (
