@@ -124,7 +124,7 @@ func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
 // favourMemory suits a process that sleeps most of the time, on every node.
 func favourMemory(scope string) {
 	runtime.MemProfileRate = 0 // No route serves the profile.
-	percent := 50
+	percent := 40
 	if scope == scopeNode {
 		percent = 25 // Its heap is so small that a collection costs little.
 		if os.Getenv("GOMAXPROCS") == "" {
