@@ -65,6 +65,9 @@ func (c cluster) measureCheck(t *testing.T) {
 
 func (c cluster) measureRest(t *testing.T, from time.Time) {
 	const period = 4 * time.Minute // An idle API server collects its garbage every two minutes.
+	// At the default interval the cost is less than the idle server's variation, so rounds come six times as often.
+	const interval = 10 * time.Second
+	const rounds = float64(period / interval)
 	// over returns the API server's share of a core, and its lists by resource.
 	over := func() (float64, map[model.LabelValue]float64) {
 		lists := map[model.LabelValue]float64{}
@@ -83,13 +86,14 @@ func (c cluster) measureRest(t *testing.T, from time.Time) {
 	}
 	idle, ownLists := over()
 	time.Sleep(time.Until(from))
-	e := c.serve(t)
+	e := c.serve(t, "--interval="+interval.String())
 	c.settledReviews(t)
 	cpu := cpuOf(t, e.PID())
 	busy, lists := over()
-	figure(t, "at rest it takes %.2f s of CPU a minute, and %s", (cpuOf(t, e.PID())-cpu)/period.Minutes(), memoryOf(t, e.PID()))
+	figure(t, "at rest it takes %.2f s of CPU a round, and %s", (cpuOf(t, e.PID())-cpu)/rounds, memoryOf(t, e.PID()))
 	e.awaitSilence(t)
-	figure(t, "in %v the API server took %.2f%% of a core and answered the lists %v; without the exporter, %.2f%% and %v", period, 100*busy, lists, 100*idle, ownLists)
+	figure(t, "in %v rounds the API server took %.2f%% of a core and answered the lists %v; without the exporter, %.2f%% and %v", rounds, 100*busy, lists, 100*idle, ownLists)
+	figure(t, "at a round a minute that is %.2f%% of a core", 100*(busy-idle)*interval.Minutes())
 }
 
 func (c cluster) measureTenants(t *testing.T) {
