@@ -29,6 +29,9 @@ const (
 	leaseSlack = time.Minute
 	// kubeadmLife is the default time from kubeadm's signing of a certificate to its expiry.
 	kubeadmLife = 365 * 24 * time.Hour
+	// kubeadmDelay is how much later it may write the file. It counts from its own
+	// start, and can then wait a minute or more for its configuration from the cluster.
+	kubeadmDelay = 10 * time.Minute
 )
 
 // version tells one credential from the next, and holds no secret.
@@ -72,7 +75,8 @@ func (h *history) note(c credential, written, now time.Time) {
 // date proves nothing alone, since a copy or a restore changes it too.
 func issued(c credential, written time.Time) time.Time {
 	// kubeadm backdates a certificate, in some versions to the start of its CA.
-	if signed := c.life.NotAfter.Add(-kubeadmLife); written.Sub(signed).Abs() < time.Minute {
+	signed := c.life.NotAfter.Add(-kubeadmLife)
+	if delay := written.Sub(signed); delay > -time.Minute && delay < kubeadmDelay {
 		return slices.MinFunc([]time.Time{written, signed}, time.Time.Compare)
 	}
 	return slices.MinFunc([]time.Time{written, c.life.NotBefore}, time.Time.Compare)

@@ -42,3 +42,22 @@ func TestReadLease(t *testing.T) {
 		}
 	}
 }
+
+func TestIssued(t *testing.T) {
+	signed := time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
+	var c credential
+	c.life.NotBefore, c.life.NotAfter = signed.Add(-5*time.Minute), signed.Add(kubeadmLife)
+	for name, tc := range map[string]struct {
+		delay time.Duration
+		want  time.Time
+	}{
+		"written at once":                      {time.Second, signed},
+		"written after a wait for the cluster": {61 * time.Second, signed},
+		"copied later":                         {time.Hour, c.life.NotBefore},
+		"given a longer life":                  {-2 * time.Minute, c.life.NotBefore},
+	} {
+		if got := issued(c, signed.Add(tc.delay)); !got.Equal(tc.want) {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		}
+	}
+}
