@@ -46,7 +46,7 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func FuzzParse(f *testing.F) {
+func FuzzParseToken(f *testing.F) {
 	f.Add(`{"sub":"a","exp":1e18,"nbf":-1,"aud":["x"],"kubernetes.io":{"warnafter":1,"pod":{"uid":"u"}}}`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, token := range []string{payload, unsigned(payload)} {
