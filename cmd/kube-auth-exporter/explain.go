@@ -8,7 +8,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/explain"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -54,7 +54,7 @@ func (c *explainCommand) explainComponent(ctx context.Context, o *options, setti
 }
 
 func (c *explainCommand) explainLogs(ctx context.Context, o *options, settings *discover.Settings) (*report.Report, error) {
-	var tally logs.Tally
+	var tally refusal.Tally
 	for _, path := range c.files {
 		if err := readInput(ctx, path, tally.Scan); err != nil {
 			return nil, err

@@ -85,7 +85,7 @@ func TestEpisodeEndsSoonAfterAnOutage(t *testing.T) {
 		b.open(listen(t, routes(t, e.Report, nil)).URL + "/status")
 		b.require(says("#history", "list nodes", "Not ended"))
 
-		s.result.Store(&report.Result{Key: broken.Key, Status: report.Unknown, Reason: report.ReasonUnreachable, Faults: report.Faults(report.Blind{})})
+		s.result.Store(&report.Result{Key: broken.Key, Status: report.Unknown, Reason: report.ReasonUnreachable, Faults: report.Faults(report.RequestFailed{})})
 		s.changed <- struct{}{}
 		awaitVerdict(t, e, report.Unknown)
 		b.comeBack()

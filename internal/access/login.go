@@ -28,7 +28,7 @@ type Login struct {
 // fails while the server starts or is cut off from etcd, so its 401 stands only
 // if the server is not known to be unready, and refuses it again. witnesses may
 // be able to read /readyz where an anonymous client is not.
-func LogIn(ctx context.Context, visit *kube.Visit, probe func() error, witnesses ...*kube.Client) Login {
+func LogIn(ctx context.Context, visit *kube.IsolatedClient, probe func() error, witnesses ...*kube.Client) Login {
 	err := probe()
 	if apierrors.IsUnauthorized(err) && visit.HasToken() {
 		if anonymous, err := visit.With(""); err == nil {

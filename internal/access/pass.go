@@ -7,9 +7,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -18,8 +18,8 @@ const (
 	workers = 16
 	// maxFailures is how many failed requests end a pass once the server has answered.
 	maxFailures = 3
-	// blindPause is the wait before a refusal is confirmed, where /readyz may not be read.
-	blindPause = 500 * time.Millisecond
+	// unreadyPause is the wait before a refusal is confirmed, where /readyz may not be read.
+	unreadyPause = 500 * time.Millisecond
 )
 
 // Pass is one round of reviews with one client. Once the API server proves
@@ -97,7 +97,7 @@ func (p *Pass) AskOnce(ctx context.Context, questions []Question) []Answer {
 func (p *Pass) sendAll(ctx context.Context, questions []Question, answers []Answer, indexes []int) {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(indexes), func(n int) {
+	parallel.For(workers, len(indexes), func(n int) {
 		i := indexes[n]
 		if answers[i].Err = p.ended(); answers[i].Err != nil {
 			return
@@ -150,7 +150,7 @@ func (p *Pass) ready(ctx context.Context) error {
 		// The lost grant under review may also be why /readyz is refused, so the
 		// pass goes on. The pause gives a server that is starting time to finish.
 		select {
-		case <-time.After(blindPause):
+		case <-time.After(unreadyPause):
 		case <-ctx.Done():
 		}
 		return nil

@@ -138,7 +138,7 @@ func (r Review) holder() *report.Holder {
 
 // Unknown is the result for key when an Answer holds err.
 func Unknown(key report.Key, err error) report.Result {
-	result := kube.Blind(key, err)
+	result := kube.RequestFailed(key, err)
 	switch {
 	case errors.Is(err, ErrNotReady):
 		result.Reason = report.ReasonNotReady

@@ -46,7 +46,7 @@ func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, 
 	}
 	if found.Fix = d.mendBinding(binding, successor, lost, fault.GoneAccounts); isKnown {
 		found.Fix = d.restore(denied)
-	} else if keeper := binding.Keeper(); keeper != "" {
+	} else if keeper := binding.ManagedBy(); keeper != "" {
 		found.Fix.Cautions = []string{undoneBy(keeper)}
 	}
 	if slices.ContainsFunc(denied, func(n *denial) bool { return n.Hearsay }) {

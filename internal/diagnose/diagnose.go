@@ -34,7 +34,7 @@ func (c Case) Report() *report.Report {
 	r.Chains = distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
 		func(a, b report.Chain) bool { return !a.Valid && b.Valid })
 	// Two checks may reach one target, and the bad news must survive.
-	r.Results = distinct(foldSilence(foldBlindness(c.Results)), func(r report.Result) report.Key { return r.Key },
+	r.Results = distinct(foldSilence(foldOwnFailures(c.Results)), func(r report.Result) report.Key { return r.Key },
 		func(a, b report.Result) bool { return a.Status.WorseThan(b.Status) })
 
 	d := &diagnosis{Case: c, causes: forest{}}

@@ -106,7 +106,7 @@ func TestVerdicts(t *testing.T) {
 
 func TestBlindnessIsReportedOnce(t *testing.T) {
 	blind := func(k report.Key, reason report.Reason, fix string) report.Result {
-		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: report.Advise(fix), Faults: report.Faults(report.Blind{})}
+		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: report.Advise(fix), Faults: report.Faults(report.RequestFailed{})}
 	}
 	results := diagnosed([]report.Result{
 		{Key: report.ExporterKey(), Status: report.OK},

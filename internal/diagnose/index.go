@@ -151,7 +151,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 			return x.clocks
 		}
 		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
-	case report.TurnedAway:
+	case report.AuditedUnauthorized:
 		return found(x.logins[f.Component])
 	case report.Allowed, report.NoAnonymous:
 		return found(x.byFault[report.AllowsEverything{}])
@@ -167,7 +167,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.byKey[silenceKey(f)], x.byKey[report.ExporterKey()])
 	case report.OutOfSight, report.Overdue: // A server that hangs makes checks late.
 		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.Unanswered{Everywhere: true})])
-	case report.Blind:
+	case report.RequestFailed:
 		if f.Rejected {
 			// client-go goes on sending a replaced token for up to a minute.
 			return found(x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])

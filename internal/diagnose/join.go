@@ -50,7 +50,7 @@ func (d *diagnosis) join() {
 		}
 	}
 	for _, first := range slices.Backward(witnesses) {
-		speakFor(first, sharing[first])
+		mergeDuplicates(first, sharing[first])
 	}
 }
 
@@ -77,8 +77,8 @@ func canCause(cause, effect report.Result) bool {
 	}
 }
 
-// speakFor makes first name the other places that have its fault, and mend them too.
-func speakFor(first *report.Result, others []*report.Result) {
+// mergeDuplicates makes first name the other places that have its fault, and mend them too.
+func mergeDuplicates(first *report.Result, others []*report.Result) {
 	var places []string
 	seen := map[string]bool{first.Source: true, "": true}
 	for _, other := range others {

@@ -103,7 +103,7 @@ func TestSilenceIsTheExportersResult(t *testing.T) {
 	for want, found := range map[string][]report.Result{
 		"exporter discovery: Kubernetes API from this host": {silent("a", true)},
 		"exporter discovery: API server https://s":          {silent("a", false), silent("b", false)},
-		"exporter discovery: Kubernetes API":                {silent("a", true), faulty("b", report.Unknown, report.Blind{})},
+		"exporter discovery: Kubernetes API":                {silent("a", true), faulty("b", report.Unknown, report.RequestFailed{})},
 		// While other servers answer, the mistake may be this kubeconfig's.
 		"component check: a": {silent("a", false)},
 	} {

@@ -91,7 +91,7 @@ func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result
 		if err == nil {
 			continue
 		}
-		failures = append(failures, kube.Blind(report.ExporterKey(), err))
+		failures = append(failures, kube.RequestFailed(report.ExporterKey(), err))
 		if !apierrors.IsForbidden(err) {
 			break // The next request would fare no better, and local checks are waiting.
 		}

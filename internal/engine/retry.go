@@ -24,12 +24,14 @@ type retry struct {
 // after sets due for a run that found results.
 func (r *retry) after(results []report.Result) {
 	r.due = nil
-	if !slices.ContainsFunc(results, report.Result.IsBlind) {
+	if !slices.ContainsFunc(results, report.Result.IsRequestFailure) {
 		r.pause = 0
 		return
 	}
 	r.pause = min(max(2*r.pause, firstRetry), r.interval)
-	if slices.ContainsFunc(results, func(result report.Result) bool { return result.IsBlind() && result.Reason == report.ReasonUnreachable }) {
+	if slices.ContainsFunc(results, func(result report.Result) bool {
+		return result.IsRequestFailure() && result.Reason == report.ReasonUnreachable
+	}) {
 		r.pause = min(r.pause, unreachableRetry)
 	}
 	if r.pause < r.interval {

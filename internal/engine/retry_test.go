@@ -19,7 +19,7 @@ type blinded struct {
 func (b blinded) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	findings := b.script.Run(ctx, p)
 	if result := &findings.Results[0]; result.Status == report.Unknown {
-		result.Reason, result.Faults = b.reason, report.Faults(report.Blind{})
+		result.Reason, result.Faults = b.reason, report.Faults(report.RequestFailed{})
 	}
 	return findings
 }

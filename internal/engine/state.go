@@ -72,7 +72,7 @@ func (s *state) record(u update) {
 		if u.replanned {
 			check.findings = report.Findings{} // The old targets may be gone for good.
 		}
-		check.findings, check.policy = keepInSight(check.findings.Results, u.findings), u.policy
+		check.findings, check.policy = carryOverAsUnknown(check.findings.Results, u.findings), u.policy
 		if u.run != nil {
 			check.run = u.run
 			// A check that takes longer than the interval runs at its own pace.
@@ -81,19 +81,19 @@ func (s *state) record(u update) {
 	}
 }
 
-// keepInSight adds, to the findings of a check that went blind, the targets that
+// carryOverAsUnknown adds, to the findings of a check that went blind, the targets that
 // it can no longer even list. They would otherwise heal by vanishing. What was
 // seen in spite of that very blindness is not hidden by it, and may go.
-func keepInSight(before []report.Result, now report.Findings) report.Findings {
-	i := slices.IndexFunc(now.Results, report.Result.IsBlind)
+func carryOverAsUnknown(before []report.Result, now report.Findings) report.Findings {
+	i := slices.IndexFunc(now.Results, report.Result.IsRequestFailure)
 	if i < 0 {
 		return now
 	}
 	was, present := report.ByKey(before), report.ByKey(now.Results)
-	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.IsBlind() && !was[r.Key].IsBlind() })
+	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.IsRequestFailure() && !was[r.Key].IsRequestFailure() })
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.IsBlind()) && old.Component != report.ExporterKey().Component {
+		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.IsRequestFailure()) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
 			lost.Key, lost.Impact = old.Key, old.Impact
 			now.Results = append(now.Results, lost)
@@ -151,7 +151,7 @@ func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Re
 			runs = append(runs, *check.run)
 		}
 	}
-	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsBlind)
+	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsRequestFailure)
 	r := facts.Report()
 	if sawAll {
 		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)

@@ -14,7 +14,7 @@ func TestABlindCheckKeepsItsTargetsUntilItSeesAgain(t *testing.T) {
 		state.record(update{check: "s", findings: report.Findings{Results: results}})
 		return s.in(state.current(now))
 	}
-	blind := report.Result{Key: report.ExporterKey(), Status: report.Unknown, Reason: report.ReasonDenied, Faults: report.Faults(report.Blind{})}
+	blind := report.Result{Key: report.ExporterKey(), Status: report.Unknown, Reason: report.ReasonDenied, Faults: report.Faults(report.RequestFailed{})}
 
 	record(report.Result{Key: s.key(), Status: report.Failing})
 	for range 2 {

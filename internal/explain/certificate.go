@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -24,7 +24,7 @@ func withCredentialsListed(components []plan.Component) []plan.Component {
 	return components
 }
 
-func answerCertificate(rejected *logs.Rejected, found *report.Report) (report.LogEntry, report.Result) {
+func answerCertificate(rejected *refusal.Rejected, found *report.Report) (report.LogEntry, report.Result) {
 	entry := report.LogEntry{Count: rejected.Count, Certificate: rejected.CertificateID}
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckLog, Component: "client certificate", Target: describe(rejected)},
@@ -50,7 +50,7 @@ func answerCertificate(rejected *logs.Rejected, found *report.Report) (report.Lo
 	return entry, result
 }
 
-func describe(rejected *logs.Rejected) string {
+func describe(rejected *refusal.Rejected) string {
 	text := "serial " + cmp.Or(rejected.Serial, "not logged")
 	if rejected.KeyID != "" {
 		text += ", key ID " + rejected.KeyID

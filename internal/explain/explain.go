@@ -11,20 +11,20 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Inquiry is the explanation of one tally.
 type Inquiry struct {
-	tally    *logs.Tally
+	tally    *refusal.Tally
 	requests []report.LogEntry
 }
 
 // New returns an inquiry that knows no component yet.
-func New(tally *logs.Tally) *Inquiry {
+func New(tally *refusal.Tally) *Inquiry {
 	q := &Inquiry{tally: tally}
 	q.Extend(&plan.Plan{})
 	return q
@@ -67,7 +67,7 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 	if q.tally.Omitted > 0 {
 		whole.Reason, whole.Fix = report.ReasonTooLarge, report.Advise("Pass on fewer lines, such as those of one user or one hour.")
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
-			q.tally.Omitted, logs.MaxEntries, logs.MaxAlike)
+			q.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
 		results = append(results, whole)
 	} else if len(results) == 0 {
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
@@ -119,7 +119,7 @@ func withCauses(found *report.Report, results []report.Result) *report.Report {
 
 // questions returns an entry for each distinct request, and a component for
 // each subject that made some.
-func questions(refusals []*logs.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
+func questions(refusals []*refusal.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
 	var entries []report.LogEntry
 	var components []plan.Component
 	entryAt, componentAt := map[report.Key]int{}, map[string]int{}
@@ -150,7 +150,7 @@ func questions(refusals []*logs.Refused, p *plan.Plan) ([]report.LogEntry, []pla
 
 // subjectOf returns who was refused, without the groups that a login adds, and
 // notes on what was assumed.
-func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
+func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) {
 	if refused.Groups != nil {
 		implicit := rbac.Subject{User: refused.User}.LoggedIn().Groups
 		groups := slices.DeleteFunc(slices.Clone(refused.Groups), func(group string) bool { return slices.Contains(implicit, group) })
@@ -165,7 +165,7 @@ func subjectOf(refused *logs.Refused, p *plan.Plan) (rbac.Subject, []string) {
 
 // permissionOf returns the permission to check, and notes on it. The impact comes
 // from a component that is known to make the request.
-func permissionOf(refused *logs.Refused, p *plan.Plan) (plan.Permission, []string) {
+func permissionOf(refused *refusal.Refused, p *plan.Plan) (plan.Permission, []string) {
 	permission := plan.Permission{Request: refused.Request, Severity: report.Failing, Impact: "Whatever made this request fails, unless it expects a refusal."}
 	var notes []string
 	if needs := refused.NeedsIn(p); len(needs) > 0 {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 )
 
 // mountPatience is how long a file system gets to answer.
@@ -49,13 +51,13 @@ func inTime[T any](f *FS, op, path string, call func() (T, error)) (T, error) {
 // finishes reports whether call returns within limit. If it does not, path is
 // marked as stuck until call returns.
 func (m *mounts) finishes(path string, limit time.Duration, call func()) bool {
-	done := make(chan struct{})
-	go func() {
-		call()
-		close(done)
-	}()
+	done := make(chan *parallel.Panic, 1)
+	go func() { done <- parallel.Catch(call) }()
 	select {
-	case <-done:
+	case caught := <-done:
+		if caught != nil {
+			panic(caught)
+		}
 		return true
 	case <-time.After(limit):
 		path = filepath.Clean(path)

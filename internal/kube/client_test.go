@@ -77,8 +77,8 @@ func TestErrorAnswersAreNamedAndNotRetried(t *testing.T) {
 			w.Header().Set("Location", "/elsewhere")
 			http.Error(w, "no", status)
 		})))
-		got := Blind(report.ExporterKey(), getConfigMap(t.Context(), client))
-		if got.Reason != want || got.Status != report.Unknown || !got.IsBlind() || requests.Load() != 1 {
+		got := RequestFailed(report.ExporterKey(), getConfigMap(t.Context(), client))
+		if got.Reason != want || got.Status != report.Unknown || !got.IsRequestFailure() || requests.Load() != 1 {
 			t.Errorf("%d: got %+v after %d requests", status, got, requests.Load())
 		}
 		if want == report.ReasonDenied && got.Fix.String() != "Allow the exporter to get configmaps name in ns." {

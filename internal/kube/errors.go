@@ -72,9 +72,9 @@ func ReasonFor(err error) report.Reason {
 	}
 }
 
-// Blind is the result for key when the exporter's own request failed with err.
-func Blind(key report.Key, err error) report.Result {
-	var fault report.Blind
+// RequestFailed is the result for key when the exporter's own request failed with err.
+func RequestFailed(key report.Key, err error) report.Result {
+	var fault report.RequestFailed
 	reason, advice := ReasonFor(err), "Check that the API server is up, ready, and reachable from the exporter."
 	verification, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, isRequest := errors.AsType[*RequestError](err)
@@ -101,15 +101,15 @@ func Blind(key report.Key, err error) report.Result {
 	return report.Result{Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(), Fix: report.Advise(advice), Faults: report.Faults(fault)}
 }
 
-// Unseen is Blind for a request that the exporter's role need not allow.
-func Unseen(key report.Key, err error) report.Result {
+// SkipIfForbidden is RequestFailed for a request that the exporter's role need not allow.
+func SkipIfForbidden(key report.Key, err error) report.Result {
 	if failed, isRequest := errors.AsType[*RequestError](err); isRequest && apierrors.IsForbidden(err) {
-		return Withheld(key, failed.Need)
+		return NotPermitted(key, failed.Need)
 	}
-	return Blind(key, err)
+	return RequestFailed(key, err)
 }
 
-// Withheld is the result for key when the exporter may not make the request that it takes.
-func Withheld(key report.Key, need report.Request) report.Result {
+// NotPermitted is the result for key when the exporter may not make the request that it takes.
+func NotPermitted(key report.Key, need report.Request) report.Result {
 	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: fmt.Sprintf("The exporter may not %s.", need)}
 }

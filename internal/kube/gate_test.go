@@ -61,7 +61,7 @@ func TestAnErrorPageNeverShowsTheToken(t *testing.T) {
 			http.Error(w, "cannot serve "+quote(r.Header.Get("Authorization")), http.StatusBadGateway)
 		})
 		config.BearerToken = token
-		visit, err := NewVisit(config, time.Now)
+		visit, err := NewIsolatedClient(config, time.Now)
 		must(t, err)
 		t.Cleanup(visit.Close)
 		config.BearerToken, config.BearerTokenFile = "", filepath.Join(t.TempDir(), "token")

@@ -84,7 +84,7 @@ func (r Ref) Judge(key report.Key, needed []string, values map[string][]byte, er
 		return r.Missing(key)
 	}
 	if err != nil {
-		return Blind(key, err)
+		return RequestFailed(key, err)
 	}
 	var missing, empty []string
 	for _, name := range needed {

@@ -86,7 +86,7 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 	}
 	e.addExposure(p)
 	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
-		e.Results = append(t.outOfSight(err), kube.Blind(report.ExporterKey(), err))
+		e.Results = append(t.outOfSight(err), kube.RequestFailed(report.ExporterKey(), err))
 	} else {
 		t.addWorkloads(ctx, e, p, inventory)
 	}
@@ -100,7 +100,7 @@ func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Co
 func (t *Tracker) outOfSight(err error) []report.Result {
 	var results []report.Result
 	for _, key := range t.lastProblems {
-		results = append(results, kube.Blind(key, err))
+		results = append(results, kube.RequestFailed(key, err))
 	}
 	return results
 }

@@ -79,7 +79,7 @@ func (f *stateFile) open(ctx context.Context, client *kube.Client, h history) {
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), FieldSelector: "metadata.name=" + metav1.NamespaceSystem}
 	err := kube.Each(ctx, client, listing, &metav1.PartialObjectMetadataList{}, func(namespace *metav1.PartialObjectMetadata) { f.cluster = string(namespace.UID) })
 	if f.results = nil; err != nil {
-		f.results = []report.Result{kube.Blind(report.ExporterKey(), err)}
+		f.results = []report.Result{kube.RequestFailed(report.ExporterKey(), err)}
 		return
 	}
 	if f.writable {

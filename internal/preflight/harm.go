@@ -180,7 +180,7 @@ func (f *forecast) losses(h holder, atRisk *rbac.Policy, budget *int) []*harm {
 		atRisk = f.before.Policy // With another account it can lose a grant that does not change.
 	}
 	var harms []*harm
-	beyond, seen := f.after.Beyond(h.who.OnNode(f.node())), map[report.Request]bool{}
+	beyond, seen := f.after.Uncovered(h.who.OnNode(f.node())), map[report.Request]bool{}
 	for _, grant := range atRisk.Grants(h.was.OnNode(f.node()).LoggedIn()) {
 		if grant.Role == nil {
 			continue

@@ -139,7 +139,7 @@ func (f *forecast) gains() []report.Result {
 	var gains snapshot.Gains
 	changed := f.changedIn(f.after)
 	for _, who := range sortedSubjects(changed) {
-		beyond := f.before.Beyond(who)
+		beyond := f.before.Uncovered(who)
 		for _, grant := range changed.Grants(who) {
 			ids := []manifest.ID{bindingID(grant.Binding.Ref), roleID(grant.Role.Ref)}
 			if old := f.before.Binding(grant.Binding.Ref); old != nil && old.Role == grant.Role.Ref && old.Names(who) {

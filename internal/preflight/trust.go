@@ -31,7 +31,7 @@ func (f *forecast) distrusted(ctx context.Context) []report.Result {
 	today := sync.OnceValue(func() map[extension.Server][][]byte {
 		bundles, err := f.bundlesToday(ctx)
 		if err != nil {
-			results = append(results, kube.Blind(report.ExporterKey(), err))
+			results = append(results, kube.RequestFailed(report.ExporterKey(), err))
 		}
 		return bundles
 	})

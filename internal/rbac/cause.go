@@ -211,8 +211,8 @@ func (q inquiry) ruleMissing() Cause {
 	switch {
 	case role.isFrozen():
 		cause.Advice = "The role is annotated autoupdate=false, so upgrades add no rule to it."
-	case role.Keeper() != "":
-		cause.Advice = fmt.Sprintf("The role belongs to %s, so mend it there: an edit would be undone.", role.Keeper())
+	case role.ManagedBy() != "":
+		cause.Advice = fmt.Sprintf("The role belongs to %s, so mend it there: an edit would be undone.", role.ManagedBy())
 	case role.Aggregation != nil:
 		cause.Advice = "Do not edit the role: it is aggregated, so its rules are overwritten."
 	}

@@ -147,7 +147,7 @@ func (p *Policy) KeeperOf(e *Expected) string {
 		metas = append(metas, live.Meta)
 	}
 	for _, meta := range append(metas, e.Role.Meta) {
-		if keeper := meta.Keeper(); keeper != "" {
+		if keeper := meta.ManagedBy(); keeper != "" {
 			return keeper
 		}
 	}

@@ -112,8 +112,8 @@ func (m Meta) Release() Release {
 	return Release{}
 }
 
-// Keeper names what would undo an edit of the object, or is empty.
-func (m Meta) Keeper() string {
+// ManagedBy names what would undo an edit of the object, or is empty.
+func (m Meta) ManagedBy() string {
 	labels := m.Labels.Map()
 	switch release := m.Release(); {
 	case labels["helm.toolkit.fluxcd.io/name"] != "":

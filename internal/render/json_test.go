@@ -24,7 +24,7 @@ func TestJSONDocument(t *testing.T) {
 	cause := report.ExporterKey()
 	got := jsonOf(t, reportOf(report.Result{
 		Key: permission("kubelet", "get nodes"), Status: report.Unknown, Reason: report.ReasonTimeout,
-		Message: "No answer.", Fix: report.Advise("a && b <c"), CausedBy: &cause, Faults: report.Faults(report.Blind{}),
+		Message: "No answer.", Fix: report.Advise("a && b <c"), CausedBy: &cause, Faults: report.Faults(report.RequestFailed{}),
 	}))
 	const want = `{
   "version": 1,

@@ -134,8 +134,8 @@ type (
 		Issuer string
 		Validity
 	}
-	// TurnedAway is a component on this host that the audit log shows to get 401.
-	TurnedAway struct{ Component string }
+	// AuditedUnauthorized is a component on this host that the audit log shows to get 401.
+	AuditedUnauthorized struct{ Component string }
 	// NotRestarted is a process that sends a credential that its file no longer holds.
 	NotRestarted struct{}
 	// Ignored is a server that takes a client with a credential for anonymous.
@@ -175,8 +175,8 @@ const (
 
 // Reasons for having no verdict.
 type (
-	// Blind is a request of the exporter's own that failed.
-	Blind struct {
+	// RequestFailed is a request of the exporter's own that failed.
+	RequestFailed struct {
 		// Distrusted is the server's certificate, if we could not verify it.
 		Distrusted Fingerprint
 		// Rejected is set for a 401.
@@ -196,35 +196,35 @@ type (
 	Unchecked struct{ Source string }
 )
 
-func (Denied) isFault()           {}
-func (WrongIdentity) isFault()    {}
-func (BrokenBinding) isFault()    {}
-func (Stalled) isFault()          {}
-func (Escalates) isFault()        {}
-func (Exposed) isFault()          {}
-func (Misspelt) isFault()         {}
-func (Allowed) isFault()          {}
-func (AllowsEverything) isFault() {}
-func (Unusable) isFault()         {}
-func (OutOfDate) isFault()        {}
-func (Unfit) isFault()            {}
-func (Untrusted) isFault()        {}
-func (NotReloaded) isFault()      {}
-func (Uncallable) isFault()       {}
-func (Rejected) isFault()         {}
-func (TurnedAway) isFault()       {}
-func (NotRestarted) isFault()     {}
-func (Ignored) isFault()          {}
-func (NoAnonymous) isFault()      {}
-func (TokenRejected) isFault()    {}
-func (ProxyRejected) isFault()    {}
-func (Disagreement) isFault()     {}
-func (ClockSkew) isFault()        {}
-func (Blind) isFault()            {}
-func (Unanswered) isFault()       {}
-func (OutOfSight) isFault()       {}
-func (Overdue) isFault()          {}
-func (Unchecked) isFault()        {}
+func (Denied) isFault()              {}
+func (WrongIdentity) isFault()       {}
+func (BrokenBinding) isFault()       {}
+func (Stalled) isFault()             {}
+func (Escalates) isFault()           {}
+func (Exposed) isFault()             {}
+func (Misspelt) isFault()            {}
+func (Allowed) isFault()             {}
+func (AllowsEverything) isFault()    {}
+func (Unusable) isFault()            {}
+func (OutOfDate) isFault()           {}
+func (Unfit) isFault()               {}
+func (Untrusted) isFault()           {}
+func (NotReloaded) isFault()         {}
+func (Uncallable) isFault()          {}
+func (Rejected) isFault()            {}
+func (AuditedUnauthorized) isFault() {}
+func (NotRestarted) isFault()        {}
+func (Ignored) isFault()             {}
+func (NoAnonymous) isFault()         {}
+func (TokenRejected) isFault()       {}
+func (ProxyRejected) isFault()       {}
+func (Disagreement) isFault()        {}
+func (ClockSkew) isFault()           {}
+func (RequestFailed) isFault()       {}
+func (Unanswered) isFault()          {}
+func (OutOfSight) isFault()          {}
+func (Overdue) isFault()             {}
+func (Unchecked) isFault()           {}
 
 // Faults is shorthand for a result's list.
 func Faults(faults ...Fault) []Fault { return faults }

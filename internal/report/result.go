@@ -112,9 +112,9 @@ func (r Result) IsRootProblem() bool {
 	return r.Status.IsProblem() && r.CausedBy == nil
 }
 
-// IsBlind reports whether r is unknown because the exporter's own request failed.
-func (r Result) IsBlind() bool {
-	_, blind := FaultOf[Blind](r)
+// IsRequestFailure reports whether r is unknown because the exporter's own request failed.
+func (r Result) IsRequestFailure() bool {
+	_, blind := FaultOf[RequestFailed](r)
 	return blind
 }
 

@@ -96,7 +96,7 @@ func subtract(own, other *Snapshot) []difference {
 		if namespace, ok := rbac.AccountsOf(s.Group); ok {
 			d.gone = !namespaces[namespace]
 		}
-		beyond := policy.Beyond(s.who())
+		beyond := policy.Uncovered(s.who())
 		for _, rule := range s.Rules {
 			// An unrecorded account has no cluster-wide grant, and may have any other.
 			if namespaces[rule.Namespace] && (!d.unrecorded || rule.Namespace == "") {

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -99,7 +99,7 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 	subjects := map[subjectID]*Subject{}
 	record := func(s Subject) *Subject {
 		if subjects[s.id()] == nil {
-			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: logs.Refusal{User: s.User}.Subject().Groups}
+			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: refusal.Refusal{User: s.User}.Subject().Groups}
 		}
 		own := subjects[s.id()]
 		own.MemberOf = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.MemberOf, s.MemberOf))))

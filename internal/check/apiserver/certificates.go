@@ -83,7 +83,7 @@ func (c *Check) readConnection(ctx context.Context) connection {
 		contents = slices.AppendSeq(contents, reader.Read(ctx, source, ""))
 	}
 	// The certificate check reports whichever of these cannot be read.
-	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.IsBlind() {
+	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.IsRequestFailure() {
 		c.podCA = podCA
 	}
 	return connection{server: contents[0], service: contents[1], ca: contents[2], podCA: c.podCA}

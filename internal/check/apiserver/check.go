@@ -10,17 +10,16 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -74,11 +73,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 
 	var usual connection
-	var reading sync.WaitGroup
-	reading.Go(func() { usual = c.readConnection(ctx) })
+	wait := parallel.Start(func() { usual = c.readConnection(ctx) })
 	servers, listing := c.list(ctx, p)
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxServers, len(servers), func(i int) { servers[i].greet(ctx, config) })
-	reading.Wait()
+	parallel.For(maxServers, len(servers), func(i int) { servers[i].greet(ctx, config) })
+	wait()
 
 	for _, s := range servers {
 		s.stranger = s.err == nil && usual.disowns(s.served.Chain, c.now())
@@ -90,7 +88,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	members := filter(servers, (*server).isMember)
 	obstacle := c.client.Obstacle()
 	c.tokens.refresh(config, c.now())
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, c.now) })
+	parallel.For(maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, c.now) })
 
 	findings := judgeCertificates(p.At(c.now()), usual, servers)
 	findings.Results = append(findings.Results, listing)
@@ -111,7 +109,7 @@ func (c *Check) list(ctx context.Context, p *plan.Plan) ([]*server, report.Resul
 	result := passed(key, fmt.Sprintf("Servers in the configuration: %d.", len(addresses)))
 	if len(addresses) == 0 {
 		if found, err := discover(ctx, c.client); err != nil {
-			result = kube.Blind(key, err)
+			result = kube.RequestFailed(key, err)
 		} else {
 			c.endpoints = found
 			result.Message = fmt.Sprintf("Endpoints of the Service default/kubernetes: %d.", len(found))

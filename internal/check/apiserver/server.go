@@ -130,7 +130,7 @@ func (s *server) reachability(usual connection) report.Result {
 		result.Key = key
 		return result
 	case s.origin == dialled:
-		return kube.Blind(key, s.err)
+		return kube.RequestFailed(key, s.err)
 	case s.origin == discovered:
 		return skipped(key, report.ReasonUnreachable, "The endpoint "+s.address+" cannot be reached from here: "+s.err.Error()+".")
 	}
@@ -162,7 +162,7 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	if config.Insecure {
 		obstacle = errUnverified
 	}
-	own, err := kube.NewVisit(config, now)
+	own, err := kube.NewIsolatedClient(config, now)
 	if err = cmp.Or(obstacle, err); err != nil {
 		giveUp(err)
 		return
@@ -189,7 +189,7 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 }
 
 // present sends a token alone: a good certificate beside it would let it pass.
-func present(ctx context.Context, own *kube.Visit, token string) access.Login {
+func present(ctx context.Context, own *kube.IsolatedClient, token string) access.Login {
 	alone, err := own.With(token)
 	if err != nil {
 		return access.Login{Err: err}

@@ -96,7 +96,7 @@ func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	if t.current.sendable(now) == "" {
 		return report.Result{
-			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Faults: report.Faults(report.Blind{}),
+			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Faults: report.Faults(report.RequestFailed{}),
 			Message: fmt.Sprintf("The exporter's token %s.", pki.Lifetime(pki.Life{Validity: report.Validity{NotAfter: t.current.Expires}}, now)),
 			Fix:     report.Advise("Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it."),
 		}
@@ -109,7 +109,7 @@ func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 		return result
 	}
 	// Every server refuses it and none shows why, so this token alone may have been revoked.
-	result.Status, result.Faults = report.Unknown, report.Faults(report.Blind{})
+	result.Status, result.Faults = report.Unknown, report.Faults(report.RequestFailed{})
 	result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
 	result.Fix = report.Advise("If the issuer or the signing key has changed, other pods get 401 too.").And(result.Fix)
 	return result

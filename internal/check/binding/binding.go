@@ -49,7 +49,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	policy, err := c.watcher.Policy(ctx)
 	if err != nil {
-		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
+		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}}
 	}
 	broken := policy.Broken()
 	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(broken)}}}

@@ -7,12 +7,12 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -37,11 +37,7 @@ func (*Served) Name() string { return report.CheckServed }
 func (s *Served) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	entries := slices.DeleteFunc(entriesOf(p), func(e *entry) bool { return e.ServedAt == "" || e.File == "" })
 	answers := make([]answer, len(entries))
-	var handshakes sync.WaitGroup
-	for i, e := range entries {
-		handshakes.Go(func() { answers[i] = ask(ctx, e) })
-	}
-	handshakes.Wait()
+	parallel.For(len(entries), len(entries), func(i int) { answers[i] = ask(ctx, entries[i]) })
 
 	// Files are read last, so that none is older than what was served.
 	reader := certsource.NewReader(s.fs, nil)

@@ -8,12 +8,10 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
-	"k8s.io/client-go/util/workqueue"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -64,11 +62,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	outcomes := make([]*outcome, len(kubeconfigs))
 	unused := c.handshakesOnly(p)
 	trusts := make([]report.Findings, len(unused))
-	var handshakes sync.WaitGroup
-	for i, k := range unused {
-		handshakes.Go(func() { trusts[i] = k.judgeTrust(ctx) })
-	}
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(kubeconfigs), func(i int) { outcomes[i] = kubeconfigs[i].run(ctx) })
+	awaitTrusts := parallel.Start(func() {
+		parallel.For(len(unused), len(unused), func(i int) { trusts[i] = unused[i].judgeTrust(ctx) })
+	})
+	parallel.For(workers, len(kubeconfigs), func(i int) { outcomes[i] = kubeconfigs[i].run(ctx) })
 	var node *outcome
 	for _, o := range outcomes {
 		if o.owner().Name == kubelet {
@@ -91,7 +88,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		o.close()
 		findings.Add(o.conclude())
 	}
-	handshakes.Wait()
+	awaitTrusts()
 	for _, trust := range trusts {
 		findings.Add(trust)
 	}

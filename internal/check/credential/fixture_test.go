@@ -155,7 +155,7 @@ func (h *machine) expect(findings report.Findings, status report.Status, reason 
 	}
 	for _, result := range (diagnose.Case{Findings: findings, Now: time.Now()}).Report().Results {
 		isSilence := status == report.Unknown && result.Target == "Kubernetes API from this host"
-		if result.IsBlind() || (result.IsRootProblem() && result.Check != report.CheckCredential && !isSilence) {
+		if result.IsRequestFailure() || (result.IsRootProblem() && result.Check != report.CheckCredential && !isSilence) {
 			h.Errorf("not a consequence of the credential: %s: %s", result.Key, result.Message)
 		}
 	}

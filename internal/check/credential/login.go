@@ -29,7 +29,7 @@ type login struct {
 	// Neither of accepted and refused is set when it is not known.
 	accepted, refused bool
 	// connection is set, and open, if reviews can be sent.
-	connection *kube.Visit
+	connection *kube.IsolatedClient
 	// probed is the answer to the review that was sent to log in.
 	probed map[access.ID]access.Answer
 
@@ -186,13 +186,13 @@ func (k kubeconfig) isListed(c credential) bool {
 }
 
 // connect returns a visit that presents c alone to the kubeconfig's server. It sends nothing yet.
-func connect(s *setup, c credential, now func() time.Time) (*kube.Visit, error) {
+func connect(s *setup, c credential, now func() time.Time) (*kube.IsolatedClient, error) {
 	config := &rest.Config{
 		Host: s.Server, BearerToken: c.token,
 		Impersonate:     rest.ImpersonationConfig{UserName: s.ActAs, Groups: s.ActAsGroups},
 		TLSClientConfig: rest.TLSClientConfig{CAData: s.ca.Data, ServerName: s.ServerName},
 	}
-	visit, err := kube.NewVisit(config, now)
+	visit, err := kube.NewIsolatedClient(config, now)
 	if err != nil {
 		return nil, fmt.Errorf("clients find no PEM certificate in %s", s.ca.Source)
 	}
@@ -202,7 +202,7 @@ func connect(s *setup, c credential, now func() time.Time) (*kube.Visit, error) 
 
 // whoAmI returns the zero subject if the server does not say, as none does
 // before Kubernetes 1.28.
-func whoAmI(ctx context.Context, c *kube.Visit) rbac.Subject {
+func whoAmI(ctx context.Context, c *kube.IsolatedClient) rbac.Subject {
 	// A struct of our own keeps the API group out of the binary.
 	type review struct {
 		Status struct {

@@ -51,7 +51,7 @@ func (m *memory) loggedInAs(server string, who rbac.Subject) {
 }
 
 // whoIs returns whom the server takes the token of c for.
-func (m *memory) whoIs(ctx context.Context, conn *kube.Visit, c credential, now time.Time) rbac.Subject {
+func (m *memory) whoIs(ctx context.Context, conn *kube.IsolatedClient, c credential, now time.Time) rbac.Subject {
 	if hash := sha256.Sum256([]byte(c.token)); hash != m.bearer.hash || now.Sub(m.bearer.asked) >= maxAge {
 		m.bearer.hash, m.bearer.who, m.bearer.asked = hash, whoAmI(ctx, conn), now
 	}
@@ -78,7 +78,7 @@ func (b *backoff) beginRun(now time.Time, luck float64) {
 func (b *backoff) holds(server string) bool { return b.resting && server == b.server }
 
 // fail records the outage that l met on conn.
-func (b *backoff) fail(l *login, conn *kube.Visit, now time.Time) {
+func (b *backoff) fail(l *login, conn *kube.IsolatedClient, now time.Time) {
 	// Whatever its Retry-After says, a server is asked again about when its answers expire.
 	pause := min(conn.RetryAfter(), maxAge)
 	pause += time.Duration(rand.Float64() * float64(pause) / 4) //nolint:gosec // Spreads load; no secret.

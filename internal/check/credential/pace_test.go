@@ -206,7 +206,7 @@ func TestClusterScopeBlamesItsOwnBlindness(t *testing.T) {
 	h := newMachine(t)
 	h.server.Close()
 	found := NewInCluster(host.New(h.root), time.Now).Run(t.Context(), h.plan()).Results
-	found = append(found, report.Result{Key: report.ExporterKey(), Status: report.Unknown, Faults: report.Faults(report.Blind{})})
+	found = append(found, report.Result{Key: report.ExporterKey(), Status: report.Unknown, Faults: report.Faults(report.RequestFailed{})})
 	for _, result := range (diagnose.Case{Findings: report.Findings{Results: found}, Now: time.Now()}).Report().Results {
 		if result.IsRootProblem() != (result.Key == report.ExporterKey()) {
 			t.Errorf("got %+v", result)

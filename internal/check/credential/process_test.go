@@ -28,7 +28,7 @@ func TestReadLease(t *testing.T) {
 			}
 		}))
 		t.Cleanup(server.Close)
-		visit, err := kube.NewVisit(&rest.Config{Host: server.URL}, time.Now)
+		visit, err := kube.NewIsolatedClient(&rest.Config{Host: server.URL}, time.Now)
 		if err != nil {
 			t.Fatal(err)
 		}

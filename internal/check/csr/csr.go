@@ -47,7 +47,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			Fix:     report.Advise("Find what makes them, and see that kube-controller-manager runs: it deletes old ones."),
 		}}}
 	case err != nil:
-		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
+		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}}
 	}
 	return seen.findings(p)
 }

@@ -63,7 +63,7 @@ func (t *tally) trust(signer string) []report.Result {
 	cas := t.clientCAs()
 	result := report.Result{Status: report.OK, Message: fmt.Sprintf("The certificates last issued chain to a client CA. Subjects: %d.", total)}
 	switch {
-	case cas.Failure != nil && cas.Failure.IsBlind():
+	case cas.Failure != nil && cas.Failure.IsRequestFailure():
 		result = cas.Failure.Result
 	case cas.Failure != nil:
 		result = report.Result{Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "The client CAs are not published: " + cas.Failure.Message}

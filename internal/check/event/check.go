@@ -11,9 +11,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -55,7 +55,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 	results := make([]report.Result, len(namespaces))
 	leads := make([][]lead, len(namespaces))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(namespaces), func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
+	parallel.For(concurrency, len(namespaces), func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
 
 	return report.Findings{Results: append(results, c.follow(ctx, p, slices.Concat(leads...))...)}
 }
@@ -80,7 +80,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 	}
 
 	found := make([][]report.Result, len(keys))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(keys), func(i int) {
+	parallel.For(concurrency, len(keys), func(i int) {
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
@@ -88,7 +88,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 		case len(stuck) > 0:
 			found[i] = c.confirmMount(ctx, stuck)
 		case err != nil:
-			found[i] = []report.Result{kube.Blind(keys[i], err)}
+			found[i] = []report.Result{kube.RequestFailed(keys[i], err)}
 		}
 	})
 	return append(results, slices.Concat(found...)...)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -65,7 +65,7 @@ func (c *Check) confirmMount(ctx context.Context, stuck []lead) []report.Result 
 		return nil
 	}
 	if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
-		return []report.Result{kube.Blind(key, err)}
+		return []report.Result{kube.RequestFailed(key, err)}
 	}
 	result := ref.Missing(key)
 	if apierrors.IsForbidden(err) {
@@ -82,7 +82,7 @@ const networkComponent = "pod-network"
 
 // refusalKey leaves out the object, the namespace and the node, which differ
 // from pod to pod.
-func refusalKey(r logs.Refusal) report.Key {
+func refusalKey(r refusal.Refusal) report.Key {
 	request := report.Request{Verb: r.Request.Verb, APIGroup: r.Request.APIGroup, Resource: r.Request.Resource}
 	return report.Key{Check: report.CheckEvent, Component: networkComponent, Target: request.String() + " as " + onAnyNode(r.Subject()).User}
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -46,7 +46,7 @@ type lead struct {
 	seen time.Time
 
 	missing kube.Ref
-	refused logs.Refusal
+	refused refusal.Refusal
 }
 
 // leadsIn also returns the result about reading the namespace's events.
@@ -64,7 +64,7 @@ func (c *Check) leadsIn(ctx context.Context, namespace string, reasons []string)
 			result.Status, result.Reason = report.Skipped, report.ReasonTooLarge
 			result.Message = fmt.Sprintf("Only the first %d %s events in %s were read.", maxEvents, reason, namespace)
 		} else if err != nil {
-			return leads, kube.Blind(key, err)
+			return leads, kube.RequestFailed(key, err)
 		}
 	}
 	return leads, result
@@ -86,7 +86,7 @@ func leadsOf(event *corev1.Event, now time.Time) []lead {
 			leads = append(leads, l)
 		}
 	} else {
-		for _, l.refused = range logs.Find(event.Message) {
+		for _, l.refused = range refusal.Find(event.Message) {
 			l.key = refusalKey(l.refused)
 			leads = append(leads, l)
 		}

@@ -15,12 +15,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -73,13 +73,12 @@ func (s apiService) impact() string {
 func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	services, err := installedAPIServices(ctx, c.client, p.Disabled)
 	if err != nil {
-		return report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}}
+		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}}
 	}
 	var findings report.Findings
-	var handshakes sync.WaitGroup
-	handshakes.Go(func() { findings = c.verify(ctx, p, backends(services)) })
+	wait := parallel.Start(func() { findings = c.verify(ctx, p, backends(services)) })
 	requests := c.requestAll(ctx, services)
-	handshakes.Wait()
+	wait()
 	findings.Results = append(findings.Results, requests...)
 	if !slices.Contains(p.Disabled, apiServer) {
 		findings.Results = append(findings.Results, c.layer(ctx, services, requests)...)
@@ -113,7 +112,7 @@ func backends(services []apiService) []Backend {
 
 func (c *APIServices) requestAll(ctx context.Context, services []apiService) []report.Result {
 	results := make([]report.Result, len(services))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(services), func(i int) {
+	parallel.For(concurrency, len(services), func(i int) {
 		s := services[i]
 		results[i] = c.request(ctx, s)
 		results[i].Key = s.key("get " + s.path())
@@ -150,7 +149,7 @@ func (c *APIServices) request(ctx context.Context, s apiService) report.Result {
 	if isRefusal(err) {
 		// The refusal may be the API server's own, and about us.
 		if answer := access.NewPass(c.client).May(ctx, report.Request{Verb: "get", Resource: s.path()}); !answer.Allowed {
-			return kube.Blind(report.Key{}, cmp.Or(answer.Err, err))
+			return kube.RequestFailed(report.Key{}, cmp.Or(answer.Err, err))
 		}
 		// An API server that was still loading its RBAC rules now answers otherwise.
 		err = c.get(ctx, s.path())
@@ -166,7 +165,7 @@ func (c *APIServices) request(ctx context.Context, s apiService) report.Result {
 	case kube.ReasonFor(err) == report.ReasonTimeout:
 		return report.Result{Status: report.Skipped, Reason: report.ReasonTimeout, Message: fmt.Sprintf("The API did not answer in %s, which says nothing of authentication.", requestPatience)}
 	default:
-		return kube.Blind(report.Key{}, err)
+		return kube.RequestFailed(report.Key{}, err)
 	}
 }
 

@@ -27,7 +27,7 @@ func (c *APIServices) layer(ctx context.Context, services []apiService, requests
 	values, err := c.client.Values(ctx, trust)
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
-		return []report.Result{kube.Unseen(key, err)}
+		return []report.Result{kube.SkipIfForbidden(key, err)}
 	case len(values[trustCAKey]) > 0:
 		return nil
 	}

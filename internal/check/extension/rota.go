@@ -26,7 +26,7 @@ func (r *rota) adopt(servers []Server) (answering []Server) {
 		case !isKnown:
 			last.instead = skipped(report.ReasonUnreachable, "%s waits its turn behind other servers, so its certificate is unseen.", server)
 			untried = append(untried, server)
-		case last.instead.Reason != report.ReasonUnreachable || last.instead.IsBlind():
+		case last.instead.Reason != report.ReasonUnreachable || last.instead.IsRequestFailure():
 			answering = append(answering, server)
 		case isRoundOver:
 			r.waiting = append(r.waiting, server)

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -22,7 +22,7 @@ const maxVisits = 256
 // visitAll returns what each of servers presents.
 func (v *verifier) visitAll(ctx context.Context, servers []Server) map[Server]handshake {
 	handshakes := make([]handshake, len(servers))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxVisits, len(servers), func(i int) { handshakes[i] = v.visit(ctx, servers[i]) })
+	parallel.For(maxVisits, len(servers), func(i int) { handshakes[i] = v.visit(ctx, servers[i]) })
 	seen := make(map[Server]handshake, len(servers))
 	for i, server := range servers {
 		seen[server] = handshakes[i]
@@ -67,7 +67,7 @@ func (v *verifier) visit(ctx context.Context, server Server) handshake {
 		case apierrors.IsNotFound(err):
 			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s does not exist.", ref.Namespace, ref.Name)}
 		case err != nil:
-			return handshake{instead: kube.Blind(report.Key{}, err)}
+			return handshake{instead: kube.RequestFailed(report.Key{}, err)}
 		case service.Spec.Type == corev1.ServiceTypeExternalName:
 			host = service.Spec.ExternalName
 		case net.ParseIP(service.Spec.ClusterIP) == nil:

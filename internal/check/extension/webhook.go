@@ -72,11 +72,11 @@ func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	backends, failures := installedWebhooks(ctx, c.client, p.Disabled)
 	c.unlisted = nil
 	for _, err := range failures {
-		c.unlisted = append(c.unlisted, kube.Blind(report.ExporterKey(), err))
+		c.unlisted = append(c.unlisted, kube.RequestFailed(report.ExporterKey(), err))
 	}
 	if err := c.definitions.refresh(ctx, c.client); err != nil {
 		key := report.Key{Check: report.CheckWebhook, Component: apiServer, Target: "conversion webhooks"}
-		c.unlisted = append(c.unlisted, kube.Unseen(key, err))
+		c.unlisted = append(c.unlisted, kube.SkipIfForbidden(key, err))
 	} else {
 		backends = append(backends, c.definitions.backends(p.Disabled)...)
 	}

@@ -73,7 +73,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	values, err := c.client.Values(ctx, ref)
 	exists := err == nil
 	if !exists && !apierrors.IsNotFound(err) {
-		return kube.Unseen(key, err)
+		return kube.SkipIfForbidden(key, err)
 	}
 	mapped, parses := nodeMappings(values["mapRoles"])
 	now := c.now()
@@ -91,7 +91,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 
 	groups, err := readGroups(ctx, c.client)
 	if err != nil {
-		return kube.Unseen(key, err)
+		return kube.SkipIfForbidden(key, err)
 	}
 	lost, silent := c.losses(now, groups)
 	if len(mapped) == 0 && exists && !slices.ContainsFunc(groups, func(g group) bool { return g.silentSince.IsZero() }) {

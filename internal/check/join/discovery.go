@@ -84,7 +84,7 @@ func (c *Check) readAnonymously(ctx context.Context) (map[string][]byte, error) 
 		return nil, err
 	}
 	anonymous.Proxy = http.ProxyURL(target.Proxy)
-	visit, err := kube.NewVisit(anonymous, c.now)
+	visit, err := kube.NewIsolatedClient(anonymous, c.now)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal er
 	case refusal == nil, apierrors.IsNotFound(refusal):
 		return passed(key, "A node with no credential can read "+ref.String()+".")
 	case !apierrors.IsUnauthorized(refusal) && !apierrors.IsForbidden(refusal):
-		return kube.Blind(key, refusal)
+		return kube.RequestFailed(key, refusal)
 	case !isSigned && policy.Binding(rbac.Ref{Namespace: ref.Namespace, Name: publicBinding}) == nil:
 		// That is how kubeadm's manual turns discovery by token off.
 		return skipped(key, "RoleBinding kube-public/"+publicBinding+" is gone, and no token is seen to wait, so nodes are taken to join with a discovery file.")
@@ -164,7 +164,7 @@ func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[stri
 	// Asking first keeps a refusal each interval out of the audit log.
 	need := report.Request{Verb: "list", Resource: "secrets", Namespace: "kube-system"}
 	if answer := access.NewPass(c.client).May(ctx, need); !answer.Allowed && answer.Err == nil {
-		return kube.Withheld(key, need)
+		return kube.NotPermitted(key, need)
 	}
 	listing := kube.Listing{
 		Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: need.Namespace,
@@ -182,7 +182,7 @@ func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[stri
 	})
 	switch {
 	case err != nil:
-		return kube.Unseen(key, err)
+		return kube.SkipIfForbidden(key, err)
 	case unsigned == 0:
 		return passed(key, "No live token has waited too long for its signature.")
 	}

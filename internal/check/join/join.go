@@ -91,7 +91,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	policy, err := c.watcher.Policy(ctx)
 	if err != nil {
-		return report.Findings{Results: []report.Result{kube.Unseen(keyOf("discovery"), err)}}
+		return report.Findings{Results: []report.Result{kube.SkipIfForbidden(keyOf("discovery"), err)}}
 	}
 	c.granted = grants(p, policy)
 	// Unless a binding names the group of kubeadm's tokens, nodes join in another way.
@@ -123,7 +123,7 @@ func (c *Check) review(ctx context.Context, p *plan.Plan) []report.Result {
 	pass := access.NewPass(c.client)
 	reviews := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
 	if answer := pass.May(ctx, reviews); !answer.Allowed && (answer.Err == nil || apierrors.IsForbidden(answer.Err)) {
-		return []report.Result{kube.Withheld(keyOf("permissions"), reviews)}
+		return []report.Result{kube.NotPermitted(keyOf("permissions"), reviews)}
 	}
 	results := pass.Review(ctx, access.NewReview(tokenHolder(p), nil)).Results
 	for i := range results {

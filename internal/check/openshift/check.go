@@ -8,10 +8,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -43,7 +43,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 
 	closed := c.closedSecrets(ctx, items)
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(items), func(i int) { c.examine(ctx, items[i], closed[items[i].ref]) })
+	parallel.For(concurrency, len(items), func(i int) { c.examine(ctx, items[i], closed[items[i].ref]) })
 
 	findings := judge(items, p.At(c.now()))
 	findings.Results = append(findings.Results, results...)
@@ -55,7 +55,7 @@ func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Res
 	key := report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: "operator"}
 	revisions, err := readRevisions(ctx, c.client, operand)
 	if err != nil {
-		return kube.Blind(key, err), nil
+		return kube.RequestFailed(key, err), nil
 	}
 	if revisions.current == 0 {
 		const why = "No node runs it: the control plane is hosted elsewhere, or is still being installed."
@@ -67,7 +67,7 @@ func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Res
 		for _, it := range items {
 			it.operatorErr = err
 		}
-		return kube.Blind(key, err), items
+		return kube.RequestFailed(key, err), items
 	}
 	message := fmt.Sprintf("The current revision is %d, and the target revision %d.", revisions.current, revisions.target)
 	return report.Result{Key: key, Status: report.OK, Message: message}, items
@@ -105,7 +105,7 @@ func (c *Check) examine(ctx context.Context, it *item, closed bool) {
 		it.result = it.ref.Missing(it.key)
 		it.result.Message += " ClusterOperator " + it.key.Component + " is degraded for lack of it."
 	case closed && it.operatorErr != nil:
-		it.result = kube.Blind(it.key, it.operatorErr)
+		it.result = kube.RequestFailed(it.key, it.operatorErr)
 	case closed && it.ref.Kind == kube.Secret:
 		it.result = report.Result{
 			Key: it.key, Status: report.Skipped, Reason: report.ReasonNotVisible,

@@ -63,7 +63,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	policy, policyErr := c.watcher.Policy(ctx)
 	settling := c.watcher.Settling()
 	// A restart, which may bring other authorizers, interrupts the watch.
-	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsBlind()
+	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsRequestFailure()
 	needed := c.tracker.Extend(ctx, p, components, policy)
 	components, c.policy = needed.Components, needed.Policy
 	findings.Add(needed.Findings)
@@ -103,7 +103,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	findings.Results = append(findings.Results, c.authorizer)
 	if policyErr != nil {
-		findings.Results = append(findings.Results, kube.Blind(report.ExporterKey(), policyErr))
+		findings.Results = append(findings.Results, kube.RequestFailed(report.ExporterKey(), policyErr))
 	}
 	return findings
 }
@@ -148,7 +148,7 @@ func (c *Check) conclude(j *job) report.Findings {
 	if len(findings.Permissions) > 0 {
 		findings.Identities = []report.Identity{{Component: j.Component.Name, User: j.Who.User, Method: j.Method}}
 	}
-	if slices.ContainsFunc(findings.Results, func(r report.Result) bool { return r.IsBlind() && r.Reason != report.ReasonThrottled }) {
+	if slices.ContainsFunc(findings.Results, func(r report.Result) bool { return r.IsRequestFailure() && r.Reason != report.ReasonThrottled }) {
 		delete(c.jobs, j.Component.Name) // Its method may have been chosen in the dark.
 	}
 	return findings

@@ -21,7 +21,7 @@ func (q *queue) refusedReview() error {
 // unconfirmed is for someone who may read the RBAC objects and not send reviews.
 // It says what those objects say. It is not for serve, where a guess would page.
 func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) report.Findings {
-	own := kube.Blind(report.ExporterKey(), refusal)
+	own := kube.RequestFailed(report.ExporterKey(), refusal)
 	own.Message += "\nReviews are refused, so permissions were judged by the RBAC objects alone, and are unconfirmed."
 	if user := access.UserRefused(refusal); user != "" {
 		need := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}

@@ -11,8 +11,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -62,7 +62,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if c.watcher != nil {
 		inventory, err := c.watcher.Inventory(ctx)
 		if err != nil {
-			c.leads, c.findings = nil, report.Findings{Results: []report.Result{kube.Blind(report.ExporterKey(), err)}, Audited: c.settled.Audited}
+			c.leads, c.findings = nil, report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}, Audited: c.settled.Audited}
 			return c.findings
 		}
 		policy, _ := c.watcher.Policy(ctx) // The permission check reports its error.
@@ -76,24 +76,24 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if c.ledger != nil {
 		runs, c.settled = c.ledger.standing(platform), c.ledger.health(p.Refusals.ForgetAfter/2)
 	}
-	having := func(outcome logs.Outcome) []run {
+	having := func(outcome refusal.Outcome) []run {
 		return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.outcome != outcome })
 	}
-	for _, r := range having(logs.Forbidden) {
+	for _, r := range having(refusal.Forbidden) {
 		c.leads = append(c.leads, r.lead())
 	}
 	if c.pods != nil {
 		heard, results := c.pods.hear(ctx, platform, c.leads)
 		c.leads, c.settled.Results = append(c.leads, heard...), append(c.settled.Results, results...)
 	}
-	c.settled.Results = slices.Concat(c.settled.Results, notAdmitted(platform, having(logs.NotAdmitted)),
-		staleTokens(platform, having(logs.StaleToken)), c.turnedAway(ctx, platform, having(logs.Unauthenticated)))
+	c.settled.Results = slices.Concat(c.settled.Results, notAdmitted(platform, having(refusal.NotAdmitted)),
+		staleTokens(platform, having(refusal.StaleToken)), c.rejectedLogins(ctx, platform, having(refusal.Unauthenticated)))
 	return c.confirm(ctx, platform)
 }
 
 // Refresh asks again about what was denied, so that a fix shows at once.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
-	if slices.ContainsFunc(c.findings.Results, report.Result.IsBlind) {
+	if slices.ContainsFunc(c.findings.Results, report.Result.IsRequestFailure) {
 		return c.Run(ctx, p)
 	}
 	if len(c.leads) == 0 {

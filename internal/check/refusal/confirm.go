@@ -95,7 +95,7 @@ func (c *Check) reviewLead(ctx context.Context, pass *access.Pass, component pla
 		severity = report.Failing
 	}
 	asked := plan.Component{Name: component.Name, Impact: cmp.Or(component.Impact, "It cannot do the work that takes this request.")}
-	for _, request := range withSequels(l.request) {
+	for _, request := range withRelatedVerbs(l.request) {
 		asked.Permissions = append(asked.Permissions, plan.Permission{Request: request, Severity: severity, Hearsay: true})
 	}
 	results := pass.Review(ctx, access.Review{Component: asked, Who: l.who, Method: report.MethodSubject, Nodes: l.nodes}).Results
@@ -113,9 +113,9 @@ func (c *Check) reviewLead(ctx context.Context, pass *access.Pass, component pla
 	return slices.DeleteFunc(results, func(r report.Result) bool { return !r.Status.IsProblem() })
 }
 
-// withSequels adds what a client asks for only once it is allowed request. A grant
+// withRelatedVerbs adds what a client asks for only once it is allowed request. A grant
 // without those would end the problem for a moment, and mend nothing.
-func withSequels(request report.Request) []report.Request {
+func withRelatedVerbs(request report.Request) []report.Request {
 	var verbs string
 	switch {
 	case request.IsNonResource():

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -48,7 +48,7 @@ type Ledger struct {
 
 // subject is what the events of one run have in common. All nodes share one, under report.NodeName.
 type subject struct {
-	outcome logs.Outcome
+	outcome refusal.Outcome
 	user    string
 	// request has no name or selector, which may differ each time.
 	request report.Request
@@ -59,7 +59,7 @@ type subject struct {
 
 // owner is whose share of the ledger a run takes.
 type owner struct {
-	outcome logs.Outcome
+	outcome refusal.Outcome
 	name    string
 }
 
@@ -78,7 +78,7 @@ type run struct {
 // NewLedger returns one that has heard nothing.
 func NewLedger(now func() time.Time) *Ledger {
 	counts := map[report.AuditCount]int{{Outcome: "other"}: 0, {Outcome: "skipped"}: 0}
-	for _, outcome := range logs.Outcomes() {
+	for _, outcome := range refusal.Outcomes() {
 		counts[report.AuditCount{Outcome: string(outcome)}], counts[report.AuditCount{Outcome: string(outcome), Platform: true}] = 0, 0
 	}
 	return &Ledger{now: now, lastEvent: now(), runs: map[subject]*run{}, shares: map[owner]int{}, counts: counts}
@@ -94,8 +94,8 @@ func (l *Ledger) SetFailure(err error) {
 // Read takes in a log until it ends.
 func (l *Ledger) Read(log io.Reader) {
 	lastSkipped := 0
-	err := logs.Lines(log, func(number int, line []byte, isWhole bool) {
-		var event logs.Audited
+	err := refusal.Lines(log, func(number int, line []byte, isWhole bool) {
+		var event refusal.Audited
 		if isWhole {
 			event, isWhole = readLastEvent(line)
 		}
@@ -113,17 +113,17 @@ func (l *Ledger) Read(log io.Reader) {
 
 // readLastEvent passes over an event that a killed API server left half written,
 // to which its successor has appended the next.
-func readLastEvent(line []byte) (event logs.Audited, isEvent bool) {
+func readLastEvent(line []byte) (event refusal.Audited, isEvent bool) {
 	const start = `{"kind":"Event","apiVersion":"audit.k8s.io/`
-	if event, isEvent = logs.ReadAudited(line); !isEvent {
+	if event, isEvent = refusal.ReadAudited(line); !isEvent {
 		if i := bytes.LastIndex(line, []byte(start)); i > 0 {
-			return logs.ReadAudited(line[i:])
+			return refusal.ReadAudited(line[i:])
 		}
 	}
 	return event, isEvent
 }
 
-func (l *Ledger) record(event logs.Audited) {
+func (l *Ledger) record(event refusal.Audited) {
 	l.lastEvent = l.now()
 	if event.Outcome == "" || event.Repeat || event.Program == ownProgram {
 		l.counts[report.AuditCount{Outcome: "other"}]++
@@ -162,16 +162,16 @@ func (l *Ledger) record(event logs.Audited) {
 }
 
 // subjectOf also returns the request, as any node would make it.
-func subjectOf(event logs.Audited) (subject, owner, report.Request) {
+func subjectOf(event refusal.Audited) (subject, owner, report.Request) {
 	s, request := subject{outcome: event.Outcome, user: event.User}, event.Request
 	switch node := event.Subject().NodeName(); {
-	case event.Outcome == logs.Unauthenticated:
+	case event.Outcome == refusal.Unauthenticated:
 		s.program, s.source = event.Program, event.Source
 		if !isControlPlaneProgram(event.Program) {
 			return s, owner{outcome: s.outcome}, request
 		}
 		return s, owner{s.outcome, event.Program}, request
-	case event.Outcome == logs.StaleToken:
+	case event.Outcome == refusal.StaleToken:
 		s.pod = event.Pod
 		return s, owner{outcome: s.outcome}, request
 	case node != "":

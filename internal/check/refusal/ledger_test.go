@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -85,7 +85,7 @@ func TestARunMustLastAndThenEnds(t *testing.T) {
 func TestALogThatSaysNothingIsUnknown(t *testing.T) {
 	b := newBench()
 	b.clock = b.clock.Add(time.Hour)
-	b.Read(strings.NewReader("not an event\n" + forbidden(operator, "pods", "")[:150] + `"forbid` + "\n" + strings.Repeat(forbidden(operator, "pods", ""), logs.MaxLine/50)))
+	b.Read(strings.NewReader("not an event\n" + forbidden(operator, "pods", "")[:150] + `"forbid` + "\n" + strings.Repeat(forbidden(operator, "pods", ""), refusal.MaxLine/50)))
 	if got := b.health(time.Minute); got.Results[0].Reason != report.ReasonUnreadable || got.Audited[report.AuditCount{Outcome: "skipped"}] != 3 {
 		t.Errorf("once it has ended: %+v", got)
 	}

@@ -25,9 +25,9 @@ type caller struct {
 	isHere      bool
 }
 
-// turnedAway has a result for each component whose logins keep failing. A 401 has
+// rejectedLogins has a result for each component whose logins keep failing. A 401 has
 // no user, and anyone may claim any user agent, so alone it is a warning.
-func (c *Check) turnedAway(ctx context.Context, platform *platform, runs []run) []report.Result {
+func (c *Check) rejectedLogins(ctx context.Context, platform *platform, runs []run) []report.Result {
 	// The control plane's go first, since lookups are few.
 	slices.SortStableFunc(runs, func(a, b run) int { return -cmp.Compare(a.owner.name, b.owner.name) })
 	var callers []caller
@@ -57,7 +57,7 @@ func (c *Check) turnedAway(ctx context.Context, platform *platform, runs []run) 
 				result.Status = report.Failing
 			}
 		} else if !slices.ContainsFunc(own, func(c caller) bool { return !c.isHere }) {
-			result.Faults = report.Faults(report.TurnedAway{Component: component.Name})
+			result.Faults = report.Faults(report.AuditedUnauthorized{Component: component.Name})
 		}
 		results = append(results, result)
 	}

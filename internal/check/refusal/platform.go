@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -60,7 +60,7 @@ func (p *platform) componentOf(user string) (component plan.Component, found boo
 // counts reports whether a refusal is the platform's own trouble. A tenant decides
 // what controllers ask for in its namespace, and a node is refused the objects of
 // pods that are gone as a matter of course.
-func (p *platform) counts(r logs.Refusal) bool {
+func (p *platform) counts(r refusal.Refusal) bool {
 	_, found := p.componentOf(r.User)
 	own, _, _ := r.Subject().ServiceAccount()
 	namespace := r.Request.Namespace
@@ -68,11 +68,11 @@ func (p *platform) counts(r logs.Refusal) bool {
 }
 
 // concerns reports whether an audited event is worth keeping.
-func (p *platform) concerns(event logs.Audited) bool {
+func (p *platform) concerns(event refusal.Audited) bool {
 	switch event.Outcome {
-	case logs.Unauthenticated:
+	case refusal.Unauthenticated:
 		return event.Source.IsValid() && (isInternal(event.Source) || isControlPlaneProgram(event.Program))
-	case logs.StaleToken:
+	case refusal.StaleToken:
 		return true // The API server's own metric does not say whose it is.
 	default:
 		return !event.Impersonated && !event.IsTerminating() && p.counts(event.Refusal)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/logs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -85,7 +85,7 @@ func (w *witness) visit(ctx context.Context, platform *platform, v *visit, ns *n
 
 // leadsIn returns the refusals of v's own account in a text that was said so many times.
 func (v *visit) leadsIn(platform *platform, text []byte, times int, source string) []lead {
-	var tally logs.Tally
+	var tally refusal.Tally
 	_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 	var leads []lead
 	for _, r := range tally.Refused {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -88,7 +88,7 @@ func (w *witness) hear(ctx context.Context, platform *platform, known []lead) ([
 			mayReadLogs: sync.OnceValues(func() (bool, error) { return w.mayReadLogs(ctx, name) }),
 		}
 	}
-	workqueue.ParallelizeUntil(ctx, concurrency, len(due), func(i int) { w.visit(ctx, platform, due[i], namespaces[due[i].workload.Namespace]) })
+	parallel.For(concurrency, len(due), func(i int) { w.visit(ctx, platform, due[i], namespaces[due[i].workload.Namespace]) })
 
 	var leads []lead
 	var results []report.Result

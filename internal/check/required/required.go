@@ -5,11 +5,10 @@ package required
 import (
 	"context"
 
-	"k8s.io/client-go/util/workqueue"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -40,7 +39,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		}
 	}
 	results := make([]report.Result, len(items))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrency, len(items), func(i int) {
+	parallel.For(concurrency, len(items), func(i int) {
 		results[i] = c.examine(ctx, owners[i].Name, items[i])
 		if results[i].Status.IsFault() {
 			results[i].Impact = owners[i].Impact

@@ -166,7 +166,7 @@ func (r *run) logIn(ctx context.Context, s stored, c credential) report.Result {
 		return unseen
 	}
 	address := (&url.URL{Scheme: server.Scheme, Host: server.Host, Path: server.Path}).String()
-	visit, err := kube.NewVisit(&rest.Config{
+	visit, err := kube.NewIsolatedClient(&rest.Config{
 		Host: address, BearerToken: c.token,
 		TLSClientConfig: rest.TLSClientConfig{ServerName: c.serverName, CAData: c.ca, CertData: c.certificate, KeyData: c.privateKey},
 	}, r.now)

@@ -15,13 +15,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -60,22 +60,22 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
 	existing, err := c.watcher.Namespaces(ctx)
 	if err != nil {
-		r.add(kube.Unseen(keyOf("namespaces"), err))
+		r.add(kube.SkipIfForbidden(keyOf("namespaces"), err))
 	}
 	pass := access.NewPass(c.client)
 	for _, namespace := range r.namespaces(existing) {
 		// Asking first keeps a refusal each interval out of the audit log.
 		key, need := keyOf("namespace/"+namespace), report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
 		if answer := pass.May(ctx, need); answer.Err != nil {
-			r.add(kube.Unseen(key, answer.Err))
+			r.add(kube.SkipIfForbidden(key, answer.Err))
 		} else if !answer.Allowed {
-			r.add(kube.Withheld(key, need))
+			r.add(kube.NotPermitted(key, need))
 		} else if err := r.read(ctx, namespace); err != nil {
-			r.add(kube.Unseen(key, err))
+			r.add(kube.SkipIfForbidden(key, err))
 		}
 	}
 	results := make([]report.Result, len(r.logins))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxLogins, len(results), func(i int) { results[i] = r.logins[i]() })
+	parallel.For(maxLogins, len(results), func(i int) { results[i] = r.logins[i]() })
 	r.add(results...)
 	return r.findings
 }

@@ -60,7 +60,7 @@ func (r *run) judgeToken(s stored) report.Result {
 	case apierrors.IsNotFound(err):
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "The API server publishes no signing keys."}
 	case err != nil:
-		return kube.Unseen(key, err)
+		return kube.SkipIfForbidden(key, err)
 	// Old tokens name no key, so each is tried.
 	case slices.ContainsFunc(keys, func(k jose.JSONWebKey) bool { _, err := signed.Verify(k); return err == nil }):
 		return report.Result{Key: key, Status: report.OK, Message: "A key that the API server publishes signed the token in " + s.ref().String() + "."}

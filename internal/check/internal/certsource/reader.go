@@ -13,6 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -130,7 +131,7 @@ func (r *Reader) fetch(ctx context.Context, source config.Source, serverName str
 	}
 	wait := sync.OnceValue(get)
 	r.remote[label] = wait
-	go wait()
+	go parallel.Catch(func() { wait() }) //nolint:errcheck // Whoever waits gets the panic too.
 	return wait
 }
 

@@ -55,7 +55,7 @@ func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, ke
 }
 
 func blind(label string, err error) Content {
-	return Content{Label: label, Failure: &Failure{Result: kube.Blind(report.Key{}, err)}}
+	return Content{Label: label, Failure: &Failure{Result: kube.RequestFailed(report.Key{}, err)}}
 }
 
 // ServiceName is the API server's name for pods.

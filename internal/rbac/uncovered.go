@@ -6,10 +6,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// Beyond returns a function that takes a rule and the namespace it is bound in,
+// Uncovered returns a function that takes a rule and the namespace it is bound in,
 // and returns the parts of it that p does not allow to who. It works on whole
 // rules, since a few of those can stand for millions of requests.
-func (p *Policy) Beyond(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
+func (p *Policy) Uncovered(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	loggedIn := who.LoggedIn()
 	held := map[string][]rbacv1.PolicyRule{}
 	heldIn := func(namespace string) []rbacv1.PolicyRule {

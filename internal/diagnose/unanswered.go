@@ -7,14 +7,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// foldBlindness reports the exporter's own failed requests once. Results about
+// foldOwnFailures reports the exporter's own failed requests once. Results about
 // other components stay, as consequences, so that nothing heals by vanishing.
-func foldBlindness(found []report.Result) []report.Result {
+func foldOwnFailures(found []report.Result) []report.Result {
 	exporter := report.ExporterKey()
 	var blind []report.Result
 	results := found[:0]
 	for _, result := range found {
-		if result.IsBlind() {
+		if result.IsRequestFailure() {
 			if blind = append(blind, result); result.Component == exporter.Component {
 				continue
 			}

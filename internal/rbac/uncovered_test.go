@@ -24,7 +24,7 @@ func TestBeyondIsExactlyWhatIsNotAllowed(t *testing.T) {
 		who, rule := Subject{User: "u"}, rules.Draw(t, "rule")
 		policy := NewPolicy([]*Role{{Ref: Ref{Name: "r"}, Rules: rapid.SliceOfN(rules, 0, 3).Draw(t, "held")}}, []*Binding{{Role: Ref{Name: "r"}, Users: []string{who.User}}})
 		left := map[report.Request]bool{}
-		for _, part := range policy.Beyond(who)("", rule) {
+		for _, part := range policy.Uncovered(who)("", rule) {
 			for request := range Requests(part, "") {
 				left[request] = true
 			}

@@ -1,4 +1,4 @@
-package logs
+package refusal
 
 import (
 	"encoding/json"

@@ -1,6 +1,6 @@
-// Package logs finds the API server's refusals in text that quotes them, such as
+// Package refusal finds the API server's refusals in text that quotes them, such as
 // an event or a log, and counts them in bounded memory.
-package logs
+package refusal
 
 import (
 	"regexp"
