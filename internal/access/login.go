@@ -15,34 +15,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Login is what an API server made of one credential. With neither Accepted nor
-// Refused, Err says why it is not known.
-type Login struct {
-	Accepted, Refused bool
-	// User is the one that the server named, if it answered the probe with a 403.
-	User string
-	Err  error
-}
-
-// LogIn sends probe with the credential of visit. A token is looked up, which
-// fails while the server starts or is cut off from etcd, so its 401 stands only
-// if the server is not known to be unready, and refuses it again. witnesses may
-// be able to read /readyz where an anonymous client is not.
-func LogIn(ctx context.Context, visit *kube.IsolatedClient, probe func() error, witnesses ...*kube.Client) Login {
-	err := probe()
-	if apierrors.IsUnauthorized(err) && visit.HasToken() {
-		if anonymous, err := visit.With(""); err == nil {
-			defer anonymous.Close()
-			witnesses = append(witnesses, anonymous.Client)
-		}
-		if err = readiness(ctx, witnesses...); !errors.Is(err, ErrNotReady) {
-			err = probe()
-		}
-	}
-	user := UserRefused(err)
-	return Login{Accepted: err == nil || user != "", Refused: apierrors.IsUnauthorized(err), User: user, Err: err}
-}
-
 // UserRefused returns the user that a 403 names, or "" for one that names none,
 // such as a proxy's. Only the message tells an anonymous client from one that
 // lacks a permission.
@@ -56,6 +28,14 @@ func UserRefused(err error) string {
 	}
 	user, _ := strconv.Unquote(match[1])
 	return user
+}
+
+// NotReady returns an ErrNotReady if the API server says that it is not ready, and otherwise nil.
+func NotReady(ctx context.Context, clients ...*kube.Client) error {
+	if err := readiness(ctx, clients...); errors.Is(err, ErrNotReady) {
+		return err
+	}
+	return nil
 }
 
 var errUntold = errors.New("the API server does not say whether it is ready")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
@@ -72,7 +73,7 @@ func (d *disk) kubeletTrace(distribution *profile.Distribution) trace {
 			t.written = info.ModTime()
 		}
 	}
-	if loaded, err := d.fs.Kubeconfig(kubelet.Identity.Kubeconfig); err == nil {
+	if loaded, err := credential.ReadKubeconfig(d.fs, kubelet.Identity.Kubeconfig); err == nil {
 		if bundle, _ := pki.Parse(loaded.ClientCertificate().Data); len(bundle.Certificates) > 0 {
 			t.expires = bundle.Certificates[0].NotAfter
 		}

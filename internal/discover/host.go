@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -117,17 +118,17 @@ func credentialOf(identity *config.Identity) config.Source {
 	return config.Source{File: identity.Certificate, Kubeconfig: identity.Kubeconfig}
 }
 
-// identity returns credential as an identity, or nil if it must not be used.
-func (h *machine) identity(component string, credential config.Source) *config.Identity {
-	if h.isAdmin(credential.Kubeconfig) {
+// identity returns source as an identity, or nil if it must not be used.
+func (h *machine) identity(component string, source config.Source) *config.Identity {
+	if h.isAdmin(source.Kubeconfig) {
 		h.note(report.Result{
-			Key:    report.Key{Check: report.CheckDiscovery, Component: component, Target: credential.Kubeconfig},
+			Key:    report.Key{Check: report.CheckDiscovery, Component: component, Target: source.Kubeconfig},
 			Status: report.Skipped, Reason: report.ReasonNotVisible,
-			Message: fmt.Sprintf("%s is an administrator's kubeconfig, which the exporter never logs in with.", credential.Kubeconfig),
+			Message: fmt.Sprintf("%s is an administrator's kubeconfig, which the exporter never logs in with.", source.Kubeconfig),
 		})
 		return nil
 	}
-	return &config.Identity{Kubeconfig: credential.Kubeconfig, Certificate: credential.File}
+	return &config.Identity{Kubeconfig: source.Kubeconfig, Certificate: source.File}
 }
 
 // isAdmin reports whether file is an administrator's kubeconfig, under any name.
@@ -145,7 +146,7 @@ func (h *machine) isAdmin(file string) bool {
 
 // kubeletRenews reports whether the kubelet logs in from its rotating store.
 func (h *machine) kubeletRenews() bool {
-	loaded, err := h.fs.Kubeconfig(kubeletOf(h.distribution).Identity.Kubeconfig)
+	loaded, err := credential.ReadKubeconfig(h.fs, kubeletOf(h.distribution).Identity.Kubeconfig)
 	return err == nil && path.Base(loaded.ClientCertificate().Source) == "kubelet-client-current.pem"
 }
 
@@ -160,7 +161,7 @@ func (h *machine) withoutRepeats(components []config.Component) {
 		for _, c := range component.Certificates {
 			if c.Kubeconfig == "" {
 				listed[c.File] = listed[c.File] || !isPlain(c)
-			} else if loaded, err := h.fs.Kubeconfig(c.Kubeconfig); err == nil {
+			} else if loaded, err := credential.ReadKubeconfig(h.fs, c.Kubeconfig); err == nil {
 				listed[loaded.CA().Source] = true
 			}
 		}

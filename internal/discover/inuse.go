@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
@@ -107,7 +108,7 @@ func (h *machine) servedAt(owner presence, usual profile.HostCertificate) string
 	if manager == nil {
 		return ""
 	}
-	loaded, err := h.fs.Kubeconfig(manager.Identity.Kubeconfig)
+	loaded, err := credential.ReadKubeconfig(h.fs, manager.Identity.Kubeconfig)
 	if err != nil {
 		return ""
 	}

@@ -22,8 +22,8 @@ var (
 	ErrEmpty = errors.New("is empty")
 	// ErrMalformed follows the name of a file whose content is of no use.
 	ErrMalformed = errors.New("is malformed")
-
-	errKeyMismatch = errors.New("does not match the key")
+	// ErrKeyMismatch stands between the names of a certificate and a key.
+	ErrKeyMismatch = errors.New("does not match the key")
 )
 
 // ReasonFor says which kind of failure an error of this package is.
@@ -39,7 +39,7 @@ func ReasonFor(err error) report.Reason {
 		return report.ReasonEmpty
 	case errors.Is(err, ErrMalformed):
 		return report.ReasonMalformed
-	case errors.Is(err, errKeyMismatch):
+	case errors.Is(err, ErrKeyMismatch):
 		return report.ReasonKeyMismatch
 	case errors.Is(err, ErrStuck):
 		return report.ReasonTimeout

@@ -29,9 +29,7 @@ type FS struct {
 	// stillFor is zero unless the FS is patient.
 	stillFor time.Duration
 	mounts   *mounts
-	// parsing lets one kubeconfig be parsed at a time. Several checks read the
-	// same one at once, and its YAML can take many times its size in memory.
-	parsing *sync.Mutex
+	parsing  *sync.Mutex
 	// parts are the host's paths that are mounted under root, each with a final
 	// slash. If there are none, the whole host is visible.
 	parts []string
@@ -63,6 +61,19 @@ func (f *FS) ReadFile(path string) ([]byte, error) {
 		return data, f.pathError("read", path, err)
 	})
 }
+
+// ReadAtMost is ReadFile with a lower limit, of whole MiB, for a kind of file such as "a manifest".
+func (f *FS) ReadAtMost(path string, limit int, kind string) ([]byte, error) {
+	data, err := f.ReadFile(path)
+	if err == nil && len(data) > limit {
+		return nil, fmt.Errorf("%s is %w: the limit for %s is %d MiB", path, ErrTooLarge, kind, limit>>20)
+	}
+	return data, err
+}
+
+// ParseLock lets one large file be parsed at a time. Several checks read the same
+// kubeconfig at once, and its YAML can take many times its size in memory.
+func (f *FS) ParseLock() sync.Locker { return f.parsing }
 
 func (f *FS) readFile(path string) ([]byte, error) {
 	// Merely opening a device can act on it, so look first.

@@ -21,7 +21,6 @@ const maxIsolatedAnswer = 1 << 20
 // the CA that it was made with. It notes what answers say of their server.
 type IsolatedClient struct {
 	*Client
-	config    *rest.Config
 	transport *http.Transport
 	dialer    *connrotation.Dialer
 	now       func() time.Time
@@ -34,9 +33,10 @@ type IsolatedClient struct {
 // NewIsolatedClient sends nothing yet. It goes through no proxy but that of config, and
 // verifies the server by the clock now.
 func NewIsolatedClient(config *rest.Config, now func() time.Time) (*IsolatedClient, error) {
-	c := &IsolatedClient{config: rest.CopyConfig(config), now: now, dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
-	c.config.NextProtos = []string{"h2", "http/1.1"}
-	tlsConfig, err := rest.TLSConfigFor(c.config)
+	c := &IsolatedClient{now: now, dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"h2", "http/1.1"}
+	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("set up TLS: %w", err)
 	}
@@ -48,7 +48,7 @@ func NewIsolatedClient(config *rest.Config, now func() time.Time) (*IsolatedClie
 			c.transport.DialTLSContext = c.dialer.DialContext
 		}
 	}
-	authenticated, err := rest.HTTPWrappersForConfig(c.config, guard(c))
+	authenticated, err := rest.HTTPWrappersForConfig(config, guard(c))
 	if err != nil {
 		return nil, fmt.Errorf("set up the credential: %w", err)
 	}
@@ -70,13 +70,6 @@ func (c *IsolatedClient) presenting(load func(*tls.CertificateRequestInfo) (*tls
 		}
 		return certificate, err
 	}
-}
-
-// With returns another client of the same server, which presents token alone, or nothing.
-func (c *IsolatedClient) With(token string) (*IsolatedClient, error) {
-	config := rest.AnonymousClientConfig(c.config)
-	config.BearerToken = token
-	return NewIsolatedClient(config, c.now)
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -115,9 +108,6 @@ func (c *IsolatedClient) Close() {
 	c.transport.CloseIdleConnections()
 	c.dialer.CloseAll()
 }
-
-// HasToken reports whether the client presents a bearer token.
-func (c *IsolatedClient) HasToken() bool { return c.config.BearerToken != "" }
 
 // Present makes certificate the client's own. It must come before the first request.
 func (c *IsolatedClient) Present(certificate *tls.Certificate) {

@@ -114,10 +114,18 @@ func (c *Client) pathRequest(urlPath string) *rest.Request {
 	return c.current.Load().rest.Get().AbsPath(urlPath).MaxRetries(0)
 }
 
-// SigningKeys reads the JSON Web Key Set with which the API server verifies service account tokens.
-func (c *Client) SigningKeys(ctx context.Context) ([]byte, error) {
+// SigningKeys reads the JSON Web Keys with which the API server verifies service
+// account tokens, and decodes each as a Key. Without an error, there is at least one.
+func SigningKeys[Key any](ctx context.Context, c *Client) ([]Key, error) {
 	const urlPath = "/openid/v1/jwks"
 	// The server answers 406 to a request for plain JSON.
 	body, err := c.pathRequest(urlPath).SetHeader("Accept", "application/jwk-set+json").Timeout(RequestTimeout).DoRaw(ctx)
-	return body, requestError(report.Request{Verb: "get", Resource: urlPath}, err)
+	if err != nil {
+		return nil, requestError(report.Request{Verb: "get", Resource: urlPath}, err)
+	}
+	var set struct{ Keys []Key }
+	if json.Unmarshal(body, &set) != nil || len(set.Keys) == 0 {
+		return nil, errors.New(urlPath + " holds no key")
+	}
+	return set.Keys, nil
 }

@@ -8,6 +8,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+// Leeway is how early the API server takes a token. Within it, a credential
+// that starts in the future is only a sign of two clocks.
+const Leeway = time.Minute
+
 // Life is when a certificate or a token is valid.
 type Life struct {
 	// Where the start is not known, only the fixed thresholds apply.

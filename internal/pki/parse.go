@@ -1,6 +1,6 @@
-// Package pki reads certificates and tokens, verifies chains, and says what is
-// wrong with them, so that every check says it in the same words. It does no
-// I/O and has no clock.
+// Package pki reads certificates, verifies chains, and says what is wrong with
+// them, so that every check says it in the same words. It does no I/O and has
+// no clock.
 package pki
 
 import (

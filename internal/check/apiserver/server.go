@@ -5,17 +5,15 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -65,7 +63,7 @@ type server struct {
 	// What follows is known only of a server that we could verify.
 	issuer, keys      setting
 	skew              *time.Duration
-	current, previous access.Login
+	current, previous credential.Login
 }
 
 func (s *server) isMember() bool { return s.err == nil && !s.stranger }
@@ -157,9 +155,10 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	giveUp := func(err error) { s.issuer.err, s.keys.err, s.current.Err, s.previous.Err = err, err, err, err }
 
 	config := s.config(ours)
-	config.BearerTokenFile, config.BearerToken = "", t.current.sendable(now())
+	config.BearerTokenFile, config.BearerToken = "", t.sendable(now())
 	config.ServerName, config.Proxy = s.target.ServerName, http.ProxyURL(s.target.Proxy)
-	if config.Insecure {
+	endpoint := credential.OwnEndpoint(config)
+	if _, unsafe := endpoint.Target(); unsafe != nil {
 		obstacle = errUnverified
 	}
 	own, err := kube.NewIsolatedClient(config, now)
@@ -177,28 +176,26 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	s.skew = own.Skew()
 
 	if t.current.isServiceAccount() && config.BearerToken != "" {
-		s.current = present(ctx, own, config.BearerToken)
+		s.current = present(ctx, endpoint, &t.current, own.Client, now)
 	}
 	switch {
 	case t.previous == nil:
 	case s.skew != nil && !t.previous.shouldWork(now().Add(-*s.skew)):
-		s.previous.Err = errEnded
+		s.previous = credential.Login{Outcome: credential.Withheld, Err: errEnded}
 	default:
-		s.previous = present(ctx, own, t.previous.secret)
+		s.previous = present(ctx, endpoint, t.previous, own.Client, now)
 	}
 }
 
-// present sends a token alone: a good certificate beside it would let it pass.
-func present(ctx context.Context, own *kube.IsolatedClient, token string) access.Login {
-	alone, err := own.With(token)
-	if err != nil {
-		return access.Login{Err: err}
+// present sends a token alone: the certificate of own would let it pass.
+func present(
+	ctx context.Context, e credential.Endpoint, token *bearer, own *kube.Client, now func() time.Time,
+) credential.Login {
+	login := e.LogIn(ctx, token.Credential, now, own)
+	if login.Outcome == credential.Ignored {
+		login.Outcome = credential.Accepted // Only a 401 speaks of a server's issuer or keys.
 	}
-	defer alone.Close()
-	return access.LogIn(ctx, alone, func() error {
-		_, err := alone.GetPath(ctx, "/api")
-		return err
-	}, own.Client)
+	return login
 }
 
 func readIssuer(ctx context.Context, client *kube.Client) setting {
@@ -211,18 +208,9 @@ func readIssuer(ctx context.Context, client *kube.Client) setting {
 
 // readKeys returns key IDs, which the API server derives from the public keys.
 func readKeys(ctx context.Context, client *kube.Client) setting {
-	// The server answers 406 to a request for plain JSON.
-	body, err := client.Request(http.MethodGet, schema.GroupVersionResource{}, "").
-		AbsPath("/openid/v1/jwks").SetHeader("Accept", "application/jwk-set+json").DoRaw(ctx)
-	var document struct{ Keys []struct{ Kid string } }
-	if err == nil {
-		err = json.Unmarshal(body, &document)
-	}
-	if err == nil && len(document.Keys) == 0 {
-		err = errors.New("its key set is empty")
-	}
+	keys, err := kube.SigningKeys[struct{ Kid string }](ctx, client)
 	var ids []string
-	for _, key := range document.Keys {
+	for _, key := range keys {
 		ids = append(ids, key.Kid)
 	}
 	return newSetting(ids, err)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -26,32 +27,21 @@ const (
 
 // bearer is a token of the exporter's own.
 type bearer struct {
-	pki.Claims
-	secret string
+	credential.Credential
 	// worked is set once a server has accepted it.
 	worked bool
 	// refusedSince is zero unless some server refused it in the last run.
 	refusedSince time.Time
 }
 
-func (b *bearer) isServiceAccount() bool {
-	return strings.HasPrefix(b.Subject, "system:serviceaccount:")
-}
-
-// sendable returns the token, or nothing once it has expired.
-func (b *bearer) sendable(now time.Time) string {
-	if !b.Expires.IsZero() && !now.Before(b.Expires) {
-		return ""
-	}
-	return b.secret
-}
+func (b *bearer) isServiceAccount() bool { return b.Who.User != "" }
 
 // shouldWork reports whether a replaced token stays valid for a whole visit. It
 // is not used past WarnAfter, since the server would count that as a stale token.
 func (b *bearer) shouldWork(now time.Time) bool {
-	end := b.Expires
-	if !b.WarnAfter.IsZero() {
-		end = b.WarnAfter
+	end := b.Claims.Expires
+	if !b.Claims.WarnAfter.IsZero() {
+		end = b.Claims.WarnAfter
 	}
 	return now.Add(visitTimeout).Before(end)
 }
@@ -59,9 +49,19 @@ func (b *bearer) shouldWork(now time.Time) bool {
 // tokens stand in for those of every pod: the current one for pods that have
 // just been given theirs, and the previous one for the rest.
 type tokens struct {
+	// secret is the text of current.
+	secret  string
 	current bearer
 	// previous is nil unless it should still be valid.
 	previous *bearer
+}
+
+// sendable returns the current token, or nothing once it has expired.
+func (t *tokens) sendable(now time.Time) string {
+	if t.current.HasExpired(now) {
+		return ""
+	}
+	return t.secret
 }
 
 // refresh reads the token anew, as client-go does only once a minute.
@@ -70,17 +70,17 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 	if config.BearerTokenFile != "" {
 		// Like client-go, keep the last one while the file has none.
 		data, _ := host.New("/").ReadFile(config.BearerTokenFile)
-		secret = cmp.Or(strings.TrimSpace(string(data)), t.current.secret, secret)
+		secret = cmp.Or(strings.TrimSpace(string(data)), t.secret, secret)
 	}
-	if secret != t.current.secret {
+	if secret != t.secret {
 		if t.current.worked {
 			t.previous = new(t.current)
 		}
-		claims, _ := pki.ParseToken(secret)
-		t.current = bearer{Claims: claims, secret: secret}
+		t.secret, t.current = secret, bearer{Credential: credential.FromToken("the exporter", secret)}
 	}
 	// A token that was bound to another pod or account is revoked when that is deleted.
-	if p := t.previous; p != nil && (!p.shouldWork(now) || p.BoundTo != t.current.BoundTo || p.secret == secret) {
+	old, current := t.previous, t.current
+	if old != nil && (!old.shouldWork(now) || old.Claims.BoundTo != current.Claims.BoundTo || old.ID() == current.ID()) {
 		t.previous = nil
 	}
 }
@@ -94,18 +94,19 @@ func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 }
 
 func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
-	if t.current.sendable(now) == "" {
+	if t.current.HasExpired(now) {
 		return report.Result{
 			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Faults: report.Faults(report.RequestFailed{}),
-			Message: fmt.Sprintf("The exporter's token %s.", pki.Lifetime(pki.Life{Validity: report.Validity{NotAfter: t.current.Expires}}, now)),
+			Message: fmt.Sprintf("The exporter's token %s.", pki.Lifetime(t.current.Life, now)),
 			Fix:     report.Advise("Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it."),
 		}
 	}
-	result := t.current.verdict(targetCurrent, servers, func(s *server) access.Login { return s.current }, now)
+	result := t.current.verdict(targetCurrent, servers, func(s *server) credential.Login { return s.current }, now)
 	if result.Status != report.Failing {
 		return result
 	}
-	if fault, _ := report.FaultOf[report.TokenRejected](result); fault.Differs != "" || slices.ContainsFunc(servers, func(s *server) bool { return s.current.Accepted }) {
+	fault, _ := report.FaultOf[report.TokenRejected](result)
+	if fault.Differs != "" || slices.ContainsFunc(servers, (*server).acceptsCurrent) {
 		return result
 	}
 	// Every server refuses it and none shows why, so this token alone may have been revoked.
@@ -120,16 +121,17 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 	if old == nil {
 		return skipped(key, report.ReasonNotVisible, "The exporter holds no earlier token that should still be valid.")
 	}
-	result := old.verdict(targetPrevious, servers, func(s *server) access.Login { return s.previous }, now)
+	result := old.verdict(targetPrevious, servers, func(s *server) credential.Login { return s.previous }, now)
 	if result.Status != report.Failing {
 		return result
 	}
-	alike := old.Issuer == t.current.Issuer && old.KeyID == t.current.KeyID
+	alike := old.Claims.Issuer == t.current.Claims.Issuer && old.Claims.KeyID == t.current.Claims.KeyID
 	if alike && now.Sub(old.refusedSince) <= successCache {
 		// Both may have been revoked with their pod, while a server's cache still accepts the current one.
 		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. It counts if that lasts while the current one passes.")
 	}
-	if slices.ContainsFunc(servers, func(s *server) bool { return s.previous.Refused && s.current.Accepted }) {
+	refusesOnlyOld := func(s *server) bool { return s.previous.Outcome == credential.Refused && s.acceptsCurrent() }
+	if slices.ContainsFunc(servers, refusesOnlyOld) {
 		result.Message += fmt.Sprintf("\nOld tokens fail, and fresh ones pass: the current one has %s.", t.current.signature())
 		fault, _ := report.FaultOf[report.TokenRejected](result)
 		fault.Old = true
@@ -138,14 +140,18 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 	return result
 }
 
+func (s *server) acceptsCurrent() bool { return s.current.Outcome == credential.Accepted }
+
 func (b *bearer) signature() string {
-	return fmt.Sprintf("issuer %s and key ID %s", quote(b.Issuer), quote(b.KeyID))
+	return fmt.Sprintf("issuer %s and key ID %s", quote(b.Claims.Issuer), quote(b.Claims.KeyID))
 }
 
 // verdict is one result for all servers, since their refusals share a cause.
-func (b *bearer) verdict(target string, servers []*server, of func(*server) access.Login, now time.Time) report.Result {
-	accepting := filter(servers, func(s *server) bool { return of(s).Accepted })
-	refusing := filter(servers, func(s *server) bool { return of(s).Refused })
+func (b *bearer) verdict(
+	target string, servers []*server, of func(*server) credential.Login, now time.Time,
+) report.Result {
+	accepting := filter(servers, func(s *server) bool { return of(s).Outcome == credential.Accepted })
+	refusing := filter(servers, func(s *server) bool { return of(s).Outcome == credential.Refused })
 	b.worked = b.worked || len(accepting) > 0
 	if len(refusing) == 0 {
 		b.refusedSince = time.Time{}
@@ -162,10 +168,13 @@ func (b *bearer) verdict(target string, servers []*server, of func(*server) acce
 	} else {
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
 	}
-	for _, s := range filter(servers, func(s *server) bool { return of(s).Err != nil && !of(s).Accepted && !of(s).Refused }) {
-		err := of(s).Err
+	for _, s := range servers {
+		outcome, err := of(s).Outcome, of(s).Err
+		if err == nil || outcome == credential.Accepted || outcome == credential.Refused {
+			continue
+		}
 		result.Message += fmt.Sprintf("\nNo verdict from %s: %.300s.", s.address, err)
-		if !errors.Is(err, errUnverified) && !errors.Is(err, errEnded) {
+		if !errors.Is(err, errUnverified) && outcome != credential.Withheld {
 			result.Status, result.Reason = report.Unknown, kube.ReasonFor(err)
 			result.Fix, result.Faults = report.Advise("Check that the server is up and ready."), report.Faults(report.OutOfSight{})
 			if errors.Is(err, access.ErrNotReady) {
@@ -190,10 +199,10 @@ func (b *bearer) verdict(target string, servers []*server, of func(*server) acce
 // explain returns the setting of s that accounts for its refusal of b, if any, and a line for the message.
 func (b *bearer) explain(s *server) (report.Setting, string) {
 	switch {
-	case b.KeyID != "" && s.keys.lacks(b.KeyID):
+	case b.Claims.KeyID != "" && s.keys.lacks(b.Claims.KeyID):
 		return report.SettingKeys, fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
 	// A token from a Secret has no end, and an issuer that no flag sets.
-	case !b.Expires.IsZero() && s.issuer.lacks(b.Issuer):
+	case !b.Claims.Expires.IsZero() && s.issuer.lacks(b.Claims.Issuer):
 		return report.SettingIssuer, fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
 	case s.isSkewed():
 		return report.SettingClock, ""

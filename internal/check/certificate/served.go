@@ -1,15 +1,15 @@
 package certificate
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"net"
-	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
@@ -90,53 +90,45 @@ func (s *Served) compare(ctx context.Context, p *plan.Plan, e *entry, file certs
 	subject.Bundle, subject.ServedBy = pki.Bundle{Certificates: got.chain}, e.ServedAt
 	refused := false
 	for _, c := range s.clientsOf(p, e) {
-		if !c.refuses(ctx, got.chain[0], s.now()) {
+		if !refuses(ctx, c, got.chain[0], s.now()) {
 			continue
 		}
-		if refused = true; !slices.Contains(subject.Names, c.name) {
-			subject.Names = append(slices.Clip(subject.Names), c.name)
+		if refused = true; !slices.Contains(subject.Names, c.ServerName) {
+			subject.Names = append(slices.Clip(subject.Names), c.ServerName)
 		}
 	}
 	return p.At(s.now()).Served(key, subject, file.Certificates[0], refused)
 }
 
-// client is a component whose kubeconfig dials a server on this host.
-type client struct {
-	// name is what it verifies the server at address by.
-	address, name string
-}
-
-// clientsOf returns the clients that dial the entry's port on this host.
-func (s *Served) clientsOf(p *plan.Plan, e *entry) []client {
+// clientsOf returns how the kubeconfigs that dial the entry's port on this host reach it.
+func (s *Served) clientsOf(p *plan.Plan, e *entry) []kube.Target {
 	_, port, _ := net.SplitHostPort(e.ServedAt)
-	var clients []client
+	var clients []kube.Target
 	for _, component := range p.Components {
 		if component.Identity == nil || component.Identity.Kubeconfig == "" {
 			continue
 		}
-		config, err := s.fs.Kubeconfig(component.Identity.Kubeconfig)
-		if err != nil || config.Insecure || config.Proxied {
+		kubeconfig, err := credential.ReadKubeconfig(s.fs, component.Identity.Kubeconfig)
+		if err != nil {
 			continue
 		}
-		server, err := url.Parse(config.Server)
-		if err != nil || server.Scheme != "https" || cmp.Or(server.Port(), "443") != port {
+		target, err := kubeconfig.Endpoint().Target()
+		if err != nil || !strings.HasSuffix(target.Address, ":"+port) {
 			continue
 		}
-		if address, isLocal := kube.LocalAddress(net.JoinHostPort(server.Hostname(), port)); isLocal {
-			clients = append(clients, client{
-				address: address, name: cmp.Or(config.ServerName, server.Hostname()),
-			})
+		if address, isLocal := kube.LocalAddress(target.Address); isLocal {
+			clients = append(clients, kube.Target{Address: address, ServerName: target.ServerName})
 		}
 	}
 	return clients
 }
 
-// refuses reports whether c meets leaf, and hangs up over its dates or names.
-func (c client) refuses(ctx context.Context, leaf *x509.Certificate, now time.Time) bool {
-	if pki.LifeOf(leaf).Covers(now) && leaf.VerifyHostname(c.name) == nil {
+// refuses reports whether the client of c meets leaf, and hangs up over its dates or names.
+func refuses(ctx context.Context, c kube.Target, leaf *x509.Certificate, now time.Time) bool {
+	if pki.LifeOf(leaf).Covers(now) && leaf.VerifyHostname(c.ServerName) == nil {
 		return false
 	}
 	// The server may have another certificate for this name.
-	served, err := kube.Handshake(ctx, kube.Target{Address: c.address, ServerName: c.name})
+	served, err := kube.Handshake(ctx, c)
 	return err == nil && served.Chain[0].Equal(leaf)
 }

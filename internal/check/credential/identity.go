@@ -29,21 +29,21 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 	named, given := o.who.NodeName(), o.givenNode()
 	denied := slices.ContainsFunc(o.findings.Permissions, func(p report.Permission) bool { return !p.Allowed && !p.Forbidden })
 	// A 403 that names a token's user does not name its groups.
-	groupsAreKnown := o.credential.isCertificate() || o.connection != nil
+	groupsAreKnown := o.credential.IsCertificate() || o.connection != nil
 	node := cmp.Or(given, "<the Node's name>")
 	switch {
 	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || denied):
 		result.Message += fmt.Sprintf(", who is not in the group %s, so the Node authorizer grants it nothing", rbac.NodesGroup)
-		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source})
+		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.Source})
 	case named == "":
 		// A user that all nodes share, as on RKE1, has its permissions from roles.
 		result.Status = report.OK
 	case given != "" && named != given:
 		result.Message += fmt.Sprintf(", but this node is %s, and a kubelet may act only for the node that its credential names", given)
-		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.source, OtherNode: true})
+		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.Source, OtherNode: true})
 	case !o.onHost || given != "" || slices.Contains(o.plan.Nodes, named) || !o.nodeIsMissing(ctx, named):
 		result.Status = report.OK
-	case o.policy.Now.Sub(o.credential.life.NotBefore) < joinGrace:
+	case o.policy.Now.Sub(o.credential.Life.NotBefore) < joinGrace:
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
 		result.Message += fmt.Sprintf(". There is no Node %s yet, but the credential is so new that it may be joining", named)
 	default:

@@ -12,10 +12,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -23,7 +23,7 @@ import (
 
 // login is how one credential fared.
 type login struct {
-	credential credential
+	credential credential.Credential
 	result     report.Result
 	who        rbac.Subject
 	// Neither of accepted and refused is set when it is not known.
@@ -69,26 +69,22 @@ func (k kubeconfig) logIn(ctx context.Context, s *setup) login {
 }
 
 // try judges c by its dates and, where it may be sent, by the server's answer.
-func (k kubeconfig) try(ctx context.Context, s *setup, c credential) login {
-	l := login{credential: c, who: c.who}
-	if s.ActAs != "" {
-		l.who = rbac.Subject{User: s.ActAs, Groups: s.ActAsGroups}
+func (k kubeconfig) try(ctx context.Context, s *setup, c credential.Credential) login {
+	l := login{credential: c, who: c.Who}
+	if s.ActAs.User != "" {
+		l.who = s.ActAs
 	}
-	dates := c.judgeDates(k.policy)
+	dates := c.JudgeDates(k.policy)
 	if dates.Reason == report.ReasonExpiring && k.isListed(c) {
 		dates = report.Result{Status: report.OK}
 	}
-	if dates.Status != report.OK {
-		dates.Faults = report.Faults(c.outOfDate())
-	}
-	switch why := s.unsafeToSend(); {
+	switch _, unsafe := s.Target(); {
 	case dates.Reason == report.ReasonExpired:
-		// Presenting it would trip the API server's own alert on expiring clients.
 		l.result, l.refused = dates, true
-		l.result.Message += ". " + c.details
+		l.result.Message += ". " + c.Details
 		return l
-	case why != "":
-		l.result = *skipped(fmt.Sprintf("%s is sent only straight to a verified server, and %s", c, why))
+	case unsafe != nil:
+		l.result = *skipped(fmt.Sprintf("%s is sent only straight to a verified server, and %s", c, unsafe))
 	case k.memory.backoff.holds(s.Server):
 		l.server, l.outage, l.unanswered, l.result = s.Server, true, true, k.memory.backoff.result
 	default:
@@ -100,28 +96,30 @@ func (k kubeconfig) try(ctx context.Context, s *setup, c credential) login {
 
 // present sends l's credential to the server, and fills in the rest of l.
 func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
-	c := l.credential
-	conn, err := connect(s, c, k.now)
-	if err != nil {
-		l.result = report.Result{
-			Status: report.Failing, Reason: report.ReasonMalformed,
-			Message: err.Error(), Fix: report.Advise(restoreFile), Faults: report.Faults(report.Unusable{Source: s.ca.Source}),
-		}
-		return
-	}
-	probe := k.memory.own.next()
+	c, probe := l.credential, k.memory.own.next()
 	var answer access.Answer
-	outcome := access.LogIn(ctx, conn, func() error {
-		if answer = access.NewPass(conn.Client).May(ctx, probe.Request); errors.Is(answer.Err, access.ErrEvaluation) {
+	got, conn := s.Present(ctx, c, k.now, func(client *kube.Client) error {
+		if answer = access.NewPass(client).May(ctx, probe.Request); errors.Is(answer.Err, access.ErrEvaluation) {
 			return nil // That concerns the rule, not the login.
 		}
 		return answer.Err
 	})
-	l.server, l.skew, err = s.Server, conn.Skew(), outcome.Err
+	switch got.Outcome {
+	case credential.Withheld: // It has expired since the run began.
+		l.result = *skipped(got.Err.Error())
+		return
+	case credential.BadCA:
+		l.result = report.Result{
+			Status: report.Failing, Reason: report.ReasonMalformed, Message: got.Err.Error(),
+			Fix: report.Advise(restoreFile), Faults: report.Faults(report.Unusable{Source: s.CA.Source}),
+		}
+		return
+	}
+	l.server, l.skew = s.Server, conn.Skew()
 	switch {
-	case outcome.User == rbac.Anonymous, err == nil && c.isCertificate() && conn.CertificateRequest() == nil:
+	case got.Outcome == credential.Ignored:
 		l.result, l.serverAtFault = seenAsAnonymous(s, c), true
-	case err == nil:
+	case got.Err == nil:
 		l.accepted, l.connection = true, conn
 		l.probed = map[access.ID]access.Answer{probe.ID(): answer}
 		if l.who.User == "" {
@@ -129,18 +127,18 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 		}
 		l.result = accepted(s, c, l.who)
 		return
-	case outcome.Refused:
+	case got.Outcome == credential.Refused:
 		l.result, l.refused = rejected(s, c, conn.CertificateRequest()), true
-	case outcome.Accepted:
-		l.accepted, l.who.User = true, cmp.Or(l.who.User, outcome.User)
-		l.result = k.reviewRefused(s, c, l.who, err)
+	case got.Outcome == credential.Accepted:
+		l.accepted, l.who.User = true, cmp.Or(l.who.User, got.User)
+		l.result = k.reviewRefused(s, c, l.who, got.Err)
+	case got.Outcome == credential.Distrusted:
+		failure, _ := errors.AsType[*tls.CertificateVerificationError](got.Err)
+		l.result, l.serverAtFault = k.serverDistrusted(s.Endpoint, failure), true
 	default:
-		l.result = k.withoutVerdict(s, err)
-		l.serverAtFault = true
-		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); !distrusted {
-			l.outage, l.unanswered = true, true
-			k.memory.backoff.fail(l, conn, k.now())
-		}
+		l.result, l.serverAtFault = k.withoutVerdict(s, got.Err), true
+		l.outage, l.unanswered = true, true
+		k.memory.backoff.fail(l, conn, k.now())
 	}
 	conn.Close()
 }
@@ -166,38 +164,23 @@ func (l *login) observations(key report.Key) report.Findings {
 	component := key.Component
 	var findings report.Findings
 	if l.accepted || l.refused {
-		findings.Credentials = []report.Credential{{Key: key, Source: l.credential.source, Accepted: l.accepted}}
+		findings.Credentials = []report.Credential{{Key: key, Source: l.credential.Source, Accepted: l.accepted}}
 	}
 	if l.who.User != "" {
 		findings.Identities = []report.Identity{{Component: component, User: l.who.User, Method: report.MethodCredential}}
 	}
-	if expires := l.credential.claims.Expires; !expires.IsZero() {
-		findings.Tokens = []report.Token{{Component: component, Source: l.credential.source, Expires: expires}}
+	if expires := l.credential.Claims.Expires; !expires.IsZero() {
+		findings.Tokens = []report.Token{{Component: component, Source: l.credential.Source, Expires: expires}}
 	}
 	return findings
 }
 
 // isListed reports whether c is among the component's certificates, so that the
 // certificate check already warns of its expiry.
-func (k kubeconfig) isListed(c credential) bool {
-	return c.isCertificate() && slices.ContainsFunc(k.owner().Certificates, func(listed config.Certificate) bool {
-		return listed.Kubeconfig == k.path || listed.File == c.source
+func (k kubeconfig) isListed(c credential.Credential) bool {
+	return c.IsCertificate() && slices.ContainsFunc(k.owner().Certificates, func(listed config.Certificate) bool {
+		return listed.Kubeconfig == k.path || listed.File == c.Source
 	})
-}
-
-// connect returns a visit that presents c alone to the kubeconfig's server. It sends nothing yet.
-func connect(s *setup, c credential, now func() time.Time) (*kube.IsolatedClient, error) {
-	config := &rest.Config{
-		Host: s.Server, BearerToken: c.token,
-		Impersonate:     rest.ImpersonationConfig{UserName: s.ActAs, Groups: s.ActAsGroups},
-		TLSClientConfig: rest.TLSClientConfig{CAData: s.ca.Data, ServerName: s.ServerName},
-	}
-	visit, err := kube.NewIsolatedClient(config, now)
-	if err != nil {
-		return nil, fmt.Errorf("clients find no PEM certificate in %s", s.ca.Source)
-	}
-	visit.Present(&c.certificate)
-	return visit, nil
 }
 
 // whoAmI returns the zero subject if the server does not say, as none does

@@ -2,7 +2,6 @@ package credential
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -30,7 +30,7 @@ type memory struct {
 
 	// bearer is what the server said of the token with this hash.
 	bearer struct {
-		hash  [sha256.Size]byte
+		hash  report.Fingerprint
 		who   rbac.Subject
 		asked time.Time
 	}
@@ -51,8 +51,10 @@ func (m *memory) loggedInAs(server string, who rbac.Subject) {
 }
 
 // whoIs returns whom the server takes the token of c for.
-func (m *memory) whoIs(ctx context.Context, conn *kube.IsolatedClient, c credential, now time.Time) rbac.Subject {
-	if hash := sha256.Sum256([]byte(c.token)); hash != m.bearer.hash || now.Sub(m.bearer.asked) >= maxAge {
+func (m *memory) whoIs(
+	ctx context.Context, conn *kube.IsolatedClient, c credential.Credential, now time.Time,
+) rbac.Subject {
+	if hash := c.ID(); hash != m.bearer.hash || now.Sub(m.bearer.asked) >= maxAge {
 		m.bearer.hash, m.bearer.who, m.bearer.asked = hash, whoAmI(ctx, conn), now
 	}
 	return m.bearer.who

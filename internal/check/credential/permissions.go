@@ -19,7 +19,7 @@ import (
 func (o *outcome) reviewOwn(ctx context.Context) report.Findings {
 	var reviews []access.Review
 	for _, component := range o.components {
-		reviews = append(reviews, access.Review{Component: component, Who: o.who, Method: report.MethodCredential, Nodes: o.nodes(), Credential: o.credential.source})
+		reviews = append(reviews, access.Review{Component: component, Who: o.who, Method: report.MethodCredential, Nodes: o.nodes(), Credential: o.credential.Source})
 	}
 	return o.judge(reviews, o.ask(ctx, &o.memory.own, reviews))
 }

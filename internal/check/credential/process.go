@@ -2,7 +2,6 @@ package credential
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -36,7 +36,7 @@ const (
 
 // version tells one credential from the next, and holds no secret.
 type version struct {
-	id   [sha256.Size]byte
+	id   report.Fingerprint
 	life pki.Life
 }
 
@@ -55,11 +55,8 @@ type history struct {
 }
 
 // note records that the file, last written at written, holds c.
-func (h *history) note(c credential, written, now time.Time) {
-	current := version{id: sha256.Sum256([]byte(c.token)), life: c.life}
-	if c.isCertificate() {
-		current.id = pki.Fingerprint(c.certificate.Leaf)
-	}
+func (h *history) note(c credential.Credential, written, now time.Time) {
+	current := version{id: c.ID(), life: c.Life}
 	switch {
 	case h.seen.IsZero():
 		h.since = issued(c, written)
@@ -73,19 +70,19 @@ func (h *history) note(c credential, written, now time.Time) {
 
 // issued returns a time before which the file cannot have held c. The file's own
 // date proves nothing alone, since a copy or a restore changes it too.
-func issued(c credential, written time.Time) time.Time {
+func issued(c credential.Credential, written time.Time) time.Time {
 	// kubeadm backdates a certificate, in some versions to the start of its CA.
-	signed := c.life.NotAfter.Add(-kubeadmLife)
+	signed := c.Life.NotAfter.Add(-kubeadmLife)
 	if delay := written.Sub(signed); delay > -time.Minute && delay < kubeadmDelay {
 		return slices.MinFunc([]time.Time{written, signed}, time.Time.Compare)
 	}
-	return slices.MinFunc([]time.Time{written, c.life.NotBefore}, time.Time.Compare)
+	return slices.MinFunc([]time.Time{written, c.Life.NotBefore}, time.Time.Compare)
 }
 
 // judgeProcess adds a result if the component goes on with a credential that its
 // kubeconfig no longer holds. client-go never reloads an embedded credential.
 func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
-	if o.owner().Process == nil || !o.embeds(o.credential.source) {
+	if o.owner().Process == nil || !o.embeds(o.credential.Source) {
 		return
 	}
 	info, err := o.fs.Stat(o.path)
@@ -116,14 +113,14 @@ func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 	}
 
 	lease := o.readLease(ctx)
-	replaced := fmt.Sprintf("%s was replaced at %s or later", o.credential, timestamp(h.since))
+	replaced := fmt.Sprintf("%s was replaced at %s or later", o.credential, credential.Timestamp(h.since))
 	switch {
 	case sign != "":
 		o.noteStale(fmt.Sprintf("%s has run since %s, by %s, and %s. It reads that file only at start, so it still sends the former credential.",
-			o.owner().Name, timestamp(started), sign, replaced), lease, true)
+			o.owner().Name, credential.Timestamp(started), sign, replaced), lease, true)
 	case lease.ours && !lease.stale && predates(lease.acquired):
 		o.noteStale(fmt.Sprintf("%s has led from this host since %s, and %s. It reads that file only at start, so it still sends the former credential.",
-			o.owner().Name, timestamp(lease.acquired), replaced), lease, true)
+			o.owner().Name, credential.Timestamp(lease.acquired), replaced), lease, true)
 	case lease.stale && predates(lease.acquired):
 		o.noteStale(fmt.Sprintf("%s, and no %s has taken the lead since. It reads that file only at start, so if it is running, it likely still sends the former credential.",
 			replaced, o.owner().Name), lease, false)
@@ -167,7 +164,7 @@ func (o *outcome) noteStale(message string, lease leadership, running bool) {
 		}
 	}
 	if lease.stale {
-		result.Message += fmt.Sprintf("\nNobody has renewed the Lease %s since %s.", o.owner().Process.Lease, timestamp(lease.renewed))
+		result.Message += fmt.Sprintf("\nNobody has renewed the Lease %s since %s.", o.owner().Process.Lease, credential.Timestamp(lease.renewed))
 		if running {
 			result.Status = report.Failing
 		}

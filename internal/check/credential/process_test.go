@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 )
@@ -28,13 +29,13 @@ func TestReadLease(t *testing.T) {
 			}
 		}))
 		t.Cleanup(server.Close)
-		visit, err := kube.NewIsolatedClient(&rest.Config{Host: server.URL}, time.Now)
+		client, err := kube.NewIsolatedClient(&rest.Config{Host: server.URL}, time.Now)
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(visit.Close)
+		t.Cleanup(client.Close)
 		var o outcome
-		o.connection, o.policy.Now = visit, renewed.Add(5*time.Minute)
+		o.connection, o.policy.Now = client, renewed.Add(5*time.Minute)
 		o.plan, o.components = &plan.Plan{Nodes: []string{"cp-1"}}, []plan.Component{{Process: &plan.Process{Lease: "lock"}}}
 		got := o.readLease(t.Context())
 		if got.acquired, got.renewed = got.acquired.UTC(), got.renewed.UTC(); got != want {
@@ -45,16 +46,16 @@ func TestReadLease(t *testing.T) {
 
 func TestIssued(t *testing.T) {
 	signed := time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
-	var c credential
-	c.life.NotBefore, c.life.NotAfter = signed.Add(-5*time.Minute), signed.Add(kubeadmLife)
+	var c credential.Credential
+	c.Life.NotBefore, c.Life.NotAfter = signed.Add(-5*time.Minute), signed.Add(kubeadmLife)
 	for name, tc := range map[string]struct {
 		delay time.Duration
 		want  time.Time
 	}{
 		"written at once":                      {time.Second, signed},
 		"written after a wait for the cluster": {61 * time.Second, signed},
-		"copied later":                         {time.Hour, c.life.NotBefore},
-		"given a longer life":                  {-2 * time.Minute, c.life.NotBefore},
+		"copied later":                         {time.Hour, c.Life.NotBefore},
+		"given a longer life":                  {-2 * time.Minute, c.Life.NotBefore},
 	} {
 		if got := issued(c, signed.Add(tc.delay)); !got.Equal(tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)

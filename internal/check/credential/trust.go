@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -42,20 +41,15 @@ func (k kubeconfig) judgeTrust(ctx context.Context) report.Findings {
 // distrust verifies the server by a handshake, which presents no credential. It
 // leaves a damaged file and a server that is down to other results.
 func (k kubeconfig) distrust(ctx context.Context) *report.Result {
-	loaded, err := k.fs.Kubeconfig(k.path)
+	loaded, err := credential.ReadKubeconfig(k.fs, k.path)
 	if err != nil {
 		return nil
 	}
-	s := &setup{Kubeconfig: loaded, ca: loaded.CA()}
-	roots := x509.NewCertPool()
-	if s.unsafeToSend() != "" || !roots.AppendCertsFromPEM(s.ca.Data) {
+	s, roots := loaded.Endpoint(), x509.NewCertPool()
+	target, err := s.Target()
+	if err != nil || !roots.AppendCertsFromPEM(s.CA.Data) {
 		return nil
 	}
-	target, err := kube.TargetOf(&rest.Config{Host: s.Server, TLSClientConfig: rest.TLSClientConfig{ServerName: s.ServerName}})
-	if err != nil {
-		return nil
-	}
-	target.Proxy = nil // Like a login, it ignores the exporter's own proxy.
 	served, err := kube.Handshake(ctx, target)
 	if err != nil {
 		return nil
@@ -78,10 +72,10 @@ func verify(served []*x509.Certificate, roots *x509.CertPool, name string) error
 
 // retrust returns the commands that embed the current CA, if this host has it.
 // Nothing that the server sent is ever taken on trust.
-func (k kubeconfig) retrust(s *setup, served []*x509.Certificate) report.Fix {
+func (k kubeconfig) retrust(s credential.Endpoint, served []*x509.Certificate) report.Fix {
 	own := k.owner().Certificates
 	i := slices.IndexFunc(own, func(c config.Certificate) bool { return c.Kubeconfig == k.path && c.Commands != nil })
-	if i < 0 || !k.embeds(s.ca.Source) {
+	if i < 0 || !k.embeds(s.CA.Source) {
 		return report.Fix{}
 	}
 	for _, file := range authoritiesOf(k.plan) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -18,7 +19,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func accepted(s *setup, c credential, who rbac.Subject) report.Result {
+func accepted(s *setup, c credential.Credential, who rbac.Subject) report.Result {
 	message := fmt.Sprintf("%s accepts %s", s.Server, c)
 	if who.User != "" {
 		message += ", as " + who.String()
@@ -26,44 +27,47 @@ func accepted(s *setup, c credential, who rbac.Subject) report.Result {
 	return report.Result{Status: report.OK, Message: message}
 }
 
-func seenAsAnonymous(s *setup, c credential) report.Result {
+func seenAsAnonymous(s *setup, c credential.Credential) report.Result {
 	return report.Result{
 		Status: report.Failing, Reason: report.ReasonAnonymous, Faults: report.Faults(report.Ignored{Server: s.Server}),
-		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.details),
+		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.Details),
 		Fix:     report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential."),
 	}
 }
 
 // rejected explains a 401. request is nil if the server asked for no certificate.
-func rejected(s *setup, c credential, request *tls.CertificateRequestInfo) report.Result {
-	fault := c.rejected()
+func rejected(s *setup, c credential.Credential, request *tls.CertificateRequestInfo) report.Result {
+	fault := report.Rejected{Validity: c.Life.Validity}
+	if c.IsCertificate() {
+		fault.Certificate = c.ID()
+	}
 	result := report.Result{
 		Faults: report.Faults(fault),
 		Status: report.Failing, Reason: report.ReasonUnauthenticated,
-		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.details),
+		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.Details),
 	}
-	if !c.isCertificate() {
+	if !c.IsCertificate() {
 		result.Fix = report.Advise("Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key.")
 		return result
 	}
-	if err := pki.CheckUsage(c.certificate.Leaf, config.UsageClient); err != nil {
+	if err := pki.CheckUsage(c.Certificate(), config.UsageClient); err != nil {
 		result.Message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
 		result.Fix = report.Advise("Issue the certificate anew, with the usage clientAuth. Then restart the component.")
 		return result
 	}
 	result.Fix = report.Advise("Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component.")
-	fault.Issuer = pki.DescribeIssuer(c.certificate.Leaf)
+	fault.Issuer = pki.DescribeIssuer(c.Certificate())
 	switch {
 	case request == nil:
 		result.Message += " The server asked for no client certificate."
 		result.Fix = report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file.")
-	case c.who.User == "":
+	case c.Who.User == "":
 		fault.Issuer = ""
 		result.Message += " It has no common name, so it names no user."
 		result.Fix = report.Advise("Issue the certificate anew, with the user as its common name. Then restart the component.")
 	case len(request.AcceptableCAs) == 0:
 		result.Message += " The server advertises no CAs."
-	case request.SupportsCertificate(&c.certificate) == nil:
+	case c.Fits(request):
 		result.Message += fmt.Sprintf(" The server advertises %s. The issuer's name is among them, so that CA has another key, is out of date, or is trusted only for the front proxy.", advertised(request))
 	default:
 		result.Message += fmt.Sprintf(" The server advertises only %s.", advertised(request))
@@ -80,10 +84,10 @@ func advertised(request *tls.CertificateRequestInfo) string {
 }
 
 // reviewRefused explains a 403 to a client that did log in.
-func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err error) report.Result {
+func (k kubeconfig) reviewRefused(s *setup, c credential.Credential, who rbac.Subject, err error) report.Result {
 	result := accepted(s, c, who)
 	switch {
-	case s.ActAs != "" && strings.Contains(err.Error(), "cannot impersonate"):
+	case s.ActAs.User != "" && strings.Contains(err.Error(), "cannot impersonate"):
 		result.Status, result.Reason = report.Failing, report.ReasonDenied
 		result.Message = fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
 		result.Fix = report.Advise("Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig.")
@@ -98,9 +102,6 @@ func (k kubeconfig) reviewRefused(s *setup, c credential, who rbac.Subject, err 
 
 // withoutVerdict explains a request that failed without accepting or refusing the credential.
 func (k kubeconfig) withoutVerdict(s *setup, err error) report.Result {
-	if verification, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return k.serverDistrusted(s, verification)
-	}
 	result := report.Result{
 		Status: report.Unknown, Reason: access.Unknown(k.key(), err).Reason,
 		Message: fmt.Sprintf("no verdict from %s: %v", s.Server, err),
@@ -113,10 +114,10 @@ func (k kubeconfig) withoutVerdict(s *setup, err error) report.Result {
 }
 
 // serverDistrusted explains why the component's client hangs up on its server.
-func (k kubeconfig) serverDistrusted(s *setup, failure *tls.CertificateVerificationError) report.Result {
+func (k kubeconfig) serverDistrusted(s credential.Endpoint, failure *tls.CertificateVerificationError) report.Result {
 	result := report.Result{
 		Status: report.Failing, Reason: kube.ReasonFor(failure),
-		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, s.Path, failure.Err),
+		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, k.path, failure.Err),
 		Fix:     report.Advise("Check this host's clock, and that the kubeconfig has the right server and CA."),
 	}
 	switch {
@@ -124,7 +125,7 @@ func (k kubeconfig) serverDistrusted(s *setup, failure *tls.CertificateVerificat
 		mismatch, _ := errors.AsType[x509.HostnameError](failure)
 		result.Faults = report.Faults(report.Unfit{Certificate: pki.Fingerprint(failure.UnverifiedCertificates[0]), Demand: "name " + mismatch.Host})
 		result.Fix = report.Advise("Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has.")
-	case s.ca.IsSet():
+	case s.CA.IsSet():
 		if chain := k.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {
 			result.Reason, result.Fix, result.Faults = chain.Reason, chain.Fix, chain.Faults
 			result.Message = fmt.Sprintf("the certificate of %s does not verify. %s", s.Server, chain.Message)
@@ -142,10 +143,10 @@ func (k kubeconfig) serverDistrusted(s *setup, failure *tls.CertificateVerificat
 }
 
 // judgeChain says what is wrong with a served chain, as the certificate check would.
-func (k kubeconfig) judgeChain(s *setup, served []*x509.Certificate) report.Result {
-	trusted, _ := pki.Parse(s.ca.Data) // The handshake has just used it.
+func (k kubeconfig) judgeChain(s credential.Endpoint, served []*x509.Certificate) report.Result {
+	trusted, _ := pki.Parse(s.CA.Data) // The handshake has just used it.
 	subject := pki.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer}
-	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, pki.Trust{Source: s.ca.Source, Pool: pki.NewPool(trusted.Certificates)}).Results[0]
+	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, pki.Trust{Source: s.CA.Source, Pool: pki.NewPool(trusted.Certificates)}).Results[0]
 }
 
 // judgeClock compares this host's clock with the dates on the run's answers. Of

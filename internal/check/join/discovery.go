@@ -18,12 +18,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -84,12 +84,12 @@ func (c *Check) readAnonymously(ctx context.Context) (map[string][]byte, error) 
 		return nil, err
 	}
 	anonymous.Proxy = http.ProxyURL(target.Proxy)
-	visit, err := kube.NewIsolatedClient(anonymous, c.now)
+	client, err := kube.NewIsolatedClient(anonymous, c.now)
 	if err != nil {
 		return nil, err
 	}
-	defer visit.Close()
-	return visit.Values(ctx, clusterInfo())
+	defer client.Close()
+	return client.Values(ctx, clusterInfo())
 }
 
 // judgeAccess judges the answer to the anonymous read. info is nil if the exporter may not read it either.
@@ -128,10 +128,7 @@ func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal er
 // known are the cluster's other copies of its CA.
 func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...certsource.Content) report.Result {
 	key, ref := keyOf("cluster CA"), clusterInfo()
-	var stored []byte
-	if parsed, err := clientcmd.Load(kubeconfig); err == nil && len(parsed.Clusters) > 0 {
-		stored = parsed.Clusters[slices.Min(slices.Collect(maps.Keys(parsed.Clusters)))].CertificateAuthorityData
-	}
+	stored := credential.DiscoveryCA(kubeconfig)
 	bundle, err := pki.Parse(stored)
 	if err != nil || len(bundle.Certificates) == 0 {
 		return warning(key, report.ReasonMalformed, ref.String()+" holds no kubeconfig with a CA.", report.Advise(republish))

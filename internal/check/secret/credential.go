@@ -2,36 +2,25 @@ package secret
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// credential is what one key of a Secret holds. Files and plugins that it names are ignored.
-type credential struct {
-	key       string
-	malformed bool
-	// server is empty where the exporter cannot log in as the holder does.
-	server, serverName          string
-	ca, certificate, privateKey []byte
-	token                       string
+// entry is what one key of a Secret holds.
+type entry struct {
+	credential.Stored
+	key    string
+	parses bool
 }
 
 func isArgoCluster(s stored) bool { return s.Labels["argocd.argoproj.io/secret-type"] == "cluster" }
@@ -40,66 +29,27 @@ func isClusterAPIKubeconfig(s stored) bool {
 	return s.Name == s.Labels["cluster.x-k8s.io/cluster-name"]+"-kubeconfig"
 }
 
-func credentialsIn(s stored) []credential {
+func credentialsIn(s stored) []entry {
 	if isArgoCluster(s) {
-		return []credential{fromArgo(s.Data)}
+		cluster, parses := credential.ParseArgoCluster(s.source("config"), s.Data)
+		return []entry{{cluster, "config", parses}}
 	}
-	var found []credential
+	var found []entry
 	for _, key := range slices.Sorted(maps.Keys(s.Data)) {
-		switch value := s.Data[key]; {
+		value, isKubeconfig := s.Data[key], key == "value" && isClusterAPIKubeconfig(s)
+		switch {
 		// An empty tls.crt is a placeholder that its issuer has yet to fill.
 		case key == corev1.TLSCertKey && len(value) > 0:
-			found = append(found, credential{key: key, certificate: value, privateKey: s.Data[corev1.TLSPrivateKeyKey]})
-		case key == "value" && isClusterAPIKubeconfig(s):
-			found = append(found, fromKubeconfig(key, value))
-		// Anything else counts as a kubeconfig only if it reads as one.
-		case bytes.Contains(value, []byte("contexts")):
-			if c := fromKubeconfig(key, value); !c.malformed {
-				found = append(found, c)
+			pair := credential.Stored{Certificate: value, Key: s.Data[corev1.TLSPrivateKeyKey]}
+			found = append(found, entry{pair, key, true})
+		case isKubeconfig, bytes.Contains(value, []byte("contexts")):
+			// Anything but Cluster API's counts as a kubeconfig only if it reads as one.
+			if kubeconfig, parses := credential.ParseKubeconfig(s.source(key), value); parses || isKubeconfig {
+				found = append(found, entry{kubeconfig, key, parses})
 			}
 		}
 	}
 	return found
-}
-
-func fromArgo(data map[string][]byte) credential {
-	var settings struct {
-		BearerToken, ProxyURL string
-		TLSClientConfig       struct {
-			Insecure                  bool
-			ServerName                string
-			CAData, CertData, KeyData []byte
-		}
-	}
-	if len(data["config"]) > 0 && json.Unmarshal(data["config"], &settings) != nil {
-		return credential{key: "config", malformed: true}
-	}
-	client := settings.TLSClientConfig
-	c := credential{key: "config", serverName: client.ServerName, ca: client.CAData, certificate: client.CertData, privateKey: client.KeyData, token: settings.BearerToken}
-	if !client.Insecure && settings.ProxyURL == "" {
-		c.server = string(data["server"])
-	}
-	return c
-}
-
-func fromKubeconfig(key string, data []byte) credential {
-	file, err := clientcmd.Load(data)
-	if err != nil || len(file.Contexts) == 0 {
-		return credential{key: key, malformed: true}
-	}
-	current := file.Contexts[cmp.Or(file.CurrentContext, slices.Min(slices.Collect(maps.Keys(file.Contexts))))]
-	if current == nil || file.Clusters[current.Cluster] == nil {
-		return credential{key: key, malformed: true}
-	}
-	cluster := file.Clusters[current.Cluster]
-	c := credential{key: key, serverName: cluster.TLSServerName, ca: cluster.CertificateAuthorityData}
-	if user := file.AuthInfos[current.AuthInfo]; user != nil {
-		c.certificate, c.privateKey, c.token = user.ClientCertificateData, user.ClientKeyData, user.Token
-	}
-	if !cluster.InsecureSkipTLSVerify && cluster.ProxyURL == "" && cluster.CertificateAuthority == "" {
-		c.server = cluster.Server
-	}
-	return c
 }
 
 func failing(source string, reason report.Reason, problem string) report.Result {
@@ -109,10 +59,10 @@ func failing(source string, reason report.Reason, problem string) report.Result 
 	}
 }
 
-func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
+func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 	source, policy := s.source(c.key), r.plan.At(r.now())
 	var findings report.Findings
-	if c.malformed {
+	if !c.parses {
 		findings.Results = append(findings.Results, failing(source, report.ReasonMalformed, "cannot be parsed"))
 	}
 	certificates := func(source string, data, privateKey []byte) {
@@ -131,17 +81,16 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 		}
 		findings.Add(policy.Certificates(keyOf(source), subject))
 	}
-	certificates(source, c.certificate, c.privateKey)
-	certificates(source+"/ca", c.ca, nil)
-	if claims, _ := pki.ParseToken(c.token); !claims.Expires.IsZero() {
-		life := pki.Life{Validity: report.Validity{NotBefore: claims.IssuedAt, NotAfter: claims.Expires}}
+	certificates(source, c.Certificate, c.Key)
+	certificates(source+"/ca", c.CA.Data, nil)
+	if life := credential.FromToken(source, c.Token).Life; !life.NotAfter.IsZero() {
 		result := failing(source+"/token", "", pki.Lifetime(life, policy.Now))
 		result.Status, result.Reason = policy.Judge(life)
 		if result.Status == report.OK {
 			result.Fix = report.Fix{}
 		}
 		findings.Results = append(findings.Results, result)
-		findings.Tokens = append(findings.Tokens, report.Token{Component: component, Source: result.Source, Expires: claims.Expires})
+		findings.Tokens = append(findings.Tokens, report.Token{Component: component, Source: result.Source, Expires: life.NotAfter})
 	}
 
 	sendable := s.login && c.key != corev1.TLSCertKey
@@ -157,39 +106,33 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c credential) {
 	}
 }
 
-// logIn sends c to the server that it names, over verified TLS. Nothing of the answer is quoted.
-func (r *run) logIn(ctx context.Context, s stored, c credential) report.Result {
+// logIn sends c to the server that it names. Nothing of the answer is quoted.
+func (r *run) logIn(ctx context.Context, s stored, c entry) report.Result {
 	source := s.source(c.key) + "/login"
 	unseen := report.Result{Key: keyOf(source), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "It has no embedded credential, or no server that can be reached directly and verified."}
-	server, err := url.Parse(strings.TrimSpace(c.server))
-	if err != nil || server.Scheme != "https" || (c.token == "" && len(c.privateKey) == 0) {
+	server, err := c.Target()
+	credentials := c.Credentials(source)
+	if err != nil || len(credentials) == 0 {
 		return unseen
 	}
-	address := (&url.URL{Scheme: server.Scheme, Host: server.Host, Path: server.Path}).String()
-	visit, err := kube.NewIsolatedClient(&rest.Config{
-		Host: address, BearerToken: c.token,
-		TLSClientConfig: rest.TLSClientConfig{ServerName: c.serverName, CAData: c.ca, CertData: c.certificate, KeyData: c.privateKey},
-	}, r.now)
-	if err != nil {
-		return unseen
+	login := c.LogIn(ctx, credentials[0], r.now)
+	if len(credentials) > 1 && (login.Outcome == credential.Refused || login.Outcome == credential.Ignored) {
+		login = c.LogIn(ctx, credentials[1], r.now)
 	}
-	defer visit.Close()
-	login := access.LogIn(ctx, visit, func() error {
-		_, err := visit.GetPath(ctx, "/api")
-		return err
-	})
 	var result report.Result
-	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](login.Err); {
-	case login.Refused || login.User == rbac.Anonymous:
-		result = failing(source, report.ReasonUnauthenticated, "is refused by "+server.Host)
-	case login.Accepted:
-		return report.Result{Key: unseen.Key, Status: report.OK, Message: server.Host + " accepts it."}
-	case unverified:
-		result = failing(source, kube.ReasonFor(login.Err), "cannot verify "+server.Host+", so it was not sent")
+	switch {
+	case login.Outcome == credential.Withheld, login.Outcome == credential.BadCA:
+		return unseen
+	case login.Outcome == credential.Refused, login.User == rbac.Anonymous:
+		result = failing(source, report.ReasonUnauthenticated, "is refused by "+server.Address)
+	case login.Outcome == credential.Accepted, login.Err == nil:
+		return report.Result{Key: unseen.Key, Status: report.OK, Message: server.Address + " accepts it."}
+	case login.Outcome == credential.Distrusted:
+		result = failing(source, kube.ReasonFor(login.Err), "cannot verify "+server.Address+", so it was not sent")
 	default:
 		return report.Result{
 			Key: unseen.Key, Status: report.Unknown, Reason: kube.ReasonFor(login.Err),
-			Message: fmt.Sprintf("%s gave no verdict on the credential in %s.", server.Host, s.ref()),
+			Message: fmt.Sprintf("%s gave no verdict on the credential in %s.", server.Address, s.ref()),
 			Fix:     report.Advise("Check that it is up, and reachable from the exporter."),
 		}
 	}

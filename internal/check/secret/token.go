@@ -1,34 +1,15 @@
 package secret
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/go-jose/go-jose/v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
-
-// keySet has the keys that verify service account tokens.
-type keySet []jose.JSONWebKey
-
-func readKeys(ctx context.Context, client *kube.Client) (keySet, error) {
-	body, err := client.SigningKeys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var document jose.JSONWebKeySet
-	if json.Unmarshal(body, &document) != nil || len(document.Keys) == 0 {
-		return nil, errors.New("/openid/v1/jwks holds no key")
-	}
-	return document.Keys, nil
-}
 
 // judgeToken never presents the token: the API server would note its use in the Secret.
 func (r *run) judgeToken(s stored) report.Result {
@@ -51,8 +32,8 @@ func (r *run) judgeToken(s stored) report.Result {
 		return s.refused(key, report.ReasonUnauthenticated, "Kubernetes has marked it invalid, after long disuse",
 			report.Advise("Remove the mark, and move its pods to projected tokens.", kubectl("label", "secret", s.Name, invalidSince+"-")))
 	}
-	signed, err := jose.ParseSignedCompact(string(token), []jose.SignatureAlgorithm{jose.RS256, jose.ES256, jose.ES384, jose.ES512})
-	if err != nil {
+	signature, isSigned := credential.SignatureOf(string(token))
+	if !isSigned {
 		return s.refused(key, report.ReasonMalformed, "it is not a signed token", reissue)
 	}
 	keys, err := r.keys()
@@ -61,11 +42,10 @@ func (r *run) judgeToken(s stored) report.Result {
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "The API server publishes no signing keys."}
 	case err != nil:
 		return kube.SkipIfForbidden(key, err)
-	// Old tokens name no key, so each is tried.
-	case slices.ContainsFunc(keys, func(k jose.JSONWebKey) bool { _, err := signed.Verify(k); return err == nil }):
+	case signature.IsByOneOf(keys):
 		return report.Result{Key: key, Status: report.OK, Message: "A key that the API server publishes signed the token in " + s.ref().String() + "."}
 	}
-	signer := fmt.Sprintf("%.64q", signed.Signatures[0].Header.KeyID)
+	signer := fmt.Sprintf("%.64q", signature.KeyID())
 	result := s.refused(key, report.ReasonUnauthenticated, "none of the keys that the API server publishes signed it, and its key ID is "+signer,
 		report.Advise("If the former key was lost by mistake, add it to every API server's --service-account-key-file, which mends all of its tokens."))
 	result.Faults = report.Faults(report.Rejected{Issuer: "token key " + signer})

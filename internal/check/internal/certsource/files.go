@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -99,7 +100,7 @@ func (r *Reader) freshFile(path string) Content {
 // kubeconfig returns the client certificate and then the CA, or else why the
 // file cannot be loaded.
 func (r *Reader) kubeconfig(path string) []Content {
-	loaded, err := r.fs.Kubeconfig(path)
+	loaded, err := credential.ReadKubeconfig(r.fs, path)
 	if err != nil {
 		return []Content{fileFailure(path, err)}
 	}
@@ -109,7 +110,7 @@ func (r *Reader) kubeconfig(path string) []Content {
 	return []Content{client, ca}
 }
 
-func kubeconfigPart(path, field string, part host.Part) Content {
+func kubeconfigPart(path, field string, part credential.Part) Content {
 	switch {
 	case !part.IsSet():
 		return skipped(path+"#"+field, fmt.Sprintf("The current context of %s has no %s.", path, field))

@@ -1,13 +1,15 @@
-package host
+package credential
 
 import (
 	"bytes"
-	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
 // maxKubeconfigSize is the size of the largest one that is parsed. It holds
@@ -23,21 +25,12 @@ type Kubeconfig struct {
 	Path string
 	// Server is the API server's URL, without any user name or password.
 	Server string
-	// ServerName, when set, replaces the URL's host in the TLS handshake.
-	ServerName string
-	// Insecure is insecure-skip-tls-verify.
-	Insecure bool
-	// Proxied is set when there is a proxy-url.
-	Proxied bool
 	// Plugin is "exec" or "auth-provider" when the user has one.
 	Plugin string
 	// Password is set when the user has a name and password for basic authentication.
 	Password bool
-	// ActAs and ActAsGroups are whom the client impersonates, if anyone.
-	ActAs       string
-	ActAsGroups []string
 
-	fs      *FS
+	fs      *host.FS
 	cluster cluster
 	user    user
 }
@@ -55,36 +48,32 @@ type Part struct {
 // IsSet reports whether the kubeconfig has the part, readable or not.
 func (p Part) IsSet() bool { return p.Source != "" }
 
-// Kubeconfig reads the kubeconfig at path. It runs no plugin, and its errors
-// quote no content. Without a current context, a lone context is taken.
-func (f *FS) Kubeconfig(path string) (*Kubeconfig, error) {
-	file := read(f, path)
-	if file.Err != nil {
-		return nil, file.Err
+// ReadKubeconfig reads the kubeconfig at path. Without a current context, a lone context is taken.
+func ReadKubeconfig(fs *host.FS, path string) (*Kubeconfig, error) {
+	data, err := fs.ReadAtMost(path, maxKubeconfigSize, "a kubeconfig")
+	if err == nil {
+		err = newPart(path, data).Err
 	}
-	if len(file.Data) > maxKubeconfigSize {
-		return nil, fmt.Errorf("%s is %w: the limit for a kubeconfig is %d MiB", path, ErrTooLarge, maxKubeconfigSize>>20)
-	}
-	f.parsing.Lock()
-	defer f.parsing.Unlock()
-	cluster, user, err := parseKubeconfig(file.Data)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w: %w", path, ErrMalformed, err)
+		return nil, err
+	}
+	fs.ParseLock().Lock()
+	defer fs.ParseLock().Unlock()
+	cluster, user, err := parseKubeconfig(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w: %w", path, host.ErrMalformed, err)
 	}
 	return &Kubeconfig{
-		Path:        path,
-		Server:      cluster.Server,
-		ServerName:  cluster.ServerName,
-		Insecure:    cluster.Insecure,
-		Proxied:     cluster.ProxyURL != "",
-		Plugin:      user.plugin(),
-		Password:    user.Username != "",
-		ActAs:       user.As,
-		ActAsGroups: user.AsGroups,
-		fs:          f,
-		cluster:     cluster,
-		user:        user,
+		Path: path, Server: cluster.Server, Plugin: user.plugin(), Password: user.Username != "",
+		fs: fs, cluster: cluster, user: user,
 	}, nil
+}
+
+// Endpoint returns the server of the current context, with its CA.
+func (k *Kubeconfig) Endpoint() Endpoint {
+	e := k.cluster.endpoint(k.Path, k.CA())
+	e.ActAs = rbac.Subject{User: k.user.As, Groups: k.user.AsGroups}
+	return e
 }
 
 // CA returns the bundle that verifies the server.
@@ -117,7 +106,8 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	source := k.Path + "#" + field + "-data"
 	switch {
 	case file != "" && embedded != "":
-		return Part{Source: source, Err: fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse", k.Path, ErrMalformed, field)}
+		err := fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse", k.Path, host.ErrMalformed, field)
+		return Part{Source: source, Err: err}
 	case file != "":
 		return k.referred(field, file)
 	case embedded == "":
@@ -125,7 +115,7 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	}
 	data, err := base64.StdEncoding.DecodeString(embedded)
 	if err != nil {
-		return Part{Source: source, Err: fmt.Errorf("%s %w: %w", source, ErrMalformed, err)}
+		return Part{Source: source, Err: fmt.Errorf("%s %w: %w", source, host.ErrMalformed, err)}
 	}
 	return newPart(source, data)
 }
@@ -133,10 +123,16 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 // referred reads the file that field names. A key or token that was put in the
 // place of its path must not be quoted as one.
 func (k *Kubeconfig) referred(field, file string) Part {
-	part := read(k.fs, k.resolve(file))
+	path := k.resolve(file)
+	data, err := k.fs.ReadFile(path)
+	part := Part{Source: path, Err: err}
+	if err == nil {
+		part = newPart(path, data)
+	}
 	if part.Err != nil && credentialPattern.MatchString(file) {
 		source := k.Path + "#" + field
-		return Part{Source: source, Err: fmt.Errorf("%s %w: it holds a file's content, where its path belongs", source, ErrMalformed)}
+		err := fmt.Errorf("%s %w: it holds a file's content, where its path belongs", source, host.ErrMalformed)
+		return Part{Source: source, Err: err}
 	}
 	return part
 }
@@ -154,24 +150,16 @@ func (k *Kubeconfig) resolve(file string) string {
 	return file
 }
 
-func read(fs *FS, path string) Part {
-	data, err := fs.ReadFile(path)
-	if err != nil {
-		return Part{Source: path, Err: err}
-	}
-	return newPart(path, data)
-}
-
 func newPart(source string, data []byte) Part {
 	if len(bytes.TrimSpace(data)) == 0 {
-		return Part{Source: source, Err: fmt.Errorf("%s %w", source, ErrEmpty)}
+		return Part{Source: source, Err: fmt.Errorf("%s %w", source, host.ErrEmpty)}
 	}
 	return Part{Source: source, Data: data}
 }
 
 // KeyPair joins certificate, as ClientCertificate returned it, to its key in
 // order to make a connection. Nothing else reads the key.
-func (k *Kubeconfig) KeyPair(certificate Part) (tls.Certificate, error) {
+func (k *Kubeconfig) KeyPair(certificate Part) (Credential, error) {
 	// A file that holds both is read once, so that a rotation cannot fall
 	// between two reads.
 	key := certificate
@@ -179,21 +167,10 @@ func (k *Kubeconfig) KeyPair(certificate Part) (tls.Certificate, error) {
 		key = k.part("client-key", k.user.KeyFile, k.user.KeyData)
 	}
 	if !key.IsSet() {
-		return tls.Certificate{}, fmt.Errorf("%s %w: it has a client certificate and no client key", k.Path, ErrMalformed)
+		return Credential{}, fmt.Errorf("%s %w: it has a client certificate and no client key", k.Path, host.ErrMalformed)
 	}
 	if key.Err != nil {
-		return tls.Certificate{}, key.Err
+		return Credential{}, key.Err
 	}
-	pair, err := tls.X509KeyPair(certificate.Data, key.Data)
-	// These errors have no types, and some quote their input.
-	switch {
-	case err == nil:
-		return pair, nil
-	case strings.Contains(err.Error(), "does not match public key"):
-		return pair, fmt.Errorf("the certificate in %s %w in %s", certificate.Source, errKeyMismatch, key.Source)
-	case strings.Contains(err.Error(), "certificate input"):
-		return pair, fmt.Errorf("%s %w: clients find no PEM certificate in it", certificate.Source, ErrMalformed)
-	default:
-		return pair, fmt.Errorf("%s %w: clients find no unencrypted PEM private key in it", key.Source, ErrMalformed)
-	}
+	return FromKeyPair(certificate, key)
 }

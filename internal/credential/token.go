@@ -1,15 +1,12 @@
-package pki
+package credential
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 )
-
-// Leeway is how early the API server takes a token. Within it, a credential
-// that starts in the future is only a sign of two clocks.
-const Leeway = time.Minute
 
 // Claims are the parts of a JWT that are no secret. What it lacks is zero.
 type Claims struct {
@@ -28,10 +25,10 @@ type Claims struct {
 	BoundTo string
 }
 
-// ParseToken returns what a token says of itself, and verifies nothing: only the
+// parseClaims returns what a token says of itself, and verifies nothing: only the
 // API server can say whether it is good. An opaque token, such as a bootstrap
 // token, has none, and isJWT is false.
-func ParseToken(token string) (claims Claims, isJWT bool) {
+func parseClaims(token string) (claims Claims, isJWT bool) {
 	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{
 		jose.RS256, jose.RS384, jose.RS512,
 		jose.ES256, jose.ES384, jose.ES512,
@@ -69,4 +66,28 @@ func ParseToken(token string) (claims Claims, isJWT bool) {
 		WarnAfter: payload.Kubernetes.WarnAfter.Time(),
 		BoundTo:   bound.ServiceAccount.UID + bound.Pod.UID + bound.Secret.UID + bound.Node.UID,
 	}, true
+}
+
+// SigningKey is a public key that verifies service account tokens.
+type SigningKey = jose.JSONWebKey
+
+// Signature is that of a service account token.
+type Signature struct{ signed *jose.JSONWebSignature }
+
+// SignatureOf returns false unless token is signed with an algorithm that the API server signs with.
+func SignatureOf(token string) (Signature, bool) {
+	algorithms := []jose.SignatureAlgorithm{jose.RS256, jose.ES256, jose.ES384, jose.ES512}
+	signed, err := jose.ParseSignedCompact(token, algorithms)
+	return Signature{signed}, err == nil
+}
+
+// KeyID names the key that made s.
+func (s Signature) KeyID() string { return s.signed.Signatures[0].Header.KeyID }
+
+// IsByOneOf tries each of keys, since old tokens name none.
+func (s Signature) IsByOneOf(keys []SigningKey) bool {
+	return slices.ContainsFunc(keys, func(key SigningKey) bool {
+		_, err := s.signed.Verify(key)
+		return err == nil
+	})
 }

@@ -1,4 +1,4 @@
-package host
+package credential
 
 import (
 	"encoding/base64"
@@ -12,6 +12,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -49,7 +50,7 @@ func load(t *testing.T, content, client string) (*Kubeconfig, error) {
 			t.Fatal(err)
 		}
 	}
-	return New(root).Kubeconfig(path)
+	return ReadKubeconfig(host.New(root), path)
 }
 
 func edit(from, to string) string { return strings.Replace(sample, from, to, 1) }
@@ -81,7 +82,7 @@ func TestFormsReadAlike(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if k.Server != "https://api.example:6443" || k.ServerName != "kubernetes" || k.Plugin != "" {
+			if k.Server != "https://api.example:6443" || k.Endpoint().serverName != "kubernetes" || k.Plugin != "" {
 				t.Errorf("got %+v", k)
 			}
 			if diff := cmp.Diff(want, []Part{k.CA(), k.ClientCertificate(), k.Token()}); diff != "" {
@@ -112,7 +113,7 @@ func TestErrorsNameTheCauseAndNoContent(t *testing.T) {
 		{edit("6443", "s3cret"), report.ReasonMalformed, "not a URL"},
 	} {
 		_, err := load(t, test.content, "")
-		if err == nil || ReasonFor(err) != test.reason || !strings.Contains(err.Error(), test.says) || strings.Contains(err.Error(), "s3cret") {
+		if err == nil || host.ReasonFor(err) != test.reason || !strings.Contains(err.Error(), test.says) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("got %v, want %s: %s", err, test.reason, test.says)
 		}
 	}
@@ -129,7 +130,7 @@ func TestBrokenPartCostsNoOther(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := k.ClientCertificate().Err; err == nil || ReasonFor(err) != want || k.CA().Err != nil {
+		if err := k.ClientCertificate().Err; err == nil || host.ReasonFor(err) != want || k.CA().Err != nil {
 			t.Errorf("%s: got %v, want %s", replacement, err, want)
 		}
 	}
@@ -171,7 +172,7 @@ func TestKeyPair(t *testing.T) {
 		}
 		var got report.Reason
 		if _, err = k.KeyPair(k.ClientCertificate()); err != nil {
-			got = ReasonFor(err)
+			got = host.ReasonFor(err)
 		}
 		if got != want {
 			t.Errorf("%.40s: got %v, want %q", field, err, want)

@@ -1,12 +1,10 @@
-package host
+package credential
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -118,14 +116,9 @@ func (d document) cluster(name string) (cluster, error) {
 		return cluster{}, errors.New("the current cluster has no server")
 	}
 	c := *found.Cluster
-	if !strings.Contains(c.Server, "://") {
-		c.Server = "http://" + c.Server // As clients take it.
-	}
-	server, err := url.Parse(c.Server)
-	if err != nil || server.Host == "" {
+	if c.Server = cleanURL(c.Server); c.Server == "" {
 		return cluster{}, errors.New("the current cluster's server is not a URL")
 	}
-	c.Server = (&url.URL{Scheme: server.Scheme, Host: server.Host, Path: server.Path}).String()
 	return c, nil
 }
 

@@ -1,4 +1,4 @@
-package pki
+package credential
 
 import (
 	"encoding/base64"
@@ -13,7 +13,7 @@ func unsigned(payload string) string {
 	return encode([]byte(`{"alg":"RS256","kid":"key-1"}`)) + "." + encode([]byte(payload)) + ".c2lnbmF0dXJl"
 }
 
-func TestParse(t *testing.T) {
+func TestParseClaims(t *testing.T) {
 	for name, test := range map[string]struct {
 		token string
 		want  Claims
@@ -35,7 +35,7 @@ func TestParse(t *testing.T) {
 		"empty":            {},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, isJWT := ParseToken(test.token)
+			got, isJWT := parseClaims(test.token)
 			if diff := cmp.Diff(test.want, got); diff != "" {
 				t.Errorf("claims (-want +got):\n%s", diff)
 			}
@@ -50,7 +50,7 @@ func FuzzParseToken(f *testing.F) {
 	f.Add(`{"sub":"a","exp":1e18,"nbf":-1,"aud":["x"],"kubernetes.io":{"warnafter":1,"pod":{"uid":"u"}}}`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, token := range []string{payload, unsigned(payload)} {
-			if claims, isJWT := ParseToken(token); !isJWT && !cmp.Equal(claims, Claims{}) {
+			if claims, isJWT := parseClaims(token); !isJWT && !cmp.Equal(claims, Claims{}) {
 				t.Errorf("claims from what is no JWT: %+v", claims)
 			}
 		}
