@@ -104,7 +104,7 @@ func agreement(which report.Setting, servers []*server, of func(*server) setting
 	}
 	return report.Result{
 		Key: keyOf(target), Status: report.Warning, Reason: report.ReasonServersDisagree,
-		Message: "The API servers disagree on their " + target + ". Uncovered what all of them have:" + lines + unseen,
+		Message: "The API servers disagree on their " + target + ". Beyond what all of them have:" + lines + unseen,
 		Impact:  impact, Fix: report.Fix{Advice: []string{fix, rollOut}}, Faults: report.Faults(report.Disagreement{Setting: which}),
 	}
 }
