@@ -58,18 +58,14 @@ func FromKeyPair(certificate, key Part) (Credential, error) {
 
 // FromToken takes a bearer token of any kind.
 func FromToken(source, token string) Credential {
-	claims, isJWT := parseClaims(token)
-	c := Credential{Source: source, Claims: claims, token: token}
+	claims, life, isJWT := parseClaims(token)
+	c := Credential{Source: source, Life: pki.Life{Validity: life}, Claims: claims, token: token}
 	if !isJWT {
 		c.Details = "It is opaque, so it names no subject or issuer."
 		return c
 	}
 	c.Details = fmt.Sprintf("Its subject is %.200q, its issuer %.200q, and its key ID %.200q.",
 		claims.Subject, claims.Issuer, claims.KeyID)
-	c.Life.Validity = report.Validity{NotBefore: claims.NotBefore, NotAfter: claims.Expires}
-	if claims.NotBefore.IsZero() {
-		c.Life.NotBefore = claims.IssuedAt
-	}
 	// How any other subject maps to a user is up to the API server's flags.
 	account := rbac.Subject{User: claims.Subject}
 	if _, _, ok := account.ServiceAccount(); ok {

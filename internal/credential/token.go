@@ -1,11 +1,14 @@
 package credential
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Claims are the parts of a JWT that are no secret. What it lacks is zero.
@@ -13,10 +16,7 @@ type Claims struct {
 	Subject string
 	Issuer  string
 	// KeyID names the key that signed the token.
-	KeyID     string
-	IssuedAt  time.Time
-	NotBefore time.Time
-	Expires   time.Time
+	KeyID string
 	// WarnAfter is when a service account token would have ended, had the API
 	// server not extended it for clients that never refresh theirs.
 	WarnAfter time.Time
@@ -28,7 +28,7 @@ type Claims struct {
 // parseClaims returns what a token says of itself, and verifies nothing: only the
 // API server can say whether it is good. An opaque token, such as a bootstrap
 // token, has none, and isJWT is false.
-func parseClaims(token string) (claims Claims, isJWT bool) {
+func parseClaims(token string) (claims Claims, life report.Validity, isJWT bool) {
 	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{
 		jose.RS256, jose.RS384, jose.RS512,
 		jose.ES256, jose.ES384, jose.ES512,
@@ -37,7 +37,7 @@ func parseClaims(token string) (claims Claims, isJWT bool) {
 		jose.EdDSA,
 	})
 	if err != nil {
-		return Claims{}, false
+		return Claims{}, report.Validity{}, false
 	}
 	type object struct {
 		UID string `json:"uid"`
@@ -53,19 +53,17 @@ func parseClaims(token string) (claims Claims, isJWT bool) {
 		} `json:"kubernetes.io"`
 	}
 	if err := parsed.UnsafeClaimsWithoutVerification(&payload); err != nil {
-		return Claims{}, false
+		return Claims{}, report.Validity{}, false
 	}
+	life.NotBefore, life.NotAfter = cmp.Or(payload.NotBefore, payload.IssuedAt).Time(), payload.Expiry.Time()
 	bound := payload.Kubernetes
 	return Claims{
 		Subject:   payload.Subject,
 		Issuer:    payload.Issuer,
 		KeyID:     parsed.Headers[0].KeyID,
-		IssuedAt:  payload.IssuedAt.Time(),
-		NotBefore: payload.NotBefore.Time(),
-		Expires:   payload.Expiry.Time(),
 		WarnAfter: payload.Kubernetes.WarnAfter.Time(),
 		BoundTo:   bound.ServiceAccount.UID + bound.Pod.UID + bound.Secret.UID + bound.Node.UID,
-	}, true
+	}, life, true
 }
 
 // SigningKey is a public key that verifies service account tokens.

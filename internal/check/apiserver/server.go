@@ -155,7 +155,10 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	giveUp := func(err error) { s.issuer.err, s.keys.err, s.current.Err, s.previous.Err = err, err, err, err }
 
 	config := s.config(ours)
-	config.BearerTokenFile, config.BearerToken = "", t.sendable(now())
+	config.BearerTokenFile, config.BearerToken = "", t.secret
+	if t.current.HasExpired(now()) {
+		config.BearerToken = ""
+	}
 	config.ServerName, config.Proxy = s.target.ServerName, http.ProxyURL(s.target.Proxy)
 	endpoint := credential.OwnEndpoint(config)
 	if _, unsafe := endpoint.Target(); unsafe != nil {

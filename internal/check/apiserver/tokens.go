@@ -39,11 +39,7 @@ func (b *bearer) isServiceAccount() bool { return b.Who.User != "" }
 // shouldWork reports whether a replaced token stays valid for a whole visit. It
 // is not used past WarnAfter, since the server would count that as a stale token.
 func (b *bearer) shouldWork(now time.Time) bool {
-	end := b.Claims.Expires
-	if !b.Claims.WarnAfter.IsZero() {
-		end = b.Claims.WarnAfter
-	}
-	return now.Add(visitTimeout).Before(end)
+	return now.Add(visitTimeout).Before(cmp.Or(b.Claims.WarnAfter, b.Life.NotAfter))
 }
 
 // tokens stand in for those of every pod: the current one for pods that have
@@ -54,14 +50,6 @@ type tokens struct {
 	current bearer
 	// previous is nil unless it should still be valid.
 	previous *bearer
-}
-
-// sendable returns the current token, or nothing once it has expired.
-func (t *tokens) sendable(now time.Time) string {
-	if t.current.HasExpired(now) {
-		return ""
-	}
-	return t.secret
 }
 
 // refresh reads the token anew, as client-go does only once a minute.
@@ -202,7 +190,7 @@ func (b *bearer) explain(s *server) (report.Setting, string) {
 	case b.Claims.KeyID != "" && s.keys.lacks(b.Claims.KeyID):
 		return report.SettingKeys, fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
 	// A token from a Secret has no end, and an issuer that no flag sets.
-	case !b.Claims.Expires.IsZero() && s.issuer.lacks(b.Claims.Issuer):
+	case !b.Life.NotAfter.IsZero() && s.issuer.lacks(b.Claims.Issuer):
 		return report.SettingIssuer, fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
 	case s.isSkewed():
 		return report.SettingClock, ""

@@ -169,7 +169,7 @@ func (l *login) observations(key report.Key) report.Findings {
 	if l.who.User != "" {
 		findings.Identities = []report.Identity{{Component: component, User: l.who.User, Method: report.MethodCredential}}
 	}
-	if expires := l.credential.Claims.Expires; !expires.IsZero() {
+	if expires := l.credential.Life.NotAfter; !expires.IsZero() && !l.credential.IsCertificate() {
 		findings.Tokens = []report.Token{{Component: component, Source: l.credential.Source, Expires: expires}}
 	}
 	return findings
