@@ -37,10 +37,7 @@ func (d *disk) staticPod(component, file string) *staticPod {
 		Key: report.Key{Check: report.CheckDiscovery, Component: component, Target: file}, Status: report.Unknown,
 		Impact: "The usual files are checked, which may not be those in use.",
 	}
-	data, err := d.fs.ReadFile(file)
-	if err == nil && len(data) > maxManifestSize {
-		err = fmt.Errorf("%s is %w: the limit for a manifest is %d MiB", file, host.ErrTooLarge, maxManifestSize>>20)
-	}
+	data, err := d.fs.ReadAtMost(file, maxManifestSize, "a manifest")
 	if err != nil {
 		result.Reason, result.Message = host.ReasonFor(err), err.Error()+"."
 		result.Fix = report.Advise("Check that this is the manifest, and that the exporter may read it.")
@@ -110,7 +107,7 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 // parseFlags takes "--name=value" and "--name value". The last of a name
 // counts, except that each --requestheader-allowed-names adds to a list.
 func parseFlags(words []string) map[string]string {
-	values := map[string][]string{}
+	flags := map[string]string{}
 	for i, word := range words {
 		flag, isFlag := strings.CutPrefix(word, "--")
 		if !isFlag {
@@ -120,14 +117,10 @@ func parseFlags(words []string) map[string]string {
 		if !hasValue && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
 			value = words[i+1]
 		}
-		if name != "requestheader-allowed-names" {
-			values[name] = nil
+		if earlier, repeated := flags[name]; repeated && name == "requestheader-allowed-names" {
+			value = earlier + "," + value
 		}
-		values[name] = append(values[name], value)
-	}
-	flags := map[string]string{}
-	for name, list := range values {
-		flags[name] = strings.Join(list, ",")
+		flags[name] = value
 	}
 	return flags
 }
@@ -156,8 +149,8 @@ func (d *disk) kubeletConfig(files []string) *staticPod {
 			ServerTLSBootstrap                   bool
 			Authentication                       struct{ X509 struct{ ClientCAFile string } }
 		}
-		data, err := d.fs.ReadFile(file)
-		if err != nil || len(data) > maxManifestSize || yaml.Unmarshal(data, &settings) != nil || settings.Kind != "KubeletConfiguration" {
+		data, err := d.fs.ReadAtMost(file, maxManifestSize, "a kubelet's configuration")
+		if err != nil || yaml.Unmarshal(data, &settings) != nil || settings.Kind != "KubeletConfiguration" {
 			continue
 		}
 		flags := map[string]string{"client-ca-file": settings.Authentication.X509.ClientCAFile}

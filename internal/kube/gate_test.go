@@ -61,14 +61,14 @@ func TestAnErrorPageNeverShowsTheToken(t *testing.T) {
 			http.Error(w, "cannot serve "+quote(r.Header.Get("Authorization")), http.StatusBadGateway)
 		})
 		config.BearerToken = token
-		visit, err := NewIsolatedClient(config, time.Now)
+		isolated, err := NewIsolatedClient(config, time.Now)
 		must(t, err)
-		t.Cleanup(visit.Close)
+		t.Cleanup(isolated.Close)
 		config.BearerToken, config.BearerTokenFile = "", filepath.Join(t.TempDir(), "token")
 		must(t, os.WriteFile(config.BearerTokenFile, []byte(token), 0o600))
 		client, err := New(config, 0)
 		must(t, err)
-		for _, c := range []*Client{client, visit.Client} {
+		for _, c := range []*Client{client, isolated.Client} {
 			body, err := c.GetPath(t.Context(), "/version")
 			if got := fmt.Sprintf("%s %v", body, err); strings.Contains(got, "c2VjcmV0") || !strings.Contains(got, "cannot serve Bearer") {
 				t.Errorf("%s: got %s", name, got)

@@ -84,6 +84,13 @@ func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, 
 	return err
 }
 
+// GetObject reads the object that need names, at version v1, and decodes it as a T.
+func GetObject[T any](ctx context.Context, c *Client, need report.Request) (T, error) {
+	need.Verb = "get"
+	resource := schema.GroupVersionResource{Group: need.APIGroup, Version: "v1", Resource: need.Resource}
+	return SendJSON[T](ctx, c.Request(http.MethodGet, resource, need.Namespace).Name(need.Name), need)
+}
+
 // List reads one page of objects. A *metav1.PartialObjectMetadataList gets
 // their metadata alone.
 func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, into List) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
@@ -73,14 +72,14 @@ func (c *Check) readConnection(ctx context.Context) connection {
 		{Connection: config.ConnectionServer},
 		{Connection: config.ConnectionService},
 		{Connection: config.ConnectionCA},
-		{ConfigMap: &config.ObjectKey{Object: config.Object{Namespace: "kube-system", Name: "kube-root-ca.crt"}, Key: "ca.crt"}},
+		certsource.SystemConfigMap("kube-root-ca.crt", "ca.crt"),
 	}
 	for _, source := range sources {
 		reader.Prefetch(ctx, source, "")
 	}
 	var contents []certsource.Content
 	for _, source := range sources {
-		contents = slices.AppendSeq(contents, reader.Read(ctx, source, ""))
+		contents = append(contents, reader.ReadRemote(ctx, source))
 	}
 	// The certificate check reports whichever of these cannot be read.
 	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.IsRequestFailure() {

@@ -7,14 +7,12 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
@@ -181,9 +179,9 @@ func discover(ctx context.Context, client *kube.Client) ([]string, error) {
 }
 
 func fromSlice(ctx context.Context, client *kube.Client) ([]string, error) {
-	need := report.Request{Verb: "get", APIGroup: "discovery.k8s.io", Resource: "endpointslices", Namespace: "default", Name: "kubernetes"}
-	resource := schema.GroupVersionResource{Group: need.APIGroup, Version: "v1", Resource: need.Resource}
-	slice, err := kube.SendJSON[endpointSlice](ctx, client.Request(http.MethodGet, resource, need.Namespace).Name(need.Name), need)
+	slice, err := kube.GetObject[endpointSlice](ctx, client, report.Request{
+		APIGroup: "discovery.k8s.io", Resource: "endpointslices", Namespace: "default", Name: "kubernetes",
+	})
 	if err != nil || len(slice.Ports) == 0 {
 		return nil, err
 	}

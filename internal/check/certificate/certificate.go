@@ -135,10 +135,8 @@ func idOf(source config.Source, serverName string) sourceID {
 // components name it. Kubeconfigs go last, so that a fault is laid at the door
 // of a CA's own file, and not of a copy of it.
 func groupBySource(entries []*entry) [][]*entry {
-	isCopy := func(e *entry) bool { return e.Kubeconfig != "" }
-	originals := slices.DeleteFunc(slices.Clone(entries), isCopy)
-	copies := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !isCopy(e) })
-
+	originals := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.Kubeconfig != "" })
+	copies := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.Kubeconfig == "" })
 	return report.GroupBy(slices.Concat(originals, copies), func(e *entry) sourceID { return idOf(e.Source, e.ServerName) })
 }
 

@@ -3,7 +3,6 @@ package credential
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -231,9 +229,8 @@ func (o *outcome) readLease(ctx context.Context) leadership {
 	if name == "" {
 		return leadership{}
 	}
-	resource := schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
-	need := report.Request{Verb: "get", APIGroup: resource.Group, Resource: resource.Resource, Namespace: metav1.NamespaceSystem, Name: name}
-	lease, err := kube.SendJSON[struct{ Spec leaseSpec }](ctx, o.connection.Request(http.MethodGet, resource, need.Namespace).Name(name), need)
+	need := report.Request{APIGroup: "coordination.k8s.io", Resource: "leases", Namespace: "kube-system", Name: name}
+	lease, err := kube.GetObject[struct{ Spec leaseSpec }](ctx, o.connection.Client, need)
 	spec := lease.Spec
 	if err != nil || spec.HolderIdentity == nil || spec.AcquireTime == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
 		return leadership{}

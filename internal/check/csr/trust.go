@@ -24,9 +24,9 @@ type clientCAs struct {
 }
 
 func readClientCAs(ctx context.Context, client *kube.Client) clientCAs {
-	ref := config.ObjectKey{Object: config.Object{Namespace: "kube-system", Name: "extension-apiserver-authentication"}, Key: "client-ca-file"}
-	_, contents := certsource.NewReader(nil, client).ReadTrust(ctx, config.Source{ConfigMap: &ref})
-	return clientCAs{Content: contents[0], pool: pki.NewPool(contents[0].Certificates)}
+	source := certsource.SystemConfigMap("extension-apiserver-authentication", "client-ca-file")
+	content := certsource.NewReader(nil, client).ReadRemote(ctx, source)
+	return clientCAs{Content: content, pool: pki.NewPool(content.Certificates)}
 }
 
 // distrust names the CA that an issued certificate needs, if that is no client CA.

@@ -11,14 +11,11 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -212,18 +209,15 @@ func (c *APIServices) get(ctx context.Context, path string) error {
 	return err
 }
 
-// Extension servers learn from this ConfigMap which front proxy to believe.
-const (
-	trustNamespace = "kube-system"
-	trustName      = "extension-apiserver-authentication"
-	trustCAKey     = "requestheader-client-ca-file"
-)
+// trustConfigMap is where extension servers learn which front proxy to believe.
+func trustConfigMap() kube.Ref {
+	return kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: "extension-apiserver-authentication"}
+}
+
+const trustCAKey = "requestheader-client-ca-file"
 
 // frontProxyCA is the label of that CA.
-func frontProxyCA() string {
-	ref := config.ObjectKey{Object: config.Object{Namespace: trustNamespace, Name: trustName}, Key: trustCAKey}
-	return certsource.Label(config.Source{ConfigMap: &ref})
-}
+func frontProxyCA() string { return trustConfigMap().Target() + "#" + trustCAKey }
 
 func refused(s apiService, evidence string) report.Result {
 	return report.Result{
@@ -239,14 +233,14 @@ func refused(s apiService, evidence string) report.Result {
 // frontProxyTerms says what extension servers demand of the front proxy. Its
 // certificate is a file of the API server, which the API does not show.
 func (c *APIServices) frontProxyTerms(ctx context.Context) string {
-	var trust corev1.ConfigMap
-	if err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), trustNamespace, trustName, &trust); err != nil {
+	trust, err := c.client.Values(ctx, trustConfigMap())
+	if err != nil {
 		return fmt.Sprintf("The allowed names and CAs cannot be read: %v.", err)
 	}
-	names := trust.Data["requestheader-allowed-names"]
+	names := string(trust["requestheader-allowed-names"])
 	if names == "" || names == "[]" || names == "null" {
 		names = "any"
 	}
-	cas, _ := pki.Parse([]byte(trust.Data[trustCAKey])) // What cannot be parsed is not trusted.
+	cas, _ := pki.Parse(trust[trustCAKey]) // What cannot be parsed is not trusted.
 	return fmt.Sprintf("Allowed names: %.500s\nTrusted CAs: %s", names, cmp.Or(report.List(cas.Certificates, pki.Describe), "none"))
 }

@@ -23,7 +23,7 @@ func (c *APIServices) layer(ctx context.Context, services []apiService, requests
 		return nil
 	}
 	key := report.Key{Check: report.CheckAPIService, Component: apiServer, Target: "aggregation layer"}
-	trust := kube.Ref{Kind: kube.ConfigMap, Namespace: trustNamespace, Name: trustName}
+	trust := trustConfigMap()
 	values, err := c.client.Values(ctx, trust)
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):

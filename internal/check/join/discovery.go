@@ -46,11 +46,8 @@ func clusterInfo() kube.Ref {
 func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy) []report.Result {
 	key, ref := keyOf("discovery"), clusterInfo()
 	certificates := certsource.NewReader(nil, c.client)
-	read := func(source config.Source) certsource.Content {
-		return slices.Collect(certificates.Read(ctx, source, ""))[0]
-	}
 	// Nothing is judged through a proxy, which has its own certificate and may refuse anonymous clients.
-	served := read(config.Source{Connection: config.ConnectionService})
+	served := certificates.ReadRemote(ctx, config.Source{Connection: config.ConnectionService})
 	if served.Failure != nil {
 		result := served.Failure.Result
 		result.Key = key
@@ -69,8 +66,9 @@ func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy
 	if err != nil {
 		return []report.Result{result}
 	}
-	podCA := read(config.Source{ConfigMap: &config.ObjectKey{Object: config.Object{Namespace: "kube-system", Name: "kube-root-ca.crt"}, Key: "ca.crt"}})
-	results := []report.Result{result, c.judgeCA(info["kubeconfig"], served.Certificates, podCA, read(config.Source{Connection: config.ConnectionCA}))}
+	podCA := certificates.ReadRemote(ctx, certsource.SystemConfigMap("kube-root-ca.crt", "ca.crt"))
+	ownCA := certificates.ReadRemote(ctx, config.Source{Connection: config.ConnectionCA})
+	results := []report.Result{result, c.judgeCA(info["kubeconfig"], served.Certificates, podCA, ownCA)}
 	if podCA.Failure != nil && podCA.Failure.Absent {
 		return append(results, skipped(keyOf("signature"), "No controller-manager has run yet, so nothing can have signed "+ref.String()+"."))
 	}

@@ -2,14 +2,12 @@ package openshift
 
 import (
 	"context"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -45,8 +43,8 @@ func readRevisions(ctx context.Context, client *kube.Client, o profile.Operand) 
 
 // readStatus returns the zero status for an object that does not exist.
 func readStatus[Status any](ctx context.Context, client *kube.Client, group, resource, name string) (Status, error) {
-	request := client.Request(http.MethodGet, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "").Name(name)
-	decoded, err := kube.SendJSON[struct{ Status Status }](ctx, request, report.Request{Verb: "get", APIGroup: group, Resource: resource, Name: name})
+	need := report.Request{APIGroup: group, Resource: resource, Name: name}
+	decoded, err := kube.GetObject[struct{ Status Status }](ctx, client, need)
 	if apierrors.IsNotFound(err) {
 		err = nil
 	}

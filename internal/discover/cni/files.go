@@ -83,12 +83,9 @@ func (f *finder) read(path string) (network, error) {
 	if f.filesRead++; f.filesRead > maxFiles {
 		return network{}, fmt.Errorf("the network configuration is %w: the limit is %d files, and %s is past it", host.ErrTooLarge, maxFiles, path)
 	}
-	data, err := f.fs.ReadFile(path)
+	data, err := f.fs.ReadAtMost(path, maxFileSize, "a network configuration")
 	if err != nil {
 		return network{}, err
-	}
-	if len(data) > maxFileSize {
-		return network{}, fmt.Errorf("%s is %w: the limit for a network configuration is %d MiB", path, host.ErrTooLarge, maxFileSize>>20)
 	}
 	return parseFile(path, data)
 }

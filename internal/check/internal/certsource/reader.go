@@ -62,6 +62,11 @@ func (r *Reader) Read(ctx context.Context, source config.Source, serverName stri
 	return r.ReadUnless(ctx, source, serverName, func(Digest) bool { return false })
 }
 
+// ReadRemote returns the one content of a source that is neither a file nor a kubeconfig.
+func (r *Reader) ReadRemote(ctx context.Context, source config.Source) Content {
+	return r.fetch(ctx, source, "")()
+}
+
 // ReadUnless is Read, but neither parses nor yields a glob's file that is known.
 func (r *Reader) ReadUnless(ctx context.Context, source config.Source, serverName string, known func(Digest) bool) iter.Seq[Content] {
 	switch kept, isKept := r.kept[source]; {

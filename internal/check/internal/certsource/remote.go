@@ -25,6 +25,12 @@ func refOf(kind kube.Kind, key config.ObjectKey) kube.Ref {
 	return kube.Ref{Kind: kind, Namespace: key.Namespace, Name: key.Name}
 }
 
+// SystemConfigMap is the source for a key of a ConfigMap in kube-system.
+func SystemConfigMap(name, key string) config.Source {
+	object := config.Object{Namespace: "kube-system", Name: name}
+	return config.Source{ConfigMap: &config.ObjectKey{Object: object, Key: key}}
+}
+
 // objectKey returns a function that reads key. An object's keys share one request.
 func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, key config.ObjectKey) func() Content {
 	ref := refOf(kind, key)
@@ -44,7 +50,7 @@ func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, ke
 		case apierrors.IsNotFound(err):
 			return absent(label, ref.String()+" does not exist.", kube.RestoreFix).sharedBy(ref.Target())
 		case err != nil:
-			return blind(label, err)
+			return requestFailed(label, err)
 		case !hasKey:
 			keys := report.List(slices.Sorted(maps.Keys(held)), strconv.Quote)
 			return absent(label, fmt.Sprintf("%s has no key %q. Its keys: [%s].", ref, key.Key, keys), kube.RestoreFix)
@@ -54,7 +60,7 @@ func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, ke
 	}
 }
 
-func blind(label string, err error) Content {
+func requestFailed(label string, err error) Content {
 	return Content{Label: label, Failure: &Failure{Result: kube.RequestFailed(report.Key{}, err)}}
 }
 
@@ -81,12 +87,12 @@ func connectionServer(ctx context.Context, label string, config *rest.Config, se
 	}
 	target, err := kube.TargetOf(config)
 	if err != nil {
-		return blind(label, err)
+		return requestFailed(label, err)
 	}
 	target.ServerName = cmp.Or(serverName, target.ServerName)
 	served, err := kube.Handshake(ctx, target)
 	if err != nil {
-		return blind(label, err)
+		return requestFailed(label, err)
 	}
 	content := Content{Label: label, Bundle: pki.Bundle{Certificates: served.Chain}, ServedBy: target.Address}
 	if !config.Insecure {
