@@ -123,14 +123,16 @@ func (c Credential) JudgeDates(policy pki.Policy) report.Result {
 		result.Status, result.Reason = report.Failing, report.ReasonNotYetValid
 		result.Message = fmt.Sprintf("%s is not valid until %s, which is in the future by this host's clock",
 			c, Timestamp(c.Life.NotBefore))
-		advice = "Compare the clocks of this host, the API server and the issuer. If the issuer's was wrong, issue it anew."
+		advice = "Compare the clocks of this host, the API server and the issuer. " +
+			"If the issuer's was wrong, issue it anew."
 	case result.Reason == report.ReasonExpired:
 		result.Message = fmt.Sprintf("%s expired at %s", c, Timestamp(c.Life.NotAfter))
 	case result.Reason == report.ReasonExpiring:
 		result.Message = fmt.Sprintf("%s expires at %s", c, Timestamp(c.Life.NotAfter))
 	case !c.Claims.WarnAfter.IsZero() && policy.Now.After(c.Claims.WarnAfter):
 		result.Status, result.Reason = report.Warning, report.ReasonExpiring
-		result.Message = fmt.Sprintf("%s should have been replaced by %s, and works only on an extension that ends at %s",
+		result.Message = fmt.Sprintf(
+			"%s should have been replaced by %s, and works only on an extension that ends at %s",
 			c, Timestamp(c.Claims.WarnAfter), Timestamp(c.Life.NotAfter))
 	default:
 		return result

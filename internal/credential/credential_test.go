@@ -28,8 +28,9 @@ func pairOf(t *testing.T, cert *pkitest.Cert) Credential {
 }
 
 func TestWho(t *testing.T) {
+	node := pkitest.SelfSigned(t, "system:node:a", pkitest.Groups("system:nodes"))
 	for want, c := range map[string]Credential{
-		"system:node:a [system:nodes]": pairOf(t, pkitest.SelfSigned(t, "system:node:a", pkitest.Groups("system:nodes"))),
+		"system:node:a [system:nodes]": pairOf(t, node),
 		"system:serviceaccount:a:b []": tokenFor(time.Now(), 0, time.Hour, ""),
 		" []":                          FromToken("file", unsigned(`{"sub":"alice"}`)),
 	} {
@@ -59,7 +60,7 @@ func TestJudgeDates(t *testing.T) {
 		"opaque":              {FromToken("file", "s3cret"), report.OK, ""},
 		"early within leeway": {tokenFor(now, 30*time.Second, time.Hour, ""), report.OK, ""},
 		"early":               {tokenFor(now, 5*time.Minute, time.Hour, ""), report.Failing, report.ReasonNotYetValid},
-		"nearly over":         {tokenFor(now, -95*time.Minute, 5*time.Minute, ""), report.Warning, report.ReasonExpiring},
+		"nearly over":         {tokenFor(now, -19*time.Hour, time.Hour, ""), report.Warning, report.ReasonExpiring},
 		"on its extension":    {tokenFor(now, -time.Hour, 999*time.Hour, stale), report.Warning, report.ReasonExpiring},
 		"expired token":       {tokenFor(now, -time.Hour, -time.Minute, ""), report.Failing, report.ReasonExpired},
 		"expired certificate": {pairOf(t, ended), report.Failing, report.ReasonExpired},

@@ -106,7 +106,8 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	source := k.Path + "#" + field + "-data"
 	switch {
 	case file != "" && embedded != "":
-		err := fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse", k.Path, host.ErrMalformed, field)
+		err := fmt.Errorf("%s %w: it has both %s and %[3]s-data, which clients refuse",
+			k.Path, host.ErrMalformed, field)
 		return Part{Source: source, Err: err}
 	case file != "":
 		return k.referred(field, file)
@@ -167,7 +168,7 @@ func (k *Kubeconfig) KeyPair(certificate Part) (Credential, error) {
 		key = k.part("client-key", k.user.KeyFile, k.user.KeyData)
 	}
 	if !key.IsSet() {
-		return Credential{}, fmt.Errorf("%s %w: it has a client certificate and no client key", k.Path, host.ErrMalformed)
+		key.Err = fmt.Errorf("%s %w: it has a client certificate and no client key", k.Path, host.ErrMalformed)
 	}
 	if key.Err != nil {
 		return Credential{}, key.Err

@@ -69,11 +69,11 @@ func ParseArgoCluster(source string, values map[string][]byte) (_ Stored, ok boo
 		return Stored{}, false
 	}
 	client := settings.TLSClientConfig
-	endpoint := cluster{
+	e := cluster{
 		Server: strings.TrimSpace(string(values["server"])), ServerName: client.ServerName,
 		Insecure: client.Insecure, ProxyURL: settings.ProxyURL,
 	}.endpoint(source, Part{Source: source, Data: client.CAData})
-	return Stored{Endpoint: endpoint, Certificate: client.CertData, Key: client.KeyData, Token: settings.BearerToken}, true
+	return Stored{Endpoint: e, Certificate: client.CertData, Key: client.KeyData, Token: settings.BearerToken}, true
 }
 
 // Credentials returns those of s, in the order in which the API server tries

@@ -46,7 +46,7 @@ func TestStoredCredentialsAreSeparate(t *testing.T) {
 		"[the client certificate in key the token in key]": {Certificate: cert.PEM(), Key: cert.KeyPEM(t), Token: "a"},
 		"[the client certificate in key]":                  {Certificate: cert.PEM(), Key: cert.KeyPEM(t)},
 		"[the token in key]":                               {Certificate: cert.PEM(), Token: "a"},
-		"[]":                                               {Certificate: cert.PEM(), Key: []byte("broken"), Token: "a"},
+		"[]":                                               {Certificate: cert.PEM(), Key: cert.PEM(), Token: "a"},
 	} {
 		if got := fmt.Sprint(stored.Credentials("key")); got != want {
 			t.Errorf("got %s, want %s", got, want)

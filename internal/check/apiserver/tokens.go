@@ -67,8 +67,8 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 		t.secret, t.current = secret, bearer{Credential: credential.FromToken("the exporter", secret)}
 	}
 	// A token that was bound to another pod or account is revoked when that is deleted.
-	old, current := t.previous, t.current
-	if old != nil && (!old.shouldWork(now) || old.Claims.BoundTo != current.Claims.BoundTo || old.ID() == current.ID()) {
+	old, boundTo := t.previous, t.current.Claims.BoundTo
+	if old != nil && (!old.shouldWork(now) || old.Claims.BoundTo != boundTo || old.ID() == t.current.ID()) {
 		t.previous = nil
 	}
 }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
@@ -58,10 +57,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if slices.Contains(p.Disabled, component) {
 		return report.Findings{}
 	}
-	r := &run{client: c.client, plan: p, now: c.now}
-	r.keys = sync.OnceValues(func() ([]credential.SigningKey, error) {
-		return kube.SigningKeys[credential.SigningKey](ctx, r.client)
-	})
+	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
 	existing, err := c.watcher.Namespaces(ctx)
 	if err != nil {
 		r.add(kube.SkipIfForbidden(keyOf("namespaces"), err))
@@ -89,7 +85,7 @@ type run struct {
 	client *kube.Client
 	plan   *plan.Plan
 	now    func() time.Time
-	keys   func() ([]credential.SigningKey, error)
+	keys   func() (keySet, error)
 
 	findings report.Findings
 	// logins wait until the end, so that a dead server holds up no other.

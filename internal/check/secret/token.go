@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
+
+// keySet has the keys that verify service account tokens.
+type keySet []credential.SigningKey
+
+func readKeys(ctx context.Context, client *kube.Client) (keySet, error) {
+	return kube.SigningKeys[credential.SigningKey](ctx, client)
+}
 
 // judgeToken never presents the token: the API server would note its use in the Secret.
 func (r *run) judgeToken(s stored) report.Result {
