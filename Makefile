@@ -48,6 +48,7 @@ lint:
 
 unit:
 	go test -race ./...
+	go test ./internal/scenario -run Random
 	cd dashboards && go test ./...
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.

@@ -32,8 +32,14 @@ func everything() *report.Report {
 	permission := func(target string) report.Key {
 		return report.Key{Check: report.CheckPermission, Component: "kubelet", Target: target}
 	}
+	signer := report.Key{Check: report.CheckCertificate, Component: "signer", Target: "/tls.crt"}
 	return &report.Report{
 		Scope: "cluster lab", Owners: map[string]string{"signer": "pki-team"},
+		Problems: []report.Problem{
+			{Root: denied, Result: report.Result{Key: denied, Status: report.Failing, Reason: report.ReasonDenied}},
+			{Root: permission("slow"), Result: report.Result{Key: permission("slow"), Status: report.Unknown, Reason: report.ReasonTimeout}},
+			{Root: signer, Result: report.Result{Key: signer, Status: report.Warning, Reason: report.ReasonExpiring}},
+		},
 		Findings: report.Findings{
 			Results: []report.Result{
 				{Key: denied, Status: report.Failing, Reason: report.ReasonDenied},
@@ -42,7 +48,7 @@ func everything() *report.Report {
 				{Key: permission("accepted"), Status: report.Accepted, Reason: report.ReasonDenied},
 				{Key: permission("skipped"), Status: report.Skipped, Reason: report.ReasonExecPlugin},
 				{Key: permission(pods.String()), Status: report.OK},
-				{Key: report.Key{Check: report.CheckCertificate, Component: "signer", Target: "/tls.crt"}, Status: report.Warning, Reason: report.ReasonExpiring},
+				{Key: signer, Status: report.Warning, Reason: report.ReasonExpiring},
 			},
 			Permissions: []report.Permission{
 				{Component: "kube-scheduler", Request: lease},

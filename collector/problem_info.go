@@ -22,13 +22,9 @@ func problemInfo() Family {
 		Help:   "The cause and impact of the 50 worst of kubeauth_problem, and the id of each on the status page. Always 1.",
 		Labels: []string{"check", "component", "target", "reason", "status", "id", "cause", "impact"},
 		samples: func(r *report.Report, emit emitter) {
-			left := describedProblems
-			for _, result := range r.Results {
-				if result.IsRootProblem() && left > 0 {
-					left--
-					emit(1, result.Check, result.Component, result.Target, string(result.Reason), string(result.Status),
-						result.ID(), shortened(causeOf(result)), shortened(result.Impact))
-				}
+			for _, p := range r.Problems[:min(len(r.Problems), describedProblems)] {
+				emit(1, p.Check, p.Component, p.Target, string(p.Reason), string(p.Status),
+					p.Root.ID(), shortened(causeOf(p.Result)), shortened(p.Impact))
 			}
 		},
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -44,7 +43,7 @@ func (g gauge) collect(r *report.Report, seed maphash.Seed, before labelSets, me
 		for i, text := range values {
 			// Labels quote the cluster and end up in terminals and chats. Nearly all are plain ASCII, and need no copy.
 			if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-				values[i] = render.Escape(text)
+				values[i] = report.Escape(text)
 			}
 			maphash.WriteComparable(&hash, [2]string{g.Labels[i], values[i]})
 		}

@@ -11,13 +11,11 @@ func verdicts() []Family {
 	return []Family{
 		{
 			Name:   "kubeauth_problem",
-			Help:   "1 for each warning, failing or unknown result that is not the consequence of another.",
+			Help:   "1 for each warning, failing or unknown result that is no other's consequence, and for each further component that it hurts.",
 			Labels: []string{"check", "component", "target", "reason", "status"},
 			samples: func(r *report.Report, emit emitter) {
-				for _, result := range r.Results {
-					if result.IsRootProblem() {
-						emit(1, result.Check, result.Component, result.Target, string(result.Reason), string(result.Status))
-					}
+				for _, p := range r.Problems {
+					emit(1, p.Check, p.Component, p.Target, string(p.Reason), string(p.Status))
 				}
 			},
 		},

@@ -198,13 +198,13 @@ func TestAddons(t *testing.T) {
 		kubeconfig := c.accountKubeconfig(t, "tenant", "resolver")
 		c.kubectl(t, "-n", "tenant", "delete", "serviceaccount", "resolver")
 		c.requireRefused(t, kubeconfig, "/api/v1/services", "logged in")
-		c.check(t).requireProblems(t, want{component: name, target: "serviceaccount/tenant/resolver", status: report.Failing, reason: report.ReasonMissing})
+		c.check(t).requireProblems(t, want{component: name, target: "serviceaccount/tenant/resolver", status: report.Warning, reason: report.ReasonMissing})
 		c.check(t, "--config.file", writeFile(t, "config.yaml", "disable: ["+name+"]")).requireSilent(t)
 	})
 
 	t.Run("a failed listing keeps the last plan", func(t *testing.T) {
 		c.apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: finder}, rules: [
-  {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [list]},
+  {apiGroups: [apps, batch], resources: [deployments, daemonsets, statefulsets, cronjobs], verbs: [list, watch]},
   {apiGroups: ["", rbac.authorization.k8s.io], resources: ["*"], verbs: [get, list, watch]},
   {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}]}`)
 		c.kubectl(t, "create", "clusterrolebinding", "finder", "--clusterrole=finder", "--user=finder")

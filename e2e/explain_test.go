@@ -133,9 +133,9 @@ func (c cluster) explainNodeRefusals(t *testing.T) {
 	secret := c.kubeletLog(t, node, "/api/v1/namespaces/default/secrets/db")
 	pods := `pods is forbidden: User "system:node:node-1" cannot list resource "pods" in API group "" at the cluster scope`
 	got := c.explain(t, secret+pods, "-o", "yaml")
-	requireSays(t, got.stdout, "# WARNING: get secrets db in default lets user system:node:node-1", "kind: User")
+	requireSays(t, got.stdout, "# WARNING: get secrets db in default is not granted to user system:node:node-1", "#   kind: User")
 	requireSays(t, got.stderr, "escalate")
-	if strings.Contains(got.stdout, "kind: Group") || strings.Contains(got.stdout, "- pods") {
+	if strings.Contains(got.stdout, "\nkind:") || strings.Contains(got.stdout, "kind: Group") || strings.Contains(got.stdout, "[pods]") {
 		t.Errorf("grants too much:\n%s", got.stdout)
 	}
 

@@ -52,7 +52,7 @@ const (
 	// workloadsOnly spares the API server reviews that no story here looks at.
 	workloadsOnly = "disable: [anonymous, kubelet, kube-controller-manager, kube-scheduler]\n"
 	// withoutPodLogs also keeps an exporter from the pod whose log is made to hang.
-	withoutPodLogs = workloadsOnly + "workloads: {exclude: [chatty-ns]}\n"
+	withoutPodLogs = workloadsOnly + "workloads: {watch: ['*-ns'], exclude: [chatty-ns]}\n"
 )
 
 func ofWorkloads(fault faultproxy.Fault) faultproxy.Fault {
@@ -104,7 +104,7 @@ func (p proxied) seesWorkloadsDespite(t *testing.T, name string, fault faultprox
 	e.awaitWatched(t, o.component())
 
 	p.dropResource(t, o.name, "services")
-	o.setReady(t, 1, 0)
+	o.setReady(t, 0)
 	o.deleteAccount(t)
 	e.awaitResults(t, o.lostServices(report.Failing), o.missingAccount(report.Failing))
 }
@@ -128,15 +128,14 @@ func (p proxied) workloadListsFail(t *testing.T) {
 		e.awaitResults(t, unknown...)
 	}
 
-	o.setReady(t, 1, 0)
+	o.setReady(t, 0)
 	p.proxy.Mend()
 	e.awaitResults(t, o.lostServices(report.Failing), o.missingAccount(report.Failing))
 }
 
-// The exporter does without StatefulSets if it may not list them. Once this
-// one's binding is gone, only the history says that it is to be watched.
+// Once this StatefulSet's binding is gone, only the history says that it is to be watched.
 func (p proxied) oneKindIsWithheld(t *testing.T) {
-	o := operator{p.cluster, "withheld-ns", "withheld"}
+	o := operator{p.cluster, "withheld", "withheld"}
 	p.apply(t, clusterGrant(o.name, o.namespace, o.name, operatorRules)+
 		strings.Replace(deployment(o.namespace, o.name, o.name, "image: example.org/widgets:1"), "Deployment", "StatefulSet", 1))
 	state := "--state.file=" + filepath.Join(t.TempDir(), "state.json")
@@ -150,9 +149,9 @@ func (p proxied) oneKindIsWithheld(t *testing.T) {
 	p.kubectl(t, "delete", "clusterrolebinding", o.name)
 	e.awaitResults(t, o.lostServices(report.Failing))
 
-	withheld := want{component: "exporter", status: report.Skipped, says: []string{"list statefulsets"}}
+	withheld := want{component: "exporter", status: report.Unknown, says: []string{"statefulsets"}}
 	p.proxy.Set(faultproxy.Answer(http.StatusForbidden, "text/plain", "forbidden").Only(faultproxy.PathHas("/statefulsets")))
-	e.awaitResults(t, withheld)
+	e.awaitResults(t, withheld, o.lostServices(report.Unknown))
 	e.Kill()
 	e = p.serveWith(t, withoutPodLogs, state)
 	e.awaitResults(t, withheld)

@@ -43,7 +43,16 @@ func runProgram(t *testing.T, stdin, program string, args ...string) invocation 
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		must(t, err)
 	}
+	requireNoPanic(t, stdout.String()+stderr.String())
 	return invocation{exitCode: command.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
+}
+
+// requireNoPanic fails on a panic that the exporter has survived, whatever the scenario is about.
+func requireNoPanic(t *testing.T, output string) {
+	t.Helper()
+	if _, rest, found := strings.Cut(output, "A bug in the exporter"); found {
+		t.Errorf("the exporter panicked%.4000s", rest)
+	}
 }
 
 // outcome is what `check --output=json` said.

@@ -39,7 +39,7 @@ func startExporter(t *testing.T, args ...string) exporter {
 	must(t, err)
 	t.Cleanup(func() {
 		e.Kill()
-		if t.Failed() {
+		if requireNoPanic(t, e.Log()); t.Failed() {
 			t.Logf("the exporter's log:\n%s", e.Log())
 		}
 	})

@@ -61,7 +61,7 @@ func (c cluster) installOperator(t *testing.T, name string) operator {
 	t.Helper()
 	o := operator{c, name + "-ns", name}
 	c.apply(t, clusterGrant(name, o.namespace, name, operatorRules)+deployment(o.namespace, name, name, "image: example.org/widgets:1"))
-	o.setReady(t, 1, 1)
+	o.setReady(t, 1)
 	return o
 }
 
@@ -70,13 +70,13 @@ func (o operator) uninstall(t *testing.T) {
 	o.kubectl(t, "delete", "--ignore-not-found", "--namespace="+o.namespace, "deployment/"+o.name, "clusterrolebinding/"+o.name, "clusterrole/"+o.name)
 }
 
-// setReady says what the Deployment controller would of pods, of which one has the current template.
-func (o operator) setReady(t *testing.T, pods, ready int) {
+// setReady says what the Deployment controller would of its one pod.
+func (o operator) setReady(t *testing.T, ready int) {
 	t.Helper()
 	path := "/apis/apps/v1/namespaces/" + o.namespace + "/deployments/" + o.name
 	var d appsv1.Deployment
 	must(t, json.Unmarshal([]byte(o.kubectl(t, "get", "--raw", path)), &d))
-	d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: int32(pods), UpdatedReplicas: 1, ReadyReplicas: int32(ready), AvailableReplicas: int32(ready)}
+	d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: int32(ready), AvailableReplicas: int32(ready)}
 	body, err := json.Marshal(d)
 	must(t, err)
 	_, err = o.Kubectl(t.Context(), string(body), "replace", "--raw", path+"/status", "-f", "-")

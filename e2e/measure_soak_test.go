@@ -31,7 +31,7 @@ func TestSoak(t *testing.T) {
 	kubeconfig, tokenFile := withTokenFile(t, c.powerfulAccount(t, "exporter"))
 	h := c.calicoWorker(t, lab.NodeName)
 	talker := c.installOperator(t, "talker")
-	talker.setReady(t, 1, 0)
+	talker.setReady(t, 0)
 	talker.runPod(t, `"state": {"running": {}}`)
 	var logsRead atomic.Int64
 	c.serveLogs(t, func(w http.ResponseWriter, _ *http.Request) {

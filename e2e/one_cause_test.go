@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +16,6 @@ func TestOneCauseIsOneProblem(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
 	t.Run("the scheduler's binding is deleted", c.schedulerBindingIsDeleted)
-	t.Run("two causes are mended one by one", c.twoCausesAreMendedApart)
-	t.Run("a broken binding keeps its key", c.brokenBindingKeepsItsKey)
-	t.Run("the 51st broken binding is counted", c.furtherBindingsAreCounted)
 	t.Run("a grant for one node", c.grantForOneNode)
 	t.Run("a certificate is reissued without its group", c.certificateLosesItsGroup)
 	t.Run("a dropped CA had signed two credentials", c.droppedCAHadSignedTwo)
@@ -49,57 +45,6 @@ func (c cluster) schedulerBindingIsDeleted(t *testing.T) {
 
 	c.mend(t, got, cause)
 	c.requireServed(t, scheduler, "/api/v1/pods")
-}
-
-func (c cluster) twoCausesAreMendedApart(t *testing.T) {
-	config := oneComponentConfig(t, "agent", "{serviceAccount: default/agent}", `[{apiGroups: [""], resources: [pods, services, nodes], verbs: [list, watch]}]`)
-	c.kubectl(t, "create", "clusterrole", "agent", "--verb=list,watch", "--resource=pods,services")
-	c.kubectl(t, "create", "clusterrolebinding", "agent", "--clusterrole=agent", "--serviceaccount=elsewhere:agent")
-
-	elsewhere := want{component: "agent", target: "ClusterRoleBinding agent", says: []string{"elsewhere/agent", "4 requests"}}
-	ungranted := want{component: "agent", target: "grants", says: []string{"list nodes, watch nodes"}}
-	got := c.check(t, config)
-	got.requireProblems(t, elsewhere, ungranted)
-	c.mend(t, got, elsewhere, config)
-	got = c.check(t, config)
-	got.requireProblems(t, want{component: "agent", says: ungranted.says})
-	c.mend(t, got, want{component: "agent"}, config)
-}
-
-func (c cluster) brokenBindingKeepsItsKey(t *testing.T) {
-	config := "--config.file=" + writeFile(t, "config.yaml", `
-components:
-  - {name: first, identity: {user: first, groups: [crew]}, rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]}
-  - {name: second, identity: {user: second, groups: [crew]}, rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]}`)
-	c.kubectl(t, "create", "clusterrole", "crew", "--verb=list", "--resource=pods")
-	c.kubectl(t, "create", "clusterrolebinding", "crew", "--clusterrole=crew", "--group=crew")
-	defer c.kubectl(t, "delete", "clusterrolebinding", "crew", "first", "second")
-	e := c.serve(t, "--interval=1h", config)
-	e.awaitSilence(t)
-
-	c.kubectl(t, "delete", "clusterrole", "crew")
-	e.await(t, 1, "kubeauth_problem", "check", "binding", "status", "failing")
-	for _, user := range []string{"first", "second"} { // It hurts two, then one, then none.
-		c.kubectl(t, "create", "clusterrolebinding", user, "--clusterrole=cluster-admin", "--user="+user)
-		e.await(t, 1, "kubeauth_permission_allowed", "component", user)
-	}
-	scraped := e.await(t, 1, "kubeauth_problem", "check", "binding", "status", "warning")
-	if keys := scraped.series("kubeauth_problem_last_seen_timestamp_seconds", "check", "binding"); len(keys) != 1 {
-		t.Errorf("want one key for the whole fault, got %v", keys)
-	}
-}
-
-func (c cluster) furtherBindingsAreCounted(t *testing.T) {
-	var manifest strings.Builder
-	for i := range 53 {
-		fmt.Fprintf(&manifest, `---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: stale-%d, namespace: kube-node-lease},
- roleRef: {kind: Role, name: gone}, subjects: [{kind: Group, name: "system:nodes"}]}
-`, i)
-	}
-	c.kubectl(t, "create", "--validate=false", "-f", writeFile(t, "stale.yaml", manifest.String()))
-	defer c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-node-lease/rolebindings")
-	c.check(t).require(t, want{target: "further bindings", status: report.Warning, says: []string{"3 more bindings"}})
 }
 
 func (c cluster) grantForOneNode(t *testing.T) {

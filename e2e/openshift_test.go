@@ -70,7 +70,7 @@ metadata: {name: no-secrets}
 rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [nodes, namespaces, serviceaccounts, services, endpoints], verbs: [get, list]}
-  - apiGroups: [rbac.authorization.k8s.io, apps, certificates.k8s.io, discovery.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
+  - apiGroups: [rbac.authorization.k8s.io, apps, batch, certificates.k8s.io, discovery.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
     resources: ["*"]
     verbs: [get, list, watch]
   - {apiGroups: [""], resources: [configmaps, pods], verbs: [get]}

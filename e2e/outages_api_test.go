@@ -176,6 +176,8 @@ func joinScenario(t *testing.T, c cluster) {
 		t.Errorf("the fix did not publish the cluster's CA")
 	}
 
+	e := c.serve(t, "--interval=1h") // Only the watch can tell it.
+	e.awaitSilence(t)
 	for says, object := range map[string][]string{
 		"discovery":                 {"-n", "kube-public", "rolebinding", "kubeadm:bootstrap-signer-clusterinfo"},
 		"the cluster's settings":    {"-n", "kube-system", "rolebinding", "kubeadm:nodes-kubeadm-config"},
@@ -185,12 +187,15 @@ func joinScenario(t *testing.T, c cluster) {
 		c.kubectl(t, append([]string{"delete"}, object...)...)
 		got = c.check(t)
 		got.require(t, stops("", report.ReasonDenied, says))
-		c.mendEach(t, got)
+		// Nodes need the settings too. The rest may have gone as hardening, and come back only if they were seen.
+		if fix := got.root(t, want{}).Fix.String(); strings.Contains(fix, "kubectl") != (says == "the cluster's settings") {
+			t.Errorf("without %v and with no history, got:\n%s", object, fix)
+		}
+		c.paste(t, e.awaitProblem(t, want{reason: report.ReasonDenied}).Fix)
+		e.awaitSilence(t)
 		c.kubectl(t, append([]string{"get"}, object...)...)
 	}
 
-	e := c.serve(t, "--interval=1h") // Only the watch can tell it.
-	e.awaitSilence(t)
 	c.kubectl(t, "delete", "clusterrolebinding", "kubeadm:get-nodes")
 	c.paste(t, e.awaitProblem(t, stops("get nodes", report.ReasonDenied)).Fix)
 	e.awaitSilence(t)

@@ -146,7 +146,7 @@ func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
 	}
 	var grants []string
 	for _, q := range refused[:repairs] {
-		grants = append(grants, report.YAML(rbac.Objects(cmp.Or(q.As.User, "group"), []report.Grant{{User: q.As.User, Groups: q.As.Groups, Request: q.Request}})...))
+		grants = append(grants, report.YAML(rbac.Granting(cmp.Or(q.As.User, "group"), []report.Grant{{User: q.As.User, Groups: q.As.Groups, Request: q.Request}}).Objects()...))
 	}
 	c.apply(t, strings.Join(grants, "---\n"))
 	if still := denied(refused[:repairs]); len(still) > 0 {

@@ -297,7 +297,7 @@ func (s *stage) renamedMetricsServer(t *testing.T) {
 	const account = "--serviceaccount=kube-system:usage"
 	s.kubectl(t, "create", "clusterrolebinding", "usage-delegator", "--clusterrole=system:auth-delegator", account)
 	s.kubectl(t, "create", "rolebinding", "usage-reader", "--namespace=kube-system", "--role=extension-apiserver-authentication-reader", account)
-	o.setReady(t, 1, 1)
+	o.setReady(t, 1)
 	o.losesEachInTurn(t, "pods", func(t *testing.T) {
 		// It starts anew, as its open watches would outlast any loss.
 		program, work := s.metricsServerAs(t, s.accountKubeconfig(t, o.namespace, o.name))

@@ -29,7 +29,7 @@ func (c cluster) installOldDNS(t *testing.T, name string) *oldDNS {
 	o := operator{c, "kube-system", name}
 	c.apply(t, clusterGrant(name, o.namespace, name, `[{apiGroups: [""], resources: [endpoints, services, pods, namespaces], verbs: [list, watch]}]`)+
 		deployment(o.namespace, name, name, "image: example.org/platform/names:7"))
-	o.setReady(t, 1, 0)
+	o.setReady(t, 0)
 	t.Cleanup(func() {
 		_, err := c.Kubectl(context.WithoutCancel(t.Context()), "", "delete", "deployment", name, "--namespace="+o.namespace)
 		must(t, err)
@@ -75,7 +75,7 @@ func (d *oldDNS) requireMendedBy(t *testing.T, fix report.Fix) {
 	}
 	d.paste(t, fix)
 	eventually(t, "CoreDNS answers", func() error { return d.answers(t.Context()) })
-	d.setReady(t, 1, 1)
+	d.setReady(t, 1)
 }
 
 // runPod makes a pod of o's on the lab's node, with the status of its container.
@@ -122,6 +122,7 @@ func (a audited) coreDNSInItsOwnLog(t *testing.T) {
 func (a audited) workloadQuotesARefusal(t *testing.T) {
 	o := a.installOperator(t, "talker")
 	defer o.uninstall(t)
+	vouched := "--config.file=" + writeFile(t, "config.yaml", "workloads: {watch: [talker-ns]}")
 	refusal := func(kubeconfig, path string) string {
 		_, err := a.Kubectl(t.Context(), "", "--kubeconfig", kubeconfig, "get", "--raw", path)
 		_, words, _ := strings.Cut(fmt.Sprint(err), "(Forbidden): ")
@@ -134,19 +135,19 @@ func (a audited) workloadQuotesARefusal(t *testing.T) {
 	}
 	warn("another-pod", "kind: Pod, name: other", refusal(own, "/api/v1/secrets"))
 	warn("another-user", "kind: Deployment, name: talker", refusal(a.userKubeconfig(t, "system:kube-scheduler"), "/api/v1/secrets"))
-	a.check(t).requireSilent(t)
+	a.check(t, vouched).requireSilent(t)
 
 	warn("own", "kind: Deployment, name: talker", refusal(own, "/api/v1/nodes/a"))
 	cause := want{component: o.component(), status: report.Warning, says: []string{"get nodes a", "Warning event"}}
-	got := a.check(t)
+	got := a.check(t, vouched)
 	got.requireProblems(t, cause)
-	a.mend(t, got, cause)
+	a.mend(t, got, cause, vouched)
 
 	const lease = "/apis/coordination.k8s.io/v1/namespaces/talker-ns/leases/lock"
 	o.runPod(t, fmt.Sprintf(`"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1, "finishedAt": %q, "message": %q}}`, now, refusal(own, lease)))
 	cause = want{component: o.component(), status: report.Failing, says: []string{"get leases", "create leases", "update leases", "termination message"}}
-	got = a.check(t)
+	got = a.check(t, vouched)
 	got.requireProblems(t, cause)
-	a.mend(t, got, cause)
+	a.mend(t, got, cause, vouched)
 	a.requireRefused(t, own, lease, "NotFound")
 }

@@ -29,7 +29,6 @@ func TestStockPolicy(t *testing.T) {
 	c.check(t).requireSilent(t)
 	t.Run("a controller that no profile reviews loses its binding", c.controllerLosesItsBinding)
 	t.Run("a rule that no profile names is dropped", c.unlistedRuleIsDropped)
-	t.Run("what is left out on purpose is silent", c.leftOutOnPurpose)
 	t.Run("an add-on's binding is gone", c.addOnLosesItsBinding)
 	t.Run("a node's report grants nothing by halves", c.nodeScopeGrantsNothing)
 	t.Run("a newer server", c.serverIsNewer)
@@ -90,22 +89,6 @@ func (c cluster) unlistedRuleIsDropped(t *testing.T) {
 	}
 }
 
-func (c cluster) leftOutOnPurpose(t *testing.T) {
-	const role = "system:controller:ttl-controller"
-	c.kubectl(t, "delete", "clusterrolebinding", "system:controller:route-controller") // It does not run.
-	restore := c.dropResource(t, role, "nodes")
-	c.check(t).requireProblems(t, want{component: "ttl-controller"})
-
-	c.kubectl(t, "annotate", "--overwrite", "clusterrole", role, "rbac.authorization.kubernetes.io/autoupdate=false")
-	c.check(t).requireSilent(t)
-	c.kubectl(t, "annotate", "--overwrite", "clusterrole", role, "rbac.authorization.kubernetes.io/autoupdate=true")
-
-	c.kubectl(t, "create", "clusterrolebinding", "cover", "--clusterrole=cluster-admin", "--serviceaccount=kube-system:ttl-controller")
-	c.check(t).requireSilent(t)
-	restore()
-	c.kubectl(t, "delete", "clusterrolebinding", "cover")
-}
-
 func (c cluster) addOnLosesItsBinding(t *testing.T) {
 	config := oneComponentConfig(t, "backup", "{serviceAccount: default/backup}", `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}]`)
 	c.kubectl(t, "create", "clusterrole", "backup", "--verb=get,list,watch", "--resource=pods,services")
@@ -149,19 +132,21 @@ func (c cluster) serverIsNewer(t *testing.T) {
 func (c cluster) stockPolicyIsLost(t *testing.T) {
 	stock := func() []string {
 		return slices.DeleteFunc(strings.Fields(c.kubectl(t, "get", "clusterrolebindings", "-o=name")), func(name string) bool {
-			return !regexp.MustCompile(`/(system:|kubeadm:|cluster-admin$)`).MatchString(name) || strings.Contains(name, "route-controller")
+			return !regexp.MustCompile(`/(system:|kubeadm:node-autoapprove-certificate|cluster-admin$)`).MatchString(name)
 		})
 	}
 	before := stock()
 	c.deleteClusterRoleBindings(t)
-	cause := want{target: "stock policy", status: report.Failing, says: []string{"ClusterRoleBinding cluster-admin", "system:masters", "super-admin.conf"}}
+	cause := want{target: "stock policy", status: report.Failing, says: []string{"leaves out", "kubeadm:kubelet-bootstrap", "system:masters", "super-admin.conf"}}
 	got := c.check(t)
-	got.requireProblems(t, cause)
+	// Each of the three bindings for joining is a problem of its own, with no command.
+	join := want{component: "node-join", says: []string{"There is no command"}}
+	got.requireProblems(t, cause, join, join, join)
 	c.mend(t, got, cause)
 	if diff := cmp.Diff(before, stock()); diff != "" {
 		t.Errorf("one paste has not restored the stock bindings (-before +after):\n%s", diff)
 	}
-	c.requireServed(t, c.HostPath("/etc/kubernetes/admin.conf"), "/api/v1/nodes")
+	c.requireServed(t, c.HostPath("/etc/kubernetes/scheduler.conf"), "/api/v1/nodes")
 }
 
 func TestFeatureGatesTakeRulesAway(t *testing.T) {

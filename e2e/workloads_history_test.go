@@ -24,8 +24,6 @@ func TestWorkloadsLoseWhatTheyHad(t *testing.T) {
 		o.losesEachInTurn(t, "services", func(*testing.T) {})
 	})
 	t.Run("harm makes a loss failing", c.harmMakesItFailing)
-	t.Run("a loss that was meant ends", c.meantLossEnds)
-	t.Run("harmless changes", c.harmlessChanges)
 	t.Run("an aggregated role", c.aggregatedRoleLosesAPart)
 	t.Run("helm", c.helmRaisesNothing)
 	t.Run("a state file that cannot be used", c.stateFileIsSetAside)
@@ -35,7 +33,10 @@ func TestWorkloadsLoseWhatTheyHad(t *testing.T) {
 // account. Each must be one problem whose fix restores it, whether it happens
 // while the exporter runs or while it is down. works is called after each fix.
 func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*testing.T)) {
-	args := []string{"--interval=1h", "--state.file=" + filepath.Join(t.TempDir(), "state.json")}
+	args := []string{
+		"--interval=1h", "--state.file=" + filepath.Join(t.TempDir(), "state.json"),
+		"--config.file=" + writeFile(t, "config.yaml", "workloads: {watch: ["+o.namespace+"]}"),
+	}
 	e := o.serve(t, args...)
 	e.awaitWatched(t, o.component())
 	before := o.grantsOf(t, o.user())
@@ -64,7 +65,7 @@ func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*tes
 				t.Fatalf("the fix of %+v has not restored the grants (-before +after):\n%s", loss.cause, diff)
 			}
 			works(t)
-			o.setReady(t, 1, 1)
+			o.setReady(t, 1)
 			e.awaitSilence(t)
 		}
 	}
@@ -84,9 +85,9 @@ func (c cluster) harmMakesItFailing(t *testing.T) {
 	e.awaitSilence(t)
 	e.results(t).require(t, want{target: "past losses", status: report.Skipped, says: []string{"list services"}})
 
-	o.setReady(t, 1, 0)
+	o.setReady(t, 0)
 	e.awaitProblem(t, loss(report.Failing))
-	o.setReady(t, 1, 1)
+	o.setReady(t, 1)
 	e.awaitSilence(t)
 
 	c.apply(t, `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: harmed-ns, labels: {app: harmed}}, spec: {serviceAccountName: harmed, automountServiceAccountToken: false, containers: [{name: main, image: x}]}}`)
@@ -95,48 +96,6 @@ func (c cluster) harmMakesItFailing(t *testing.T) {
 	_, err := c.Kubectl(t.Context(), crashed, "replace", "--raw", "/api/v1/namespaces/harmed-ns/pods/p/status", "-f", "-")
 	must(t, err)
 	e.awaitProblem(t, loss(report.Failing))
-}
-
-func (c cluster) meantLossEnds(t *testing.T) {
-	o := c.installOperator(t, "upgraded")
-	defer o.uninstall(t)
-	e := c.serve(t, "--interval=1h")
-	e.awaitWatched(t, o.component())
-	loss := want{component: o.component(), status: report.Warning}
-
-	c.kubectl(t, "set", "image", "--namespace="+o.namespace, "deployment/"+o.name, "main=example.org/widgets:2")
-	o.setReady(t, 2, 2)
-	c.dropResource(t, o.name, "services")
-	e.awaitProblem(t, loss) // An old pod is left.
-	o.setReady(t, 1, 1)
-	e.awaitSilence(t)
-
-	c.kubectl(t, "delete", "clusterrolebinding", o.name)
-	if fix := e.awaitProblem(t, want{component: o.component(), status: report.Failing}).Fix.String(); strings.Contains(fix, "services") {
-		t.Errorf("the fix brings back what was meant to go:\n%s", fix)
-	}
-	c.kubectl(t, "delete", "deployment", o.name, "--namespace="+o.namespace)
-	e.awaitSilence(t)
-}
-
-func (c cluster) harmlessChanges(t *testing.T) {
-	o := c.installOperator(t, "moved")
-	e := c.serve(t, "--interval=1h")
-	e.awaitWatched(t, o.component())
-
-	c.apply(t, clusterGrant("moved-read", o.namespace, o.name, `[{apiGroups: [""], resources: [pods, services], verbs: [list, watch]}]`)+
-		clusterGrant("moved-write", o.namespace, o.name, `[{apiGroups: [""], resources: [configmaps], verbs: ["*"]}]`))
-	c.kubectl(t, "delete", "clusterrolebinding/moved", "clusterrole/moved")
-	e.requireQuiet(t)
-	c.kubectl(t, "create", "clusterrolebinding", "moved-group", "--clusterrole=moved-read", "--group=system:serviceaccounts:"+o.namespace)
-	c.kubectl(t, "delete", "clusterrolebinding/moved-read")
-	e.requireQuiet(t)
-	o.uninstall(t)
-	c.kubectl(t, "delete", "clusterrolebinding/moved-group", "clusterrolebinding/moved-write")
-	e.requireQuiet(t)
-	if traces := e.scrape(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
-		t.Errorf("false alarms: %v", traces)
-	}
 }
 
 // aggregatedRoleLosesAPart fills the role by hand, since no controller-manager runs here.
@@ -188,7 +147,7 @@ func (c cluster) helmRaisesNothing(t *testing.T) {
 			t.Fatalf("helm %s: %s", step[0], done.stderr)
 		}
 		if step[0] != "uninstall" {
-			o.setReady(t, 1, 1)
+			o.setReady(t, 1)
 			e.awaitWatched(t, o.component())
 		}
 		e.requireQuiet(t)

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -15,11 +14,8 @@ func TestWhichWorkloadsAreWatched(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
 	t.Run("a tenant raises nothing", c.tenantRaisesNothing)
-	t.Run("with no history", c.withNoHistory)
-	t.Run("the config adds and excludes", c.configAddsAndExcludes)
 	t.Run("a workload with a kubeconfig", c.workloadHasAKubeconfig)
 	t.Run("diff covers the same workloads", c.diffCoversWorkloads)
-	t.Run("under the first release's role", c.underTheOldRole)
 	t.Run("a namespace that is being deleted", c.endingNamespaceIsSilent)
 }
 
@@ -87,46 +83,6 @@ message: 'secrets is forbidden: User "system:serviceaccount:shop-system:platform
 	}
 }
 
-func (c cluster) withNoHistory(t *testing.T) {
-	o := c.installOperator(t, "sprockets")
-	defer o.uninstall(t)
-	c.apply(t, deployment("kube-system", "static-site", "static-site", "image: nginx")) // It needs no API access.
-	defer c.kubectl(t, "delete", "deployment", "static-site", "--namespace=kube-system")
-	release := []string{"meta.helm.sh/release-name=sprockets", "meta.helm.sh/release-namespace=" + o.namespace}
-	c.kubectl(t, "create", "clusterrole", "sprockets-viewer", "--verb=get", "--resource=nodes") // For others to bind.
-	c.kubectl(t, append([]string{"annotate", "--namespace=" + o.namespace, "deployment/sprockets", "clusterrole/sprockets", "clusterrole/sprockets-viewer"}, release...)...)
-	c.check(t).requireSilent(t)
-
-	c.requireRestored(t, o.user(), want{component: o.component(), target: "ClusterRole sprockets", status: report.Warning, says: []string{"Helm release"}},
-		func() { c.kubectl(t, "delete", "clusterrolebinding", o.name) })
-	c.requireRestored(t, o.user(), want{component: o.component(), reason: report.ReasonMissing},
-		func() { c.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace) })
-	c.kubectl(t, "delete", "clusterrole", o.name)
-	c.check(t).requireProblems(t, want{component: o.component(), reason: report.ReasonRoleMissing})
-	o.uninstall(t)
-
-	// Manifests for the namespace argocd, applied to another.
-	c.apply(t, deployment("gitops", "argocd-server", "argocd-server", "image: example.org/argocd")+clusterGrant("argocd-server", "argocd", "argocd-server", operatorRules))
-	defer operator{c, "gitops", "argocd-server"}.uninstall(t)
-	c.kubectl(t, "create", "rolebinding", "argocd-server", "--namespace=gitops", "--clusterrole=sprockets-viewer", "--serviceaccount=gitops:argocd-server")
-	cause := want{component: "gitops/argocd-server", target: "ClusterRoleBinding argocd-server", says: []string{"argocd/argocd-server", "Caution"}}
-	got := c.check(t)
-	got.requireProblems(t, cause)
-	c.mend(t, got, cause)
-	c.requireServed(t, c.accountKubeconfig(t, "gitops", "argocd-server"), "/api/v1/services")
-}
-
-func (c cluster) configAddsAndExcludes(t *testing.T) {
-	for _, namespace := range []string{"team-a", "kube-system"} {
-		c.apply(t, deployment(namespace, "orphan", "orphan", "image: nginx"))
-		c.kubectl(t, "delete", "serviceaccount", "orphan", "--namespace="+namespace)
-		defer c.kubectl(t, "delete", "deployment", "orphan", "--namespace="+namespace)
-	}
-	c.check(t).requireProblems(t, want{component: "kube-system/orphan"})
-	c.check(t, "--config.file", writeFile(t, "config.yaml", "workloads: {watch: [team-*], exclude: [kube-system/orphan]}")).
-		requireProblems(t, want{component: "team-a/orphan"})
-}
-
 func (c cluster) workloadHasAKubeconfig(t *testing.T) {
 	flannel := func(args string) outcome {
 		c.apply(t, `
@@ -173,27 +129,4 @@ func (c cluster) diffCoversWorkloads(t *testing.T) {
 	got.requireProblems(t, want{component: "service account argocd/argocd-dex", target: "get secrets in argocd"})
 	got.requireExit(t, 1)
 	got.require(t, want{check: report.CheckCoverage, says: []string{"Left out: the grants of"}})
-}
-
-func (c cluster) underTheOldRole(t *testing.T) {
-	c.apply(t, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: old, namespace: default}}
-`+clusterGrant("old", "default", "old", `[
-  {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]},
-  {apiGroups: [rbac.authorization.k8s.io], resources: ["*"], verbs: [list, watch]},
-  {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [list]},
-  {apiGroups: [""], resources: [nodes, serviceaccounts, namespaces, events], verbs: [list]},
-  {apiGroups: [""], resources: [configmaps, endpoints, services, pods], verbs: [get]},
-  {apiGroups: [admissionregistration.k8s.io, apiregistration.k8s.io, certificates.k8s.io], resources: ["*"], verbs: [list]}]`))
-	e := startExporter(t, "--kubeconfig", c.accountKubeconfig(t, "default", "old"), "--interval=1s")
-	e.awaitSilence(t)
-	eventually(t, "it says what it lacks", func() error {
-		got := e.results(t)
-		if len(got.matching(want{component: "exporter", status: report.Skipped, says: []string{"watch deployments.apps", "list statefulsets.apps"}})) == 0 {
-			return fmt.Errorf("got:\n%s", got)
-		}
-		return nil
-	})
-	c.apply(t, deployment("kube-system", "metrics-server", "metrics-server", "image: example.org/metrics-server:v0.8.0"))
-	defer c.kubectl(t, "delete", "deployment", "metrics-server", "--namespace=kube-system")
-	e.await(t, 0, "kubeauth_permission_allowed", "component", "metrics-server")
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/compare"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/snapshot"
 )
 
@@ -41,7 +43,7 @@ func (c *diffCommand) run(ctx context.Context, o *options) (exitStatus, error) {
 		return exitUnknown, err
 	}
 	var after *snapshot.Snapshot
-	var live *snapshot.Live
+	var live *compare.Live
 	if len(c.after) == 1 {
 		after, err = readSnapshot(ctx, c.after[0])
 	} else {
@@ -50,10 +52,11 @@ func (c *diffCommand) run(ctx context.Context, o *options) (exitStatus, error) {
 	if err != nil {
 		return exitUnknown, err
 	}
-	changes, err := snapshot.Diff(before, after, live, settings.Config.Accept, time.Now())
+	changes, err := compare.Diff(before, after, live, &plan.Plan{Watch: settings.Watch(), Accept: settings.Config.Accept}, time.Now())
 	if err != nil {
 		return exitUnknown, err
 	}
+	logPanics(o, changes)
 	changes.Cluster = cmp.Or(o.clusterName, after.Cluster)
 	return c.out.write(changes)
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/common/version"
 	"k8s.io/klog/v2"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const program = "kube-auth-exporter"
@@ -41,7 +41,7 @@ func main() {
 	status, err := run(os.Args[1:])
 	if err != nil {
 		name, _ := invokedAs()
-		fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.Join(render.EscapeLines(err.Error()), "\n"))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.Join(report.EscapeLines(err.Error()), "\n"))
 		status = exitUnknown
 	}
 	os.Exit(int(status))

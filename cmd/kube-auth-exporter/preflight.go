@@ -10,12 +10,12 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/compare"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/preflight"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
@@ -53,32 +53,32 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 		return exitUnknown, err
 	}
 	namespace := cmp.Or(c.namespace, kube.ContextNamespace(o.kubeconfig, o.context))
-	change := preflight.Change{Applied: manifest.NewSet(namespace), Replaced: manifest.NewSet(namespace), Now: time.Now()}
+	change := compare.Change{Watch: settings.Watch(), Applied: manifest.NewSet(namespace), Replaced: manifest.NewSet(namespace), Now: time.Now()}
 	if err := errors.Join(readManifests(ctx, change.Applied, c.applied), readManifests(ctx, change.Replaced, c.replaced)); err != nil {
 		return exitUnknown, err
 	}
 
-	var watcher *watch.Watcher
+	var views cluster.Source
 	if !c.offline {
 		if change.Client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
 			return exitUnknown, fmt.Errorf("%w; with no cluster, use --offline", err)
 		}
-		watcher = watch.New(change.Client, settings.Describes, o.logger)
-		go watcher.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
+		views = follow(ctx, o, change.Client, 0, settings)
 	}
-	cluster := discover.NewCluster(change.Client, watcher, &discover.Roster{}, distributions, func() *discover.Settings { return settings }, o.logger)
-	if change.Plan = cluster.Foresee; c.offline {
-		change.Today.Policy, change.Today.Inventory, err = cluster.Stock(minor)
+	planner := discover.NewCluster(change.Client, views, distributions, func() *discover.Settings { return settings })
+	if change.Plan = planner.Foresee; c.offline {
+		change.Today, err = planner.Stock(minor)
 	} else {
-		change.Today.Policy, change.Today.Inventory, err = cluster.Current(ctx)
+		change.Today, err = planner.Current(ctx)
 	}
 	if err != nil {
 		return exitUnknown, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
-	found, err := change.Judge(ctx)
+	found, err := change.Preflight(ctx)
 	if err != nil {
 		return exitUnknown, err
 	}
+	logPanics(o, found)
 	found.Cluster = o.nameOf(change.Client)
 	return c.out.write(found)
 }

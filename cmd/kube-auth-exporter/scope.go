@@ -8,12 +8,11 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -26,8 +25,7 @@ type scope struct {
 	engine.Options
 	// These are nil in the node scope.
 	client  *kube.Client
-	watcher *watch.Watcher
-	roster  *discover.Roster
+	cluster *cluster.Cluster
 }
 
 // newScope returns the scope that the flags name. With no interval it is checked
@@ -48,17 +46,17 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 		return nil, err
 	}
 	s.Cluster = o.nameOf(s.client)
-	s.watcher, s.roster = watch.New(s.client, func(image string) bool { return settings().Describes(image) }, o.logger), &discover.Roster{}
-	if continuous {
-		go s.watcher.Run(ctx, interval)
-	} else {
-		go s.watcher.Load(ctx) //nolint:errcheck // Whoever asks for the policy gets the error.
-	}
-	s.Planner = discover.NewCluster(s.client, s.watcher, s.roster, distributions, settings, o.logger)
-	s.Checks = check.OfCluster(fs, needs.NewTracker(needs.Options{
-		Client: s.client, Watcher: s.watcher, Roster: s.roster, StateFile: o.stateFile, Continuous: continuous, Now: time.Now, Logger: o.logger,
-	}), ledger)
+	s.cluster = follow(ctx, o, s.client, interval, settings())
+	s.Planner = discover.NewCluster(s.client, s.cluster, distributions, settings)
+	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, ledger)
 	return s, nil
+}
+
+// follow reads the cluster until ctx ends, or once if there is no interval.
+func follow(ctx context.Context, o *options, client *kube.Client, interval time.Duration, settings *discover.Settings) *cluster.Cluster {
+	c := cluster.New(cluster.Options{Client: client, Interval: interval, StateFile: o.stateFile, Now: time.Now, Logger: o.logger}, settings)
+	go c.Run(ctx)
+	return c
 }
 
 // round is a scope that has been checked once.
@@ -69,13 +67,13 @@ type round struct {
 }
 
 // checkOnce checks what amend, which may be nil, makes of the plan.
-func checkOnce(ctx context.Context, o *options, settings *discover.Settings, amend func(*plan.Plan) *plan.Plan) (*round, error) {
+func checkOnce(ctx context.Context, o *options, settings *discover.Settings, amend amendment) (*round, error) {
 	s, err := newScope(ctx, o, 0, func() *discover.Settings { return settings }, nil)
 	if err != nil {
 		return nil, err
 	}
 	if amend != nil {
-		s.Planner = amended{s.Planner, amend}
+		s.Planner = amended{s, s.Planner, amend}
 	}
 	checks := engine.New(s.Options)
 	found := checks.Once(ctx, func(done, total int) { showProgress(fmt.Sprintf("Checking: %d of %d done", done, total)) })
@@ -83,15 +81,32 @@ func checkOnce(ctx context.Context, o *options, settings *discover.Settings, ame
 	if ctx.Err() != nil {
 		return nil, errInterrupted
 	}
+	logPanics(o, found)
 	return &round{scope: s, plan: checks.Plan(), report: found}, nil
 }
 
+// amendment takes nil for the view in the node scope.
+type amendment func(*plan.Plan, *cluster.View) *plan.Plan
+
 type amended struct {
+	scope   *scope
 	planner engine.Planner
-	amend   func(*plan.Plan) *plan.Plan
+	amend   amendment
 }
 
 func (a amended) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	p, findings := a.planner.Plan(ctx)
-	return a.amend(p), findings
+	if a.scope.cluster == nil {
+		return a.amend(p, nil), findings
+	}
+	return a.amend(p, a.scope.cluster.View(ctx)), findings
+}
+
+// logPanics writes the stacks that a one-off command's report leaves out.
+func logPanics(o *options, r *report.Report) {
+	for _, result := range r.Results {
+		if panicked, ok := report.FaultOf[report.Panicked](result); ok {
+			o.logger.Error("Internal error", "check", result.Check, "detail", result.Message, "stack", panicked.Stack)
+		}
+	}
 }

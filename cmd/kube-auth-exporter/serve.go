@@ -78,6 +78,9 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		// Anyone may ask for a reload, so only a change starts any work.
 		reopened := watched.client != nil && watched.client.Reopen()
 		if !reflect.DeepEqual(loaded, settings.Load()) {
+			if watched.cluster != nil {
+				watched.cluster.Configure(loaded)
+			}
 			settings.Store(loaded)
 		} else if !reopened {
 			return nil

@@ -9,7 +9,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/compare"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/snapshot"
@@ -37,7 +39,7 @@ func addSnapshot(app *kingpin.Application) command {
 }
 
 // takeSnapshot returns no Live in the node scope.
-func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, earlier *snapshot.Snapshot) (*snapshot.Snapshot, *snapshot.Live, error) {
+func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, earlier *snapshot.Snapshot) (*snapshot.Snapshot, *compare.Live, error) {
 	checked, err := checkOnce(ctx, o, settings, nil)
 	if err != nil {
 		return nil, nil, err
@@ -46,23 +48,10 @@ func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, 
 		return snapshot.OfNode(checked.plan, checked.report), nil, nil
 	}
 	// A snapshot without the grants would later read as their loss, or hide it.
-	policy, err := checked.watcher.Policy(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the cluster's grants: %w", err)
+	v := checked.cluster.View(ctx)
+	if err := cmp.Or(v.PolicyErr, v.InventoryErr, v.NamespacesErr); err != nil {
+		return nil, nil, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
-	inventory, err := checked.watcher.Inventory(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the cluster's workloads: %w", err)
-	}
-	var watched []string
-	for _, account := range checked.roster.Accounts(checked.plan, inventory, policy) {
-		watched = append(watched, account.Identity.User)
-	}
-	taken, err := snapshot.OfCluster(ctx, checked.client, policy, checked.plan, watched, checked.report, earlier)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the cluster's accounts: %w", err)
-	}
-	pass := access.NewPass(checked.client)
-	ask := func(questions []access.Question) []access.Answer { return pass.Ask(ctx, questions) }
-	return taken, &snapshot.Live{Ask: ask, Policy: policy, Node: cmp.Or(cmp.Or(checked.plan.Nodes...), "any-node")}, nil
+	live := &compare.Live{View: v, Plan: checked.plan, Ask: access.NewPass(checked.client).Asker(ctx)}
+	return snapshot.OfCluster(needs.PlatformOf(checked.plan, v), checked.report, earlier), live, nil
 }

@@ -28,9 +28,10 @@ type Review struct {
 // NewReview returns the review of a component that is known by name, or by a
 // client certificate that Subjects has read.
 func NewReview(component plan.Component, nodes []string) Review {
-	identity := component.Identity
-	who := rbac.Subject{User: identity.User, Groups: identity.Groups}
-	return Review{Component: component, Who: who, Method: report.MethodSubject, Nodes: nodes, Credential: identity.Certificate}
+	return Review{
+		Component: component, Who: component.Identity.Who(), Credential: component.Identity.Certificate,
+		Method: report.MethodSubject, Nodes: nodes,
+	}
 }
 
 // Questions returns one for each node that permission must be tried on.
@@ -52,14 +53,39 @@ func (r Review) Questions(permission plan.Permission) []Question {
 	return questions
 }
 
-// Review asks all of r's questions, and judges the answers.
-func (p *Pass) Review(ctx context.Context, r Review) report.Findings {
+// Asker answers questions, in their order.
+type Asker func([]Question) []Answer
+
+// Asker asks through p.
+func (p *Pass) Asker(ctx context.Context) Asker {
+	return func(questions []Question) []Answer { return p.Ask(ctx, questions) }
+}
+
+// ByPolicy answers as the Node and RBAC authorizers would, where no API server can be asked.
+func ByPolicy(policy *rbac.Policy, q Question) Answer {
+	return Answer{Allowed: q.As.NeedsNoRole(q.Request) || policy.Allows(q.As, q.Request)}
+}
+
+// Severity is the status of the wrong answer to p.
+func Severity(p plan.Permission) report.Status {
+	switch {
+	case p.Evidence == report.Guessed:
+		return report.Warning
+	case p.Harm && (p.Evidence == report.Seen || p.Evidence == report.Refused):
+		return report.Failing
+	default:
+		return cmp.Or(p.Severity, report.Warning)
+	}
+}
+
+// Run asks all of r's questions, and judges the answers.
+func (r Review) Run(ask Asker) report.Findings {
 	var questions []Question
 	for _, permission := range r.Component.Permissions {
 		questions = append(questions, r.Questions(permission)...)
 	}
 	answers := map[ID]Answer{}
-	for i, answer := range p.Ask(ctx, questions) {
+	for i, answer := range ask(questions) {
 		answers[questions[i].ID()] = answer
 	}
 	return r.Judge(func(q Question) Answer { return answers[q.ID()] })
@@ -106,19 +132,20 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 	may := fmt.Sprintf("%s may %s", name, permission.Request.ForNode(node))
 	mayNot := fmt.Sprintf("%s may not %s", name, permission.Request.ForNode(node))
 
-	result := report.Result{Key: permission.Key(r.Component.Name), Status: report.OK, Message: may}
+	result := report.Result{Key: r.Component.Key(permission.Request), Status: report.OK, Message: may}
 	switch {
 	case len(tried) == 0:
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
 		result.Message = "there is no node whose name could be tried"
 	case len(wrong) > 0 && permission.Forbidden:
-		result.Status, result.Reason, result.Faults = permission.Severity, report.ReasonAllowed, report.Faults(report.Allowed{})
+		result.Status, result.Reason, result.Faults = Severity(permission), report.ReasonAllowed, report.Faults(report.Allowed{})
 		result.Message = strings.TrimSuffix(may+onNodes(wrong, tried)+": "+allowedBy, ": ")
 		result.Fix = report.Advise("Remove the grant that allows it, or accept this result.")
 	case len(wrong) > 0:
-		result.Status, result.Reason, result.Message = permission.Severity, report.ReasonDenied, mayNot+onNodes(wrong, tried)
+		result.Status, result.Reason, result.Message = Severity(permission), report.ReasonDenied, mayNot+onNodes(wrong, tried)
 		result.Faults = report.Faults(report.Denied{
-			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(), Hearsay: permission.Hearsay, Untried: permission.Untried,
+			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(),
+			Evidence: permission.Evidence, Unvouched: r.Component.Unvouched, FromLog: permission.FromLog, Untried: permission.Untried,
 			Partial: r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:

@@ -44,7 +44,7 @@ func Unasked(component plan.Component, status report.Status, reason report.Reaso
 	var findings report.Findings
 	for _, permission := range component.Permissions {
 		findings.Results = append(findings.Results, report.Result{
-			Key: permission.Key(component.Name), Status: status, Reason: reason,
+			Key: component.Key(permission.Request), Status: status, Reason: reason,
 			Message: "not reviewed, since " + why,
 			Impact:  cmp.Or(permission.Impact, component.Impact),
 			Faults:  faults,

@@ -19,30 +19,30 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/required"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/secret"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/engine"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 )
 
 // OfCluster returns the checks of the cluster scope. ledger is nil without an audit log.
-func OfCluster(fs *host.FS, tracker *needs.Tracker, ledger *refusal.Ledger) []engine.Check {
-	client := tracker.Client
+func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuous bool, ledger *refusal.Ledger) []engine.Check {
 	return []engine.Check{
-		binding.New(fs, tracker.Watcher, tracker.Roster),
-		permission.New(fs, tracker),
+		binding.New(fs, views),
+		permission.New(fs, client, views, continuous),
 		credential.NewInCluster(fs, time.Now),
 		certificate.New(fs, client, time.Now),
 		certificate.NewServed(fs, time.Now),
 		required.New(fs, client),
 		openshift.New(client, time.Now),
-		event.New(client, time.Now),
-		refusal.NewInCluster(client, tracker.Watcher, tracker.Roster, ledger, tracker.Continuous, time.Now),
+		event.New(client, views, time.Now),
+		refusal.NewInCluster(client, views, ledger, continuous, time.Now),
 		apiserver.New(client, time.Now),
 		csr.New(client, time.Now),
-		extension.NewWebhooks(client, tracker.Continuous, time.Now),
+		extension.NewWebhooks(client, continuous, time.Now),
 		extension.NewAPIServices(client, time.Now),
-		join.New(client, tracker.Watcher, time.Now),
-		secret.New(client, tracker.Watcher, time.Now),
+		join.New(client, views, time.Now),
+		secret.New(client, views, time.Now),
 		identitymap.New(client, time.Now),
 	}
 }

@@ -79,6 +79,8 @@ type Component struct {
 	Origin Position `yaml:"-"`
 	// FoundIn is the workload in which discovery found it.
 	FoundIn string `yaml:"-"`
+	// Unvouched is set when nothing vouches for that workload.
+	Unvouched bool `yaml:"-"`
 }
 
 // Condition names a fact about the cluster, established by Go code, without

@@ -8,88 +8,88 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// explainBinding words the result about a binding whose role does not exist, and
-// which has cost its subjects the denied requests. found is the binding check's
-// result, or nil if that check has yet to see it, or has too many to show.
-func (d *diagnosis) explainBinding(binding *rbac.Binding, found *report.Result, denied []*denial) *report.Result {
-	if found == nil {
-		found = &report.Result{
-			Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: binding.String()},
-			Status: report.Warning, Reason: report.ReasonRoleMissing,
-		}
-		d.results = append(d.results, found)
+// brokenBinding returns the result about the binding that denied blame, under the key that it keeps.
+func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
+	binding := denied[0].Cause.Binding
+	result := report.Result{
+		Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: binding.String()},
+		Status: report.Warning, Reason: report.ReasonRoleMissing,
 	}
-	if found.Component == report.NoComponent && len(denied) > 0 {
-		found.Component = denied[0].Component
+	// The binding check may have yet to see it, or have too many to show.
+	if found := d.broken[result.Target]; found != nil {
+		result = *found
 	}
-	d.keepKey(found)
-
-	fault, _ := report.FaultOf[report.BrokenBinding](*found)
-	grants := grantsFor(denied)
-	lost := rbac.RequestsOf(grants)
-	isKnown := len(denied) > 0 && !slices.ContainsFunc(denied, func(n *denial) bool { return n.cause.Expected == nil })
-	successor := d.Policy.Successor(binding, lost)
-	found.Culprit = binding.Breakage() + "."
-	found.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
-	if len(fault.GoneAccounts) > 0 {
-		found.Message += " Also gone: " + report.List(fault.GoneAccounts, func(user string) string { return rbac.Subject{User: user}.String() }) + "."
+	if result.Component == report.NoComponent {
+		result.Component = denied[0].Component
 	}
-	if len(denied) > 0 {
-		found.Message += fmt.Sprintf("\n%s: %s.", refusedTo(denied), requestsIn(denied))
-	} else {
-		found.Impact = "Whatever relied on this binding is refused."
+	d.keepKey(&result)
+	d.describeBinding(&result, binding)
+	result.Message += fmt.Sprintf("\n%s: %s.", refusedTo(denied), requestsIn(denied))
+	if successor := d.Policy.Successor(binding, rbac.RequestsOf(grantsFor(denied))); successor != nil {
+		result.Message += fmt.Sprintf(" The existing %s would grant that.", successor.AsRole())
 	}
-	if successor != nil && len(denied) > 0 {
-		found.Message += fmt.Sprintf(" The existing %s would grant that.", successor.AsRole())
-	} else if successor != nil {
-		found.Message += fmt.Sprintf(" The existing %s has a like name.", successor.AsRole())
-	}
-	if found.Fix = d.mendBinding(binding, successor, lost, fault.GoneAccounts); isKnown {
-		found.Fix = d.restore(denied)
-	} else if keeper := binding.ManagedBy(); keeper != "" {
-		found.Fix.Cautions = []string{undoneBy(keeper)}
-	}
-	if slices.ContainsFunc(denied, func(n *denial) bool { return n.Hearsay }) {
-		found.Fix.Cautions = append(found.Fix.Cautions, cautions(denied, nil)...)
-	}
-	d.accept(found)
-	return found
+	return result
 }
 
-// keepKey leaves a binding with the component that it has had since it broke,
-// whomever it hurts by now.
+// explainBinding words a broken binding that explains no denial. Nothing shows that
+// its subjects need anything, so only a stock role is restored by a command.
+func (d *diagnosis) explainBinding(result *report.Result) {
+	defer d.accept(result)
+	d.keepKey(result)
+	result.Impact = "Whatever relied on this binding is refused."
+	result.Fix = report.Advise("Restore the role from the manifest that installed it, or delete the binding if nothing needs it.")
+	fault, _ := report.FaultOf[report.BrokenBinding](*result)
+	binding := d.Policy.BrokenBinding(rbac.Ref{Namespace: fault.Namespace, Name: fault.Name})
+	if binding == nil {
+		return
+	}
+	d.describeBinding(result, binding)
+	if successor := d.Policy.Successor(binding, nil); successor != nil {
+		result.Message += fmt.Sprintf(" The existing %s has a like name.", successor.AsRole())
+		result.Fix.Advice = append(result.Fix.Advice, "There is no command, since a like name does not show that its subjects should hold that role.")
+	}
+	for _, e := range d.Policy.Expectations.Shipped {
+		if e.Binding.Ref == binding.Ref && e.Role.Ref == binding.Role {
+			p := proposal{Edit: d.Policy.Restore(e, nil, nil), advice: "Restore the role as Kubernetes ships it:", restores: []*rbac.Expected{e}}
+			p.subjects = e.Binding.Subjects()
+			if v := d.gate(p, nil, nil); v.withheld == "" {
+				result.Fix = p.fix(v)
+			}
+		}
+	}
+}
+
+func (d *diagnosis) describeBinding(result *report.Result, binding *rbac.Binding) {
+	result.Culprit = binding.Breakage() + "."
+	result.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
+	if gone := d.goneAccounts(binding); len(gone) > 0 {
+		result.Message += " Also gone: " + report.List(gone, func(user string) string { return rbac.Subject{User: user}.String() }) + "."
+	}
+}
+
+func (d *diagnosis) goneAccounts(binding *rbac.Binding) []string {
+	var fault report.BrokenBinding
+	if found := d.broken[binding.String()]; found != nil {
+		fault, _ = report.FaultOf[report.BrokenBinding](*found)
+	}
+	return fault.GoneAccounts
+}
+
+// namesOnly reports whether each subject of binding is gone, or stands for one of the denied.
+func (d *diagnosis) namesOnly(binding *rbac.Binding, denied []*Denial) bool {
+	return !slices.ContainsFunc(binding.Subjects(), func(who rbac.Subject) bool {
+		return !slices.Contains(d.goneAccounts(binding), who.User) && !slices.ContainsFunc(denied, func(n *Denial) bool {
+			return slices.ContainsFunc(binding.NamesOf(n.Identity()), who.Is)
+		})
+	})
+}
+
+// keepKey leaves a role or binding with the component that it has had since it
+// broke, whomever it hurts by now.
 func (d *diagnosis) keepKey(result *report.Result) {
 	for _, earlier := range d.Earlier {
 		if earlier.Check == result.Check && earlier.Target == result.Target {
 			result.Key = earlier.Key
 		}
-	}
-}
-
-func (d *diagnosis) mendBinding(binding *rbac.Binding, successor *rbac.Role, lost []report.Request, gone []string) report.Fix {
-	remove := report.Words("kubectl", "delete", "clusterrolebinding/"+binding.Name)
-	if binding.Namespace != "" {
-		remove = report.Words("kubectl", "delete", "rolebinding/"+binding.Name, "--namespace="+binding.Namespace)
-	}
-	living := *binding
-	living.Users = slices.DeleteFunc(slices.Clone(binding.Users), func(user string) bool { return slices.Contains(gone, user) })
-	shipped := slices.IndexFunc(d.Policy.Expectations.Shipped, func(e *rbac.Expected) bool { return e.Role.Ref == binding.Role })
-	switch departed := d.Policy.Departed(binding.Role); {
-	case len(lost) > 0 && departed != nil:
-		return report.Advise("Restore the role. These were its rules when it was deleted:", reconcile(departed.Object()))
-	case shipped >= 0:
-		return report.Advise("Restore the role as Kubernetes ships it:", reconcile(d.Policy.Expectations.Shipped[shipped].Role.Object()))
-	case len(living.Subjects()) == 0:
-		return report.Advise("Restore the role and the accounts from the manifests that installed them, or delete the binding if they were meant to go:", remove)
-	case successor != nil && len(lost) > 0:
-		return report.Advise("A binding's role cannot be changed, so delete the binding and create it anew:", remove, apply(living.ObjectFor(successor.Ref)))
-	case successor != nil:
-		return report.Advise("Delete the binding. If its subjects should have "+successor.AsRole()+", create it anew, since its role cannot be changed:",
-			remove, apply(living.ObjectFor(successor.Ref)))
-	case len(lost) > 0:
-		return report.Advise("Restore the role from the manifest that installed it. Until then, this grants just the requests that are known:",
-			reconcile(rbac.RoleFor(binding.Role, lost).Object()))
-	default:
-		return report.Advise("Restore the role from the manifest that installed it, or delete the binding if nothing needs it:", remove)
 	}
 }

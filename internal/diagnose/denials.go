@@ -10,19 +10,28 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// denial is a refused request that follows from no other fault.
-type denial struct {
+// Denial is a refused request that follows from no other fault.
+type Denial struct {
 	*report.Result
 	report.Denied
-	// cause is zero where the RBAC objects are not known.
-	cause rbac.Cause
+	// Cause is zero where the RBAC objects are not known.
+	Cause rbac.Cause
 }
 
-// who is the identity as it was refused.
-func (n *denial) who() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
+// Identity is who was refused, on the first node that was tried.
+func (n *Denial) Identity() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
 
-// isShipped reports whether the stock policy would allow it.
-func (n *denial) isShipped() bool { return n.cause.IsShipped }
+// Asked is what was refused there.
+func (n *Denial) Asked() report.Request { return n.Request.ForNode(n.Nodes[0]) }
+
+// Manifests words the causes of denials that a change would bring. Their fixes are
+// edits of its files, and not commands.
+type Manifests interface {
+	// Blame names the object to put right.
+	Blame(*Denial) string
+	// Explain returns the result about the one that denials blame. It may be one of the case's own.
+	Explain(denials []*Denial) report.Result
+}
 
 // shared is equal for denials that one fix mends.
 type shared struct {
@@ -30,135 +39,183 @@ type shared struct {
 	// object is set where the cause is plain. Denials whose cause is only likely
 	// are kept together by their identity, so that guesses do not split them.
 	object, identity string
-	hearsay          bool
+	fromLog          bool
 }
 
-func (n *denial) shared() shared {
-	if n.cause.IsPlain() {
-		return shared{kind: n.cause.Kind, object: n.cause.Object}
+func (n *Denial) shared() shared {
+	own := shared{identity: cmp.Or(rbac.Subject(n.Who).String(), n.Component), fromLog: n.FromLog}
+	switch {
+	// A role with a likely name is bound to one subject at a time.
+	case n.Cause.Kind == rbac.RoleUnbound, n.Cause.Kind == rbac.WrongNamespace:
+		return shared{kind: n.Cause.Kind, object: n.Cause.Object, identity: own.identity}
+	case n.Cause.IsPlain():
+		return shared{kind: n.Cause.Kind, object: n.Cause.Object}
+	case n.Cause.Kind == rbac.NotRBAC:
+		own.kind = rbac.NotRBAC
 	}
-	own := shared{identity: cmp.Or(rbac.Subject(n.Who).String(), n.Component), hearsay: n.Hearsay}
 	if n.Holder != nil {
 		own.identity += " in " + n.Holder.Source
 	}
-	if n.cause.Kind == rbac.NotRBAC {
-		own.kind = rbac.NotRBAC
-	}
 	return own
 }
+
+// loss is equal for the denials that one identity has from one lost grant.
+type loss struct {
+	user     string
+	expected *rbac.Expected
+}
+
+func (n *Denial) lostBy() loss { return loss{n.Who.User, n.Cause.Expected} }
 
 // explainDenials gives the denials that share a cause one result, which names
 // that cause and carries the one fix. A lone denial is that result itself,
 // unless its cause has a result of its own anyway.
 func (d *diagnosis) explainDenials() {
-	var denials []*denial
-	broken := map[string]*report.Result{}
+	denials := d.findCauses()
+	if d.Manifests != nil {
+		for _, group := range report.GroupBy(denials, d.Manifests.Blame) {
+			d.follow(d.Manifests.Explain(group), group)
+		}
+		return
+	}
+	// All that is accepted must be known before the first command is made.
+	groups := slices.DeleteFunc(report.GroupBy(denials, (*Denial).shared), func(group []*Denial) bool {
+		cause, isOwn := d.causeOf(group)
+		isAccepted := !isOwn && d.acceptance(cause) >= 0
+		if isAccepted {
+			d.follow(cause, group)
+			d.accepted = append(d.accepted, group...)
+		}
+		return isAccepted
+	})
+	mended := map[*report.Result]remedy{}
+	for _, group := range groups {
+		if isWrongIdentity(group[0].Denied) && group[0].Cause.Kind != rbac.RoleMissing {
+			d.follow(wrongIdentity(group), group)
+			continue
+		}
+		for i, r := range d.remedies(group) {
+			cause, isOwn := d.causeOf(r.denials)
+			if i > 0 && cause.Check == report.CheckBinding {
+				cause, isOwn = d.sharedCause(r.denials), len(r.denials) == 1
+			}
+			result := r.denials[0].Result
+			if !isOwn {
+				result = d.follow(cause, r.denials)
+			}
+			result.Fix, mended[result] = r.fix, r
+		}
+	}
+	for _, result := range d.broken {
+		if !d.isShared[result] {
+			d.explainBinding(result)
+		}
+	}
+	d.joinStock(mended)
+}
+
+// findCauses returns the denials that are left to explain.
+func (d *diagnosis) findCauses() []*Denial {
+	var denials []*Denial
 	for _, result := range d.results {
+		if result.Status != report.OK {
+			d.byKey[result.Key] = result
+		}
 		if _, ok := report.FaultOf[report.BrokenBinding](*result); ok {
-			broken[result.Target] = result
+			d.broken[result.Target] = result
 		}
 		denied, ok := report.FaultOf[report.Denied](*result)
-		if !ok || !result.Status.IsFault() || d.causes[result] != nil {
-			continue
-		}
-		n := &denial{Result: result, Denied: denied}
-		if d.Policy != nil && rbac.Subject(n.Who).IsKnown() {
-			n.cause = d.Policy.Explain(n.Component, n.who(), n.Request.ForNode(n.Nodes[0]))
-			n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.cause.Why, n.cause.Why
-		}
-		denials = append(denials, n)
-	}
-	if isStockPolicyLost(denials) {
-		var lost []*denial
-		for _, n := range denials {
-			if n.isShipped() {
-				lost = append(lost, n)
+		n := &Denial{Result: result, Denied: denied}
+		switch {
+		case !ok || d.causes[result] != nil:
+		case result.Status == report.Accepted:
+			d.accepted = append(d.accepted, n)
+		case d.Policy != nil && rbac.Subject(n.Who).IsKnown():
+			n.Cause = d.Policy.Explain(n.Component, n.Identity(), n.Asked())
+			if d.Manifests == nil {
+				n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.Cause.Why, n.Cause.Why
 			}
-		}
-		cause := d.add(d.stockPolicyLost(lost))
-		d.follow(cause, lost)
-		for _, e := range d.Policy.Expectations.Shipped {
-			if result := broken[e.Binding.String()]; result != nil {
-				d.causes[result] = cause
-			}
-		}
-		denials = slices.DeleteFunc(denials, (*denial).isShipped)
-	}
-	taken := map[report.Key]bool{}
-	for _, group := range report.GroupBy(denials, (*denial).shared) {
-		var cause *report.Result
-		switch first := group[0]; {
-		case first.cause.Kind == rbac.RoleMissing:
-			cause = d.explainBinding(first.cause.Binding, broken[first.cause.Object], group)
-			delete(broken, first.cause.Object)
-		case isWrongIdentity(first.Denied):
-			cause = d.add(wrongIdentity(group))
-		case len(group) == 1:
-			why, fix := d.remedy(group)
-			first.Message, first.Fix = strings.TrimSpace(first.Message+" "+why), fix
-			continue
+			fallthrough
 		default:
-			result := d.sharedCause(group)
-			// One object can be at fault in two ways.
-			for taken[result.Key] {
-				result.Target += " (" + string(first.cause.Kind) + ")"
-			}
-			taken[result.Key] = true
-			cause = d.add(result)
+			denials = append(denials, n)
 		}
-		d.follow(cause, group)
 	}
-	for _, result := range broken {
-		fault, _ := report.FaultOf[report.BrokenBinding](*result)
-		if binding := d.Policy.BrokenBinding(rbac.Ref{Namespace: fault.Namespace, Name: fault.Name}); binding != nil {
-			d.explainBinding(binding, result, nil)
-		} else {
-			d.keepKey(result)
-			d.accept(result)
-		}
+	return denials
+}
+
+// causeOf returns the result about what group has in common. isOwn is set if that is its lone denial.
+func (d *diagnosis) causeOf(group []*Denial) (cause report.Result, isOwn bool) {
+	switch {
+	case group[0].Cause.Kind == rbac.RoleMissing:
+		return d.brokenBinding(group), false
+	case isWrongIdentity(group[0].Denied):
+		return wrongIdentity(group), false
+	default:
+		return d.sharedCause(group), len(group) == 1
 	}
 }
 
-func (d *diagnosis) follow(cause *report.Result, group []*denial) {
-	fix := report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
+// follow adds cause, or puts it in the place of the result that it was made from.
+func (d *diagnosis) follow(cause report.Result, group []*Denial) *report.Result {
+	// One object can be at fault in two ways.
+	for n, target := 2, cause.Target; d.isShared[d.byKey[cause.Key]]; n++ {
+		cause.Target = fmt.Sprintf("%s (%d)", target, n)
+	}
+	result := d.byKey[cause.Key]
+	if cause.Check == report.CheckBinding {
+		result = cmp.Or(d.broken[cause.Target], result)
+	}
+	if result == nil {
+		result = d.add(cause)
+	} else {
+		*result = cause
+		d.accept(result)
+	}
+	d.byKey[cause.Key], d.isShared[result] = result, true
+	fix := seeCause(result)
 	for _, n := range group {
-		d.causes[n.Result], n.Fix = cause, fix
+		d.causes[n.Result], n.Fix = result, fix
 	}
+	return result
 }
 
-func (d *diagnosis) add(result report.Result) *report.Result {
-	d.accept(&result)
-	d.results = append(d.results, &result)
-	return &result
+func seeCause(cause *report.Result) report.Fix {
+	return report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
 }
 
 // sharedCause is a warning, until conclude raises it to the worst of its consequences.
-func (d *diagnosis) sharedCause(group []*denial) report.Result {
+func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	first := likeliest(group)
-	why, fix := d.remedy(group)
 	result := report.Result{
-		Key:    report.Key{Check: first.Check, Component: group[0].Component, Target: cmp.Or(first.cause.Object, "grants")},
-		Status: report.Warning, Reason: report.ReasonDenied, Fix: fix, Culprit: first.cause.Summary,
+		Key:    report.Key{Check: first.Check, Component: group[0].Component, Target: cmp.Or(first.Cause.Object, "grants")},
+		Status: report.Warning, Reason: report.ReasonDenied, Culprit: first.Cause.Summary,
+		Message: strings.TrimSpace(fmt.Sprintf("%s\n%s: %s.", first.Cause.Summary, refusedTo(group), requestsIn(group))),
 	}
-	if first.cause.Kind == rbac.NotRBAC {
+	if first.Cause.Kind == rbac.NotRBAC {
 		result.Target = "authorizers"
 	}
-	result.Message = strings.TrimSpace(fmt.Sprintf("%s\n%s: %s. %s", first.cause.Summary, refusedTo(group), requestsIn(group), why))
-	if first.Hearsay {
+	if first.FromLog {
 		result.Message += "\n" + first.Message // It says who reported it.
+	}
+	// Of several components, it goes by one that is failing, and stays with that.
+	if slices.ContainsFunc(group, func(n *Denial) bool { return n.Component != result.Component }) {
+		result.Component = report.Prefer(group, func(n *Denial) bool { return n.Status == report.Failing })[0].Component
+		if first.Cause.IsPlain() {
+			d.keepKey(&result)
+		}
 	}
 	return result
 }
 
 // likeliest returns the first denial that points at a role, or else the first.
-func likeliest(group []*denial) *denial {
-	return group[max(0, slices.IndexFunc(group, func(n *denial) bool { return n.cause.Object != "" }))]
+func likeliest(group []*Denial) *Denial {
+	return group[max(0, slices.IndexFunc(group, func(n *Denial) bool { return n.Cause.Object != "" }))]
 }
 
 // refusedTo says who is refused how much.
-func refusedTo(group []*denial) string {
+func refusedTo(group []*Denial) string {
 	var names []string
-	for _, same := range report.GroupBy(group, func(n *denial) string { return n.Who.User }) {
+	for _, same := range report.GroupBy(group, func(n *Denial) string { return n.Who.User }) {
 		name := same[0].Component
 		if who := rbac.Subject(same[0].Who); who.IsKnown() {
 			name = who.OnNode("<node>").String()
@@ -175,8 +232,8 @@ func refusedTo(group []*denial) string {
 	return fmt.Sprintf("%s refuses %s %s", authority, report.Join(names), report.Count(len(group), "request"))
 }
 
-func requestsIn(group []*denial) string {
-	text, untried := report.List(group, func(n *denial) string { return n.Request.ForNode(n.Nodes[0]).String() }), 0
+func requestsIn(group []*Denial) string {
+	text, untried := report.List(group, func(n *Denial) string { return n.Asked().String() }), 0
 	for _, n := range group {
 		untried += n.Untried
 	}
@@ -195,7 +252,7 @@ func isWrongIdentity(denied report.Denied) bool {
 	return (usual.User != "" && usual.User != denied.Who.User) || (len(usual.Groups) > 0 && !slices.ContainsFunc(usual.Groups, isMember))
 }
 
-func wrongIdentity(group []*denial) report.Result {
+func wrongIdentity(group []*Denial) report.Result {
 	holder := group[0].Holder
 	var usual []string
 	if holder.Usual.User != "" {
@@ -209,7 +266,7 @@ func wrongIdentity(group []*denial) report.Result {
 		Key:    report.Key{Check: report.CheckCredential, Component: group[0].Component, Target: "identity"},
 		Status: report.Warning, Reason: report.ReasonWrongIdentity,
 		Message: fmt.Sprintf("The credential in %s is for %s, where %s is usual.\nThe API server refuses it %s: %s.",
-			holder.Source, group[0].who(), wanted, report.Count(len(group), "request"), requestsIn(group)),
+			holder.Source, group[0].Identity(), wanted, report.Count(len(group), "request"), requestsIn(group)),
 		Fix: report.Advise("Issue it again for " + wanted + ". If its present identity is meant, grant that the requests instead.").And(holder.Reissue),
 	}
 }

@@ -38,7 +38,9 @@ func TestDenialsThatShareACause(t *testing.T) {
 	jane := refusals(report.Subject{User: "jane"}, nil, "a", "b")
 	holder := &report.Holder{Source: "client.crt", Usual: report.Subject{Groups: []string{"g"}}, Reissue: report.Advise("Run renew.")}
 	stock := rbac.Grant{Binding: bindingOf(scheduler, scheduler)[0], Role: roleOf(scheduler, "a", "b")}
-	lostBinding := rbac.NewPolicy([]*rbac.Role{stock.Role}, nil).Expecting(rbac.Expectations{Shipped: []*rbac.Expected{{Grant: stock, Origin: rbac.Shipped}}})
+	lostBinding := rbac.NewPolicy([]*rbac.Role{stock.Role}, nil).Expecting(rbac.Expectations{Shipped: []*rbac.Expected{{Grant: stock, Evidence: report.Shipped}}})
+	orphaned := &rbac.Expected{Grant: rbac.Grant{Binding: bindingOf("r", "jane")[0], Role: roleOf("r", "a", "b", "unasked")}, Evidence: report.Seen}
+	lostRole := rbac.NewPolicy(nil, bindingOf("r", "jane")).Expecting(rbac.Expectations{Orphaned: []*rbac.Expected{orphaned}})
 	for name, test := range map[string]struct {
 		found        []report.Result
 		policy       *rbac.Policy
@@ -46,7 +48,7 @@ func TestDenialsThatShareACause(t *testing.T) {
 		consequences int
 	}{
 		"a stock binding is gone": {refusals(report.Subject{User: scheduler}, nil, "a", "b"), lostBinding, "ClusterRoleBinding " + scheduler, "kubectl auth reconcile", 2},
-		"a role is gone":          {jane, rbac.NewPolicy(nil, bindingOf("r", "jane"), roleOf("r", "a", "b", "unasked")), "ClusterRoleBinding r", "[a, b, unasked]", 2},
+		"a role is gone":          {jane, lostRole, "ClusterRoleBinding r", "[a, b, unasked]", 2},
 		"a role lacks rules":      {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c")}, bindingOf("r", "jane")), "ClusterRole r", "just the requests that are known", 2},
 		"one of two roles does":   {jane, rbac.NewPolicy([]*rbac.Role{roleOf("r", "c"), roleOf("s", "d")}, append(bindingOf("r", "jane"), bindingOf("s", "jane")...)), "grants", "name: jane", 2},
 		"no policy is known":      {jane, nil, "grants", "cluster scope", 2},

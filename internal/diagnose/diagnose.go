@@ -5,12 +5,12 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -20,10 +20,16 @@ type Case struct {
 	report.Findings
 	// Policy is what the reviews were read against, or nil if that is not known.
 	Policy *rbac.Policy
+	// Components say what must stay refused.
+	Components []plan.Component
+	// Manifests is set for a change that has yet to be applied.
+	Manifests Manifests
 	// Earlier are the results of the last diagnosis, whose keys are kept.
 	Earlier []report.Result
 	Accept  []config.Acceptance
-	Now     time.Time
+	// ListsGrants asks for Report.Grants.
+	ListsGrants bool
+	Now         time.Time
 }
 
 // Report returns the final verdicts, with unique keys, worst first. It takes
@@ -37,22 +43,19 @@ func (c Case) Report() *report.Report {
 	r.Results = distinct(foldSilence(foldOwnFailures(c.Results)), func(r report.Result) report.Key { return r.Key },
 		func(a, b report.Result) bool { return a.Status.WorseThan(b.Status) })
 
-	d := &diagnosis{Case: c, causes: forest{}}
-	for i := range r.Results {
-		result := &r.Results[i]
-		if denied, ok := report.FaultOf[report.Denied](*result); ok {
-			r.Grants = append(r.Grants, rbac.GrantsFor(result.Key, denied)...)
-		}
-		// A broken binding's key is not settled yet.
-		if _, isBinding := report.FaultOf[report.BrokenBinding](*result); !isBinding {
-			d.accept(result)
-		}
-		d.results = append(d.results, result)
+	d := &diagnosis{
+		Case: c, causes: forest{}, isShared: map[*report.Result]bool{},
+		byKey: map[report.Key]*report.Result{}, broken: map[string]*report.Result{},
 	}
-	d.join()
-	d.joinBatches()
-	d.explainDenials()
-	d.conclude()
+	for i := range r.Results {
+		d.results = append(d.results, &r.Results[i])
+	}
+	if caught := parallel.Catch(d.run); caught != nil {
+		// Each result then stands for itself.
+		d.results, d.causes, d.grants = d.results[:len(r.Results)], forest{}, nil
+		d.add(report.InternalError(report.CheckDiagnosis, caught.Message, caught.Stack))
+	}
+	r.Grants, r.Problems = d.grants, d.conclude()
 	for _, added := range d.results[len(r.Results):] {
 		r.Results = append(r.Results, *added)
 	}
@@ -65,6 +68,36 @@ type diagnosis struct {
 	Case
 	results []*report.Result
 	causes  forest
+	// isShared is true of the results about a role or binding that denials follow from.
+	isShared map[*report.Result]bool
+	// byKey has the results that are not OK, and broken those about a broken binding, by its name.
+	byKey  map[report.Key]*report.Result
+	broken map[string]*report.Result
+	// accepted are the denials that no command may end.
+	accepted []*Denial
+	grants   []report.Grant
+}
+
+func (d *diagnosis) run() {
+	for _, result := range d.results {
+		// A broken binding's key is not settled yet.
+		if _, isBinding := report.FaultOf[report.BrokenBinding](*result); !isBinding {
+			d.accept(result)
+		}
+	}
+	d.join()
+	d.joinBatches()
+	d.explainDenials()
+	d.grantToCaller()
+	if d.ListsGrants {
+		d.listGrants()
+	}
+}
+
+func (d *diagnosis) add(result report.Result) *report.Result {
+	d.accept(&result)
+	d.results = append(d.results, &result)
+	return &result
 }
 
 // forest maps a result to its direct cause. It has no cycles.
@@ -78,10 +111,7 @@ func (f forest) rootOf(result *report.Result) *report.Result {
 }
 
 func (d *diagnosis) accept(result *report.Result) {
-	if !result.Status.IsProblem() {
-		return
-	}
-	if i := slices.IndexFunc(d.Accept, func(a config.Acceptance) bool { return a.Matches(*result, d.Now) }); i >= 0 {
+	if i := d.acceptance(*result); i >= 0 && result.Status.IsProblem() {
 		result.Status = report.Accepted
 		if why := d.Accept[i].Why; why != "" {
 			result.Message += " Accepted: " + why
@@ -89,35 +119,9 @@ func (d *diagnosis) accept(result *report.Result) {
 	}
 }
 
-// maxImpacts bounds the impacts that a cause takes over from its consequences.
-const maxImpacts = 2
-
-// conclude points each consequence at its root.
-func (d *diagnosis) conclude() {
-	impacts := map[*report.Result][]string{}
-	// The worst go first, so that their impacts do.
-	for _, result := range slices.SortedStableFunc(slices.Values(d.results), func(a, b *report.Result) int { return byStatus(*a, *b) }) {
-		root := d.causes.rootOf(result)
-		switch {
-		case root == result:
-			continue
-		case root.Status == report.Accepted:
-			result.Status = report.Accepted
-			continue
-		case result.Status == report.Failing:
-			root.Status = report.Failing // Only the root pages, so it must be as loud as what it breaks.
-		}
-		result.CausedBy = new(root.Key)
-		if result.Status.IsFault() && result.Impact != "" && root.Impact == "" && !slices.Contains(impacts[root], result.Impact) {
-			impacts[root] = append(impacts[root], result.Impact)
-		}
-	}
-	for root, all := range impacts {
-		root.Impact = strings.Join(all[:min(len(all), maxImpacts)], "\n")
-		if len(all) > maxImpacts {
-			root.Impact += fmt.Sprintf(" (The consequences have %d more.)", len(all)-maxImpacts)
-		}
-	}
+// acceptance returns the index of the first that covers result, or -1.
+func (d *diagnosis) acceptance(result report.Result) int {
+	return slices.IndexFunc(d.Accept, func(a config.Acceptance) bool { return a.Matches(result, d.Now) })
 }
 
 // WorstFirst orders results by status, with causes before consequences, and

@@ -9,7 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// index finds results by the fields of their faults. Of several, it keeps the best witness.
+// index finds results by the fields of their faults. Of several, it keeps the best.
 type index struct {
 	now   time.Time
 	byKey map[report.Key]*report.Result
@@ -29,14 +29,14 @@ type index struct {
 	clocks []*report.Result
 }
 
-func newIndex(witnesses []*report.Result, now time.Time) *index {
+func newIndex(problems []*report.Result, now time.Time) *index {
 	x := &index{
 		now:   now,
 		byKey: map[report.Key]*report.Result{}, byFault: map[report.Fault]*report.Result{},
 		bySource: map[string]*report.Result{}, byLeaf: map[report.Fingerprint]*report.Result{}, stale: map[report.Fingerprint]*report.Result{},
 		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{}, logins: map[string]*report.Result{},
 	}
-	for _, result := range slices.Backward(witnesses) {
+	for _, result := range slices.Backward(problems) {
 		x.byKey[result.Key] = result
 		if result.Reason != report.ReasonExpiring {
 			x.bySource[result.Source] = result
@@ -71,7 +71,7 @@ func (x *index) add(result *report.Result, fault report.Fault) {
 	case report.ClockSkew:
 		x.clocks = append(x.clocks, result)
 	case report.Denied:
-		if !f.Hearsay {
+		if !f.FromLog && f.Evidence != report.Guessed {
 			x.denials[report.Need{Component: result.Component, Request: f.Request}] = result
 			x.denials[report.Need{Request: f.Request}] = result
 			x.byRequest[kindOf(f.Request)] = append(x.byRequest[kindOf(f.Request)], result)
@@ -113,7 +113,7 @@ func sameAs(fault report.Fault) []report.Fault {
 	return nil
 }
 
-// twins returns the best witnesses of the very same fault.
+// twins returns the best results about the very same fault.
 func (x *index) twins(fault report.Fault) []*report.Result {
 	forms := sameAs(fault)
 	if _, isCall := fault.(report.Uncallable); isCall {
@@ -187,7 +187,7 @@ func (x *index) originsOfDenial(denied report.Denied) []*report.Result {
 			found = append(found, x.byFault[report.WrongIdentity{Source: holder.Source, OtherNode: true}])
 		}
 	}
-	if denied.Hearsay {
+	if denied.FromLog {
 		for _, result := range x.byRequest[kindOf(denied.Request)] {
 			if watched, _ := report.FaultOf[report.Denied](*result); watched.Who.User == denied.Who.User && rbac.Covers(watched.Request, denied.Request) {
 				found = append(found, result)

@@ -15,13 +15,13 @@ import (
 //   - It is the same fault in another place, as with two certificates from one
 //     dropped CA. The first result then names both, and takes over both renewals.
 func (d *diagnosis) join() {
-	witnesses := slices.DeleteFunc(slices.Clone(d.results), func(r *report.Result) bool {
+	problems := slices.DeleteFunc(slices.Clone(d.results), func(r *report.Result) bool {
 		return !r.Status.IsProblem() && r.Status != report.Accepted
 	})
-	slices.SortStableFunc(witnesses, bestWitnessFirst)
-	x := newIndex(witnesses, d.Now)
+	slices.SortStableFunc(problems, mostTellingFirst)
+	x := newIndex(problems, d.Now)
 	sharing := map[*report.Result][]*report.Result{}
-	for _, result := range witnesses {
+	for _, result := range problems {
 		if !result.Status.IsProblem() {
 			continue
 		}
@@ -49,7 +49,7 @@ func (d *diagnosis) join() {
 			sharing[twin] = append(sharing[twin], result)
 		}
 	}
-	for _, first := range slices.Backward(witnesses) {
+	for _, first := range slices.Backward(problems) {
 		mergeDuplicates(first, sharing[first])
 	}
 }
@@ -94,9 +94,9 @@ func mergeDuplicates(first *report.Result, others []*report.Result) {
 	}
 }
 
-// bestWitnessFirst prefers what is known to be wrong, and then the check that
+// mostTellingFirst prefers what is known to be wrong, and then the check that
 // says best what to replace: a file before its chain, and both before a login.
-func bestWitnessFirst(a, b *report.Result) int {
+func mostTellingFirst(a, b *report.Result) int {
 	order := []string{
 		report.CheckDiscovery, report.CheckRequired, report.CheckOpenShift, report.CheckCertificate, report.CheckChain, report.CheckServed,
 		report.CheckWebhook, report.CheckAPIService, report.CheckCredential, report.CheckAPIServer, report.CheckPermission, report.CheckCSR, report.CheckEvent, report.CheckRefusal,

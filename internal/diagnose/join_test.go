@@ -24,7 +24,7 @@ func TestJoins(t *testing.T) {
 	untrusted := report.Untrusted{Certificate: one, Issuer: "ca", Trust: "bundle"}
 	pods := report.Request{Verb: "get", Resource: "pods"}
 	denied := func(user string, request report.Request, hearsay bool) report.Denied {
-		return report.Denied{Who: report.Subject{User: user}, Request: request, Nodes: []string{""}, Holder: &report.Holder{Source: "file"}, Hearsay: hearsay}
+		return report.Denied{Who: report.Subject{User: user}, Request: request, Nodes: []string{""}, Holder: &report.Holder{Source: "file"}, FromLog: hearsay}
 	}
 	for name, test := range map[string]struct {
 		cause, effect report.Fault

@@ -1,163 +1,291 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// remedy returns the fix for denials that share a cause, and what it found out
-// on the way. It gives back what was lost if it can, and else grants anew.
-func (d *diagnosis) remedy(group []*denial) (why string, fix report.Fix) {
-	first, grants := likeliest(group), grantsFor(group)
-	switch {
-	case len(grants) == 0:
-		return "", report.Advise("Allow the user of this credential to " + requestsIn(group) + ".")
-	case first.cause.Expected != nil:
-		return "", d.restore(group)
-	case d.Policy == nil && first.Partial:
-		// A grant of the few requests that were tried would end the problem, and mend nothing.
-		return "", report.Advise("It needs more than these, so grant nothing by hand. Run check in the cluster scope, which reads the roles and bindings, and prints what restores them.")
-	case d.Policy == nil:
-		fix = report.Advise("To see which role or binding has changed, run check in the cluster scope.")
-	case first.cause.Kind == rbac.Unbound, first.cause.IsVague:
-		if role := d.Policy.Offer(first.Component, first.who(), rbac.RequestsOf(grants)); role != nil {
-			why = fmt.Sprintf("The existing %s would grant it.", role.AsRole())
-		}
-	}
-	fix = fix.And(report.Lines(first.cause.Advice)).And(report.Advise(
-		"Restore the grant that was lost, or add this one, which covers just the requests that are known:",
-		apply(rbac.Objects(first.Component+"-restored", grants)...)))
-	fix.Cautions = cautions(group, grants)
-	return why, fix
+const (
+	// unvouched is why a guess has no command.
+	unvouched = "this goes by names, or by what a tenant could have chosen"
+	// maxLost bounds the requests that one lost grant is taken to stand for.
+	maxLost = 10_000
+	// maxTriedAlone bounds the denials that are tried one by one, once the gate has withheld them together.
+	maxTriedAlone = 200
+	// maxReviewed bounds the requests that are shown for review.
+	maxReviewed = 50
+)
+
+// remedy is a fix with the denials that it is for.
+type remedy struct {
+	denials []*Denial
+	fix     report.Fix
+	// passed is the proposal behind the fix's commands, if it has any.
+	passed *proposal
 }
 
-// restore puts back the objects that the denials' causes expect.
-func (d *diagnosis) restore(group []*denial) report.Fix {
-	first := group[0].cause.Expected
-	fix := report.Advise(map[rbac.Origin]string{
-		rbac.Seen:    "Restore it as it was seen:",
-		rbac.Shipped: "Restore it as Kubernetes ships it:",
-		rbac.Meant:   "Bind the role that was meant:",
-	}[first.Origin])
-	var objects []runtime.Object
-	for _, same := range report.GroupBy(group, func(n *denial) rbac.Grant { return n.cause.Expected.Grant }) {
-		var whom []rbac.Subject
-		for _, n := range same {
-			whom = append(whom, n.who())
+// remedies returns one fix for denials that share a cause. If a command can end
+// only some of them, the rest get a fix of their own.
+func (d *diagnosis) remedies(group []*Denial) []remedy {
+	switch first := likeliest(group); {
+	case !rbac.Subject(first.Who).IsKnown():
+		return []remedy{{denials: group, fix: report.Advise("Allow the user of this credential to " + requestsIn(group) + ".")}}
+	case d.Policy == nil && first.Partial:
+		// A grant of the few requests that were tried would end the problem, and mend nothing.
+		return []remedy{{denials: group, fix: report.Advise("It needs more than these, so grant nothing by hand. " +
+			"Run check in the cluster scope, which reads the roles and bindings, and prints what restores them.")}}
+	}
+	var remedies []remedy
+	for len(group) > 0 {
+		backed := d.bestBacked(group)
+		passed, v := d.choose(backed, group)
+		withheld := v.withheld
+		if passed == nil && len(backed) > 1 && len(backed) <= maxTriedAlone {
+			backed = slices.DeleteFunc(backed, func(n *Denial) bool { alone, _ := d.choose([]*Denial{n}, nil); return alone == nil })
+			passed, v = d.choose(backed, group)
 		}
-		for _, object := range d.Policy.Restoration(same[0].cause.Expected, whom...) {
-			if !slices.ContainsFunc(objects, func(o runtime.Object) bool { return reflect.DeepEqual(o, object) }) {
-				objects = append(objects, object)
+		if passed == nil {
+			return append(remedies, remedy{denials: group, fix: d.withoutCommand(group, cmp.Or(withheld, unvouched))})
+		}
+		mended := slices.DeleteFunc(slices.Clone(group), func(n *Denial) bool { return !v.mends(n) })
+		remedies = append(remedies, remedy{denials: mended, fix: d.adviceFor(backed).And(passed.fix(v)), passed: passed})
+		group = slices.DeleteFunc(slices.Clone(group), v.mends)
+	}
+	return remedies
+}
+
+// bestBacked returns the denials that a command may be for: those of a grant that
+// is known, if there are any, and never a guess.
+func (d *diagnosis) bestBacked(group []*Denial) []*Denial {
+	backed := slices.DeleteFunc(slices.Clone(group), func(n *Denial) bool { return n.Evidence == report.Guessed })
+	if slices.ContainsFunc(backed, d.isKnown) {
+		return slices.DeleteFunc(backed, func(n *Denial) bool { return !d.isKnown(n) })
+	}
+	return backed
+}
+
+// choose returns the first proposal that passes the gate, or else why the last does not.
+func (d *diagnosis) choose(denials, bystanders []*Denial) (*proposal, verdict) {
+	var v verdict
+	if len(denials) == 0 {
+		return nil, v
+	}
+	// The strongest evidence comes first.
+	for _, propose := range []func([]*Denial) *proposal{d.restoring, d.bindingLikelyRole, d.standingInForRole, d.grantingAnew} {
+		if p := propose(denials); p != nil {
+			if v = d.gate(*p, denials, bystanders); v.withheld == "" {
+				p.cautions = append(p.cautions, cautions(denials, *p)...)
+				return p, v
 			}
 		}
 	}
-	fix.Commands = []report.Command{reconcile(objects...)}
-	// Stock objects are what they are, whomever they name.
-	if first.Origin != rbac.Shipped {
-		fix.Cautions = cautions(group, grantsFor(group))
+	return nil, v
+}
+
+// isKnown reports whether what n lacks was seen or is shipped, where no tenant can have written it.
+func (d *diagnosis) isKnown(n *Denial) bool {
+	own, _, _ := n.Identity().ServiceAccount()
+	e := n.Cause.Expected
+	return e != nil && e.Evidence != report.Guessed && (e.Binding.Namespace == own || d.isPlatform(e.Binding.Namespace))
+}
+
+// restoring puts back the objects that the denials' causes expect.
+func (d *diagnosis) restoring(denials []*Denial) *proposal {
+	if !d.isKnown(denials[0]) {
+		return nil
 	}
-	if first.Origin == rbac.Meant {
-		fix.Cautions = append(fix.Cautions, "This goes by names, so make sure that the role is this component's to hold.")
+	first := denials[0].Cause.Expected
+	p := &proposal{Edit: rbac.Edit{Reconcile: true}, advice: "Restore it as it was seen, for those who have lost it:"}
+	if first.Evidence == report.Shipped {
+		p.advice = "Restore it as Kubernetes ships it:"
 	}
-	if keeper := d.Policy.KeeperOf(first); keeper != "" {
-		fix.Cautions = append(fix.Cautions, undoneBy(keeper))
+	var except []report.Request
+	for _, g := range d.guards(denials) {
+		if slices.ContainsFunc(denials, func(n *Denial) bool { return n.Identity().Is(g.who) }) {
+			except = append(except, g.request)
+		}
+	}
+	for _, same := range report.GroupBy(denials, func(n *Denial) *rbac.Expected { return n.Cause.Expected }) {
+		e := same[0].Cause.Expected
+		subjects := subjectsOf(e, same)
+		p.Add(d.Policy.Restore(e, subjects, rbac.RulesFor(except)))
+		p.subjects, p.restores = append(p.subjects, subjects...), append(p.restores, e)
+	}
+	if manager := d.Policy.ManagerOf(first); manager != "" {
+		p.cautions = []string{undoneBy(manager)}
+	}
+	return p
+}
+
+// subjectsOf returns whom e's binding is to name again: all of a stock binding's
+// subjects, and of another's only those that stand for the denied.
+func subjectsOf(e *rbac.Expected, denials []*Denial) []rbac.Subject {
+	if e.Evidence == report.Shipped && !e.IsRebound {
+		return e.Binding.Subjects()
+	}
+	var subjects []rbac.Subject
+	for _, n := range distinct(slices.Clone(denials), func(n *Denial) string { return n.Who.User }, nil) {
+		names := slices.DeleteFunc(e.Binding.NamesOf(n.Identity()), rbac.Subject.IsEveryone)
+		if len(names) == 0 {
+			names = holdersOf(grantsFor([]*Denial{n}))
+		}
+		subjects = append(subjects, names...)
+	}
+	return distinct(subjects, rbac.Subject.String, nil)
+}
+
+// bindingLikelyRole binds a role with a likely name that covers the declared or
+// refused requests, to their subject alone.
+func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
+	first, grants := denials[0], grantsFor(denials)
+	likely, broken := first.Cause.Expected, first.Cause.Binding
+	if first.Cause.Kind == rbac.RoleMissing && likely == nil {
+		if role := d.Policy.Successor(broken, rbac.RequestsOf(grants)); role != nil {
+			at := rbac.Ref{Namespace: cmp.Or(role.Namespace, broken.Namespace), Name: broken.Name}
+			likely = &rbac.Expected{Grant: rbac.Grant{Binding: &rbac.Binding{Ref: at, Meta: broken.Meta, Role: role.Ref}, Role: role}}
+		}
+	} else if likely != nil && likely.Evidence != report.Guessed {
+		return nil
+	}
+	own, _, _ := first.Identity().ServiceAccount()
+	if likely == nil || slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Seen }) ||
+		(likely.Binding.Namespace != own && !d.isPlatform(likely.Binding.Namespace)) {
+		return nil
+	}
+	p := &proposal{advice: "Bind the role that seems to be meant, to this subject alone:", subjects: holdersOf(grants)}
+	if first.Cause.Kind == rbac.RoleMissing && d.namesOnly(broken, denials) {
+		p.Delete, p.advice = broken, "Delete the broken binding, and bind the role that seems to be meant, to this subject alone:"
+	}
+	binding := d.Policy.BindLikely(first.Component, likely, p.subjects, p.Delete)
+	if binding == nil {
+		return nil
+	}
+	p.Bindings = []*rbac.Binding{binding}
+	p.cautions = []string{"This goes by names, so make sure that " + likely.Role.AsRole() + " is this component's to hold."}
+	if manager := d.Policy.ManagerOf(likely); manager != "" {
+		p.cautions = append(p.cautions, undoneBy(manager))
+	}
+	return p
+}
+
+// standingInForRole makes a role that was never seen, with just the known requests.
+func (d *diagnosis) standingInForRole(denials []*Denial) *proposal {
+	if cause := denials[0].Cause; cause.Kind != rbac.RoleMissing || cause.Expected != nil {
+		return nil
+	}
+	grants := grantsFor(denials)
+	role := &rbac.Role{Ref: denials[0].Cause.Binding.Role, Rules: rbac.RulesFor(rbac.RequestsOf(grants))}
+	return &proposal{
+		Edit: rbac.Edit{Roles: []*rbac.Role{role}, Reconcile: true}, subjects: holdersOf(grants),
+		advice: "Restore the role from the manifest that installed it. Until then, this grants just the requests that are known:",
+	}
+}
+
+// grantingAnew gives each subject what it has lost, or else what it is refused, under new names.
+func (d *diagnosis) grantingAnew(denials []*Denial) *proposal {
+	grants, guards := grantsFor(denials), d.guards(denials)
+	var restores []*rbac.Expected
+	for _, n := range distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
+		denied := n.Denied
+		for _, denied.Request = range d.lostRequests(n) {
+			if !slices.ContainsFunc(guards, func(g guard) bool { return g.who.Is(n.Identity()) && g.request == denied.Request }) {
+				grants = append(grants, rbac.GrantsFor(n.Key, denied)...)
+			}
+		}
+		if d.isKnown(n) {
+			restores = append(restores, n.Cause.Expected)
+		}
+	}
+	p := granting(denials, grants)
+	if p.restores = restores; len(restores) > 0 {
+		p.advice = "The lost objects cannot safely be restored as they were. This gives the same back under new names, to those who have lost it:"
+	}
+	return &p
+}
+
+func granting(denials []*Denial, grants []report.Grant) proposal {
+	return proposal{
+		Edit: rbac.Granting(denials[0].Component+"-restored", grants), subjects: holdersOf(grants), isExact: true,
+		advice: "Restore the grant that was lost, or add this one, which covers just the requests that are known:",
+	}
+}
+
+// lostRequests returns all that n's identity lacks of the grant that it lost, if that is known.
+func (d *diagnosis) lostRequests(n *Denial) []report.Request {
+	if !d.isKnown(n) {
+		return nil
+	}
+	return rbac.Expand(d.Policy.Lacking(n.Identity(), n.Cause.Expected), n.Cause.Expected.Binding.Namespace, maxLost)
+}
+
+// adviceFor says what to do for good, whether or not there is a command.
+func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
+	if d.Policy == nil {
+		return report.Advise("To see which role or binding has changed, run check in the cluster scope.")
+	}
+	return report.Lines(likeliest(denials).Cause.Advice)
+}
+
+// withoutCommand says why there is none, and what to look at.
+func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
+	first, lookAt := likeliest(denials), "the component's manifests"
+	if first.Cause.Object != "" {
+		lookAt = first.Cause.Object + " and " + lookAt
+	}
+	fix := d.adviceFor(denials).And(report.Advise(fmt.Sprintf("There is no command, since %s. Look at %s.", why, lookAt)))
+	if e := first.Cause.Expected; e != nil && e.Evidence != report.Shipped && d.Policy.ManagerOf(e) != "" {
+		fix = fix.And(report.Advise("It belongs to " + d.Policy.ManagerOf(e) + "."))
+	}
+	if first.Unvouched {
+		fix = fix.And(report.Advise(report.HowToVouch))
+	}
+	if first.FromLog && first.Who.User != rbac.Anonymous {
+		grants := grantsFor(denials)
+		fix = fix.And(report.Advise("If the component is meant to make these requests, review this grant and apply it by hand:"))
+		fix.Review = granting(denials, grants[:min(len(grants), maxReviewed)]).Objects()
 	}
 	return fix
 }
 
-func undoneBy(keeper string) string {
-	return fmt.Sprintf("It belongs to %s, which may undo this edit. Make the change there too.", keeper)
+func undoneBy(manager string) string {
+	return fmt.Sprintf("It belongs to %s, which may undo this edit. Make the change there too.", manager)
 }
 
-// manyStockObjects is how many must be damaged at once to have one cause between them.
-const manyStockObjects = 5
-
-// isStockPolicyLost reports whether the denials show more than a few stock objects to be damaged.
-func isStockPolicyLost(denials []*denial) bool {
-	objects := map[string]bool{}
-	for _, n := range denials {
-		if n.isShipped() {
-			objects[n.cause.Object] = true
-		}
-	}
-	return len(objects) >= manyStockObjects
-}
-
-// stockPolicyLost is the one result about it, whose fix restores all of the stock
-// policy: also what no running component holds, such as the administrators' own bindings.
-func (d *diagnosis) stockPolicyLost(group []*denial) report.Result {
-	var objects []runtime.Object
-	var admins []string
-	seen, total := map[*rbac.Role]bool{}, 0
-	for _, e := range d.Policy.Expectations.Shipped {
-		// kubeadm binds the accounts of add-ons that a cluster may do without.
-		if e.Optional && len(e.Binding.Users) > 0 && !slices.ContainsFunc(group, func(n *denial) bool { return n.cause.Expected.Binding.Ref == e.Binding.Ref }) {
-			continue
-		}
-		lost := d.Policy.Restoration(e)
-		if seen[e.Role] && len(lost) > 0 && rbac.IsRole(lost[0]) {
-			lost = lost[1:]
-		}
-		if seen[e.Role] = true; len(lost) > 0 && e.Role.Name == "cluster-admin" {
-			admins = append(admins, e.Binding.String())
-		}
-		objects, total = append(objects, lost...), total+len(lost)
-	}
-	result := report.Result{
-		Key:    report.Key{Check: group[0].Check, Component: report.NoComponent, Target: "stock policy"},
-		Status: report.Warning, Reason: report.ReasonDenied,
-		Culprit: "Many of the roles and bindings that Kubernetes ships are gone or have changed.",
-		Message: fmt.Sprintf("%d of the roles and bindings that Kubernetes ships are gone or have changed, as after a deletion by wildcard.", total),
-		Fix: report.Fix{
-			Advice:   []string{rbac.WayBackIn, "Then restore the stock policy. Add-ons and people need their own bindings back too, from their manifests:"},
-			Commands: []report.Command{reconcile(objects...)},
-		},
-	}
-	if len(admins) > 0 {
-		result.Message += " Among them are the bindings to cluster-admin: " + report.Join(admins) + "."
-	}
-	components := report.GroupBy(group, func(n *denial) string { return n.Component })
-	result.Message += fmt.Sprintf("\nThe API server refuses %s to %s.", report.Count(len(group), "request"), report.List(components, func(own []*denial) string { return own[0].Component }))
-	return result
-}
-
-func grantsFor(group []*denial) []report.Grant {
+func grantsFor(denials []*Denial) []report.Grant {
 	var grants []report.Grant
-	for _, n := range group {
+	for _, n := range denials {
 		grants = append(grants, rbac.GrantsFor(n.Key, n.Denied)...)
 	}
 	return grants
 }
 
+func holdersOf(grants []report.Grant) []rbac.Subject {
+	holders := make([]rbac.Subject, len(grants))
+	for i, grant := range grants {
+		holders[i] = rbac.HolderOf(grant)
+	}
+	return distinct(holders, rbac.Subject.String, nil)
+}
+
 // cautions say where a grant may reach further than the denials call for.
-func cautions(group []*denial, grants []report.Grant) []string {
+func cautions(denials []*Denial, p proposal) []string {
 	var lines []string
-	if slices.ContainsFunc(group, func(n *denial) bool { return n.Hearsay }) {
+	if slices.ContainsFunc(denials, func(n *Denial) bool { return n.FromLog }) {
 		lines = append(lines, "The user and the request come from an event or a log, so make sure that they are the component's own.")
 	}
-	if slices.ContainsFunc(grants, func(g report.Grant) bool { return g.User == "" && g.Groups[0] == rbac.NodesGroup }) {
-		lines = append(lines, "This grants to every node, through the group "+rbac.NodesGroup+", and not only for its own objects.")
-	}
-	if slices.ContainsFunc(grants, func(g report.Grant) bool {
-		_, name, _ := rbac.Subject{User: g.User}.ServiceAccount()
-		return name == rbac.DefaultAccount
-	}) {
-		lines = append(lines, "This grants to a default account, which every pod of its namespace gets unless it names another. Better give the workload an account of its own.")
+	for _, who := range p.subjects {
+		switch _, name, _ := who.ServiceAccount(); {
+		case len(p.restores) > 0 && p.Reconcile: // It had the same before.
+		case who.Is(rbac.Subject{Groups: []string{rbac.NodesGroup}}):
+			lines = append(lines, "This grants to every node, through the group "+rbac.NodesGroup+", and not only for its own objects.")
+		case name == rbac.DefaultAccount:
+			lines = append(lines, "This grants to a default account, which every pod of its namespace gets unless it names another. "+
+				"Better give the workload an account of its own.")
+		}
 	}
 	return lines
-}
-
-func apply(objects ...runtime.Object) report.Command {
-	return report.Words("kubectl", "apply", "-f", "-").With(objects...)
-}
-
-// reconcile adds what is lacking to roles and bindings, and takes nothing away.
-func reconcile(objects ...runtime.Object) report.Command {
-	return report.Words("kubectl", "auth", "reconcile", "-f", "-").With(objects...)
 }

@@ -11,32 +11,32 @@ import (
 // other components stay, as consequences, so that nothing heals by vanishing.
 func foldOwnFailures(found []report.Result) []report.Result {
 	exporter := report.ExporterKey()
-	var blind []report.Result
+	var failed []report.Result
 	results := found[:0]
 	for _, result := range found {
 		if result.IsRequestFailure() {
-			if blind = append(blind, result); result.Component == exporter.Component {
+			if failed = append(failed, result); result.Component == exporter.Component {
 				continue
 			}
 			result.Faults = report.Faults(report.OutOfSight{})
 		}
 		results = append(results, result)
 	}
-	if len(blind) == 0 {
+	if len(failed) == 0 {
 		return results
 	}
-	slices.SortStableFunc(blind, func(a, b report.Result) int {
+	slices.SortStableFunc(failed, func(a, b report.Result) int {
 		return cmp.Or(cmp.Compare(precedence(a.Reason), precedence(b.Reason)), a.Compare(b.Key))
 	})
 	own := report.Result{
-		Key: exporter, Status: report.Unknown, Reason: blind[0].Reason, Faults: blind[0].Faults,
-		Message: "The exporter's own request failed: " + blind[0].Message,
+		Key: exporter, Status: report.Unknown, Reason: failed[0].Reason, Faults: failed[0].Faults,
+		Message: "The exporter's own request failed: " + failed[0].Message,
 		Impact:  "What it cannot ask about is unknown, and a fault there goes unreported.",
 	}
-	for _, result := range blind {
-		// One that has a role to paste says most.
-		if result.Reason == own.Reason && result.Fix.Script() != "" && own.Reason == report.ReasonDenied {
-			own.Message = "The exporter's own request failed: " + result.Message
+	for _, result := range failed {
+		// One that knows the grant to add says most.
+		if failure, _ := report.FaultOf[report.RequestFailed](result); result.Reason == own.Reason && failure.Lacks.User != "" {
+			own.Message, own.Faults = "The exporter's own request failed: "+result.Message, result.Faults
 		}
 		if result.Reason == own.Reason {
 			own.Fix = own.Fix.And(result.Fix)
@@ -44,6 +44,22 @@ func foldOwnFailures(found []report.Result) []report.Result {
 	}
 	slices.Sort(own.Fix.Advice)
 	return append(results, own)
+}
+
+// grantToCaller adds a command to the exporter's own failure, if it knows what its caller lacks.
+func (d *diagnosis) grantToCaller() {
+	own := d.byKey[report.ExporterKey()]
+	if own == nil {
+		return
+	}
+	if failure, _ := report.FaultOf[report.RequestFailed](*own); failure.Lacks.User != "" {
+		denied := report.Denied{Who: report.Subject{User: failure.Lacks.User}, Request: failure.Lacks.Request, Nodes: []string{""}}
+		denials := []*Denial{{Result: own, Denied: denied}}
+		p := granting(denials, grantsFor(denials))
+		if v := d.gate(p, denials, nil); v.withheld == "" {
+			own.Fix.Commands = p.fix(v).Commands
+		}
+	}
 }
 
 // precedence orders failures by how early in a request they strike, since the

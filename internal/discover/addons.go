@@ -48,7 +48,7 @@ func (p *placement) skip(component, message string) {
 	p.results = append(p.results, skippedPresence(component, message))
 }
 
-// addInstalls adds a copy of component for each of its installs. The oldest keeps
+// addInstalls adds a copy of component for each of its installs. The first keeps
 // the plain name, so that a new install renames nothing.
 func (p *placement) addInstalls(settings *Settings, component config.Component, known facts) {
 	var seen []string
@@ -56,6 +56,9 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 	for _, in := range known.installs[component.Name] {
 		if component.When.NeedsWorkload() && !settings.meets(in, component.When) {
 			continue
+		}
+		if !in.vouched && component.Workload.Optional {
+			continue // A tenant must not choose the rules of an identity that the configuration gives.
 		}
 		account, whyNot := known.accountOf(component, in)
 		if whyNot != "" {
@@ -75,7 +78,7 @@ func (p *placement) addInstalls(settings *Settings, component config.Component, 
 			return
 		}
 		placed := component
-		placed.When, placed.Rules = "", known.resolve(settings, component.Rules, in)
+		placed.When, placed.Rules, placed.Unvouched = "", known.resolve(settings, component.Rules, in), !in.vouched
 		// With an identity of its own, the component takes only its rules from the oldest install.
 		if component.Identity != nil {
 			p.components = append(p.components, placed)

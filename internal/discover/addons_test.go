@@ -6,14 +6,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -30,7 +34,8 @@ func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod strin
 	settings.Components = slices.DeleteFunc(settings.Components, func(c config.Component) bool { return c.Workload == nil })
 	workload := kube.WorkloadOf(&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "w"}, Spec: appsv1.DaemonSetSpec{Template: template}}, settings.Describes)
 	workload.Kind = string(kind)
-	known := facts{installs: settings.installsAmong([]*kube.Workload{workload}, map[*kube.Workload]bool{workload: true})}
+	inventory := &watch.Inventory{Workloads: []*kube.Workload{workload}}
+	known := facts{installs: settings.installsIn(new(cluster.History).Observe(plan.Watch{Include: []string{"ns"}}, cluster.Objects{Inventory: inventory}, time.Time{}))}
 	placed := place(settings, known)
 	var text strings.Builder
 	for _, c := range build(settings, placed.components, known).Components {

@@ -65,7 +65,7 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 	p := &plan.Plan{
 		Nodes:          known.nodes,
 		Stock:          known.stock,
-		Watch:          settings.watch(),
+		Watch:          settings.Watch(),
 		Method:         settings.Method,
 		OpenShift:      known.openShift,
 		APIServers:     settings.Config.APIServers,
@@ -106,6 +106,7 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 			IfLost:       permissionsOf(component, known, true),
 			Stock:        component.Stock,
 			Workload:     component.FoundIn,
+			Unvouched:    component.Unvouched,
 			Certificates: component.Certificates,
 			Required:     component.Required,
 		})
@@ -146,6 +147,9 @@ func permissionsOf(component config.Component, known facts, ifLost bool) []plan.
 				Forbidden: rule.Expect == config.ExpectDenied,
 				Severity:  cmp.Or(rule.Severity, report.Failing),
 				Impact:    cmp.Or(rule.Impact, component.Impact),
+			}
+			if component.Unvouched {
+				permission.Evidence = report.Guessed
 			}
 			if i, seen := position[request]; !seen {
 				position[request] = len(permissions)

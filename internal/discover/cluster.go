@@ -3,7 +3,6 @@ package discover
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strconv"
 
@@ -13,9 +12,9 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -28,23 +27,19 @@ const nodeSample = 3
 // Cluster plans the cluster scope.
 type Cluster struct {
 	client        *kube.Client
-	watcher       *watch.Watcher
-	roster        *Roster
+	views         cluster.Source
 	distributions []profile.Distribution
 	settings      func() *Settings
-	logger        *slog.Logger
 
 	known facts
-	// described are the settings with which the workloads were last loaded.
-	described *Settings
 	// misfits are the resources of the settings spellChecked that the cluster does not serve.
 	spellChecked *Settings
 	misfits      []report.Result
 }
 
 // NewCluster returns a planner that follows the current settings.
-func NewCluster(client *kube.Client, watcher *watch.Watcher, roster *Roster, distributions []profile.Distribution, settings func() *Settings, logger *slog.Logger) *Cluster {
-	c := &Cluster{client: client, watcher: watcher, roster: roster, distributions: distributions, settings: settings, logger: logger}
+func NewCluster(client *kube.Client, views cluster.Source, distributions []profile.Distribution, settings func() *Settings) *Cluster {
+	c := &Cluster{client: client, views: views, distributions: distributions, settings: settings}
 	for i := range distributions {
 		c.known.kubeletFiles = append(c.known.kubeletFiles, kubeletOf(&distributions[i]).Identity.Kubeconfig)
 	}
@@ -86,8 +81,14 @@ func (c *Cluster) planOf(settings *Settings) (*plan.Plan, []report.Result) {
 // learn updates the facts that it can, and returns a result for each failure.
 func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
 	var failures []report.Result
-	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnOpenShift, c.learnWorkloads, c.learnRenewal} {
-		err := step(ctx, settings)
+	for _, step := range []func() error{
+		func() error { return c.learnVersion(ctx) },
+		func() error { return c.learnNodes(ctx) },
+		func() error { return c.learnOpenShift(ctx, settings) },
+		func() error { return c.learnWorkloads(ctx, settings, c.views.View(ctx)) },
+		func() error { return c.learnRenewal(c.views.View(ctx)) },
+	} {
+		err := step()
 		if err == nil {
 			continue
 		}
@@ -99,7 +100,7 @@ func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result
 	return failures
 }
 
-func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
+func (c *Cluster) learnVersion(ctx context.Context) error {
 	info, err := kube.GetJSON[version.Info](ctx, c.client, "/version")
 	if err != nil {
 		return err
@@ -123,7 +124,7 @@ func (c *Cluster) learnVersion(ctx context.Context, _ *Settings) error {
 
 // learnNodes takes the first page of nodes, which come in order of name: the
 // sample is stable, and costs the same in a cluster of any size.
-func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
+func (c *Cluster) learnNodes(ctx context.Context) error {
 	var list metav1.PartialObjectMetadataList
 	if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &list); err != nil {
 		return err
@@ -138,15 +139,14 @@ func (c *Cluster) learnNodes(ctx context.Context, _ *Settings) error {
 
 // learnRenewal looks for any binding that TLS bootstrapping needs. Once seen
 // it is never forgotten, since losing those bindings is the very fault to catch.
-func (c *Cluster) learnRenewal(ctx context.Context, _ *Settings) error {
-	policy, err := c.watcher.Policy(ctx)
-	if err != nil {
-		return err
+func (c *Cluster) learnRenewal(v *cluster.View) error {
+	if v.PolicyErr != nil {
+		return v.PolicyErr
 	}
 	c.known.nodesRenew = c.known.nodesRenew || slices.ContainsFunc([]string{
 		"system:node-bootstrapper",
 		"system:certificates.k8s.io:certificatesigningrequests:nodeclient",
 		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
-	}, policy.HasBindingTo)
+	}, v.Policy.HasBindingTo)
 	return nil
 }

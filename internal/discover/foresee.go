@@ -1,12 +1,13 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
@@ -14,23 +15,20 @@ import (
 )
 
 // Current returns the live cluster's grants and workloads, for Foresee to start from.
-func (c *Cluster) Current(ctx context.Context) (*rbac.Policy, *watch.Inventory, error) {
-	for _, step := range []func(context.Context, *Settings) error{c.learnVersion, c.learnNodes, c.learnRenewal} {
-		if err := step(ctx, c.settings()); err != nil {
-			return nil, nil, err
-		}
+func (c *Cluster) Current(ctx context.Context) (cluster.Objects, error) {
+	if err := c.learnVersion(ctx); err != nil {
+		return cluster.Objects{}, err
 	}
-	policy, policyErr := c.watcher.Policy(ctx)
-	inventory, err := c.watcher.Inventory(ctx)
-	return policy, inventory, errors.Join(policyErr, err)
+	v := c.views.View(ctx)
+	return v.Objects, cmp.Or(c.learnNodes(ctx), c.learnRenewal(v), v.InventoryErr)
 }
 
 // Stock replaces Current when there is no cluster. It returns Kubernetes 1.minor
 // as it ships, with all of its controllers running.
-func (c *Cluster) Stock(minor config.Minor) (*rbac.Policy, *watch.Inventory, error) {
+func (c *Cluster) Stock(minor config.Minor) (cluster.Objects, error) {
 	recorded, err := profile.StockOf(int(minor))
 	if err = errors.Join(err, c.learnStock(minor)); err != nil {
-		return nil, nil, err
+		return cluster.Objects{}, err
 	}
 	c.known.minor = minor
 	var roles []*rbac.Role
@@ -49,14 +47,13 @@ func (c *Cluster) Stock(minor config.Minor) (*rbac.Policy, *watch.Inventory, err
 	for _, name := range c.known.stock.Controllers() {
 		inventory.Accounts[rbac.Ref{Namespace: "kube-system", Name: name}] = true
 	}
-	return rbac.NewPolicy(roles, bindings), inventory, nil
+	return cluster.Objects{Policy: rbac.NewPolicy(roles, bindings), Inventory: inventory}, nil
 }
 
-// Foresee returns the plan that the cluster would have with these workloads and
-// grants. A workload for which declared is true is watched in any namespace.
-func (c *Cluster) Foresee(ctx context.Context, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) (*plan.Plan, error) {
+// Foresee returns the plan that the cluster would have if it were as in v.
+func (c *Cluster) Foresee(ctx context.Context, v *cluster.View) (*plan.Plan, error) {
 	settings := c.settings()
-	if err := c.learnInstalls(ctx, settings, inventory, policy, declared); err != nil {
+	if err := c.learnWorkloads(ctx, settings, v); err != nil {
 		return nil, err
 	}
 	p, _ := c.planOf(settings)

@@ -80,7 +80,16 @@ func (s *Settings) Describes(image string) bool {
 	})
 }
 
-func (s *Settings) watch() plan.Watch {
+// Watch says whose workloads are the platform's.
+func (s *Settings) Watch() plan.Watch {
 	own := s.Config.Workloads
-	return plan.Watch{Include: slices.Concat(s.namespaces, own.Watch), Exclude: own.Exclude, WarnFor: time.Duration(own.WarnFor)}
+	watch := plan.Watch{Include: slices.Concat(s.namespaces, own.Watch), Exclude: own.Exclude, WarnFor: time.Duration(own.WarnFor)}
+	for _, component := range s.Config.Components {
+		// To say only what an account must not do is not to vouch for it.
+		mayDo := func(r config.Rule) bool { return r.Expect != config.ExpectDenied }
+		if component.Identity != nil && (len(component.Rules) == 0 || slices.ContainsFunc(component.Rules, mayDo)) {
+			watch.Accounts = append(watch.Accounts, identityOf(component, "").User)
+		}
+	}
+	return watch
 }

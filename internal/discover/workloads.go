@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // install is a workload that runs a component.
@@ -20,39 +20,21 @@ type install struct {
 	*kube.Workload
 	// container is the component's own.
 	container corev1.Container
+	vouched   bool
 	// clusterDNS is learned only where a component asks for it.
 	clusterDNS bool
 }
 
-// installs holds each component's workloads, the oldest first.
+// installs holds each component's workloads: the vouched first, and then the oldest.
 type installs map[string][]install
 
 // learnWorkloads finds the profiles' workloads among those that are watched. A
 // workload that the configuration describes is found in any namespace that is not excluded.
-func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings) error {
-	if c.described != nil && c.described != settings {
-		if err := c.watcher.ReloadWorkloads(ctx); err != nil {
-			return err
-		}
+func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings, v *cluster.View) error {
+	if v.InventoryErr != nil {
+		return v.InventoryErr
 	}
-	c.described = settings
-	inventory, err := c.watcher.Inventory(ctx)
-	if err != nil {
-		return err
-	}
-	policy, _ := c.watcher.Policy(ctx) // learnRenewal reports its error.
-	return c.learnInstalls(ctx, settings, inventory, policy, func(*kube.Workload) bool { return false })
-}
-
-func (c *Cluster) learnInstalls(ctx context.Context, settings *Settings, inventory *watch.Inventory, policy *rbac.Policy, declared func(*kube.Workload) bool) error {
-	watched := map[*kube.Workload]bool{}
-	for _, w := range inventory.Workloads {
-		watched[w] = declared(w)
-	}
-	for _, w := range c.roster.Watched(settings.watch(), inventory, policy) {
-		watched[w.Workload] = true
-	}
-	found := settings.installsAmong(inventory.Workloads, watched)
+	found := settings.installsIn(v)
 	for _, component := range settings.Components {
 		if settings.disables(component.Name) {
 			continue
@@ -61,21 +43,31 @@ func (c *Cluster) learnInstalls(ctx context.Context, settings *Settings, invento
 			return err
 		}
 	}
-	c.known.installs, c.known.accounts, c.known.workloads = found, inventory.Accounts, inventory.Workloads
+	c.known.installs, c.known.accounts, c.known.workloads = found, v.Accounts, v.Workloads
 	return nil
 }
 
-func (s *Settings) installsAmong(workloads []*kube.Workload, watched map[*kube.Workload]bool) installs {
-	rules, found := s.watch(), installs{}
-	described := slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool { return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name) })
+func (s *Settings) installsIn(v *cluster.View) installs {
+	vouched := map[*kube.Workload]bool{} // It has an entry for each that is watched.
+	for _, account := range v.Watched {
+		for _, w := range account.Workloads {
+			vouched[w.Workload] = w.Vouched
+		}
+	}
+	rules, found := s.Watch(), installs{}
+	described := slices.DeleteFunc(slices.Clone(v.Workloads), func(w *kube.Workload) bool {
+		return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name)
+	})
+	described = report.Prefer(described, func(w *kube.Workload) bool { return vouched[w] })
 	for _, component := range s.Components {
 		if component.Workload == nil {
 			continue
 		}
 		isOwn := slices.ContainsFunc(s.Config.Components, func(c config.Component) bool { return c.Name == component.Name && c.Workload != nil })
 		for _, w := range described {
-			if container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers); container != nil && (isOwn || watched[w]) {
-				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container})
+			container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers)
+			if isVouched, isWatched := vouched[w]; container != nil && (isOwn || isWatched) {
+				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container, vouched: isVouched})
 			}
 		}
 	}

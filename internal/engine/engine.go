@@ -2,12 +2,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -95,7 +97,7 @@ func (e *Engine) Plan() *plan.Plan { return e.plan.Load() }
 func (e *Engine) Ready() bool { return e.ready.Load() }
 
 // Replan makes the planner run now, and the checks too if the plan changes.
-func (e *Engine) Replan() { signal(e.replan) }
+func (e *Engine) Replan() { parallel.Signal(e.replan) }
 
 // Run keeps the report up to date until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
@@ -133,35 +135,42 @@ func (e *Engine) withRunTimeout(ctx context.Context) (context.Context, context.C
 	return context.WithTimeout(ctx, max(e.options.Interval, minRunTimeout))
 }
 
+// discover keeps the last plan if the planner panics.
 func (e *Engine) discover(ctx context.Context) update {
 	start := e.options.Now()
-	p, findings := e.options.Planner.Plan(ctx)
-	return update{check: report.CheckDiscovery, findings: findings, run: e.runSince(report.CheckDiscovery, start), plan: p}
+	u := update{check: report.CheckDiscovery, plan: cmp.Or(e.plan.Load(), &plan.Plan{})}
+	u.findings = guarded(u.check, func() (findings report.Findings) {
+		u.plan, findings = e.options.Planner.Plan(ctx)
+		return findings
+	})
+	u.run = e.runSince(u.check, start)
+	return u
 }
 
 func (e *Engine) run(ctx context.Context, check Check, p *plan.Plan) update {
 	start := e.options.Now()
-	u := updateOf(check, check.Run(ctx, p))
+	u := updateOf(check, func() report.Findings { return check.Run(ctx, p) })
 	u.run = e.runSince(check.Name(), start)
 	return u
 }
 
-func updateOf(check Check, findings report.Findings) update {
-	u := update{check: check.Name(), findings: findings}
+func updateOf(check Check, run func() report.Findings) update {
+	u := update{check: check.Name(), findings: guarded(check.Name(), run)}
 	if reader, ok := check.(PolicyReader); ok {
 		u.policy = reader.Policy()
 	}
 	return u
 }
 
+// guarded turns a panic into a result, so that the process and the other checks live on.
+func guarded(check string, run func() report.Findings) (findings report.Findings) {
+	if caught := parallel.Catch(func() { findings = run() }); caught != nil {
+		findings.Results = []report.Result{report.InternalError(check, caught.Message, caught.Stack)}
+	}
+	return findings
+}
+
 func (e *Engine) runSince(check string, start time.Time) *report.Run {
 	now := e.options.Now()
 	return &report.Run{Check: check, Finished: now, Duration: now.Sub(start)}
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

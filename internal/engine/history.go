@@ -130,6 +130,9 @@ func (h *history) log(level slog.Level, message string, result report.Result) {
 			slog.String("fix", result.Fix.String()),
 		)
 	}
+	if panicked, ok := report.FaultOf[report.Panicked](result); ok {
+		attrs = append(attrs, slog.String("stack", panicked.Stack))
+	}
 	if result.CausedBy != nil {
 		attrs = append(attrs, slog.String("caused_by", result.CausedBy.String()))
 	}

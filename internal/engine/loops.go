@@ -5,7 +5,9 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send func(update)) {
@@ -23,7 +25,7 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 		if !reflect.DeepEqual(e.plan.Load(), u.plan) {
 			e.plan.Store(u.plan)
 			for _, wake := range newPlan {
-				signal(wake)
+				parallel.Signal(wake)
 			}
 		}
 		again.after(u.findings.Results)
@@ -56,7 +58,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			return
 		case <-changed:
 			runCtx, cancel := e.withRunTimeout(ctx)
-			u := updateOf(check, reactive.Refresh(runCtx, current))
+			u := updateOf(check, func() report.Findings { return reactive.Refresh(runCtx, current) })
 			cancel()
 			send(u)
 			// A stream of changes must not put off a retry.

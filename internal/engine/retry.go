@@ -13,7 +13,7 @@ const (
 	unreachableRetry = 5 * time.Second
 )
 
-// retry brings forward the run after a blind one: soon at first, then ever
+// retry brings forward the run after one whose requests failed: soon at first, then ever
 // less often, until the interval comes sooner.
 type retry struct {
 	interval, pause time.Duration

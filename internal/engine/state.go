@@ -81,20 +81,24 @@ func (s *state) record(u update) {
 	}
 }
 
-// carryOverAsUnknown adds, to the findings of a check that went blind, the targets that
-// it can no longer even list. They would otherwise heal by vanishing. What was
-// seen in spite of that very blindness is not hidden by it, and may go.
+// carryOverAsUnknown adds, to the findings of a check that could not look, the
+// targets that it can no longer even list. They would otherwise heal by vanishing.
+// What was seen in spite of that very failure is not hidden by it, and may go.
 func carryOverAsUnknown(before []report.Result, now report.Findings) report.Findings {
-	i := slices.IndexFunc(now.Results, report.Result.IsRequestFailure)
+	failed := func(r report.Result) bool { return r.IsRequestFailure() || r.Reason == report.ReasonInternalError }
+	i := slices.IndexFunc(now.Results, failed)
 	if i < 0 {
 		return now
 	}
 	was, present := report.ByKey(before), report.ByKey(now.Results)
-	blinder := slices.ContainsFunc(now.Results, func(r report.Result) bool { return r.IsRequestFailure() && !was[r.Key].IsRequestFailure() })
+	isWorse := slices.ContainsFunc(now.Results, func(r report.Result) bool { return failed(r) && !failed(was[r.Key]) })
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if _, isPresent := present[old.Key]; !isPresent && (blinder || old.IsRequestFailure()) && old.Component != report.ExporterKey().Component {
+		if _, isPresent := present[old.Key]; !isPresent && (isWorse || failed(old)) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
+			if lost.Reason == report.ReasonInternalError {
+				lost.CausedBy, lost.Faults = new(lost.Key), nil
+			}
 			lost.Key, lost.Impact = old.Key, old.Impact
 			now.Results = append(now.Results, lost)
 		}
@@ -123,16 +127,16 @@ func (s *state) untilNextExpiry(now time.Time) time.Duration {
 
 // current is the report of a running engine, in which old results are unknown.
 func (s *state) current(now time.Time) *report.Report {
-	return s.report(now, func(check *checkState) bool { return !now.Before(check.expires) })
+	return s.report(now, false, func(check *checkState) bool { return !now.Before(check.expires) })
 }
 
 // final is the report of a one-off run, in which only what never came is unknown.
 func (s *state) final(now time.Time) *report.Report {
-	return s.report(now, func(check *checkState) bool { return check.run == nil })
+	return s.report(now, true, func(check *checkState) bool { return check.run == nil })
 }
 
-func (s *state) report(now time.Time, isStale func(*checkState) bool) *report.Report {
-	facts := diagnose.Case{Earlier: s.last, Accept: s.plan.Accept, Now: now}
+func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bool) *report.Report {
+	facts := diagnose.Case{Earlier: s.last, Accept: s.plan.Accept, Components: s.plan.Components, ListsGrants: isFinal, Now: now}
 	room := spareResults
 	for _, check := range s.checks {
 		room += len(check.findings.Results)

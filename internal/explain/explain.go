@@ -10,7 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
@@ -26,15 +28,15 @@ type Inquiry struct {
 // New returns an inquiry that knows no component yet.
 func New(tally *refusal.Tally) *Inquiry {
 	q := &Inquiry{tally: tally}
-	q.Extend(&plan.Plan{})
+	q.Extend(&plan.Plan{}, nil)
 	return q
 }
 
-// Extend returns p with what must be checked to explain the log.
-func (q *Inquiry) Extend(p *plan.Plan) *plan.Plan {
+// Extend returns p with what must be checked to explain the log. v is nil in the node scope.
+func (q *Inquiry) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
 	extended := *p
 	var asked []plan.Component
-	q.requests, asked = questions(q.tally.Refused, p)
+	q.requests, asked = questions(q.tally.Refused, needs.PlatformOf(p, v))
 	extended.Components = slices.Concat(withCredentialsListed(p.Components), asked)
 	return &extended
 }
@@ -119,15 +121,15 @@ func withCauses(found *report.Report, results []report.Result) *report.Report {
 
 // questions returns an entry for each distinct request, and a component for
 // each subject that made some.
-func questions(refusals []*refusal.Refused, p *plan.Plan) ([]report.LogEntry, []plan.Component) {
+func questions(refusals []*refusal.Refused, p *needs.Platform) ([]report.LogEntry, []plan.Component) {
 	var entries []report.LogEntry
 	var components []plan.Component
 	entryAt, componentAt := map[report.Key]int{}, map[string]int{}
 	for _, refused := range refusals {
-		who, assumed := subjectOf(refused, p)
+		who, assumed := subjectOf(refused, p.Plan)
 		permission, recognized := permissionOf(refused, p)
 		name := who.String()
-		key := permission.Key(name)
+		key := plan.Component{Name: name}.Key(permission.Request)
 		if i, seen := entryAt[key]; seen {
 			entries[i].Count += refused.Count
 			continue
@@ -140,7 +142,8 @@ func questions(refusals []*refusal.Refused, p *plan.Plan) ([]report.LogEntry, []
 		if _, seen := componentAt[name]; !seen {
 			componentAt[name] = len(components)
 			identity := &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject}
-			components = append(components, plan.Component{Name: name, Identity: identity})
+			_, _, isAccount := who.ServiceAccount()
+			components = append(components, plan.Component{Name: name, Identity: identity, Unvouched: isAccount && !p.Vouches(who.User)})
 		}
 		component := &components[componentAt[name]]
 		component.Permissions = append(component.Permissions, permission)
@@ -152,9 +155,7 @@ func questions(refusals []*refusal.Refused, p *plan.Plan) ([]report.LogEntry, []
 // notes on what was assumed.
 func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) {
 	if refused.Groups != nil {
-		implicit := rbac.Subject{User: refused.User}.LoggedIn().Groups
-		groups := slices.DeleteFunc(slices.Clone(refused.Groups), func(group string) bool { return slices.Contains(implicit, group) })
-		return rbac.Subject{User: refused.User, Groups: groups}, nil
+		return refused.WithGroups(refused.Groups), nil
 	}
 	who, basis := refused.SubjectIn(p), "its name"
 	if !slices.Equal(who.Groups, refused.Subject().Groups) {
@@ -165,12 +166,18 @@ func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) 
 
 // permissionOf returns the permission to check, and notes on it. The impact comes
 // from a component that is known to make the request.
-func permissionOf(refused *refusal.Refused, p *plan.Plan) (plan.Permission, []string) {
-	permission := plan.Permission{Request: refused.Request, Severity: report.Failing, Impact: "Whatever made this request fails, unless it expects a refusal."}
+func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission, []string) {
+	// Whoever brings a log has seen the harm.
+	permission := refusal.Reported{Who: refused.Subject(), Request: refused.Request, Harm: true}.Need(p)
+	// Only an audit event gives groups. A person has no workload to vouch for.
+	if _, _, isAccount := refused.Subject().ServiceAccount(); refused.Groups != nil && !isAccount {
+		permission.Evidence = report.Refused
+	}
+	permission.Impact = "Whatever made this request fails, unless it expects a refusal."
 	var notes []string
-	if needs := refused.NeedsIn(p); len(needs) > 0 {
-		permission.Impact = cmp.Or(needs[0].Impact, permission.Impact)
-		notes = append(notes, "The component "+needs[0].Component+" needs it.")
+	if known := refused.NeedsIn(p.Plan); len(known) > 0 {
+		permission.Impact = cmp.Or(known[0].Impact, permission.Impact)
+		notes = append(notes, "The component "+known[0].Component+" needs it.")
 	}
 	// A node may list only its own pods, and a log message does not show the selector.
 	node, q := refused.Subject().NodeName(), &permission.Request

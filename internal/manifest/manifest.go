@@ -16,6 +16,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // maxSize bounds all that one Set reads. The largest real charts have a quarter of it.
@@ -33,7 +35,7 @@ func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) 
 type ID struct{ Kind, Namespace, Name string }
 
 func (id ID) String() string {
-	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+	return report.Escape(id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/"))
 }
 
 // Set is the objects of some manifests. Of two with the same ID, the later one is kept.

@@ -12,19 +12,19 @@ import (
 
 // addExposure has a request reviewed for each binding that lets everyone escalate.
 // What a tenant opens up in its own namespace is its own affair.
-func (e *extension) addExposure(p *plan.Plan) {
+func (b *builder) addExposure() {
 	const name = "everyone"
 	seen := map[*rbac.Binding]bool{}
 	for _, who := range rbac.Everyone() {
 		component := plan.Component{Name: name + "/" + who.User + cmp.Or(who.Groups...), Identity: &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject}}
-		for _, grant := range e.Policy.Grants(who) {
+		for _, grant := range b.Policy.Grants(who) {
 			binding := grant.Binding
-			if grant.Role == nil || seen[binding] || (binding.Namespace != "" && !p.Watch.Trusts(binding.Namespace)) || len(component.Permissions) == maxRequests {
+			if grant.Role == nil || seen[binding] || !b.platform.Trusts(binding.Namespace) || len(component.Permissions) == maxRequests {
 				continue
 			}
 			for _, rule := range grant.Role.Rules {
 				request, way := rbac.OpensUp(rule, binding.Namespace)
-				if way == "" || e.isForbidden(binding) || slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
+				if way == "" || b.isForbidden(binding) || slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
 					continue
 				}
 				seen[binding] = true
@@ -34,16 +34,16 @@ func (e *extension) addExposure(p *plan.Plan) {
 				break
 			}
 		}
-		if !slices.Contains(p.Disabled, name) {
-			e.Components = append(e.Components, component)
+		if !slices.Contains(b.platform.Disabled, name) {
+			b.Components = append(b.Components, component)
 		}
 	}
 }
 
 // isForbidden reports whether a component's own rules already tell of the binding.
-func (e *extension) isForbidden(binding *rbac.Binding) bool {
-	return slices.ContainsFunc(e.Components, func(c plan.Component) bool {
-		who := rbac.Subject{User: c.Identity.User, Groups: c.Identity.Groups}
-		return slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool { return p.Forbidden && e.Policy.Allowing(who, p.Request) == binding })
+func (b *builder) isForbidden(binding *rbac.Binding) bool {
+	return slices.ContainsFunc(b.Components, func(c plan.Component) bool {
+		who := c.Identity.Who()
+		return slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool { return p.Forbidden && b.Policy.Allowing(who, p.Request) == binding })
 	})
 }

@@ -1,163 +1,148 @@
-// Package needs adds to what profiles say a component needs: whatever it lacks
-// of the grants that it had, that Kubernetes ships for it, or that were plainly
-// meant for it. It compares objects, so a healthy cluster costs no review.
+// Package needs says which requests should be allowed, each with its evidence. To
+// what the plan declares, it adds whatever a component lacks of the grants that
+// Kubernetes ships for it, that it was seen to hold, or that seem meant for it. It
+// compares objects, so a healthy cluster costs no review. It does no I/O.
 package needs
 
 import (
-	"context"
-	"log/slog"
 	"math"
 	"slices"
-	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Options are what a Tracker works with.
-type Options struct {
-	Client  *kube.Client
-	Watcher *watch.Watcher
-	Roster  *discover.Roster
-	// StateFile keeps the history across restarts, and may be empty. Only a
-	// Continuous tracker writes it.
-	StateFile  string
-	Continuous bool
-	Now        func() time.Time
-	Logger     *slog.Logger
-}
-
-// Tracker belongs to one goroutine.
-type Tracker struct {
-	Options
-	history history
-	state   stateFile
-	lookups *lookups
-	// lastProblems are the keys under which workloads were last seen to lack something.
-	lastProblems []report.Key
-}
-
-// NewTracker returns one that remembers nothing yet.
-func NewTracker(o Options) *Tracker {
-	return &Tracker{Options: o, history: history{}, lookups: newLookups(o.Client, nil), state: stateFile{path: o.StateFile, writable: o.Continuous, logger: o.Logger}}
-}
+const (
+	// These bound the reviews and series of one account: so many requests of so many grants.
+	maxRequests = 10
+	maxGrants   = 4
+	// maxCounted bounds the requests that one grant is taken to stand for.
+	maxCounted = 10_000
+)
 
 // Needs is what is to be reviewed.
 type Needs struct {
 	Components []plan.Component
-	// Policy knows what it should be.
+	// Policy knows what it should be. It is nil if the view has none.
 	Policy *rbac.Policy
 	// Findings are what takes no review.
 	report.Findings
 }
 
-// Forget makes the next call of Extend look up pods and accounts again.
-func (t *Tracker) Forget() { t.lookups = newLookups(t.Client, t.lookups.crashing) }
-
-// Extend adds to components. policy is nil when it is not known.
-func (t *Tracker) Extend(ctx context.Context, p *plan.Plan, components []plan.Component, policy *rbac.Policy) Needs {
-	if policy == nil {
-		needs := Needs{Components: components}
-		if len(t.lastProblems) > 0 {
-			if _, err := t.Watcher.Policy(ctx); err != nil {
-				needs.Results = t.outOfSight(err)
-			}
-		}
-		return needs
+// Of adds to components, which are those of p whose identities are known.
+func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
+	if v.Policy == nil {
+		return Needs{Components: components}
 	}
-	e := &extension{
-		Needs: Needs{Components: slices.Clone(components), Policy: policy}, at: map[string]int{}, claimed: map[claim]bool{},
-		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}},
+	b := &builder{
+		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy}, at: map[string]int{},
+		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}, Orphaned: v.Orphaned, Had: v.Had, Trusts: p.Watch.Trusts},
 	}
 	for i, component := range components {
-		e.at[component.Name] = i
+		b.at[component.Name] = i
 	}
 	if p.Stock != nil {
-		e.expectations.Shipped = policy.Shipped(p.Stock)
+		b.expectations.Shipped = v.Policy.Shipped(p.Stock)
 		for _, component := range components {
 			if component.Stock {
-				e.addStock(component)
+				b.addStock(component)
 			}
 		}
 	}
-	e.addExposure(p)
-	if inventory, err := t.Watcher.Inventory(ctx); err != nil {
-		e.Results = append(t.outOfSight(err), kube.RequestFailed(report.ExporterKey(), err))
-	} else {
-		t.addWorkloads(ctx, e, p, inventory)
+	b.addExposure()
+	if v.Inventory != nil {
+		b.addWorkloads()
 	}
-	e.Components = slices.DeleteFunc(e.Components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
-	e.Policy = policy.Expecting(e.expectations)
-	return e.Needs
+	for _, holder := range v.Others {
+		b.addHolder(holder)
+	}
+	b.Components = slices.DeleteFunc(b.Components, func(c plan.Component) bool { return len(c.Permissions) == 0 })
+	b.Policy = v.Policy.Expecting(b.expectations)
+	return b.Needs
 }
 
-// outOfSight makes the workloads' last problems unknown. The engine would do so
-// too, but only until the plan changes.
-func (t *Tracker) outOfSight(err error) []report.Result {
-	var results []report.Result
-	for _, key := range t.lastProblems {
-		results = append(results, kube.RequestFailed(key, err))
-	}
-	return results
-}
-
-// extension is one call of Extend.
-type extension struct {
+// builder is one call of Of.
+type builder struct {
 	Needs
+	platform     *Platform
 	expectations rbac.Expectations
 	// at is the index in Components of each component, by name.
 	at map[string]int
-	// claimed are the requests that a whole group has lost, which are reviewed for its first member.
-	claimed map[claim]bool
 }
 
-type claim struct {
-	binding rbac.Ref
-	request report.Request
-}
-
-func (e *extension) addStock(component plan.Component) {
-	who := rbac.Subject{User: component.Identity.User, Groups: component.Identity.Groups}
-	e.expectations.Own[who.User] = e.Policy.Rebound(who, e.expectations.Shipped)
-	for _, expected := range e.expectations.Of(who) {
-		if !expected.Optional {
-			e.add(component, expected, e.Policy.Lacking(who, expected), report.Warning, math.MaxInt)
+func (b *builder) addStock(component plan.Component) {
+	who := component.Identity.Who()
+	b.expectations.Own[who.User] = b.Policy.Rebound(who, b.expectations.Shipped)
+	for _, e := range b.expectations.Of(who) {
+		if e.Optional || e.Evidence != report.Shipped || !b.platform.Trusts(e.Binding.Namespace) {
+			continue
+		}
+		need, limit := plan.Permission{Evidence: report.Shipped}, math.MaxInt
+		if component.Unvouched {
+			need.Evidence = report.Guessed
+		}
+		if rules := b.Policy.Lacking(who, e); len(rules) > 0 {
+			if e.Binding.IsWideFor(who) {
+				limit = maxRequests // Every component has lost the same.
+			}
+			b.add(component, rules, e.Binding.Namespace, need, limit)
 		}
 	}
 }
 
-// add has requests reviewed for component, which should have them from expected.
-// Those past limit are only counted. Its profile may override severity.
-func (e *extension) add(component plan.Component, expected *rbac.Expected, requests []report.Request, severity report.Status, limit int) {
-	if _, known := e.at[component.Name]; !known {
-		e.at[component.Name], e.Components = len(e.Components), append(e.Components, component)
+// addHolder lists a subject's losses under its own name.
+func (b *builder) addHolder(holder cluster.Holder) {
+	who := holder.Who
+	component := plan.Component{
+		Name: who.OnNode("<node>").String(), Check: report.CheckGrant, Identity: &plan.Identity{User: who.User, Groups: who.Groups},
 	}
-	own := &e.Components[e.at[component.Name]]
+	for _, planned := range b.platform.Components {
+		if planned.Identity != nil && planned.Identity.Who().String() == who.String() {
+			component.IfLost = append(component.IfLost, planned.IfLost...)
+		}
+	}
+	listed := map[report.Request]bool{}
+	for _, loss := range holder.Losses {
+		need := plan.Permission{Evidence: b.platform.evidenceOf(who, loss.Binding)}
+		for _, need.Request = range rbac.Expand(loss.Rules, loss.Binding.Namespace, max(1, holder.Limit-len(listed))) {
+			if !listed[need.Request] {
+				listed[need.Request], component.Permissions = true, append(component.Permissions, rated(component, need))
+			}
+		}
+	}
+	b.Components = append(b.Components, component)
+}
+
+// add has the requests of rules reviewed for component. Those past limit are only counted.
+func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, namespace string, need plan.Permission, limit int) {
+	if _, known := b.at[component.Name]; !known {
+		b.at[component.Name], b.Components = len(b.Components), append(b.Components, component)
+	}
+	own := &b.Components[b.at[component.Name]]
 	own.Permissions = slices.Clone(own.Permissions)
-	isShared, added := !slices.Contains(expected.Binding.Users, component.Identity.User), 0
 	// A component's own impact is that of the requests which its profile names.
-	impact := component.Name + " cannot do the part of its work that takes these requests."
-	if isShared {
-		impact = "None of the binding's subjects can make these requests."
-	}
-	for _, request := range requests {
-		c := claim{expected.Binding.Ref, request}
-		if (isShared && e.claimed[c]) || slices.ContainsFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
-			continue
-		}
-		e.claimed[c] = isShared
-		if added == limit {
+	need.Impact = component.Name + " cannot do the part of its work that takes these requests."
+	for _, need.Request = range rbac.Expand(rules, namespace, maxCounted) {
+		switch i := slices.IndexFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == need.Request }); {
+		case i >= 0 && own.Permissions[i].Evidence == report.Guessed && !own.Permissions[i].Forbidden:
+			own.Permissions[i].Evidence, own.Permissions[i].Harm = need.Evidence, need.Harm
+		case i >= 0:
+		case limit == 0:
 			own.Permissions[len(own.Permissions)-1].Untried++
-			continue
+		default:
+			own.Permissions, limit = append(own.Permissions, rated(*own, need)), limit-1
 		}
-		need := plan.Permission{Request: request, Severity: severity, Impact: impact}
-		if i := slices.IndexFunc(own.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, request) }); i >= 0 {
-			need.Severity, need.Impact = own.IfLost[i].Severity, own.IfLost[i].Impact
-		}
-		own.Permissions, added = append(own.Permissions, need), added+1
 	}
+}
+
+// rated gives need the severity and impact that component's profile has for losing it.
+func rated(component plan.Component, need plan.Permission) plan.Permission {
+	if i := slices.IndexFunc(component.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, need.Request) }); i >= 0 {
+		need.Severity, need.Impact = component.IfLost[i].Severity, component.IfLost[i].Impact
+	}
+	return need
 }

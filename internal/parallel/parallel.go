@@ -59,3 +59,11 @@ func Start(work func()) (wait func()) {
 		}
 	}
 }
+
+// Signal wakes whoever waits on c, which has room for one, and never waits itself.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -73,8 +75,12 @@ func (p *Plan) For(component string, now time.Time) pki.Policy {
 type Component struct {
 	Name   string
 	Impact string
+	// Check names its results, and is empty for report.CheckPermission.
+	Check string
 	// Workload is the one that it was found in, such as "Deployment kube-system/coredns".
 	Workload string
+	// Unvouched is set when a tenant could have chosen that workload's image and requests.
+	Unvouched bool
 	// Renewal replaces its certificates and credential, and restarts it.
 	Renewal report.Fix
 	// Identity is nil for a component that has no permissions to review.
@@ -91,6 +97,11 @@ type Component struct {
 	HandshakeOnly []string
 	// Process is set when it reads its kubeconfig only at start.
 	Process *Process
+}
+
+// OnlyForbids reports whether all that is known of c is what it must not do.
+func (c Component) OnlyForbids() bool {
+	return !c.Stock && len(c.Permissions) > 0 && !slices.ContainsFunc(c.Permissions, func(p Permission) bool { return !p.Forbidden })
 }
 
 // Cures returns the fixes for the credential of c's identity.
@@ -128,21 +139,32 @@ type Identity struct {
 	Usual report.Subject
 }
 
+// Who returns the user and groups, which are zero where only a credential tells.
+func (i *Identity) Who() rbac.Subject {
+	if i == nil {
+		return rbac.Subject{}
+	}
+	return rbac.Subject{User: i.User, Groups: i.Groups}
+}
+
 // Permission is a request with its healthy answer. A component's requests are unique.
 type Permission struct {
 	Request report.Request
 	// Forbidden is set when the healthy answer is a refusal.
 	Forbidden bool
-	// Severity is the status of the wrong answer.
+	// Severity is what its rule says of the wrong answer. access.Severity has the last word.
 	Severity report.Status
 	Impact   string
-	// Hearsay is set when an event or a log named the request.
-	Hearsay bool
+	Evidence report.Evidence
+	// Harm is set when a workload that makes the request restarts or is unready.
+	Harm bool
+	// FromLog is set when an event or a log named the request.
+	FromLog bool
 	// Untried counts further requests that it stands for.
 	Untried int
 }
 
-// Key is the key of the result about p for the named component.
-func (p Permission) Key(component string) report.Key {
-	return report.Key{Check: report.CheckPermission, Component: component, Target: p.Request.String()}
+// Key is the key of the result about one of c's requests.
+func (c Component) Key(request report.Request) report.Key {
+	return report.Key{Check: cmp.Or(c.Check, report.CheckPermission), Component: c.Name, Target: request.String()}
 }

@@ -11,6 +11,8 @@ import (
 // namespace/name, in which * matches any text.
 type Watch struct {
 	Include, Exclude []string
+	// Accounts are the user names of the service accounts that the configuration names.
+	Accounts []string
 	// WarnFor is how long a healthy, unchanged workload's loss is a problem.
 	WarnFor time.Duration
 }

@@ -2,9 +2,11 @@ package rbac
 
 import (
 	"maps"
-	"reflect"
+	"path"
 	"slices"
+	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -40,6 +42,12 @@ func (p *Policy) PartsOf(role *Role) []*Role {
 
 func (r *Role) selects(part *Role) bool {
 	return slices.ContainsFunc(r.Aggregation.ClusterRoleSelectors, func(s metav1.LabelSelector) bool {
+		// Few roles come close, and parsing is costly. A key's last part needs no escapes.
+		for key := range s.MatchLabels {
+			if !strings.Contains(string(part.Labels), path.Base(key)) {
+				return false
+			}
+		}
 		selector, err := metav1.LabelSelectorAsSelector(&s)
 		return err == nil && selector.Matches(labels.Set(part.Labels.Map()))
 	})
@@ -51,10 +59,7 @@ func (p *Policy) Filled() *Policy {
 	for _, role := range p.roles {
 		if role.Aggregation != nil {
 			filled := *role
-			filled.Rules = nil
-			for _, part := range p.PartsOf(role) {
-				filled.Rules = append(filled.Rules, part.Rules...)
-			}
+			filled.Rules = p.rulesOf(role)
 			role = &filled
 		}
 		roles = append(roles, role)
@@ -62,10 +67,18 @@ func (p *Policy) Filled() *Policy {
 	return NewPolicy(roles, slices.Collect(maps.Values(p.bindings)))
 }
 
-// lostParts returns the parts of e that its role no longer has as they were.
-func (p *Policy) lostParts(e *Expected) []*Role {
-	live := p.PartsOf(p.roles[e.Role.Ref])
-	return slices.DeleteFunc(slices.Clone(e.Parts), func(part *Role) bool {
-		return slices.ContainsFunc(live, func(r *Role) bool { return r.Ref == part.Ref && reflect.DeepEqual(r.Rules, part.Rules) })
-	})
+// rulesOf returns nothing for a nil role. An aggregated one stands for its parts,
+// since its own rules lag behind them, and are empty whenever its manifest is applied.
+func (p *Policy) rulesOf(role *Role) []rbacv1.PolicyRule {
+	switch {
+	case role == nil:
+		return nil
+	case role.Aggregation == nil:
+		return role.Rules
+	}
+	var rules []rbacv1.PolicyRule
+	for _, part := range p.PartsOf(role) {
+		rules = append(rules, part.Rules...)
+	}
+	return rules
 }

@@ -45,12 +45,12 @@ type Cause struct {
 	Expected *Expected
 	// Object names the role or binding to put right, if there is one.
 	Object string
+	// Role is set when that is a role.
+	Role Ref
 	// Why explains this denial, and Summary all that share the cause.
 	Why, Summary string
 	// Advice, if any, is one line on the lasting repair.
 	Advice string
-	// IsShipped is set when restoring the stock policy would mend it.
-	IsShipped bool
 	// IsVague is set when the role is named only for want of a better one.
 	IsVague bool
 }
@@ -87,11 +87,12 @@ func (p *Policy) explain(component string, who Subject, request report.Request) 
 		return Cause{Kind: NotRBAC, Why: fmt.Sprintf(
 			"%s allows it, so an authorizer ahead of RBAC refuses it, RBAC is off, or the API server has yet to see a change.", binding)}
 	}
-	q := inquiry{Policy: p, who: who, request: request, names: namesOf(component, who), own: p.bindingsOf(who)}
+	q := inquiry{Policy: p, who: who, request: request, names: namesOf(component, who)}
+	q.own = q.considered(p.bindingsOf(who))
 	var cause Cause
 	// The strongest evidence comes first.
 	for _, find := range []func() Cause{
-		q.lost, q.provenBroken, q.accountElsewhere, q.likelyBroken, q.unboundRole, q.bindingElsewhere, q.emptyAggregate, q.ruleMissing, q.unbound,
+		q.lost, q.renamedRole, q.accountElsewhere, q.likelyBroken, q.unboundRole, q.bindingElsewhere, q.emptyAggregate, q.ruleMissing, q.unbound,
 	} {
 		if cause = find(); cause.Kind != "" {
 			break
@@ -103,6 +104,17 @@ func (p *Policy) explain(component string, who Subject, request report.Request) 
 	return cause
 }
 
+// considers leaves out the namespaces in which a tenant could plant a cause: all
+// but the platform's, the request's and the account's own.
+func (q inquiry) considers(namespace string) bool {
+	own, _, _ := q.who.ServiceAccount()
+	return namespace == own || namespace == q.request.Namespace || q.Expectations.IsPlatform(namespace)
+}
+
+func (q inquiry) considered(bindings []*Binding) []*Binding {
+	return slices.DeleteFunc(bindings, func(b *Binding) bool { return !q.considers(b.Namespace) })
+}
+
 // Breakage says what is wrong with a broken binding, as a clause.
 func (b *Binding) Breakage() string {
 	return fmt.Sprintf("%s names %s, which does not exist", b, b.Role.AsRole())
@@ -112,14 +124,11 @@ func blame(binding *Binding, evidence string) Cause {
 	return Cause{Kind: RoleMissing, Binding: binding, Object: binding.String(), Why: binding.Breakage() + evidence}
 }
 
-// provenBroken finds a broken binding whose role, past or renamed, grants the request.
-func (q inquiry) provenBroken() Cause {
-	for _, binding := range q.onlyBroken().bindingsOf(q.who.LoggedIn()) {
+// renamedRole finds a broken binding whose renamed role grants the request.
+func (q inquiry) renamedRole() Cause {
+	for _, binding := range q.considered(q.onlyBroken().bindingsOf(q.who.LoggedIn())) {
 		if role := q.Successor(binding, []report.Request{q.request}); role != nil {
 			return blame(binding, fmt.Sprintf("; %s would grant this.", role.AsRole()))
-		}
-		if binding.reaches(q.request) && q.departed[binding.Role].allows(q.request) {
-			return blame(binding, " and granted this until it was deleted.")
 		}
 	}
 	return Cause{}
@@ -128,7 +137,8 @@ func (q inquiry) provenBroken() Cause {
 // suspects are the subject's broken bindings that may have granted the request.
 func (q inquiry) suspects() []*Binding {
 	return slices.DeleteFunc(slices.Clone(q.own), func(b *Binding) bool {
-		return q.roles[b.Role] != nil || q.departed[b.Role] != nil || !b.reaches(q.request)
+		isKnown := slices.ContainsFunc(q.Expectations.Orphaned, func(e *Expected) bool { return e.Role.Ref == b.Role })
+		return q.roles[b.Role] != nil || isKnown || !b.reaches(q.request)
 	})
 }
 
@@ -162,7 +172,7 @@ func (q inquiry) emptyAggregate() Cause {
 	for _, binding := range q.own {
 		if role := q.roles[binding.Role]; role != nil && role.Aggregation != nil && len(role.Rules) == 0 && binding.reaches(q.request) {
 			return Cause{
-				Kind: EmptyAggregate, Binding: binding, Object: role.AsRole(),
+				Kind: EmptyAggregate, Binding: binding, Role: role.Ref, Object: role.AsRole(),
 				Why:    fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
 				Advice: "Check that the controller-manager runs its clusterrole-aggregation controller, and that some ClusterRole has the labels that the aggregationRule selects.",
 			}
@@ -201,7 +211,8 @@ func (q inquiry) ruleMissing() Cause {
 	}
 	role := q.roles[nearest.Role]
 	cause := Cause{
-		Kind: RuleMissing, Binding: nearest, Object: role.AsRole(), IsVague: missed >= gapResource && nearestLike < synonymous,
+		Kind: RuleMissing, Binding: nearest, Role: role.Ref, Object: role.AsRole(),
+		IsVague: missed >= gapResource && nearestLike < synonymous,
 		Why:     fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed)),
 		Summary: fmt.Sprintf("%s, bound by %s, lacks rules.", role.AsRole(), nearest),
 	}

@@ -28,8 +28,6 @@ func TestExplain(t *testing.T) {
 		}
 		return bindings
 	}
-	wide := granting("a-wide")
-	wide.Rules = append(wide.Rules, other("").Rules...)
 
 	for name, tc := range map[string]struct {
 		roles, departed []*Role
@@ -39,7 +37,7 @@ func TestExplain(t *testing.T) {
 	}{
 		"allowed":            {roles: []*Role{granting("r")}, bindings: bound("r"), kind: NotRBAC, ends: "see a change."},
 		"renamed role":       {roles: []*Role{granting("calico"), other("r")}, bindings: bound("calico-node", "r"), kind: RoleMissing, ends: "ClusterRole calico would grant this."},
-		"seen to grant":      {roles: []*Role{other("r")}, departed: []*Role{granting("old")}, bindings: bound("old", "r"), kind: RoleMissing, ends: "until it was deleted."},
+		"seen to grant":      {roles: []*Role{other("r")}, departed: []*Role{granting("old")}, bindings: bound("old", "r"), kind: RoleMissing, ends: "which is gone."},
 		"seen not to grant":  {departed: []*Role{other("agent")}, bindings: bound("agent"), kind: Unbound, ends: "No binding grants it."},
 		"named after it":     {roles: []*Role{other("r")}, bindings: bound("agent-role", "r"), kind: RoleMissing, ends: "component's own."},
 		"its only binding":   {bindings: bound("old"), kind: RoleMissing, ends: "no other binding."},
@@ -53,36 +51,21 @@ func TestExplain(t *testing.T) {
 		"group":              {roles: []*Role{role("r", "get", "extensions", "deployments")}, bindings: bound("r"), kind: RuleMissing, ends: `API group "apps".`},
 		"resource":           {roles: []*Role{role("r", "get", "apps", "daemonsets")}, bindings: bound("r"), kind: RuleMissing, ends: "a rule for deployments."},
 		"name":               {roles: []*Role{role("r", "get", "apps", "deployments", "y")}, bindings: bound("r"), kind: RuleMissing, ends: "other than x."},
-		"narrowest role":     {roles: []*Role{wide, granting("narrow")}, kind: Unbound, ends: "ClusterRole narrow would grant it."},
+		"a tenant's binding": {roles: []*Role{granting("r")}, bindings: []*Binding{{Ref: Ref{"c", "r"}, Role: Ref{Name: "r"}, Users: []string{app}}}, kind: Unbound, ends: "No binding grants it."},
 		"closest name":       {roles: []*Role{granting("a"), granting("agent-extra")}, kind: RoleUnbound, ends: "agent-extra would grant it, and is not bound to this subject."},
 		"powerful roles":     {roles: []*Role{role("agent", "*", "*", "*"), granting("edit")}, kind: Unbound, ends: "No binding grants it."},
-		"a hostile name":     {roles: []*Role{granting("x\nreboot")}, kind: Unbound, ends: `'x'$'\012''reboot' would grant it.`},
+		"a hostile name":     {roles: []*Role{granting("agent\nreboot")}, kind: RoleUnbound, ends: `'agent'$'\012''reboot' would grant it, and is not bound to this subject.`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			who := Subject{User: app}
-			policy := NewPolicy(tc.roles, tc.bindings, tc.departed...)
-			cause := policy.Explain("c", who, request)
-			if role := policy.Offer("c", who, []report.Request{request}); role != nil && cause.Kind == Unbound && tc.bindings == nil {
-				cause.Why += " " + role.AsRole() + " would grant it."
+			expected := Expectations{Trusts: func(namespace string) bool { return namespace == "b" }}
+			for _, role := range tc.departed {
+				expected.Orphaned = append(expected.Orphaned, &Expected{Grant: Grant{bind(role.Name, app), role}, Evidence: report.Seen})
 			}
+			cause := NewPolicy(tc.roles, tc.bindings).Expecting(expected).Explain("c", who, request)
 			if cause.Kind != tc.kind || !strings.HasSuffix(cause.Why, tc.ends) {
 				t.Errorf("want %s ending in %q, got %+v", tc.kind, tc.ends, cause)
 			}
 		})
-	}
-}
-
-func TestExplainAfterAnOfferedBindingLosesItsSubject(t *testing.T) {
-	who := Subject{User: AccountUser("a", "agent")}
-	request := report.Request{Verb: "create", APIGroup: "authentication.k8s.io", Resource: "tokenreviews"}
-	roles := []*Role{RoleFor(Ref{Name: "system:auth-delegator"}, []report.Request{request})}
-	offered := NewPolicy(roles, nil).Explain("c", who, request).Expected.Binding
-	for _, users := range [][]string{{"jane"}, nil} {
-		edited := &Binding{Ref: offered.Ref, Role: offered.Role, Users: users}
-		policy := NewPolicy(roles, []*Binding{edited})
-		cause := policy.Explain("c", who, request)
-		if cause.Kind != RoleUnbound || len(policy.Restoration(cause.Expected, who)) != 1 {
-			t.Errorf("with users %q: got %s: %s", users, cause.Kind, cause.Why)
-		}
 	}
 }

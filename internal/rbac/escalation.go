@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -12,16 +13,23 @@ import (
 // Escalation says what else someone who may make request could do, as a phrase
 // such as "act as others". It is empty if nothing else is known.
 func Escalation(request report.Request) string {
-	if request.Verb == "impersonate" {
-		return actAsOthers
-	}
-	_, gain := firstWay(ruleFor(request), func(way) bool { return true })
+	_, gain := EscalationIn(ruleFor(request))
 	return gain
+}
+
+// EscalationIn returns a request of rule that has an Escalation, if there is one.
+func EscalationIn(rule rbacv1.PolicyRule) (report.Request, string) {
+	request, gain := firstWay(rule, func(way) bool { return true })
+	// Verbs such as impersonate:user-info, and resources such as uids, serve the same end.
+	if i := slices.IndexFunc(rule.Verbs, func(v string) bool { return strings.HasPrefix(v, "impersonate") }); gain == "" && i >= 0 {
+		return report.Request{Verb: rule.Verbs[i], APIGroup: cmp.Or(rule.APIGroups...), Resource: cmp.Or(rule.Resources...)}, actAsOthers
+	}
+	return request, gain
 }
 
 // Escalates reports whether any request of rule has an Escalation.
 func Escalates(rule rbacv1.PolicyRule) bool {
-	_, gain := firstWay(rule, func(way) bool { return true })
+	_, gain := EscalationIn(rule)
 	return gain != ""
 }
 

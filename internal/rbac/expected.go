@@ -1,61 +1,100 @@
 package rbac
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-)
-
-// Origin is how we know that a grant should be there.
-type Origin int
-
-// The origins, in the order in which a fix prefers them.
-const (
-	// Seen grants were there earlier.
-	Seen Origin = iota
-	// Shipped grants come with Kubernetes or kubeadm.
-	Shipped
-	// Meant grants are those that an existing role was plainly made for.
-	Meant
 )
 
 // Expected is a binding with its role, as they should be.
 type Expected struct {
 	Grant
-	Origin Origin
+	// Evidence is report.Seen, report.Shipped, or report.Guessed for a role with a likely name.
+	Evidence report.Evidence
 	// Gated are those of the role's requests that a feature gate may have taken away.
 	Gated []rbacv1.PolicyRule
 	// Parts are the roles that an aggregated role was filled from.
 	Parts []*Role
 	// Optional is set when its absence alone is no fault. It still explains a denial.
 	Optional bool
+	// IsRebound is set for a distribution's own binding of a shipped role.
+	IsRebound bool
 	// Lost is when a seen grant was found to have changed.
 	Lost time.Time
 }
 
-// Expectations are the grants that a cluster should hold.
-type Expectations struct {
-	// Own is keyed by user name. Shipped grants apply to whomever their bindings name.
-	Own     map[string][]*Expected
-	Shipped []*Expected
+// Seen returns what one of p's bindings grants now, for comparing it with later.
+func (p *Policy) Seen(binding *Binding) *Expected {
+	role := p.roles[binding.Role]
+	return &Expected{Grant: Grant{binding, role}, Evidence: report.Seen, Parts: p.PartsOf(role)}
 }
 
-// Of returns what who should hold.
-func (e Expectations) Of(who Subject) []*Expected {
-	expected, loggedIn := slices.Clone(e.Own[who.User]), who.LoggedIn()
-	for _, shipped := range e.Shipped {
-		if shipped.Binding.Names(loggedIn) {
-			expected = append(expected, shipped)
-		}
+// PolicyOf returns a policy that holds just these grants.
+func PolicyOf(held []*Expected) *Policy {
+	roles, bindings := map[Ref]*Role{}, map[Ref]*Binding{}
+	for _, e := range held {
+		roles[e.Role.Ref], bindings[e.Binding.Ref] = e.Role, e.Binding
 	}
-	slices.SortStableFunc(expected, func(a, b *Expected) int { return cmp.Compare(a.Origin, b.Origin) })
-	return expected
+	p := NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings)))
+	for _, e := range held {
+		p.parts.Store(e.Role, e.Parts)
+	}
+	return p
+}
+
+// Rules returns what e grants, without what a feature gate may have taken away.
+func (e *Expected) Rules() []rbacv1.PolicyRule {
+	if e.Role == nil {
+		return nil
+	}
+	var parts []rbacv1.PolicyRule
+	for _, part := range e.Parts {
+		parts = append(parts, part.Rules...)
+	}
+	return Subtract(append(parts, Subtract(e.Role.Rules, parts)...), e.Gated)
+}
+
+// IsForPeopleOrJoining reports whether e is one of kubeadm's bindings that many remove on purpose.
+func (e *Expected) IsForPeopleOrJoining() bool {
+	subjects := e.Binding.Subjects()
+	return len(subjects) > 0 && !slices.ContainsFunc(subjects, func(s Subject) bool { return !s.IsForPeopleOrJoining() })
+}
+
+func (e *Expected) allows(request report.Request) bool {
+	grants := func(r *Role) bool { return r.allows(request) }
+	return e.Binding.reaches(request) && (grants(e.Role) || slices.ContainsFunc(e.Parts, grants))
+}
+
+// Expectations are the grants that a cluster should hold.
+type Expectations struct {
+	// Own is keyed by user name, and has the strongest evidence first.
+	Own map[string][]*Expected
+	// Shipped and Orphaned apply to whomever their bindings name. The roles of
+	// Orphaned were deleted while their bindings stayed.
+	Shipped, Orphaned []*Expected
+	// Had are the bindings for people and for joining that the cluster was seen to have.
+	Had map[Ref]bool
+	// Trusts reports whether only administrators write to a namespace. It may be nil.
+	Trusts func(namespace string) bool
+}
+
+// Of returns what who should hold, the stock policy first.
+func (e Expectations) Of(who Subject) []*Expected {
+	loggedIn := who.LoggedIn()
+	naming := func(all []*Expected) []*Expected {
+		return slices.DeleteFunc(slices.Clone(all), func(e *Expected) bool { return !e.Binding.Names(loggedIn) })
+	}
+	return slices.Concat(naming(e.Shipped), e.Own[who.User], naming(e.Orphaned))
+}
+
+// IsPlatform reports whether an object in namespace can only be an administrator's.
+func (e Expectations) IsPlatform(namespace string) bool {
+	return namespace == "" || (e.Trusts != nil && e.Trusts(namespace))
 }
 
 // Expecting returns p with what Explain should compare it to.
@@ -65,43 +104,29 @@ func (p *Policy) Expecting(expectations Expectations) *Policy {
 	return &with
 }
 
-// maxExpanded bounds the requests that one role is taken to stand for.
-const maxExpanded = 10_000
+// Lacking returns the rules of e that no binding allows to who.
+func (p *Policy) Lacking(who Subject, e *Expected) []rbacv1.PolicyRule {
+	binding, role := p.bindings[e.Binding.Ref], p.roles[e.Role.Ref]
+	if e.Binding.equal(binding) && binding.Names(who.LoggedIn()) && e.Parts == nil && sameRules(p.rulesOf(role), e.Role.Rules) {
+		return nil
+	}
+	return p.uncovered(who)(e.Binding.Namespace, e.Rules())
+}
 
-// requests returns what e's role allows, in namespace.
-func (e *Expected) requests(namespace string) []report.Request {
+// Expand returns at most limit of the distinct requests that rules stand for in namespace.
+func Expand(rules []rbacv1.PolicyRule, namespace string, limit int) []report.Request {
 	var requests []report.Request
-	gated := &Role{Rules: e.Gated}
-	for _, rule := range e.Role.Rules {
+	seen := map[report.Request]bool{}
+	for _, rule := range rules {
 		for request := range Requests(rule, namespace) {
-			if len(requests) == maxExpanded {
+			if len(requests) >= limit {
 				return requests
-			}
-			if !gated.allows(request) && (Ref{Namespace: namespace}).reaches(request) {
-				requests = append(requests, request)
+			} else if !seen[request] {
+				seen[request], requests = true, append(requests, request)
 			}
 		}
 	}
 	return requests
-}
-
-// Lacking returns the requests of e that no binding allows to who.
-func (p *Policy) Lacking(who Subject, e *Expected) []report.Request {
-	if live := p.bindings[e.Binding.Ref]; live == e.Binding && p.roles[live.Role] == e.Role {
-		return nil
-	}
-	var grants []Grant
-	for _, binding := range p.bindingsFor(e.Binding.Namespace, who.LoggedIn()) {
-		role := p.roles[binding.Role]
-		grants = append(grants, Grant{binding, role})
-		// An aggregated role is empty for a moment whenever its manifest is applied.
-		for _, part := range p.PartsOf(role) {
-			grants = append(grants, Grant{binding, part})
-		}
-	}
-	return slices.DeleteFunc(e.requests(e.Binding.Namespace), func(request report.Request) bool {
-		return slices.ContainsFunc(grants, func(g Grant) bool { return g.Binding.reaches(request) && g.Role.allows(request) })
-	})
 }
 
 // isFrozen reports whether an administrator has turned off the automatic update of e's objects.
@@ -110,45 +135,15 @@ func (p *Policy) isFrozen(e *Expected) bool {
 	return (binding != nil && binding.isFrozen()) || (role != nil && role.isFrozen())
 }
 
-// Restoration returns what kubectl auth reconcile must be given to bring back
-// e, and no more. Of a binding that is still there, it restores only the
-// subjects that stand for one of whom, or all of them if whom is empty.
-func (p *Policy) Restoration(e *Expected, whom ...Subject) []runtime.Object {
-	var objects []runtime.Object
-	if live := p.roles[e.Role.Ref]; live == nil {
-		objects = append(objects, e.Role.Object())
-	} else if live.Aggregation != nil {
-		for _, part := range p.lostParts(e) {
-			objects = append(objects, part.Object())
-		}
-	} else if lost := slices.DeleteFunc(e.requests(""), live.allows); len(lost) > 0 {
-		objects = append(objects, RoleFor(live.Ref, lost).Object())
-	}
-	binding := *e.Binding
-	if live := p.bindings[binding.Ref]; live != nil && live.Role == binding.Role {
-		binding.Meta, binding.Users, binding.Groups = Meta{}, nil, nil
-		for _, subject := range e.Binding.Subjects() {
-			alone := &Binding{Users: []string{subject.User}, Groups: subject.Groups}
-			if !live.Names(subject) && (len(whom) == 0 || slices.ContainsFunc(whom, func(who Subject) bool { return alone.Names(who.LoggedIn()) })) {
-				binding.add(subject)
-			}
-		}
-		if len(binding.Subjects()) == 0 {
-			return objects
-		}
-	}
-	return append(objects, binding.ObjectFor(binding.Role))
-}
-
-// KeeperOf returns what looks after e's objects, and so may undo their repair.
-func (p *Policy) KeeperOf(e *Expected) string {
+// ManagerOf returns what looks after e's objects, and so may undo their repair.
+func (p *Policy) ManagerOf(e *Expected) string {
 	metas := []Meta{e.Binding.Meta}
 	if live := p.roles[e.Role.Ref]; live != nil {
 		metas = append(metas, live.Meta)
 	}
 	for _, meta := range append(metas, e.Role.Meta) {
-		if keeper := meta.ManagedBy(); keeper != "" {
-			return keeper
+		if manager := meta.ManagedBy(); manager != "" {
+			return manager
 		}
 	}
 	return ""
@@ -156,19 +151,16 @@ func (p *Policy) KeeperOf(e *Expected) string {
 
 // lost finds the expected grant that would allow the request, and says how it has changed.
 func (q inquiry) lost() Cause {
-	expected := q.Expectations.Of(q.who)
-	i := slices.IndexFunc(expected, func(e *Expected) bool {
-		return e.Binding.reaches(q.request) && e.Role.allows(q.request) && !q.isFrozen(e)
-	})
-	if i < 0 {
-		return Cause{}
+	for _, e := range q.Expectations.Of(q.who) {
+		switch {
+		case !e.allows(q.request) || !q.considers(e.Binding.Namespace):
+		case e.Evidence == report.Guessed:
+			return q.likely(e)
+		default:
+			return q.change(e)
+		}
 	}
-	if expected[i].Origin == Meant {
-		return q.meant(expected[i])
-	}
-	cause := q.change(expected[i])
-	cause.IsShipped = cause.Kind != "" && slices.ContainsFunc(q.Expectations.Shipped, func(e *Expected) bool { return e.Binding.Ref == cause.Expected.Binding.Ref && e.Role.allows(q.request) })
-	return cause
+	return Cause{}
 }
 
 // change says how the live objects differ from e.
@@ -188,17 +180,17 @@ func (q inquiry) change(e *Expected) Cause {
 	case !binding.Names(q.who.LoggedIn()):
 		what, by = "no longer names this subject", binding.Manager
 	case role.Aggregation != nil:
-		parts := q.lostParts(e)
-		i := slices.IndexFunc(parts, func(part *Role) bool { return part.allows(q.request) })
-		if i < 0 {
+		grants := func(part *Role) bool { return part.allows(q.request) }
+		i := slices.IndexFunc(e.Parts, grants)
+		if i < 0 || slices.ContainsFunc(q.PartsOf(role), grants) {
 			return Cause{} // Its rules come from other roles, so restoring it would not help.
 		}
-		cause.Object, what = parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
+		cause.Role, cause.Object, what = e.Parts[i].Ref, e.Parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
 	default:
-		cause.Object, what, by = role.AsRole(), "has lost rules", role.Manager
+		cause.Role, cause.Object, what, by = role.Ref, role.AsRole(), "has lost rules", role.Manager
 	}
 	cause.Why = cause.Object + " " + what
-	if e.Origin == Shipped {
+	if e.Evidence == report.Shipped {
 		cause.Why = "The stock " + cause.Why
 	}
 	if !e.Lost.IsZero() {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // byNamespace holds roles by their namespace, which is empty for ClusterRoles.
@@ -19,16 +18,16 @@ func (roles byNamespace) usableIn(namespace string) []*Role {
 }
 
 type roleIndex struct {
-	// spare are the roles that no binding names, and those that are shipped for anyone to bind.
-	all, spare byNamespace
+	all        byNamespace
+	aggregated []*Role
 }
 
 func (p *Policy) indexRoles() roleIndex {
-	index := roleIndex{all: byNamespace{}, spare: byNamespace{}}
+	index := roleIndex{all: byNamespace{}}
 	for _, role := range p.roles {
 		index.all[role.Namespace] = append(index.all[role.Namespace], role)
-		if !p.bound[role.Ref] || role.isSinglePurpose() {
-			index.spare[role.Namespace] = append(index.spare[role.Namespace], role)
+		if role.Aggregation != nil {
+			index.aggregated = append(index.aggregated, role)
 		}
 	}
 	return index
@@ -39,8 +38,6 @@ type accountIndex struct {
 	// users are their sorted user names, by the account's name without its namespace.
 	// clusterWide has only those that a ClusterRoleBinding names.
 	users, clusterWide map[string][]string
-	// synonyms returns the accounts' names by their stem.
-	synonyms func() map[string][]string
 }
 
 func (p *Policy) indexAccounts() accountIndex {
@@ -53,14 +50,6 @@ func (p *Policy) indexAccounts() accountIndex {
 			}
 		}
 	}
-	index.synonyms = sync.OnceValue(func() map[string][]string {
-		names := map[string][]string{}
-		for name := range index.users {
-			key := stem(name)
-			names[key] = append(names[key], name)
-		}
-		return names
-	})
 	return index
 }
 

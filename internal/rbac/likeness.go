@@ -19,16 +19,19 @@ func words(name string) []string {
 	return slices.DeleteFunc(parts, func(word string) bool {
 		switch word {
 		case "system", "kube", "kubeadm", "kubernetes", "k8s", "io", "openshift", "eks", "gke", "aks", "rke", "rke2", "k3s",
-			"cluster", "role", "binding", "clusterrole", "rolebinding", "clusterrolebinding", "rbac", "sa",
-			"controller", "node", "nodes", "default", "reader", "viewer":
+			"cluster", "role", "binding", "clusterrole", "rolebinding", "clusterrolebinding", "rbac", "sa", "service", "account", "serviceaccount",
+			"controller", "node", "nodes", "default":
 			return true
 		}
 		return false
 	})
 }
 
-// stem is equal for two names exactly if they are synonymous or identical.
-func stem(name string) string { return cmp.Or(strings.Join(words(name), " "), "="+name) }
+// startsWith reports whether name has the words of start, and then more.
+func startsWith(name, start string) bool {
+	long, short := words(name), words(start)
+	return len(short) > 0 && len(long) > len(short) && slices.Equal(long[:len(short)], short)
+}
 
 // likeness is how plainly two names belong together.
 type likeness int
@@ -86,17 +89,11 @@ func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 		candidates = append(candidates, role)
 	}
 	return closest(candidates, []string{broken.Role.Name, broken.Name}, requests, func(role *Role, like likeness) bool {
+		// One that lets its holder escalate, and is another's or only related by name, was made for more than this.
+		if role.escalates() {
+			return like >= synonymous && p.isSpare(role)
+		}
 		return like >= synonymous || (like == related && len(requests) > 0 && !strings.HasPrefix(role.Name, systemPrefix))
-	})
-}
-
-// Offer returns an existing role that would grant requests to a component, or nil.
-func (p *Policy) Offer(component string, who Subject, requests []report.Request) *Role {
-	if len(requests) == 0 {
-		return nil
-	}
-	return closest(p.roleIndex().all.usableIn(requests[0].Namespace), namesOf(component, who), requests, func(role *Role, like likeness) bool {
-		return like >= synonymous || !strings.HasPrefix(role.Name, systemPrefix) || role.isSinglePurpose()
 	})
 }
 
@@ -137,6 +134,15 @@ func (r *Role) isPowerful() bool {
 			(slices.Contains(rule.Verbs, "*") && covers(rule.APIGroups, rbacv1.GroupName))
 	})
 }
+
+// isSpare reports whether role is nobody's. Tenants may bind any ClusterRole in their namespaces.
+func (p *Policy) isSpare(role *Role) bool {
+	return !slices.ContainsFunc(p.byRole[role.Ref], func(b *Binding) bool {
+		return b.Namespace == role.Namespace || p.Expectations.IsPlatform(b.Namespace)
+	})
+}
+
+func (r *Role) escalates() bool { return slices.ContainsFunc(r.Rules, Escalates) }
 
 // breadth counts the pairs of verb and resource that r allows.
 func (r *Role) breadth() int {

@@ -1,7 +1,6 @@
 package rbac
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -43,29 +42,26 @@ func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
 // kubectl apply copies it to.
 const maxRules = 500
 
-// Objects returns what allows grants, and as little else as RBAC can express: a
+// Granting returns what allows grants, and as little else as RBAC can express: a
 // role and a binding for each subject and namespace. They bind the user, or the
 // first group if there is none. Their names start with owner and end in a hash
 // of what they grant, so that applying some never takes away what others gave.
-func Objects(owner string, grants []report.Grant) []runtime.Object {
-	type holder struct {
-		subject   rbacv1.Subject
-		namespace string
-	}
-	holderOf := func(g report.Grant) holder {
-		return holder{bindable(Subject{User: g.User, Groups: g.Groups}), g.Request.Namespace}
-	}
-	var objects []runtime.Object
-	for _, own := range report.GroupBy(grants, holderOf) {
-		h := holderOf(own[0])
-		subjects := []rbacv1.Subject{h.subject}
-		for rules := range slices.Chunk(rulesFor(RequestsOf(own)), maxRules) {
-			role := &Role{Ref: Ref{Namespace: h.namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}, Rules: rules}
-			objects = append(objects, role.Object(), bindingObject(role.meta(Meta{}), role.Ref, subjects))
+func Granting(owner string, grants []report.Grant) Edit {
+	var edit Edit
+	holder := func(g report.Grant) [2]string { return [2]string{HolderOf(g).String(), g.Request.Namespace} }
+	for _, own := range report.GroupBy(grants, holder) {
+		subjects := []Subject{HolderOf(own[0])}
+		for rules := range slices.Chunk(RulesFor(RequestsOf(own)), maxRules) {
+			ref := Ref{Namespace: own[0].Request.Namespace, Name: hashedName(owner, fmt.Sprint(subjects, rules))}
+			edit.Roles = append(edit.Roles, &Role{Ref: ref, Rules: rules})
+			edit.Bindings = append(edit.Bindings, (&Binding{Ref: ref, Role: ref}).with(subjects))
 		}
 	}
-	return objects
+	return edit
 }
+
+// HolderOf returns the one user or group that a grant is bound to.
+func HolderOf(g report.Grant) Subject { return Subject{User: g.User, Groups: g.Groups}.named() }
 
 // RequestsOf returns the request of each grant.
 func RequestsOf(grants []report.Grant) []report.Request {
@@ -76,38 +72,22 @@ func RequestsOf(grants []report.Grant) []report.Request {
 	return requests
 }
 
-// RoleFor returns a role at ref that allows requests.
-func RoleFor(ref Ref, requests []report.Request) *Role {
-	return &Role{Ref: ref, Rules: rulesFor(requests)}
-}
-
 // Object returns r as the API has it.
 func (r *Role) Object() runtime.Object {
 	// A Role has the same fields.
 	return &rbacv1.ClusterRole{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(r.Meta), Rules: r.Rules, AggregationRule: r.Aggregation}
 }
 
-// ObjectFor returns b as the API would have it if it named role. A binding to a
-// Role moves to that Role's namespace.
-func (b *Binding) ObjectFor(role Ref) runtime.Object {
-	var subjects []rbacv1.Subject
+// Object returns b as the API has it.
+func (b *Binding) Object() runtime.Object {
+	binding := &rbacv1.RoleBinding{
+		TypeMeta: typeMeta(b.roleKind() + "Binding"), ObjectMeta: b.meta(b.Meta),
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: b.Role.roleKind(), Name: b.Role.Name},
+	}
 	for _, who := range b.Subjects() {
-		subjects = append(subjects, bindable(who))
+		binding.Subjects = append(binding.Subjects, bindable(who))
 	}
-	return bindingObject(Ref{Namespace: cmp.Or(role.Namespace, b.Namespace), Name: b.Name}.meta(b.Meta), role, subjects)
-}
-
-func bindingObject(meta metav1.ObjectMeta, role Ref, subjects []rbacv1.Subject) runtime.Object {
-	return &rbacv1.RoleBinding{
-		TypeMeta: typeMeta(Ref{Namespace: meta.Namespace}.roleKind() + "Binding"), ObjectMeta: meta, Subjects: subjects,
-		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: role.roleKind(), Name: role.Name},
-	}
-}
-
-// IsRole reports whether an object that this package made is a role rather than a binding.
-func IsRole(object runtime.Object) bool {
-	_, isRole := object.(*rbacv1.ClusterRole)
-	return isRole
+	return binding
 }
 
 func (r Ref) meta(m Meta) metav1.ObjectMeta {
@@ -128,8 +108,8 @@ func ObjectName(r report.Request) string {
 	return name
 }
 
-// rulesFor merges requests that differ only in their verb into one rule.
-func rulesFor(requests []report.Request) []rbacv1.PolicyRule {
+// RulesFor merges requests that differ only in their verb into one rule.
+func RulesFor(requests []report.Request) []rbacv1.PolicyRule {
 	var rules []rbacv1.PolicyRule
 	index := map[report.Request]int{}
 	for _, request := range requests {

@@ -24,7 +24,7 @@ func TestManifest(t *testing.T) {
 		for _, request := range requests {
 			grants = append(grants, report.Grant{User: "a\nEOF\n", Request: request})
 		}
-		return report.YAML(Objects("-my/app", grants)...)
+		return report.YAML(Granting("-my/app", grants).Objects()...)
 	}
 	text := manifest(requests)
 	documents := strings.SplitAfter(text, "\n---\n")
@@ -34,7 +34,7 @@ func TestManifest(t *testing.T) {
 	var cluster, role rbacv1.Role
 	var binding rbacv1.RoleBinding
 	for _, err := range []error{
-		yaml.UnmarshalStrict([]byte(documents[2]), &cluster), yaml.UnmarshalStrict([]byte(documents[0]), &role), yaml.UnmarshalStrict([]byte(documents[1]), &binding),
+		yaml.UnmarshalStrict([]byte(documents[1]), &cluster), yaml.UnmarshalStrict([]byte(documents[0]), &role), yaml.UnmarshalStrict([]byte(documents[2]), &binding),
 	} {
 		if err != nil {
 			t.Fatal(err)

@@ -9,6 +9,8 @@ import (
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Meta is the little that is kept of an object's metadata: what it takes to make
@@ -113,7 +115,9 @@ func (m Meta) Release() Release {
 }
 
 // ManagedBy names what would undo an edit of the object, or is empty.
-func (m Meta) ManagedBy() string {
+func (m Meta) ManagedBy() string { return report.Escape(m.manager()) }
+
+func (m Meta) manager() string {
 	labels := m.Labels.Map()
 	switch release := m.Release(); {
 	case labels["helm.toolkit.fluxcd.io/name"] != "":

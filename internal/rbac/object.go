@@ -93,6 +93,25 @@ func (b *Binding) Names(who Subject) bool {
 	return (who.User != "" && slices.Contains(b.Users, who.User)) || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
 }
 
+// NamesOf returns b's subjects that stand for who, once logged in.
+func (b *Binding) NamesOf(who Subject) []Subject {
+	who = who.LoggedIn()
+	return slices.DeleteFunc(b.Subjects(), func(s Subject) bool {
+		return !(&Binding{Users: []string{s.User}, Groups: s.Groups}).Names(who)
+	})
+}
+
+// IsWideFor reports whether b reaches who only through a group that everyone is in.
+func (b *Binding) IsWideFor(who Subject) bool {
+	names := b.NamesOf(who)
+	return len(names) > 0 && !slices.ContainsFunc(names, func(s Subject) bool { return !s.IsEveryone() })
+}
+
+// equal reports whether other, which may be nil, gives the same role to the same subjects.
+func (b *Binding) equal(other *Binding) bool {
+	return other != nil && b.Role == other.Role && slices.Equal(b.Users, other.Users) && slices.Equal(b.Groups, other.Groups)
+}
+
 // add makes b name who's user, or who's first group if it has no user.
 func (b *Binding) add(who Subject) {
 	if who.User != "" {

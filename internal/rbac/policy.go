@@ -16,10 +16,8 @@ type Policy struct {
 	Expectations Expectations
 
 	roles    map[Ref]*Role
-	departed map[Ref]*Role
 	bindings map[Ref]*Binding
-	// bound holds the roles that some binding names.
-	bound map[Ref]bool
+	byRole   map[Ref][]*Binding
 	// The lists of bindings are sorted by namespace and name.
 	byUser, byGroup map[string][]*Binding
 	broken          []*Binding
@@ -34,13 +32,11 @@ type Policy struct {
 }
 
 // NewPolicy indexes roles and bindings, which must not change afterwards.
-// departed are roles that were seen before they were deleted.
-func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
+func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
 	p := &Policy{
 		roles:    make(map[Ref]*Role, len(roles)),
-		departed: map[Ref]*Role{},
 		bindings: make(map[Ref]*Binding, len(bindings)),
-		bound:    map[Ref]bool{},
+		byRole:   map[Ref][]*Binding{},
 		byUser:   map[string][]*Binding{},
 		byGroup:  map[string][]*Binding{},
 		parts:    &sync.Map{},
@@ -51,7 +47,7 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 		p.roles[role.Ref] = role
 	}
 	for _, binding := range bindings {
-		p.bindings[binding.Ref], p.bound[binding.Role] = binding, true
+		p.bindings[binding.Ref], p.byRole[binding.Role] = binding, append(p.byRole[binding.Role], binding)
 		if p.roles[binding.Role] == nil {
 			p.broken = append(p.broken, binding)
 		}
@@ -68,11 +64,6 @@ func NewPolicy(roles []*Role, bindings []*Binding, departed ...*Role) *Policy {
 	}
 	for _, list := range p.byGroup {
 		slices.SortFunc(list, byRef)
-	}
-	for _, role := range departed {
-		if p.bound[role.Ref] && p.roles[role.Ref] == nil {
-			p.departed[role.Ref] = role
-		}
 	}
 	return p
 }
@@ -99,13 +90,10 @@ func (p *Policy) BrokenBinding(ref Ref) *Binding {
 	return p.bindings[ref]
 }
 
-// Departed returns a deleted role that a binding still names, or nil if it was never seen.
-func (p *Policy) Departed(role Ref) *Role { return p.departed[role] }
-
 // HasBindingTo reports whether any binding names the ClusterRole, even if the
 // role is gone or the binding has lost its subjects.
 func (p *Policy) HasBindingTo(clusterRole string) bool {
-	return p.bound[Ref{Name: clusterRole}]
+	return len(p.byRole[Ref{Name: clusterRole}]) > 0
 }
 
 // Bound returns each user and each group that some binding names, in no order.
@@ -147,11 +135,6 @@ func (p *Policy) grantsOf(bindings []*Binding) []Grant {
 		grants = append(grants, Grant{Binding: binding, Role: p.roles[binding.Role]})
 	}
 	return grants
-}
-
-// GrantsAnything reports whether a binding that names who itself gives it any rule.
-func (p *Policy) GrantsAnything(who Subject) bool {
-	return slices.ContainsFunc(p.Grants(who), func(g Grant) bool { return g.Role != nil && len(g.Role.Rules) > 0 })
 }
 
 // bindingsOf returns the bindings that name the subject's user or one of its groups, in order.

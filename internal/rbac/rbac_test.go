@@ -53,7 +53,7 @@ func TestPolicy(t *testing.T) {
 }
 
 func TestAllowingFindsTheBindingOfEachNamespace(t *testing.T) {
-	role := RoleFor(Ref{Name: "r"}, []report.Request{{Verb: "get", Resource: "pods"}})
+	role := &Role{Ref: Ref{Name: "r"}, Rules: RulesFor([]report.Request{{Verb: "get", Resource: "pods"}})}
 	bindings := map[string]*Binding{}
 	var unsorted []*Binding
 	for _, namespace := range []string{"d", "a", "e", "b"} {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Stock is the RBAC that one version of Kubernetes, and its kubeadm, make.
@@ -36,7 +38,8 @@ func (p *Policy) Shipped(stock *Stock) []*Expected {
 	var shipped []*Expected
 	for _, g := range stock.Grants {
 		binding, role := p.bindings[g.Binding.Ref], p.roles[g.Role.Ref]
-		e := &Expected{Grant: g.Grant, Origin: Shipped, Optional: g.KubeadmBinding && !g.KubeadmRole && binding == nil}
+		e := &Expected{Grant: g.Grant, Evidence: report.Shipped}
+		e.Optional = g.KubeadmBinding && !g.KubeadmRole && binding == nil
 		mayBeAbsent := g.KubeadmRole || g.GatedBinding || stock.Inexact
 		if (g.KubeadmBinding && !isKubeadm) || (mayBeAbsent && binding == nil && role == nil) || p.isFrozen(e) {
 			continue
@@ -59,8 +62,10 @@ func (p *Policy) Shipped(stock *Stock) []*Expected {
 func (p *Policy) openGates(stock *Stock) map[string]bool {
 	open, always := map[string]bool{}, map[string]bool{}
 	for _, g := range stock.Grants {
-		for _, request := range (&Expected{Grant: g.Grant, Gated: g.GatedRules}).requests("") {
-			always[request.APIGroup] = true
+		for _, rule := range Subtract(g.Role.Rules, g.GatedRules) {
+			for _, group := range rule.APIGroups {
+				always[group] = true
+			}
 		}
 		if live := p.roles[g.Role.Ref]; live != nil && g.GatedRules != nil {
 			for _, rule := range live.Rules {
@@ -81,7 +86,9 @@ func (p *Policy) Rebound(who Subject, shipped []*Expected) []*Expected {
 	for _, binding := range p.bindingsOf(who) {
 		isStock := slices.ContainsFunc(shipped, func(e *Expected) bool { return e.Binding.Ref == binding.Ref })
 		if i := slices.IndexFunc(shipped, func(e *Expected) bool { return e.Role.Ref == binding.Role }); i >= 0 && !isStock {
-			expected = append(expected, &Expected{Grant: Grant{binding, shipped[i].Role}, Origin: Shipped, Gated: shipped[i].Gated})
+			expected = append(expected, &Expected{
+				Grant: Grant{binding, shipped[i].Role}, Evidence: report.Shipped, Gated: shipped[i].Gated, IsRebound: true,
+			})
 		}
 	}
 	return expected

@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -72,6 +73,32 @@ func IsSystemName(name string) bool {
 	return IsControlPlane(name) || (!isNamed(BootstrapUserPrefix) && slices.ContainsFunc([]string{"system:", "kubeadm:", "eks:", "k3s-", "rke2-"}, isNamed))
 }
 
+// PeopleAndJoining has the subjects of kubeadm's bindings for administrators and
+// for new nodes. Removing those bindings is common hardening.
+func PeopleAndJoining() Subject {
+	return Subject{User: Anonymous, Groups: []string{
+		"kubeadm:cluster-admins", "system:bootstrappers", "system:bootstrappers:kubeadm:default-node-token",
+	}}
+}
+
+// IsForPeopleOrJoining reports whether s is one of PeopleAndJoining.
+func (s Subject) IsForPeopleOrJoining() bool {
+	return s.User == Anonymous || slices.Contains(PeopleAndJoining().Groups, cmp.Or(s.named().Groups...))
+}
+
+// Is reports whether a binding would name s and other in the same way.
+func (s Subject) Is(other Subject) bool {
+	return s.User == other.User && slices.Equal(s.named().Groups, other.named().Groups)
+}
+
+// named returns s as a binding names it: by its user, or else by its first group.
+func (s Subject) named() Subject {
+	if s.User != "" {
+		return Subject{User: s.User}
+	}
+	return Subject{Groups: s.Groups[:min(1, len(s.Groups))]}
+}
+
 // LoggedIn returns s with the groups that the API server adds at login.
 func (s Subject) LoggedIn() Subject {
 	groups := slices.Clone(s.Groups)
@@ -99,10 +126,10 @@ func (s Subject) String() string {
 	groups := "group " + strings.Join(s.Groups, ", group ")
 	switch {
 	case len(s.Groups) == 0:
-		return user
+		return report.Escape(user)
 	case s.User == "":
-		return groups
+		return report.Escape(groups)
 	default:
-		return user + " (" + groups + ")"
+		return report.Escape(user + " (" + groups + ")")
 	}
 }

@@ -6,47 +6,45 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// Uncovered returns a function that takes a rule and the namespace it is bound in,
-// and returns the parts of it that p does not allow to who. It works on whole
+// uncovered returns a function that takes rules and the namespace they are bound
+// in, and returns the parts of them that p does not allow to who. It works on whole
 // rules, since a few of those can stand for millions of requests.
-func (p *Policy) Uncovered(who Subject) func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
+func (p *Policy) uncovered(who Subject) func(namespace string, rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	loggedIn := who.LoggedIn()
 	held := map[string][]rbacv1.PolicyRule{}
-	heldIn := func(namespace string) []rbacv1.PolicyRule {
-		rules, known := held[namespace]
-		if !known {
-			for _, binding := range p.bindingsIn(namespace, loggedIn) {
-				if role := p.roles[binding.Role]; role != nil {
-					rules = append(rules, role.Rules...)
-				}
+	return func(namespace string, rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+		if _, known := held[namespace]; !known {
+			held[namespace] = nil
+			for _, binding := range p.bindingsFor(namespace, loggedIn) {
+				held[namespace] = append(held[namespace], p.rulesOf(p.roles[binding.Role])...)
 			}
-			held[namespace] = rules
 		}
-		return rules
+		// Paths have no namespace.
+		return slices.DeleteFunc(Subtract(rules, held[namespace]), func(rule rbacv1.PolicyRule) bool {
+			return namespace != "" && len(rule.NonResourceURLs) > 0
+		})
 	}
-	return func(namespace string, rule rbacv1.PolicyRule) []rbacv1.PolicyRule {
-		others := heldIn("")
-		if namespace != "" {
-			others = slices.Concat(heldIn(namespace), others)
-			rule.NonResourceURLs = nil // Paths have no namespace.
-		}
-		var left []rbacv1.PolicyRule
+}
+
+// Subtract returns the parts of rules that others do not cover.
+func Subtract(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	var left []rbacv1.PolicyRule
+	for _, rule := range rules {
 		if len(rule.Verbs) > 0 && len(rule.NonResourceURLs) > 0 {
 			left = append(left, rbacv1.PolicyRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
 		}
-		rule.NonResourceURLs = nil
-		if len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
+		if rule.NonResourceURLs = nil; len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
 			left = append(left, rule)
 		}
-		for i := 0; i < len(others) && len(left) > 0; i++ {
-			var rest []rbacv1.PolicyRule
-			for _, part := range left {
-				rest = append(rest, without(part, others[i])...)
-			}
-			left = rest
-		}
-		return left
 	}
+	for i := 0; i < len(others) && len(left) > 0; i++ {
+		var rest []rbacv1.PolicyRule
+		for _, part := range left {
+			rest = append(rest, without(part, others[i])...)
+		}
+		left = rest
+	}
+	return left
 }
 
 // dimension is one of the lists whose cross-product a rule stands for, with a

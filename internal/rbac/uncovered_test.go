@@ -9,7 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestBeyondIsExactlyWhatIsNotAllowed(t *testing.T) {
+func TestUncoveredIsExactlyWhatIsNotAllowed(t *testing.T) {
 	some := func(least int, words ...string) *rapid.Generator[[]string] {
 		return rapid.SliceOfNDistinct(rapid.SampledFrom(words), least, len(words), rapid.ID)
 	}
@@ -24,7 +24,7 @@ func TestBeyondIsExactlyWhatIsNotAllowed(t *testing.T) {
 		who, rule := Subject{User: "u"}, rules.Draw(t, "rule")
 		policy := NewPolicy([]*Role{{Ref: Ref{Name: "r"}, Rules: rapid.SliceOfN(rules, 0, 3).Draw(t, "held")}}, []*Binding{{Role: Ref{Name: "r"}, Users: []string{who.User}}})
 		left := map[report.Request]bool{}
-		for _, part := range policy.Uncovered(who)("", rule) {
+		for _, part := range policy.uncovered(who)("", []rbacv1.PolicyRule{rule}) {
 			for request := range Requests(part, "") {
 				left[request] = true
 			}

@@ -1,5 +1,5 @@
-// Package refusal finds the API server's refusals in text that quotes them, such as
-// an event or a log, and counts them in bounded memory.
+// Package refusal finds the API server's refusals in any text that quotes them,
+// counts them in bounded memory, says what they prove, and confirms them.
 package refusal
 
 import (
@@ -122,4 +122,12 @@ func (r Refusal) NeedsIn(p *plan.Plan) []Need {
 		}
 	}
 	return needs
+}
+
+// WithGroups returns the user with the groups that a log gave, less those that a login adds.
+func (r Refusal) WithGroups(groups []string) rbac.Subject {
+	implicit := rbac.Subject{User: r.User}.LoggedIn().Groups
+	return rbac.Subject{User: r.User, Groups: slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
+		return slices.Contains(implicit, group)
+	})}
 }

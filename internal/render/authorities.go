@@ -37,9 +37,9 @@ func (p *printer) authorities(authorities []report.Authority) {
 	}
 	p.line("%s", p.bold("AUTHORITIES THAT SHARE A BUNDLE"))
 	for _, a := range authorities {
-		p.line("  %s", p.bold(Escape(authority(a))))
+		p.line("  %s", p.bold(report.Escape(authority(a))))
 		for _, line := range dependence(a, p.Verbose) {
-			p.line("    %s", Escape(line))
+			p.line("    %s", report.Escape(line))
 		}
 	}
 	p.blank()

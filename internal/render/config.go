@@ -57,7 +57,7 @@ func Config(w io.Writer, r *report.Report) error {
 			Rules:    []configRule{ruleOf(entry.Request)},
 		}
 		if entry.User == rbac.Anonymous || !own.isValid() {
-			fmt.Fprintf(&text, "# Left out, as nothing that should be allowed: %s\n", Escape(entry.String()))
+			fmt.Fprintf(&text, "# Left out, as nothing that should be allowed: %s\n", report.Escape(entry.String()))
 		} else if known := bySubject[entry.Component]; known != nil {
 			known.Rules = append(known.Rules, own.Rules...)
 		} else {

@@ -31,7 +31,7 @@ func (p *printer) watched(c *report.Coverage) {
 	}
 	p.line("%s", p.bold("WATCHED"))
 	for _, w := range c.Watched {
-		p.line("  %s [%s], since %s", Escape(w.Workload), w.Depth, Escape(w.Why))
+		p.line("  %s [%s], since %s", report.Escape(w.Workload), w.Depth, report.Escape(w.Why))
 	}
 	p.blank()
 }

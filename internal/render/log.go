@@ -10,13 +10,13 @@ import (
 func (p *printer) log(log *report.Log) {
 	p.line("%s %s, %d skipped", p.bold("LOG"), report.Count(log.Lines, "line"), log.Skipped)
 	for _, entries := range report.GroupBy(log.Entries, func(e report.LogEntry) string { return e.Component }) {
-		p.line("  %s", p.bold(Escape(entries[0].Component)))
+		p.line("  %s", p.bold(report.Escape(entries[0].Component)))
 		for _, sameNotes := range report.GroupBy(entries, func(e report.LogEntry) string { return strings.Join(e.Notes, "\n") }) {
 			for _, entry := range sameNotes {
-				p.line("    %s %s (%s; %s)", p.mark(entry.Status), Escape(entry.Target), report.Count(entry.Count, "time"), faring(entry.Status))
+				p.line("    %s %s (%s; %s)", p.mark(entry.Status), report.Escape(entry.Target), report.Count(entry.Count, "time"), faring(entry.Status))
 			}
 			for _, note := range sameNotes[0].Notes {
-				p.line("      %s", Escape(note))
+				p.line("      %s", report.Escape(note))
 			}
 		}
 	}

@@ -56,8 +56,8 @@ func StatusPage(w io.Writer, live Live) error {
 	parsed, err := template.New("").Funcs(template.FuncMap{
 		"authority":  authority,
 		"dependence": func(a report.Authority) []string { return dependence(a, true) },
-		"line":       Escape,
-		"lines":      func(text string) string { return strings.Join(EscapeLines(text), "\n") },
+		"line":       report.Escape,
+		"lines":      func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
 		"mark":       func(status report.Status) string { mark, _ := style(status); return mark },
 		"count":      report.Count,
 		"moment":     report.Second,

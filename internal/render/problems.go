@@ -38,7 +38,7 @@ func problemsOf(results []report.Result) []problem {
 
 func (p *printer) problems(results []report.Result) {
 	for _, problem := range problemsOf(results) {
-		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(Escape(problem.Component)), p.bold(Escape(problem.Target)), Escape(problem.Check), Escape(string(problem.Reason)))
+		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(report.Escape(problem.Component)), p.bold(report.Escape(problem.Target)), report.Escape(problem.Check), report.Escape(string(problem.Reason)))
 		p.field("Cause", problem.Message)
 		p.field("Impact", problem.Impact)
 		if all := problem.Consequences; len(all) > 0 {
@@ -50,11 +50,15 @@ func (p *printer) problems(results []report.Result) {
 		if p.Verbose && problem.Status.IsFault() {
 			p.field("Accept", "- "+config.Acceptance{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}.String())
 		}
-		p.field("Fix", strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check"))
+		// Each line of a fix is the exporter's own, and may hold a rule to copy.
+		prose := strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check")
+		if prose != "" {
+			p.line("  Fix:    %s", strings.Join(report.EscapeLines(prose), "\n"+strings.Repeat(" ", fieldIndent)))
+		}
 		// Commands stand at the margin, since indentation would break a here-document.
 		if script := problem.Fix.Script(); script != "" {
 			p.blank()
-			p.hanging("", 0, script)
+			p.line("%s", strings.Join(report.EscapeLines(script), "\n"))
 		}
 		p.blank()
 	}

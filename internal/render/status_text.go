@@ -32,7 +32,7 @@ func (s Selection) of(results []report.Result) []report.Result {
 // under a line that says where and when they were found.
 func StatusText(w io.Writer, live Live, only Selection) error {
 	p, from := &printer{}, live.origin()
-	p.line("%s (%s scope), checked %s ago, at %s.", Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
+	p.line("%s (%s scope), checked %s ago, at %s.", report.Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
 	for _, warning := range from.Warnings {
 		p.hanging("", 2, warning)
 	}
@@ -43,9 +43,9 @@ func StatusText(w io.Writer, live Live, only Selection) error {
 		case len(selected) > 0:
 			p.problems(selected)
 		case only.ID != "":
-			p.line("There is no problem with the id %s here now.\n", Escape(only.ID))
+			p.line("There is no problem with the id %s here now.\n", report.Escape(only.ID))
 		default:
-			p.line("The component %s has no problem here now.\n", Escape(only.Component))
+			p.line("The component %s has no problem here now.\n", report.Escape(only.Component))
 		}
 	}
 	if _, err := io.WriteString(w, p.out.String()); err != nil || len(selected) > 0 {

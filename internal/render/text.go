@@ -1,3 +1,4 @@
+// Package render writes a Report for people and for programs.
 package render
 
 import (
@@ -30,7 +31,7 @@ const listLimit = 4
 func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
 	if r.Scope != "" {
-		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(Escape(r.Scope)), coverage(r.Coverage)), ". "))
+		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(report.Escape(r.Scope)), coverage(r.Coverage)), ". "))
 		p.blank()
 	}
 	if r.Log != nil {
@@ -73,9 +74,10 @@ func (p *printer) blank() {
 	}
 }
 
-// hanging writes text after prefix, with its later lines at indent.
+// hanging writes text after prefix, with its later lines at indent. They start with
+// a bar, so that a line break in a name cannot make a line that a shell would run.
 func (p *printer) hanging(prefix string, indent int, text string) {
-	p.line("%s%s", prefix, strings.Join(EscapeLines(text), "\n"+strings.Repeat(" ", indent)))
+	p.line("%s%s", prefix, strings.Join(report.EscapeLines(text), "\n"+strings.Repeat(" ", indent-2)+"| "))
 }
 
 // list writes the first few results, one a line, and counts the rest.
@@ -85,7 +87,7 @@ func (p *printer) list(indent int, results []report.Result, describe func(report
 		shown = results[:listLimit-1]
 	}
 	for _, result := range shown {
-		p.line("%*s%s %s", indent, "", p.mark(result.Status), Escape(describe(result)))
+		p.line("%*s%s %s", indent, "", p.mark(result.Status), report.Escape(describe(result)))
 	}
 	if rest := len(results) - len(shown); rest > 0 {
 		p.line("%*sand %d more, which -v lists", indent, "", rest)
@@ -100,7 +102,7 @@ func (p *printer) setAside(status report.Status, results []report.Result) {
 	}
 	p.line("%s", p.heading(status))
 	for _, group := range report.GroupBy(results, func(r report.Result) [2]string { return [2]string{r.Component, r.Message} }) {
-		p.hanging("  "+p.bold(Escape(group[0].Component))+": ", 6, group[0].Message)
+		p.hanging("  "+p.bold(report.Escape(group[0].Component))+": ", 6, group[0].Message)
 		p.list(4, group, subject)
 	}
 	p.blank()
@@ -114,10 +116,10 @@ func (p *printer) healthy(results []report.Result) {
 	slices.SortStableFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Check, b.Check) })
 	p.line("%s", p.heading(report.OK))
 	for _, group := range report.GroupBy(results, func(r report.Result) string { return r.Check }) {
-		p.line("  %s %s", p.mark(report.OK), report.Count(len(group), Escape(noun(group[0].Check))))
+		p.line("  %s %s", p.mark(report.OK), report.Count(len(group), report.Escape(noun(group[0].Check))))
 		if p.Verbose {
 			for _, result := range group {
-				p.line("      %s: %s", Escape(result.Component), Escape(result.Target))
+				p.line("      %s: %s", report.Escape(result.Component), report.Escape(result.Target))
 			}
 		}
 	}

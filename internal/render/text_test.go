@@ -172,7 +172,7 @@ func TestEscape(t *testing.T) {
 		"\u202egnp\u200b":      `\u202egnp\u200b`,
 		"caf\xe9 \uFFFD":       "caf\\xe9 \uFFFD",
 	} {
-		if got := render.Escape(in); got != want {
+		if got := report.Escape(in); got != want {
 			t.Errorf("Escape(%q) = %q, want %q", in, got, want)
 		}
 	}

@@ -3,6 +3,7 @@ package report
 // The names of checks, as results and metrics carry them.
 const (
 	CheckDiscovery   = "discovery"
+	CheckDiagnosis   = "diagnosis"
 	CheckConfig      = "config"
 	CheckPermission  = "permission"
 	CheckCredential  = "credential"

@@ -31,9 +31,12 @@ type (
 		// Nodes are the names that stood for NodeName when it was refused.
 		Nodes []string
 		// Holder is set when Who was read from a credential.
-		Holder *Holder
-		// Hearsay is set when an event or a log named the request.
-		Hearsay bool
+		Holder   *Holder
+		Evidence Evidence
+		// Unvouched is set when nothing vouches for the workload.
+		Unvouched bool
+		// FromLog is set when an event or a log named the request.
+		FromLog bool
 		// Unconfirmed is set when no review could be sent, and RBAC objects alone say so.
 		Unconfirmed bool
 		// Untried counts further requests of the same grant, which were lost and not reviewed.
@@ -181,6 +184,8 @@ type (
 		Distrusted Fingerprint
 		// Rejected is set for a 401.
 		Rejected bool
+		// Lacks has a user if that is the caller, and the grant would end the failure.
+		Lacks Grant
 	}
 	// Unanswered is a component's login that got no answer from Server.
 	Unanswered struct {
@@ -192,6 +197,9 @@ type (
 	OutOfSight struct{}
 	// Overdue is a check that has not finished in time.
 	Overdue struct{ Check string }
+	// Panicked is a bug of the exporter's, which ended a check or the diagnosis.
+	Panicked struct{ Stack string }
+
 	// Unchecked is a question that was not put, because of a fault in Source.
 	Unchecked struct{ Source string }
 )
@@ -224,6 +232,7 @@ func (RequestFailed) isFault()       {}
 func (Unanswered) isFault()          {}
 func (OutOfSight) isFault()          {}
 func (Overdue) isFault()             {}
+func (Panicked) isFault()            {}
 func (Unchecked) isFault()           {}
 
 // Faults is shorthand for a result's list.

@@ -65,6 +65,8 @@ type Grant struct {
 	User    string   `json:"user,omitempty"`
 	Groups  []string `json:"groups,omitempty"`
 	Request Request  `json:"request"`
+	// Withheld says why it may only be shown for review. It is empty if it may be applied.
+	Withheld string `json:"-"`
 }
 
 // Bindings counts the cluster's bindings whose role does not exist.

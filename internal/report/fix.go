@@ -14,6 +14,8 @@ type Fix struct {
 	Advice []string
 	// Cautions are to be weighed before Commands are pasted.
 	Cautions []string
+	// Review are objects to read and to apply by hand, where a command is withheld.
+	Review   []runtime.Object
 	Commands []Command
 	// Printed is the whole of a fix that was read from a snapshot, as it was written.
 	Printed string
@@ -52,6 +54,7 @@ func (c Command) With(objects ...runtime.Object) Command {
 // And returns f followed by whatever other adds to it.
 func (f Fix) And(other Fix) Fix {
 	f.Advice, f.Cautions = union(f.Advice, other.Advice), union(f.Cautions, other.Cautions)
+	f.Review = slices.Concat(f.Review, other.Review)
 	for _, command := range other.Commands {
 		if command.Input != nil || !slices.ContainsFunc(f.Commands, func(c Command) bool { return c.Line == command.Line }) {
 			f.Commands = append(slices.Clip(f.Commands), command)
@@ -78,6 +81,10 @@ func (f Fix) Prose() string {
 	}
 	for i, line := range lines {
 		lines[i] = strings.ReplaceAll(line, "\n", `\n`)
+	}
+	// As comments they do nothing if they are pasted.
+	for line := range strings.Lines(YAML(f.Review...)) {
+		lines = append(lines, "# "+strings.TrimSuffix(line, "\n"))
 	}
 	return strings.Join(lines, "\n")
 }

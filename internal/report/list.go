@@ -54,3 +54,16 @@ func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	}
 	return groups
 }
+
+// Prefer returns items with those that are preferred first, and otherwise in their order.
+func Prefer[T any](items []T, isPreferred func(T) bool) []T {
+	var first, rest []T
+	for _, item := range items {
+		if isPreferred(item) {
+			first = append(first, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	return append(first, rest...)
+}

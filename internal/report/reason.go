@@ -86,6 +86,8 @@ const (
 	ReasonNotReady Reason = "not_ready"
 	// ReasonStale means that a check has not finished for three of its intervals.
 	ReasonStale Reason = "stale"
+	// ReasonInternalError means that a bug in the exporter ended a check. Its log has the stack.
+	ReasonInternalError Reason = "internal_error"
 	// ReasonNotVisible means that the thing to check cannot be seen from here.
 	ReasonNotVisible Reason = "not_visible"
 	// ReasonUnknownVersion means that the API server is of a version whose stock policy the exporter does not know.
@@ -106,6 +108,6 @@ func Reasons() []Reason {
 		ReasonMissing, ReasonMisspelt, ReasonEmpty, ReasonMalformed, ReasonUnreadable,
 		ReasonTooLarge,
 		ReasonUnreachable, ReasonTimeout, ReasonThrottled, ReasonServerError,
-		ReasonNotReady, ReasonStale, ReasonNotVisible, ReasonUnknownVersion, ReasonExecPlugin,
+		ReasonNotReady, ReasonStale, ReasonInternalError, ReasonNotVisible, ReasonUnknownVersion, ReasonExecPlugin,
 	}
 }

@@ -17,7 +17,9 @@ type Report struct {
 	Owners map[string]string
 	// Findings holds diagnosed results with unique keys, worst first.
 	Findings
-	// Grants are what would end each denial.
+	// Problems has each root problem, and each further component that one hurts.
+	Problems []Problem
+	// Grants are what would end each denial. Only one-off runs list them.
 	Grants []Grant
 	// Runs has an entry for each check that has finished, and has results.
 	Runs []Run
@@ -29,6 +31,13 @@ type Report struct {
 	Episodes []Episode
 	// Log is set when the report explains a log.
 	Log *Log
+}
+
+// Problem is one component's share of a root problem, at that component's own severity.
+type Problem struct {
+	Result
+	// Root has the fix.
+	Root Key
 }
 
 // Change is a problem's start, end or change of severity.

@@ -56,5 +56,5 @@ func (r Request) String() string {
 	if r.FieldSelector != "" {
 		text += " where " + r.FieldSelector
 	}
-	return text
+	return Escape(text)
 }

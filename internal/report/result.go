@@ -118,6 +118,17 @@ func (r Result) IsRequestFailure() bool {
 	return blind
 }
 
+// InternalError is the result for a panic during the named check or step.
+func InternalError(check, message, stack string) Result {
+	return Result{
+		Key:    Key{Check: check, Component: ExporterKey().Component, Target: "internal error"},
+		Status: Unknown, Reason: ReasonInternalError, Faults: Faults(Panicked{Stack: stack}),
+		Message: "A bug in the exporter ended this step: " + Escape(message),
+		Impact:  "A fault that it would find or explain goes unreported.",
+		Fix:     Advise("Report it, with the stack from the exporter's log."),
+	}
+}
+
 // Renewable returns r with renewal added to its fix.
 func (r Result) Renewable(renewal Fix) Result {
 	r.Fix = r.Fix.And(renewal)

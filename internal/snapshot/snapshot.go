@@ -1,7 +1,8 @@
-// Package snapshot records what a cluster grants and trusts, and compares two records.
+// Package snapshot records what a cluster grants and trusts.
 package snapshot
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 
 // Snapshot is a record of a cluster or a node at one moment. It holds no secret.
 type Snapshot struct {
-	Header
+	stored.Header
 	Taken time.Time `json:"taken"`
 	// Cluster is the UID of kube-system. The node scope has Node instead.
 	Cluster string `json:"cluster,omitempty"`
@@ -51,7 +53,8 @@ type subjectID struct{ user, group string }
 
 func (s Subject) id() subjectID { return subjectID{s.User, s.Group} }
 
-func (s Subject) who() rbac.Subject {
+// Who returns s as it logs in.
+func (s Subject) Who() rbac.Subject {
 	if s.Group != "" {
 		return rbac.Subject{Groups: []string{s.Group}}
 	}
@@ -76,7 +79,8 @@ type Authority struct {
 	NotAfter time.Time `json:"notAfter,omitzero"`
 }
 
-func (s *Snapshot) origin() string {
+// Origin names the cluster or the node.
+func (s *Snapshot) Origin() string {
 	if s.Cluster != "" {
 		return "the cluster whose kube-system has UID " + s.Cluster
 	}
@@ -86,8 +90,30 @@ func (s *Snapshot) origin() string {
 // Read returns a snapshot of this or any earlier version.
 func Read(r io.Reader) (*Snapshot, error) {
 	var s Snapshot
-	if err := Decode(r, Header{Kind: kind, Version: version}, maxSize, &s); err != nil {
+	if err := stored.Decode(r, stored.Header{Kind: kind, Version: version}, maxSize, &s); err != nil {
 		return nil, err
 	}
 	return &s, nil
+}
+
+// Policy returns a policy that grants what s records.
+func (s *Snapshot) Policy() *rbac.Policy {
+	var roles []*rbac.Role
+	var bindings []*rbac.Binding
+	for i, subject := range s.Subjects {
+		byNamespace := map[string]*rbac.Role{}
+		for _, rule := range subject.Rules {
+			role := byNamespace[rule.Namespace]
+			if role == nil {
+				role = &rbac.Role{Ref: rbac.Ref{Namespace: rule.Namespace, Name: fmt.Sprint(i)}}
+				binding := &rbac.Binding{Ref: role.Ref, Role: role.Ref, Users: []string{subject.User}}
+				if subject.Group != "" {
+					binding.Users, binding.Groups = nil, []string{subject.Group}
+				}
+				byNamespace[rule.Namespace], roles, bindings = role, append(roles, role), append(bindings, binding)
+			}
+			role.Rules = append(role.Rules, rule.PolicyRule)
+		}
+	}
+	return rbac.NewPolicy(roles, bindings)
 }

@@ -2,21 +2,19 @@ package snapshot
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
 )
 
 // advertised is the source of the CAs that API servers name in a handshake.
@@ -29,36 +27,24 @@ func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
 	return s
 }
 
-// OfCluster records the cluster scope. Its subjects include the watched users and
-// the subjects of earlier, which may be nil.
-func OfCluster(ctx context.Context, client *kube.Client, policy *rbac.Policy, p *plan.Plan, watched []string, found *report.Report, earlier *Snapshot) (*Snapshot, error) {
+// OfCluster records the cluster scope. Its subjects include the watched accounts
+// and the subjects of earlier, which may be nil.
+func OfCluster(p *needs.Platform, found *report.Report, earlier *Snapshot) *Snapshot {
 	s, accounts := of(found), map[string]bool{}
-	each := func(resource string, visit func(metav1.ObjectMeta)) error {
-		listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource(resource)}
-		return kube.Each(ctx, client, listing, &metav1.PartialObjectMetadataList{}, func(item *metav1.PartialObjectMetadata) { visit(item.ObjectMeta) })
+	s.Cluster, s.Namespaces = p.View.Namespaces[metav1.NamespaceSystem].UID, slices.Sorted(maps.Keys(p.View.Namespaces))
+	for account := range p.View.Accounts {
+		accounts[rbac.AccountUser(account.Namespace, account.Name)] = true
 	}
-	err := errors.Join(
-		each("namespaces", func(namespace metav1.ObjectMeta) {
-			s.Namespaces = append(s.Namespaces, namespace.Name)
-			if namespace.Name == metav1.NamespaceSystem {
-				s.Cluster = string(namespace.UID)
-			}
-		}),
-		each("serviceaccounts", func(account metav1.ObjectMeta) { accounts[rbac.AccountUser(account.Namespace, account.Name)] = true }),
-	)
-	if err != nil {
-		return nil, err
+	wanted := wantedSubjects(p.Plan, earlier)
+	for _, account := range p.Accounts {
+		wanted = append(wanted, Subject{User: account.User})
 	}
-	wanted := wantedSubjects(p, earlier)
-	for _, user := range watched {
-		wanted = append(wanted, Subject{User: user})
-	}
-	s.Subjects, s.Omitted = subjectsOf(policy, accounts, wanted)
-	return s, nil
+	s.Subjects, s.Omitted = subjectsOf(p.View.Policy, accounts, wanted)
+	return s
 }
 
 func of(found *report.Report) *Snapshot {
-	s := &Snapshot{Header: Header{kind, version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
+	s := &Snapshot{Header: stored.Header{Kind: kind, Version: version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
 	hasLeaf := map[string]bool{}
 	for _, c := range found.Certificates {
 		hasLeaf[c.Source] = hasLeaf[c.Source] || c.Authority == ""
@@ -110,7 +96,7 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		record(s)
 	}
 	for user := range accounts {
-		if s := (Subject{User: user}); isSystem(s) {
+		if s := (Subject{User: user}); s.IsSystem() {
 			record(s)
 		}
 	}
@@ -121,7 +107,7 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		}
 		// An account with a ClusterRoleBinding is taken for an add-on's.
 		isAddOn := isAccount(s) && slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Binding.Namespace == "" })
-		if isSystem(s) || isAddOn || subjects[s.id()] != nil {
+		if s.IsSystem() || isAddOn || subjects[s.id()] != nil {
 			own := record(s)
 			own.Rules = append(own.Rules, rulesOf(grants, who.NodeName())...)
 		} else {
@@ -171,13 +157,13 @@ func distinct(rules []Rule) []Rule {
 }
 
 func isAccount(s Subject) bool {
-	_, _, ok := s.who().ServiceAccount()
+	_, _, ok := s.Who().ServiceAccount()
 	return ok
 }
 
-// isSystem goes by the name alone, so every snapshot has all of these that hold a grant.
-func isSystem(s Subject) bool {
-	if namespace, _, ok := s.who().ServiceAccount(); ok {
+// IsSystem goes by the name alone, so every snapshot has all of these that hold a grant.
+func (s Subject) IsSystem() bool {
+	if namespace, _, ok := s.Who().ServiceAccount(); ok {
 		return isSystemNamespace(namespace)
 	}
 	return rbac.IsSystemName(s.User + s.Group)

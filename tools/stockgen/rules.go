@@ -38,7 +38,7 @@ func subtract(rules, kept []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
 		if len(gone) == len(all) {
 			lost = append(lost, rule)
 		} else {
-			lost = append(lost, rbac.RoleFor(rbac.Ref{}, gone).Rules...)
+			lost = append(lost, rbac.RulesFor(gone)...)
 		}
 	}
 	return lost, nil

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -23,15 +23,13 @@ const maxWarnings = 50
 // Check is an engine.Reactive.
 type Check struct {
 	fs      *host.FS
-	roster  *discover.Roster
-	watcher *watch.Watcher
+	views   cluster.Source
 	changed <-chan struct{}
 }
 
-// New returns the check. The caller runs or loads the watcher. Identities
-// that are client certificates are read from fs.
-func New(fs *host.FS, watcher *watch.Watcher, roster *discover.Roster) *Check {
-	return &Check{fs: fs, roster: roster, watcher: watcher, changed: watcher.Subscribe()}
+// New returns the check. Identities that are client certificates are read from fs.
+func New(fs *host.FS, views cluster.Source) *Check {
+	return &Check{fs: fs, views: views, changed: views.Subscribe()}
 }
 
 // Name returns report.CheckBinding.
@@ -47,31 +45,33 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 // Refresh is Run, since that asks the API server nothing.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
-	policy, err := c.watcher.Policy(ctx)
-	if err != nil {
-		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}}
+	v := c.views.View(ctx)
+	if v.Policy == nil {
+		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), v.PolicyErr)}}
 	}
-	broken := policy.Broken()
-	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(broken)}}}
 	// The permission check reports the identities that cannot be read.
 	components, _ := access.Subjects(c.fs, p)
-	// Discovery reports a failure to list workloads. Only the planned components are then known.
-	inventory, _ := c.watcher.Inventory(ctx)
-	home := map[string]string{}
-	if inventory != nil && len(broken) > 0 {
-		for _, account := range c.roster.Accounts(p, inventory, policy) {
-			home[account.Identity.User] = account.Workloads[0].Namespace
-			components = append(components, account.Component)
-		}
+	return Find(v, p, components)
+}
+
+// Find takes the components of p whose identities are known.
+func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Findings {
+	platform, broken := needs.PlatformOf(p, v), v.Policy.Broken()
+	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(broken)}}}
+	components = slices.Clip(components)
+	home := map[string][]plan.Component{}
+	for _, account := range platform.Accounts {
+		namespace := account.Workloads[0].Namespace
+		components, home[namespace] = append(components, account.Component), append(home[namespace], account.Component)
 	}
 	var further []string
-	for _, binding := range broken {
+	for _, binding := range report.Prefer(broken, func(b *rbac.Binding) bool { return platform.Trusts(b.Namespace) }) {
 		// A tenant may bind whomever they like in their own namespace.
-		isOwn := func(user string) bool { return home[user] == binding.Namespace }
-		if binding.Namespace != "" && !p.Watch.Trusts(binding.Namespace) && !slices.ContainsFunc(binding.Users, isOwn) {
-			continue
+		owner, _ := ownerOf(v.Policy, binding, home[binding.Namespace], nil)
+		matters := owner != report.NoComponent
+		if platform.Trusts(binding.Namespace) {
+			owner, matters = ownerOf(v.Policy, binding, components, p.Nodes)
 		}
-		owner, matters := ownerOf(policy, binding, components, p.Nodes)
 		if !matters || slices.Contains(p.Disabled, owner) {
 			continue
 		}
@@ -81,7 +81,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 		}
 		fault := report.BrokenBinding{Namespace: binding.Namespace, Name: binding.Name}
 		for _, user := range binding.Users {
-			if _, _, isAccount := (rbac.Subject{User: user}).ServiceAccount(); isAccount && inventory != nil && !inventory.HasAccount(user) {
+			if _, _, isAccount := (rbac.Subject{User: user}).ServiceAccount(); isAccount && v.Inventory != nil && !v.HasAccount(user) {
 				fault.GoneAccounts = append(fault.GoneAccounts, user)
 			}
 		}
@@ -102,16 +102,17 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 // ownerOf returns the first component whose own user the binding names, or else
-// the first that relies on it through a group. matters is set if the binding
+// the first that is in one of its groups and lacks a request.
+// matters is set if the binding
 // concerns nodes, the control plane or any watched component.
 func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
 	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
 	for _, component := range components {
-		if !component.Stock && component.Workload == "" && !slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return !p.Forbidden }) {
+		if component.Workload == "" && component.OnlyForbids() {
 			continue
 		}
-		who := access.NewReview(component, nodes).Who
+		who := component.Identity.Who()
 		if slices.Contains(binding.Users, who.User) || slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(binding.Users, who.OnNode(node).User) }) {
 			return component.Name, true
 		}
@@ -121,7 +122,7 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 		matters = true
 		node := cmp.Or(cmp.Or(nodes...), report.NodeName)
 		if owner == report.NoComponent && slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool {
-			return !p.Forbidden && policy.Explain(component.Name, who.OnNode(node), p.Request.ForNode(node)).Binding == binding
+			return !p.Forbidden && !access.ByPolicy(policy, access.Question{As: who.OnNode(node), Request: p.Request.ForNode(node)}).Allowed
 		}) {
 			owner = component.Name
 		}

@@ -1,5 +1,5 @@
 // Package event follows the Warning events of system namespaces to faults that
-// no profile foresees. An event is only a lead: it tells of the past, and
+// no profile foresees. An event proves nothing: it tells of the past, and
 // anyone in its namespace may have written it.
 package event
 
@@ -12,10 +12,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -28,12 +30,13 @@ const (
 // Check is an engine.Check.
 type Check struct {
 	client *kube.Client
+	views  cluster.Source
 	now    func() time.Time
 }
 
 // New returns the check.
-func New(client *kube.Client, now func() time.Time) *Check {
-	return &Check{client: client, now: now}
+func New(client *kube.Client, views cluster.Source, now func() time.Time) *Check {
+	return &Check{client: client, views: views, now: now}
 }
 
 // Name implements engine.Check.
@@ -54,18 +57,18 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	namespaces := systemNamespaces(p)
 
 	results := make([]report.Result, len(namespaces))
-	leads := make([][]lead, len(namespaces))
-	parallel.For(concurrency, len(namespaces), func(i int) { leads[i], results[i] = c.leadsIn(ctx, namespaces[i], reasons) })
+	warnings := make([][]warning, len(namespaces))
+	parallel.For(concurrency, len(namespaces), func(i int) { warnings[i], results[i] = c.warningsIn(ctx, namespaces[i], reasons) })
 
-	return report.Findings{Results: append(results, c.follow(ctx, p, slices.Concat(leads...))...)}
+	return report.Findings{Results: append(results, c.follow(ctx, p, slices.Concat(warnings...))...)}
 }
 
 // follow returns a result for each cause that still holds.
-func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report.Result {
-	slices.SortStableFunc(leads, func(a, b lead) int { return b.seen.Compare(a.seen) })
-	causes := map[report.Key][]lead{}
-	for _, l := range leads {
-		causes[l.key] = append(causes[l.key], l)
+func (c *Check) follow(ctx context.Context, p *plan.Plan, warnings []warning) []report.Result {
+	slices.SortStableFunc(warnings, func(a, b warning) int { return b.seen.Compare(a.seen) })
+	causes := map[report.Key][]warning{}
+	for _, w := range warnings {
+		causes[w.key] = append(causes[w.key], w)
 	}
 	// By key, so that the same ones are followed each time.
 	keys := slices.SortedFunc(maps.Keys(causes), report.Key.Compare)
@@ -84,7 +87,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
-			found[i] = c.confirmRefusal(ctx, p, stuck)
+			found[i] = confirmRefusal(needs.PlatformOf(p, c.views.View(ctx)), access.NewPass(c.client).Asker(ctx), stuck)
 		case len(stuck) > 0:
 			found[i] = c.confirmMount(ctx, stuck)
 		case err != nil:
@@ -97,10 +100,8 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, leads []lead) []report
 func systemNamespaces(p *plan.Plan) []string {
 	namespaces := []string{metav1.NamespaceSystem}
 	for _, component := range p.Components {
-		if component.Identity == nil {
-			continue
-		}
-		if namespace, _, ok := (rbac.Subject{User: component.Identity.User}).ServiceAccount(); ok {
+		// Whoever may write to a namespace may write its events.
+		if namespace, _, ok := component.Identity.Who().ServiceAccount(); ok && p.Watch.Trusts(namespace) {
 			namespaces = append(namespaces, namespace)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -58,7 +58,7 @@ func mounts(pod *corev1.Pod, ref kube.Ref) bool {
 }
 
 // confirmMount returns a result unless the object exists again.
-func (c *Check) confirmMount(ctx context.Context, stuck []lead) []report.Result {
+func (c *Check) confirmMount(ctx context.Context, stuck []warning) []report.Result {
 	key, ref := stuck[0].key, stuck[0].missing
 	_, err := c.client.Values(ctx, ref)
 	if err == nil {
@@ -96,49 +96,47 @@ func onAnyNode(who rbac.Subject) rbac.Subject {
 
 // confirmRefusal returns a result unless the API server now allows what each
 // of the pods was refused.
-func (c *Check) confirmRefusal(ctx context.Context, p *plan.Plan, stuck []lead) []report.Result {
-	var questions []access.Question
-	for _, l := range stuck {
-		questions = append(questions, access.Question{Method: report.MethodSubject, As: l.refused.SubjectIn(p).LoggedIn(), Request: l.refused.Request})
-	}
-	var unknown []report.Result
-	var denied []lead
-	for i, answer := range access.NewPass(c.client).Ask(ctx, questions) {
-		if answer.Err != nil {
-			unknown = []report.Result{access.Unknown(stuck[i].key, answer.Err)}
-		} else if !answer.Allowed {
-			denied = append(denied, stuck[i])
+func confirmRefusal(platform *needs.Platform, ask access.Asker, stuck []warning) []report.Result {
+	var result report.Result
+	var denied []warning
+	for _, w := range stuck {
+		who := w.refused.SubjectIn(platform.Plan)
+		reported := refusal.Reported{Who: onAnyNode(who), Nodes: []string{who.NodeName()}, Request: w.refused.Request, Harm: true}
+		found := reported.Confirm(platform, report.CheckEvent, ask)
+		if len(found) > 0 && len(denied) == 0 {
+			result = found[0]
+		}
+		if len(found) > 0 && found[0].Status.IsFault() {
+			denied = append(denied, w)
 		}
 	}
-	if len(denied) == 0 {
-		return unknown
+	if result.Key = stuck[0].key; result.Status == "" {
+		return nil
+	} else if len(denied) == 0 {
+		return []report.Result{result}
 	}
-
-	l := denied[0]
-	who := l.refused.SubjectIn(p)
-	result := report.Result{
-		Key: l.key, Status: report.Failing, Reason: report.ReasonDenied,
-		Message: fmt.Sprintf("%s may not %s. Pods that get no sandbox for it include %s.\n"+
-			"An event gives no groups, so the review took those that follow from the name: %s.",
-			who, l.refused.Request, podNames(denied), strings.Join(who.LoggedIn().Groups, ", ")),
-		Impact: "Pod networking is down: new pods cannot start.",
-	}
-	if who.User == rbac.Anonymous {
-		result.Reason = report.ReasonAnonymous
+	w := denied[0]
+	who := w.refused.SubjectIn(platform.Plan)
+	result.Impact = "Pod networking is down: new pods cannot start."
+	result.Message = fmt.Sprintf("%s may not %s. Pods that get no sandbox for it include %s.\n"+
+		"An event gives no groups, so the review took those that follow from the name: %s.",
+		who, w.refused.Request, podNames(denied), strings.Join(who.LoggedIn().Groups, ", "))
+	fault, _ := report.FaultOf[report.Denied](result)
+	fault.Request = w.forEveryPod()
+	if result.Faults = report.Faults(fault); who.User == rbac.Anonymous {
+		result.Status, result.Reason, result.Faults = report.Failing, report.ReasonAnonymous, nil
 		result.Fix = report.Advise("The network plugin sent no credential. Restore its kubeconfig on the node, which restarting its pod usually does.")
-	} else {
-		result.Faults = report.Faults(report.Denied{Who: report.Subject(onAnyNode(who)), Request: l.forEveryPod(), Nodes: []string{who.NodeName()}, Hearsay: true})
 	}
 	return []report.Result{result}
 }
 
 // forEveryPod widens the refused request, so that a grant of it serves other pods too.
-func (l lead) forEveryPod() report.Request {
-	request := l.refused.Request
-	if request.Resource == "nodes" || request.Name == l.pod.Name || request.Name == l.pod.Namespace {
+func (w warning) forEveryPod() report.Request {
+	request := w.refused.Request
+	if request.Resource == "nodes" || request.Name == w.pod.Name || request.Name == w.pod.Namespace {
 		request.Name = ""
 	}
-	if request.Namespace == l.pod.Namespace && request.Name == "" {
+	if request.Namespace == w.pod.Namespace && request.Name == "" {
 		request.Namespace = ""
 	}
 	return request

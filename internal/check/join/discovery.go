@@ -114,7 +114,7 @@ func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal er
 		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: rbac.Anonymous},
 		Permissions: []plan.Permission{{Request: ref.Request(), Severity: report.Warning}},
 	}
-	result := access.NewPass(c.client).Review(ctx, access.NewReview(stranger, nil)).Results[0]
+	result := access.NewReview(stranger, nil).Run(access.NewPass(c.client).Asker(ctx)).Results[0]
 	result.Key = key
 	if result.Status == report.OK || (result.Status == report.Unknown && result.Reason == report.ReasonDenied) {
 		return skipped(key, "An anonymous request for "+ref.String()+" got 403, and no review confirms it.")

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -27,7 +27,7 @@ const (
 // Check is an engine.Check.
 type Check struct {
 	client  *kube.Client
-	watcher *watch.Watcher
+	views   cluster.Source
 	now     func() time.Time
 	changed <-chan struct{}
 
@@ -36,9 +36,9 @@ type Check struct {
 	granted []bool
 }
 
-// New returns the check. The caller runs or loads the watcher.
-func New(client *kube.Client, watcher *watch.Watcher, now func() time.Time) *Check {
-	return &Check{client: client, watcher: watcher, now: now, changed: watcher.Subscribe()}
+// New returns the check.
+func New(client *kube.Client, views cluster.Source, now func() time.Time) *Check {
+	return &Check{client: client, views: views, now: now, changed: views.Subscribe()}
 }
 
 // Name implements engine.Check.
@@ -67,7 +67,7 @@ func (c *Check) Changed() <-chan struct{} { return c.changed }
 
 // Refresh asks nothing unless the change concerns a step of joining.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
-	if policy, err := c.watcher.Policy(ctx); err == nil && slices.Equal(c.granted, grants(p, policy)) {
+	if policy := c.views.View(ctx).Policy; policy != nil && slices.Equal(c.granted, grants(p, policy)) {
 		return c.last
 	}
 	return c.Run(ctx, p)
@@ -89,9 +89,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if slices.Contains(p.Disabled, component) {
 		return report.Findings{}
 	}
-	policy, err := c.watcher.Policy(ctx)
-	if err != nil {
-		return report.Findings{Results: []report.Result{kube.SkipIfForbidden(keyOf("discovery"), err)}}
+	v := c.views.View(ctx)
+	policy := v.Policy
+	if policy == nil {
+		return report.Findings{Results: []report.Result{kube.SkipIfForbidden(keyOf("discovery"), v.PolicyErr)}}
 	}
 	c.granted = grants(p, policy)
 	// Unless a binding names the group of kubeadm's tokens, nodes join in another way.
@@ -103,9 +104,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 // tokenHolder returns a joining node as a component, with the requests that it makes after discovery.
 func tokenHolder(p *plan.Plan) plan.Component {
-	holder := plan.Component{Name: component, Identity: &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}}
+	holder := plan.Component{Name: component, Check: report.CheckJoin, Identity: &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}}
 	need := func(step string, request report.Request) {
-		holder.Permissions = append(holder.Permissions, plan.Permission{Request: request, Severity: report.Warning, Impact: stopsAt(step)})
+		holder.Permissions = append(holder.Permissions, plan.Permission{Request: request, Evidence: report.Shipped, Impact: stopsAt(step)})
 	}
 	for _, name := range settings(p.Stock) {
 		need("reading the cluster's settings", kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: name}.Request())
@@ -125,11 +126,7 @@ func (c *Check) review(ctx context.Context, p *plan.Plan) []report.Result {
 	if answer := pass.May(ctx, reviews); !answer.Allowed && (answer.Err == nil || apierrors.IsForbidden(answer.Err)) {
 		return []report.Result{kube.NotPermitted(keyOf("permissions"), reviews)}
 	}
-	results := pass.Review(ctx, access.NewReview(tokenHolder(p), nil)).Results
-	for i := range results {
-		results[i].Check = report.CheckJoin
-	}
-	return results
+	return access.NewReview(tokenHolder(p), nil).Run(pass.Asker(ctx)).Results
 }
 
 // settings names the ConfigMaps that a node reads. The kubelet's had the version in its name until 1.24.

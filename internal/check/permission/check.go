@@ -3,15 +3,17 @@
 package permission
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -19,22 +21,23 @@ import (
 
 // Check is an engine.Reactive and an engine.PolicyReader.
 type Check struct {
-	fs      *host.FS
-	client  *kube.Client
-	watcher *watch.Watcher
-	tracker *needs.Tracker
-	changed chan struct{}
+	fs         *host.FS
+	client     *kube.Client
+	views      cluster.Source
+	continuous bool
+	changed    chan struct{}
 
 	policy     *rbac.Policy
 	jobs       map[string]*job
 	queue      queue
 	authorizer report.Result
+	// added are the keys of the last results that the plan alone would not give.
+	added []report.Key
 }
 
-// New returns the check. The caller runs or loads the watcher. Identities
-// that are client certificates are read from fs.
-func New(fs *host.FS, tracker *needs.Tracker) *Check {
-	return &Check{fs: fs, client: tracker.Client, watcher: tracker.Watcher, tracker: tracker, changed: tracker.Watcher.Subscribe()}
+// New returns the check. Identities that are client certificates are read from fs.
+func New(fs *host.FS, client *kube.Client, views cluster.Source, continuous bool) *Check {
+	return &Check{fs: fs, client: client, views: views, continuous: continuous, changed: views.Subscribe()}
 }
 
 // Name returns report.CheckPermission.
@@ -49,7 +52,6 @@ func (c *Check) Policy() *rbac.Policy { return c.policy }
 // Run reviews every component that has no credential of its own to ask with.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	c.jobs = nil
-	c.tracker.Forget()
 	c.queue.askAgain()
 	return c.Refresh(ctx, p)
 }
@@ -58,22 +60,23 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 // what we could not review, since the change may be to our own grants.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	components, findings := access.Subjects(c.fs, p)
-	// The policy is read before the reviews, so that a change that lands among
+	// The view is read before the reviews, so that a change that lands among
 	// them is a difference at the next Refresh.
-	policy, policyErr := c.watcher.Policy(ctx)
-	settling := c.watcher.Settling()
+	v := c.views.View(ctx)
+	policy := v.Policy
 	// A restart, which may bring other authorizers, interrupts the watch.
 	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsRequestFailure()
-	needed := c.tracker.Extend(ctx, p, components, policy)
-	components, c.policy = needed.Components, needed.Policy
+	needed := needs.Of(v, p, components)
 	findings.Add(needed.Findings)
+	findings.Results = slices.Concat(findings.Results, v.Results, c.carryOver(v, components, needed))
+	components, c.policy = needed.Components, needed.Policy
 	if len(components) == 0 {
 		return findings
 	}
 
 	pass := access.NewPass(c.client)
 	jobs := c.assign(ctx, pass, components, p.Nodes)
-	c.queue.adopt(jobs, policy, settling)
+	c.queue.adopt(jobs, policy, v.Settling)
 	more := c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
 	// Whom we may impersonate may still lack the right to review itself, as
 	// anonymous users do.
@@ -85,16 +88,13 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 		more = c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
 	}
 	if more {
-		select {
-		case c.changed <- struct{}{}:
-		default:
-		}
+		parallel.Signal(c.changed)
 	}
 	if judgesAuthorizer {
 		c.authorizer = judgeAuthorizer(ctx, pass)
 	}
 
-	if refusal := c.queue.refusedReview(); refusal != nil && policy != nil && !c.tracker.Continuous {
+	if refusal := c.queue.refusedReview(); refusal != nil && policy != nil && !c.continuous {
 		findings.Add(c.unconfirmed(jobs, policy, refusal))
 		return findings
 	}
@@ -102,23 +102,50 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 		findings.Add(c.conclude(j))
 	}
 	findings.Results = append(findings.Results, c.authorizer)
-	if policyErr != nil {
-		findings.Results = append(findings.Results, kube.RequestFailed(report.ExporterKey(), policyErr))
-	}
 	return findings
+}
+
+// carryOver makes what the view last added unknown, while there is no whole view.
+// The engine would do so too, but only until the plan changes.
+func (c *Check) carryOver(v *cluster.View, planned []plan.Component, needed needs.Needs) []report.Result {
+	if err := cmp.Or(v.PolicyErr, v.InventoryErr); err != nil {
+		results := []report.Result{kube.RequestFailed(report.ExporterKey(), err)}
+		for _, key := range c.added {
+			results = append(results, kube.RequestFailed(key, err))
+		}
+		return results
+	}
+	c.added = nil
+	for _, result := range needed.Results {
+		if result.Status.IsFault() {
+			c.added = append(c.added, result.Key)
+		}
+	}
+	declared := map[string]int{}
+	for _, component := range planned {
+		declared[component.Name] = len(component.Permissions)
+	}
+	for _, component := range needed.Components {
+		for _, p := range component.Permissions[declared[component.Name]:] {
+			if p.Evidence != report.Shipped && !p.Forbidden {
+				c.added = append(c.added, component.Key(p.Request))
+			}
+		}
+	}
+	return nil
 }
 
 // budget is how many questions one call may ask, or 0 for all. It takes about a
 // second, so that a change never waits behind a long list of routine questions.
 func (c *Check) budget() int {
-	if !c.tracker.Continuous {
+	if !c.continuous {
 		return 0
 	}
 	return c.client.Budget()
 }
 
 // hasChanged reports whether Refresh is about to be called.
-func (c *Check) hasChanged() bool { return c.tracker.Continuous && len(c.changed) > 0 }
+func (c *Check) hasChanged() bool { return c.continuous && len(c.changed) > 0 }
 
 // assign keeps the method that a component has had since the last Run.
 func (c *Check) assign(ctx context.Context, pass *access.Pass, components []plan.Component, nodes []string) []*job {
@@ -149,7 +176,7 @@ func (c *Check) conclude(j *job) report.Findings {
 		findings.Identities = []report.Identity{{Component: j.Component.Name, User: j.Who.User, Method: j.Method}}
 	}
 	if slices.ContainsFunc(findings.Results, func(r report.Result) bool { return r.IsRequestFailure() && r.Reason != report.ReasonThrottled }) {
-		delete(c.jobs, j.Component.Name) // Its method may have been chosen in the dark.
+		delete(c.jobs, j.Component.Name) // Its method may have been chosen while requests were failing.
 	}
 	return findings
 }

@@ -2,33 +2,33 @@ package permission
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // stage is a check whose server can change at an exact moment, as a real one cannot.
 type stage struct {
 	*Check
+	view atomic.Pointer[cluster.View]
 	// bound is whether jane has her binding. beforeReply runs once a review is decided.
 	bound, roleGone, down atomic.Bool
 	beforeReply           func()
@@ -47,10 +47,6 @@ func newStage(t *testing.T) *stage {
 			allowed := s.bound.Load() && !s.roleGone.Load() && bytes.Contains(question, []byte("jane"))
 			s.beforeReply()
 			fmt.Fprintf(w, `{"spec":{"resourceAttributes":{}},"status":{"allowed":%t}}`, allowed)
-		case path.Base(r.URL.Path) == "clusterrolebindings" && s.bound.Load():
-			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"b"},"roleRef":{"name":"r"},"subjects":[{"kind":"User","name":"jane"}]}]}`)
-		case path.Base(r.URL.Path) == "clusterroles" && !s.roleGone.Load():
-			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"r"},"rules":[{"verbs":["get"],"apiGroups":[""],"resources":["pods"]}]}]}`)
 		default:
 			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"}}`)
 		}
@@ -60,18 +56,26 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Check = New(host.New(t.TempDir()), needs.NewTracker(needs.Options{
-		Client: client, Watcher: watch.New(client, nil, slog.New(slog.DiscardHandler)), Roster: &discover.Roster{}, Now: time.Now,
-	}))
-	s.bind(t, true)
+	s.Check = New(host.New(t.TempDir()), client, s, false)
+	s.bind(true)
 	return s
 }
 
-func (s *stage) bind(t *testing.T, bound bool) {
+func (s *stage) View(context.Context) *cluster.View { return s.view.Load() }
+
+func (s *stage) Subscribe() chan struct{} { return make(chan struct{}, 1) }
+
+func (s *stage) bind(bound bool) {
 	s.bound.Store(bound)
-	if err := s.watcher.Load(t.Context()); err != nil {
-		t.Error(err)
+	var roles []*rbac.Role
+	var bindings []*rbac.Binding
+	if !s.roleGone.Load() {
+		roles = []*rbac.Role{{Ref: rbac.Ref{Name: "r"}, Rules: rbac.RulesFor([]report.Request{{Verb: "get", Resource: "pods"}})}}
 	}
+	if bound {
+		bindings = []*rbac.Binding{{Ref: rbac.Ref{Name: "b"}, Role: rbac.Ref{Name: "r"}, Users: []string{"jane"}}}
+	}
+	s.view.Store(&cluster.View{Objects: cluster.Objects{Policy: rbac.NewPolicy(roles, bindings), Inventory: &watch.Inventory{}}, Settling: true})
 }
 
 func (s *stage) diagnosed(t *testing.T, p *plan.Plan) []report.Result {
@@ -103,7 +107,7 @@ func TestChangeDuringARunIsNotMissed(t *testing.T) {
 	s.Run(t.Context(), p)
 	s.Refresh(t.Context(), p) // The follow-up, which would hide the mistake.
 
-	s.beforeReply = func() { s.bind(t, false) }
+	s.beforeReply = func() { s.bind(false) }
 	requireStatus(t, s.Run(t.Context(), p), report.OK)
 	requireStatus(t, s.Refresh(t.Context(), p), report.Failing)
 }
@@ -111,7 +115,7 @@ func TestChangeDuringARunIsNotMissed(t *testing.T) {
 func TestFollowUpCorrectsAnOldAnswer(t *testing.T) {
 	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
 	s.Run(t.Context(), p)
-	s.bind(t, false)
+	s.bind(false)
 	s.bound.Store(true) // The authorizer lags behind the watch.
 	requireStatus(t, s.Refresh(t.Context(), p), report.OK)
 	s.bound.Store(false)
@@ -170,7 +174,7 @@ func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 func TestDenialComesWithTheBindingThatItBlames(t *testing.T) {
 	s := newStage(t)
 	s.roleGone.Store(true)
-	s.bind(t, true)
+	s.bind(true)
 	results := s.diagnosed(t, planFor(plan.Identity{User: "jane"}))
 	if cause, denial := results[0], results[1]; cause.Reason != report.ReasonRoleMissing || !follows(denial, cause) {
 		t.Errorf("got %+v", results)

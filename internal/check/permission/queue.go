@@ -112,7 +112,7 @@ func (q *queue) adoptMethods(jobs []*job, policy *rbac.Policy) {
 				if e == nil {
 					e = &entry{question: question, answer: access.Answer{Err: kube.ErrHeldBack}}
 				}
-				e.critical = permission.Severity == report.Failing
+				e.critical = access.Severity(permission) == report.Failing
 				e.foresee(policy, permission.Forbidden)
 				q.entries[id], q.order = e, append(q.order, e)
 			}

@@ -23,10 +23,11 @@ func (q *queue) refusedReview() error {
 func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) report.Findings {
 	own := kube.RequestFailed(report.ExporterKey(), refusal)
 	own.Message += "\nReviews are refused, so permissions were judged by the RBAC objects alone, and are unconfirmed."
-	if user := access.UserRefused(refusal); user != "" {
-		need := report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
-		own.Fix.Commands = []report.Command{report.Words("kubectl", "apply", "-f", "-").With(rbac.Objects("reviewer", []report.Grant{{User: user, Request: need}})...)}
-	}
+	failure, _ := report.FaultOf[report.RequestFailed](own)
+	failure.Lacks = report.Grant{User: access.UserRefused(refusal), Request: report.Request{
+		Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews",
+	}}
+	own.Faults = report.Faults(failure)
 	findings := report.Findings{Results: []report.Result{own}}
 	for _, j := range jobs {
 		guessed := false
@@ -37,7 +38,7 @@ func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) rep
 				return answer
 			}
 			guessed = true
-			return access.Answer{Allowed: q.As.NeedsNoRole(q.Request) || policy.Allows(q.As, q.Request)}
+			return access.ByPolicy(policy, q)
 		})
 		for _, result := range found.Results {
 			if denied, ok := report.FaultOf[report.Denied](result); ok && guessed {

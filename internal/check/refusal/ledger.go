@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -36,7 +37,7 @@ type Ledger struct {
 	now func() time.Time
 
 	mu       sync.Mutex
-	platform *platform
+	platform *needs.Platform
 	runs     map[subject]*run
 	shares   map[owner]int
 	counts   map[report.AuditCount]int
@@ -129,7 +130,7 @@ func (l *Ledger) record(event refusal.Audited) {
 		l.counts[report.AuditCount{Outcome: "other"}]++
 		return
 	}
-	isFollowed := l.platform != nil && l.platform.concerns(event)
+	isFollowed := l.platform != nil && concerns(l.platform, event)
 	l.counts[report.AuditCount{Outcome: string(event.Outcome), Platform: isFollowed}]++
 	if !isFollowed {
 		return
@@ -189,7 +190,7 @@ func subjectOf(event refusal.Audited) (subject, owner, report.Request) {
 }
 
 // standing tells the ledger who the platform is, and returns the runs that recur, the oldest first.
-func (l *Ledger) standing(platform *platform) []run {
+func (l *Ledger) standing(platform *needs.Platform) []run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.platform = platform
@@ -232,4 +233,16 @@ func (l *Ledger) health(quietAfter time.Duration) report.Findings {
 	omitted := l.omitted
 	l.omitted = 0
 	return report.Findings{Audited: maps.Clone(l.counts), Results: judgeLog(l.failure, l.now().Sub(l.lastEvent), quietAfter, omitted)}
+}
+
+// concerns reports whether an audited event is worth keeping.
+func concerns(p *needs.Platform, event refusal.Audited) bool {
+	switch event.Outcome {
+	case refusal.Unauthenticated:
+		return event.Source.IsValid() && (isInternal(event.Source) || isControlPlaneProgram(event.Program))
+	case refusal.StaleToken:
+		return true // The API server's own metric does not say whose it is.
+	default:
+		return !event.Impersonated && !event.IsTerminating() && event.Counts(p)
+	}
 }

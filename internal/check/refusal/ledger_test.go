@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -16,8 +17,8 @@ import (
 
 const operator = "system:serviceaccount:kube-system:operator"
 
-func testPlatform() *platform {
-	return newPlatform(&plan.Plan{Watch: plan.Watch{Include: []string{"kube-*"}}, Refusals: plan.Refusals{RecurFor: 30 * time.Second, ForgetAfter: 10 * time.Minute}}, nil)
+func testPlatform() *needs.Platform {
+	return needs.PlatformOf(&plan.Plan{Watch: plan.Watch{Include: []string{"kube-*"}}, Refusals: plan.Refusals{RecurFor: 30 * time.Second, ForgetAfter: 10 * time.Minute}}, nil)
 }
 
 type bench struct {
@@ -127,7 +128,7 @@ func TestA401IsTracedOnlyToThePlatform(t *testing.T) {
 		{"agent", "10.255.0.9", pod("kube-system", "agent", true), "kube-system/agent (pod kube-system/agent-x1)"},
 	} {
 		got := ""
-		if found, ok := testPlatform().trace(run{subject: subject{program: test.program, source: netip.MustParseAddr(test.source)}}, test.pods); ok {
+		if found, ok := trace(testPlatform(), run{subject: subject{program: test.program, source: netip.MustParseAddr(test.source)}}, test.pods); ok {
 			got = found.component.Name + found.place
 		}
 		if got != test.want {

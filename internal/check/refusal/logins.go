@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -27,7 +28,7 @@ type caller struct {
 
 // rejectedLogins has a result for each component whose logins keep failing. A 401 has
 // no user, and anyone may claim any user agent, so alone it is a warning.
-func (c *Check) rejectedLogins(ctx context.Context, platform *platform, runs []run) []report.Result {
+func (c *Check) rejectedLogins(ctx context.Context, platform *needs.Platform, runs []run) []report.Result {
 	// The control plane's go first, since lookups are few.
 	slices.SortStableFunc(runs, func(a, b run) int { return -cmp.Compare(a.owner.name, b.owner.name) })
 	var callers []caller
@@ -36,7 +37,7 @@ func (c *Check) rejectedLogins(ctx context.Context, platform *platform, runs []r
 		if c.pods != nil && !r.source.IsLoopback() {
 			pods = c.pods.at(ctx, r.source)
 		}
-		if found, ok := platform.trace(r, pods); ok && !slices.Contains(platform.Disabled, found.component.Name) {
+		if found, ok := trace(platform, r, pods); ok && !slices.Contains(platform.Disabled, found.component.Name) {
 			callers = append(callers, found)
 		}
 	}
@@ -53,7 +54,7 @@ func (c *Check) rejectedLogins(ctx context.Context, platform *platform, runs []r
 		}
 		if own[0].user != "" {
 			result.Fix = report.Advise("Restart its pods, which gives them new tokens. If that does not help, its kubeconfig or Secret holds a credential that is no longer valid.")
-			if c.pods.isHarmed(own[0].user) {
+			if c.pods.isHarmed(own[0].user) && platform.Vouches(own[0].user) {
 				result.Status = report.Failing
 			}
 		} else if !slices.ContainsFunc(own, func(c caller) bool { return !c.isHere }) {
@@ -65,11 +66,11 @@ func (c *Check) rejectedLogins(ctx context.Context, platform *platform, runs []r
 }
 
 // trace is not ok for strangers and tenants. pods are those that have the run's address.
-func (p *platform) trace(r run, pods []*corev1.Pod) (found caller, ok bool) {
+func trace(p *needs.Platform, r run, pods []*corev1.Pod) (found caller, ok bool) {
 	found = caller{run: r, isHere: isLocal(r.source)}
 	for _, pod := range pods {
 		user := rbac.AccountUser(pod.Namespace, pod.Spec.ServiceAccountName)
-		component, isPlatform := p.componentOf(user)
+		component, isPlatform := p.ComponentOf(user)
 		// The pods on a host's network share its address, so there the name must fit too.
 		if isProgram := r.program != "" && strings.Contains(pod.Name, r.program) && !isControlPlaneProgram(r.program); !pod.Spec.HostNetwork || (isPlatform && isProgram) {
 			found.component, found.user, found.place = component, user, fmt.Sprintf(" (pod %s/%s)", pod.Namespace, pod.Name)
@@ -79,7 +80,7 @@ func (p *platform) trace(r run, pods []*corev1.Pod) (found caller, ok bool) {
 	}
 	if found.isHere && found.place == "" {
 		found.place = " (the API server's own host)"
-		if p.accounts == nil && !r.source.IsLoopback() {
+		if p.View == nil && !r.source.IsLoopback() {
 			found.place = " (this host)"
 		}
 	}
@@ -93,4 +94,13 @@ func (p *platform) trace(r run, pods []*corev1.Pod) (found caller, ok bool) {
 func isLocal(address netip.Addr) bool {
 	own, _ := net.InterfaceAddrs() // Without them, only loopback is known to be here.
 	return address.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool { return strings.HasPrefix(a.String(), address.String()+"/") })
+}
+
+func isControlPlaneProgram(name string) bool {
+	return slices.Contains([]string{"kubelet", "kube-proxy", "kube-scheduler", "kube-controller-manager"}, name)
+}
+
+// isInternal includes the shared address space, from which some clouds number pods.
+func isInternal(address netip.Addr) bool {
+	return address.IsLoopback() || address.IsPrivate() || netip.MustParsePrefix("100.64.0.0/10").Contains(address)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -42,10 +43,10 @@ func judgeLog(failure error, quiet, quietAfter time.Duration, omitted int) []rep
 }
 
 // notAdmitted has a result for each component that admission keeps refusing. No review can confirm that.
-func notAdmitted(platform *platform, runs []run) []report.Result {
+func notAdmitted(platform *needs.Platform, runs []run) []report.Result {
 	var results []report.Result
 	for _, own := range report.GroupBy(runs, func(r run) string { return r.user }) {
-		component, isPlatform := platform.componentOf(own[0].user)
+		component, isPlatform := platform.ComponentOf(own[0].user)
 		if !isPlatform {
 			continue
 		}
@@ -67,13 +68,13 @@ func notAdmitted(platform *platform, runs []run) []report.Result {
 }
 
 // staleTokens names tenants' pods too, as the API server's metric counts them.
-func staleTokens(platform *platform, runs []run) []report.Result {
+func staleTokens(platform *needs.Platform, runs []run) []report.Result {
 	var results []report.Result
 	var others []string
 	for _, own := range report.GroupBy(runs, func(r run) string { return r.user }) {
 		namespace, account, _ := rbac.Subject{User: own[0].user}.ServiceAccount()
 		pods := report.List(own, func(r run) string { return namespace + "/" + cmp.Or(r.pod, "a pod of account "+account) })
-		component, isPlatform := platform.componentOf(own[0].user)
+		component, isPlatform := platform.ComponentOf(own[0].user)
 		if !isPlatform {
 			others = append(others, pods)
 			continue

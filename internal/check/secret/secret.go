@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -18,9 +19,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -35,14 +36,14 @@ const (
 
 // Check is an engine.Check.
 type Check struct {
-	client  *kube.Client
-	watcher *watch.Watcher
-	now     func() time.Time
+	client *kube.Client
+	views  cluster.Source
+	now    func() time.Time
 }
 
 // New returns the check.
-func New(client *kube.Client, watcher *watch.Watcher, now func() time.Time) *Check {
-	return &Check{client: client, watcher: watcher, now: now}
+func New(client *kube.Client, views cluster.Source, now func() time.Time) *Check {
+	return &Check{client: client, views: views, now: now}
 }
 
 // Name implements engine.Check.
@@ -58,12 +59,12 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		return report.Findings{}
 	}
 	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
-	existing, err := c.watcher.Namespaces(ctx)
-	if err != nil {
-		r.add(kube.SkipIfForbidden(keyOf("namespaces"), err))
+	v := c.views.View(ctx)
+	if v.NamespacesErr != nil {
+		r.add(kube.SkipIfForbidden(keyOf("namespaces"), v.NamespacesErr))
 	}
 	pass := access.NewPass(c.client)
-	for _, namespace := range r.namespaces(existing) {
+	for _, namespace := range r.namespaces(slices.Collect(maps.Keys(v.Namespaces))) {
 		// Asking first keeps a refusal each interval out of the audit log.
 		key, need := keyOf("namespace/"+namespace), report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
 		if answer := pass.May(ctx, need); answer.Err != nil {

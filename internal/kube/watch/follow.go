@@ -23,11 +23,8 @@ import (
 )
 
 const (
-	// pageSize is lower for workloads, which are ten times the size of a role.
-	pageSize         = 500
-	workloadPageSize = 100
-	minRetry         = 500 * time.Millisecond
-	maxRetry         = 30 * time.Second
+	minRetry = 500 * time.Millisecond
+	maxRetry = 30 * time.Second
 	// A watch lasts an interval, within these bounds.
 	minWatch = 3 * time.Second
 	maxWatch = 5 * time.Minute
@@ -45,25 +42,19 @@ func (s *store) follow(ctx context.Context, interval time.Duration) {
 	for delay := minRetry; ; delay = min(delay*3/2, longestRetry) {
 		started := time.Now()
 		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch), longestRetry)
-		// Knocking costs a server that is down nothing, and finds it as soon as
-		// it is back. One that refuses or fails is asked ever less often.
+		// Do not back off on connection errors, so that a server is found as soon
+		// as it is back. One that refuses or fails is asked ever less often.
 		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
 			delay = minRetry
 		}
 		pause := wait.Jitter(delay, 0.2)
-		if s.tolerates(err, "list") || s.tolerates(err, "watch") && s.isListed() {
+		if s.isUnserved(err) {
 			pause = interval
 		}
 		if !sleep(ctx, pause) {
 			return
 		}
 	}
-}
-
-func (s *store) isListed() bool {
-	s.group.mu.Lock()
-	defer s.group.mu.Unlock()
-	return s.listErr == nil
 }
 
 // sleep reports false if ctx ends first.
@@ -124,10 +115,7 @@ func (s *store) load(ctx context.Context) error {
 // listPage drops each page's metadata, most of its bulk, before the next is read.
 func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the server may ignore the limit and send everything.
-	options = metav1.ListOptions{Limit: pageSize, Continue: options.Continue}
-	if s.mayPoll && s.resource.Group != "" {
-		options.Limit = workloadPageSize
-	}
+	options = metav1.ListOptions{Limit: s.pageSize, Continue: options.Continue}
 	page := s.list.DeepCopyObject().(kube.List)
 	if err := s.group.watcher.client.List(ctx, s.resource, "", options, page); err != nil {
 		s.record(ctx, &s.listErr, err)
@@ -162,9 +150,8 @@ func (s *store) record(ctx context.Context, field *error, err error) {
 		return
 	}
 	s.group.update(func() bool {
-		wasRefused := apierrors.IsForbidden(*field)
 		*field = err
-		return s.mayPoll && wasRefused != apierrors.IsForbidden(err)
+		return false
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // group is kinds of object that are read together, and that fail together.
@@ -22,7 +23,8 @@ type group struct {
 	mu sync.Mutex
 	// changed is set until what was built from the stores is built again.
 	changed bool
-	failing bool
+	// failing is why the objects cannot be read, or empty.
+	failing report.Reason
 }
 
 func (w *Watcher) newGroup(what string, kinds []kind) *group {
@@ -37,7 +39,7 @@ func (w *Watcher) newGroup(what string, kinds []kind) *group {
 // load lists every kind once. After a failure the rest would fare no better.
 func (g *group) load(ctx context.Context) error {
 	for _, s := range g.stores {
-		if err := s.load(ctx); err != nil && !s.tolerates(err, "list") {
+		if err := s.load(ctx); err != nil && !s.isUnserved(err) {
 			return err
 		}
 	}
@@ -76,25 +78,28 @@ func (g *group) update(change func() bool) {
 	if err != nil || g.unlisted() == nil {
 		g.markAttempted()
 	}
-	switch w := g.watcher; {
-	case err != nil && !g.failing:
-		w.logger.Warn("Cannot read objects", "objects", g.what, "err", err)
-		w.notifier.touch()
-	case err == nil && g.failing:
-		w.logger.Info("Reading objects again", "objects", g.what)
-		w.notifier.touch()
-	case err == nil && changed:
-		w.notifier.touch()
+	var failing report.Reason
+	if err != nil {
+		failing = kube.ReasonFor(err)
 	}
-	g.failing = err != nil
+	switch logger := g.watcher.logger; {
+	case err != nil && g.failing == "":
+		logger.Warn("Cannot read objects", "objects", g.what, "err", err)
+	case err == nil && g.failing != "":
+		logger.Info("Reading objects again", "objects", g.what)
+	}
+	if failing != g.failing || (err == nil && changed) {
+		g.watcher.notifier.touch()
+	}
+	g.failing = failing
 }
 
 func (g *group) failure() error {
 	for _, s := range g.stores {
-		if s.listErr != nil && !s.tolerates(s.listErr, "list") {
+		if s.listErr != nil && !s.isUnserved(s.listErr) {
 			return s.listErr
 		}
-		if s.watchErr != nil && !s.tolerates(s.watchErr, "watch") {
+		if s.watchErr != nil {
 			return s.watchErr
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 )
 
 const (
@@ -16,33 +18,24 @@ const (
 	followUp = time.Second
 )
 
-// notifier turns bursts of changes into few signals. It never waits for a subscriber.
+// notifier turns bursts of changes into few signals. It never waits for their reader.
 type notifier struct {
-	touched chan struct{}
+	touched, settled chan struct{}
 
-	mu          sync.Mutex
-	subscribers []chan struct{}
+	mu sync.Mutex
 	// due is set from a change until its follow-up is sent.
 	due bool
 }
 
 func newNotifier() *notifier {
-	return &notifier{touched: make(chan struct{}, 1)}
-}
-
-func (n *notifier) subscribe() chan struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	subscriber := make(chan struct{}, 1)
-	n.subscribers = append(n.subscribers, subscriber)
-	return subscriber
+	return &notifier{touched: make(chan struct{}, 1), settled: make(chan struct{}, 1)}
 }
 
 func (n *notifier) touch() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.due = true
-	signal(n.touched)
+	parallel.Signal(n.touched)
 }
 
 func (n *notifier) isDue() bool {
@@ -78,14 +71,5 @@ func (n *notifier) broadcast(last bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.due = !last || len(n.touched) > 0
-	for _, subscriber := range n.subscribers {
-		signal(subscriber)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	parallel.Signal(n.settled)
 }

@@ -22,8 +22,7 @@ func TestSignals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n, start := newNotifier(), time.Now()
-				n.subscribe() // One that never reads must not hold up the other.
-				signals := n.subscribe()
+				signals := n.settled
 				go n.run(t.Context())
 				for _, at := range tc.changes {
 					time.AfterFunc(time.Duration(at)*time.Millisecond, n.touch)

@@ -22,41 +22,41 @@ type kind struct {
 	resource schema.GroupVersionResource
 	object   runtime.Object
 	list     kube.List
-	// mayPoll is set when the exporter's role need not allow a watch, and optional
-	// when it need not allow a list either. The role of 0.1.0 lacks some of each.
-	mayPoll, optional bool
+	// pageSize is lower for workloads, which are ten times the size of a role.
+	pageSize int64
 }
 
 func rbacKinds() []kind {
 	in := rbacv1.SchemeGroupVersion.WithResource
 	return []kind{
-		{resource: in("clusterrolebindings"), object: &rbacv1.ClusterRoleBinding{}, list: &rbacv1.ClusterRoleBindingList{}},
-		{resource: in("clusterroles"), object: &rbacv1.ClusterRole{}, list: &rbacv1.ClusterRoleList{}},
-		{resource: in("rolebindings"), object: &rbacv1.RoleBinding{}, list: &rbacv1.RoleBindingList{}},
-		{resource: in("roles"), object: &rbacv1.Role{}, list: &rbacv1.RoleList{}},
+		{in("clusterrolebindings"), &rbacv1.ClusterRoleBinding{}, &rbacv1.ClusterRoleBindingList{}, 500},
+		{in("clusterroles"), &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleList{}, 500},
+		{in("rolebindings"), &rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}, 500},
+		{in("roles"), &rbacv1.Role{}, &rbacv1.RoleList{}, 500},
 	}
 }
 
 func workloadKinds() []kind {
 	apps := appsv1.SchemeGroupVersion.WithResource
 	return []kind{
-		{apps("deployments"), &appsv1.Deployment{}, &appsv1.DeploymentList{}, true, false},
-		{apps("daemonsets"), &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}, true, false},
-		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, true, true},
-		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, true, true},
-		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, true, false},
+		{apps("deployments"), &appsv1.Deployment{}, &appsv1.DeploymentList{}, 100},
+		{apps("daemonsets"), &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}, 100},
+		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, 100},
+		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, 100},
+		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, 500},
 	}
 }
 
 func namespaceKinds() []kind {
-	return []kind{{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, true, true}}
+	return []kind{{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, 500}}
 }
 
-// entry is all that is kept of an object. That of an account or a namespace is empty.
+// entry is all that is kept of an object. That of an account is empty.
 type entry struct {
-	role     *rbac.Role
-	binding  *rbac.Binding
-	workload *kube.Workload
+	role      *rbac.Role
+	binding   *rbac.Binding
+	workload  *kube.Workload
+	namespace *Namespace
 }
 
 // stripped stands for an object in a list, so that no page is held whole.
@@ -97,6 +97,8 @@ func (s *store) strip(object any) *stripped {
 		kept.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
 	case *rbacv1.RoleBinding:
 		kept.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
+	case *corev1.Namespace:
+		kept.namespace = &Namespace{UID: string(o.UID), Terminating: o.DeletionTimestamp != nil}
 	case runtime.Object:
 		kept.workload = kube.WorkloadOf(o, s.group.watcher.described)
 	}
@@ -123,7 +125,6 @@ func (s *store) Update(object any) error {
 func (s *store) Delete(object any) error {
 	ref := s.strip(object).ref
 	s.group.update(func() bool {
-		s.remember(ref)
 		delete(s.entries, ref)
 		return true
 	})
@@ -141,31 +142,16 @@ func (s *store) Replace(objects []any, _ string) error {
 		if s.entries != nil && maps.Equal(s.entries, entries) {
 			return false
 		}
-		for ref := range s.entries {
-			if _, kept := entries[ref]; !kept {
-				s.remember(ref)
-			}
-		}
 		s.entries = entries
 		return true
 	})
 	return nil
 }
 
-// remember keeps a role that is about to go, as evidence of what its bindings granted.
-func (s *store) remember(ref rbac.Ref) {
-	if role := s.entries[ref].role; role != nil {
-		s.group.watcher.departed[ref] = role
-	}
-}
-
 func (s *store) Resync() error { return nil }
 
-// tolerates reports whether the store does without what err refuses it. A
-// server before 1.21 has no stable CronJobs, but a proxy's 404 proves nothing.
-func (s *store) tolerates(err error, verb string) bool {
-	if verb == "watch" {
-		return s.mayPoll && apierrors.IsForbidden(err)
-	}
-	return s.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err))
+// isUnserved reports whether err says that the server has no such kind, as one
+// before 1.21 does of stable CronJobs. A proxy's 404 proves nothing.
+func (s *store) isUnserved(err error) bool {
+	return s.resource.Group == batchv1.GroupName && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 }

@@ -6,17 +6,14 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Watcher is safe for concurrent use. Call either Run or Load.
@@ -29,8 +26,6 @@ type Watcher struct {
 	// Each group's lock guards the fields that follow it.
 	rbac   *group
 	policy *rbac.Policy
-	// departed holds deleted roles for as long as a binding names them.
-	departed map[rbac.Ref]*rbac.Role
 
 	workloads *group
 	inventory *Inventory
@@ -43,8 +38,12 @@ type Inventory struct {
 	// Workloads have the oldest first.
 	Workloads []*kube.Workload
 	Accounts  map[rbac.Ref]bool
-	// Refused is what the exporter may not do, and does without.
-	Refused []report.Request
+}
+
+// Namespace is what is kept of one.
+type Namespace struct {
+	UID         string
+	Terminating bool
 }
 
 // HasAccount reports whether the service account of a user name exists.
@@ -56,7 +55,7 @@ func (i *Inventory) HasAccount(user string) bool {
 // New returns a watcher that has read nothing yet. It keeps the pod templates of
 // only those workloads that have an image which is described.
 func New(client *kube.Client, described func(image string) bool, logger *slog.Logger) *Watcher {
-	w := &Watcher{client: client, logger: logger, described: described, notifier: newNotifier(), departed: map[rbac.Ref]*rbac.Role{}}
+	w := &Watcher{client: client, logger: logger, described: described, notifier: newNotifier()}
 	w.rbac, w.workloads = w.newGroup("RBAC", rbacKinds()), w.newGroup("workloads", workloadKinds())
 	w.namespaces = w.newGroup("namespaces", namespaceKinds())
 	return w
@@ -107,27 +106,23 @@ func (w *Watcher) Inventory(ctx context.Context) (inventory *Inventory, err erro
 	return inventory, err
 }
 
-// Namespaces is Policy for the names of the namespaces, in no order.
-func (w *Watcher) Namespaces(ctx context.Context) (names []string, err error) {
-	var refusal error
+// Namespaces is Policy for the namespaces, by name.
+func (w *Watcher) Namespaces(ctx context.Context) (namespaces map[string]Namespace, err error) {
 	err = w.namespaces.read(ctx, kube.RequestTimeout, func(bool) {
-		s := w.namespaces.stores[0]
-		for ref := range s.entries {
-			names = append(names, ref.Name)
+		namespaces = map[string]Namespace{}
+		for ref, e := range w.namespaces.stores[0].entries {
+			namespaces[ref.Name] = *e.namespace
 		}
-		refusal = s.listErr
 	})
-	return names, cmp.Or(err, refusal)
+	return namespaces, err
 }
 
-// Subscribe returns a new channel that receives when objects have changed, been
+// Changed receives when objects have changed, been
 // lost or been regained. The last change is followed by one more signal, because
 // the API server's authorizer may learn of it later than we do.
-func (w *Watcher) Subscribe() chan struct{} {
-	return w.notifier.subscribe()
-}
+func (w *Watcher) Changed() <-chan struct{} { return w.notifier.settled }
 
-// Settling reports whether subscribers are still due a signal for a change that
+// Settling reports whether a signal is still due for a change that
 // Policy already shows.
 func (w *Watcher) Settling() bool {
 	return w.notifier.isDue()
@@ -145,20 +140,12 @@ func (w *Watcher) buildPolicy() *rbac.Policy {
 			}
 		}
 	}
-	policy := rbac.NewPolicy(roles, bindings, slices.Collect(maps.Values(w.departed))...)
-	maps.DeleteFunc(w.departed, func(ref rbac.Ref, _ *rbac.Role) bool { return policy.Departed(ref) == nil })
-	return policy
+	return rbac.NewPolicy(roles, bindings)
 }
 
 func (w *Watcher) buildInventory() *Inventory {
 	inventory := &Inventory{Accounts: map[rbac.Ref]bool{}}
 	for _, s := range w.workloads.stores {
-		if apierrors.IsForbidden(s.listErr) {
-			inventory.Refused = append(inventory.Refused, s.need("list"), s.need("watch"))
-			continue
-		} else if s.watchErr != nil {
-			inventory.Refused = append(inventory.Refused, s.need("watch"))
-		}
 		for ref, e := range s.entries {
 			if e.workload != nil {
 				inventory.Workloads = append(inventory.Workloads, e.workload)

@@ -107,8 +107,8 @@ func TestPolicyThatCannotBeWatchedIsNotOffered(t *testing.T) {
 	if failed, ok := errors.AsType[*kube.RequestError](err); !ok || failed.Need.Verb != "watch" || kube.ReasonFor(err) != report.ReasonDenied {
 		t.Errorf("want a refused watch, got %v", err)
 	}
-	// An attempt is five pages and four watches. The six kinds that may be polled are tried once.
-	if got := requests.Load(); got > 3*9+2*6 {
+	// An attempt is eleven pages and ten watches.
+	if got := requests.Load(); got > 3*21 {
 		t.Errorf("want three attempts at most, got %d requests", got)
 	}
 }

@@ -1,0 +1,170 @@
+package refusal
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// These bound what is read of one workload.
+const (
+	maxPods       = 50
+	maxContainers = 8
+	maxEvents     = 500
+)
+
+func podResource() schema.GroupVersionResource { return corev1.SchemeGroupVersion.WithResource("pods") }
+
+// scan reads the termination messages of v's pods, the log of one, and its
+// namespace's warnings. What cannot be read again is taken to be as it was.
+func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan, ns *namespaceScan) {
+	now, window := s.now(), platform.Refusals.ForgetAfter
+	v.last = now
+	pods, err := s.podsOf(ctx, v.workload)
+	if err != nil {
+		v.err = err
+		return
+	}
+	v.crashing = slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return kube.IsCrashing(pod, now) })
+
+	var terminated, logged, warned []refusal.Reported
+	var logErr error
+	for i, pod := range pods {
+		statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+		for _, status := range statuses[:min(len(statuses), maxContainers)] {
+			ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+			failed := ended != nil && ended.ExitCode != 0 && now.Sub(ended.FinishedAt.Time) < window
+			if failed {
+				terminated = append(terminated, v.refusalsIn(platform, []byte(ended.Message), minRepeats, "the termination message of pod "+pod.Name)...)
+			}
+			if i > 0 || (!failed && status.State.Running == nil) || kube.ReasonFor(logErr) == report.ReasonTimeout {
+				continue
+			}
+			mayRead, err := ns.mayReadLogs()
+			if mayRead {
+				var tail []byte
+				tail, err = s.client.LogTail(ctx, pod, status.Name, status.State.Waiting != nil, window)
+				logged = append(logged, v.refusalsIn(platform, tail, 1, "the log of pod "+pod.Name)...)
+			}
+			logErr = cmp.Or(err, logErr)
+		}
+	}
+
+	events, eventsErr := ns.warnings()
+	for _, event := range events {
+		about := event.InvolvedObject
+		// The kubelet quotes whatever a pod says, and another pod may say anything.
+		isOwn := about.Kind != "Pod" || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == about.Name })
+		if seen, times := kube.Occurrences(event); isOwn && now.Sub(seen) < window {
+			warned = append(warned, v.refusalsIn(platform, []byte(event.Message), times, "a Warning event in "+event.Namespace)...)
+		}
+	}
+
+	if logErr != nil {
+		logged = append(logged, v.logged...)
+	}
+	if eventsErr != nil {
+		warned = append(warned, v.warned...)
+	}
+	v.logged, v.warned, v.err = distinct(logged), distinct(warned), cmp.Or(logErr, eventsErr)
+	v.reported = distinct(slices.Concat(terminated, v.logged, v.warned))
+}
+
+// refusalsIn returns the refusals of v's own account in a text that was said so many times.
+func (v *scan) refusalsIn(platform *needs.Platform, text []byte, times int, source string) []refusal.Reported {
+	var tally refusal.Tally
+	_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
+	var reported []refusal.Reported
+	for _, r := range tally.Refused {
+		// A healthy program may try once for something that it can do without.
+		recurs := r.Count*times >= minRepeats || v.crashing || v.workload.Unready
+		if r.User == v.workload.User() && r.Counts(platform) && recurs && len(reported) < maxShare {
+			reported = append(reported, refusal.Reported{Who: r.Subject(), Request: r.Request, Source: source})
+		}
+	}
+	return reported
+}
+
+// podsOf returns the most telling pod first: one that crashes, is unready, or is the newest.
+func (s *podScanner) podsOf(ctx context.Context, workload *kube.Workload) ([]*corev1.Pod, error) {
+	if workload.Selector == "" {
+		return nil, nil
+	}
+	var pods []*corev1.Pod
+	listing := kube.Listing{Resource: podResource(), Namespace: workload.Namespace, LabelSelector: workload.Selector, Limit: maxPods}
+	err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+		if pod.DeletionTimestamp == nil && pod.Spec.ServiceAccountName == workload.Account && pod.Spec.NodeName != "" {
+			pods = append(pods, pod)
+		}
+	})
+	trouble := func(pod *corev1.Pod) int {
+		if kube.IsCrashing(pod, s.now()) {
+			return 2
+		} else if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready && c.State.Running != nil }) {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
+	})
+	return pods, unlessTooMany(err)
+}
+
+func (s *podScanner) warningsIn(ctx context.Context, namespace string) ([]*corev1.Event, error) {
+	var events []*corev1.Event
+	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("events"), Namespace: namespace, FieldSelector: "type=Warning", Limit: maxEvents}
+	err := kube.Each(ctx, s.client, listing, &corev1.EventList{}, func(event *corev1.Event) {
+		if strings.Contains(event.Message, " cannot ") {
+			events = append(events, event.DeepCopy())
+		}
+	})
+	return events, unlessTooMany(err)
+}
+
+func unlessTooMany(err error) error {
+	if errors.Is(err, kube.ErrTooMany) {
+		return nil
+	}
+	return err
+}
+
+// mayReadLogs asks instead of trying, since the grant is an opt-in that most do without.
+// It keeps an answer for a while, and a failure not at all.
+func (s *podScanner) mayReadLogs(ctx context.Context, namespace string) (bool, error) {
+	if allowed, known := s.mayRead.Load(namespace); known {
+		return allowed.(bool), nil
+	}
+	answer := access.NewPass(s.client).May(ctx, report.Request{Verb: "get", Resource: "pods/log", Namespace: namespace})
+	if answer.Err == nil {
+		s.mayRead.Store(namespace, answer.Allowed)
+	}
+	return answer.Allowed, answer.Err
+}
+
+// distinct joins refusals that differ only in their object's name, and keeps maxShare.
+// A grant of the names that happened to be read would leave the next one refused.
+func distinct(reported []refusal.Reported) []refusal.Reported {
+	var joined []refusal.Reported
+	unnamed := func(r refusal.Reported) report.Request { r.Request.Name = ""; return r.Request }
+	for _, alike := range report.GroupBy(reported, unnamed) {
+		first := alike[0]
+		if slices.ContainsFunc(alike, func(r refusal.Reported) bool { return r.Request != first.Request }) {
+			first.Request = unnamed(first)
+		}
+		joined = append(joined, first)
+	}
+	return joined[:min(len(joined), maxShare)]
+}

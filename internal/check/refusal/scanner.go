@@ -1,0 +1,180 @@
+package refusal
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	// A run scans maxScans workloads. In serve, maxRoutine of them are healthy and unchanged.
+	maxScans   = 100
+	maxRoutine = 5
+	// maxLookups bounds the addresses whose pods are looked for in a run.
+	maxLookups  = 5
+	concurrency = 8
+	// patience bounds a run's scans, as a kubelet that is down holds each for long.
+	patience = 15 * time.Second
+	// afterRollOut is how long new pods are scanned, though they are ready.
+	afterRollOut = 10 * time.Minute
+	// askAgainAfter is how long it is believed that logs may be read, or may not.
+	askAgainAfter = 10 * time.Minute
+)
+
+// podScanner reads what watched workloads say of themselves.
+type podScanner struct {
+	client     *kube.Client
+	continuous bool
+	now        func() time.Time
+
+	// scans are by workload.
+	scans map[string]*scan
+	// addresses holds the pods found at each address in this run, and earlier in the last.
+	addresses, earlier map[netip.Addr][]*corev1.Pod
+	// lookups counts the addresses that were looked up in this run.
+	lookups int
+	// mayRead says by namespace whether logs may be read, as of askedAt.
+	mayRead sync.Map
+	askedAt time.Time
+}
+
+// scan is what was last learned of a workload.
+type scan struct {
+	workload *kube.Workload
+	// rolledOut is when its template was last seen to be changing, and last when it was last scanned.
+	rolledOut, last   time.Time
+	crashing, vouched bool
+	// reported are the refusals from all sources. Those from its log and its events are also kept apart, as each can fail alone.
+	reported, logged, warned []refusal.Reported
+	err                      error
+}
+
+// namespaceScan asks once in a run what all workloads of a namespace need to know.
+type namespaceScan struct {
+	warnings    func() ([]*corev1.Event, error)
+	mayReadLogs func() (bool, error)
+}
+
+func newPodScanner(client *kube.Client, continuous bool, now func() time.Time) *podScanner {
+	return &podScanner{client: client, continuous: continuous, now: now}
+}
+
+// scanAll returns the refusals that workloads tell of. Those with known ones are scanned for signs of harm.
+func (s *podScanner) scanAll(ctx context.Context, platform *needs.Platform, known []pending) ([]refusal.Reported, []report.Result) {
+	s.earlier, s.addresses, s.lookups = s.addresses, map[netip.Addr][]*corev1.Pod{}, 0
+	if s.now().Sub(s.askedAt) > askAgainAfter {
+		s.mayRead.Clear()
+		s.askedAt = s.now()
+	}
+	due := s.choose(platform.Accounts, known)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	namespaces := map[string]*namespaceScan{}
+	for _, v := range due {
+		name := v.workload.Namespace
+		namespaces[name] = &namespaceScan{
+			warnings:    sync.OnceValues(func() ([]*corev1.Event, error) { return s.warningsIn(ctx, name) }),
+			mayReadLogs: sync.OnceValues(func() (bool, error) { return s.mayReadLogs(ctx, name) }),
+		}
+	}
+	parallel.For(concurrency, len(due), func(i int) {
+		if ctx.Err() == nil {
+			s.scan(ctx, platform, due[i], namespaces[due[i].workload.Namespace])
+		}
+	})
+
+	var reported []refusal.Reported
+	var results []report.Result
+	for _, name := range slices.Sorted(maps.Keys(s.scans)) {
+		v := s.scans[name]
+		if reported = append(reported, v.reported...); v.err != nil && results == nil {
+			results = []report.Result{{
+				Key: ownKey("pods"), Status: report.Skipped, Reason: kube.ReasonFor(v.err),
+				Message: "Not all that workloads say of their refusals could be read. Of " + name + ": " + v.err.Error(),
+			}}
+		}
+	}
+	return reported, results
+}
+
+// choose returns the troubled workloads, and then those that have waited longest.
+func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
+	var urgent, routine []*scan
+	scans, now := map[string]*scan{}, s.now()
+	for _, account := range accounts {
+		isRefused := slices.ContainsFunc(known, func(p pending) bool { return p.Who.User == account.User })
+		for _, watched := range account.Workloads {
+			if !watched.UsesAccount() {
+				continue
+			}
+			v := s.scans[watched.String()]
+			if v == nil {
+				v = &scan{workload: watched.Workload, rolledOut: time.Unix(watched.Created, 0)}
+			}
+			if v.workload.Template != watched.Template || (!watched.Settled && now.Sub(v.rolledOut) < afterRollOut) {
+				v.rolledOut = now
+			}
+			v.workload, v.vouched, scans[watched.String()] = watched.Workload, account.Vouched, v
+			if isRefused || watched.Unready || v.crashing || len(v.reported) > 0 || now.Sub(v.rolledOut) < afterRollOut {
+				urgent = append(urgent, v)
+			} else {
+				routine = append(routine, v)
+			}
+		}
+	}
+	s.scans = scans
+	for _, queue := range [][]*scan{urgent, routine} {
+		slices.SortStableFunc(queue, func(a, b *scan) int { return a.last.Compare(b.last) })
+	}
+	if s.continuous {
+		routine = routine[:min(len(routine), maxRoutine)]
+	}
+	// Tenants must not use up the limit.
+	due := report.Prefer(slices.Concat(urgent, routine), func(v *scan) bool { return v.vouched })
+	return due[:min(len(due), maxScans)]
+}
+
+// isHarmed reports whether a workload of the account is unready or restarting.
+func (s *podScanner) isHarmed(user string) bool {
+	for _, v := range s.scans {
+		if (v.crashing || v.workload.Unready) && v.workload.User() == user {
+			return true
+		}
+	}
+	return false
+}
+
+// at returns the running pods that have an address. Each lookup makes the API
+// server go through all pods, so the answer is kept while the address is of interest.
+func (s *podScanner) at(ctx context.Context, address netip.Addr) []*corev1.Pod {
+	pods, known := s.earlier[address]
+	if !known {
+		if pods, known = s.addresses[address]; known || s.lookups == maxLookups {
+			return pods
+		}
+		s.lookups++
+		listing := kube.Listing{Resource: podResource(), FieldSelector: "status.phase=Running,status.podIP=" + address.String(), Limit: maxPods}
+		err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+			kept := &corev1.Pod{Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: cmp.Or(pod.Spec.ServiceAccountName, "default")}}
+			kept.Namespace, kept.Name = pod.Namespace, pod.Name
+			pods = append(pods, kept)
+		})
+		if unlessTooMany(err) != nil {
+			return nil // The address alone decides, until the next run asks again.
+		}
+	}
+	s.addresses[address] = pods
+	return pods
+}

@@ -1,0 +1,132 @@
+package compare
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// maxLosses bounds the lost requests that get results of their own, and maxReviews
+// those that are asked about. A fix still lists every lost rule.
+const (
+	maxLosses  = 20_000
+	maxReviews = 200
+)
+
+// budget is how many lost requests may still be listed.
+type budget int
+
+// spend adds who's losses to v, and reports whether all of them will be listed.
+func (b *budget) spend(v *cluster.View, who rbac.Subject, losses []rbac.Change) bool {
+	v.Others = append(v.Others, cluster.Holder{Who: who, Losses: losses, Limit: int(*b)})
+	for _, loss := range losses {
+		*b -= budget(len(rbac.Expand(loss.Rules, loss.Binding.Namespace, int(*b)+1)))
+	}
+	isWhole := *b >= 0
+	*b = max(0, *b)
+	return isWhole
+}
+
+// nodeOf returns the name that stands for report.NodeName.
+func nodeOf(p *plan.Plan) string { return cmp.Or(cmp.Or(p.Nodes...), "any-node") }
+
+// recordLosses gives the future view what its identities would lose. They are the
+// components, the accounts of the workloads that remain, and the system's other
+// identities that a binding names.
+func (f *forecast) recordLosses() {
+	var order []rbac.Subject
+	seen := map[[2]string]bool{}
+	add := func(was, who rbac.Subject) {
+		id, onNode := [2]string{was.String(), who.String()}, who.OnNode(nodeOf(f.after.plan))
+		if seen[id] {
+			return
+		}
+		lost := f.diff.Lost(onNode)
+		if seen[id] = true; was.User != who.User {
+			lost = f.diff.LostByMoving(was, who)
+		}
+		if lost = slices.DeleteFunc(lost, rbac.Change.IsExposure); len(lost) > 0 && f.losses[id[1]] == nil {
+			order = append(order, who)
+		}
+		f.losses[id[1]] = append(f.losses[id[1]], lost...)
+	}
+	for _, w := range f.before.Workloads {
+		f.retired[w.User()] = len(f.users[w.User()]) == 0
+	}
+	for _, component := range f.after.plan.Components {
+		if who := component.Identity.Who(); who.IsKnown() && who.User != rbac.Anonymous {
+			add(who, who)
+		}
+	}
+	for _, w := range f.after.Workloads {
+		if old := f.earlier[workloadID(w)]; old != nil && !w.Idle && w.Kubeconfig == "" {
+			was := rbac.Subject{User: old.User()}
+			if add(was, rbac.Subject{User: w.User()}); f.retired[was.User] {
+				add(was, was) // Its old pods.
+			}
+		}
+	}
+	for _, loss := range f.diff.Losses() {
+		who := loss.Who
+		_, _, isAccount := who.ServiceAccount()
+		switch {
+		case who.NodeName() != "":
+			who.Groups = []string{rbac.NodesGroup}
+			fallthrough
+		// An account with no workload in sight may be that of an operator's pods, a Job or a CNI plugin.
+		case isAccount && !f.retired[who.User] && !f.before.LacksAccount(who.User) && !f.after.LacksAccount(who.User),
+			!isAccount && !who.IsBroad() && rbac.IsSystemName(who.User+cmp.Or(who.Groups...)) && !slices.Contains(who.Groups, rbac.NodesGroup):
+			add(who, who)
+		}
+	}
+	left := budget(maxLosses)
+	for _, who := range order {
+		left.spend(f.after.View, who, f.losses[who.String()])
+	}
+}
+
+// denials returns what w's identities are refused of the requests that they are
+// declared to need, or held before. It also returns w's policy with what it should be.
+func (w world) denials() ([]report.Result, *rbac.Policy) {
+	known := slices.DeleteFunc(slices.Clone(w.plan.Components), func(c plan.Component) bool { return !c.Identity.Who().IsKnown() })
+	needed := needs.Of(w.View, w.plan, known)
+	var results []report.Result
+	for _, component := range needed.Components {
+		found := access.NewReview(component, []string{nodeOf(w.plan)}).Judge(func(q access.Question) access.Answer {
+			return access.ByPolicy(w.Policy, q)
+		})
+		results = append(results, slices.DeleteFunc(found.Results, func(r report.Result) bool {
+			denied, isDenied := report.FaultOf[report.Denied](r)
+			return !isDenied || (denied.Evidence != report.Declared && r.Check != report.CheckGrant)
+		})...)
+	}
+	return results, needed.Policy
+}
+
+// askOtherAuthorizers clears the denials that an authorizer other than RBAC allows
+// today. One that comes after RBAC is seen only where RBAC refuses the request today.
+func (f *forecast) askOtherAuthorizers(ctx context.Context, denials []report.Result) {
+	questions := make([]access.Question, min(len(denials), maxReviews))
+	for i := range questions {
+		denied, _ := report.FaultOf[report.Denied](denials[i])
+		n := diagnose.Denial{Denied: denied}
+		questions[i] = access.Question{Method: report.MethodSubject, As: n.Identity().LoggedIn(), Request: n.Asked()}
+	}
+	for i, answer := range access.NewPass(f.Client).AskOnce(ctx, questions) {
+		if answer.Allowed && !strings.HasPrefix(answer.AllowedBy, "RBAC:") {
+			denials[i] = report.Result{
+				Key: denials[i].Key, Status: report.OK,
+				Message: "RBAC would not allow it. Another authorizer does today, so the loss is uncertain.",
+			}
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// maxImpacts bounds the impacts that a cause takes over from its consequences.
+const maxImpacts = 2
+
+// conclude points each consequence at its root, and returns the problems, worst first.
+func (d *diagnosis) conclude() []report.Problem {
+	// The worst go first, so that their impacts do.
+	results := slices.SortedStableFunc(slices.Values(d.results), func(a, b *report.Result) int { return byStatus(*a, *b) })
+	for _, result := range results {
+		if root := d.causes.rootOf(result); root.Status == report.Accepted {
+			result.Status = report.Accepted
+		} else if root != result {
+			result.CausedBy = new(root.Key)
+		}
+	}
+	problems := d.problems(results)
+	impacts := map[*report.Result][]string{}
+	for _, result := range results {
+		for cause := d.causes[result]; cause != nil && result.Status.IsFault(); cause = d.causes[cause] {
+			isRoot := d.causes[cause] == nil
+			if result.Status == report.Failing && (isRoot || d.isShared[cause]) {
+				cause.Status = report.Failing // A cause is as loud as what it breaks.
+			}
+			if all := impacts[cause]; isRoot && result.Impact != "" && len(all) < maxImpacts && !slices.Contains(all, result.Impact) {
+				impacts[cause] = append(all, result.Impact)
+			}
+		}
+	}
+	for root, all := range impacts {
+		root.Impact = cmp.Or(root.Impact, strings.Join(all, "\n"))
+	}
+	return problems
+}
+
+// problems has one entry for each root, and one for each further component that it
+// hurts. Otherwise that component's alert would resolve when a wider cause is found.
+func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
+	type share struct {
+		cause     *report.Result
+		component string
+	}
+	var problems []report.Problem
+	at := map[share]int{}
+	count := func(s share, about *report.Result, result *report.Result) {
+		i, seen := at[s]
+		if !seen {
+			i, at[s] = len(problems), len(problems)
+			problems = append(problems, report.Problem{Result: *about, Root: d.causes.rootOf(about).Key})
+			problems[i].Component, problems[i].Status = s.component, result.Status
+		}
+		if about.Component != s.component && !seen {
+			problems[i].Impact = ""
+		}
+		problems[i].Impact = cmp.Or(problems[i].Impact, result.Impact)
+	}
+	for _, result := range worstFirst {
+		root := d.causes.rootOf(result)
+		if !result.Status.IsFault() && !result.IsRootProblem() {
+			continue
+		}
+		// top is the nearest to the root that is the component's own.
+		top := result
+		for cause := d.causes[result]; cause != nil; cause = d.causes[cause] {
+			if cause.Component == result.Component {
+				top = cause
+			}
+		}
+		switch cause := d.causes[top]; {
+		case cause == nil, cause.Key == StockPolicyKey():
+			count(share{top, top.Component}, top, result)
+		case d.isShared[cause]:
+			count(share{cause, top.Component}, cause, result)
+		default:
+			count(share{cause, top.Component}, top, result)
+		}
+		// A root that is no component's own stands for them all.
+		if root.Component == report.NoComponent {
+			count(share{root, root.Component}, root, result)
+		}
+	}
+	return problems
+}

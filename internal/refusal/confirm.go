@@ -1,0 +1,94 @@
+package refusal
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Reported is a request that an identity is said to be refused. Anyone may have
+// written that, so it counts only once a review confirms it.
+type Reported struct {
+	// Who has no groups that a login adds. It and Request may hold report.NodeName.
+	Who     rbac.Subject
+	Nodes   []string
+	Request report.Request
+	// Source ends the sentence "It is refused, according to …".
+	Source string
+	// Harm is set when a workload of that identity restarts, is unready or cannot start.
+	Harm bool
+}
+
+// Counts reports whether r is a watched identity's own trouble. A tenant decides
+// what controllers ask for in its namespace, and a node is refused the objects of
+// pods that are gone as a matter of course.
+func (r Refusal) Counts(p *needs.Platform) bool {
+	_, isWatched := p.ComponentOf(r.User)
+	own, _, _ := r.Subject().ServiceAccount()
+	return isWatched && (r.Request.Namespace == own || p.Trusts(r.Request.Namespace)) && !r.Subject().FollowsPods(r.Request)
+}
+
+// Need returns r as a request to review, with the evidence that it carries.
+func (r Reported) Need(p *needs.Platform) plan.Permission {
+	need := plan.Permission{Request: r.Request, Evidence: report.Guessed, Harm: r.Harm, FromLog: true}
+	if p.Vouches(r.Who.User) {
+		need.Evidence = report.Refused
+	}
+	return need
+}
+
+// Confirm returns nothing if the request is allowed by now. It makes no gauge,
+// since whoever is refused would choose its labels.
+func (r Reported) Confirm(p *needs.Platform, check string, ask access.Asker) []report.Result {
+	known, _ := p.ComponentOf(r.Who.User)
+	need := r.Need(p)
+	component := plan.Component{
+		Name: cmp.Or(known.Name, r.Who.String()), Check: check, Unvouched: need.Evidence == report.Guessed,
+		Impact: cmp.Or(known.Impact, "It cannot do the work that takes this request."),
+	}
+	for _, need.Request = range withRelatedVerbs(r.Request) {
+		component.Permissions = append(component.Permissions, need)
+	}
+	results := access.Review{Component: component, Who: r.Who, Method: report.MethodSubject, Nodes: r.Nodes}.Run(ask).Results
+	if !results[0].Status.IsProblem() {
+		return nil
+	}
+	for i := range results {
+		if i > 0 && results[i].Status.IsFault() {
+			results[i].Message += ", which goes with " + r.Request.Verb
+		} else if results[i].Status.IsFault() {
+			results[i].Message += ", and is refused it according to " + r.Source
+		}
+	}
+	return slices.DeleteFunc(results, func(r report.Result) bool { return !r.Status.IsProblem() })
+}
+
+// withRelatedVerbs adds what a client asks for only once it is allowed request. A grant
+// without those would end the problem for a moment, and mend nothing.
+func withRelatedVerbs(request report.Request) []report.Request {
+	var verbs string
+	switch {
+	case request.IsNonResource():
+	case request.Verb == "list":
+		verbs = "watch"
+	case request.Verb == "watch":
+		verbs = "list"
+	case request.Verb == "get" && request.Resource == "leases" && request.Name != "":
+		verbs = "create update"
+	}
+	requests := []report.Request{request}
+	for verb := range strings.FieldsSeq(verbs) {
+		related := request
+		if related.Verb = verb; verb == "create" {
+			related.Name = "" // The authorizer is not told the name of what is created.
+		}
+		requests = append(requests, related)
+	}
+	return requests
+}
