@@ -158,3 +158,18 @@ func TestEveryFailureHasAFailingRoot(t *testing.T) {
 		}
 	})
 }
+
+// buggyManifests panics when it is asked anything.
+type buggyManifests struct{ Manifests }
+
+func TestAPanicLeavesEachResultStanding(t *testing.T) {
+	denied := report.Result{Key: key("denied"), Status: report.Failing, Faults: report.Faults(report.Denied{Nodes: []string{""}})}
+	found := report.Findings{Results: []report.Result{denied, result("leaf", report.Warning, report.ReasonExpiring)}}
+	r := Case{Findings: found, Manifests: buggyManifests{}}.Report()
+	if diff := cmp.Diff([]string{"denied failing", "internal error unknown", "leaf warning"}, summary(r.Results)); diff != "" {
+		t.Fatal(diff)
+	}
+	if panicked, _ := report.FaultOf[report.Panicked](r.Results[1]); len(r.Problems) != 3 || !strings.Contains(panicked.Stack, "explainDenials") {
+		t.Errorf("%d problems, and the stack %s", len(r.Problems), panicked.Stack)
+	}
+}

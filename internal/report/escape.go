@@ -11,10 +11,13 @@ import (
 // Line breaks, control and bidi characters, and bytes that are not UTF-8 are
 // shown as Go escapes such as \n and \x1b, so that nothing is hidden either.
 func Escape(text string) string {
+	if !strings.ContainsFunc(text, isUnsafe) {
+		return text
+	}
 	var safe strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
-		if unicode.IsGraphic(r) && r != utf8.RuneError {
+		if !isUnsafe(r) {
 			safe.WriteRune(r)
 		} else {
 			quoted := strconv.Quote(text[:size])
@@ -24,6 +27,8 @@ func Escape(text string) string {
 	}
 	return safe.String()
 }
+
+func isUnsafe(r rune) bool { return !unicode.IsGraphic(r) || r == utf8.RuneError }
 
 // EscapeLines is Escape for text that is meant to span lines.
 func EscapeLines(text string) []string {

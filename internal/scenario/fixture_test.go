@@ -75,10 +75,14 @@ type fixture struct {
 	workloads []*kube.Workload
 	// events are the messages of Warning events, by namespace.
 	events map[string][]string
+	// filled is the policy of the roles and bindings, or nil if they have changed.
+	filled *rbac.Policy
 
 	now     time.Time
 	history cluster.History
 	earlier []report.Result
+	// listsGrants is set for explain.
+	listsGrants bool
 }
 
 var stock = sync.OnceValues(func() (profile.Stock, error) { return profile.StockOf(minor) })
@@ -107,8 +111,8 @@ func newFixture(t tester, e exporter) *fixture {
 	return f
 }
 
-func (f *fixture) putRole(role *rbac.Role)          { f.roles[role.Ref] = role }
-func (f *fixture) putBinding(binding *rbac.Binding) { f.bindings[binding.Ref] = binding }
+func (f *fixture) putRole(role *rbac.Role)          { f.roles[role.Ref], f.filled = role, nil }
+func (f *fixture) putBinding(binding *rbac.Binding) { f.bindings[binding.Ref], f.filled = binding, nil }
 
 // clone returns a copy that can be changed apart.
 func (f *fixture) clone() *fixture {
@@ -165,6 +169,7 @@ func refOf(path string) rbac.Ref {
 
 // remove takes objects such as "binding coredns", "role kube-system/x", "account a/b" and "workload a/b".
 func (f *fixture) remove(objects ...string) {
+	f.filled = nil
 	for _, object := range objects {
 		switch kind, path, _ := strings.Cut(object, " "); kind {
 		case "role":
@@ -211,7 +216,10 @@ func userOf(account string) string {
 
 // policy has its aggregated roles filled, as by the controller-manager.
 func (f *fixture) policy() *rbac.Policy {
-	return rbac.NewPolicy(slices.Collect(maps.Values(f.roles)), slices.Collect(maps.Values(f.bindings))).Filled()
+	if f.filled == nil {
+		f.filled = rbac.NewPolicy(slices.Collect(maps.Values(f.roles)), slices.Collect(maps.Values(f.bindings))).Filled()
+	}
+	return f.filled
 }
 
 func (f *fixture) observe() *cluster.View {
@@ -245,6 +253,7 @@ func (f *fixture) explain(lines ...string) outcome {
 	must(f.t, tally.Scan(strings.NewReader(strings.Join(lines, "\n"))))
 	inquiry, fresh := explain.New(&tally), f.clone()
 	fresh.restart()
+	fresh.listsGrants = true
 	return outcome{inquiry.Answer(fresh.diagnose(inquiry.Extend)), f.t}
 }
 
@@ -266,7 +275,7 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 	needed := needs.Of(v, p, known)
 	facts := diagnose.Case{
 		Findings: needed.Findings, Policy: needed.Policy, Components: p.Components, Accept: p.Accept,
-		Earlier: f.earlier, ListsGrants: true, Now: f.now,
+		Earlier: f.earlier, ListsGrants: f.listsGrants, Now: f.now,
 	}
 	facts.Add(binding.Find(v, p, known))
 	for _, component := range needed.Components {
@@ -327,6 +336,7 @@ func (f *fixture) deleteAsKubectl(line string) {
 		}
 		if command.Line == line {
 			delete(f.bindings, ref)
+			f.filled = nil
 			return
 		}
 	}

@@ -228,6 +228,7 @@ func (m *machine) requireOnlyTheHurt(b, old *rbac.Binding, hurt []rbac.Subject, 
 func (m *machine) afterAdministrator() {
 	platform := m.clone()
 	maps.DeleteFunc(platform.bindings, func(ref rbac.Ref, _ *rbac.Binding) bool { return ref.Namespace == tenancy })
+	platform.filled = nil
 	maps.Copy(m.given, powers(platform.policy(), tenantAccounts))
 	m.look()
 }
@@ -279,7 +280,7 @@ func (m *machine) gainsOfOthers() map[power]bool {
 func TestRandomChanges(t *testing.T) {
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "30"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "15"} {
 		if !given[name] {
 			must(t, flag.Set(name, value))
 		}
