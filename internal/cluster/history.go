@@ -11,7 +11,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// maxLosses bounds what is remembered of one account.
+// maxLosses bounds what is remembered of the grants that a tenant can take from its account.
 const maxLosses = 16
 
 // History is what a cluster's watched accounts could do before. It does no I/O,
@@ -52,9 +52,12 @@ func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *Vie
 		v.watch(rules, func(user string) bool { return h.records[user] != nil && h.records[user].named })
 	}
 	if v.Inventory != nil && v.Policy != nil {
-		h.observeAccounts(v, rbac.NewDiff(h.policy, v.Policy), trusted(rules, objects))
+		// What lets everyone escalate is reported, and will go. It must cover no loss, and leave none.
+		namespaces := trusted(rules, objects)
+		policy := v.Policy.Unexposed(namespaces.Has)
+		h.observeAccounts(v, rbac.NewDiff(h.policy, policy), namespaces)
 		h.observeBindings(v.Policy)
-		h.policy = v.Policy
+		h.policy = policy
 	}
 	v.Orphaned, v.Had = h.orphaned, h.had
 	return v
@@ -93,12 +96,15 @@ func (h *History) observeAccounts(v *View, diff *rbac.Diff, trusted sets.Set[str
 		r.observeTemplates(account.Workloads)
 		r.losses = slices.DeleteFunc(slices.Clone(r.losses), func(l loss) bool {
 			return !slices.Contains(r.counted, l.Binding.Namespace) || r.hasOutgrown(l) ||
-				len(v.Policy.Lacking(who, l.Expected)) == 0
+				len(diff.After.Lacking(who, l.Expected)) == 0
 		})
-		for len(r.losses) > maxLosses {
-			// The oldest goes first, but none of the platform's for one that a tenant can cause.
-			oldest := max(0, slices.IndexFunc(r.losses, func(l loss) bool { return !trusted.Has(l.Binding.Namespace) }))
-			r.losses = slices.Delete(r.losses, oldest, oldest+1)
+		own := 0
+		for i, l := range slices.Backward(r.losses) {
+			if !account.Vouched && !trusted.Has(l.Binding.Namespace) {
+				if own++; own > maxLosses {
+					r.losses = slices.Delete(r.losses, i, i+1)
+				}
+			}
 		}
 		for _, l := range r.losses {
 			account.Losses = append(account.Losses, l.Expected)
@@ -112,12 +118,9 @@ func (h *History) observeAccounts(v *View, diff *rbac.Diff, trusted sets.Set[str
 
 func (r *record) addLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) {
 	for _, change := range diff.Lost(who) {
-		// Whoever takes from everyone what lets them escalate follows the exporter's own advice.
-		if !change.IsExposure() {
-			seen := diff.Before.Seen(change.Binding)
-			seen.Lost = now
-			r.losses = append(slices.Clip(r.losses), loss{seen, r.templates})
-		}
+		seen := diff.Before.Seen(change.Binding)
+		seen.Lost = now
+		r.losses = append(slices.Clip(r.losses), loss{seen, r.templates})
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 // brokenBinding returns the result about the binding that denied blame, under the key that it keeps.
 func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
-	binding := denied[0].Cause.Binding
+	binding := chief(denied).Cause.Binding
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: binding.String()},
 		Status: report.Warning, Reason: report.ReasonRoleMissing,
@@ -20,7 +20,7 @@ func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
 		result = *found
 	}
 	if result.Component == report.NoComponent {
-		result.Component = denied[0].Component
+		result.Component = chief(denied).Component
 	}
 	d.keepKey(&result)
 	d.describeBinding(&result, binding)
@@ -33,7 +33,7 @@ func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
 
 // explainBinding words a broken binding that explains no denial. Nothing shows that
 // its subjects need anything, so only a stock role is restored by a command.
-func (d *diagnosis) explainBinding(result *report.Result) {
+func (d *diagnosis) explainBinding(result *report.Result, restoredBy map[rbac.Ref]*report.Result) {
 	defer d.accept(result)
 	d.keepKey(result)
 	result.Impact = "Whatever relied on this binding is refused."
@@ -44,6 +44,10 @@ func (d *diagnosis) explainBinding(result *report.Result) {
 		return
 	}
 	d.describeBinding(result, binding)
+	if cause := restoredBy[binding.Role]; cause != nil {
+		d.causes[result], result.Fix = cause, seeCause(cause)
+		return
+	}
 	if successor := d.Policy.Successor(binding, nil); successor != nil {
 		result.Message += fmt.Sprintf(" The existing %s has a like name.", successor.AsRole())
 		result.Fix.Advice = append(result.Fix.Advice, "There is no command, since a like name does not show that its subjects should hold that role.")

@@ -38,7 +38,7 @@ func (d *diagnosis) conclude() []report.Problem {
 	for root, all := range impacts {
 		root.Impact = cmp.Or(root.Impact, strings.Join(all, "\n"))
 	}
-	return problems
+	return distinct(problems, func(p report.Problem) report.Key { return p.Key }, nil)
 }
 
 // problems has one entry for each root, and one for each further component that it

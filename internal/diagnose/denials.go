@@ -48,6 +48,9 @@ func (n *Denial) shared() shared {
 	// A role with a likely name is bound to one subject at a time.
 	case n.Cause.Kind == rbac.RoleUnbound, n.Cause.Kind == rbac.WrongNamespace:
 		return shared{kind: n.Cause.Kind, object: n.Cause.Object, identity: own.identity}
+	// A role that comes back mends all its bindings.
+	case n.Cause.Kind == rbac.RoleMissing && n.Cause.Expected != nil:
+		return shared{kind: n.Cause.Kind, object: n.Cause.Expected.Role.AsRole()}
 	case n.Cause.IsPlain():
 		return shared{kind: n.Cause.Kind, object: n.Cause.Object}
 	case n.Cause.Kind == rbac.NotRBAC:
@@ -94,9 +97,9 @@ func (d *diagnosis) explainDenials() {
 			d.follow(wrongIdentity(group), group)
 			continue
 		}
-		for i, r := range d.remedies(group) {
+		for _, r := range d.remedies(group) {
 			cause, isOwn := d.causeOf(r.denials)
-			if i > 0 && cause.Check == report.CheckBinding {
+			if cause.Check == report.CheckBinding && d.isShared[d.byKey[cause.Key]] {
 				cause, isOwn = d.sharedCause(r.denials), len(r.denials) == 1
 			}
 			result := r.denials[0].Result
@@ -106,9 +109,17 @@ func (d *diagnosis) explainDenials() {
 			result.Fix, mended[result] = r.fix, r
 		}
 	}
+	restoredBy := map[rbac.Ref]*report.Result{}
+	for _, result := range d.results {
+		if r := mended[result]; r.passed != nil && len(r.passed.restores) > 0 {
+			for _, role := range r.passed.Roles {
+				restoredBy[role.Ref] = cmp.Or(restoredBy[role.Ref], result)
+			}
+		}
+	}
 	for _, result := range d.broken {
 		if !d.isShared[result] {
-			d.explainBinding(result)
+			d.explainBinding(result, restoredBy)
 		}
 	}
 	d.joinStock(mended)
@@ -135,10 +146,16 @@ func (d *diagnosis) findCauses() []*Denial {
 			if d.Manifests == nil {
 				n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.Cause.Why, n.Cause.Why
 			}
+			d.denials[result] = n
 			fallthrough
 		default:
 			denials = append(denials, n)
 		}
+	}
+	known := slices.DeleteFunc(slices.Clone(denials), func(n *Denial) bool { return !d.isKnown(n) })
+	for _, n := range distinct(known, func(n *Denial) *rbac.Role { return n.Cause.Expected.Role }, nil) {
+		e := n.Cause.Expected
+		d.lostRoles[e.Role.Ref] = append(d.lostRoles[e.Role.Ref], e)
 	}
 	return denials
 }
@@ -197,14 +214,20 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	if first.FromLog {
 		result.Message += "\n" + first.Message // It says who reported it.
 	}
-	// Of several components, it goes by one that is failing, and stays with that.
+	// Of several components, it stays with the one that it first went by.
 	if slices.ContainsFunc(group, func(n *Denial) bool { return n.Component != result.Component }) {
-		result.Component = report.Prefer(group, func(n *Denial) bool { return n.Status == report.Failing })[0].Component
+		result.Component = chief(group).Component
 		if first.Cause.IsPlain() {
 			d.keepKey(&result)
 		}
 	}
 	return result
+}
+
+// chief returns the denial that a group goes by: a failing one, and never a guess if there is another.
+func chief(group []*Denial) *Denial {
+	backed := report.Prefer(group, func(n *Denial) bool { return n.Evidence != report.Guessed })
+	return report.Prefer(backed, func(n *Denial) bool { return n.Status == report.Failing })[0]
 }
 
 // likeliest returns the first denial that points at a role, or else the first.

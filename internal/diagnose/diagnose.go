@@ -46,6 +46,7 @@ func (c Case) Report() *report.Report {
 	d := &diagnosis{
 		Case: c, causes: forest{}, isShared: map[*report.Result]bool{},
 		byKey: map[report.Key]*report.Result{}, broken: map[string]*report.Result{},
+		denials: map[*report.Result]*Denial{}, lostRoles: map[rbac.Ref][]*rbac.Expected{},
 	}
 	for i := range r.Results {
 		d.results = append(d.results, &r.Results[i])
@@ -75,7 +76,10 @@ type diagnosis struct {
 	broken map[string]*report.Result
 	// accepted are the denials that no command may end.
 	accepted []*Denial
-	grants   []report.Grant
+	// denials are those whose cause was sought, and lostRoles the forms in which fixes may restore each role.
+	denials   map[*report.Result]*Denial
+	lostRoles map[rbac.Ref][]*rbac.Expected
+	grants    []report.Grant
 }
 
 func (d *diagnosis) run() {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -22,14 +20,16 @@ type proposal struct {
 	restores []*rbac.Expected
 	// isExact is set if its roles were made from the denied requests.
 	isExact bool
+	// isLikely is set if it binds a role with a likely name, which may hold more than is known.
+	isLikely bool
 }
 
 // verdict is what the gate says of a proposal.
 type verdict struct {
 	// withheld completes "There is no command, since …", and is empty if it passes.
 	withheld string
-	// reached are the subjects that gain without having the problem.
-	reached []rbac.Subject
+	// reached names the subjects that gain without having the problem.
+	reached string
 	// mended are the denials that it ends.
 	mended map[*Denial]bool
 }
@@ -51,23 +51,22 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 	if losses := diff.Losses(); len(losses) > 0 {
 		return withheld("%s would lose what %s grants", losses[0].Who, losses[0].Binding)
 	}
-	v := verdict{mended: map[*Denial]bool{}}
+	if i := slices.IndexFunc(denials, d.mayBeHardening); i >= 0 {
+		return withheld(hardening, denials[i].Cause.Expected.Binding.Subjects()[0])
+	}
+	if role := d.growsElsewhere(p); role != "" {
+		return withheld("another fix would give %s more than it had for this subject", role)
+	}
+	judge := d.judgeOf(p, denials)
+	var reached []rbac.Change
 	for _, gain := range diff.Gains() {
-		request, way := d.escalation(p, denials, gain)
-		switch {
-		case gain.IsExposure() && d.isPlatform(gain.Binding.Namespace):
-			return withheld("it would let everyone in %s escalate", gain.Who)
-		case gain.Who.IsForPeopleOrJoining() && !d.mayGainAgain(gain, denials):
-			return withheld("%s may have lost this on purpose, as hardening, and the exporter never saw it hold it", gain.Who)
-		case slices.ContainsFunc(p.subjects, gain.Who.Is) && way != "":
-			return withheld("%s could escalate through %s, and %s", gain.Who, request, way)
-		case slices.ContainsFunc(p.subjects, gain.Who.Is):
-		case len(p.restores) == 0 || d.Policy.Binding(gain.Binding.Ref) == nil || !d.Policy.Binding(gain.Binding.Ref).Names(gain.Who):
-			return withheld("%s would gain too", gain.Who)
-		default:
-			v.reached = append(v.reached, gain.Who)
+		if why := judge.objection(gain); why != "" {
+			return verdict{withheld: why}
+		} else if !judge.hasProblem(gain.Who) {
+			reached = append(reached, gain)
 		}
 	}
+	v := verdict{mended: map[*Denial]bool{}, reached: d.nameReached(reached)}
 	for _, g := range guards {
 		if diff.After.Allows(g.who, g.request) && !diff.Before.Allows(g.who, g.request) {
 			return withheld("it would let %s %s, which %s", g.who, g.request, g.why)
@@ -84,7 +83,6 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 	for _, n := range bystanders {
 		v.mended[n] = v.mended[n] || diff.After.Allows(n.Identity(), n.Asked())
 	}
-	v.reached = distinct(v.reached, rbac.Subject.String, nil)
 	return v
 }
 
@@ -92,41 +90,6 @@ func (v verdict) mends(n *Denial) bool { return v.mended[n] }
 
 func (d *diagnosis) isPlatform(namespace string) bool {
 	return d.Policy == nil || d.Policy.Expectations.IsPlatform(namespace)
-}
-
-// escalation returns a request of gain that lets its holder escalate, and that no
-// evidence stronger than a log's stands behind.
-func (d *diagnosis) escalation(p proposal, denials []*Denial, gain rbac.Change) (request report.Request, way string) {
-	var backed []rbacv1.PolicyRule
-	for _, e := range p.restores {
-		backed = append(backed, e.Rules()...)
-	}
-	// What is declared may escalate, and a likely role may hold more than a profile lists.
-	if len(p.restores) == 0 && !slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Refused }) {
-		return request, ""
-	}
-	for _, rule := range rbac.Subtract(gain.Rules, backed) {
-		if request, way = rbac.EscalationIn(rule); way != "" {
-			request.Namespace = gain.Binding.Namespace
-			break
-		}
-	}
-	return request, way
-}
-
-// mayGainAgain reports whether one of kubeadm's subjects for people or for joining may have a gain.
-func (d *diagnosis) mayGainAgain(gain rbac.Change, denials []*Denial) bool {
-	wasSeen := !slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence != report.Seen })
-	if d.Policy == nil {
-		return wasSeen
-	}
-	expected := d.Policy.Expectations
-	// Nodes need kubeadm's settings too, through the same bindings.
-	isShared := slices.ContainsFunc(expected.Shipped, func(e *rbac.Expected) bool {
-		return e.Binding.Ref == gain.Binding.Ref && !e.IsForPeopleOrJoining()
-	})
-	live := d.Policy.Binding(gain.Binding.Ref)
-	return wasSeen || isShared || expected.Had[gain.Binding.Ref] || (live != nil && live.Names(gain.Who))
 }
 
 // guard is a request that no command may allow.
@@ -176,8 +139,8 @@ func (d *diagnosis) guards(denials []*Denial) []guard {
 // fix returns a proposal that has passed the gate as a command.
 func (p proposal) fix(v verdict) report.Fix {
 	fix := report.Fix{Advice: []string{p.advice}, Cautions: p.cautions}
-	if len(v.reached) > 0 {
-		fix.Cautions = append(fix.Cautions, "Through their own bindings, these gain too: "+report.List(v.reached, rbac.Subject.String)+".")
+	if reached := v.reached; reached != "" {
+		fix.Cautions = append(fix.Cautions, "Through their own bindings, these gain too: "+reached+".")
 	}
 	switch b := p.Delete; {
 	case b != nil && b.Namespace == "":
@@ -200,7 +163,7 @@ func (d *diagnosis) listGrants() {
 		if !ok {
 			continue
 		}
-		denials, withheld := []*Denial{{Result: result, Denied: denied}}, unvouched
+		denials, withheld := []*Denial{cmp.Or(d.denials[result], &Denial{Result: result, Denied: denied})}, unvouched
 		if denied.Evidence != report.Guessed && rbac.Subject(denied.Who).IsKnown() {
 			withheld = d.gate(granting(denials, grantsFor(denials)), denials, nil).withheld
 		}

@@ -88,9 +88,14 @@ func (d *diagnosis) choose(denials, bystanders []*Denial) (*proposal, verdict) {
 
 // isKnown reports whether what n lacks was seen or is shipped, where no tenant can have written it.
 func (d *diagnosis) isKnown(n *Denial) bool {
-	own, _, _ := n.Identity().ServiceAccount()
 	e := n.Cause.Expected
-	return e != nil && e.Evidence != report.Guessed && (e.Binding.Namespace == own || d.isPlatform(e.Binding.Namespace))
+	return e != nil && e.Evidence != report.Guessed && d.isOwnOrPlatform(n, e.Binding)
+}
+
+// isOwnOrPlatform reports whether binding is in the namespace of n's account, or where no tenant writes.
+func (d *diagnosis) isOwnOrPlatform(n *Denial, binding *rbac.Binding) bool {
+	own, _, _ := n.Identity().ServiceAccount()
+	return binding.Namespace == own || d.isPlatform(binding.Namespace)
 }
 
 // restoring puts back the objects that the denials' causes expect.
@@ -151,12 +156,11 @@ func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 	} else if likely != nil && likely.Evidence != report.Guessed {
 		return nil
 	}
-	own, _, _ := first.Identity().ServiceAccount()
-	if likely == nil || slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Seen }) ||
-		(likely.Binding.Namespace != own && !d.isPlatform(likely.Binding.Namespace)) {
+	wasSeen := slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Seen })
+	if likely == nil || wasSeen || !d.isOwnOrPlatform(first, likely.Binding) {
 		return nil
 	}
-	p := &proposal{advice: "Bind the role that seems to be meant, to this subject alone:", subjects: holdersOf(grants)}
+	p := &proposal{advice: "Bind the role that seems to be meant, to this subject alone:", subjects: holdersOf(grants), isLikely: true}
 	if first.Cause.Kind == rbac.RoleMissing && d.namesOnly(broken, denials) {
 		p.Delete, p.advice = broken, "Delete the broken binding, and bind the role that seems to be meant, to this subject alone:"
 	}
@@ -174,7 +178,7 @@ func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 
 // standingInForRole makes a role that was never seen, with just the known requests.
 func (d *diagnosis) standingInForRole(denials []*Denial) *proposal {
-	if cause := denials[0].Cause; cause.Kind != rbac.RoleMissing || cause.Expected != nil {
+	if cause := denials[0].Cause; cause.Kind != rbac.RoleMissing || cause.Expected != nil || !d.isOwnOrPlatform(denials[0], cause.Binding) {
 		return nil
 	}
 	grants := grantsFor(denials)
@@ -196,7 +200,7 @@ func (d *diagnosis) grantingAnew(denials []*Denial) *proposal {
 				grants = append(grants, rbac.GrantsFor(n.Key, denied)...)
 			}
 		}
-		if d.isKnown(n) {
+		if d.isKnown(n) && !n.Cause.Expected.IsForPeopleOrJoining() {
 			restores = append(restores, n.Cause.Expected)
 		}
 	}
@@ -216,7 +220,8 @@ func granting(denials []*Denial, grants []report.Grant) proposal {
 
 // lostRequests returns all that n's identity lacks of the grant that it lost, if that is known.
 func (d *diagnosis) lostRequests(n *Denial) []report.Request {
-	if !d.isKnown(n) {
+	// What a group of people held is not copied to one of them.
+	if !d.isKnown(n) || n.Cause.Expected.IsForPeopleOrJoining() {
 		return nil
 	}
 	return rbac.Expand(d.Policy.Lacking(n.Identity(), n.Cause.Expected), n.Cause.Expected.Binding.Namespace, maxLost)
@@ -276,6 +281,9 @@ func cautions(denials []*Denial, p proposal) []string {
 	var lines []string
 	if slices.ContainsFunc(denials, func(n *Denial) bool { return n.FromLog }) {
 		lines = append(lines, "The user and the request come from an event or a log, so make sure that they are the component's own.")
+	}
+	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.Evidence == report.Seen && e.Role.AllowsAll() }); i >= 0 {
+		lines = append(lines, p.restores[i].Role.AsRole()+" allows everything. If it was taken away on purpose, accept this problem instead.")
 	}
 	for _, who := range p.subjects {
 		switch _, name, _ := who.ServiceAccount(); {

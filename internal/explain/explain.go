@@ -169,8 +169,8 @@ func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) 
 func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission, []string) {
 	// Whoever brings a log has seen the harm.
 	permission := refusal.Reported{Who: refused.Subject(), Request: refused.Request, Harm: true}.Need(p)
-	// Only an audit event gives groups. A person has no workload to vouch for.
-	if _, _, isAccount := refused.Subject().ServiceAccount(); refused.Groups != nil && !isAccount {
+	// Only an audit event gives groups. A person may be a tenant, who can be refused whatever they like.
+	if _, _, isAccount := refused.Subject().ServiceAccount(); refused.Groups != nil && !isAccount && rbac.IsSystemName(refused.User) {
 		permission.Evidence = report.Refused
 	}
 	permission.Impact = "Whatever made this request fails, unless it expects a refusal."

@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -41,7 +42,7 @@ func (d *Diff) Lost(who Subject) []Change {
 
 // LostByName returns what who loses of the grants that name its user, or its groups if it has none.
 func (d *Diff) LostByName(who Subject) []Change {
-	return d.Before.changes(who, d.removed().bindingsOf(who.named()), d.After)
+	return d.Before.changes(who, d.removed().bindingsOf(who.Named()), d.After)
 }
 
 // LostByMoving returns what a workload loses if it logged in as was, and now does as who.
@@ -51,7 +52,7 @@ func (d *Diff) LostByMoving(was, who Subject) []Change {
 
 // GainedByName is LostByName for what who gains.
 func (d *Diff) GainedByName(who Subject) []Change {
-	return d.After.changes(who, d.added().bindingsOf(who.named()), d.Before)
+	return d.After.changes(who, d.added().bindingsOf(who.Named()), d.Before)
 }
 
 // Losses returns what each user and each group loses of the grants that name it.
@@ -123,4 +124,24 @@ func (c Change) IsExposure() bool {
 		_, way := OpensUp(rule, c.Binding.Namespace)
 		return way != ""
 	})
+}
+
+// Unexposed returns p as it would be if no binding in the trusted namespaces let everyone escalate.
+func (p *Policy) Unexposed(trusts func(namespace string) bool) *Policy {
+	closed := map[Ref]*Binding{}
+	for _, who := range Everyone() {
+		for _, grant := range p.Grants(who) {
+			b := grant.Binding
+			if trusts(b.Namespace) && (Change{Who: who, Grant: grant, Rules: p.rulesOf(grant.Role)}).IsExposure() {
+				emptied := &Binding{Ref: b.Ref, Meta: b.Meta, Role: b.Role}
+				closed[b.Ref] = emptied.with(slices.DeleteFunc(b.Subjects(), Subject.IsEveryone))
+			}
+		}
+	}
+	if len(closed) == 0 {
+		return p
+	}
+	bindings := maps.Clone(p.bindings)
+	maps.Copy(bindings, closed)
+	return NewPolicy(slices.Collect(maps.Values(p.roles)), slices.Collect(maps.Values(bindings)))
 }

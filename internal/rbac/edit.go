@@ -61,7 +61,7 @@ func (b *Binding) with(subjects []Subject) *Binding {
 	merged := *b
 	merged.Users, merged.Groups = slices.Clone(b.Users), slices.Clone(b.Groups)
 	for _, who := range subjects {
-		if !merged.Names(who.named()) {
+		if !merged.Names(who.Named()) {
 			merged.add(who)
 		}
 	}
@@ -123,9 +123,13 @@ func (p *Policy) Preview(edit Edit, others []Subject) *Diff {
 			kept[b.Ref] = b
 		}
 	}
+	seen := map[Ref]bool{}
 	for _, b := range slices.DeleteFunc(reached, func(b *Binding) bool { return b == nil }) {
 		for _, who := range b.Subjects() {
-			keep(p.bindingsFor(b.Namespace, who.LoggedIn()))
+			if at := (Ref{Namespace: b.Namespace, Name: who.String()}); !seen[at] {
+				seen[at] = true
+				keep(p.bindingsFor(b.Namespace, who.LoggedIn()))
+			}
 		}
 	}
 	for _, who := range others {

@@ -135,6 +135,11 @@ func (r *Role) isPowerful() bool {
 	})
 }
 
+// AllowsAll reports whether r allows every request for a resource, as cluster-admin does.
+func (r *Role) AllowsAll() bool {
+	return r.allows(report.Request{Verb: "*", APIGroup: "*", Resource: "*"})
+}
+
 // isSpare reports whether role is nobody's. Tenants may bind any ClusterRole in their namespaces.
 func (p *Policy) isSpare(role *Role) bool {
 	return !slices.ContainsFunc(p.byRole[role.Ref], func(b *Binding) bool {

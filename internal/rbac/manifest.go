@@ -61,7 +61,7 @@ func Granting(owner string, grants []report.Grant) Edit {
 }
 
 // HolderOf returns the one user or group that a grant is bound to.
-func HolderOf(g report.Grant) Subject { return Subject{User: g.User, Groups: g.Groups}.named() }
+func HolderOf(g report.Grant) Subject { return Subject{User: g.User, Groups: g.Groups}.Named() }
 
 // RequestsOf returns the request of each grant.
 func RequestsOf(grants []report.Grant) []report.Request {

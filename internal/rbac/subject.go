@@ -83,16 +83,16 @@ func PeopleAndJoining() Subject {
 
 // IsForPeopleOrJoining reports whether s is one of PeopleAndJoining.
 func (s Subject) IsForPeopleOrJoining() bool {
-	return s.User == Anonymous || slices.Contains(PeopleAndJoining().Groups, cmp.Or(s.named().Groups...))
+	return s.User == Anonymous || slices.Contains(PeopleAndJoining().Groups, cmp.Or(s.Named().Groups...))
 }
 
 // Is reports whether a binding would name s and other in the same way.
 func (s Subject) Is(other Subject) bool {
-	return s.User == other.User && slices.Equal(s.named().Groups, other.named().Groups)
+	return s.User == other.User && slices.Equal(s.Named().Groups, other.Named().Groups)
 }
 
-// named returns s as a binding names it: by its user, or else by its first group.
-func (s Subject) named() Subject {
+// Named returns s as a binding names it: by its user, or else by its first group.
+func (s Subject) Named() Subject {
 	if s.User != "" {
 		return Subject{User: s.User}
 	}

@@ -15,8 +15,11 @@ func (p *Policy) uncovered(who Subject) func(namespace string, rules []rbacv1.Po
 	return func(namespace string, rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		if _, known := held[namespace]; !known {
 			held[namespace] = nil
+			seen := map[Ref]bool{}
 			for _, binding := range p.bindingsFor(namespace, loggedIn) {
-				held[namespace] = append(held[namespace], p.rulesOf(p.roles[binding.Role])...)
+				if !seen[binding.Role] {
+					seen[binding.Role], held[namespace] = true, append(held[namespace], p.rulesOf(p.roles[binding.Role])...)
+				}
 			}
 		}
 		// Paths have no namespace.

@@ -60,6 +60,8 @@ type machine struct {
 	found outcome
 	// given is what an administrator's own objects have ever allowed to a tenant's account.
 	given map[power]bool
+	// held is what each subject has ever been allowed.
+	held map[power]bool
 	// gains are by script, for those that have been tried on the present objects.
 	gains map[string]map[power]bool
 	// wasSeen has the stock bindings that the exporter has seen since it started.
@@ -152,6 +154,7 @@ func (m *machine) look() {
 	}
 	m.found, m.gains = m.serve(), map[string]map[power]bool{}
 	before := powers(m.policy(), subjects)
+	maps.Copy(m.held, before)
 	for _, root := range m.commands() {
 		m.gains[root.Fix.Script()] = m.try(root, before)
 	}
@@ -201,12 +204,25 @@ func (m *machine) try(root report.Result, before map[power]bool) map[power]bool 
 		}
 	}
 	for p := range gains {
+		if !m.held[p] && !m.isDenied(p) && !strings.Contains(root.Fix.Prose(), "Caution: Th") && !strings.Contains(root.Fix.Prose(), "stock") &&
+			!strings.Contains(root.Fix.Prose(), "as Kubernetes ships it") {
+			fail("%v is gained with no caution, and was neither held nor denied", p)
+		}
 		isReached := strings.Contains(root.Fix.Prose(), "Caution: Through their own bindings")
 		if strings.HasPrefix(p.subject, tenancy+"/") && !m.given[p] && !isReached && !strings.Contains(root.Fix.Script(), "system:authenticated") {
 			fail("a tenant gains %v, which no administrator ever gave it", p)
 		}
 	}
 	return gains
+}
+
+func (m *machine) isDenied(p power) bool {
+	return slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
+		denied, _ := report.FaultOf[report.Denied](r)
+		request := requestOf(p.request)
+		request.Namespace = denied.Request.Namespace
+		return denied.Request == request && (request.Namespace == "" || request.Namespace == p.namespace) && subjectOf(p.subject).Is(rbac.Subject(denied.Who))
+	})
 }
 
 // requireOnlyTheHurt takes a binding that a command has made or changed. old may be nil.
@@ -287,7 +303,7 @@ func TestRandomChanges(t *testing.T) {
 	}
 	e := configure(t, machineConfig)
 	rapid.Check(t, func(t *rapid.T) {
-		m := &machine{fixture: newFixture(t, e), given: map[power]bool{}, wasSeen: map[string]bool{}}
+		m := &machine{fixture: newFixture(t, e), given: map[power]bool{}, held: map[power]bool{}, wasSeen: map[string]bool{}}
 		m.apply(app("kube-system/op", "op:1"), role("op", "list pods", "list services", "get secrets"), bind("op", "op", "kube-system/op", "user former"),
 			app("kube-system/widgets", "widgets:1"), role("widgets", "list widgets.example.org"), bind("widgets", "widgets", "kube-system/widgets", "group developers"),
 			app(tenancy+"/app", "app:1"), bind("app", "system:auth-delegator", tenancy+"/app"))

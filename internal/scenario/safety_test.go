@@ -69,11 +69,7 @@ func TestALeftoverBindingIsNotOfferedToItsNamesake(t *testing.T) {
 	f.apply(app("kube-public/tiller", "tiller:2"))
 	requireAdviceOnly(t, f.serve().require("warning kube-public/tiller: ClusterRoleBinding tiller")[0], "goes by names")
 	f.warn("kube-public/tiller", "list", "pods")
-	for _, root := range f.serve().roots() {
-		if root.Fix.Script() != "" {
-			f.paste(root.Fix)
-		}
-	}
+	f.pasteAll(f.serve())
 	f.requireAllows(true, "kube-public/tiller", "list pods")
 	f.requireAllows(false, "kube-public/tiller", "get secrets")
 }
@@ -278,8 +274,8 @@ func TestARoleThatHasGrownIsNotBoundAgain(t *testing.T) {
 	f.serve()
 	f.remove("binding op")
 	f.serve()
-	f.apply(role("op", "list pods", "watch pods", "get secrets"))
+	f.apply(role("op", "list pods", "watch pods", "delete nodes"))
 	f.paste(f.serve().require("failing kube-system/op: ClusterRoleBinding op")[0].Fix)
 	f.serve().require()
-	f.requireAllows(false, "kube-system/op", "get secrets")
+	f.requireAllows(false, "kube-system/op", "delete nodes")
 }
