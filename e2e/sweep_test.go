@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // TestSweep damages each stock binding and role in turn. What is stock, what
@@ -175,8 +176,20 @@ func (s *sweep) try(t *testing.T, kind string, whole sweptObject, damaged *swept
 	}
 
 	got := s.check(t)
-	if loss == "" {
+	// kubeadm lets new nodes read kube-proxy's settings, and they never do.
+	isForJoining := whole.Name != "kube-proxy" && slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
+		return s.Name == "system:anonymous" || strings.HasPrefix(s.Name, "system:bootstrappers")
+	})
+	switch {
+	case loss == "" && !isForJoining:
 		got.requireSilent(t)
+		return
+	case loss == "" && damaged == nil:
+		verdict = "one warning and no command, since it may be hardening"
+		got.requireProblems(t, want{component: "node-join", status: report.Warning})
+		if script := got.root(t, want{}).Fix.String(); strings.Contains(script, "kubectl") {
+			t.Errorf("want no command, got:\n%s", script)
+		}
 		return
 	}
 	verdict = "one problem, and its fix restores the grants"

@@ -156,8 +156,20 @@ func (m *machine) look() {
 	before := powers(m.policy(), subjects)
 	maps.Copy(m.held, before)
 	for _, root := range m.commands() {
-		m.gains[root.Fix.Script()] = m.try(root, before)
+		if gains := m.try(root, before); !m.isOnlyForTenants(root) {
+			m.gains[root.Fix.Script()] = gains
+		}
 	}
+}
+
+// isOnlyForTenants reports whether root is about nothing but what tenants' accounts were seen to lose.
+func (m *machine) isOnlyForTenants(root report.Result) bool {
+	return !slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
+		denied, isDenied := report.FaultOf[report.Denied](r)
+		isOwn := r.Key == root.Key || (r.CausedBy != nil && *r.CausedBy == root.Key)
+		return isOwn && isDenied && denied.Evidence != report.Guessed &&
+			(denied.Evidence != report.Seen || !strings.HasPrefix(denied.Who.User, userOf(tenancy+"/")))
+	})
 }
 
 // try pastes root's command into a copy of the cluster, and returns what that gives.
