@@ -21,6 +21,16 @@ func verdicts() []Family {
 		},
 		problemInfo(),
 		{
+			Name:   "kubeauth_problem_unseen",
+			Help:   "1 for each warning or failure that has not been seen to end, and cannot be checked just now. It keeps that problem's alert firing.",
+			Labels: []string{"check", "component", "target"},
+			samples: func(r *report.Report, emit emitter) {
+				for _, key := range r.Unseen {
+					emit(1, key.Check, key.Component, key.Target)
+				}
+			},
+		},
+		{
 			Name:   "kubeauth_problem_last_seen_timestamp_seconds",
 			Help:   "When a result was last a warning or a failure. Kept for 24 hours, so a fault that healed between scrapes shows.",
 			Labels: []string{"check", "component", "target"},

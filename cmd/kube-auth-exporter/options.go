@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/promslog"
 	promslogflag "github.com/prometheus/common/promslog/flag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
@@ -28,21 +29,22 @@ const (
 // options are the flags that every command takes, so that the arguments of a
 // running exporter also work with check.
 type options struct {
-	scope        string
-	kubeconfig   string
-	context      string
-	qps          float32
-	method       string
-	hostRoot     string
-	nodeName     string
-	distribution string
-	configFiles  []string
-	clusterName  string
-	configCheck  bool
-	stateFile    string
-	interval     time.Duration
-	startJitter  time.Duration
-	log          promslog.Config
+	scope          string
+	kubeconfig     string
+	context        string
+	qps            float32
+	method         string
+	hostRoot       string
+	nodeName       string
+	distribution   string
+	configFiles    []string
+	clusterName    string
+	configCheck    bool
+	stateFile      string
+	stateConfigMap string
+	interval       time.Duration
+	startJitter    time.Duration
+	log            promslog.Config
 
 	logger *slog.Logger
 }
@@ -70,6 +72,8 @@ func addOptions(app *kingpin.Application) *options {
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
 	app.Flag("state.file", "Where serve keeps what the cluster's workloads could do before, across restarts. The other commands only read it.").
 		Envar("KUBEAUTH_STATE_FILE").PlaceHolder("FILE").StringVar(&o.stateFile)
+	app.Flag("state.configmap", "The ConfigMap in which serve keeps the same, and which replicas share. The other commands only read it, and find the chart's by themselves.").
+		PlaceHolder("NAMESPACE/NAME").StringVar(&o.stateConfigMap)
 	app.Flag("interval", "How often serve runs each check.").Default("1m").DurationVar(&o.interval)
 	app.Flag("start-jitter", "The longest that serve waits before its first check in the node scope, so that a fleet spreads out.").
 		Default("3s").DurationVar(&o.startJitter)
@@ -95,6 +99,13 @@ func (o *options) validate() error {
 	}
 	if o.stateFile != "" && o.scope == scopeNode {
 		return errors.New("--state.file needs --scope=cluster")
+	}
+	if namespace, name, _ := strings.Cut(o.stateConfigMap, "/"); o.stateConfigMap != "" {
+		if o.scope == scopeNode {
+			return errors.New("--state.configmap needs --scope=cluster")
+		} else if validation.IsDNS1123Label(namespace) != nil || validation.IsDNS1123Subdomain(name) != nil {
+			return fmt.Errorf("--state.configmap: expected NAMESPACE/NAME, got %q", o.stateConfigMap)
+		}
 	}
 	if o.distribution != "" && o.scope != scopeNode {
 		return errors.New("--distribution needs --scope=node")

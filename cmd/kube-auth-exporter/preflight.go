@@ -79,7 +79,9 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 		return exitUnknown, err
 	}
 	logPanics(o, found)
-	found.Cluster = o.nameOf(change.Client)
+	if found.Cluster = o.nameOf(change.Client); views != nil {
+		found.History = views.View(ctx).Recalled
+	}
 	return c.out.write(found)
 }
 

@@ -47,14 +47,16 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	}
 	s.Cluster = o.nameOf(s.client)
 	s.cluster = follow(ctx, o, s.client, interval, settings())
-	s.Planner = discover.NewCluster(s.client, s.cluster, distributions, settings)
+	s.Memory, s.Planner = s.cluster, discover.NewCluster(s.client, s.cluster, distributions, settings)
 	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, ledger)
 	return s, nil
 }
 
 // follow reads the cluster until ctx ends, or once if there is no interval.
 func follow(ctx context.Context, o *options, client *kube.Client, interval time.Duration, settings *discover.Settings) *cluster.Cluster {
-	c := cluster.New(cluster.Options{Client: client, Interval: interval, StateFile: o.stateFile, Now: time.Now, Logger: o.logger}, settings)
+	c := cluster.New(cluster.Options{
+		Client: client, Interval: interval, StateFile: o.stateFile, StateConfigMap: o.stateConfigMap, Now: time.Now, Logger: o.logger,
+	}, settings)
 	go c.Run(ctx)
 	return c
 }

@@ -68,6 +68,9 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
+	if watched.cluster != nil {
+		workers.Go(watched.cluster.Wait)
+	}
 	checks := engine.New(watched.Options)
 
 	reloader := server.NewReloader(func() error {

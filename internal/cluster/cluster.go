@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,12 +34,12 @@ type Settings interface {
 // Options are what a Cluster works with.
 type Options struct {
 	Client *kube.Client
-	// Interval is zero for a single look, which only reads StateFile.
+	// Interval is zero for a single look, which only reads the history.
 	Interval time.Duration
-	// StateFile keeps the history across restarts, and may be empty.
-	StateFile string
-	Now       func() time.Time
-	Logger    *slog.Logger
+	// StateFile and StateConfigMap, as namespace/name, keep the history across restarts. Either may be empty.
+	StateFile, StateConfigMap string
+	Now                       func() time.Time
+	Logger                    *slog.Logger
 }
 
 // Cluster is a Source that follows an API server.
@@ -49,10 +50,19 @@ type Cluster struct {
 	configured chan struct{}
 
 	// These belong to Run. loaded are the settings under which the workloads were listed.
-	history History
-	state   stateFile
 	lookups *lookups
 	loaded  *Settings
+	// hasOpened is set once it is known which cluster this is, and so its history has been looked for.
+	hasOpened bool
+	keeping   sync.WaitGroup
+
+	memory memory
+	// keepers are changed only by Run, under mu.
+	keepers []*keeper
+	// recalled receives when a keeper has news.
+	recalled chan struct{}
+	// stopped is closed when Run has returned.
+	stopped chan struct{}
 
 	mu   sync.Mutex
 	view *View
@@ -66,7 +76,7 @@ type Cluster struct {
 func New(o Options, settings Settings) *Cluster {
 	c := &Cluster{
 		Options: o, configured: make(chan struct{}, 1), ready: make(chan struct{}), loaded: &settings,
-		state:   stateFile{path: o.StateFile, writable: o.Interval > 0, logger: o.Logger},
+		recalled: make(chan struct{}, 1), stopped: make(chan struct{}),
 		lookups: newLookups(o.Client, nil),
 	}
 	c.settings.Store(c.loaded)
@@ -115,27 +125,32 @@ func (c *Cluster) Subscribe() chan struct{} {
 
 // Run publishes views until ctx ends, or just one if there is no interval.
 func (c *Cluster) Run(ctx context.Context) {
+	defer close(c.stopped)
 	if c.Interval == 0 {
 		_ = c.watcher.Load(ctx) // The view has its errors.
 		c.publish(ctx)
 		return
 	}
 	go c.watcher.Run(ctx, c.Interval)
-	for ticks, isDue := time.Tick(c.Interval), c.publish(ctx); ; isDue = c.publish(ctx) {
+	defer c.keeping.Wait()
+	for ticks := time.Tick(c.Interval); ctx.Err() == nil; {
 		due := ticks
-		if !isDue {
+		if !c.publish(ctx) {
 			due = nil
 		}
 		select {
 		case <-ctx.Done():
-			return
 		case <-c.watcher.Changed():
 		case <-c.configured:
+		case <-c.recalled:
 		case <-due:
-			c.lookups = newLookups(c.Client, c.lookups.crashing)
+			c.lookups = newLookups(c.Client, c.lookups)
 		}
 	}
 }
+
+// Wait returns once Run has, and so has written the history for the last time.
+func (c *Cluster) Wait() { <-c.stopped }
 
 var errPanicked = errors.New("a bug in the exporter keeps it from following the cluster")
 
@@ -155,10 +170,7 @@ func (c *Cluster) publish(ctx context.Context) (isDue bool) {
 	for _, subscriber := range c.subscribers {
 		parallel.Signal(subscriber)
 	}
-	for _, account := range v.Watched {
-		isDue = isDue || account.Missing || len(account.Losses) > 0
-	}
-	return isDue || len(v.Results) > 0 || c.loaded != settings
+	return v.isDue || slices.ContainsFunc(v.Watched, func(a Account) bool { return a.Missing }) || len(v.Results) > 0 || c.loaded != settings
 }
 
 func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
@@ -170,12 +182,18 @@ func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
 	settling := c.watcher.Settling()
 	o.Inventory, o.InventoryErr = c.watcher.Inventory(ctx)
 	o.Namespaces, o.NamespacesErr = c.watcher.Namespaces(ctx)
-	c.state.open(o, &c.history)
-	v := c.history.Observe((*settings).Watch(), o, c.Now())
-	c.state.save(&c.history)
-	v.Settling = settling
-	v.HasHistory = c.Interval > 0 || c.state.recalled
+	results := c.open(ctx, o)
+
+	c.memory.Lock()
+	defer c.memory.Unlock()
+	before := c.memory.changes
+	v := c.memory.Observe((*settings).Watch(), o, c.Now())
 	c.lookups.refine(ctx, v, c.Interval > 0)
-	v.Results = append(c.lookups.results(), c.state.results...)
+	c.memory.Judge(v)
+	if c.memory.changes != before {
+		c.wakeKeepers()
+	}
+	v.Settling, v.isDue, v.Results = settling, c.memory.isDue(), append(results, c.lookups.results()...)
+	c.describeHistory(v)
 	return v
 }

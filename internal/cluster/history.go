@@ -7,57 +7,54 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// maxLosses bounds what is remembered of the grants that a tenant can take from its account.
-const maxLosses = 16
+const (
+	// maxLosses bounds the losses of one account, and maxOwnLosses those that a tenant can cause.
+	maxLosses, maxOwnLosses = 100, 16
+	// keptWithAccount is how long a workload that is gone is remembered, while its account is left.
+	keptWithAccount = 24 * time.Hour
+)
 
-// History is what a cluster's watched accounts could do before. It does no I/O,
-// and the zero History remembers nothing.
+// History is what a cluster's watched accounts could do before, and how they have
+// fared since. It does no I/O, and the zero History remembers nothing. A copy stays as it is.
 type History struct {
-	// policy is the last one that was observed.
-	policy *rbac.Policy
+	// policy is the last one that was observed, and trusted the namespaces whose bindings counted then.
+	policy  *rbac.Policy
+	trusted sets.Set[string]
 	// records are by user name.
 	records  map[string]*record
 	orphaned []*rbac.Expected
 	had      map[rbac.Ref]bool
-	// unsaved is set while the state file lacks a change.
-	unsaved bool
+	// last is what was last observed whole.
+	last observation
+	// changes counts the observations that changed what is stored.
+	changes int
 }
 
-type record struct {
-	// named is set once a ClusterRoleBinding has named the account.
-	named bool
-	// counted are the namespaces whose bindings count for it.
-	counted []string
-	losses  []loss
-	// templates has the last pod template that each workload had fully rolled out.
-	templates map[string]uint64
+type observation struct {
+	rules   plan.Watch
+	objects Objects
+	now     time.Time
 }
 
-// loss is a grant as it was before it gave less.
-type loss struct {
-	*rbac.Expected
-	// templates are those that were rolled out then, and so may need it.
-	templates map[string]uint64
-}
-
-// Observe brings h up to date, and returns the view of these objects. What changes
-// while some are not known is found later.
+// Observe brings h up to date, and returns the view of these objects, for Judge to
+// finish. What changes while some are not known is found later.
 func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *View {
 	v := &View{Now: now, Objects: objects}
 	if v.Inventory != nil {
-		v.watch(rules, func(user string) bool { return h.records[user] != nil && h.records[user].named })
+		v.watch(rules, func(user string) bool { return h.records[user] != nil && h.records[user].Named })
 	}
-	if v.Inventory != nil && v.Policy != nil {
+	if v.isWhole() {
 		// What lets everyone escalate is reported, and will go. It must cover no loss, and leave none.
-		namespaces := trusted(rules, objects)
-		policy := v.Policy.Unexposed(namespaces.Has)
-		h.observeAccounts(v, rbac.NewDiff(h.policy, policy), namespaces)
+		h.trusted = trusted(rules, objects)
+		policy := v.Policy.Unexposed(h.trusted.Has)
+		h.observeAccounts(v, rbac.NewDiff(h.policy, policy))
 		h.observeBindings(v.Policy)
-		h.policy = policy
+		h.policy, h.last = policy, observation{rules, objects, now}
 	}
 	v.Orphaned, v.Had = h.orphaned, h.had
 	return v
@@ -76,74 +73,62 @@ func trusted(rules plan.Watch, objects Objects) sets.Set[string] {
 	return names.Insert("")
 }
 
-// observeAccounts gives v's accounts their losses. Tenants may give and take as they
-// please, so a RoleBinding counts only in trusted namespaces and the account's own.
-func (h *History) observeAccounts(v *View, diff *rbac.Diff, trusted sets.Set[string]) {
-	records := make(map[string]*record, len(v.Watched))
-	for i := range v.Watched {
-		account := &v.Watched[i]
-		who, r := rbac.Subject{User: account.User}, &record{}
-		old := h.records[who.User]
+// counted returns the namespaces whose bindings count for who. Tenants may give
+// and take as they please, so those are the trusted ones and its own.
+func (h *History) counted(who rbac.Subject) []string {
+	own, _, _ := who.ServiceAccount()
+	return sets.List(h.trusted.Clone().Insert(own))
+}
+
+// observeAccounts gives v's accounts their losses. It also follows those whose workloads have gone.
+func (h *History) observeAccounts(v *View, diff *rbac.Diff) {
+	records, now := make(map[string]*record, len(v.Watched)), instant(v.Now)
+	observe := func(user string, account *Account) {
+		who, r, old := rbac.Subject{User: user}, &record{}, h.records[user]
+		counted := h.counted(who)
 		if old != nil {
 			*r = *old
+			r.losses = slices.Concat(old.losses, r.newLosses(who, diff, now))
 		}
-		r.named = r.named || v.Policy.IsBoundClusterWide(who.User)
-		r.counted = sets.List(trusted.Clone().Insert(account.Workloads[0].Namespace))
-		// Losses come first: one that arrives with a finished roll-out was the old template's.
-		if old != nil {
-			r.addLosses(who, diff, v.Now)
-		}
-		r.observeTemplates(account.Workloads)
-		r.losses = slices.DeleteFunc(slices.Clone(r.losses), func(l loss) bool {
-			return !slices.Contains(r.counted, l.Binding.Namespace) || r.hasOutgrown(l) ||
-				len(diff.After.Lacking(who, l.Expected)) == 0
+		r.Named = r.Named || v.Policy.IsBoundClusterWide(user)
+		r.losses = slices.DeleteFunc(r.losses, func(l loss) bool {
+			return !slices.Contains(counted, l.Binding.Namespace) || len(diff.After.Lacking(who, l.Expected)) == 0
 		})
-		own := 0
-		for i, l := range slices.Backward(r.losses) {
-			if !account.Vouched && !trusted.Has(l.Binding.Namespace) {
-				if own++; own > maxLosses {
-					r.losses = slices.Delete(r.losses, i, i+1)
-				}
-			}
+		if account != nil {
+			r.observeWorkloads(account, now)
+		} else {
+			r.rollOuts = map[string]rollOut{} // Its return is a roll-out.
 		}
-		for _, l := range r.losses {
-			account.Losses = append(account.Losses, l.Expected)
+		r.limit(h.trusted)
+		if records[user] = r; old == nil || !r.equal(old) || diff.Touches(counted, who) {
+			h.changes++
 		}
-		records[who.User] = r
-		h.unsaved = h.unsaved || old == nil || old.named != r.named || len(old.losses) != len(r.losses) ||
-			!maps.Equal(old.templates, r.templates) || diff.Touches(r.counted, who)
 	}
-	h.unsaved, h.records = h.unsaved || len(records) != len(h.records), records
+	for i := range v.Watched {
+		account := &v.Watched[i]
+		observe(account.User, account)
+		for _, l := range records[account.User].losses {
+			account.Losses = append(account.Losses, Loss{Expected: l.Expected})
+		}
+	}
+	// An account that still has a workload is no longer to be watched.
+	left := maps.Clone(h.records)
+	for _, w := range v.Workloads {
+		delete(left, w.User())
+	}
+	for user, r := range left {
+		if away := now.Sub(r.GoneSince); r.GoneSince.IsZero() || away < life.Absence || (away < keptWithAccount && v.HasAccount(user)) {
+			observe(user, nil)
+		}
+	}
+	if len(records) != len(h.records) {
+		h.changes++
+	}
+	h.records = records
 }
 
-func (r *record) addLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) {
-	for _, change := range diff.Lost(who) {
-		seen := diff.Before.Seen(change.Binding)
-		seen.Lost = now
-		r.losses = append(slices.Clip(r.losses), loss{seen, r.templates})
-	}
-}
-
-func (r *record) observeTemplates(workloads []Workload) {
-	templates := make(map[string]uint64, len(workloads))
-	for _, w := range workloads {
-		templates[w.String()] = w.Template
-		if last, known := r.templates[w.String()]; known && (!w.Settled || w.Idle) {
-			templates[w.String()] = last
-		}
-	}
-	r.templates = templates
-}
-
-// hasOutgrown reports whether no pod is left that ran before l, so that the loss was meant.
-func (r *record) hasOutgrown(l loss) bool {
-	for workload, template := range l.templates {
-		if now, remains := r.templates[workload]; remains && now == template {
-			return false
-		}
-	}
-	return true
-}
+// instant is t as it is stored, so that == holds for the two.
+func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
 // observeBindings keeps the roles that bindings have outlived, and notes which of
 // kubeadm's bindings for people and for joining the cluster has.
@@ -160,6 +145,9 @@ func (h *History) observeBindings(policy *rbac.Policy) {
 		}
 		if e != nil && e.Role != nil && e.Role.Ref == binding.Role {
 			h.orphaned = append(h.orphaned, e)
+			if known[binding.Ref] == nil && h.trusted.Has(binding.Namespace) {
+				h.changes++
+			}
 		}
 	}
 	had := map[rbac.Ref]bool{}
@@ -167,5 +155,47 @@ func (h *History) observeBindings(policy *rbac.Policy) {
 	for _, grant := range policy.GrantsIn([]string{"", "kube-public", "kube-system"}, rbac.PeopleAndJoining()) {
 		had[grant.Binding.Ref] = true
 	}
+	if len(had) != len(h.had) {
+		h.changes++
+	}
 	h.had = had
+}
+
+// Merge takes in a history that was stored, by this process before it began or by
+// another replica. What that one held and the cluster now lacks is a loss too.
+func (h *History) Merge(other History) {
+	if h.policy == nil {
+		other.changes = h.changes
+		*h = other
+		return
+	}
+	if h.last.objects.Policy != nil {
+		other.Observe(h.last.rules, h.last.objects, h.last.now)
+	} else {
+		// Both are stored ones, and are yet to be held against the cluster.
+		h.policy = rbac.PolicyOf(slices.Concat(other.held(), h.held()))
+	}
+	records, had := maps.Clone(other.records), maps.Clone(h.had)
+	for user, r := range h.records {
+		records[user] = r.merged(other.records[user])
+	}
+	maps.Copy(had, other.had)
+	h.records, h.had, h.orphaned = records, had, slices.Concat(other.orphaned, h.orphaned)
+	if h.last.objects.Policy != nil {
+		h.observeBindings(h.last.objects.Policy)
+	}
+}
+
+// held returns what h's accounts were last seen to hold.
+func (h *History) held() []*rbac.Expected {
+	var held []*rbac.Expected
+	seen := map[*rbac.Binding]bool{}
+	for user := range h.records {
+		for _, grant := range h.policy.Grants(rbac.Subject{User: user}.LoggedIn()) {
+			if grant.Role != nil && !seen[grant.Binding] {
+				seen[grant.Binding], held = true, append(held, h.policy.Seen(grant.Binding))
+			}
+		}
+	}
+	return held
 }

@@ -19,7 +19,7 @@ func TestOnlyAListOfPodsEndsACrash(t *testing.T) {
 		failure  = ""
 	)
 	workload := &kube.Workload{Kind: "Deployment", Namespace: "kube-system", Name: "operator", Selector: "app=operator"}
-	var before map[string]bool
+	var l *lookups
 	for i, interval := range []struct {
 		pods string
 		want bool
@@ -36,10 +36,10 @@ func TestOnlyAListOfPodsEndsACrash(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		l := newLookups(client, before)
-		if got := l.isCrashing(t.Context(), workload, time.Now()); got != interval.want {
+		l = newLookups(client, l)
+		l.sightings[workload.String()] = l.sight(t.Context(), workload, time.Now())
+		if got := l.sightings[workload.String()].restarts; got != interval.want {
 			t.Errorf("interval %d: crashing is %t, want %t", i, got, interval.want)
 		}
-		before = l.crashing
 	}
 }

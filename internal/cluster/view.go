@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -38,23 +40,57 @@ type View struct {
 	// Orphaned and Had are as in rbac.Expectations.
 	Orphaned []*rbac.Expected
 	Had      map[rbac.Ref]bool
-	// HasHistory is set if a loss would be on record.
+	// Departures are the accounts that were watched, and run nothing now.
+	Departures []report.Departure
+	// Unserved stands for the requests of losses that are for APIs which the cluster does not serve.
+	Unserved []rbacv1.PolicyRule
+	// HasHistory is set if a loss would be on record. Recalled says from where, for people.
 	HasHistory bool
+	Recalled   string
 	// Results say what keeps the exporter from looking or remembering.
 	Results []report.Result
+
+	// isDue is set if the passing of time can change it.
+	isDue bool
+	// releases is filled before the view is published, if at all.
+	releases map[rbac.Release]bool
 }
 
 // Account is the watched workloads that log in as one service account.
 type Account struct {
-	User      string
+	User string
+	// Name is the namespace and name of the oldest, or of the one that was when a loss began.
+	Name      string
 	Workloads []Workload
-	// Vouched is set if any of them is, and Harmed if any restarts or is unready.
-	Vouched, Harmed bool
+	// Vouched is set if any of them is, and Harmed if any is unready or Restarts.
+	Vouched, Harmed, Restarts bool
 	// Missing is set when the service account does not exist.
 	Missing bool
-	// Losses are its grants as they were before they gave less.
-	Losses []*rbac.Expected
+	Losses  []Loss
+	// Forgot is set if it had more losses than are kept.
+	Forgot bool
 }
+
+// Loss is a grant as it was before it gave less.
+type Loss struct {
+	*rbac.Expected
+	Standing Standing
+}
+
+// Standing is how loud a loss is.
+type Standing int
+
+// The standings, the quietest first.
+const (
+	// Quiet seems to have been meant, and is only on record.
+	Quiet Standing = iota - 2
+	// Doubtful was quiet, and its workload is in harm that may have another cause.
+	Doubtful
+	// Open has done no harm so far.
+	Open
+	// Harmful has harmed its workload, or has left its account with no grant.
+	Harmful
+)
 
 // Workload is a watched one.
 type Workload struct {
@@ -62,6 +98,8 @@ type Workload struct {
 	// Vouched is set when an administrator's word makes it part of the platform.
 	// Otherwise it may be a tenant's, and what it says or runs proves nothing.
 	Vouched bool
+	// Unready differs from the workload's own while a roll-out that its status does not show is under way.
+	Unready bool
 	// Why says why it is watched, for people.
 	Why string
 }
@@ -77,6 +115,19 @@ type Holder struct {
 // UsesAccount reports whether w runs, and logs in as its service account.
 func (w Workload) UsesAccount() bool { return !w.Idle && w.Kubeconfig == "" }
 
+func (v *View) isWhole() bool { return v.Inventory != nil && v.Policy != nil }
+
+// runs reports whether any workload belongs to release.
+func (v *View) runs(release rbac.Release) bool {
+	if v.releases == nil {
+		v.releases = map[rbac.Release]bool{}
+		for _, w := range v.Workloads {
+			v.releases[w.Release] = true
+		}
+	}
+	return v.releases[release]
+}
+
 // LacksAccount reports whether user's service account should exist and does not.
 // The controller-manager makes default, and a namespace that is being deleted may
 // lose its accounts before its workloads.
@@ -91,7 +142,7 @@ func (v *View) LacksAccount(user string) bool {
 func (v *View) watch(rules plan.Watch, wasNamed func(user string) bool) {
 	var watched []Workload
 	for _, w := range v.Workloads {
-		own, user := Workload{Workload: w, Vouched: true}, w.User()
+		own, user := Workload{Workload: w, Vouched: true, Unready: w.Unready}, w.User()
 		switch {
 		case rules.Excludes(w.Namespace, w.Name):
 			continue
@@ -107,7 +158,7 @@ func (v *View) watch(rules plan.Watch, wasNamed func(user string) bool) {
 		watched = append(watched, own)
 	}
 	for _, workloads := range report.GroupBy(watched, Workload.User) {
-		account := Account{User: workloads[0].User(), Workloads: workloads}
+		account := Account{User: workloads[0].User(), Name: workloads[0].Path(), Workloads: workloads}
 		for _, w := range workloads {
 			account.Vouched = account.Vouched || w.Vouched
 			account.Harmed = account.Harmed || (w.UsesAccount() && w.Unready)

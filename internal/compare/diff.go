@@ -30,7 +30,13 @@ func Diff(before, after *snapshot.Snapshot, live *Live, p *plan.Plan, now time.T
 	if live != nil {
 		p = live.Plan
 	}
-	facts := diagnose.Case{Components: p.Components, Earlier: after.Results, Accept: p.Accept, Now: now}
+	var earlier []report.Key
+	for _, result := range after.Results {
+		if result.Status != report.OK {
+			earlier = append(earlier, result.Key)
+		}
+	}
+	facts := diagnose.Case{Components: p.Components, Earlier: earlier, Accept: p.Accept, Now: now}
 	grants, policy := diffGrants(before, after, live, p)
 	problems := weigh(newProblems(before, after, live != nil), after.Needs, grants)
 	compared := report.Result{

@@ -17,6 +17,9 @@ func (a Acceptance) Matches(r report.Result, now time.Time) bool {
 
 // Names reports whether a's patterns fit key.
 func (a Acceptance) Names(key report.Key) bool {
+	if len(a.Targets) > 0 {
+		return matches(a.Check, key.Check) && (a.Component == "" || a.Component == key.Component) && slices.Contains(a.Targets, key.Target)
+	}
 	return matches(a.Check, key.Check) && matches(a.Component, key.Component) && matches(a.Target, key.Target)
 }
 
@@ -39,9 +42,50 @@ func (a Acceptance) String() string {
 	for _, field := range [][2]string{{"check", a.Check}, {"component", a.Component}, {"target", a.Target}, {"reason", string(a.Reason)}, {"node", a.Node}} {
 		if field[1] != "" {
 			fields = append(fields, field[0]+": "+strconv.QuoteToASCII(field[1]))
+		} else if field[0] == "target" && len(a.Targets) > 0 {
+			quoted := make([]string, len(a.Targets))
+			for i, target := range a.Targets {
+				quoted[i] = strconv.QuoteToASCII(target)
+			}
+			fields = append(fields, "targets: ["+strings.Join(quoted, ", ")+"]")
 		}
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+// AcceptancesOf returns entries that accept a problem with these consequences, and nothing that comes later.
+func AcceptancesOf(problem report.Result, consequences []report.Result) []Acceptance {
+	_, isLingering := report.FaultOf[report.Departed](problem)
+	isCause := len(consequences) > 0 || isLingering || problem.Check == report.CheckBinding
+	if !isCause && !strings.Contains(problem.Component+problem.Target, "*") {
+		return []Acceptance{{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}}
+	}
+	var entries []Acceptance
+	shown := append([]report.Result{problem}, consequences...)
+	// Of several denials, the cause is only their sum.
+	if len(consequences) > 0 && problem.Reason == report.ReasonDenied && problem.Faults == nil {
+		shown = consequences
+	}
+	for _, own := range report.GroupBy(shown, func(r report.Result) string { return r.Component }) {
+		a := Acceptance{Check: own[0].Check, Component: own[0].Component, Reason: own[0].Reason}
+		for _, r := range own {
+			if a.Targets = append(a.Targets, r.Target); r.Check != a.Check {
+				a.Check = ""
+			}
+			if r.Reason != a.Reason {
+				a.Reason = ""
+			}
+		}
+		// Without its reason, an entry for what is expiring would hide the expiry.
+		if a.Reason == "" && slices.ContainsFunc(own, func(r report.Result) bool { return r.Reason == report.ReasonExpiring }) {
+			for _, r := range own {
+				entries = append(entries, Acceptance{Check: r.Check, Component: r.Component, Targets: []string{r.Target}, Reason: r.Reason})
+			}
+			continue
+		}
+		entries = append(entries, a)
+	}
+	return entries
 }
 
 // matches reports whether text fits pattern. Unlike in path.Match, * also
@@ -61,8 +105,14 @@ func matches(pattern, text string) bool {
 func (a *Acceptance) validate(p place) {
 	a.Origin = p.Position
 	oneOf(p.field("reason"), a.Reason, report.Reasons()...)
-	misspelt := slices.ContainsFunc([]string{"check", "component", "target", "reason"}, p.hasFailed)
-	if !misspelt && a.Reason == "" && strings.Trim(a.Check+a.Component+a.Target+a.Node, "*") == "" {
+	misspelt := slices.ContainsFunc([]string{"check", "component", "target", "targets", "reason"}, p.hasFailed)
+	switch {
+	case a.Targets != nil && len(a.Targets) == 0:
+		p.field("targets").errorf("this list is empty; expected the targets to accept")
+	case a.Targets != nil && a.Target != "":
+		p.errorf("expected target or targets, not both")
+	}
+	if !misspelt && a.Reason == "" && a.Targets == nil && strings.Trim(a.Check+a.Component+a.Target+a.Node, "*") == "" {
 		p.errorf("this would accept every problem; expected a check, component, target or reason that narrows it")
 	}
 }

@@ -265,11 +265,13 @@ type Required struct {
 // Check, Component and Target are patterns in which * matches any text; an
 // empty field matches everything.
 type Acceptance struct {
-	Check     string        `yaml:"check"`
-	Component string        `yaml:"component"`
-	Target    string        `yaml:"target"`
-	Reason    report.Reason `yaml:"reason"`
-	Why       string        `yaml:"why"`
+	Check     string `yaml:"check"`
+	Component string `yaml:"component"`
+	Target    string `yaml:"target"`
+	// Targets are whole names and no patterns. They accept just those results, and no consequence.
+	Targets []string      `yaml:"targets"`
+	Reason  report.Reason `yaml:"reason"`
+	Why     string        `yaml:"why"`
 	// Node limits it to the agents of the nodes that match.
 	Node string `yaml:"node"`
 	// Until is the last day, in UTC, on which it applies. Zero means forever.

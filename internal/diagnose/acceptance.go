@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -27,7 +28,10 @@ func Unneeded(accept []config.Acceptance, results []report.Result, now time.Time
 			remark(report.ReasonExpired, "it lapsed after %s, and accepts nothing now.", a.Until.Format(time.DateOnly))
 		case !slices.ContainsFunc(results, func(r report.Result) bool { return a.Names(r.Key) }):
 			remark(report.ReasonMissing, "it matches no result here.%s", nearestKey(a, results))
-		case a.Reason == "" && slices.ContainsFunc(results, func(r report.Result) bool {
+		case strings.Contains(a.Target, "Role ") || strings.Contains(a.Target, "RoleBinding ") || a.Target == StockPolicyKey().Target || a.Target == "grants":
+			remark(report.ReasonDenied, "it accepts every denial with this cause, later ones too. "+
+				"To accept only the present ones, remove it and use the line that check -v prints.")
+		case a.Reason == "" && len(a.Targets) == 0 && slices.ContainsFunc(results, func(r report.Result) bool {
 			return (r.Reason == report.ReasonExpiring || r.Reason == report.ReasonExpired) && a.Names(r.Key)
 		}):
 			remark(report.ReasonExpiring, "it has no reason, so it hides expired as well as expiring. Add reason: expiring to hear when it ends.")

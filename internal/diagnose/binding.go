@@ -93,7 +93,7 @@ func (d *diagnosis) namesOnly(binding *rbac.Binding, denied []*Denial) bool {
 func (d *diagnosis) keepKey(result *report.Result) {
 	for _, earlier := range d.Earlier {
 		if earlier.Check == result.Check && earlier.Target == result.Target {
-			result.Key = earlier.Key
+			result.Key = earlier
 		}
 	}
 }

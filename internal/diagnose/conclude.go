@@ -13,6 +13,13 @@ const maxImpacts = 2
 
 // conclude points each consequence at its root, and returns the problems, worst first.
 func (d *diagnosis) conclude() []report.Problem {
+	for _, result := range d.results {
+		for cause := d.causes[result]; cause != nil && result.Status.IsProblem(); cause = d.causes[cause] {
+			if was, isAlone := d.acceptedAlone[cause]; isAlone && cause.Status == report.Accepted {
+				cause.Status, cause.Message = was.Status, was.Message
+			}
+		}
+	}
 	// The worst go first, so that their impacts do.
 	results := slices.SortedStableFunc(slices.Values(d.results), func(a, b *report.Result) int { return byStatus(*a, *b) })
 	for _, result := range results {
@@ -38,7 +45,7 @@ func (d *diagnosis) conclude() []report.Problem {
 	for root, all := range impacts {
 		root.Impact = cmp.Or(root.Impact, strings.Join(all, "\n"))
 	}
-	return distinct(problems, func(p report.Problem) report.Key { return p.Key }, nil)
+	return report.Distinct(problems, func(p report.Problem) report.Key { return p.Key }, nil)
 }
 
 // problems has one entry for each root, and one for each further component that it
@@ -59,6 +66,9 @@ func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
 		}
 		if about.Component != s.component && !seen {
 			problems[i].Impact = ""
+		}
+		if result.Component == s.component {
+			problems[i].Members = append(problems[i].Members, result.Key)
 		}
 		problems[i].Impact = cmp.Or(problems[i].Impact, result.Impact)
 	}

@@ -84,7 +84,8 @@ func (d *diagnosis) explainDenials() {
 	// All that is accepted must be known before the first command is made.
 	groups := slices.DeleteFunc(report.GroupBy(denials, (*Denial).shared), func(group []*Denial) bool {
 		cause, isOwn := d.causeOf(group)
-		isAccepted := !isOwn && d.acceptance(cause) >= 0
+		i := d.acceptance(cause)
+		isAccepted := !isOwn && i >= 0 && len(d.Accept[i].Targets) == 0
 		if isAccepted {
 			d.follow(cause, group)
 			d.accepted = append(d.accepted, group...)
@@ -153,7 +154,7 @@ func (d *diagnosis) findCauses() []*Denial {
 		}
 	}
 	known := slices.DeleteFunc(slices.Clone(denials), func(n *Denial) bool { return !d.isKnown(n) })
-	for _, n := range distinct(known, func(n *Denial) *rbac.Role { return n.Cause.Expected.Role }, nil) {
+	for _, n := range report.Distinct(known, func(n *Denial) *rbac.Role { return n.Cause.Expected.Role }, nil) {
 		e := n.Cause.Expected
 		d.lostRoles[e.Role.Ref] = append(d.lostRoles[e.Role.Ref], e)
 	}
@@ -168,7 +169,8 @@ func (d *diagnosis) causeOf(group []*Denial) (cause report.Result, isOwn bool) {
 	case isWrongIdentity(group[0].Denied):
 		return wrongIdentity(group), false
 	default:
-		return d.sharedCause(group), len(group) == 1
+		cause = d.sharedCause(group)
+		return cause, len(group) == 1 && !slices.Contains(d.Earlier, cause.Key)
 	}
 }
 

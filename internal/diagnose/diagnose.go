@@ -24,8 +24,8 @@ type Case struct {
 	Components []plan.Component
 	// Manifests is set for a change that has yet to be applied.
 	Manifests Manifests
-	// Earlier are the results of the last diagnosis, whose keys are kept.
-	Earlier []report.Result
+	// Earlier are the keys of the problems that were open before, which are kept.
+	Earlier []report.Key
 	Accept  []config.Acceptance
 	// ListsGrants asks for Report.Grants.
 	ListsGrants bool
@@ -36,17 +36,18 @@ type Case struct {
 // over the lists of c's findings, which may be long, and changes them.
 func (c Case) Report() *report.Report {
 	r := &report.Report{Time: c.Now, Findings: c.Findings}
-	r.Certificates = distinct(c.Certificates, func(c *report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
-	r.Chains = distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
+	r.Certificates = report.Distinct(c.Certificates, func(c *report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
+	r.Chains = report.Distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
 		func(a, b report.Chain) bool { return !a.Valid && b.Valid })
 	// Two checks may reach one target, and the bad news must survive.
-	r.Results = distinct(foldSilence(foldOwnFailures(c.Results)), func(r report.Result) report.Key { return r.Key },
+	r.Results = report.Distinct(foldSilence(foldOwnFailures(c.Results)), func(r report.Result) report.Key { return r.Key },
 		func(a, b report.Result) bool { return a.Status.WorseThan(b.Status) })
 
 	d := &diagnosis{
 		Case: c, causes: forest{}, isShared: map[*report.Result]bool{},
 		byKey: map[report.Key]*report.Result{}, broken: map[string]*report.Result{},
-		denials: map[*report.Result]*Denial{}, lostRoles: map[rbac.Ref][]*rbac.Expected{},
+		acceptedAlone: map[*report.Result]report.Result{},
+		denials:       map[*report.Result]*Denial{}, lostRoles: map[rbac.Ref][]*rbac.Expected{},
 	}
 	for i := range r.Results {
 		d.results = append(d.results, &r.Results[i])
@@ -76,6 +77,8 @@ type diagnosis struct {
 	broken map[string]*report.Result
 	// accepted are the denials that no command may end.
 	accepted []*Denial
+	// acceptedAlone has, as they were before, the results whose acceptance covers no consequence.
+	acceptedAlone map[*report.Result]report.Result
 	// denials are those whose cause was sought, and lostRoles the forms in which fixes may restore each role.
 	denials   map[*report.Result]*Denial
 	lostRoles map[rbac.Ref][]*rbac.Expected
@@ -116,6 +119,9 @@ func (f forest) rootOf(result *report.Result) *report.Result {
 
 func (d *diagnosis) accept(result *report.Result) {
 	if i := d.acceptance(*result); i >= 0 && result.Status.IsProblem() {
+		if len(d.Accept[i].Targets) > 0 {
+			d.acceptedAlone[result] = *result
+		}
 		result.Status = report.Accepted
 		if why := d.Accept[i].Why; why != "" {
 			result.Message += " Accepted: " + why
@@ -139,19 +145,6 @@ func WorstFirst(a, b report.Result) int {
 type certificateID struct {
 	component, source string
 	index             int
-}
-
-// distinct keeps, in place, one item for each key: the first, unless a later one outranks it.
-func distinct[T any, K comparable](items []T, key func(T) K, outranks func(a, b T) bool) []T {
-	kept, at := items[:0], make(map[K]int, len(items))
-	for _, item := range items {
-		if i, seen := at[key(item)]; !seen {
-			at[key(item)], kept = len(kept), append(kept, item)
-		} else if outranks != nil && outranks(item, kept[i]) {
-			kept[i] = item
-		}
-	}
-	return kept
 }
 
 func byStatus(a, b report.Result) int {

@@ -148,7 +148,7 @@ func (d *diagnosis) growsElsewhere(p proposal) string {
 func (d *diagnosis) nameReached(gains []rbac.Change) string {
 	var names, tenants []string
 	gains = report.Prefer(gains, func(gain rbac.Change) bool { return d.isPlatform(gain.Binding.Namespace) })
-	for _, gain := range distinct(gains, func(gain rbac.Change) string { return gain.Who.String() }, nil) {
+	for _, gain := range report.Distinct(gains, func(gain rbac.Change) string { return gain.Who.String() }, nil) {
 		if d.isPlatform(gain.Binding.Namespace) {
 			names = append(names, gain.Who.String())
 		} else {

@@ -46,7 +46,7 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 		identities = append(identities, g.who)
 	}
 	// Without a policy, only objects under new names are proposed.
-	diff := cmp.Or(d.Policy, rbac.NewPolicy(nil, nil)).Preview(p.Edit, distinct(identities, rbac.Subject.String, nil))
+	diff := cmp.Or(d.Policy, rbac.NewPolicy(nil, nil)).Preview(p.Edit, report.Distinct(identities, rbac.Subject.String, nil))
 	withheld := func(format string, args ...any) verdict { return verdict{withheld: fmt.Sprintf(format, args...)} }
 	if losses := diff.Losses(); len(losses) > 0 {
 		return withheld("%s would lose what %s grants", losses[0].Who, losses[0].Binding)
@@ -125,7 +125,7 @@ func (d *diagnosis) guards(denials []*Denial) []guard {
 		return guards
 	}
 	// Of a large loss, only some requests were reviewed.
-	for _, n := range distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
+	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
 		for _, request := range d.lostRequests(n) {
 			key := report.Key{Check: n.Check, Component: n.Component, Target: request.String()}
 			if d.acceptance(report.Result{Key: key, Reason: report.ReasonDenied}) >= 0 {

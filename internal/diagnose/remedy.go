@@ -133,14 +133,14 @@ func subjectsOf(e *rbac.Expected, denials []*Denial) []rbac.Subject {
 		return e.Binding.Subjects()
 	}
 	var subjects []rbac.Subject
-	for _, n := range distinct(slices.Clone(denials), func(n *Denial) string { return n.Who.User }, nil) {
+	for _, n := range report.Distinct(slices.Clone(denials), func(n *Denial) string { return n.Who.User }, nil) {
 		names := slices.DeleteFunc(e.Binding.NamesOf(n.Identity()), rbac.Subject.IsEveryone)
 		if len(names) == 0 {
 			names = holdersOf(grantsFor([]*Denial{n}))
 		}
 		subjects = append(subjects, names...)
 	}
-	return distinct(subjects, rbac.Subject.String, nil)
+	return report.Distinct(subjects, rbac.Subject.String, nil)
 }
 
 // bindingLikelyRole binds a role with a likely name that covers the declared or
@@ -193,7 +193,7 @@ func (d *diagnosis) standingInForRole(denials []*Denial) *proposal {
 func (d *diagnosis) grantingAnew(denials []*Denial) *proposal {
 	grants, guards := grantsFor(denials), d.guards(denials)
 	var restores []*rbac.Expected
-	for _, n := range distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
+	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
 		denied := n.Denied
 		for _, denied.Request = range d.lostRequests(n) {
 			if !slices.ContainsFunc(guards, func(g guard) bool { return g.who.Is(n.Identity()) && g.request == denied.Request }) {
@@ -273,7 +273,7 @@ func holdersOf(grants []report.Grant) []rbac.Subject {
 	for i, grant := range grants {
 		holders[i] = rbac.HolderOf(grant)
 	}
-	return distinct(holders, rbac.Subject.String, nil)
+	return report.Distinct(holders, rbac.Subject.String, nil)
 }
 
 // cautions say where a grant may reach further than the denials call for.

@@ -21,8 +21,9 @@ type history struct {
 	problems map[report.Key]report.Result
 	traces   map[report.Key]*trace
 	// changes is shared with published reports, so it is replaced and never written to.
-	changes  []report.Change
-	episodes episodes
+	changes []report.Change
+	// open has the keys of the last report's open episodes.
+	open map[report.Key]bool
 }
 
 type trace struct {
@@ -35,7 +36,7 @@ func newHistory(logger *slog.Logger) *history {
 	return &history{logger: logger, traces: map[report.Key]*trace{}}
 }
 
-// observe logs each change of status once, and gives r its traces, changes and episodes.
+// observe logs each change of status once, and gives r its traces and changes.
 func (h *history) observe(r *report.Report) {
 	var changes []report.Change
 	note := func(level slog.Level, message string, result report.Result) {
@@ -44,7 +45,10 @@ func (h *history) observe(r *report.Report) {
 			changes = append(changes, report.Change{Time: r.Time, Key: result.Key, Status: result.Status, Reason: result.Reason})
 		}
 	}
-	problems := map[report.Key]report.Result{}
+	problems, open := map[report.Key]report.Result{}, map[report.Key]bool{}
+	for _, episode := range r.Episodes {
+		open[episode.Key] = open[episode.Key] || episode.End.IsZero()
+	}
 	for _, result := range r.Results {
 		before, wasProblem := h.problems[result.Key]
 		delete(h.problems, result.Key)
@@ -54,17 +58,22 @@ func (h *history) observe(r *report.Report) {
 			if before.Status != result.Status {
 				note(levelOfStart(result), "Problem found", result)
 			}
+		case wasProblem && open[result.Key]:
+			problems[result.Key] = before
 		case wasProblem:
 			note(h.levelOfEnd(before), "Problem ended", result)
 		}
 	}
 	// Checks that report only what is wrong end a problem by dropping it.
-	for _, gone := range h.problems {
-		note(h.levelOfEnd(gone), "Problem ended", report.Result{Key: gone.Key, Status: report.OK})
+	for key, gone := range h.problems {
+		if open[key] { // It goes on under another cause, or out of sight.
+			problems[key] = gone
+		} else {
+			note(h.levelOfEnd(gone), "Problem ended", report.Result{Key: key, Status: report.OK})
+		}
 	}
-	h.problems = problems
+	h.problems, h.open = problems, open
 	h.trace(r)
-	r.Episodes = h.episodes.observe(r.Time.UTC(), r.Results, problems)
 	if len(changes) > 0 {
 		changes = append(changes, h.changes...)
 		h.changes = slices.Clone(changes[:min(len(changes), maxChanges)])
@@ -110,7 +119,7 @@ func levelOfStart(problem report.Result) slog.Level {
 // levelOfEnd announces the end of whatever was announced, even if it was last
 // seen as the consequence of an outage.
 func (h *history) levelOfEnd(problem report.Result) slog.Level {
-	if h.episodes.isOpen(problem.Key) {
+	if h.open[problem.Key] {
 		return slog.LevelInfo
 	}
 	return slog.LevelDebug

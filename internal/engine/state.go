@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -40,8 +41,10 @@ type state struct {
 	cluster  string
 	checks   []*checkState
 	plan     *plan.Plan
-	// last is what the previous report said.
-	last []report.Result
+	ledger   life.Ledger
+	// memory may be nil. recalled is what the ledger last had from it.
+	memory   Memory
+	recalled *[]life.Episode
 }
 
 type checkState struct {
@@ -54,7 +57,8 @@ type checkState struct {
 
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
-	s := &state{interval: options.Interval, cluster: options.Cluster, plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
+	s := &state{interval: options.Interval, cluster: options.Cluster, memory: options.Memory,
+		plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
 	for _, check := range options.Checks {
 		s.checks = append(s.checks, &checkState{name: check.Name(), expires: expires})
 	}
@@ -85,16 +89,15 @@ func (s *state) record(u update) {
 // targets that it can no longer even list. They would otherwise heal by vanishing.
 // What was seen in spite of that very failure is not hidden by it, and may go.
 func carryOverAsUnknown(before []report.Result, now report.Findings) report.Findings {
-	failed := func(r report.Result) bool { return r.IsRequestFailure() || r.Reason == report.ReasonInternalError }
-	i := slices.IndexFunc(now.Results, failed)
+	i := slices.IndexFunc(now.Results, hasFailed)
 	if i < 0 {
 		return now
 	}
 	was, present := report.ByKey(before), report.ByKey(now.Results)
-	isWorse := slices.ContainsFunc(now.Results, func(r report.Result) bool { return failed(r) && !failed(was[r.Key]) })
+	isWorse := slices.ContainsFunc(now.Results, func(r report.Result) bool { return hasFailed(r) && !hasFailed(was[r.Key]) })
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if _, isPresent := present[old.Key]; !isPresent && (isWorse || failed(old)) && old.Component != report.ExporterKey().Component {
+		if _, isPresent := present[old.Key]; !isPresent && (isWorse || hasFailed(old)) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
 			if lost.Reason == report.ReasonInternalError {
 				lost.CausedBy, lost.Faults = new(lost.Key), nil
@@ -104,6 +107,11 @@ func carryOverAsUnknown(before []report.Result, now report.Findings) report.Find
 		}
 	}
 	return now
+}
+
+// hasFailed reports whether r says that its check could not look.
+func hasFailed(r report.Result) bool {
+	return r.IsRequestFailure() || r.Reason == report.ReasonInternalError
 }
 
 func (s *state) everyCheckHadItsTurn(now time.Time) bool {
@@ -136,7 +144,11 @@ func (s *state) final(now time.Time) *report.Report {
 }
 
 func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bool) *report.Report {
-	facts := diagnose.Case{Earlier: s.last, Accept: s.plan.Accept, Components: s.plan.Components, ListsGrants: isFinal, Now: now}
+	if s.memory != nil && s.memory.Recalled() != s.recalled {
+		s.recalled = s.memory.Recalled()
+		s.ledger.Recall(*s.recalled)
+	}
+	facts := diagnose.Case{Earlier: s.ledger.OpenKeys(), Accept: s.plan.Accept, Components: s.plan.Components, ListsGrants: isFinal, Now: now}
 	room := spareResults
 	for _, check := range s.checks {
 		room += len(check.findings.Results)
@@ -156,11 +168,20 @@ func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bo
 		}
 	}
 	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsRequestFailure)
+	facts.Results = append(facts.Results, s.ledger.Lingering(facts.Findings, now)...)
 	r := facts.Report()
+	s.ledger.Observe(r, func(name string) bool {
+		return slices.ContainsFunc(s.checks, func(c *checkState) bool {
+			return c.name == name && (c.run == nil || isStale(c) || slices.ContainsFunc(c.findings.Results, hasFailed))
+		})
+	})
+	if s.memory != nil {
+		s.memory.Remember(s.ledger.Episodes())
+	}
 	if sawAll {
 		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)
 	}
-	r.Scope, r.Cluster, r.Owners, r.Runs, s.last = s.plan.Scope, s.cluster, s.plan.Owners, runs, r.Results
+	r.Scope, r.Cluster, r.Owners, r.Runs = s.plan.Scope, s.cluster, s.plan.Owners, runs
 	return r
 }
 

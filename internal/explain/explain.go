@@ -103,7 +103,7 @@ func Component(found *report.Report, name string) (*report.Report, error) {
 // withCauses returns a report of results, their causes, and the grants that
 // would end the denials among them.
 func withCauses(found *report.Report, results []report.Result) *report.Report {
-	explained := &report.Report{Time: found.Time, Scope: found.Scope, Cluster: found.Cluster, Findings: report.Findings{Results: results}}
+	explained := &report.Report{Time: found.Time, Scope: found.Scope, Cluster: found.Cluster, Findings: report.Findings{Results: results, History: found.History}}
 	all, chosen := report.ByKey(found.Results), report.ByKey(results)
 	for _, grant := range found.Grants {
 		if own := chosen[grant.Key]; own.Status.IsFault() && own.Reason != report.ReasonAnonymous {

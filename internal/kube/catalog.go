@@ -29,7 +29,7 @@ func NewCatalog(client *Client) *Catalog {
 // lists neither every subresource nor the resources that exist only for authorization.
 func (c *Catalog) Lacks(ctx context.Context, request report.Request) bool {
 	resource, _, _ := strings.Cut(request.Resource, "/")
-	if request.APIGroup == "*" || slices.Contains([]string{"*", "users", "groups", "uids", "userextras", "signers"}, resource) {
+	if request.APIGroup == "*" || slices.Contains([]string{"users", "groups", "uids", "userextras", "signers"}, resource) {
 		return false
 	}
 	served, asked := c.groups[request.APIGroup]
@@ -37,7 +37,7 @@ func (c *Catalog) Lacks(ctx context.Context, request report.Request) bool {
 		served = c.resourcesOf(ctx, request.APIGroup)
 		c.groups[request.APIGroup] = served
 	}
-	return served != nil && !slices.Contains(served, resource)
+	return served != nil && !slices.Contains(served, resource) && (resource != "*" || len(served) == 0)
 }
 
 // Resources returns those of a group that Lacks was asked about.

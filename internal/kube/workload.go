@@ -35,6 +35,11 @@ type Workload struct {
 	// Settled is set when all its pods are ready and of Template, and Unready
 	// when it is known to lack more than a roll-out explains.
 	Settled, Unready bool
+	// Down is set when a roll-out is under way and no pod is ready. Conclusive is set
+	// when its status says that one is under way or past its deadline, as only a Deployment's does.
+	Down, Conclusive bool
+	// Wanted is how many pods it should have.
+	Wanted int32
 	// Kubeconfig is the file that it logs in with instead of its account, as the
 	// host names it if it comes from there. It is empty for most.
 	Kubeconfig string
@@ -69,6 +74,7 @@ func WorkloadOf(object runtime.Object, described func(image string) bool) *Workl
 	case *appsv1.Deployment:
 		w = newWorkload("Deployment", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
 		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
+		w.judgeProgress(o)
 	case *appsv1.StatefulSet:
 		w = newWorkload("StatefulSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
 		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
@@ -129,7 +135,23 @@ func (w *Workload) judge(r rollOut) {
 	rolling := r.observed < r.generation || r.updated < r.wanted || r.exist > r.wanted
 	w.Idle = w.Idle || r.wanted == 0
 	w.Settled = !rolling && r.ready >= r.wanted
-	w.Unready = (r.observed > 0 || r.exist > 0) && r.ready < r.wanted && (!rolling || r.ready == 0)
+	isShort := (r.observed > 0 || r.exist > 0) && r.ready < r.wanted
+	w.Unready, w.Down, w.Wanted = isShort && !rolling, isShort && rolling && r.ready == 0, r.wanted
+}
+
+// judgeProgress goes by the reasons that the Deployment controller gives its condition Progressing.
+func (w *Workload) judgeProgress(d *appsv1.Deployment) {
+	for _, c := range d.Status.Conditions {
+		if c.Type != appsv1.DeploymentProgressing || d.Status.ObservedGeneration < d.Generation || w.Settled {
+			continue
+		}
+		switch c.Reason {
+		case "ProgressDeadlineExceeded":
+			w.Unready, w.Conclusive = true, true
+		case "NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated":
+			w.Unready, w.Conclusive = false, true
+		}
+	}
 }
 
 // Flags such as --authentication-kubeconfig are about callers, not about the program itself.

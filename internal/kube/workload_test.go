@@ -18,12 +18,14 @@ func deploymentOf(t *testing.T, fields string) *Workload {
 
 func TestRollOutIsNotHarm(t *testing.T) {
 	for status, want := range map[string]struct{ settled, unready bool }{
-		"observedGeneration: 2, replicas: 3, updatedReplicas: 3, readyReplicas: 3": {settled: true},
-		"observedGeneration: 2, replicas: 3, updatedReplicas: 3, readyReplicas: 2": {unready: true},
-		"observedGeneration: 2, replicas: 4, updatedReplicas: 3, readyReplicas: 4": {},
-		"observedGeneration: 2, replicas: 3, updatedReplicas: 1, readyReplicas: 2": {},
-		"observedGeneration: 2, replicas: 3, updatedReplicas: 1":                   {unready: true},
-		"observedGeneration: 1, replicas: 3, updatedReplicas: 3, readyReplicas: 3": {},
+		"observedGeneration: 2, replicas: 3, updatedReplicas: 3, readyReplicas: 3":                                                  {settled: true},
+		"observedGeneration: 2, replicas: 3, updatedReplicas: 3, readyReplicas: 2":                                                  {unready: true},
+		"observedGeneration: 2, replicas: 4, updatedReplicas: 3, readyReplicas: 4":                                                  {},
+		"observedGeneration: 2, replicas: 3, updatedReplicas: 1, readyReplicas: 2":                                                  {},
+		"observedGeneration: 2, replicas: 3, updatedReplicas: 1":                                                                    {},
+		"observedGeneration: 2, replicas: 3, updatedReplicas: 3, conditions: [{type: Progressing, reason: ReplicaSetUpdated}]":      {},
+		"observedGeneration: 2, replicas: 4, readyReplicas: 3, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]": {unready: true},
+		"observedGeneration: 1, replicas: 3, updatedReplicas: 3, readyReplicas: 3":                                                  {},
 		"": {},
 	} {
 		if w := deploymentOf(t, "spec: {replicas: 3}, status: {"+status+"}"); w.Settled != want.settled || w.Unready != want.unready {

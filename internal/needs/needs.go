@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -36,10 +37,11 @@ type Needs struct {
 // Of adds to components, which are those of p whose identities are known.
 func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 	if v.Policy == nil {
-		return Needs{Components: components}
+		return Needs{Components: components, Findings: report.Findings{History: v.Recalled}}
 	}
 	b := &builder{
-		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy}, at: map[string]int{},
+		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy, Findings: report.Findings{History: v.Recalled}},
+		at:           map[string]int{},
 		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}, Orphaned: v.Orphaned, Had: v.Had, Trusts: p.Watch.Trusts},
 	}
 	for i, component := range components {
@@ -118,7 +120,8 @@ func (b *builder) addHolder(holder cluster.Holder) {
 }
 
 // add has the requests of rules reviewed for component. Those past limit are only counted.
-func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, namespace string, need plan.Permission, limit int) {
+// It reports whether any is new, and not accepted.
+func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, namespace string, need plan.Permission, limit int) (isNews bool) {
 	if _, known := b.at[component.Name]; !known {
 		b.at[component.Name], b.Components = len(b.Components), append(b.Components, component)
 	}
@@ -135,8 +138,11 @@ func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, names
 			own.Permissions[len(own.Permissions)-1].Untried++
 		default:
 			own.Permissions, limit = append(own.Permissions, rated(*own, need)), limit-1
+			denial := report.Result{Key: own.Key(need.Request), Reason: report.ReasonDenied}
+			isNews = isNews || !slices.ContainsFunc(b.platform.Accept, func(a config.Acceptance) bool { return a.Matches(denial, b.platform.View.Now) })
 		}
 	}
+	return isNews
 }
 
 // rated gives need the severity and impact that component's profile has for losing it.

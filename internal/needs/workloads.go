@@ -1,6 +1,7 @@
 package needs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,10 +19,11 @@ import (
 func (b *builder) addWorkloads() {
 	v := b.platform.View
 	b.Coverage = &report.Coverage{Workloads: len(v.Workloads)}
+	b.Departures = v.Departures
 	isWatched := map[string]bool{}
 	for _, account := range b.platform.Accounts {
 		for _, w := range account.Workloads {
-			watched := report.Watched{Workload: w.String(), Component: account.Component.Name, Depth: b.depthOf(w), Why: w.Why}
+			watched := report.Watched{Workload: w.String(), Component: account.Component.Name, Depth: b.depthOf(w), Why: w.Why, User: account.User}
 			b.Coverage.Watched = append(b.Coverage.Watched, watched)
 		}
 		if isWatched[account.User] = true; account.Missing {
@@ -58,51 +60,50 @@ func (b *builder) addAccount(account Account, first cluster.Workload) {
 	evidence := func(e *rbac.Expected) report.Evidence {
 		return max(e.Evidence, b.platform.evidenceOf(who, e.Binding))
 	}
-	expected := report.Prefer(account.Losses, func(e *rbac.Expected) bool { return evidence(e) == report.Seen })
+	// The first that would allow a request is its cause, so the loudest go first.
+	losses := slices.SortedStableFunc(slices.Values(account.Losses), func(a, b cluster.Loss) int {
+		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Standing, a.Standing))
+	})
 	if account.Vouched {
 		for _, guess := range b.Policy.Likely(who.User, first.Name, first.Release, v.HasAccount) {
-			if !slices.ContainsFunc(account.Losses, func(e *rbac.Expected) bool { return e.Role.Ref == guess.Role.Ref }) {
-				expected = append(expected, guess)
+			if !slices.ContainsFunc(account.Losses, func(l cluster.Loss) bool { return l.Role.Ref == guess.Role.Ref }) {
+				losses = append(losses, cluster.Loss{Expected: guess})
 			}
 		}
 	}
-	b.expectations.Own[who.User] = append(b.expectations.Own[who.User], expected...)
-	// quiet are the lost requests that it seems to do without.
-	var quiet []report.Request
+	var quiet, waiting []report.Request
 	reviewed := 0
-	for _, e := range expected {
-		need := plan.Permission{Evidence: evidence(e), Harm: account.Harmed}
-		if slices.Contains(e.Binding.Users, who.User) && !b.holdsAnything(who) {
-			need.Severity = report.Failing
-		}
-		mayBeMeant := e.Evidence == report.Seen && (v.Now.Sub(e.Lost) > b.platform.Watch.WarnFor || e.Binding.IsWideFor(who))
-		switch rules := b.Policy.Lacking(who, e); {
+	for _, l := range losses {
+		b.expectations.Own[who.User] = append(b.expectations.Own[who.User], l.Expected)
+		need := plan.Permission{Evidence: evidence(l.Expected), Harm: l.Standing == cluster.Harmful}
+		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), v.Unserved), l.Binding.Namespace; {
 		case len(rules) == 0:
-		case mayBeMeant && !account.Harmed:
-			quiet = append(quiet, rbac.Expand(rules, e.Binding.Namespace, maxCounted)...)
-		case reviewed < maxGrants:
-			b.add(account.Component, rules, e.Binding.Namespace, need, maxRequests)
+		case l.Standing == cluster.Quiet:
+			quiet = append(quiet, rbac.Expand(rules, at, maxCounted)...)
+		case reviewed == maxGrants:
+			waiting = append(waiting, rbac.Expand(rules, at, maxCounted)...)
+		// What is accepted, or reviewed for another loss, must not keep a later one waiting.
+		case b.add(account.Component, rules, at, need, maxRequests):
 			reviewed++
 		}
 	}
-	if len(quiet) > 0 {
-		b.Results = append(b.Results, report.Result{
-			Key:    report.Key{Check: report.CheckPermission, Component: account.Component.Name, Target: "past losses"},
-			Status: report.Skipped, Reason: report.ReasonDenied,
-			Message: fmt.Sprintf("%s is healthy without these, which it lost over %s ago or together with everyone: %s. "+
-				"That is a problem again if it turns unready or restarts.",
-				first, model.Duration(b.platform.Watch.WarnFor), report.List(quiet, report.Request.String)),
-		})
+	skip := func(target string, reason report.Reason, format string, args ...any) {
+		key := report.Key{Check: report.CheckPermission, Component: account.Component.Name, Target: target}
+		b.Results = append(b.Results, report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: fmt.Sprintf(format, args...)})
 	}
-}
-
-// holdsAnything reports whether a binding that names who itself gives it any rule.
-// What tenants bind in their own namespaces does not count.
-func (b *builder) holdsAnything(who rbac.Subject) bool {
-	own, _, _ := who.ServiceAccount()
-	return slices.ContainsFunc(b.Policy.Grants(who), func(g rbac.Grant) bool {
-		return g.Role != nil && len(g.Role.Rules) > 0 && (g.Binding.Namespace == own || b.platform.Trusts(g.Binding.Namespace))
-	})
+	list := func(requests []report.Request) string {
+		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.String)
+	}
+	if len(quiet) > 0 {
+		skip("past losses", report.ReasonDenied, "%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
+			"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), list(quiet))
+	}
+	if len(waiting) > 0 {
+		skip("further losses", report.ReasonTooLarge, "These are reviewed once its other losses are mended or accepted: %s.", list(waiting))
+	}
+	if account.Forgot {
+		skip("older losses", report.ReasonTooLarge, "It has lost more grants than are remembered, so the oldest are no longer checked.")
+	}
 }
 
 // addMissingAccount sees what reviews cannot: they pass for as long as a binding remains.

@@ -35,7 +35,7 @@ func (p *Policy) PartsOf(role *Role) []*Role {
 			}
 		}
 	}
-	slices.SortFunc(parts, func(a, b *Role) int { return a.compare(b.Ref) })
+	slices.SortFunc(parts, func(a, b *Role) int { return a.Compare(b.Ref) })
 	p.parts.Store(role, parts)
 	return parts
 }

@@ -34,11 +34,26 @@ func (p *Policy) Seen(binding *Binding) *Expected {
 	return &Expected{Grant: Grant{binding, role}, Evidence: report.Seen, Parts: p.PartsOf(role)}
 }
 
-// PolicyOf returns a policy that holds just these grants.
+// IsSame reports whether e and other are one binding of the same rules.
+func (e *Expected) IsSame(other *Expected) bool {
+	return e.Binding.Ref == other.Binding.Ref && e.Role.Ref == other.Role.Ref && sameRules(e.Rules(), other.Rules())
+}
+
+// PolicyOf returns a policy that holds just these grants. Bindings of one name become one, with all their subjects.
 func PolicyOf(held []*Expected) *Policy {
 	roles, bindings := map[Ref]*Role{}, map[Ref]*Binding{}
 	for _, e := range held {
-		roles[e.Role.Ref], bindings[e.Binding.Ref] = e.Role, e.Binding
+		b := bindings[e.Binding.Ref]
+		if b == nil || b.Role != e.Binding.Role {
+			b = &Binding{Ref: e.Binding.Ref, Meta: e.Binding.Meta, Role: e.Binding.Role}
+		}
+		b.Users, b.Groups = append(b.Users, e.Binding.Users...), append(b.Groups, e.Binding.Groups...)
+		roles[e.Role.Ref], bindings[b.Ref] = e.Role, b
+	}
+	for _, b := range bindings {
+		slices.Sort(b.Users)
+		slices.Sort(b.Groups)
+		b.Users, b.Groups = slices.Compact(b.Users), slices.Compact(b.Groups)
 	}
 	p := NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings)))
 	for _, e := range held {

@@ -110,7 +110,7 @@ func closest(roles []*Role, names []string, requests []report.Request, fits func
 		if !fits(role, like) {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(bestLike, like), cmp.Compare(role.breadth(), best.breadth()), role.compare(best.Ref)) < 0 {
+		if best == nil || cmp.Or(cmp.Compare(bestLike, like), cmp.Compare(role.breadth(), best.breadth()), role.Compare(best.Ref)) < 0 {
 			best, bestLike = role, like
 		}
 	}

@@ -35,11 +35,14 @@ const (
 	argoTracking     = "argocd.argoproj.io/tracking-id"
 )
 
+// HistoryAnnotation is how the exporter's own ClusterRole says where the history is kept.
+const HistoryAnnotation = "kube-auth-exporter/history"
+
 // MetaOf keeps only annotations whose meaning it knows: others may be large, or secret.
 func MetaOf(object metav1.Object) Meta {
 	m := Meta{
 		Labels:      tagsOf(object.GetLabels(), slices.Collect(maps.Keys(object.GetLabels()))...),
-		Annotations: tagsOf(object.GetAnnotations(), autoUpdate, releaseName, releaseNamespace, argoTracking),
+		Annotations: tagsOf(object.GetAnnotations(), autoUpdate, releaseName, releaseNamespace, argoTracking, HistoryAnnotation),
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		m.Controller = owner.Kind + " " + owner.Name

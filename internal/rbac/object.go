@@ -17,7 +17,8 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-func (r Ref) compare(other Ref) int {
+// Compare orders refs by namespace and name.
+func (r Ref) Compare(other Ref) int {
 	return cmp.Or(strings.Compare(r.Namespace, other.Namespace), strings.Compare(r.Name, other.Name))
 }
 
@@ -95,10 +96,21 @@ func (b *Binding) Names(who Subject) bool {
 
 // NamesOf returns b's subjects that stand for who, once logged in.
 func (b *Binding) NamesOf(who Subject) []Subject {
-	who = who.LoggedIn()
-	return slices.DeleteFunc(b.Subjects(), func(s Subject) bool {
-		return !(&Binding{Users: []string{s.User}, Groups: s.Groups}).Names(who)
-	})
+	return b.For(who).Subjects()
+}
+
+// For returns b with only the subjects that stand for who, once logged in.
+func (b *Binding) For(who Subject) *Binding {
+	narrowed := &Binding{Ref: b.Ref, Meta: b.Meta, Role: b.Role}
+	if slices.Contains(b.Users, who.User) {
+		narrowed.Users = []string{who.User}
+	}
+	for _, group := range who.LoggedIn().Groups {
+		if slices.Contains(b.Groups, group) {
+			narrowed.Groups = append(narrowed.Groups, group)
+		}
+	}
+	return narrowed
 }
 
 // IsWideFor reports whether b reaches who only through a group that everyone is in.
@@ -133,4 +145,4 @@ func (b *Binding) Subjects() []Subject {
 	return subjects
 }
 
-func byRef(a, b *Binding) int { return a.compare(b.Ref) }
+func byRef(a, b *Binding) int { return a.Compare(b.Ref) }

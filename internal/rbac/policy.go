@@ -3,6 +3,7 @@
 package rbac
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sort"
@@ -94,6 +95,20 @@ func (p *Policy) BrokenBinding(ref Ref) *Binding {
 // role is gone or the binding has lost its subjects.
 func (p *Policy) HasBindingTo(clusterRole string) bool {
 	return len(p.byRole[Ref{Name: clusterRole}]) > 0
+}
+
+// BindingsTo returns the bindings of the role at ref, in no order.
+func (p *Policy) BindingsTo(ref Ref) []*Binding { return p.byRole[ref] }
+
+// HistoryName returns the namespace/name of the ConfigMap that the first ClusterRole with HistoryAnnotation names, if any.
+func (p *Policy) HistoryName() string {
+	var first *Role
+	for _, role := range p.roles {
+		if role.Namespace == "" && role.Annotations.Map()[HistoryAnnotation] != "" && (first == nil || role.Name < first.Name) {
+			first = role
+		}
+	}
+	return cmp.Or(first, &Role{}).Annotations.Map()[HistoryAnnotation]
 }
 
 // Bound returns each user and each group that some binding names, in no order.

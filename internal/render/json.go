@@ -17,6 +17,7 @@ type document struct {
 	Version     int                `json:"version"`
 	Cluster     string             `json:"cluster,omitempty"`
 	Node        string             `json:"node,omitempty"`
+	History     string             `json:"history,omitempty"`
 	Results     []report.Result    `json:"results"`
 	Coverage    *report.Coverage   `json:"coverage,omitempty"`
 	Authorities []report.Authority `json:"authorities,omitempty"`
@@ -29,7 +30,7 @@ func JSON(w io.Writer, r *report.Report) error {
 }
 
 func documentOf(r *report.Report) document {
-	d := document{Version: 1, Cluster: r.Cluster, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
+	d := document{Version: 1, Cluster: r.Cluster, History: r.History, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
 	if node, isNode := r.Node(); isNode {
 		d.Node = node
 	}

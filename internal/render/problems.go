@@ -44,11 +44,13 @@ func (p *printer) problems(results []report.Result) {
 		if all := problem.Consequences; len(all) > 0 {
 			p.field("Effect", report.Count(len(all), "consequence")+", which the same fix mends.")
 			// A cause names a few of its denials itself.
-			p.list(fieldIndent, slices.DeleteFunc(all, func(r report.Result) bool { return !p.Verbose && r.Reason == report.ReasonDenied }),
+			p.list(fieldIndent, slices.DeleteFunc(slices.Clone(all), func(r report.Result) bool { return !p.Verbose && r.Reason == report.ReasonDenied }),
 				func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 		}
 		if p.Verbose && problem.Status.IsFault() {
-			p.field("Accept", "- "+config.Acceptance{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}.String())
+			for _, entry := range config.AcceptancesOf(problem.Result, problem.Consequences) {
+				p.field("Accept", "- "+entry.String())
+			}
 		}
 		// Each line of a fix is the exporter's own, and may hold a rule to copy.
 		prose := strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check")

@@ -32,6 +32,11 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
 	if r.Scope != "" {
 		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(report.Escape(r.Scope)), coverage(r.Coverage)), ". "))
+	}
+	if r.History != "" {
+		p.line("History: %s.", report.Escape(r.History))
+	}
+	if r.Scope != "" {
 		p.blank()
 	}
 	if r.Log != nil {

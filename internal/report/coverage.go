@@ -14,6 +14,8 @@ type Watched struct {
 	Depth     Depth  `json:"depth"`
 	// Why says on whose word, for people.
 	Why string `json:"why"`
+	// User is its account.
+	User string `json:"-"`
 }
 
 // Depth is how much is known of what a workload needs. Each includes those below it.

@@ -195,6 +195,8 @@ type (
 	}
 	// OutOfSight is something that we may have missed for want of the Kubernetes API.
 	OutOfSight struct{}
+	// Departed is a fault that was never seen repaired, of a workload that has just gone.
+	Departed struct{}
 	// Overdue is a check that has not finished in time.
 	Overdue struct{ Check string }
 	// Panicked is a bug of the exporter's, which ended a check or the diagnosis.
@@ -231,6 +233,7 @@ func (ClockSkew) isFault()           {}
 func (RequestFailed) isFault()       {}
 func (Unanswered) isFault()          {}
 func (OutOfSight) isFault()          {}
+func (Departed) isFault()            {}
 func (Overdue) isFault()             {}
 func (Panicked) isFault()            {}
 func (Unchecked) isFault()           {}

@@ -26,7 +26,18 @@ type Findings struct {
 	// Audited counts the lines of the audit log, and is nil without one.
 	Audited map[AuditCount]int `json:"-"`
 	// Coverage is nil where the workloads are not known.
-	Coverage *Coverage
+	Coverage   *Coverage
+	Departures []Departure `json:"-"`
+	// History says which one was used, for people. It is empty in the node scope.
+	History string `json:"-"`
+}
+
+// Departure is a watched account whose workloads are all deleted or scaled to zero.
+type Departure struct {
+	User  string
+	Since time.Time
+	// Uninstalled is set if the account is gone too, or else its roles and bindings.
+	Uninstalled bool
 }
 
 // Add appends other's results and observations to f.
@@ -41,7 +52,8 @@ func (f *Findings) Add(other Findings) {
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Authorities = append(f.Authorities, other.Authorities...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
-	f.Coverage = cmp.Or(other.Coverage, f.Coverage)
+	f.Coverage, f.History = cmp.Or(other.Coverage, f.Coverage), cmp.Or(other.History, f.History)
+	f.Departures = append(f.Departures, other.Departures...)
 	if other.Audited != nil {
 		f.Audited = other.Audited
 	}

@@ -67,3 +67,16 @@ func Prefer[T any](items []T, isPreferred func(T) bool) []T {
 	}
 	return append(first, rest...)
 }
+
+// Distinct keeps, in place, one item for each key: the first, unless a later one outranks it.
+func Distinct[T any, K comparable](items []T, key func(T) K, outranks func(a, b T) bool) []T {
+	kept, at := items[:0], make(map[K]int, len(items))
+	for _, item := range items {
+		if i, seen := at[key(item)]; !seen {
+			at[key(item)], kept = len(kept), append(kept, item)
+		} else if outranks != nil && outranks(item, kept[i]) {
+			kept[i] = item
+		}
+	}
+	return kept
+}

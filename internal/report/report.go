@@ -19,6 +19,8 @@ type Report struct {
 	Findings
 	// Problems has each root problem, and each further component that one hurts.
 	Problems []Problem
+	// Unseen are the faults that have not ended, and cannot be seen just now.
+	Unseen []Key
 	// Grants are what would end each denial. Only one-off runs list them.
 	Grants []Grant
 	// Runs has an entry for each check that has finished, and has results.
@@ -38,6 +40,8 @@ type Problem struct {
 	Result
 	// Root has the fix.
 	Root Key
+	// Members are the component's own results that it stands for.
+	Members []Key
 }
 
 // Change is a problem's start, end or change of severity.
@@ -57,6 +61,8 @@ type Episode struct {
 	Start  time.Time `json:"start"`
 	// End is zero while it lasts.
 	End time.Time `json:"end,omitzero"`
+	// CausedBy is set while it lasts under another problem.
+	CausedBy Key `json:"causedBy,omitzero"`
 }
 
 // Run describes a check's last full run.

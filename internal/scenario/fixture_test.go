@@ -4,6 +4,7 @@
 package scenario
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/binding"
@@ -22,6 +25,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/explain"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -78,11 +82,30 @@ type fixture struct {
 	// filled is the policy of the roles and bindings, or nil if they have changed.
 	filled *rbac.Policy
 
-	now     time.Time
-	history cluster.History
-	earlier []report.Result
+	// crashing are the paths of the workloads whose pods restart.
+	crashing map[string]bool
+	// unserved are the APIs that the cluster lacks.
+	unserved []rbacv1.PolicyRule
+	// stored is what the history's ConfigMap holds.
+	stored []byte
+
+	now time.Time
+	replica
+	// accept is added to the configuration's.
+	accept []config.Acceptance
+	// isBlind is set while roles cannot be listed.
+	isBlind bool
 	// listsGrants is set for explain.
 	listsGrants bool
+}
+
+// replica is what one process has in memory.
+type replica struct {
+	history cluster.History
+	ledger  life.Ledger
+	// read is what it last knew to be stored, and faults the keys that it last reported.
+	read   []byte
+	faults []report.Key
 }
 
 var stock = sync.OnceValues(func() (profile.Stock, error) { return profile.StockOf(minor) })
@@ -95,7 +118,7 @@ func newFixture(t tester, e exporter) *fixture {
 	t.Helper()
 	f := &fixture{
 		t: t, exporter: e, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), events: map[string][]string{},
-		roles: map[rbac.Ref]*rbac.Role{}, bindings: map[rbac.Ref]*rbac.Binding{}, accounts: map[rbac.Ref]bool{},
+		roles: map[rbac.Ref]*rbac.Role{}, bindings: map[rbac.Ref]*rbac.Binding{}, accounts: map[rbac.Ref]bool{}, crashing: map[string]bool{},
 	}
 	recorded, err := stock()
 	must(t, err)
@@ -118,7 +141,7 @@ func (f *fixture) putBinding(binding *rbac.Binding) { f.bindings[binding.Ref], f
 func (f *fixture) clone() *fixture {
 	c := *f
 	c.roles, c.bindings, c.accounts = maps.Clone(f.roles), maps.Clone(f.bindings), maps.Clone(f.accounts)
-	c.workloads, c.events = slices.Clone(f.workloads), maps.Clone(f.events)
+	c.workloads, c.events, c.crashing = slices.Clone(f.workloads), maps.Clone(f.events), maps.Clone(f.crashing)
 	return &c
 }
 
@@ -148,6 +171,7 @@ func (f *fixture) put(objects []*manifest.Object) {
 			w := *o.Workload
 			w.Settled = true
 			f.putWorkload(&w)
+			delete(f.crashing, w.Path())
 		}
 	}
 }
@@ -223,27 +247,66 @@ func (f *fixture) policy() *rbac.Policy {
 }
 
 func (f *fixture) observe() *cluster.View {
-	inventory := &watch.Inventory{Workloads: slices.Clone(f.workloads), Accounts: maps.Clone(f.accounts)}
-	return f.history.Observe(f.settings.Watch(), cluster.Objects{Policy: f.policy(), Inventory: inventory}, f.now)
+	objects := cluster.Objects{Policy: f.policy(), Inventory: &watch.Inventory{Workloads: slices.Clone(f.workloads), Accounts: maps.Clone(f.accounts)}}
+	if f.isBlind {
+		objects.Policy, objects.PolicyErr = nil, context.DeadlineExceeded
+	}
+	v := f.history.Observe(f.settings.Watch(), objects, f.now)
+	for i, account := range v.Watched {
+		v.Watched[i].Restarts = slices.ContainsFunc(account.Workloads, func(w cluster.Workload) bool { return f.crashing[w.Path()] })
+		v.Watched[i].Harmed = account.Harmed || v.Watched[i].Restarts
+	}
+	v.Unserved = f.unserved
+	f.history.Judge(v)
+	return v
 }
 
-// serve returns what a running exporter says now.
+// serve returns what a running exporter says now. It reads the ConfigMap before, and writes it after.
 func (f *fixture) serve() outcome {
 	f.t.Helper()
-	found := f.diagnose(func(p *plan.Plan, _ *cluster.View) *plan.Plan { return p })
-	f.earlier = found.Results
-	return outcome{found, f.t}
+	var stored []life.Episode
+	if f.stored != nil {
+		m, err := cluster.Decode(bytes.NewReader(f.stored), "uid")
+		must(f.t, err)
+		if stored = m.Episodes; !bytes.Equal(f.stored, f.read) {
+			f.history.Merge(m.History)
+		}
+	}
+	f.ledger.Recall(stored)
+	found := f.look()
+	if !f.isBlind {
+		m := cluster.Memory{History: f.history, Episodes: life.Merge(f.ledger.Episodes(), stored)}
+		f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, true })
+	}
+	f.read = f.stored
+	return found
 }
 
-// restart makes the exporter forget what it has seen.
-func (f *fixture) restart() { f.history, f.earlier = cluster.History{}, nil }
+// look is serve without the ConfigMap.
+func (f *fixture) look() outcome {
+	f.t.Helper()
+	return outcome{f.diagnose(func(p *plan.Plan, _ *cluster.View) *plan.Plan { return p }), f.t}
+}
+
+// replacePod starts the exporter anew, on an empty disk.
+func (f *fixture) replacePod() { f.replica = replica{} }
+
+// restart makes the exporter forget all that it has seen.
+func (f *fixture) restart() { f.replica, f.stored = replica{}, nil }
+
+// pass lets time go by, and returns what is said then.
+func (f *fixture) pass(d time.Duration) outcome {
+	f.t.Helper()
+	f.now = f.now.Add(d)
+	return f.serve()
+}
 
 // check returns what a single check says, which has no history.
 func (f *fixture) check() outcome {
 	f.t.Helper()
 	fresh := f.clone()
 	fresh.restart()
-	return fresh.serve()
+	return fresh.look()
 }
 
 // explain returns what explain says of a log.
@@ -261,9 +324,16 @@ func (f *fixture) explain(lines ...string) outcome {
 func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *report.Report {
 	f.t.Helper()
 	v := f.observe()
+	if f.isBlind {
+		facts := diagnose.Case{Now: f.now}
+		for _, key := range append(slices.Clip(f.faults), report.ExporterKey()) {
+			facts.Results = append(facts.Results, kube.RequestFailed(key, v.PolicyErr))
+		}
+		return f.conclude(facts)
+	}
 	p, err := f.planner.Foresee(context.Background(), v)
 	must(f.t, err)
-	p.Nodes = []string{"node-1"}
+	p.Nodes, p.Accept = []string{"node-1"}, slices.Concat(p.Accept, f.accept)
 	p = amend(p, v)
 	ask := func(questions []access.Question) (answers []access.Answer) {
 		for _, q := range questions {
@@ -275,7 +345,7 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 	needed := needs.Of(v, p, known)
 	facts := diagnose.Case{
 		Findings: needed.Findings, Policy: needed.Policy, Components: p.Components, Accept: p.Accept,
-		Earlier: f.earlier, ListsGrants: f.listsGrants, Now: f.now,
+		Earlier: f.ledger.OpenKeys(), ListsGrants: f.listsGrants, Now: f.now,
 	}
 	facts.Add(binding.Find(v, p, known))
 	for _, component := range needed.Components {
@@ -290,7 +360,21 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 			}
 		}
 	}
+	f.faults = nil
+	for _, result := range facts.Results {
+		if result.Status.IsFault() {
+			f.faults = append(f.faults, result.Key)
+		}
+	}
+	return f.conclude(facts)
+}
+
+// conclude does as the engine does.
+func (f *fixture) conclude(facts diagnose.Case) *report.Report {
+	f.t.Helper()
+	facts.Results = append(facts.Results, f.ledger.Lingering(facts.Findings, f.now)...)
 	found := facts.Report()
+	f.ledger.Observe(found, func(string) bool { return f.isBlind })
 	for _, result := range found.Results {
 		if panicked, ok := report.FaultOf[report.Panicked](result); ok {
 			f.t.Fatalf("%s\n%s", result.Message, panicked.Stack)

@@ -66,6 +66,7 @@ type machine struct {
 	gains map[string]map[power]bool
 	// wasSeen has the stock bindings that the exporter has seen since it started.
 	wasSeen map[string]bool
+	watchers
 }
 
 // power is a request that a subject may make.
@@ -134,7 +135,8 @@ func (m *machine) administratorsSteps() map[string]func(*rapid.T) {
 		m.remove(oneOf(t, "kind", []string{"role ", "binding "}) + oneOf(t, "name", stockObjects))
 	}
 	steps["delete many"] = func(*rapid.T) { loseControllers(m.fixture, controllers...) }
-	steps["restart the exporter"] = func(*rapid.T) { m.restart(); clear(m.wasSeen) }
+	steps["wipe the history"] = func(*rapid.T) { m.restart(); clear(m.wasSeen); m.watchers = watchers{shown: m.shown} }
+	maps.Copy(steps, m.lifeSteps())
 	steps["paste"] = func(t *rapid.T) {
 		if roots := m.commands(); len(roots) > 0 {
 			m.paste(roots[rapid.IntRange(0, len(roots)-1).Draw(t, "root")].Fix)
@@ -147,12 +149,13 @@ func (m *machine) commands() []report.Result {
 	return slices.DeleteFunc(m.found.roots(), func(r report.Result) bool { return r.Fix.Script() == "" })
 }
 
-// look holds every command of the next report to the gate's rules.
-func (m *machine) look() {
+// inspect holds every command of the next report to the gate's rules.
+func (m *machine) inspect() {
 	for _, name := range stockObjects {
 		m.wasSeen[name] = m.wasSeen[name] || m.bindings[refOf(name)] != nil
 	}
 	m.found, m.gains = m.serve(), map[string]map[power]bool{}
+	m.followLives()
 	before := powers(m.policy(), subjects)
 	maps.Copy(m.held, before)
 	for _, root := range m.commands() {
@@ -187,7 +190,7 @@ func (m *machine) try(root report.Result, before map[power]bool) map[power]bool 
 		delete(gains, p)
 	}
 	var hurt []rbac.Subject
-	after := report.ByKey(pasted.serve().Results)
+	after := report.ByKey(pasted.look().Results)
 	for _, r := range m.found.Results {
 		denied, isDenied := report.FaultOf[report.Denied](r)
 		isFolded := r.CausedBy != nil && *r.CausedBy == root.Key
@@ -258,14 +261,14 @@ func (m *machine) afterAdministrator() {
 	maps.DeleteFunc(platform.bindings, func(ref rbac.Ref, _ *rbac.Binding) bool { return ref.Namespace == tenancy })
 	platform.filled = nil
 	maps.Copy(m.given, powers(platform.policy(), tenantAccounts))
-	m.look()
+	m.inspect()
 }
 
 // afterTenant allows one thing: a tenant's own workload may come, go or be harmed
 // while it lacks a grant that an administrator gave it and took away.
 func (m *machine) afterTenant() {
 	failing, gains := m.failing(), m.gainsOfOthers()
-	m.look()
+	m.inspect()
 	for series := range m.failing() {
 		if !failing[series] {
 			m.t.Fatalf("a tenant has raised %s:\n%s", series, m.found)
@@ -319,6 +322,7 @@ func TestRandomChanges(t *testing.T) {
 		m.apply(app("kube-system/op", "op:1"), role("op", "list pods", "list services", "get secrets"), bind("op", "op", "kube-system/op", "user former"),
 			app("kube-system/widgets", "widgets:1"), role("widgets", "list widgets.example.org"), bind("widgets", "widgets", "kube-system/widgets", "group developers"),
 			app(tenancy+"/app", "app:1"), bind("app", "system:auth-delegator", tenancy+"/app"))
+		m.shown = map[report.Key]bool{}
 		m.afterAdministrator()
 		steps := map[string]func(*rapid.T){}
 		for name, step := range m.administratorsSteps() {

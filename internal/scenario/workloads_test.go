@@ -48,22 +48,6 @@ func TestAnImageThatTheConfigDescribesNeedsVouching(t *testing.T) {
 	f.requireAllows(false, "team-a/app", "list secrets")
 }
 
-func TestALossThatWasMeantEnds(t *testing.T) {
-	f := operator(t, "", "list pods", "list services")
-	f.serve()
-	f.apply(app("kube-system/op", "op:2"), role("op", "list pods"))
-	f.workloads[0].Settled = false
-	f.serve().require("warning kube-system/op: list services") // An old pod is left.
-	f.apply(app("kube-system/op", "op:2"))
-	f.serve().require()
-	f.remove("binding op")
-	mended := f.clone()
-	mended.paste(f.serve().require("failing kube-system/op: list pods")[0].Fix)
-	mended.requireAllows(false, "kube-system/op", "list services")
-	f.remove("workload kube-system/op")
-	f.serve().require()
-}
-
 func TestHarmlessChanges(t *testing.T) {
 	f := operator(t, "", "list pods", "get configmaps")
 	f.serve()

@@ -43,9 +43,8 @@ cluster:
   # The content of --config.file. The pods reload it by themselves.
   config: {}
   extraArgs: []
-  # Holds what workloads could do before. By default it is an emptyDir, which
-  # outlives a container's restart and not its pod. To keep it for longer:
-  #   stateVolume: {persistentVolumeClaim: {claimName: kube-auth-exporter}}
+  # The history is kept in the ConfigMap NAME-history. A volume holds a second copy,
+  # which may be larger, as in {persistentVolumeClaim: {claimName: kube-auth-exporter}}.
   # Two replicas need a ReadWriteMany claim.
   stateVolume: {}
   # Keeps it running when pod networking is broken. Needs a privileged namespace.

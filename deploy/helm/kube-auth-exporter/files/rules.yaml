@@ -61,13 +61,16 @@ groups:
             )
             or (node_component:kubeauth_problem:present offset 2m and node_component:kubeauth_problem:present offset 4m)
             or max_over_time(node_component:kubeauth_problem:settled[5m])
+            or node_component:kubeauth_problem:held
           )
       - record: node:kubeauth_results:complete
         expr: group by (cluster, node) (kubeauth_check_last_run_timestamp_seconds) unless on (cluster, node) kubeauth_problem{status="unknown"}
-      # A problem that an exporter has lost sight of is not repaired. It is held for five minutes.
+      # A problem that an exporter has lost sight of is not repaired. It is held for as long
+      # as the exporter says so, and for five minutes while the exporter is away.
       - record: node_component:kubeauth_problem:held
         expr: |
           max_over_time(node_component:kubeauth_problem:settled[1m])
+          or (node_component:kubeauth_problem:held and on (cluster, node, component) max_over_time(kubeauth_problem_unseen[1m]))
           or (
             node_component:kubeauth_problem:held and max_over_time(node_component:kubeauth_problem:settled[5m])
             unless on (cluster, node) (node:kubeauth_results:complete and node:kubeauth_results:complete offset 1m)

@@ -136,3 +136,8 @@ resources:
   secret: {secretName: {{ . | quote }}}
 {{- end }}
 {{- end -}}
+
+{{/* The ConfigMap that holds the history, as namespace/name. */}}
+{{- define "exporter.history" -}}
+{{ .Release.Namespace }}/{{ include "exporter.name" . }}-history
+{{- end -}}

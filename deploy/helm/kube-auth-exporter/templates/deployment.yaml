@@ -7,6 +7,11 @@ kind: ConfigMap
 data:
   config.yaml: {{ toYaml $scope.config | quote }}
 ---
+# The exporter fills it. It has no data here, so that no upgrade or sync puts any back.
+apiVersion: v1
+kind: ConfigMap
+{{ include "exporter.metadata" (list . "-history" .Release.Namespace) }}
+---
 apiVersion: apps/v1
 kind: Deployment
 {{ include "exporter.metadata" (list . "" .Release.Namespace) }}
@@ -55,10 +60,13 @@ spec:
           args:
             - serve
             - --web.listen-address=:{{ $port }}
+            - --state.configmap={{ include "exporter.history" . }}
             {{- include "exporter.args" (list . $scope) | nindent 12 }}
           env:
+            {{- if $scope.stateVolume }}
             # Not a flag, so that a command that is run in the pod finds the file too.
             - {name: KUBEAUTH_STATE_FILE, value: /var/lib/kube-auth-exporter/state.json}
+            {{- end }}
             {{- with $scope.apiServer.host }}
             - {name: KUBERNETES_SERVICE_HOST, value: {{ . | quote }}}
             - {name: KUBERNETES_SERVICE_PORT, value: {{ $scope.apiServer.port | quote }}}
@@ -68,7 +76,9 @@ spec:
           {{- include "exporter.containerSecurity" (list $scope list) | nindent 10 }}
           volumeMounts:
             {{- include "exporter.mounts" . | nindent 12 }}
+            {{- if $scope.stateVolume }}
             - {name: state, mountPath: /var/lib/kube-auth-exporter}
+            {{- end }}
             {{- range $scope.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -77,7 +87,9 @@ spec:
         - {{ toJson . }}
         {{- end }}
         {{- include "exporter.volumes" (list . "") | nindent 8 }}
-        - {{ merge (dict "name" "state") ($scope.stateVolume | default (dict "emptyDir" dict)) | toJson }}
+        {{- with $scope.stateVolume }}
+        - {{ merge (dict "name" "state") . | toJson }}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service

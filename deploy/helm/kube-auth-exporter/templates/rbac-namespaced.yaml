@@ -28,6 +28,9 @@
 {{- $_ := set $rules (dir .) (append (get $rules (dir .) | default list) $rule) }}
 {{- end }}
 {{- end }}
+{{- /* The one object that it may write. */}}
+{{- $history := dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "update") "resourceNames" (list (base (include "exporter.history" .))) }}
+{{- $_ := set $rules .Release.Namespace (append (get $rules .Release.Namespace | default list) $history) }}
 {{- range $rbac.secretNamespaces }}
 {{- $_ := set $rules . (append (get $rules . | default list) (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list"))) }}
 {{- end }}

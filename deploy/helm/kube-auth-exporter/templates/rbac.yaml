@@ -12,7 +12,8 @@ kind: ServiceAccount
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "exporter.metadata" (list . "" "") }}
+{{- /* The annotation is how a command on a laptop finds the history. */}}
+{{ include "exporter.metadata" (list . "" "" (dict "annotations" (dict "kube-auth-exporter/history" (include "exporter.history" .)))) }}
 rules:
   # permission and binding
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
@@ -38,7 +39,7 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
-  # secret, snapshot, diff and the state file
+  # secret, snapshot, diff and the history
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- if and (kindIs "bool" .Values.rbac.podLogs) .Values.rbac.podLogs }}
   # refusal

@@ -1,0 +1,294 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
+)
+
+const (
+	stateKind = "kube-auth-exporter state file"
+	// stateVersion changes only with a migration: everything stored must keep opening.
+	stateVersion = 2
+	maxStateSize = 32 << 20
+)
+
+// Memory is all that is kept across restarts. It holds roles, bindings and names, and no secret.
+type Memory struct {
+	History
+	Episodes []life.Episode
+}
+
+// state is a Memory as JSON. Each role and each binding stands in it once.
+type state struct {
+	stored.Header
+	// Cluster is the UID of kube-system, as in a snapshot.
+	Cluster string       `json:"cluster"`
+	Roles   []*rbac.Role `json:"roles"`
+	// Bindings have no subjects. Those that matter are with each use.
+	Bindings []storedBinding `json:"bindings"`
+	Accounts []storedAccount `json:"accounts"`
+	Orphaned []storedGrant   `json:"orphaned,omitempty"`
+	Had      []rbac.Ref      `json:"had,omitempty"`
+	Episodes []life.Episode  `json:"episodes,omitempty"`
+}
+
+// storedBinding has indexes in Roles.
+type storedBinding struct {
+	rbac.Ref
+	rbac.Meta
+	Role  int   `json:"role"`
+	Parts []int `json:"parts,omitempty"`
+}
+
+// storedGrant has an index in Bindings. Within an account, ByName stands for its own user.
+type storedGrant struct {
+	Binding int       `json:"binding"`
+	ByName  bool      `json:"byName,omitempty"`
+	Users   []string  `json:"users,omitempty"`
+	Groups  []string  `json:"groups,omitempty"`
+	Lost    time.Time `json:"lost,omitzero"`
+	fate
+}
+
+type storedAccount struct {
+	User string `json:"user"`
+	standing
+	// Grants are held, unless they say when they were lost.
+	Grants []storedGrant `json:"grants,omitempty"`
+}
+
+// The parts of a history, in the order in which they are kept when not all fit.
+const (
+	openLosses = iota
+	openEpisodes
+	platformGrants
+	orphanedRoles
+	endedEpisodes
+	tenantGrants
+)
+
+// part is what is kept or left out as one.
+type part struct {
+	rank     int
+	user     string
+	grants   []loss
+	episodes []life.Episode
+}
+
+// Encode returns as much of m as fits once it is packed, and says what is left out.
+func (m Memory) Encode(cluster string, pack func([]byte) (packed []byte, fits bool)) (data []byte, leftOut []string) {
+	parts := m.parts()
+	try := func(n int) ([]byte, bool) {
+		plain, _ := json.Marshal(m.stateOf(cluster, parts[:n])) // It has no type that can fail.
+		packed, fits := pack(plain)
+		return packed, fits && len(plain) <= maxStateSize
+	}
+	if data, fits := try(len(parts)); fits {
+		return data, nil
+	}
+	n := sort.Search(len(parts), func(n int) bool { _, fits := try(n + 1); return !fits })
+	for _, p := range parts[n:] {
+		leftOut = append(leftOut, p.String())
+	}
+	data, _ = try(n)
+	return data, report.Distinct(leftOut, func(s string) string { return s }, nil)
+}
+
+func (p part) String() string {
+	switch p.rank {
+	case openEpisodes:
+		return "when some problems began"
+	case orphanedRoles:
+		return "the rules of some deleted roles"
+	case endedEpisodes:
+		return "the problems that have ended"
+	default:
+		return "grants of " + rbac.Subject{User: p.user}.String()
+	}
+}
+
+func (m Memory) parts() []part {
+	var parts []part
+	for _, user := range slices.Sorted(maps.Keys(m.records)) {
+		r, who := m.records[user], rbac.Subject{User: user}
+		grants := slices.Clone(r.losses)
+		for _, g := range m.policy.GrantsIn(m.counted(who), who.LoggedIn()) {
+			if g.Role != nil {
+				held := m.policy.Seen(g.Binding)
+				held.Binding = held.Binding.For(who)
+				grants = append(grants, loss{Expected: held})
+			}
+		}
+		own := map[int][]loss{platformGrants: nil}
+		for _, g := range grants {
+			rank := platformGrants
+			if !r.Vouched && !m.trusted.Has(g.Binding.Namespace) {
+				rank = tenantGrants
+			} else if isMeant := g.Outlived || g.Upgraded || g.Binding.IsWideFor(who); !g.Lost.IsZero() && (g.Hurt || !isMeant || !r.HarmedSince.IsZero()) {
+				rank = openLosses
+			}
+			own[rank] = append(own[rank], g)
+		}
+		for rank, grants := range own {
+			parts = append(parts, part{rank: rank, user: user, grants: grants})
+		}
+	}
+	for _, e := range m.orphaned {
+		if m.trusted.Has(e.Binding.Namespace) {
+			parts = append(parts, part{rank: orphanedRoles, grants: []loss{{Expected: e}}})
+		}
+	}
+	for _, e := range m.Episodes {
+		p := part{rank: endedEpisodes, episodes: []life.Episode{e}}
+		if e.End.IsZero() {
+			p.rank = openEpisodes
+		}
+		parts = append(parts, p)
+	}
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.rank, b.rank) })
+	return parts
+}
+
+func (m Memory) stateOf(cluster string, parts []part) state {
+	s := state{Header: stored.Header{Kind: stateKind, Version: stateVersion}, Cluster: cluster}
+	s.Had = slices.SortedFunc(maps.Keys(m.had), rbac.Ref.Compare)
+	roles, bindings, accounts := map[*rbac.Role]int{}, map[string]int{}, map[string]int{}
+	alike := map[string]int{}
+	indexOf := func(role *rbac.Role) int {
+		if _, known := roles[role]; !known {
+			roles[role] = intern(&s.Roles, alike, role)
+		}
+		return roles[role]
+	}
+	for _, p := range parts {
+		s.Episodes = append(s.Episodes, p.episodes...)
+		list := &s.Orphaned
+		if p.user != "" {
+			if _, known := accounts[p.user]; !known {
+				accounts[p.user], s.Accounts = len(s.Accounts), append(s.Accounts, storedAccount{User: p.user, standing: m.records[p.user].standing})
+			}
+			list = &s.Accounts[accounts[p.user]].Grants
+		}
+		for _, g := range p.grants {
+			binding := storedBinding{Ref: g.Binding.Ref, Meta: g.Binding.Meta, Role: indexOf(g.Role)}
+			for _, role := range g.Parts {
+				binding.Parts = append(binding.Parts, indexOf(role))
+			}
+			grant := storedGrant{Binding: intern(&s.Bindings, bindings, binding), Groups: g.Binding.Groups, Lost: g.Lost, fate: g.fate}
+			if grant.ByName = p.user != "" && len(g.Binding.Users) > 0; p.user == "" {
+				grant.Users = g.Binding.Users
+			}
+			*list = append(*list, grant)
+		}
+	}
+	return s
+}
+
+// intern returns the index in list of what equals item, and adds that if it is new.
+func intern[T any](list *[]T, at map[string]int, item T) int {
+	text, _ := json.Marshal(item) // It has no type that can fail.
+	if _, known := at[string(text)]; !known {
+		at[string(text)], *list = len(*list), append(*list, item)
+	}
+	return at[string(text)]
+}
+
+var errDamaged = errors.New("it is damaged: a grant lacks its binding or role")
+
+// Decode reads a Memory of any format so far. It must be that of the cluster with this UID.
+func Decode(r io.Reader, cluster string) (Memory, error) {
+	var plain bytes.Buffer
+	var head struct {
+		stored.Header
+		Cluster string `json:"cluster"`
+	}
+	newest := stored.Header{Kind: stateKind, Version: stateVersion}
+	if err := stored.Decode(io.TeeReader(r, &plain), newest, maxStateSize, &head); err != nil {
+		return Memory{}, err
+	}
+	if head.Cluster != cluster {
+		return Memory{}, fmt.Errorf("it is that of another cluster, whose kube-system has UID %.40q", head.Cluster)
+	}
+	var s state
+	var err error
+	if head.Version == 1 {
+		s, err = fromFormat1(plain.Bytes())
+	} else {
+		err = json.Unmarshal(plain.Bytes(), &s)
+	}
+	if err != nil {
+		return Memory{}, fmt.Errorf("a damaged state file: %w", err)
+	}
+	return s.memory()
+}
+
+func (s state) memory() (Memory, error) {
+	var shared []rbac.Expected
+	for _, b := range s.Bindings {
+		var roles []*rbac.Role
+		for _, i := range append([]int{b.Role}, b.Parts...) {
+			if i < 0 || i >= len(s.Roles) || s.Roles[i] == nil {
+				return Memory{}, errDamaged
+			}
+			roles = append(roles, s.Roles[i])
+		}
+		e := rbac.Expected{Grant: rbac.Grant{Binding: &rbac.Binding{Ref: b.Ref, Meta: b.Meta, Role: roles[0].Ref}, Role: roles[0]}, Evidence: report.Seen}
+		if len(roles) > 1 {
+			e.Parts = roles[1:]
+		}
+		shared = append(shared, e)
+	}
+	var err error
+	expand := func(g storedGrant, user string) *rbac.Expected {
+		if g.Binding < 0 || g.Binding >= len(shared) {
+			err = errDamaged
+			return nil
+		}
+		e, binding := shared[g.Binding], *shared[g.Binding].Binding
+		if binding.Users, binding.Groups = g.Users, g.Groups; user != "" {
+			binding.Users = slices.DeleteFunc([]string{user}, func(string) bool { return !g.ByName })
+		}
+		e.Binding, e.Lost = &binding, instant(g.Lost)
+		return &e
+	}
+	m := Memory{History: History{records: map[string]*record{}, had: map[rbac.Ref]bool{}}, Episodes: s.Episodes}
+	var held []*rbac.Expected
+	for _, account := range s.Accounts {
+		r := &record{standing: account.standing}
+		for _, g := range account.Grants {
+			if e := expand(g, account.User); g.Lost.IsZero() {
+				held = append(held, e)
+			} else {
+				r.losses = append(r.losses, loss{e, g.fate})
+			}
+		}
+		m.records[account.User] = r
+	}
+	for _, g := range s.Orphaned {
+		m.orphaned = append(m.orphaned, expand(g, ""))
+	}
+	if err != nil {
+		return Memory{}, err
+	}
+	for _, r := range m.records {
+		slices.SortStableFunc(r.losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })
+	}
+	for _, ref := range s.Had {
+		m.had[ref] = true
+	}
+	m.policy = rbac.PolicyOf(held)
+	return m, nil
+}

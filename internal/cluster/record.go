@@ -1,0 +1,198 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+const (
+	// together is how far apart a loss and a new image may be, in one upgrade.
+	together = 10 * time.Minute
+	// pruning is how long after a finished roll-out an upgrade may still remove old roles.
+	pruning = time.Minute
+	// rollOutDeadline stands in for the progress deadline that only Deployments have.
+	rollOutDeadline = 10 * time.Minute
+)
+
+// record is what is known of one account. It is replaced at each observation.
+type record struct {
+	standing
+	losses []loss
+	// rollOuts are by workload. They are not stored, since a workload's status says most of it.
+	rollOuts map[string]rollOut
+}
+
+// standing is how an account and its workloads have fared.
+type standing struct {
+	// Named is set once a ClusterRoleBinding has named the account.
+	Named   bool `json:"named,omitempty"`
+	Vouched bool `json:"vouched,omitempty"`
+	// Name is the workload that it goes by. It stays while the account has losses.
+	Name   string   `json:"name,omitempty"`
+	Images imageSet `json:"images,omitempty"`
+	// Earlier are the images before the upgrade that began at Upgraded, while that lasts.
+	Earlier  imageSet  `json:"earlierImages,omitempty"`
+	Upgraded time.Time `json:"upgraded,omitzero"`
+	// At most one of these is set, and the first two only while it has losses.
+	HealthySince time.Time `json:"healthySince,omitzero"`
+	HarmedSince  time.Time `json:"harmedSince,omitzero"`
+	GoneSince    time.Time `json:"goneSince,omitzero"`
+	// Forgot is set once a loss had to make room for a later one.
+	Forgot bool `json:"forgot,omitempty"`
+}
+
+// loss is a grant as it was before it gave less. Its binding names only who stands for the account.
+type loss struct {
+	*rbac.Expected
+	fate
+}
+
+// fate is what has come of a loss.
+type fate struct {
+	// Images are those that ran with the grant.
+	Images imageSet `json:"images,omitempty"`
+	// Upgraded is set if they were replaced together with it.
+	Upgraded bool `json:"upgraded,omitempty"`
+	// Proven is set after a healthy hour without it, and Outlived after warnFor.
+	Proven   bool `json:"proven,omitempty"`
+	Outlived bool `json:"outlived,omitempty"`
+	// Hurt is set once lasting harm has followed it, until it is outlived.
+	Hurt bool `json:"hurt,omitempty"`
+}
+
+// rollOut is what a workload was last asked to run, and since when it has been working on that.
+type rollOut struct {
+	template uint64
+	wanted   int32
+	since    time.Time
+}
+
+// imageSet has a hash of each workload's images, sorted and joined by spaces.
+type imageSet string
+
+func imagesOf(workloads []Workload) imageSet {
+	hashes := sets.New[string]()
+	for _, w := range workloads {
+		hash := fnv.New32a()
+		hash.Write([]byte(strings.Join(slices.Sorted(slices.Values(w.Images)), " ")))
+		hashes.Insert(fmt.Sprintf("%08x", hash.Sum32()))
+	}
+	return imageSet(strings.Join(sets.List(hashes), " "))
+}
+
+// replaces reports whether no workload still runs what one did in old.
+func (s imageSet) replaces(old imageSet) bool {
+	return old != "" && !sets.New(strings.Fields(string(s))...).HasAny(strings.Fields(string(old))...)
+}
+
+func (r *record) equal(other *record) bool {
+	return r.standing == other.standing && slices.Equal(r.losses, other.losses)
+}
+
+func (r *record) newLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) []loss {
+	var losses []loss
+	for _, change := range diff.Lost(who) {
+		seen := diff.Before.Seen(change.Binding)
+		seen.Binding, seen.Lost = seen.Binding.For(who), now
+		losses = append(losses, loss{seen, fate{Images: cmp.Or(r.Earlier, r.Images)}})
+	}
+	return losses
+}
+
+// observeWorkloads notes new images and roll-outs, and says which of account's workloads are unready.
+func (r *record) observeWorkloads(account *Account, now time.Time) {
+	if r.Vouched = account.Vouched; len(r.losses) == 0 || r.Name == "" {
+		r.Name = account.Name
+	}
+	account.Name, account.Harmed = r.Name, false
+	rollOuts, isSettled := make(map[string]rollOut, len(account.Workloads)), true
+	for i := range account.Workloads {
+		w := &account.Workloads[i]
+		current, last := rollOut{template: w.Template, wanted: w.Wanted}, r.rollOuts[w.String()]
+		switch {
+		case w.Settled || r.rollOuts == nil:
+		case last.template == current.template && last.wanted == current.wanted:
+			current.since = last.since
+		default:
+			current.since = now
+		}
+		if isOverdue := now.Sub(current.since) > rollOutDeadline; !current.since.IsZero() && !w.Conclusive {
+			w.Unready = isOverdue && (w.Unready || w.Down)
+		}
+		rollOuts[w.String()], isSettled = current, isSettled && (w.Settled || w.Idle)
+		account.Harmed = account.Harmed || (w.UsesAccount() && w.Unready)
+	}
+	r.rollOuts = rollOuts
+
+	if images := imagesOf(account.Workloads); images != r.Images {
+		r.Earlier, r.Images, r.Upgraded = cmp.Or(r.Earlier, r.Images), images, now
+	}
+	hasExplained := false
+	for i := range r.losses {
+		l := &r.losses[i]
+		l.Images = cmp.Or(l.Images, r.Images)
+		if r.Images.replaces(l.Images) && (now.Sub(l.Lost) <= together || !r.GoneSince.IsZero()) {
+			l.Upgraded = true
+		}
+		hasExplained = hasExplained || (l.Upgraded && l.Images == r.Earlier)
+	}
+	if age := now.Sub(r.Upgraded); r.Earlier == "" || age > together || (isSettled && (hasExplained || age > pruning)) {
+		r.Earlier, r.Upgraded = "", time.Time{}
+	}
+}
+
+// limit drops the oldest losses past the limits, those that seem harmless first.
+func (r *record) limit(trusted sets.Set[string]) {
+	isOwn := func(l loss) bool { return !r.Vouched && !trusted.Has(l.Binding.Namespace) }
+	own := 0
+	for i, l := range slices.Backward(r.losses) {
+		if isOwn(l) {
+			if own++; own > maxOwnLosses {
+				r.losses, r.Forgot = slices.Delete(r.losses, i, i+1), true
+			}
+		}
+	}
+	for len(r.losses) > maxLosses {
+		i := max(0, slices.IndexFunc(r.losses, func(l loss) bool { return isOwn(l) || (l.Outlived && !l.Hurt) }))
+		r.losses, r.Forgot = slices.Delete(r.losses, i, i+1), true
+	}
+	r.Forgot = r.Forgot && len(r.losses) > 0
+}
+
+// merged returns r with what only other, which may be nil, knows.
+func (r *record) merged(other *record) *record {
+	if other == nil {
+		return r
+	}
+	m := *r
+	m.Named, m.Forgot, m.losses = r.Named || other.Named, r.Forgot || other.Forgot, slices.Clone(r.losses)
+	if len(r.losses) == 0 && len(other.losses) > 0 {
+		m.Name, m.HealthySince, m.HarmedSince = other.Name, other.HealthySince, other.HarmedSince
+	}
+	if !m.HealthySince.IsZero() && other.HealthySince.After(m.HealthySince) {
+		m.HealthySince = other.HealthySince
+	}
+	for _, theirs := range other.losses {
+		i := slices.IndexFunc(m.losses, func(l loss) bool { return l.IsSame(theirs.Expected) })
+		if i < 0 {
+			m.losses = append(m.losses, theirs)
+			continue
+		}
+		// Whoever saw it first has seen more of what followed.
+		l, hurt := &m.losses[i], m.losses[i].Hurt || theirs.Hurt
+		if theirs.Lost.Before(l.Lost) {
+			*l = theirs
+		}
+		l.Hurt = hurt
+	}
+	slices.SortStableFunc(m.losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })
+	return &m
+}

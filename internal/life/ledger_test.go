@@ -1,0 +1,87 @@
+package life
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func at(second int) time.Time { return time.Unix(int64(second), 0).UTC() }
+
+func failing(target string) report.Result {
+	return report.Result{Key: report.Key{Check: "check", Target: target}, Status: report.Failing, Reason: report.ReasonMissing}
+}
+
+func observe(l *Ledger, second int, isBlind bool, results ...report.Result) *report.Report {
+	r := diagnose.Case{Findings: report.Findings{Results: results}, Now: at(second)}.Report()
+	l.Observe(r, func(string) bool { return isBlind })
+	return r
+}
+
+func TestAnEpisodeOutlastsBlindness(t *testing.T) {
+	var l Ledger
+	fault := failing("secret")
+	observe(&l, 0, false, report.Result{Key: fault.Key, Status: report.Warning})
+	observe(&l, 1, false, fault)
+	api := report.Result{Key: report.ExporterKey(), Status: report.Unknown}
+	blind := observe(&l, 2, true, api, report.Result{Key: fault.Key, Status: report.Unknown, Faults: report.Faults(report.OutOfSight{})})
+	if !slices.Equal(blind.Unseen, []report.Key{fault.Key}) {
+		t.Errorf("unseen: %v", blind.Unseen)
+	}
+	want := []report.Episode{
+		{Key: fault.Key, Status: report.Failing, Reason: report.ReasonMissing, Start: at(0), End: at(3)},
+		{Key: api.Key, Status: report.Unknown, Start: at(2), End: at(3)},
+	}
+	if got := observe(&l, 3, false); !slices.Equal(got.Episodes, want) || got.Unseen != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
+	var l Ledger
+	var r *report.Report
+	for i := range 2 * MaxEnded {
+		r = observe(&l, i, false, failing("lasting"), failing(strconv.Itoa(i)))
+	}
+	if len(r.Episodes) != MaxEnded+2 || r.Episodes[1].Target != "lasting" {
+		t.Errorf("got %d episodes, starting with %+v", len(r.Episodes), r.Episodes[:2])
+	}
+}
+
+func TestANewProcessEndsNothingBeforeItHasLooked(t *testing.T) {
+	var old, l Ledger
+	observe(&old, 0, false, failing("lasts"), failing("mended"))
+	l.Recall(old.Episodes())
+	if got := observe(&l, 10, true); len(got.Unseen) != 2 {
+		t.Errorf("before its first run: %+v", got)
+	}
+	got := observe(&l, 20, false, failing("lasts")).Episodes
+	if len(got) != 2 || got[0].Start != at(0) || !got[0].End.IsZero() || got[1].Target != "mended" || got[1].End != at(20) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestReplicasEraseNothingOfEachOthers(t *testing.T) {
+	var a, b Ledger
+	a.Recall(nil)
+	b.Recall(nil)
+	observe(&a, 0, false, failing("both"), failing("only a"))
+	observe(&b, 5, false, failing("both"))
+	b.Recall(a.Episodes())
+	observe(&b, 6, false, failing("both"))
+	stored := Merge(b.Episodes(), a.Episodes())
+	if len(stored) != 2 || slices.ContainsFunc(stored, func(e Episode) bool { return e.Start != at(0) || !e.End.IsZero() }) {
+		t.Fatalf("got %+v", stored)
+	}
+	// Each sees the end in its own time, and it is stored once.
+	observe(&a, 7, false)
+	observe(&b, 8, false)
+	stored = Merge(b.Episodes(), Merge(a.Episodes(), stored))
+	if len(stored) != 2 || slices.ContainsFunc(stored, func(e Episode) bool { return e.End.IsZero() }) {
+		t.Errorf("got %+v", stored)
+	}
+}

@@ -1,0 +1,67 @@
+package life
+
+import (
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// Recall takes in the episodes that are stored. Where it knows one too, the earlier start and its labels stand.
+func (l *Ledger) Recall(stored []Episode) {
+	open := slices.DeleteFunc(slices.Clone(l.open), func(e Episode) bool { return e.origin == foreign })
+	ended, at := slices.Clone(l.ended), map[report.Key]int{}
+	for i, e := range open {
+		at[e.Key] = i
+	}
+	own := len(open)
+	for _, s := range stored {
+		i, isKnown := at[s.Key]
+		switch {
+		case slices.ContainsFunc(l.ended, s.overlaps):
+		case !s.End.IsZero():
+			if !isKnown || !s.overlaps(open[i]) {
+				ended = append(ended, s)
+			}
+		case isKnown:
+			open[i].beginAs(s)
+		default:
+			if i = slices.IndexFunc(open[:own], s.isAliasOf); i >= 0 && !slices.ContainsFunc(stored, open[i].overlaps) {
+				open[i].beginAs(s)
+			} else if s.origin = inherited; !l.hasRecalled {
+				open = append(open, s)
+			} else {
+				s.origin = foreign
+				open = append(open, s)
+			}
+		}
+	}
+	l.open, l.ended, l.hasRecalled = oldestOfEach(open), newest(ended), true
+}
+
+// Merge returns what is to be stored, so that neither of two replicas erases what the other knows.
+func Merge(own, stored []Episode) []Episode {
+	var l Ledger
+	l.Recall(own)
+	l.Recall(stored)
+	return slices.Concat(l.open, l.ended)
+}
+
+// overlaps reports whether e and other are two accounts of one episode.
+func (e Episode) overlaps(other Episode) bool {
+	return e.Key == other.Key && (e.End.IsZero() || other.Start.Before(e.End)) && (other.End.IsZero() || e.Start.Before(other.End)) ||
+		e.Key == other.Key && e.Start.Equal(other.Start)
+}
+
+// isAliasOf reports whether two processes know one fault under different keys.
+func (e Episode) isAliasOf(other Episode) bool {
+	return e.Component == other.Component && slices.ContainsFunc(e.Members, func(id string) bool { return slices.Contains(other.Members, id) })
+}
+
+func (e *Episode) beginAs(other Episode) {
+	if !other.Start.Before(e.Start) {
+		return
+	}
+	if e.Start = other.Start; isOfRBAC(e.Reason) && isOfRBAC(other.Reason) {
+		e.Key, e.Reason = other.Key, other.Reason
+	}
+}
