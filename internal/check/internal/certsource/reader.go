@@ -4,6 +4,7 @@ package certsource
 
 import (
 	"context"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"iter"
@@ -176,6 +177,8 @@ type Content struct {
 	// SystemRoots is set, along with a skipped Failure, where naming no CA means
 	// trusting the system's.
 	SystemRoots bool
+	// ClientCAs are the names that the API server's handshake accepts.
+	ClientCAs []pkix.Name
 }
 
 // Failure says why a source gave no certificates.

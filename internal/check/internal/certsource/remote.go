@@ -95,6 +95,7 @@ func connectionServer(ctx context.Context, label string, config *rest.Config, se
 		return requestFailed(label, err)
 	}
 	content := Content{Label: label, Bundle: pki.Bundle{Certificates: served.Chain}, ServedBy: target.Address}
+	content.ClientCAs = served.ClientCAs
 	if !config.Insecure {
 		content.Name = target.ServerName
 	}
