@@ -53,6 +53,15 @@ func OwnEndpoint(config *rest.Config) Endpoint {
 	return e
 }
 
+// Via returns e as it is reached by way of own, which must be the same server.
+// The name and the CA that verify it are still those of e.
+func (e Endpoint) Via(own Endpoint) Endpoint {
+	if target, err := e.Target(); err == nil {
+		e.Server, e.serverName, e.proxy = own.Server, target.ServerName, own.proxy
+	}
+	return e
+}
+
 // cleanURL drops the parts of a URL that may hold a secret. It returns "" if server names no host.
 func cleanURL(server string) string {
 	if !strings.Contains(server, "://") {

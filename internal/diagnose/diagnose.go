@@ -36,6 +36,7 @@ type Case struct {
 // over the lists of c's findings, which may be long, and changes them.
 func (c Case) Report() *report.Report {
 	r := &report.Report{Time: c.Now, Findings: c.Findings}
+	r.Authorities = withDependents(c.Findings)
 	r.Certificates = distinct(c.Certificates, func(c *report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
 	r.Chains = distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
 		func(a, b report.Chain) bool { return !a.Valid && b.Valid })

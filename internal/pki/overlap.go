@@ -51,10 +51,15 @@ func (o *Overlap) AddBundle(source string, certs []*x509.Certificate) {
 	if len(certs) < 2 {
 		return
 	}
-	roots := anchors(certs)
-	if len(roots) < 2 {
-		return
+	if roots := anchors(certs); len(roots) > 1 {
+		o.add(roots, certs, source)
 	}
+}
+
+// AddCAs notes the CAs among certs, for a caller that does not know which of them share a bundle.
+func (o *Overlap) AddCAs(certs []*x509.Certificate) { o.add(anchors(certs), certs) }
+
+func (o *Overlap) add(roots, certs []*x509.Certificate, bundles ...string) {
 	for _, root := range roots {
 		ca := o.find(root)
 		if ca == nil && len(o.cas) < maxAuthorities {
@@ -68,7 +73,7 @@ func (o *Overlap) AddBundle(source string, certs []*x509.Certificate) {
 			o.cas = append(o.cas, ca)
 		}
 		if ca != nil {
-			ca.Bundles = append(ca.Bundles, source)
+			ca.Bundles = append(ca.Bundles, bundles...)
 		}
 	}
 }

@@ -25,10 +25,22 @@ func dependence(a report.Authority, inFull bool) []string {
 	if len(a.TrustedAloneBy) > 0 {
 		lines = append(lines, "Trusted alone by: "+list(a.TrustedAloneBy))
 	}
-	if len(lines) == 1 {
+	if len(lines) == 1 && len(a.NotCounted) == 0 {
 		lines = append(lines, "Nothing in sight from here depends on it alone. Other nodes and users may.")
 	}
+	for _, what := range a.NotCounted {
+		lines = append(lines, "Not counted: "+what+".")
+	}
 	return lines
+}
+
+// neverCounted keeps an empty list from reading as leave to drop a CA.
+func neverCounted() []string {
+	return []string{
+		"Never counted: users' kubeconfigs, the exporter's own login, what running processes have loaded,",
+		"the caBundle of webhooks and APIServices, OpenShift's operators' objects, bundles of over 16 CAs, CAs",
+		"past the first 32, and Secrets other than the mounted or selected ones that the cluster scope checks.",
+	}
 }
 
 func (p *printer) authorities(authorities []report.Authority) {
@@ -41,6 +53,9 @@ func (p *printer) authorities(authorities []report.Authority) {
 		for _, line := range dependence(a, p.Verbose) {
 			p.line("    %s", report.Escape(line))
 		}
+	}
+	for _, line := range neverCounted() {
+		p.line("  %s", line)
 	}
 	p.blank()
 }

@@ -54,14 +54,15 @@ func PagePolicy() string {
 func StatusPage(w io.Writer, live Live) error {
 	r := live.Report
 	parsed, err := template.New("").Funcs(template.FuncMap{
-		"authority":  authority,
-		"dependence": func(a report.Authority) []string { return dependence(a, true) },
-		"line":       report.Escape,
-		"lines":      func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
-		"mark":       func(status report.Status) string { mark, _ := style(status); return mark },
-		"count":      report.Count,
-		"moment":     report.Second,
-		"span":       pki.Span,
+		"authority":    authority,
+		"neverCounted": neverCounted,
+		"dependence":   func(a report.Authority) []string { return dependence(a, true) },
+		"line":         report.Escape,
+		"lines":        func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
+		"mark":         func(status report.Status) string { mark, _ := style(status); return mark },
+		"count":        report.Count,
+		"moment":       report.Second,
+		"span":         pki.Span,
 		"left": func(end time.Time) string {
 			if end.Before(r.Time) {
 				return "ended " + pki.Span(end, r.Time) + " ago"

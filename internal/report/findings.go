@@ -19,6 +19,9 @@ type Findings struct {
 	Tokens       []Token
 	// Authorities are the CAs that share a bundle with another.
 	Authorities []Authority
+	// Dependents add to the lists of Authorities, and NotCounted says what may be missing from them.
+	Dependents []Authority
+	NotCounted []string
 	// ClientCAs are the names of the CAs that every API server advertises.
 	ClientCAs     []string
 	Clocks        []Clock
@@ -40,6 +43,8 @@ func (f *Findings) Add(other Findings) {
 	f.Certificates = append(f.Certificates, other.Certificates...)
 	f.Chains = append(f.Chains, other.Chains...)
 	f.Authorities = append(f.Authorities, other.Authorities...)
+	f.Dependents = append(f.Dependents, other.Dependents...)
+	f.NotCounted = append(f.NotCounted, other.NotCounted...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
 	f.Coverage = cmp.Or(other.Coverage, f.Coverage)
 	if other.Audited != nil {
@@ -147,6 +152,8 @@ type Authority struct {
 	Credentials []string `json:"credentials"`
 	// TrustedAloneBy are the kubeconfigs and CA files that hold no other.
 	TrustedAloneBy []string `json:"trustedAloneBy"`
+	// NotCounted says what else may depend on it, and could not be read or placed.
+	NotCounted []string `json:"notCounted,omitempty"`
 }
 
 // Clock records how far this host's clock is ahead of the API server's.

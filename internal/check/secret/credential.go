@@ -93,7 +93,7 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 		findings.Tokens = append(findings.Tokens, report.Token{Component: component, Source: result.Source, Expires: life.NotAfter})
 	}
 
-	sendable := s.login && c.key != corev1.TLSCertKey
+	sendable := c.key != corev1.TLSCertKey
 	for i, result := range findings.Results {
 		if result.Status.IsFault() {
 			findings.Results[i].Impact = s.impact()
@@ -101,8 +101,8 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 		}
 	}
 	r.findings.Add(findings)
-	if sendable {
-		r.logins = append(r.logins, func() report.Result { return r.logIn(ctx, s, c) })
+	if placed, isOwn := r.place(s, c); sendable && (isOwn || s.login) {
+		r.logins = append(r.logins, func() []report.Result { return r.verdicts(ctx, s, placed, isOwn) })
 	}
 }
 

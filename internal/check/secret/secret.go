@@ -23,6 +23,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -56,12 +57,14 @@ func keyOf(target string) report.Key {
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if slices.Contains(p.Disabled, component) {
-		return report.Findings{}
+		return report.Findings{NotCounted: []string{"credentials in Secrets, since their check is disabled"}}
 	}
 	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
+	r.own = sync.OnceValue(func() *ownCluster { return r.readOwnCluster(ctx) })
 	v := c.views.View(ctx)
 	if v.NamespacesErr != nil {
 		r.add(kube.SkipIfForbidden(keyOf("namespaces"), v.NamespacesErr))
+		r.notCounted("credentials in the Secrets of namespaces that the exporter cannot list")
 	}
 	pass := access.NewPass(c.client)
 	for _, namespace := range r.namespaces(slices.Collect(maps.Keys(v.Namespaces))) {
@@ -73,11 +76,22 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 			r.add(kube.NotPermitted(key, need))
 		} else if err := r.read(ctx, namespace); err != nil {
 			r.add(kube.SkipIfForbidden(key, err))
+		} else {
+			continue
 		}
+		r.unread = append(r.unread, namespace)
 	}
-	results := make([]report.Result, len(r.logins))
+	results := make([][]report.Result, len(r.logins))
 	parallel.For(maxLogins, len(results), func(i int) { results[i] = r.logins[i]() })
-	r.add(results...)
+	r.add(slices.Concat(results...)...)
+	r.findings.Dependents = r.overlap.Authorities()
+	if unread := slices.Compact(r.unread); len(unread) > 0 {
+		r.notCounted("credentials in the Secrets of " + report.Join(unread) +
+			", where the exporter cannot list Secrets or pods")
+	}
+	if len(r.uncounted) > 0 {
+		r.notCounted(report.Join(r.uncounted) + ", which may or may not be for this cluster")
+	}
 	return r.findings
 }
 
@@ -87,11 +101,18 @@ type run struct {
 	plan   *plan.Plan
 	now    func() time.Time
 	keys   func() (keySet, error)
+	// own also gives overlap its CAs.
+	own     func() *ownCluster
+	overlap pki.Overlap
+	// unread are the namespaces, and uncounted the sources, that may hide a CA's dependents.
+	unread, uncounted []string
 
 	findings report.Findings
 	// logins wait until the end, so that a dead server holds up no other.
-	logins []func() report.Result
+	logins []func() []report.Result
 }
+
+func (r *run) notCounted(what string) { r.findings.NotCounted = append(r.findings.NotCounted, what) }
 
 func (r *run) add(results ...report.Result) {
 	r.findings.Results = append(r.findings.Results, results...)
@@ -178,8 +199,14 @@ func (r *run) judge(ctx context.Context, s stored) {
 		return
 	}
 	credentials := credentialsIn(s)
+	if len(credentials) == 0 {
+		return
+	}
 	// A leftover that nothing uses is no fault.
-	if len(credentials) == 0 || (!s.chosen && !isArgoCluster(s) && !isClusterAPIKubeconfig(s) && len(s.pods()) == 0) {
+	if !s.chosen && !isArgoCluster(s) && !isClusterAPIKubeconfig(s) && len(s.pods()) == 0 {
+		if _, err := s.mounts(); err != nil {
+			r.unread = append(r.unread, s.Namespace)
+		}
 		return
 	}
 	for _, c := range credentials {
