@@ -23,6 +23,8 @@ type Reported struct {
 	Source string
 	// Harm is set when a workload of that identity restarts, is unready or cannot start.
 	Harm bool
+	// TenantsChoice is set when a tenant decided what was asked for, which makes it a guess.
+	TenantsChoice bool
 }
 
 // Counts reports whether r is a watched identity's own trouble. A tenant decides
@@ -30,14 +32,19 @@ type Reported struct {
 // pods that are gone as a matter of course.
 func (r Refusal) Counts(p *needs.Platform) bool {
 	_, isWatched := p.ComponentOf(r.User)
+	return isWatched && !r.IsTenantsChoice(p) && !r.Subject().FollowsPods(r.Request)
+}
+
+// IsTenantsChoice reports whether r is in a namespace that is neither trusted nor its user's own.
+func (r Refusal) IsTenantsChoice(p *needs.Platform) bool {
 	own, _, _ := r.Subject().ServiceAccount()
-	return isWatched && (r.Request.Namespace == own || p.Trusts(r.Request.Namespace)) && !r.Subject().FollowsPods(r.Request)
+	return r.Request.Namespace != own && !p.Trusts(r.Request.Namespace)
 }
 
 // Need returns r as a request to review, with the evidence that it carries.
 func (r Reported) Need(p *needs.Platform) plan.Permission {
 	need := plan.Permission{Request: r.Request, Evidence: report.Guessed, Harm: r.Harm, FromLog: true}
-	if p.Vouches(r.Who.User) {
+	if p.Vouches(r.Who.User) && !r.TenantsChoice {
 		need.Evidence = report.Refused
 	}
 	return need
@@ -49,7 +56,7 @@ func (r Reported) Confirm(p *needs.Platform, check string, ask access.Asker) []r
 	known, _ := p.ComponentOf(r.Who.User)
 	need := r.Need(p)
 	component := plan.Component{
-		Name: cmp.Or(known.Name, r.Who.String()), Check: check, Unvouched: need.Evidence == report.Guessed,
+		Name: cmp.Or(known.Name, r.Who.String()), Check: check, Unvouched: !p.Vouches(r.Who.User),
 		Impact: cmp.Or(known.Impact, "It cannot do the work that takes this request."),
 	}
 	for _, need.Request = range withRelatedVerbs(r.Request) {

@@ -35,6 +35,9 @@ type Rejected struct {
 
 // Tally is what logs held, in order of first sight. The zero Tally is ready for use.
 type Tally struct {
+	// Only, if set, picks the refusals to keep. The others use up no limit.
+	Only func(Refusal) bool
+
 	Refused  []*Refused
 	Rejected []*Rejected
 	// Skipped counts lines that were not understood, and Omitted the refusals
@@ -141,6 +144,9 @@ func (t *Tally) add(line string) int {
 }
 
 func (t *Tally) addRefusal(key refusedKey) {
+	if t.Only != nil && !t.Only(key.Refusal) {
+		return
+	}
 	if known := t.refused[key]; known != nil {
 		known.Count++
 		return
