@@ -33,6 +33,8 @@ type Check struct {
 	pending  []pending
 	settled  report.Findings
 	findings report.Findings
+	// confirmed are the refusals that a review has denied. They outlast what told of them.
+	confirmed []pending
 }
 
 // NewInCluster returns the check for the cluster scope. ledger may be nil.
@@ -72,13 +74,14 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.outcome != outcome })
 	}
 	for _, r := range having(refusal.Forbidden) {
-		c.pending = append(c.pending, r.pending())
+		c.pending = append(c.pending, r.pending(platform))
 	}
 	if c.pods != nil {
-		reported, results := c.pods.scanAll(ctx, platform, c.pending)
+		reported, results := c.pods.scanAll(ctx, platform, slices.Concat(c.pending, c.confirmed))
 		for _, r := range reported {
 			c.pending = append(c.pending, pending{Reported: r})
 		}
+		c.pending = append(c.pending, c.stillHarmful()...)
 		c.settled.Results = append(c.settled.Results, results...)
 	}
 	c.settled.Results = slices.Concat(c.settled.Results, notAdmitted(platform, having(refusal.NotAdmitted)),

@@ -4,14 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// In one run, maxOwnReviews of an identity's refusals are reviewed, and maxReviews in all.
+// In one run, each side has maxReviews refusals reviewed, and maxOwnReviews of an identity's reported.
 const (
 	maxOwnReviews = 10
 	maxReviews    = 200
@@ -21,11 +23,26 @@ const (
 type pending struct {
 	refusal.Reported
 	run subject
+	// harmedAt is when its workload was last seen in harm, since it was confirmed.
+	harmedAt time.Time
 }
 
-func (r run) pending() pending {
-	who := refusal.Refusal{User: r.user}.WithGroups(r.groups)
-	return pending{refusal.Reported{Who: who, Nodes: r.nodes, Request: r.widest, Source: "the audit log, " + r.tally()}, r.subject}
+func (r run) pending(p *needs.Platform) pending {
+	refused := refusal.Refusal{User: r.user, Request: r.widest}
+	return pending{run: r.subject, Reported: refusal.Reported{
+		Who: refused.WithGroups(r.groups), Nodes: r.nodes, Request: r.widest,
+		Source: "the audit log, " + r.tally(), TenantsChoice: refused.IsTenantsChoice(p),
+	}}
+}
+
+func (p pending) id() refusal.Refusal { return refusal.Refusal{User: p.Who.User, Request: p.Request} }
+
+// stillHarmful returns the confirmed refusals whose workloads have not recovered. A pod
+// that replaces another looks well until it fails, so recovery must last.
+func (c *Check) stillHarmful() []pending {
+	return slices.DeleteFunc(slices.Clone(c.confirmed), func(p pending) bool {
+		return !c.pods.isHarmed(p.Who.User) && c.pods.now().Sub(p.harmedAt) > c.platform.Refusals.ForgetAfter
+	})
 }
 
 func (r run) tally() string {
@@ -50,33 +67,57 @@ func (c *Check) confirm(ctx context.Context) report.Findings {
 
 func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result {
 	var results []report.Result
-	var standing []pending
+	var standing, confirmed, waiting []pending
 	var over []subject
 	ask, served := access.NewPass(client).Asker(ctx), kube.NewCatalog(client)
-	reviewed, seen := map[string]int{}, map[report.Key]bool{}
-	// Tenants must not use up the limit.
-	for _, p := range report.Prefer(c.pending, func(p pending) bool { return c.platform.Vouches(p.Who.User) }) {
+	earlier := map[refusal.Refusal]pending{}
+	for _, p := range c.confirmed {
+		earlier[p.id()] = p
+	}
+	wasConfirmed := func(p pending) bool { _, was := earlier[p.id()]; return was }
+	isPlatforms := func(p pending) bool { return sideOf(c.platform, p.Who.User, p.TenantsChoice) == platformSide }
+	reviewed, reported, seen := map[side]int{}, map[owner]int{}, map[report.Key]bool{}
+	// A new refusal must not take the place of a problem that stands.
+	for _, p := range report.Prefer(report.Prefer(c.pending, wasConfirmed), isPlatforms) {
 		component, isWatched := c.platform.ComponentOf(p.Who.User)
-		key := component.Key(p.Request)
-		if !isWatched || seen[key] || reviewed[p.Who.User] == maxOwnReviews || len(seen) == maxReviews {
+		key, o := component.Key(p.Request), owner{name: p.Who.User, side: sideOf(c.platform, p.Who.User, p.TenantsChoice)}
+		if !isWatched || seen[key] {
 			continue
 		}
-		seen[key] = true
-		reviewed[p.Who.User]++
-		p.Harm = c.pods != nil && c.pods.isHarmed(p.Who.User)
+		if seen[key] = true; reported[o] == maxOwnReviews || reviewed[o.side] == maxReviews {
+			waiting = append(waiting, p)
+			continue
+		}
+		p.harmedAt = earlier[p.id()].harmedAt
+		if p.Harm = c.pods != nil && c.pods.isHarmed(p.Who.User); p.Harm {
+			p.harmedAt = c.pods.now()
+		}
+		reviewed[o.side]++
 		var found []report.Result
 		// The authorizer refuses before anything looks whether an API is there, so a probe for one gets 403.
 		if p.Request.IsNonResource() || !served.Lacks(ctx, p.Request) {
 			found = p.Confirm(c.platform, report.CheckRefusal, ask)
 		}
-		if results = append(results, found...); len(found) > 0 {
-			standing = append(standing, p)
-		} else {
+		if len(found) == 0 {
 			over = append(over, p.run)
+			continue
+		}
+		reported[o]++
+		results, standing = append(results, found...), append(standing, p)
+		if found[0].Status.IsFault() || wasConfirmed(p) {
+			confirmed = append(confirmed, p)
 		}
 	}
-	if c.pending = standing; c.ledger != nil {
+	// Those that wait get their turn as soon as a fix makes room.
+	if c.pending, c.confirmed = append(standing, waiting...), confirmed; c.ledger != nil {
 		c.ledger.forget(over)
+	}
+	if len(waiting) > 0 {
+		results = append(results, skipped("further reviews", report.ReasonTooLarge,
+			"These refusals were not reviewed, as the limit is %d in a run and %d of one identity: %s.",
+			maxReviews, maxOwnReviews, report.List(waiting, func(p pending) string {
+				return fmt.Sprintf("%s as %s", p.Request.ForNode("<node>"), p.Who.OnNode("<node>"))
+			})))
 	}
 	return results
 }

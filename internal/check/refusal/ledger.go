@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
@@ -18,8 +20,8 @@ import (
 )
 
 const (
-	// A ledger holds maxRuns, and maxShare of one owner. When it is full it takes
-	// no more, so that a flood evicts nothing.
+	// A ledger holds maxRuns of each side, and maxShare of one owner. When it is full
+	// it takes no more, so that a flood evicts nothing.
 	maxRuns  = 2000
 	maxShare = 50
 	// maxSamples bounds the nodes that are kept of a run, and maxGroups its groups.
@@ -40,11 +42,32 @@ type Ledger struct {
 	platform *needs.Platform
 	runs     map[subject]*run
 	shares   map[owner]int
+	sizes    map[side]int
 	counts   map[report.AuditCount]int
+	// addresses are the platform's, as far as they are known.
+	addresses map[netip.Addr][]*corev1.Pod
 	// lastEvent is when the log last showed life, and failure why it cannot be read.
 	lastEvent time.Time
 	failure   error
-	omitted   int
+	// omitted counts the events past a limit since the last run, and broken those that
+	// could not be read. isCrowded is set if a 401 was among the former.
+	omitted, broken int
+	isCrowded       bool
+}
+
+// side says who can fill a limit. Each side has its own, so that tenants cannot hide the platform.
+type side int
+
+const (
+	platformSide side = iota
+	tenantSide
+)
+
+func sideOf(p *needs.Platform, user string, isTenantsChoice bool) side {
+	if isTenantsChoice || !p.Vouches(user) {
+		return tenantSide
+	}
+	return platformSide
 }
 
 // subject is what the events of one run have in common. All nodes share one, under report.NodeName.
@@ -62,6 +85,7 @@ type subject struct {
 type owner struct {
 	outcome refusal.Outcome
 	name    string
+	side    side
 }
 
 // run is an event that has happened once or more.
@@ -82,7 +106,10 @@ func NewLedger(now func() time.Time) *Ledger {
 	for _, outcome := range refusal.Outcomes() {
 		counts[report.AuditCount{Outcome: string(outcome)}], counts[report.AuditCount{Outcome: string(outcome), Platform: true}] = 0, 0
 	}
-	return &Ledger{now: now, lastEvent: now(), runs: map[subject]*run{}, shares: map[owner]int{}, counts: counts}
+	return &Ledger{
+		now: now, lastEvent: now(), counts: counts,
+		runs: map[subject]*run{}, shares: map[owner]int{}, sizes: map[side]int{},
+	}
 }
 
 // SetFailure records why the log cannot be read, or nil once it can.
@@ -107,6 +134,9 @@ func (l *Ledger) Read(log io.Reader) {
 		} else if number != lastSkipped {
 			lastSkipped = number
 			l.counts[report.AuditCount{Outcome: "skipped"}]++
+			if bytes.Contains(line, []byte("auditID")) { // A shipper may add lines of its own.
+				l.broken++
+			}
 		}
 	})
 	l.SetFailure(cmp.Or(err, errEnded))
@@ -140,16 +170,19 @@ func (l *Ledger) record(event refusal.Audited) {
 		event.Time = l.lastEvent
 	}
 	node := event.Subject().NodeName()
-	s, o, request := subjectOf(event)
+	s, request := subjectOf(event)
 	r := l.runs[s]
 	if r == nil {
-		if len(l.runs) >= maxRuns || l.shares[o] >= maxShare {
+		o := l.ownerOf(s, event)
+		if l.sizes[o.side] >= maxRuns || l.shares[o] >= maxShare {
 			l.omitted++
+			l.isCrowded = l.isCrowded || s.outcome == refusal.Unauthenticated
 			return
 		}
 		r = &run{subject: s, owner: o, widest: request, groups: slices.Clone(event.Groups[:min(len(event.Groups), maxGroups)]), first: event.Time}
 		l.runs[s] = r
 		l.shares[o]++
+		l.sizes[o.side]++
 	}
 	if r.widest != request {
 		r.widest = s.request
@@ -163,18 +196,15 @@ func (l *Ledger) record(event refusal.Audited) {
 }
 
 // subjectOf also returns the request, as any node would make it.
-func subjectOf(event refusal.Audited) (subject, owner, report.Request) {
+func subjectOf(event refusal.Audited) (subject, report.Request) {
 	s, request := subject{outcome: event.Outcome, user: event.User}, event.Request
 	switch node := event.Subject().NodeName(); {
 	case event.Outcome == refusal.Unauthenticated:
 		s.program, s.source = event.Program, event.Source
-		if !isControlPlaneProgram(event.Program) {
-			return s, owner{outcome: s.outcome}, request
-		}
-		return s, owner{s.outcome, event.Program}, request
+		return s, request
 	case event.Outcome == refusal.StaleToken:
 		s.pod = event.Pod
-		return s, owner{outcome: s.outcome}, request
+		return s, request
 	case node != "":
 		s.user = rbac.NodeUserPrefix + report.NodeName
 		if request.Name == node {
@@ -186,7 +216,46 @@ func subjectOf(event refusal.Audited) (subject, owner, report.Request) {
 	}
 	s.request = request
 	s.request.Name, s.request.FieldSelector = "", ""
-	return s, owner{s.outcome, s.user}, request
+	return s, request
+}
+
+// ownerOf gives all that is not known to be watched one share of the tenants' side.
+func (l *Ledger) ownerOf(s subject, event refusal.Audited) owner {
+	user := s.user
+	if s.outcome == refusal.Unauthenticated {
+		pods := l.addresses[s.source]
+		if pod := senderAmong(l.platform, s.program, pods); pod != nil {
+			user = userOf(pod)
+		} else if isControlPlaneProgram(s.program) {
+			// Anyone can claim such a name, so the address decides.
+			if len(pods) > 0 || isLocal(s.source) {
+				return owner{s.outcome, s.program, platformSide}
+			} else if isInternal(s.source) {
+				return owner{s.outcome, s.program, tenantSide}
+			}
+			return owner{s.outcome, s.program + " from outside", tenantSide}
+		}
+	}
+	if _, isWatched := l.platform.ComponentOf(user); !isWatched {
+		return owner{outcome: s.outcome, side: tenantSide}
+	}
+	return owner{s.outcome, user, sideOf(l.platform, user, event.IsTenantsChoice(l.platform))}
+}
+
+// wasCrowded reports whether a 401 has found no room since it was last asked.
+func (l *Ledger) wasCrowded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	was := l.isCrowded
+	l.isCrowded = false
+	return was
+}
+
+// setAddresses keeps addresses, which must not change afterwards.
+func (l *Ledger) setAddresses(addresses map[netip.Addr][]*corev1.Pod) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.addresses = addresses
 }
 
 // standing tells the ledger who the platform is, and returns the runs that recur, the oldest first.
@@ -194,11 +263,17 @@ func (l *Ledger) standing(platform *needs.Platform) []run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.platform = platform
+	harmed := map[string]bool{}
+	for _, account := range platform.Accounts {
+		harmed[account.User] = account.Harmed
+	}
 	var runs []run
 	for _, r := range l.runs {
+		// A program may be refused once, and then hang.
+		isStuck := r.outcome == refusal.Forbidden && r.owner.side == platformSide && harmed[r.user]
 		if pace := platform.Refusals; l.now().Sub(r.last) > pace.ForgetAfter {
 			l.drop(r.subject)
-		} else if r.count >= minRepeats && r.last.Sub(r.first) >= pace.RecurFor {
+		} else if isStuck || (r.count >= minRepeats && r.last.Sub(r.first) >= pace.RecurFor) {
 			runs = append(runs, *r)
 		}
 	}
@@ -220,6 +295,7 @@ func (l *Ledger) forget(subjects []subject) {
 func (l *Ledger) drop(s subject) {
 	if r := l.runs[s]; r != nil {
 		delete(l.runs, s)
+		l.sizes[r.owner.side]--
 		if l.shares[r.owner]--; l.shares[r.owner] == 0 {
 			delete(l.shares, r.owner)
 		}
@@ -230,9 +306,9 @@ func (l *Ledger) drop(s subject) {
 func (l *Ledger) health(quietAfter time.Duration) report.Findings {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	omitted := l.omitted
-	l.omitted = 0
-	return report.Findings{Audited: maps.Clone(l.counts), Results: judgeLog(l.failure, l.now().Sub(l.lastEvent), quietAfter, omitted)}
+	results := append(judgeLog(l.failure, l.now().Sub(l.lastEvent), quietAfter), leftOut(l.omitted, l.broken)...)
+	l.omitted, l.broken = 0, 0
+	return report.Findings{Audited: maps.Clone(l.counts), Results: results}
 }
 
 // concerns reports whether an audited event is worth keeping.
@@ -243,6 +319,15 @@ func concerns(p *needs.Platform, event refusal.Audited) bool {
 	case refusal.StaleToken:
 		return true // The API server's own metric does not say whose it is.
 	default:
-		return !event.Impersonated && !event.IsTerminating() && event.Counts(p)
+		return !event.Impersonated && !event.IsTerminating() && (event.Counts(p) || isWorkloadDenied(p, event))
 	}
+}
+
+// isWorkloadDenied reports whether the authorizer refused a watched workload, in whatever namespace.
+func isWorkloadDenied(p *needs.Platform, event refusal.Audited) bool {
+	component, isWatched := p.ComponentOf(event.User)
+	_, _, isAccount := event.Subject().ServiceAccount()
+	// An agent cannot list workloads, but no built-in controller has the token of a pod.
+	isWorkload := component.Workload != "" || (p.View == nil && event.Pod != "")
+	return event.Outcome == refusal.Forbidden && isWatched && isAccount && isWorkload
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -29,19 +30,34 @@ type caller struct {
 // rejectedLogins has a result for each component whose logins keep failing. A 401 has
 // no user, and anyone may claim any user agent, so alone it is a warning.
 func (c *Check) rejectedLogins(ctx context.Context, platform *needs.Platform, runs []run) []report.Result {
-	// The control plane's go first, since lookups are few.
-	slices.SortStableFunc(runs, func(a, b run) int { return -cmp.Compare(a.owner.name, b.owner.name) })
+	// The platform's and the control plane's go first, since lookups are few.
+	slices.SortStableFunc(runs, func(a, b run) int {
+		return cmp.Or(cmp.Compare(a.owner.side, b.owner.side), cmp.Compare(b.owner.name, a.owner.name))
+	})
+	if c.pods != nil && c.ledger != nil {
+		sources := len(report.GroupBy(runs, func(r run) netip.Addr { return r.source }))
+		c.ledger.setAddresses(c.pods.survey(ctx, platform, c.ledger.wasCrowded() || sources > maxLookups))
+	}
 	var callers []caller
 	for _, r := range runs {
 		var pods []*corev1.Pod
 		if c.pods != nil && !r.source.IsLoopback() {
-			pods = c.pods.at(ctx, r.source)
+			// A node's address may also be that of pods which the survey leaves out.
+			pods = c.pods.surveyed[r.source]
+			if len(pods) == 0 || (!isControlPlaneProgram(r.program) && senderAmong(platform, r.program, pods) == nil) {
+				pods = c.pods.at(ctx, r.source)
+			}
 		}
 		if found, ok := trace(platform, r, pods); ok && !slices.Contains(platform.Disabled, found.component.Name) {
 			callers = append(callers, found)
 		}
 	}
 	var results []report.Result
+	if c.pods != nil && len(c.pods.untraced) > 0 {
+		results = append(results, skipped("sources of logins", report.ReasonNotVisible,
+			"These addresses keep getting 401, and their pods are not yet known: %s.",
+			report.List(slices.SortedFunc(maps.Keys(c.pods.untraced), netip.Addr.Compare), netip.Addr.String)))
+	}
 	for _, own := range report.GroupBy(callers, func(c caller) string { return c.component.Name }) {
 		component := own[0].component
 		result := report.Result{
@@ -68,15 +84,13 @@ func (c *Check) rejectedLogins(ctx context.Context, platform *needs.Platform, ru
 // trace is not ok for strangers and tenants. pods are those that have the run's address.
 func trace(p *needs.Platform, r run, pods []*corev1.Pod) (found caller, ok bool) {
 	found = caller{run: r, isHere: isLocal(r.source)}
-	for _, pod := range pods {
-		user := rbac.AccountUser(pod.Namespace, pod.Spec.ServiceAccountName)
-		component, isPlatform := p.ComponentOf(user)
-		// The pods on a host's network share its address, so there the name must fit too.
-		if isProgram := r.program != "" && strings.Contains(pod.Name, r.program) && !isControlPlaneProgram(r.program); !pod.Spec.HostNetwork || (isPlatform && isProgram) {
-			found.component, found.user, found.place = component, user, fmt.Sprintf(" (pod %s/%s)", pod.Namespace, pod.Name)
-			return found, isPlatform
-		}
-		found.place = " (Node " + pod.Spec.NodeName + ")"
+	if pod := senderAmong(p, r.program, pods); pod != nil {
+		found.user, found.place = userOf(pod), fmt.Sprintf(" (pod %s/%s)", pod.Namespace, pod.Name)
+		found.component, ok = p.ComponentOf(found.user)
+		return found, ok
+	}
+	if len(pods) > 0 {
+		found.place = " (Node " + pods[0].Spec.NodeName + ")"
 	}
 	if found.isHere && found.place == "" {
 		found.place = " (the API server's own host)"
@@ -89,6 +103,23 @@ func trace(p *needs.Platform, r run, pods []*corev1.Pod) (found caller, ok bool)
 		found.component = p.Components[i]
 	}
 	return found, isControlPlaneProgram(r.program) && (found.place != "" || isInternal(r.source))
+}
+
+// senderAmong returns the one of the pods at an address that runs program, or nil.
+func senderAmong(p *needs.Platform, program string, pods []*corev1.Pod) *corev1.Pod {
+	for _, pod := range pods {
+		_, isWatched := p.ComponentOf(userOf(pod))
+		// The pods on a host's network share its address, so there the name must fit too.
+		isProgram := program != "" && strings.Contains(pod.Name, program) && !isControlPlaneProgram(program)
+		if !pod.Spec.HostNetwork || (isWatched && isProgram) {
+			return pod
+		}
+	}
+	return nil
+}
+
+func userOf(pod *corev1.Pod) string {
+	return rbac.AccountUser(pod.Namespace, cmp.Or(pod.Spec.ServiceAccountName, rbac.DefaultAccount))
 }
 
 func isLocal(address netip.Addr) bool {

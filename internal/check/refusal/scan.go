@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,16 +27,19 @@ const (
 	maxEvents     = 500
 )
 
+var errLogsNotGranted = errors.New("it is unready or restarting, and the exporter may not get pods/log there")
+
 func podResource() schema.GroupVersionResource { return corev1.SchemeGroupVersion.WithResource("pods") }
 
 // scan reads the termination messages of v's pods, the log of one, and its
 // namespace's warnings. What cannot be read again is taken to be as it was.
 func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan, ns *namespaceScan) {
 	now, window := s.now(), platform.Refusals.ForgetAfter
-	v.last = now
-	pods, err := s.podsOf(ctx, v.workload)
-	if err != nil {
-		v.err = err
+	v.last, v.isDue = now, false
+	// cut says what was left unread, without having failed.
+	pods, cut := s.podsOf(ctx, v)
+	if cut != nil && !errors.Is(cut, kube.ErrTooMany) {
+		v.err = cut
 		return
 	}
 	v.crashing = slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return kube.IsCrashing(pod, now) })
@@ -43,6 +48,12 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 	var logErr error
 	for i, pod := range pods {
 		statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+		if len(statuses) > maxContainers {
+			statuses = report.Prefer(statuses, func(c corev1.ContainerStatus) bool { return !c.Ready || c.RestartCount > 0 })
+			cut = fmt.Errorf("the containers of pod %s: %w of %d", pod.Name, kube.ErrTooMany, maxContainers)
+		}
+		// A program may be refused once, and then hang.
+		window := window + unreadyFor(pod, now)
 		for _, status := range statuses[:min(len(statuses), maxContainers)] {
 			ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 			failed := ended != nil && ended.ExitCode != 0 && now.Sub(ended.FinishedAt.Time) < window
@@ -57,6 +68,8 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 				var tail []byte
 				tail, err = s.client.LogTail(ctx, pod, status.Name, status.State.Waiting != nil, window)
 				logged = append(logged, v.refusalsIn(platform, tail, 1, "the log of pod "+pod.Name)...)
+			} else if err == nil {
+				cut = errLogsNotGranted
 			}
 			logErr = cmp.Or(err, logErr)
 		}
@@ -78,37 +91,56 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 	if eventsErr != nil {
 		warned = append(warned, v.warned...)
 	}
-	v.logged, v.warned, v.err = distinct(logged), distinct(warned), cmp.Or(logErr, eventsErr)
-	v.reported = distinct(slices.Concat(terminated, v.logged, v.warned))
+	if !v.crashing && !v.workload.Unready {
+		cut = nil // Of a healthy workload, a sample is enough.
+	}
+	var isCut bool
+	if v.reported, isCut = distinct(slices.Concat(terminated, logged, warned)); isCut {
+		cut = fmt.Errorf("its refusals: %w of %d", kube.ErrTooMany, maxShare)
+	}
+	v.logged, _ = distinct(logged)
+	v.warned, _ = distinct(warned)
+	v.err = cmp.Or(logErr, eventsErr, cut)
+}
+
+func unreadyFor(pod *corev1.Pod, now time.Time) time.Duration {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse && !c.LastTransitionTime.IsZero() {
+			return max(0, now.Sub(c.LastTransitionTime.Time))
+		}
+	}
+	return 0
 }
 
 // refusalsIn returns the refusals of v's own account in a text that was said so many times.
 func (v *scan) refusalsIn(platform *needs.Platform, text []byte, times int, source string) []refusal.Reported {
-	var tally refusal.Tally
-	_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 	var reported []refusal.Reported
-	for _, r := range tally.Refused {
-		// A healthy program may try once for something that it can do without.
-		recurs := r.Count*times >= minRepeats || v.crashing || v.workload.Unready
-		if r.User == v.workload.User() && r.Counts(platform) && recurs && len(reported) < maxShare {
-			reported = append(reported, refusal.Reported{Who: r.Subject(), Request: r.Request, Source: source})
+	// A tally has limits, so what tenants chose gets its own.
+	for _, isTenantsChoice := range []bool{false, true} {
+		tally := refusal.Tally{Only: func(r refusal.Refusal) bool {
+			return r.User == v.workload.User() && r.IsTenantsChoice(platform) == isTenantsChoice
+		}}
+		_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
+		for _, r := range tally.Refused {
+			// A healthy program may try once for something that it can do without.
+			if r.Count*times >= minRepeats || v.crashing || v.workload.Unready {
+				reported = append(reported, refusal.Reported{
+					Who: r.Subject(), Request: r.Request, Source: source, TenantsChoice: isTenantsChoice,
+				})
+			}
 		}
 	}
 	return reported
 }
 
 // podsOf returns the most telling pod first: one that crashes, is unready, or is the newest.
-func (s *podScanner) podsOf(ctx context.Context, workload *kube.Workload) ([]*corev1.Pod, error) {
+func (s *podScanner) podsOf(ctx context.Context, v *scan) ([]*corev1.Pod, error) {
+	workload := v.workload
 	if workload.Selector == "" {
 		return nil, nil
 	}
 	var pods []*corev1.Pod
 	listing := kube.Listing{Resource: podResource(), Namespace: workload.Namespace, LabelSelector: workload.Selector, Limit: maxPods}
-	err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
-		if pod.DeletionTimestamp == nil && pod.Spec.ServiceAccountName == workload.Account && pod.Spec.NodeName != "" {
-			pods = append(pods, pod)
-		}
-	})
 	trouble := func(pod *corev1.Pod) int {
 		if kube.IsCrashing(pod, s.now()) {
 			return 2
@@ -117,10 +149,19 @@ func (s *podScanner) podsOf(ctx context.Context, workload *kube.Workload) ([]*co
 		}
 		return 0
 	}
+	if v.vouched && (!workload.Settled || v.crashing) {
+		listing.Limit = 0 // The pod in trouble may be the last.
+	}
+	err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+		isOwn := pod.DeletionTimestamp == nil && pod.Spec.ServiceAccountName == workload.Account && pod.Spec.NodeName != ""
+		if isOwn && (len(pods) < maxPods || (len(pods) < 2*maxPods && trouble(pod) > 0)) {
+			pods = append(pods, pod.DeepCopy())
+		}
+	})
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
 	})
-	return pods, unlessTooMany(err)
+	return pods, err
 }
 
 func (s *podScanner) warningsIn(ctx context.Context, namespace string) ([]*corev1.Event, error) {
@@ -131,14 +172,7 @@ func (s *podScanner) warningsIn(ctx context.Context, namespace string) ([]*corev
 			events = append(events, event.DeepCopy())
 		}
 	})
-	return events, unlessTooMany(err)
-}
-
-func unlessTooMany(err error) error {
-	if errors.Is(err, kube.ErrTooMany) {
-		return nil
-	}
-	return err
+	return events, err
 }
 
 // mayReadLogs asks instead of trying, since the grant is an opt-in that most do without.
@@ -154,17 +188,21 @@ func (s *podScanner) mayReadLogs(ctx context.Context, namespace string) (bool, e
 	return answer.Allowed, answer.Err
 }
 
-// distinct joins refusals that differ only in their object's name, and keeps maxShare.
+// distinct joins refusals that differ only in their object's name, and keeps maxShare of each side.
 // A grant of the names that happened to be read would leave the next one refused.
-func distinct(reported []refusal.Reported) []refusal.Reported {
-	var joined []refusal.Reported
+func distinct(reported []refusal.Reported) (joined []refusal.Reported, isCut bool) {
+	kept := map[bool]int{}
 	unnamed := func(r refusal.Reported) report.Request { r.Request.Name = ""; return r.Request }
 	for _, alike := range report.GroupBy(reported, unnamed) {
 		first := alike[0]
 		if slices.ContainsFunc(alike, func(r refusal.Reported) bool { return r.Request != first.Request }) {
 			first.Request = unnamed(first)
 		}
-		joined = append(joined, first)
+		if kept[first.TenantsChoice]++; kept[first.TenantsChoice] > maxShare {
+			isCut = true
+		} else {
+			joined = append(joined, first)
+		}
 	}
-	return joined[:min(len(joined), maxShare)]
+	return joined, isCut
 }

@@ -1,8 +1,8 @@
 package refusal
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// A run scans maxScans workloads. In serve, maxRoutine of them are healthy and unchanged.
+	// A run scans maxScans workloads. In serve, maxRoutine of each side are healthy and unchanged.
 	maxScans   = 100
 	maxRoutine = 5
 	// maxLookups bounds the addresses whose pods are looked for in a run.
@@ -31,7 +31,11 @@ const (
 	afterRollOut = 10 * time.Minute
 	// askAgainAfter is how long it is believed that logs may be read, or may not.
 	askAgainAfter = 10 * time.Minute
+	// surveyAgainAfter is how long the platform's addresses are believed.
+	surveyAgainAfter = 2 * time.Minute
 )
+
+const running = "status.phase=Running"
 
 // podScanner reads what watched workloads say of themselves.
 type podScanner struct {
@@ -45,6 +49,11 @@ type podScanner struct {
 	addresses, earlier map[netip.Addr][]*corev1.Pod
 	// lookups counts the addresses that were looked up in this run.
 	lookups int
+	// untraced are the addresses that could not be.
+	untraced map[netip.Addr]bool
+	// surveyed holds the pods of vouched workloads by address, as of surveyedAt.
+	surveyed   map[netip.Addr][]*corev1.Pod
+	surveyedAt time.Time
 	// mayRead says by namespace whether logs may be read, as of askedAt.
 	mayRead sync.Map
 	askedAt time.Time
@@ -56,6 +65,8 @@ type scan struct {
 	// rolledOut is when its template was last seen to be changing, and last when it was last scanned.
 	rolledOut, last   time.Time
 	crashing, vouched bool
+	// isDue is set from when it is chosen until it is scanned.
+	isDue bool
 	// reported are the refusals from all sources. Those from its log and its events are also kept apart, as each can fail alone.
 	reported, logged, warned []refusal.Reported
 	err                      error
@@ -74,6 +85,7 @@ func newPodScanner(client *kube.Client, continuous bool, now func() time.Time) *
 // scanAll returns the refusals that workloads tell of. Those with known ones are scanned for signs of harm.
 func (s *podScanner) scanAll(ctx context.Context, platform *needs.Platform, known []pending) ([]refusal.Reported, []report.Result) {
 	s.earlier, s.addresses, s.lookups = s.addresses, map[netip.Addr][]*corev1.Pod{}, 0
+	s.untraced = map[netip.Addr]bool{}
 	if s.now().Sub(s.askedAt) > askAgainAfter {
 		s.mayRead.Clear()
 		s.askedAt = s.now()
@@ -96,18 +108,38 @@ func (s *podScanner) scanAll(ctx context.Context, platform *needs.Platform, know
 	})
 
 	var reported []refusal.Reported
-	var results []report.Result
+	var failed, waiting []*scan
 	for _, name := range slices.Sorted(maps.Keys(s.scans)) {
 		v := s.scans[name]
-		if reported = append(reported, v.reported...); v.err != nil && results == nil {
-			results = []report.Result{{
-				Key: ownKey("pods"), Status: report.Skipped, Reason: kube.ReasonFor(v.err),
-				Message: "Not all that workloads say of their refusals could be read. Of " + name + ": " + v.err.Error(),
-			}}
+		if reported = append(reported, v.reported...); v.isDue {
+			waiting = append(waiting, v)
+		} else if v.err != nil {
+			failed = append(failed, v)
 		}
+	}
+	var results []report.Result
+	if failed = report.Prefer(failed, isVouched); len(failed) > 0 {
+		reason := kube.ReasonFor(failed[0].err)
+		if errors.Is(failed[0].err, errLogsNotGranted) {
+			reason = report.ReasonNotVisible
+		}
+		results = append(results, skipped("pods", reason,
+			"Not all that workloads say of their refusals could be read. Of %s: %v", failed[0].workload, failed[0].err))
+		if len(failed) > 1 {
+			results[0].Message += "\nOthers that were not read in full: " + report.List(failed[1:], nameOf) + "."
+		}
+	}
+	if len(waiting) > 0 {
+		results = append(results, skipped("further workloads", report.ReasonTooLarge,
+			"These workloads were not looked at, as the limit of a run is %d workloads and %s: %s.",
+			maxScans, patience, report.List(report.Prefer(waiting, isVouched), nameOf)))
 	}
 	return reported, results
 }
+
+func isVouched(v *scan) bool { return v.vouched }
+
+func nameOf(v *scan) string { return v.workload.String() }
 
 // choose returns the troubled workloads, and then those that have waited longest.
 func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
@@ -127,6 +159,7 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 				v.rolledOut = now
 			}
 			v.workload, v.vouched, scans[watched.String()] = watched.Workload, account.Vouched, v
+			v.isDue = false
 			if isRefused || watched.Unready || v.crashing || len(v.reported) > 0 || now.Sub(v.rolledOut) < afterRollOut {
 				urgent = append(urgent, v)
 			} else {
@@ -139,10 +172,14 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 		slices.SortStableFunc(queue, func(a, b *scan) int { return a.last.Compare(b.last) })
 	}
 	if s.continuous {
-		routine = routine[:min(len(routine), maxRoutine)]
+		taken := map[bool]int{}
+		routine = slices.DeleteFunc(routine, func(v *scan) bool { taken[v.vouched]++; return taken[v.vouched] > maxRoutine })
 	}
 	// Tenants must not use up the limit.
-	due := report.Prefer(slices.Concat(urgent, routine), func(v *scan) bool { return v.vouched })
+	due := report.Prefer(slices.Concat(urgent, routine), isVouched)
+	for _, v := range due {
+		v.isDue = true
+	}
 	return due[:min(len(due), maxScans)]
 }
 
@@ -159,22 +196,76 @@ func (s *podScanner) isHarmed(user string) bool {
 // at returns the running pods that have an address. Each lookup makes the API
 // server go through all pods, so the answer is kept while the address is of interest.
 func (s *podScanner) at(ctx context.Context, address netip.Addr) []*corev1.Pod {
-	pods, known := s.earlier[address]
-	if !known {
-		if pods, known = s.addresses[address]; known || s.lookups == maxLookups {
+	for _, known := range []map[netip.Addr][]*corev1.Pod{s.addresses, s.earlier} {
+		if pods, ok := known[address]; ok {
+			s.addresses[address] = pods
 			return pods
 		}
-		s.lookups++
-		listing := kube.Listing{Resource: podResource(), FieldSelector: "status.phase=Running,status.podIP=" + address.String(), Limit: maxPods}
-		err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
-			kept := &corev1.Pod{Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: cmp.Or(pod.Spec.ServiceAccountName, "default")}}
-			kept.Namespace, kept.Name = pod.Namespace, pod.Name
-			pods = append(pods, kept)
-		})
-		if unlessTooMany(err) != nil {
-			return nil // The address alone decides, until the next run asks again.
-		}
 	}
+	// The address alone decides, until the next run asks again.
+	if s.untraced[address] = true; s.lookups == maxLookups {
+		return nil
+	}
+	s.lookups++
+	var pods []*corev1.Pod
+	selector := running + ",status.podIP=" + address.String()
+	listing := kube.Listing{Resource: podResource(), FieldSelector: selector, Limit: maxPods}
+	err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+		pods = append(pods, stripped(pod))
+	})
+	if err != nil && !errors.Is(err, kube.ErrTooMany) {
+		return nil
+	}
+	delete(s.untraced, address)
 	s.addresses[address] = pods
 	return pods
+}
+
+// survey returns the addresses of vouched workloads' pods and of their nodes. A 401 names
+// no user, so only these tell the platform's from a crowd. It lists pods only if there is one.
+func (s *podScanner) survey(ctx context.Context, p *needs.Platform, isCrowded bool) map[netip.Addr][]*corev1.Pod {
+	if s.now().Sub(s.surveyedAt) < surveyAgainAfter {
+		return s.surveyed
+	}
+	if s.surveyed = nil; !isCrowded {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s.surveyed, s.surveyedAt = map[netip.Addr][]*corev1.Pod{}, s.now()
+	var namespaces []string
+	for _, account := range p.Accounts {
+		if name := account.Workloads[0].Namespace; account.Vouched && !slices.Contains(namespaces, name) {
+			namespaces = append(namespaces, name)
+		}
+	}
+	for _, namespace := range report.Prefer(namespaces, p.Trusts) {
+		listing := kube.Listing{Resource: podResource(), Namespace: namespace, FieldSelector: running}
+		err := kube.Each(ctx, s.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+			if !p.Vouches(userOf(pod)) {
+				return
+			}
+			for _, ip := range pod.Status.PodIPs {
+				if address, err := netip.ParseAddr(ip.IP); err == nil {
+					s.surveyed[address] = append(s.surveyed[address], stripped(pod))
+				}
+			}
+			if host, err := netip.ParseAddr(pod.Status.HostIP); err == nil && s.surveyed[host] == nil {
+				s.surveyed[host] = []*corev1.Pod{{Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: true}}}
+			}
+		})
+		if err != nil {
+			s.surveyedAt = time.Time{} // The next run tries again, and the crowd is reported as skipped.
+		}
+	}
+	return s.surveyed
+}
+
+// stripped returns what tracing a 401 needs of a pod.
+func stripped(pod *corev1.Pod) *corev1.Pod {
+	kept := &corev1.Pod{Spec: corev1.PodSpec{
+		NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: pod.Spec.ServiceAccountName,
+	}}
+	kept.Namespace, kept.Name = pod.Namespace, pod.Name
+	return kept
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -20,7 +21,7 @@ func ownKey(target string) report.Key {
 	return report.Key{Check: report.CheckRefusal, Component: report.ExporterKey().Component, Target: target}
 }
 
-func judgeLog(failure error, quiet, quietAfter time.Duration, omitted int) []report.Result {
+func judgeLog(failure error, quiet, quietAfter time.Duration) []report.Result {
 	result := report.Result{Key: ownKey("audit log"), Status: report.Unknown, Impact: "Refusals that only the audit log shows go unreported."}
 	switch {
 	case failure != nil:
@@ -33,13 +34,27 @@ func judgeLog(failure error, quiet, quietAfter time.Duration, omitted int) []rep
 	default:
 		result.Status, result.Message = report.OK, "The audit log is being followed."
 	}
-	if omitted == 0 {
-		return []report.Result{result}
+	return []report.Result{result}
+}
+
+func leftOut(omitted, broken int) []report.Result {
+	var results []report.Result
+	if omitted > 0 {
+		results = append(results, skipped("further refusals", report.ReasonTooLarge,
+			"Since the last run, %s were only counted. The limit is %d kinds, and %d of one identity.",
+			report.Count(omitted, "event"), maxRuns, maxShare))
 	}
-	return []report.Result{result, {
-		Key: ownKey("further refusals"), Status: report.Skipped, Reason: report.ReasonTooLarge,
-		Message: fmt.Sprintf("Since the last run, %s were only counted. The limit is %d kinds, and %d of one identity.", report.Count(omitted, "event"), maxRuns, maxShare),
-	}}
+	if broken > 0 {
+		results = append(results, skipped("audit events", report.ReasonMalformed,
+			"Since the last run, %s could not be read, being broken or longer than %d MiB.",
+			report.Count(broken, "event"), refusal.MaxLine>>20))
+	}
+	return results
+}
+
+func skipped(target string, reason report.Reason, format string, args ...any) report.Result {
+	message := fmt.Sprintf(format, args...)
+	return report.Result{Key: ownKey(target), Status: report.Skipped, Reason: reason, Message: message}
 }
 
 // notAdmitted has a result for each component that admission keeps refusing. No review can confirm that.
