@@ -109,7 +109,7 @@ func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result
 		}
 	}
 	// Those that wait get their turn as soon as a fix makes room.
-	if c.pending, c.confirmed = append(standing, waiting...), confirmed; c.ledger != nil {
+	if c.pending, c.confirmed = slices.Concat(standing, waiting), confirmed; c.ledger != nil {
 		c.ledger.forget(over)
 	}
 	if len(waiting) > 0 {
