@@ -57,6 +57,7 @@ func TestRefusalsAreHeard(t *testing.T) {
 		{"a scheduler whose certificate has expired", a.schedulerGets401},
 		{"admission", a.nodeIsNotAdmitted},
 		{"a stale token", a.tokenIsStale},
+		{"an operator in an application's namespace", a.operatorIsRefusedItsWork},
 		{"routine refusals", a.routineRefusalsAreSilent},
 		{"a log that cannot be read", a.logCannotBeRead},
 	} {
@@ -168,6 +169,28 @@ func (a audited) tokenIsStale(t *testing.T) {
 	}
 }
 
+func (a audited) operatorIsRefusedItsWork(t *testing.T) {
+	o := operator{a.cluster, "kube-system", "backup"}
+	a.apply(t, clusterGrant(o.name, o.namespace, o.name, operatorRules)+
+		deployment(o.namespace, o.name, o.name, "image: example.org/backup:1")+
+		"\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: blog}}")
+	defer o.uninstall(t)
+	o.setReady(t, 0) // It is vouched and in harm, and still the tenant chose the request.
+	const path = "/api/v1/namespaces/blog/secrets/db"
+	own, e := a.accountKubeconfig(t, o.namespace, o.name), a.serve(t, a.impatient(t)...)
+	a.insist(t, own, "backup/1", http.MethodGet, path, nil, http.StatusForbidden)
+	fix := e.awaitProblem(t, want{
+		check: report.CheckRefusal, component: o.component(), status: report.Warning,
+		says: []string{"get secrets", "blog", "audit log", "no command"},
+	}).Fix.String()
+	if strings.Contains(fix, "kubectl") || strings.Contains(fix, report.HowToVouch) {
+		t.Errorf("want no command, and no advice to vouch for it again, got %s", fix)
+	}
+	a.kubectl(t, "create", "role", "backup", "--namespace=blog", "--verb=get", "--resource=secrets")
+	a.kubectl(t, "create", "rolebinding", "backup", "--namespace=blog", "--role=backup", "--user="+o.user())
+	e.awaitSilence(t)
+}
+
 func (a audited) routineRefusalsAreSilent(t *testing.T) {
 	o := a.installOperator(t, "prober")
 	defer o.uninstall(t)
@@ -175,6 +198,7 @@ func (a audited) routineRefusalsAreSilent(t *testing.T) {
 	stranger, err := a.WriteKubeconfig(lab.Identity{Token: "guess"})
 	must(t, err)
 	kubelet, prober := a.copyHost(t).kubeletKubeconfig(t), a.accountKubeconfig(t, o.namespace, o.name)
+	controller := a.userKubeconfig(t, "system:serviceaccount:kube-system:job-controller", "system:serviceaccounts")
 	e := a.serve(t, a.impatient(t)...)
 	t.Run("requests", func(t *testing.T) {
 		for name, r := range map[string]struct {
@@ -183,7 +207,7 @@ func (a audited) routineRefusalsAreSilent(t *testing.T) {
 		}{
 			"a deleted pod's Secret":  {kubelet, "/api/v1/namespaces/kube-system/secrets/gone", http.StatusForbidden},
 			"an optional API":         {prober, "/apis/route.openshift.io/v1/routes", http.StatusForbidden},
-			"a tenant's choice":       {prober, "/api/v1/namespaces/shop/secrets/x", http.StatusForbidden},
+			"a built-in controller":   {controller, "/api/v1/namespaces/shop/secrets/x", http.StatusForbidden},
 			"a tenant's own":          {a.accountKubeconfig(t, "shop", "web"), "/api/v1/secrets", http.StatusForbidden},
 			"a stranger with a guess": {stranger, "/api/v1/secrets", http.StatusUnauthorized},
 		} {
