@@ -37,13 +37,17 @@ func validity() []Family {
 			},
 		},
 		{
-			Name:   "kubeauth_ca_dependents",
-			Help:   "What would break without a CA that shares a bundle with another, by kind: credential (certificates that chain to it alone) or trust (kubeconfigs and CA files that hold it alone). Absent while every bundle has one CA.",
+			Name: "kubeauth_ca_dependents",
+			Help: "What would break without a CA that shares a bundle with another, by kind: credential (certificates that chain to it alone) or trust (kubeconfigs and CA files that hold it alone), " +
+				"and uncounted (places that could not be looked into) if there are any. Absent while every bundle has one CA.",
 			Labels: []string{"subject_cn", "key_id", "kind"},
 			samples: func(r *report.Report, emit emitter) {
 				for _, ca := range r.Authorities {
 					emit(float64(len(ca.Credentials)), ca.Subject, ca.KeyID, "credential")
 					emit(float64(len(ca.TrustedAloneBy)), ca.Subject, ca.KeyID, "trust")
+					if len(ca.NotCounted) > 0 {
+						emit(float64(len(ca.NotCounted)), ca.Subject, ca.KeyID, "uncounted")
+					}
 				}
 			},
 		},

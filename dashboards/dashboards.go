@@ -75,7 +75,7 @@ func certificates() *dashboard.DashboardBuilder {
 			soonest("source", "kubeauth_token_expiration_timestamp_seconds")).Span(halfWidth)).
 		WithPanel(list("Certificate requests", "What the API holds, by signer and state.", "none", sortField{"Requests", true},
 			`max by (cluster, signer, state) (kubeauth_certificate_requests{`+inCluster+`})`).Span(halfWidth)).
-		WithPanel(list("Can the old CA go?", "What still depends on each CA that shares a bundle, over all chosen nodes. The old one may go at 0, once every node has the new one.", "none", sortField{"Dependents", true},
+		WithPanel(list("Can the old CA go?", "What still depends on each CA that shares a bundle, over all chosen nodes. The old one may go at 0, once every node has the new one. For the kind uncounted, check lists the places to look into yourself.", "none", sortField{"Dependents", true},
 			`sum by (cluster, subject_cn, key_id, kind) (kubeauth_ca_dependents{`+onNode+`})`).Span(halfWidth)).
 		WithPanel(list("Exporters that see one CA", "While others see two. These count nothing: either they lack the new CA, or they have dropped the old one.", "none", sortField{"Exporters", true},
 			`topk(100, count by (cluster, node) (kubeauth_build_info{`+onNode+`} unless on (cluster, instance) kubeauth_ca_dependents) and on (cluster) kubeauth_ca_dependents)`).Span(halfWidth))

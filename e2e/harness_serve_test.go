@@ -28,8 +28,13 @@ func startExporter(t *testing.T, args ...string) exporter {
 	t.Helper()
 	port, err := lab.FreePort()
 	must(t, err)
-	dir := t.TempDir()
-	e := exporter{address: fmt.Sprintf("127.0.0.1:%d", port)}
+	return startExporterAt(t, fmt.Sprintf("127.0.0.1:%d", port), args...)
+}
+
+func startExporterAt(t *testing.T, address string, args ...string) exporter {
+	t.Helper()
+	dir, e := t.TempDir(), exporter{address: address}
+	var err error
 	e.Process, err = lab.StartProcess(lab.Command{
 		Path:    binary,
 		Args:    append([]string{"serve", "--web.listen-address=" + e.address}, args...),

@@ -24,7 +24,7 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestFaultsAroundWorkloads",
+	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestTheHistoryLivesInTheCluster", "TestFaultsAroundWorkloads",
 	"TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
 	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
 }

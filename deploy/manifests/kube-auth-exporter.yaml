@@ -68,6 +68,18 @@ metadata:
 data:
   config.yaml: "{}"
 ---
+# Source: kube-auth-exporter/templates/deployment.yaml
+# The exporter fills it. It has no data here, so that no upgrade or sync puts any back.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kube-auth-exporter-history
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/instance: kube-auth-exporter
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/version: 0.1.0
+---
 # Source: kube-auth-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,6 +89,8 @@ metadata:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    kube-auth-exporter/history: kube-auth-exporter/kube-auth-exporter-history
 rules:
   # permission and binding
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews, selfsubjectaccessreviews], verbs: [create]}
@@ -102,7 +116,7 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get]}
-  # secret, snapshot, diff and the state file
+  # secret, snapshot, diff and the history
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
@@ -115,6 +129,33 @@ metadata:
     app.kubernetes.io/name: kube-auth-exporter
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-auth-exporter}
+subjects:
+  - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
+---
+# Source: kube-auth-exporter/templates/rbac-namespaced.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/instance: kube-auth-exporter
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - {"apiGroups":[""],"resourceNames":["kube-auth-exporter-history"],"resources":["configmaps"],"verbs":["get","update"]}
+---
+# Source: kube-auth-exporter/templates/rbac-namespaced.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-auth-exporter
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/instance: kube-auth-exporter
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/version: 0.1.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-auth-exporter}
 subjects:
   - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
 ---
@@ -289,10 +330,9 @@ spec:
           args:
             - serve
             - --web.listen-address=:10078
+            - --state.configmap=kube-auth-exporter/kube-auth-exporter-history
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
           env:
-            # Not a flag, so that a command that is run in the pod finds the file too.
-            - {name: KUBEAUTH_STATE_FILE, value: /var/lib/kube-auth-exporter/state.json}
           image: "kube-auth-exporter:0.1.0"
           imagePullPolicy: IfNotPresent
           ports:
@@ -312,8 +352,6 @@ spec:
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
-            - {name: state, mountPath: /var/lib/kube-auth-exporter}
       volumes:
         - name: config
           configMap: {name: kube-auth-exporter}
-        - {"emptyDir":{},"name":"state"}

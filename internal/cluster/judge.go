@@ -76,10 +76,11 @@ func (h *History) standingOf(v *View, account *Account, r *record, l *loss) Stan
 	}
 	isWide := l.Binding.IsWideFor(who)
 	isBare := slices.Contains(l.Binding.Users, who.User) && !h.holdsAnything(who)
-	mayBeMeant := isWide || l.Outlived || (l.Upgraded && r.Images.replaces(l.Images)) || v.isOfUninstalled(l.Expected, who)
+	isOfUninstalled := v.isOfUninstalled(l.Expected, who)
+	mayBeMeant := isWide || l.Outlived || (l.Upgraded && r.Images.replaces(l.Images)) || isOfUninstalled
 	isQuiet := mayBeMeant && !l.Hurt && !isBare && (isWide || !h.isUnbound(l.Role, who))
 	switch {
-	case account.Harmed && isQuiet && l.Proven:
+	case account.Harmed && isQuiet && (l.Proven || isOfUninstalled):
 		return Doubtful
 	case account.Harmed:
 		l.Hurt = l.Hurt || account.Restarts || now.Sub(r.HarmedSince) >= lasting

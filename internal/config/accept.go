@@ -60,13 +60,16 @@ func AcceptancesOf(problem report.Result, consequences []report.Result) []Accept
 	if !isCause && !strings.Contains(problem.Component+problem.Target, "*") {
 		return []Acceptance{{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}}
 	}
-	var entries []Acceptance
-	shown := append([]report.Result{problem}, consequences...)
-	// Of several denials, the cause is only their sum.
-	if len(consequences) > 0 && problem.Reason == report.ReasonDenied && problem.Faults == nil {
-		shown = consequences
+	// An entry keeps its reason, or that for what is expiring would hide the expiry.
+	entryOf := func(r report.Result) [2]string {
+		if r.Reason == report.ReasonRoleMissing {
+			r.Reason = report.ReasonDenied
+		}
+		return [2]string{r.Component, string(r.Reason)}
 	}
-	for _, own := range report.GroupBy(shown, func(r report.Result) string { return r.Component }) {
+	shown := slices.DeleteFunc(append([]report.Result{problem}, consequences...), func(r report.Result) bool { return !r.Status.IsFault() })
+	var entries []Acceptance
+	for _, own := range report.GroupBy(shown, entryOf) {
 		a := Acceptance{Check: own[0].Check, Component: own[0].Component, Reason: own[0].Reason}
 		for _, r := range own {
 			if a.Targets = append(a.Targets, r.Target); r.Check != a.Check {
@@ -75,13 +78,6 @@ func AcceptancesOf(problem report.Result, consequences []report.Result) []Accept
 			if r.Reason != a.Reason {
 				a.Reason = ""
 			}
-		}
-		// Without its reason, an entry for what is expiring would hide the expiry.
-		if a.Reason == "" && slices.ContainsFunc(own, func(r report.Result) bool { return r.Reason == report.ReasonExpiring }) {
-			for _, r := range own {
-				entries = append(entries, Acceptance{Check: r.Check, Component: r.Component, Targets: []string{r.Target}, Reason: r.Reason})
-			}
-			continue
 		}
 		entries = append(entries, a)
 	}

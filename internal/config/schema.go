@@ -268,7 +268,7 @@ type Acceptance struct {
 	Check     string `yaml:"check"`
 	Component string `yaml:"component"`
 	Target    string `yaml:"target"`
-	// Targets are whole names and no patterns. They accept just those results, and no consequence.
+	// Targets are whole names and no patterns. They accept just those results, and no other fault that follows from them.
 	Targets []string      `yaml:"targets"`
 	Reason  report.Reason `yaml:"reason"`
 	Why     string        `yaml:"why"`

@@ -14,7 +14,7 @@ const maxImpacts = 2
 // conclude points each consequence at its root, and returns the problems, worst first.
 func (d *diagnosis) conclude() []report.Problem {
 	for _, result := range d.results {
-		for cause := d.causes[result]; cause != nil && result.Status.IsProblem(); cause = d.causes[cause] {
+		for cause := d.causes[result]; cause != nil && result.Status.IsFault(); cause = d.causes[cause] {
 			if was, isAlone := d.acceptedAlone[cause]; isAlone && cause.Status == report.Accepted {
 				cause.Status, cause.Message = was.Status, was.Message
 			}

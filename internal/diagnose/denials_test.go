@@ -88,14 +88,11 @@ func TestABrokenBindingKeepsItsKey(t *testing.T) {
 		c := Case{Policy: rbac.NewPolicy(nil, bindingOf("r", "jane"))}
 		for i, found := range rounds {
 			c.Results = slices.Clone(found)
-			for _, r := range c.Report().Results {
-				if r.IsRootProblem() {
-					c.Earlier = append(c.Earlier, r.Key)
-				}
+			roots := rootsOf(c.Report().Results)
+			if len(roots) != 1 || roots[0].Component != want {
+				t.Fatalf("round %d: want the component %s, got %v", i, want, roots)
 			}
-			if roots := rootsOf(c.Earlier); len(roots) != 1 || roots[0].Component != want {
-				t.Errorf("round %d: want the component %s, got %v", i, want, roots)
-			}
+			c.Earlier = []report.Key{roots[0].Key}
 		}
 	}
 }

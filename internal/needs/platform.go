@@ -56,7 +56,7 @@ func (p *Platform) add(account cluster.Account) {
 	component, isPlanned := p.byUser[account.User]
 	if !isPlanned {
 		component = plan.Component{
-			Name: account.Name, Impact: first.String() + " cannot do the work that takes these requests.",
+			Name: cmp.Or(account.Name, first.Path()), Impact: first.String() + " cannot do the work that takes these requests.",
 			Identity: &plan.Identity{User: account.User, Method: p.Method},
 		}
 	}

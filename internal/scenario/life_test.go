@@ -184,8 +184,11 @@ func TestAnAddOnThatLeavesViewTakesNothing(t *testing.T) {
 			f.unserved = []rbacv1.PolicyRule{{Verbs: []string{"*"}, APIGroups: []string{"example.org"}, Resources: []string{"gadgets"}}}
 		}
 		f.serve().require()
-		f.crashing["kube-system/op"] = true
-		f.serve().require()
+		if f.crashing["kube-system/op"] = true; leavesCRDs {
+			f.serve().require("warning kube-system/op: list gadgets.example.org")
+		} else {
+			f.serve().require()
+		}
 	}
 }
 

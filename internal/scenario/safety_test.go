@@ -92,7 +92,7 @@ func TestARefusalThatEscalatesIsShownForReview(t *testing.T) {
 	roots := f.serve().require("failing kube-system/op: ClusterRole op", "failing kube-system/op: impersonate groups")
 	requireAdviceOnly(t, roots[1], "act as others", "#   verbs: [impersonate]")
 	f.paste(roots[0].Fix)
-	f.serve().require("failing kube-system/op: impersonate groups")
+	requireAdviceOnly(t, f.serve().require("failing kube-system/op: ClusterRole op")[0], "act as others")
 
 	var manifest strings.Builder
 	log := []string{forbidden(userOf("kube-system/op"), "impersonate", "", "groups", ""), forbidden(userOf("kube-system/op"), "get", "", "nodes", "")}

@@ -110,6 +110,7 @@ func (s *stage) watch(namespace, name string, vouched bool) *kube.Workload {
 
 func (s *stage) harm(is bool) {
 	s.workload.Unready, s.workload.Settled, s.view.Watched[0].Harmed = is, !is, is
+	s.view.Watched[0].Workloads[0].Unready = is
 }
 
 // addPod gives the operator a running pod.

@@ -91,7 +91,7 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 	if eventsErr != nil {
 		warned = append(warned, v.warned...)
 	}
-	if !v.crashing && !v.workload.Unready {
+	if !v.crashing && !v.unready {
 		cut = nil // Of a healthy workload, a sample is enough.
 	}
 	var isCut bool
@@ -123,7 +123,7 @@ func (v *scan) refusalsIn(platform *needs.Platform, text []byte, times int, sour
 		_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 		for _, r := range tally.Refused {
 			// A healthy program may try once for something that it can do without.
-			if r.Count*times >= minRepeats || v.crashing || v.workload.Unready {
+			if r.Count*times >= minRepeats || v.crashing || v.unready {
 				reported = append(reported, refusal.Reported{
 					Who: r.Subject(), Request: r.Request, Source: source, TenantsChoice: isTenantsChoice,
 				})

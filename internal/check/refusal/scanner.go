@@ -63,8 +63,8 @@ type podScanner struct {
 type scan struct {
 	workload *kube.Workload
 	// rolledOut is when its template was last seen to be changing, and last when it was last scanned.
-	rolledOut, last   time.Time
-	crashing, vouched bool
+	rolledOut, last            time.Time
+	crashing, unready, vouched bool
 	// isDue is set from when it is chosen until it is scanned.
 	isDue bool
 	// reported are the refusals from all sources. Those from its log and its events are also kept apart, as each can fail alone.
@@ -160,7 +160,7 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 			}
 			v.workload, v.vouched, scans[watched.String()] = watched.Workload, account.Vouched, v
 			v.isDue = false
-			if isRefused || watched.Unready || v.crashing || len(v.reported) > 0 || now.Sub(v.rolledOut) < afterRollOut {
+			if v.unready = watched.Unready; isRefused || v.unready || v.crashing || len(v.reported) > 0 || now.Sub(v.rolledOut) < afterRollOut {
 				urgent = append(urgent, v)
 			} else {
 				routine = append(routine, v)
@@ -186,7 +186,7 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 // isHarmed reports whether a workload of the account is unready or restarting.
 func (s *podScanner) isHarmed(user string) bool {
 	for _, v := range s.scans {
-		if (v.crashing || v.workload.Unready) && v.workload.User() == user {
+		if (v.crashing || v.unready) && v.workload.User() == user {
 			return true
 		}
 	}

@@ -1,0 +1,322 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/monitoring"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const historyName = release + "-history"
+
+// replicas run as the chart's pods do: with its account and its ConfigMap, and no disk.
+type replicas struct {
+	cluster
+	args []string
+}
+
+func (r replicas) start(t *testing.T, more ...string) exporter {
+	t.Helper()
+	return startExporter(t, slices.Concat(r.args, more)...)
+}
+
+func (r replicas) helm(t *testing.T, args ...string) {
+	t.Helper()
+	tool, err := lab.Tool("helm")
+	must(t, err)
+	if done := runProgram(t, "", tool, append(args, "--namespace="+release, "--kubeconfig="+r.Kubeconfig)...); done.exitCode != 0 {
+		t.Fatalf("helm %s: %s", args[0], done.stderr)
+	}
+}
+
+func (r replicas) history(t *testing.T) (object corev1.ConfigMap) {
+	t.Helper()
+	must(t, json.Unmarshal([]byte(r.kubectl(t, "get", "--raw", "/api/v1/namespaces/"+release+"/configmaps/"+historyName)), &object))
+	return object
+}
+
+// awaitStored waits until a command on a laptop is held to the history of o.
+func (r replicas) awaitStored(t *testing.T, o operator) {
+	t.Helper()
+	eventually(t, "the history has "+o.component(), func() error {
+		packed := writeFile(t, "history.gz", string(r.history(t).BinaryData["history.json.gz"]))
+		if !strings.Contains(runProgram(t, "", "/bin/gzip", "-dc", packed).stdout, o.user()) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+}
+
+func TestTheHistoryLivesInTheCluster(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{ControllerManager: true})
+	r := replicas{cluster: c}
+	r.helm(t, "install", release, chartDir, "--create-namespace", "--set=node.workers.enabled=false")
+	flags := flagsOf(t, c.render(t).pod(t, "cluster"), "")
+	r.args = append(flags, "--kubeconfig", c.accountKubeconfig(t, release, release), "--interval=1s")
+	for _, story := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"an upgrade crashes later", r.upgradeCrashesLater},
+		{"an alert outlasts both replicas", r.alertOutlastsBothReplicas},
+		{"an add-on leaves view", r.addOnLeavesView},
+		{"it writes one object, and seldom", r.writesOneObjectSeldom},
+		{"what is not its own is left alone", r.leavesForeignContent},
+		{"an accept line takes no later loss", r.acceptLineTakesNoLaterLoss},
+	} {
+		t.Run(story.name, func(t *testing.T) { unpinned(t); story.run(t) })
+	}
+}
+
+// runPods says what a kubelet would of the pods that the controller-manager makes for o, until the roll-out is over.
+func (o operator) runPods(t *testing.T, isCrashing bool) {
+	t.Helper()
+	status, ready := `"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "main", "ready": true}]`, "1"
+	if isCrashing {
+		status, ready = `"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [{"name": "main", "restartCount": 1,
+  "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]`, ""
+	}
+	eventually(t, o.component()+" has rolled out", func() error {
+		for _, pod := range strings.Fields(o.kubectl(t, "get", "pods", "-n", o.namespace, "-o=name")) {
+			// An old pod may have gone meanwhile.
+			_, _ = o.Kubectl(t.Context(), "", "patch", pod, "-n", o.namespace, "--subresource=status", "--type=merge", `-p={"status": {"phase": "Running", `+status+`}}`)
+		}
+		got := strings.Split(o.kubectl(t, "get", "deployment", o.name, "-n", o.namespace,
+			"-o=jsonpath={.metadata.generation},{.status.observedGeneration},{.status.replicas},{.status.updatedReplicas},{.status.readyReplicas}"), ",")
+		if !slices.Equal(got[1:], []string{got[0], "1", "1", ready}) {
+			return fmt.Errorf("got %q", got)
+		}
+		return nil
+	})
+}
+
+func (r replicas) runOperator(t *testing.T, name string) operator {
+	t.Helper()
+	o := operator{r.cluster, name + "-ns", name}
+	r.apply(t, clusterGrant(name, o.namespace, name, operatorRules)+deployment(o.namespace, name, name, "image: example.org/widgets:1"))
+	o.runPods(t, false)
+	return o
+}
+
+func (r replicas) upgradeCrashesLater(t *testing.T) {
+	if r.Minor() < 24 {
+		t.Skip("kubectl patches a subresource only on a newer server")
+	}
+	o := r.runOperator(t, "upgraded")
+	e := r.start(t)
+	e.awaitWatched(t, o.component())
+	r.dropResource(t, o.name, "services")
+	upgraded := deployment(o.namespace, o.name, o.name, "image: example.org/widgets:2")
+	r.apply(t, upgraded)
+	e.requireQuiet(t) // Its new pod is still starting.
+	o.runPods(t, false)
+	e.requireQuiet(t)
+
+	loss := want{component: o.component(), status: report.Failing, says: []string{"list services"}}
+	o.runPods(t, true)
+	e.awaitProblem(t, loss)
+	stays := func(w want) {
+		t.Helper()
+		time.Sleep(1500 * time.Millisecond)
+		e.results(t).requireLasts(t, w)
+	}
+	r.kubectl(t, "rollout", "restart", "deployment", o.name, "-n", o.namespace)
+	o.runPods(t, false)
+	stays(loss)
+	r.kubectl(t, "delete", "deployment", o.name, "-n", o.namespace)
+	stays(want{component: o.component(), status: report.Failing, says: []string{"no repair was seen"}})
+	r.apply(t, upgraded)
+	o.runPods(t, false)
+	stays(loss)
+
+	began := e.began(t, o.component())
+	must(t, e.Signal(syscall.SIGTERM))
+	<-e.Done()
+	r.helm(t, "upgrade", release, chartDir, "--reuse-values", "--set=clusterName=lab")
+	r.helm(t, "rollback", release, "1")
+	for document := range strings.SplitSeq(string(r.render(t)), "\n---\n") {
+		if strings.Contains(document, "\n  name: "+historyName) {
+			if _, err := r.Kubectl(t.Context(), document, "diff", "--server-side", "-f", "-"); err != nil {
+				t.Errorf("the history shows as drift: %v", err)
+			}
+			r.apply(t, document) // As a GitOps sync does.
+		}
+	}
+	laptop := r.check(t)
+	laptop.requireProblems(t, loss)
+	requireSays(t, run(t, "check", "--kubeconfig", r.Kubeconfig).stdout, "History: ConfigMap "+release+"/"+historyName)
+	e = r.start(t)
+	if stays(loss); !e.began(t, o.component()).Equal(began) {
+		t.Errorf("it began at %s, and now at %s", began, e.began(t, o.component()))
+	}
+	r.paste(t, laptop.root(t, loss).Fix)
+	e.awaitSilence(t)
+}
+
+func (o outcome) requireLasts(t *testing.T, w want) {
+	t.Helper()
+	if !slices.ContainsFunc(o.matching(w), report.Result.IsRootProblem) {
+		t.Fatalf("no problem like %+v among:\n%s", w, o)
+	}
+}
+
+// began returns the start of component's one episode, which must be open.
+func (e exporter) began(t *testing.T, component string) time.Time {
+	t.Helper()
+	var document struct{ Episodes []report.Episode }
+	must(t, json.Unmarshal([]byte(e.get(t, "/status.json")), &document))
+	own := slices.DeleteFunc(document.Episodes, func(e report.Episode) bool { return e.Component != component || e.Status != report.Failing })
+	if len(own) != 1 || !own[0].End.IsZero() {
+		t.Fatalf("got the episodes %+v", own)
+	}
+	return own[0].Start
+}
+
+func (r replicas) alertOutlastsBothReplicas(t *testing.T) {
+	const speedup = 30
+	o := r.runOperator(t, "paged")
+	pods := []exporter{r.start(t), r.start(t)}
+	stack := monitoring.Start(t, "../deploy/alerts", speedup, monitoring.Target{Address: pods[0].address}, monitoring.Target{Address: pods[1].address})
+	r.awaitStored(t, o)
+	pages := func(wanted ...string) func() error {
+		return func() error {
+			var got []string
+			for _, sent := range stack.Delivered() {
+				for _, alert := range sent.Alerts {
+					if sent.Receiver == "pager" && string(alert.Labels["component"]) == o.component() {
+						got = append(got, alert.Status)
+					}
+				}
+			}
+			if !slices.Equal(got, wanted) {
+				return fmt.Errorf("got %q", got)
+			}
+			return nil
+		}
+	}
+	r.kubectl(t, "delete", "clusterrolebinding", o.name)
+	eventually(t, "it pages", pages("firing"))
+	for i := range pods {
+		pods[i].Kill()
+	}
+	for i, old := range pods {
+		pods[i] = startExporterAt(t, old.address, r.args...)
+	}
+	// That is longer than the rules hold an alert whose exporter is away.
+	time.Sleep(10 * time.Minute / speedup)
+	must(t, pages("firing")())
+	r.paste(t, pods[1].awaitProblem(t, want{component: o.component(), status: report.Failing}).Fix)
+	eventually(t, "it ends", pages("firing", "resolved"))
+}
+
+func (r replicas) addOnLeavesView(t *testing.T) {
+	o := r.runOperator(t, "viewer")
+	const addOn = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgets.example.org}, spec: {
+  group: example.org, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{apiGroups: [example.org], resources: [gadgets], verbs: [list]}],
+  metadata: {name: gadgets-view, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}}`
+	r.apply(t, addOn)
+	r.kubectl(t, "create", "clusterrolebinding", "viewer-view", "--clusterrole=view", "--user="+o.user())
+	e := r.start(t)
+	e.awaitWatched(t, o.component())
+	r.kubectl(t, "delete", "clusterrole", "gadgets-view")
+	e.awaitProblem(t, want{component: o.component(), status: report.Warning, says: []string{"list gadgets"}})
+	r.kubectl(t, "delete", "crd", "gadgets.example.org")
+	e.awaitSilence(t)
+	o.runPods(t, true)
+	e.requireQuiet(t)
+}
+
+func (r replicas) writesOneObjectSeldom(t *testing.T) {
+	as := "--as=system:serviceaccount:" + release + ":" + release
+	for _, line := range strings.Split(r.kubectl(t, "auth", "can-i", "--list", "--no-headers", "-n", release, as), "\n") {
+		if regexp.MustCompile(`create|update|patch|delete|\[\*\]`).MatchString(line) && !strings.Contains(line, "reviews") &&
+			!regexp.MustCompile(`^configmaps +\[\] +\[`+historyName+`\] +\[get update\]`).MatchString(line) {
+			t.Errorf("it may also: %s", line)
+		}
+	}
+	o := r.runOperator(t, "churned")
+	r.start(t)
+	r.start(t)
+	r.awaitStored(t, o)
+	versionsDuring := func(d time.Duration, step func(i int)) int {
+		var versions []string
+		for i, end := 0, time.Now().Add(d); time.Now().Before(end); i++ {
+			step(i)
+			versions = append(versions, r.history(t).ResourceVersion)
+		}
+		return len(slices.Compact(versions)) - 1
+	}
+	time.Sleep(4 * time.Second)
+	if writes := versionsDuring(4*time.Second, func(int) { time.Sleep(500 * time.Millisecond) }); writes > 0 {
+		t.Errorf("%d writes at rest", writes)
+	}
+	changes := 0
+	writes := versionsDuring(10*time.Second, func(i int) {
+		changes++
+		r.kubectl(t, "patch", "clusterrole", o.name, "--type=json",
+			fmt.Sprintf(`-p=[{"op": "add", "path": "/rules/-", "value": {"apiGroups": [""], "resources": ["r%d"], "verbs": ["get"]}}]`, i))
+	})
+	if t.Logf("two replicas wrote %d times for %d changes in 10 s", writes, changes); writes > 8 {
+		t.Error("that is too often")
+	}
+}
+
+func (r replicas) leavesForeignContent(t *testing.T) {
+	packed := func(content string) string {
+		path := writeFile(t, "history.json", content)
+		runProgram(t, "", "/bin/gzip", path)
+		return "--from-file=" + path + ".gz"
+	}
+	garbage := filepath.Join(t.TempDir(), "history.json.gz")
+	must(t, os.WriteFile(garbage, []byte{0xff, 0xfe}, 0o600))
+	for says, content := range map[string]string{
+		"other data":      "--from-literal=colour=blue",
+		"damaged":         "--from-file=" + garbage,
+		"upgrade it":      packed(`{"kind": "kube-auth-exporter state file", "version": 3}`),
+		"another cluster": packed(`{"kind": "kube-auth-exporter state file", "version": 2, "cluster": "other"}`),
+	} {
+		r.kubectl(t, "delete", "configmap", historyName, "-n", release)
+		r.kubectl(t, "create", "configmap", historyName, "-n", release, content)
+		before, e := r.history(t).ResourceVersion, r.start(t)
+		e.awaitProblem(t, want{component: "exporter", target: "history", status: report.Warning, says: []string{says}})
+		if time.Sleep(time.Second); r.history(t).ResourceVersion != before {
+			t.Errorf("what is %s was overwritten", says)
+		}
+		r.kubectl(t, "patch", "configmap", historyName, "-n", release, "--type=merge", `-p={"data": null, "binaryData": null}`)
+		e.awaitSilence(t)
+		e.Kill()
+	}
+	e := r.start(t)
+	r.kubectl(t, "delete", "configmap", historyName, "-n", release)
+	e.awaitProblem(t, want{component: "exporter", target: "history", status: report.Warning, says: []string{"cannot be written"}})
+	r.kubectl(t, "create", "configmap", historyName, "-n", release)
+	e.awaitSilence(t)
+}
+
+func (r replicas) acceptLineTakesNoLaterLoss(t *testing.T) {
+	r.dropResource(t, "system:kube-scheduler", "poddisruptionbudgets")
+	line := regexp.MustCompile(`Accept: (.*)`).FindStringSubmatch(run(t, "check", "-v", "--kubeconfig", r.Kubeconfig).stdout)
+	accepting := "--config.file=" + writeFile(t, "config.yaml", "accept:\n"+line[1])
+	r.check(t, accepting).requireSilent(t)
+	r.dropResource(t, "system:kube-scheduler", "pods/binding")
+	r.check(t, accepting).requireProblems(t, want{component: "kube-scheduler", status: report.Failing})
+}
