@@ -87,8 +87,9 @@ func (p proxied) podLogsFail(t *testing.T) {
 	mended.Store(true)
 	fault.Store(nil)
 	kubelet.CloseClientConnections()
-	eventually(t, "the log is read again, and has no refusal", func() error {
-		if got := e.results(t); len(got.matching(want{check: report.CheckRefusal})) > 0 {
+	// The log has no refusal now, but the request is still denied, and the workload still in harm.
+	eventually(t, "the log is read again", func() error {
+		if got := e.results(t); len(got.matching(unread(""))) > 0 || len(got.matching(refused)) == 0 {
 			return fmt.Errorf("got:\n%s", got)
 		}
 		return nil

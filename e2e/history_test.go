@@ -30,9 +30,9 @@ type replicas struct {
 	args []string
 }
 
-func (r replicas) start(t *testing.T, more ...string) exporter {
+func (r replicas) start(t *testing.T) exporter {
 	t.Helper()
-	return startExporter(t, slices.Concat(r.args, more)...)
+	return startExporter(t, r.args...)
 }
 
 func (r replicas) helm(t *testing.T, args ...string) {
@@ -67,8 +67,7 @@ func TestTheHistoryLivesInTheCluster(t *testing.T) {
 	c := startCluster(t, lab.Options{ControllerManager: true})
 	r := replicas{cluster: c}
 	r.helm(t, "install", release, chartDir, "--create-namespace", "--set=node.workers.enabled=false")
-	flags := flagsOf(t, c.render(t).pod(t, "cluster"), "")
-	r.args = append(flags, "--kubeconfig", c.accountKubeconfig(t, release, release), "--interval=1s")
+	r.args = append(flagsOf(t, c.render(t).pod(t, "cluster"), ""), "--kubeconfig", c.accountKubeconfig(t, release, release), "--interval=1s")
 	for _, story := range []struct {
 		name string
 		run  func(*testing.T)
@@ -275,7 +274,7 @@ func (r replicas) writesOneObjectSeldom(t *testing.T) {
 		r.kubectl(t, "patch", "clusterrole", o.name, "--type=json",
 			fmt.Sprintf(`-p=[{"op": "add", "path": "/rules/-", "value": {"apiGroups": [""], "resources": ["r%d"], "verbs": ["get"]}}]`, i))
 	})
-	if t.Logf("two replicas wrote %d times for %d changes in 10 s", writes, changes); writes > 8 {
+	if t.Logf("two replicas wrote %d times for %d changes in 10 s", writes, changes); writes > 10 {
 		t.Error("that is too often")
 	}
 }

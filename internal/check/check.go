@@ -43,7 +43,7 @@ func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuou
 		extension.NewAPIServices(client, time.Now),
 		join.New(client, views, time.Now),
 		secret.New(client, views, time.Now),
-		identitymap.New(client, time.Now),
+		identitymap.New(client, continuous, time.Now),
 	}
 }
 

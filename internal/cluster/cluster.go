@@ -193,7 +193,7 @@ func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
 	if c.memory.changes != before {
 		c.wakeKeepers()
 	}
-	v.Settling, v.isDue, v.Results = settling, c.memory.isDue(), append(results, c.lookups.results()...)
+	v.Settling, v.isDue, v.Results = settling, c.memory.isDue(), slices.Concat(results, c.lookups.results())
 	c.describeHistory(v)
 	return v
 }

@@ -23,6 +23,8 @@ const (
 	// stateVersion changes only with a migration: everything stored must keep opening.
 	stateVersion = 2
 	maxStateSize = 32 << 20
+	// maxTarget is longer than any target with names that Kubernetes accepts.
+	maxTarget = 1024
 )
 
 // Memory is all that is kept across restarts. It holds roles, bindings and names, and no secret.
@@ -66,6 +68,7 @@ type storedGrant struct {
 type storedAccount struct {
 	User string `json:"user"`
 	standing
+	RollOuts map[string]rollOut `json:"rollOuts,omitempty"`
 	// Grants are held, unless they say when they were lost.
 	Grants []storedGrant `json:"grants,omitempty"`
 }
@@ -78,6 +81,7 @@ const (
 	orphanedRoles
 	endedEpisodes
 	tenantGrants
+	tenantEpisodes
 )
 
 // part is what is kept or left out as one.
@@ -109,7 +113,7 @@ func (m Memory) Encode(cluster string, pack func([]byte) (packed []byte, fits bo
 
 func (p part) String() string {
 	switch p.rank {
-	case openEpisodes:
+	case openEpisodes, tenantEpisodes:
 		return "when some problems began"
 	case orphanedRoles:
 		return "the rules of some deleted roles"
@@ -153,7 +157,10 @@ func (m Memory) parts() []part {
 	}
 	for _, e := range m.Episodes {
 		p := part{rank: endedEpisodes, episodes: []life.Episode{e}}
-		if e.End.IsZero() {
+		// A tenant chooses how long its targets are.
+		if r := m.records[e.User]; (r != nil && !r.Vouched) || len(e.Target) > maxTarget {
+			p.rank = tenantEpisodes
+		} else if e.End.IsZero() {
 			p.rank = openEpisodes
 		}
 		parts = append(parts, p)
@@ -178,7 +185,7 @@ func (m Memory) stateOf(cluster string, parts []part) state {
 		list := &s.Orphaned
 		if p.user != "" {
 			if _, known := accounts[p.user]; !known {
-				accounts[p.user], s.Accounts = len(s.Accounts), append(s.Accounts, storedAccount{User: p.user, standing: m.records[p.user].standing})
+				accounts[p.user], s.Accounts = len(s.Accounts), append(s.Accounts, m.records[p.user].stored(p.user))
 			}
 			list = &s.Accounts[accounts[p.user]].Grants
 		}
@@ -195,6 +202,14 @@ func (m Memory) stateOf(cluster string, parts []part) state {
 		}
 	}
 	return s
+}
+
+func (r *record) stored(user string) storedAccount {
+	account := storedAccount{User: user, standing: r.standing}
+	if len(r.losses) > 0 {
+		account.RollOuts = r.rollOuts
+	}
+	return account
 }
 
 // intern returns the index in list of what equals item, and adds that if it is new.
@@ -267,7 +282,7 @@ func (s state) memory() (Memory, error) {
 	m := Memory{History: History{records: map[string]*record{}, had: map[rbac.Ref]bool{}}, Episodes: s.Episodes}
 	var held []*rbac.Expected
 	for _, account := range s.Accounts {
-		r := &record{standing: account.standing}
+		r := &record{standing: account.standing, rollOuts: account.RollOuts}
 		for _, g := range account.Grants {
 			if e := expand(g, account.User); g.Lost.IsZero() {
 				held = append(held, e)

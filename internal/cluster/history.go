@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -46,7 +47,7 @@ type observation struct {
 func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *View {
 	v := &View{Now: now, Objects: objects}
 	if v.Inventory != nil {
-		v.watch(rules, func(user string) bool { return h.records[user] != nil && h.records[user].Named })
+		v.watch(rules, func(user string) standing { return cmp.Or(h.records[user], &record{}).standing })
 	}
 	if v.isWhole() {
 		// What lets everyone escalate is reported, and will go. It must cover no loss, and leave none.
@@ -95,7 +96,7 @@ func (h *History) observeAccounts(v *View, diff *rbac.Diff) {
 			return !slices.Contains(counted, l.Binding.Namespace) || len(diff.After.Lacking(who, l.Expected)) == 0
 		})
 		if account != nil {
-			r.observeWorkloads(account, now)
+			r.observeWorkloads(account, v.Policy, now)
 		} else {
 			r.rollOuts = map[string]rollOut{} // Its return is a roll-out.
 		}

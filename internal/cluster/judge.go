@@ -33,7 +33,7 @@ func (h *History) Judge(v *View) {
 	}
 	for _, user := range slices.Sorted(maps.Keys(h.records)) {
 		r, account := h.records[user], running[user]
-		before := record{standing: r.standing, losses: slices.Clone(r.losses)}
+		before := record{r.standing, slices.Clone(r.losses), r.rollOuts}
 		if r.observeHealth(account, now); account == nil {
 			v.Departures = append(v.Departures, report.Departure{User: user, Since: r.GoneSince, Uninstalled: h.isUninstalled(v, user)})
 		} else {
@@ -51,13 +51,13 @@ func (h *History) Judge(v *View) {
 // observeHealth takes nil for an account that runs nothing.
 func (r *record) observeHealth(account *Account, now time.Time) {
 	var healthy, harmed, gone time.Time
-	// A roll-out that is under way is no harm, and no recovery either.
-	isRolling := account != nil && slices.ContainsFunc(account.Workloads, func(w Workload) bool { return w.UsesAccount() && !w.Settled })
+	// A roll-out that is under way is no harm, but neither does it end any.
+	isShort := account != nil && slices.ContainsFunc(account.Workloads, func(w Workload) bool { return w.UsesAccount() && w.Short })
 	switch {
 	case account == nil:
 		gone = cmp.Or(r.GoneSince, now)
 	case len(r.losses) == 0:
-	case account.Harmed || (isRolling && !r.HarmedSince.IsZero()):
+	case account.Harmed || (isShort && !r.HarmedSince.IsZero()):
 		account.Harmed, harmed = true, cmp.Or(r.HarmedSince, now)
 	default:
 		healthy = cmp.Or(r.HealthySince, now)
@@ -132,7 +132,7 @@ func (h *History) isUninstalled(v *View, user string) bool {
 // isDue reports whether the passing of time can change what h says.
 func (h *History) isDue() bool {
 	for _, r := range h.records {
-		isRolling := slices.ContainsFunc(slices.Collect(maps.Values(r.rollOuts)), func(o rollOut) bool { return !o.since.IsZero() })
+		isRolling := slices.ContainsFunc(slices.Collect(maps.Values(r.rollOuts)), func(o rollOut) bool { return !o.Since.IsZero() })
 		if len(r.losses) > 0 || r.Earlier != "" || (!r.GoneSince.IsZero() && h.last.now.Sub(r.GoneSince) < keptWithAccount) || isRolling {
 			return true
 		}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
@@ -26,7 +28,7 @@ const (
 type record struct {
 	standing
 	losses []loss
-	// rollOuts are by workload. They are not stored, since a workload's status says most of it.
+	// rollOuts are by workload, and are stored only while the account has losses.
 	rollOuts map[string]rollOut
 }
 
@@ -35,6 +37,8 @@ type standing struct {
 	// Named is set once a ClusterRoleBinding has named the account.
 	Named   bool `json:"named,omitempty"`
 	Vouched bool `json:"vouched,omitempty"`
+	// Release is the one whose ClusterRole vouches for it, or did when a loss began.
+	Release string `json:"release,omitempty"`
 	// Name is the workload that it goes by. It stays while the account has losses.
 	Name   string   `json:"name,omitempty"`
 	Images imageSet `json:"images,omitempty"`
@@ -70,9 +74,27 @@ type fate struct {
 
 // rollOut is what a workload was last asked to run, and since when it has been working on that.
 type rollOut struct {
-	template uint64
-	wanted   int32
-	since    time.Time
+	Template uint64 `json:"template"`
+	Wanted   int32  `json:"wanted"`
+	Updated  int32  `json:"updated,omitempty"`
+	// Since is when it last got on with that, and is zero once it is settled.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// next takes a workload that was as last, unless this is the first sight of its account.
+func (last rollOut) next(w *kube.Workload, isFirstSight bool, now time.Time) rollOut {
+	if w.Settled {
+		return rollOut{Template: w.Template, Wanted: w.Wanted}
+	}
+	current := rollOut{Template: w.Template, Wanted: w.Wanted, Updated: w.Updated, Since: last.Since}
+	switch {
+	case isFirstSight && w.Unready: // Its status shows no roll-out.
+	case last.Template != w.Template, !last.Since.IsZero() && w.Updated > last.Updated && !w.Down:
+		current.Since = now
+	case last.Wanted != w.Wanted || !w.Unready:
+		current.Since = cmp.Or(last.Since, now)
+	}
+	return current
 }
 
 // imageSet has a hash of each workload's images, sorted and joined by spaces.
@@ -94,7 +116,8 @@ func (s imageSet) replaces(old imageSet) bool {
 }
 
 func (r *record) equal(other *record) bool {
-	return r.standing == other.standing && slices.Equal(r.losses, other.losses)
+	return r.standing == other.standing && slices.Equal(r.losses, other.losses) &&
+		(len(r.losses) == 0 || maps.Equal(r.rollOuts, other.rollOuts))
 }
 
 func (r *record) newLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) []loss {
@@ -108,24 +131,21 @@ func (r *record) newLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) []l
 }
 
 // observeWorkloads notes new images and roll-outs, and says which of account's workloads are unready.
-func (r *record) observeWorkloads(account *Account, now time.Time) {
-	if r.Vouched = account.Vouched; len(r.losses) == 0 || r.Name == "" {
-		r.Name = account.Name
+func (r *record) observeWorkloads(account *Account, policy *rbac.Policy, now time.Time) {
+	if r.Vouched = account.Vouched; len(r.losses) == 0 {
+		r.Name, r.Release = "", ""
 	}
+	r.Name = cmp.Or(r.Name, account.Name)
 	account.Name, account.Harmed = r.Name, false
 	rollOuts, isSettled := make(map[string]rollOut, len(account.Workloads)), true
 	for i := range account.Workloads {
 		w := &account.Workloads[i]
-		current, last := rollOut{template: w.Template, wanted: w.Wanted}, r.rollOuts[w.String()]
-		switch {
-		case w.Settled || r.rollOuts == nil:
-		case last.template == current.template && last.wanted == current.wanted:
-			current.since = last.since
-		default:
-			current.since = now
+		if policy.HasClusterRoleOf(w.Release, w.Namespace) {
+			r.Release = w.Release.String()
 		}
-		if isOverdue := now.Sub(current.since) > rollOutDeadline; !current.since.IsZero() && !w.Conclusive {
-			w.Unready = isOverdue && (w.Unready || w.Down)
+		current := r.rollOuts[w.String()].next(w.Workload, r.rollOuts == nil, now)
+		if !current.Since.IsZero() && !w.Conclusive {
+			w.Unready = w.Short && now.Sub(current.Since) > rollOutDeadline
 		}
 		rollOuts[w.String()], isSettled = current, isSettled && (w.Settled || w.Idle)
 		account.Harmed = account.Harmed || (w.UsesAccount() && w.Unready)

@@ -137,9 +137,9 @@ func (v *View) LacksAccount(user string) bool {
 }
 
 // watch fills in v.Watched. Only what an administrator controls counts: an image or
-// a label is never enough. wasNamed is true of accounts that a ClusterRoleBinding
-// named earlier, since losing that binding is the very fault to catch.
-func (v *View) watch(rules plan.Watch, wasNamed func(user string) bool) {
+// a label is never enough. What counted before still does, since
+// losing that role or binding is the very fault to catch.
+func (v *View) watch(rules plan.Watch, before func(user string) standing) {
 	var watched []Workload
 	for _, w := range v.Workloads {
 		own, user := Workload{Workload: w, Vouched: true, Unready: w.Unready}, w.User()
@@ -148,9 +148,9 @@ func (v *View) watch(rules plan.Watch, wasNamed func(user string) bool) {
 			continue
 		case rules.Includes(w.Namespace, w.Name), slices.Contains(rules.Accounts, user):
 			own.Why = "it is in a platform namespace, or the configuration names it"
-		case v.Policy.HasClusterRoleOf(w.Release, w.Namespace):
+		case v.Policy.HasClusterRoleOf(w.Release, w.Namespace), w.Release.Kind != "" && before(user).Release == w.Release.String():
 			own.Why = "a ClusterRole belongs to its " + w.Release.Kind
-		case wasNamed(user), v.Policy.IsBoundClusterWide(user):
+		case before(user).Named, v.Policy.IsBoundClusterWide(user):
 			own.Vouched, own.Why = false, "a ClusterRoleBinding names its account, or did; nothing vouches for it"
 		default:
 			continue

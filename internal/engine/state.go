@@ -57,8 +57,10 @@ type checkState struct {
 
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
-	s := &state{interval: options.Interval, cluster: options.Cluster, memory: options.Memory,
-		plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}}}
+	s := &state{
+		interval: options.Interval, cluster: options.Cluster, memory: options.Memory,
+		plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}},
+	}
 	for _, check := range options.Checks {
 		s.checks = append(s.checks, &checkState{name: check.Name(), expires: expires})
 	}

@@ -35,11 +35,13 @@ type Workload struct {
 	// Settled is set when all its pods are ready and of Template, and Unready
 	// when it is known to lack more than a roll-out explains.
 	Settled, Unready bool
-	// Down is set when a roll-out is under way and no pod is ready. Conclusive is set
-	// when its status says that one is under way or past its deadline, as only a Deployment's does.
-	Down, Conclusive bool
-	// Wanted is how many pods it should have.
-	Wanted int32
+	// Short is set when it lacks ready pods, even for a roll-out, and Down when it has none.
+	Short, Down bool
+	// Conclusive is set when its status says that a roll-out is under way or past its
+	// deadline, as only a Deployment's does.
+	Conclusive bool
+	// Wanted is how many pods it should have, and Updated how many are of Template.
+	Wanted, Updated int32
 	// Kubeconfig is the file that it logs in with instead of its account, as the
 	// host names it if it comes from there. It is empty for most.
 	Kubeconfig string
@@ -135,8 +137,8 @@ func (w *Workload) judge(r rollOut) {
 	rolling := r.observed < r.generation || r.updated < r.wanted || r.exist > r.wanted
 	w.Idle = w.Idle || r.wanted == 0
 	w.Settled = !rolling && r.ready >= r.wanted
-	isShort := (r.observed > 0 || r.exist > 0) && r.ready < r.wanted
-	w.Unready, w.Down, w.Wanted = isShort && !rolling, isShort && rolling && r.ready == 0, r.wanted
+	w.Short, w.Wanted, w.Updated = (r.observed > 0 || r.exist > 0) && r.ready < r.wanted, r.wanted, r.updated
+	w.Unready, w.Down = w.Short && !rolling, w.Short && r.ready == 0
 }
 
 // judgeProgress goes by the reasons that the Deployment controller gives its condition Progressing.

@@ -37,6 +37,8 @@ type Episode struct {
 	IsShare bool `json:"share,omitempty"`
 
 	origin origin
+	// noticed is when this process first failed to see a foreign one.
+	noticed time.Time
 }
 
 // origin says who may end an open episode.
@@ -45,9 +47,9 @@ type origin int
 const (
 	// seen is one that this process has seen.
 	seen origin = iota
-	// inherited is one that was stored before this process began.
+	// inherited is one that only the history tells of: it is older than this process, or its workload has gone.
 	inherited
-	// foreign is one that another replica has stored since, and is that one's to end.
+	// foreign is one that another replica has stored since, and is that one's to end for a while.
 	foreign
 )
 
@@ -71,7 +73,8 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 		switch i := x.problemOf(e); {
 		case i >= 0:
 			heirs[i] = append(heirs[i], e)
-		case e.origin == foreign:
+		case e.origin == foreign && (e.noticed.IsZero() || now.Sub(e.noticed) < Absence || l.awaits(e, isBlind, now)):
+			e.noticed = cmp.Or(e.noticed, now)
 			open = append(open, e)
 		case x.isUnsettled(e) || (e.origin == inherited && l.awaits(e, isBlind, now)):
 			open = append(open, e)
@@ -107,7 +110,7 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 
 // awaits reports whether this process has had no chance yet to see e.
 func (l *Ledger) awaits(e Episode, isBlind func(check string) bool, now time.Time) bool {
-	return isBlind(report.CheckDiscovery) || slices.ContainsFunc(e.Checks, isBlind) ||
+	return isBlind(report.CheckDiscovery) || slices.ContainsFunc(e.Checks, isBlind) || (e.User != "" && isBlind(report.CheckPermission)) ||
 		(slices.Contains(e.Checks, report.CheckRefusal) && now.Sub(l.began) < rehearing)
 }
 
@@ -144,7 +147,7 @@ type index struct {
 	byKey    map[report.Key]int
 	users    map[string]string
 	byMember func() map[string]int
-	// troubled has the results that are problems, by ID.
+	// troubled has the results that are problems or out of sight, by ID.
 	troubled func() map[string]report.Result
 }
 
@@ -168,7 +171,7 @@ func indexOf(r *report.Report) *index {
 	x.troubled = sync.OnceValue(func() map[string]report.Result {
 		results := map[string]report.Result{}
 		for _, result := range r.Results {
-			if result.Status.IsProblem() {
+			if _, isOutOfSight := report.FaultOf[report.OutOfSight](result); result.Status.IsProblem() || (isOutOfSight && result.Status == report.Skipped) {
 				results[result.ID()] = result
 			}
 		}
@@ -199,6 +202,9 @@ func (x *index) isUnsettled(e Episode) bool {
 func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time) report.Problem {
 	e.origin, e.IsShare, e.User = seen, e.IsShare && p.Key != p.Root, cmp.Or(x.users[p.Component], e.User)
 	_, isLingering := report.FaultOf[report.Departed](p.Result)
+	if isLingering {
+		e.origin = inherited
+	}
 	if (p.Status.IsFault() || !e.Last.IsFault()) && !isLingering && (isSole || e.Key == p.Key) {
 		e.Members, e.Checks = membersOf(p)
 	}

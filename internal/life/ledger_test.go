@@ -85,3 +85,26 @@ func TestReplicasEraseNothingOfEachOthers(t *testing.T) {
 		t.Errorf("got %+v", stored)
 	}
 }
+
+func TestADeadReplicasEpisodeEnds(t *testing.T) {
+	var dead, l Ledger
+	l.Recall(nil)
+	observe(&dead, 0, false, failing("brief"))
+	for _, second := range []int{1, 300, 601} {
+		l.Recall(dead.Episodes())
+		observe(&l, second, false)
+	}
+	if got := observe(&l, 9000, false, failing("brief")).Episodes; len(got) != 2 || got[0].Start != at(9000) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWhatANewProcessCannotSeeHasNotEnded(t *testing.T) {
+	var old, l Ledger
+	observe(&old, 0, false, failing("mapping"))
+	l.Recall(old.Episodes())
+	unseen := report.Result{Key: failing("mapping").Key, Status: report.Skipped, Faults: report.Faults(report.OutOfSight{})}
+	if got := observe(&l, 1, false, unseen); len(got.Unseen) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}

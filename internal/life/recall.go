@@ -2,6 +2,7 @@ package life
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -13,7 +14,10 @@ func (l *Ledger) Recall(stored []Episode) {
 	for i, e := range open {
 		at[e.Key] = i
 	}
-	own := len(open)
+	own, noticed := len(open), map[report.Key]time.Time{}
+	for _, e := range l.open {
+		noticed[e.Key] = e.noticed
+	}
 	for _, s := range stored {
 		i, isKnown := at[s.Key]
 		switch {
@@ -30,7 +34,7 @@ func (l *Ledger) Recall(stored []Episode) {
 			} else if s.origin = inherited; !l.hasRecalled {
 				open = append(open, s)
 			} else {
-				s.origin = foreign
+				s.origin, s.noticed = foreign, noticed[s.Key]
 				open = append(open, s)
 			}
 		}

@@ -214,7 +214,7 @@ func (f *fixture) setUnready(path string, unready bool) {
 	for _, w := range f.workloads {
 		if w.Path() == path {
 			changed := *w
-			changed.Unready, changed.Settled = unready, !unready
+			changed.Unready, changed.Short, changed.Settled = unready, unready, !unready
 			f.putWorkload(&changed)
 		}
 	}

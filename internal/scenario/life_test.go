@@ -37,7 +37,7 @@ func (f *fixture) change(path string, change func(*kube.Workload)) {
 // rollOutRestart leaves new pods, which are ready.
 func (f *fixture) rollOutRestart(path string) {
 	delete(f.crashing, path)
-	f.change(path, func(w *kube.Workload) { w.Template, w.Settled, w.Unready = w.Template+1, true, false })
+	f.change(path, func(w *kube.Workload) { w.Template, w.Settled, w.Unready, w.Short = w.Template+1, true, false, false })
 }
 
 // acceptAsPrinted adds to the configuration the lines that check -v prints for one root.
@@ -128,6 +128,9 @@ func TestARestartIsNoRepair(t *testing.T) {
 
 	f.remove("workload kube-system/op")
 	requireAdviceOnly(t, f.serve().require(opWarns)[0], "Bring the workload back")
+	f.isBlind, f.faults = true, nil
+	f.serve()
+	f.isBlind = false
 	f.replacePod()
 	f.pass(9 * time.Minute).require(opWarns)
 	f.pass(time.Minute).require()
@@ -193,11 +196,55 @@ func TestAnAddOnThatLeavesViewTakesNothing(t *testing.T) {
 }
 
 func TestARollOutIsNoHarmUntilItsDeadline(t *testing.T) {
+	// With its last pod starting, the counts alone do not show a roll-out.
+	for _, isLastPod := range []bool{true, false} {
+		f := upgraded(t)
+		f.change("kube-system/op", func(w *kube.Workload) {
+			w.Template, w.Settled, w.Short, w.Unready = w.Template+1, false, true, isLastPod
+		})
+		f.serve().require()
+		f.replacePod()
+		f.pass(9 * time.Minute).require()
+		f.change("kube-system/op", func(w *kube.Workload) { w.Updated++ })
+		f.serve()
+		f.change("kube-system/op", func(w *kube.Workload) { w.Wanted++ })
+		f.pass(9 * time.Minute).require()
+		f.pass(2 * time.Minute).require(opFails)
+	}
+}
+
+func TestHarmEndsThoughARollOutNeverDoes(t *testing.T) {
 	f := upgraded(t)
-	f.change("kube-system/op", func(w *kube.Workload) { w.Template, w.Settled, w.Unready = w.Template+1, false, true })
+	f.change("kube-system/op", func(w *kube.Workload) { w.Settled = false })
+	f.crashing["kube-system/op"] = true
+	f.serve().require(opFails)
+	clear(f.crashing)
+	f.serve()
+	f.pass(time.Hour).require(opWarns)
+}
+
+func TestLosingTheRoleThatVouchesEndsNothing(t *testing.T) {
+	f, release := newFixture(t, configure(t, "")), helm("ops", "op")
+	f.apply(app("ops/op", "op:1", release), roleWith("op", release, "list pods"), bind("ops/op", "op", "ops/op"))
+	f.serve()
+	f.remove("role op")
+	f.serve()
+	f.paste(f.pass(time.Hour).require("failing ops/op: RoleBinding ops/op")[0].Fix)
 	f.serve().require()
-	f.pass(9 * time.Minute).require()
-	f.pass(2 * time.Minute).require(opFails)
+}
+
+func TestATenantCannotCrowdOutThePlatform(t *testing.T) {
+	f := operator(t, "", "list pods", "list services")
+	f.apply(app("team-a/app", "app:1"), bind("delegate", "system:auth-delegator", "team-a/app"),
+		role("team-a/big", "get "+strings.Repeat("x", 20_000)), bind("team-a/big", "team-a/big", "team-a/app"))
+	f.serve()
+	f.remove("binding team-a/big")
+	f.serve()
+	m := cluster.Memory{History: f.history, Episodes: f.ledger.Episodes()}
+	f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, len(plain) < 10_000 })
+	f.replacePod()
+	f.apply(role("op", "list pods"))
+	f.serve().require(opWarns)
 }
 
 func TestAnAcceptLineTakesNoLaterLoss(t *testing.T) {

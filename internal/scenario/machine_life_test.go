@@ -160,7 +160,7 @@ func (m *machine) requireLasts(p report.Problem, was, now map[report.Key]report.
 		// A profile's needs go with its image, and a large loss is shown a part at a time.
 		isOfImage := denied.Evidence != report.Seen && (p.Component == "coredns" || strings.HasPrefix(p.Component, "kube-proxy") || strings.HasPrefix(p.Component, "coredns/"))
 		hasSeries := slices.ContainsFunc(m.found.Problems, func(q report.Problem) bool { return q.Component == p.Component })
-		if !isQuiet && !isOver && !(isOfImage && !isGone) && !hasSeries && !m.isReported(who.User, nil) && now[p.Key].Status != report.Accepted {
+		if !isQuiet && !isOver && (!isOfImage || isGone) && !hasSeries && !m.isReported(who.User, nil) && now[p.Key].Status != report.Accepted {
 			m.t.Fatalf("%s has ended with no repair:\n%s", key, m.found)
 		}
 	}

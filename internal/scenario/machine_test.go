@@ -311,7 +311,7 @@ func (m *machine) gainsOfOthers() map[power]bool {
 func TestRandomChanges(t *testing.T) {
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "15"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "20"} {
 		if !given[name] {
 			must(t, flag.Set(name, value))
 		}

@@ -38,6 +38,9 @@ type Check struct {
 	now    func() time.Time
 	// seen holds the nodes' mappings by role.
 	seen map[string]sighting
+	// began is the time of the first look. isExplained is set once no group has been silent since before then.
+	began       time.Time
+	isExplained bool
 }
 
 type mapping struct {
@@ -51,9 +54,9 @@ type sighting struct {
 	last time.Time
 }
 
-// New returns the check.
-func New(client *kube.Client, now func() time.Time) *Check {
-	return &Check{client: client, now: now, seen: map[string]sighting{}}
+// New returns the check. Only a continuous one may have had a predecessor that saw a mapping go.
+func New(client *kube.Client, continuous bool, now func() time.Time) *Check {
+	return &Check{client: client, now: now, seen: map[string]sighting{}, isExplained: !continuous}
 }
 
 // Name implements engine.Check.
@@ -77,6 +80,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	}
 	mapped, parses := nodeMappings(values["mapRoles"])
 	now := c.now()
+	c.began = cmp.Or(c.began, now)
 	for _, m := range mapped {
 		c.seen[m.RoleARN] = sighting{m, now}
 	}
@@ -85,7 +89,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 		healthy.Message = ref.String() + " does not exist, and a cluster on access entries needs none."
 	}
 	// Unless a mapping was lost, the only fault left is that no node reports at all.
-	if len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists || sampleReports(ctx, c.client)) {
+	if c.isExplained && len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists || sampleReports(ctx, c.client)) {
 		return healthy
 	}
 
@@ -94,6 +98,8 @@ func (c *Check) judge(ctx context.Context) report.Result {
 		return kube.SkipIfForbidden(key, err)
 	}
 	lost, silent := c.losses(now, groups)
+	unexplained := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return g.silentSince.IsZero() || g.silentSince.After(c.began) })
+	c.isExplained = len(unexplained) == 0
 	if len(mapped) == 0 && exists && !slices.ContainsFunc(groups, func(g group) bool { return g.silentSince.IsZero() }) {
 		silent = groups
 	}
@@ -105,6 +111,12 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	switch {
 	case !parses:
 		result.Reason, result.Message = report.ReasonMalformed, "mapRoles in "+ref.String()+" is not a YAML list of mappings, so it maps no role."
+	case len(silent) == 0 && !c.isExplained:
+		return report.Result{
+			Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Faults: report.Faults(report.OutOfSight{}),
+			Message: fmt.Sprintf("Every node of %s had stopped reporting before this process began, so it cannot tell whether %s has lost their role.",
+				report.List(unexplained, func(g group) string { return g.name }), ref),
+		}
 	case len(silent) == 0:
 		return healthy
 	case len(lost) == 0:

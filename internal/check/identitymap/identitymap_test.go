@@ -78,7 +78,7 @@ func TestAllNodesAreListedOnlyOnSuspicion(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, sent := startCluster(t, test.mapRoles, test.silent)
-			got := New(client, time.Now).Run(t.Context(), &plan.Plan{Provider: "EKS"}).Results[0]
+			got := New(client, false, time.Now).Run(t.Context(), &plan.Plan{Provider: "EKS"}).Results[0]
 			if got.Status != test.status {
 				t.Errorf("want %s, got %+v", test.status, got)
 			}
@@ -86,5 +86,16 @@ func TestAllNodesAreListedOnlyOnSuspicion(t *testing.T) {
 				t.Errorf("%d Nodes were read, of %d", sent.Load(), clusterSize)
 			}
 		})
+	}
+}
+
+func TestAGroupThatWasSilentFromTheStartIsNotHealthy(t *testing.T) {
+	const other = "- {rolearn: others, username: 'system:node:{{EC2PrivateDNSName}}', groups: ['system:nodes']}"
+	for silent, want := range map[int]report.Status{0: report.OK, clusterSize: report.Skipped} {
+		client, _ := startCluster(t, other, silent)
+		later := func() time.Time { return time.Now().Add(time.Minute) }
+		if got := New(client, true, later).Run(t.Context(), &plan.Plan{Provider: "EKS"}).Results[0]; got.Status != want {
+			t.Errorf("want %s, got %+v", want, got)
+		}
 	}
 }
