@@ -4,10 +4,10 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -116,7 +116,7 @@ func (c cluster) measureTenants(t *testing.T) {
 }
 
 func (c cluster) measureLosses(t *testing.T) {
-	e := c.serve(t, "--interval=10s", "--state.file="+filepath.Join(t.TempDir(), "state.json"))
+	e := c.serve(t, "--interval=10s", "--state.configmap=kube-system/history")
 	e.await(t, watchedWorkloads, "kubeauth_watched_workloads", "depth", "history")
 	healthy := len(e.scrape(t).own())
 	var delays []time.Duration
@@ -128,6 +128,9 @@ func (c cluster) measureLosses(t *testing.T) {
 	}
 	figure(t, "from a loss to its problem: %v at the median and %v at worst, with %d series for each workload",
 		percentile(delays, 50), percentile(delays, 100), (len(e.scrape(t).own())-healthy)/len(delays))
+
+	stored := c.kubectl(t, "get", "configmap", "history", "--namespace=kube-system", `-o=jsonpath={.binaryData.history\.json\.gz}`)
+	figure(t, "the history has %d KiB", base64.StdEncoding.DecodedLen(len(stored))>>10)
 
 	// The peak comes when everything is listed again beside the old copy.
 	for range 2 {

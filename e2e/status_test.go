@@ -64,7 +64,7 @@ func TestStatusPage(t *testing.T) {
 	odd.Kill()
 
 	e := c.serve(t, "--interval=1h")
-	requireSays(t, e.browse(t, "healthy", true), "<title>ok", "kube-scheduler", "days left", "√ valid", "None since this process started")
+	requireSays(t, e.browse(t, "healthy", true), "<title>ok", "kube-scheduler", "days left", "√ valid", "No problem is on record")
 	repair := c.forbidControllerManager(t)
 	e.await(t, 1, "kubeauth_problem", "component", "kube-controller-manager")
 	for name, dark := range map[string]bool{"broken": false, "broken-dark": true} {

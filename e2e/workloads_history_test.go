@@ -33,6 +33,7 @@ func TestWorkloadsLoseWhatTheyHad(t *testing.T) {
 // account. Each must be one problem whose fix restores it, whether it happens
 // while the exporter runs or while it is down. works is called after each fix.
 func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*testing.T)) {
+	unpinned(t) // A series keeps its labels if the kill comes before its end is stored.
 	args := []string{
 		"--interval=1h", "--state.file=" + filepath.Join(t.TempDir(), "state.json"),
 		"--config.file=" + writeFile(t, "config.yaml", "workloads: {watch: ["+o.namespace+"]}"),

@@ -93,6 +93,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="KubeAuthPermissionDenied"}', value: 1}
 
+  - name: nor does half an hour in which the problem cannot be checked
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_problem{check="c", component="kubelet", target="t", reason="denied", status="failing"}', values: 1x10 stale _x29 1x5 stale}
+      - {series: 'kubeauth_problem_unseen{check="c", component="kubelet", target="t"}', values: _x11 1x29 stale}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertstate="firing", alertname="KubeAuthPermissionDenied"}[39m45s]))
+        eval_time: 46m
+        exp_samples:
+          - {labels: '{}', value: 80}
+      - expr: ALERTS{alertname="KubeAuthPermissionDenied"}
+        eval_time: 55m
+        exp_samples: []
+
   - name: a stream of joining nodes pages no one
     interval: 1m
     input_series:

@@ -88,10 +88,10 @@ func (last rollOut) next(w *kube.Workload, isFirstSight bool, now time.Time) rol
 	}
 	current := rollOut{Template: w.Template, Wanted: w.Wanted, Updated: w.Updated, Since: last.Since}
 	switch {
-	case isFirstSight && w.Unready: // Its status shows no roll-out.
-	case last.Template != w.Template, !last.Since.IsZero() && w.Updated > last.Updated && !w.Down:
+	case !isFirstSight && last.Template != w.Template, !last.Since.IsZero() && w.Updated > last.Updated && !w.Down:
 		current.Since = now
-	case last.Wanted != w.Wanted || !w.Unready:
+	// A change of scale is a roll-out too, and for most the status shows it.
+	case (!isFirstSight && last.Wanted != w.Wanted) || (w.Short && !w.Unready):
 		current.Since = cmp.Or(last.Since, now)
 	}
 	return current

@@ -67,9 +67,7 @@ func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
 		if about.Component != s.component && !seen {
 			problems[i].Impact = ""
 		}
-		if result.Component == s.component {
-			problems[i].Members = append(problems[i].Members, result.Key)
-		}
+		problems[i].Members = append(problems[i].Members, result.Key)
 		problems[i].Impact = cmp.Or(problems[i].Impact, result.Impact)
 	}
 	for _, result := range worstFirst {

@@ -163,7 +163,9 @@ func indexOf(r *report.Report) *index {
 		at := map[string]int{}
 		for i, p := range x.problems {
 			for _, key := range p.Members {
-				at[key.ID()] = i
+				if key.Component == p.Component {
+					at[key.ID()] = i
+				}
 			}
 		}
 		return at
@@ -186,7 +188,7 @@ func (x *index) problemOf(e Episode) int {
 		return i
 	}
 	for _, id := range e.Members {
-		if i, found := x.byMember()[id]; found && x.problems[i].Status.IsFault() && e.Last.IsFault() {
+		if i, found := x.byMember()[id]; found && x.problems[i].Component == e.Component && x.problems[i].Status.IsFault() && e.Last.IsFault() {
 			return i
 		}
 	}

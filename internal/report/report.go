@@ -40,7 +40,7 @@ type Problem struct {
 	Result
 	// Root has the fix.
 	Root Key
-	// Members are the component's own results that it stands for.
+	// Members are the results that it stands for. Only a root of NoComponent has those of others.
 	Members []Key
 }
 

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -351,6 +352,28 @@ func TestTheHistoryGrowsLinearly(t *testing.T) {
 	}
 }
 
+func TestItsMemoryGrowsLinearly(t *testing.T) {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	held := func(accounts int) int {
+		f := crowd(t, accounts)
+		with := heap()
+		f.history = cluster.History{}
+		size := with - heap()
+		runtime.KeepAlive(f)
+		t.Logf("%d accounts: %d bytes of heap", accounts, size)
+		return size
+	}
+	if small, large := held(100), held(1000); large > 15*small {
+		t.Errorf("from %d to %d bytes", small, large)
+	}
+}
+
 func TestAFullHistoryKeepsOpenProblemsFirst(t *testing.T) {
 	f := operator(t, "", "list pods", "list services")
 	for i := range 50 {
@@ -364,4 +387,13 @@ func TestAFullHistoryKeepsOpenProblemsFirst(t *testing.T) {
 	requireSays(t, strings.Join(leftOut, ", "), "grants of service account kube-system/a49")
 	f.replacePod()
 	f.serve().require(opWarns)
+}
+
+func TestTheWidestCauseOutlastsAFailedList(t *testing.T) {
+	f := newFixture(t, configure(t, ""))
+	loseControllers(f, controllers...)
+	root := f.serve().require("failing rbac: stock policy")[0]
+	if f.isBlind = true; !slices.Contains(f.serve().Unseen, root.Key) {
+		t.Error("it has ended")
+	}
 }

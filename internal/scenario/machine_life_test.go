@@ -143,7 +143,7 @@ func (m *machine) isReported(user string, request *report.Request) bool {
 // requireLasts takes a series of the last report, with that report's results and the present ones.
 func (m *machine) requireLasts(p report.Problem, was, now map[report.Key]report.Result) {
 	i := slices.IndexFunc(m.found.Problems, func(q report.Problem) bool { return q.Key == p.Key })
-	isUnchanged := len(p.Members) > 0 && !slices.ContainsFunc(p.Members, func(key report.Key) bool { return !now[key].Status.IsFault() })
+	isUnchanged := p.Component != report.NoComponent && !slices.ContainsFunc(p.Members, func(key report.Key) bool { return !now[key].Status.IsFault() })
 	if isUnchanged && (i < 0 || m.found.Problems[i].Reason != p.Reason) {
 		m.t.Fatalf("the series %s [%s] has changed its labels: %q", p.Key, p.Reason, m.found.series())
 	}
