@@ -316,7 +316,8 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 		requireFollows(t, got, want{check: report.CheckEvent, target: "csr-signer"}, report.CheckOpenShift)
 		got.requireProblems(t, wants...)
 	}
-	e := startExporter(t, "--kubeconfig", o.modest)
+	// Its first scrape is not pinned, since a refused watch may show before it or after.
+	e := startExporter(t, "--kubeconfig", o.modest, "--interval=30s")
 	e.await(t, 1, "kubeauth_problem", "target", prefix+"service-account-private-key (target revision)", "reason", "missing")
 
 	check := func() outcome { return o.check(t) }
