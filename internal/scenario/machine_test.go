@@ -268,6 +268,10 @@ func (m *machine) afterAdministrator() {
 // while it lacks a grant that an administrator gave it and took away.
 func (m *machine) afterTenant() {
 	failing, gains := m.failing(), m.gainsOfOthers()
+	// A problem whose workload has gone lasts under the key of its series.
+	for _, p := range m.found.Problems {
+		failing[p.Key] = failing[p.Key] || p.Status == report.Failing
+	}
 	m.inspect()
 	for series := range m.failing() {
 		if !failing[series] {
