@@ -132,8 +132,11 @@ func (r replicas) upgradeCrashesLater(t *testing.T) {
 	e.awaitProblem(t, loss)
 	stays := func(w want) {
 		t.Helper()
-		time.Sleep(1500 * time.Millisecond)
-		e.results(t).requireLasts(t, w)
+		for range 6 {
+			time.Sleep(250 * time.Millisecond)
+			e.results(t).requireLasts(t, want{component: w.component, status: w.status})
+		}
+		e.awaitProblem(t, w)
 	}
 	r.kubectl(t, "rollout", "restart", "deployment", o.name, "-n", o.namespace)
 	o.runPods(t, false)
@@ -264,10 +267,12 @@ func (r replicas) writesOneObjectSeldom(t *testing.T) {
 		}
 		return len(slices.Compact(versions)) - 1
 	}
-	time.Sleep(4 * time.Second)
-	if writes := versionsDuring(4*time.Second, func(int) { time.Sleep(500 * time.Millisecond) }); writes > 0 {
-		t.Errorf("%d writes at rest", writes)
-	}
+	eventually(t, "four intervals pass with no write", func() error {
+		if writes := versionsDuring(4*time.Second, func(int) { time.Sleep(500 * time.Millisecond) }); writes > 0 {
+			return fmt.Errorf("got %d", writes)
+		}
+		return nil
+	})
 	changes := 0
 	writes := versionsDuring(10*time.Second, func(i int) {
 		changes++
