@@ -17,6 +17,8 @@ const (
 	MaxEnded = 100
 	// maxMembers is how many of its results an episode is known by.
 	maxMembers = 8
+	// Moment is how far apart two checks may see one change.
+	Moment = 3 * time.Second
 	// settling is how long checks take to agree on a cause. No alert fires before then.
 	settling = time.Minute
 	// rehearing is how long a new process may take to hear a refusal again.
@@ -90,6 +92,10 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 	for i, p := range r.Problems {
 		if heirs[i] == nil {
 			heirs[i] = []Episode{{Episode: report.Episode{Key: p.Key, Status: p.Status, Reason: p.Reason, Start: now}, IsShare: true}}
+		}
+		// A denial may be seen a moment before its cause, which then has an episode already.
+		if slices.ContainsFunc(heirs[i], func(e Episode) bool { return e.Key == p.Key }) {
+			heirs[i] = slices.DeleteFunc(heirs[i], func(e Episode) bool { return e.Key != p.Key && now.Sub(e.Start) < Moment })
 		}
 		for _, e := range heirs[i] {
 			series := x.follow(&e, p, len(heirs[i]) == 1, now)

@@ -108,3 +108,16 @@ func TestWhatANewProcessCannotSeeHasNotEnded(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestADenialThatIsSeenJustBeforeItsCauseIsNoSecondProblem(t *testing.T) {
+	cause, denial := failing("binding"), failing("request")
+	cause.Reason, denial.Reason = report.ReasonRoleMissing, report.ReasonDenied
+	for seconds, want := range map[int]int{1: 1, 60: 2} {
+		var l Ledger
+		observe(&l, 0, false, cause, denial)
+		r := &report.Report{Time: at(seconds), Problems: []report.Problem{{Result: cause, Root: cause.Key, Members: []report.Key{cause.Key, denial.Key}}}}
+		if l.Observe(r, func(string) bool { return false }); len(r.Problems) != want {
+			t.Errorf("after %d s: %+v", seconds, r.Problems)
+		}
+	}
+}
