@@ -109,9 +109,12 @@ func (h *History) isUnbound(role *rbac.Role, who rbac.Subject) bool {
 	})
 }
 
-// isOfUninstalled reports whether all that who lacks of an aggregated role came from releases that run no more.
-// Helm leaves their CRDs, so their APIs are still served.
+// isOfUninstalled reports whether all that who lacks of view, edit or admin came from releases that run no more.
+// Helm leaves their CRDs, so their APIs are still served. Any other role's parts were made for its holder.
 func (v *View) isOfUninstalled(e *rbac.Expected, who rbac.Subject) bool {
+	if !e.Role.IsUserFacing() {
+		return false
+	}
 	rest := *e
 	rest.Gated = nil
 	for _, part := range e.Parts {

@@ -129,20 +129,36 @@ func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, names
 	own.Permissions = slices.Clone(own.Permissions)
 	// A component's own impact is that of the requests which its profile names.
 	need.Impact = component.Name + " cannot do the part of its work that takes these requests."
+	// What is accepted uses up no limit, or it would hide the rest. A pattern may accept any number, so it has its own.
+	patternLimit := limit
 	for _, need.Request = range rbac.Expand(rules, namespace, maxCounted) {
+		accepted := b.acceptanceOf(own.Key(need.Request))
 		switch i := slices.IndexFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == need.Request }); {
 		case i >= 0 && own.Permissions[i].Evidence == report.Guessed && !own.Permissions[i].Forbidden:
 			own.Permissions[i].Evidence, own.Permissions[i].Harm = need.Evidence, need.Harm
 		case i >= 0:
+		case accepted != nil && len(accepted.Targets) > 0:
+			own.Permissions = append(own.Permissions, rated(*own, need))
+		case accepted != nil && patternLimit > 0:
+			own.Permissions, patternLimit = append(own.Permissions, rated(*own, need)), patternLimit-1
+		case accepted != nil:
 		case limit == 0:
 			own.Permissions[len(own.Permissions)-1].Untried++
 		default:
-			own.Permissions, limit = append(own.Permissions, rated(*own, need)), limit-1
-			denial := report.Result{Key: own.Key(need.Request), Reason: report.ReasonDenied}
-			isNews = isNews || !slices.ContainsFunc(b.platform.Accept, func(a config.Acceptance) bool { return a.Matches(denial, b.platform.View.Now) })
+			own.Permissions, limit, isNews = append(own.Permissions, rated(*own, need)), limit-1, true
 		}
 	}
 	return isNews
+}
+
+// acceptanceOf returns the first that covers a denial at key, or nil.
+func (b *builder) acceptanceOf(key report.Key) *config.Acceptance {
+	for i, a := range b.platform.Accept {
+		if a.Matches(report.Result{Key: key, Reason: report.ReasonDenied}, b.platform.View.Now) {
+			return &b.platform.Accept[i]
+		}
+	}
+	return nil
 }
 
 // rated gives need the severity and impact that component's profile has for losing it.

@@ -123,9 +123,14 @@ func (r *Role) isSinglePurpose() bool {
 		r.Ref == Ref{"kube-system", "extension-apiserver-authentication-reader"}
 }
 
+// IsUserFacing reports whether r is one of the general roles that Kubernetes ships for people.
+func (r *Role) IsUserFacing() bool {
+	return r.Namespace == "" && slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, r.Name)
+}
+
 // isPowerful reports whether r is too much to suggest for any one request.
 func (r *Role) isPowerful() bool {
-	if r.Namespace == "" && slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, r.Name) {
+	if r.IsUserFacing() {
 		return true
 	}
 	return slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool {

@@ -397,3 +397,52 @@ func TestTheWidestCauseOutlastsAFailedList(t *testing.T) {
 		t.Error("it has ended")
 	}
 }
+
+func TestAnAcceptLineHidesNothingOfALargeLoss(t *testing.T) {
+	var requests []string
+	for i := range 12 {
+		requests = append(requests, fmt.Sprintf("get r%02d", i))
+	}
+	f := operator(t, "", append(requests, "list pods")...)
+	f.serve()
+	f.apply(role("op", "list pods"))
+	found := f.serve()
+	f.acceptAsPrinted(found, found.roots()[0].Key)
+	found = f.serve()
+	requireSays(t, found.require("warning kube-system/op: ClusterRole op")[0].Message, "get r10, get r11")
+	f.acceptAsPrinted(found, found.roots()[0].Key)
+	f.serve().require()
+}
+
+// Many keep their RBAC in a release of its own, which never had a workload.
+func TestALostPartOfAnOperatorsOwnRoleIsNoUninstall(t *testing.T) {
+	f := operator(t, "", "list pods")
+	f.apply(roleWith("part", "labels: {into: sum}, "+helm("rbac", "rbac"), "list services"), bind("sum", "sum", "kube-system/op"),
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: sum},
+  aggregationRule: {clusterRoleSelectors: [{matchLabels: {into: sum}}]}}`)
+	f.serve()
+	f.remove("role part")
+	f.serve().require(opWarns)
+	f.crashing["kube-system/op"] = true
+	f.serve().require(opFails)
+}
+
+// With a volume, the chart has both a file and a ConfigMap.
+func TestTwoStoresAreBothRecalled(t *testing.T) {
+	f := operator(t, "", "list pods", "list services")
+	f.serve()
+	stores := [][]byte{f.stored}
+	f.remove("workload kube-system/op")
+	f.apply(app("kube-system/b", "b:1"), role("b", "list nodes", "get nodes"), bind("b", "b", "kube-system/b"))
+	f.restart()
+	f.serve()
+	stores = append(stores, f.stored)
+	f.restart()
+	f.apply(app("kube-system/op", "op:1"), role("op", "list pods"), role("b", "get nodes"))
+	for _, data := range stores {
+		m, err := cluster.Decode(bytes.NewReader(data), "uid")
+		must(t, err)
+		f.history.Merge(m.History)
+	}
+	f.serve().require(opWarns, "warning kube-system/b: list nodes")
+}
