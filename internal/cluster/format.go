@@ -273,8 +273,11 @@ func (s state) memory() (Memory, error) {
 			return nil
 		}
 		e, binding := shared[g.Binding], *shared[g.Binding].Binding
-		if binding.Users, binding.Groups = g.Users, g.Groups; user != "" {
-			binding.Users = slices.DeleteFunc([]string{user}, func(string) bool { return !g.ByName })
+		switch binding.Groups = g.Groups; {
+		case user == "":
+			binding.Users = g.Users
+		case g.ByName:
+			binding.Users = []string{user}
 		}
 		e.Binding, e.Lost = &binding, instant(g.Lost)
 		return &e

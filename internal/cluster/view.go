@@ -112,9 +112,6 @@ type Holder struct {
 	Limit int
 }
 
-// UsesAccount reports whether w runs, and logs in as its service account.
-func (w Workload) UsesAccount() bool { return !w.Idle && w.Kubeconfig == "" }
-
 func (v *View) isWhole() bool { return v.Inventory != nil && v.Policy != nil }
 
 // runs reports whether any workload belongs to release.

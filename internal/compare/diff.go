@@ -64,7 +64,7 @@ func newProblems(before, after *snapshot.Snapshot, isLive bool) []report.Result 
 		}
 		result.Faults = nil // They are diagnosed already, and a stored snapshot has none.
 		// A stored command was not checked against the policy as it is now, if at all.
-		if !isLive && (result.Reason == report.ReasonDenied || result.Reason == report.ReasonRoleMissing) {
+		if !isLive && result.Reason.IsOfRBAC() {
 			result.Fix = report.Advise("Run kube-auth-exporter check for the fix, which depends on the cluster as it is now.")
 		}
 		problems = append(problems, result)

@@ -68,7 +68,7 @@ func (f *forecast) recordLosses() {
 		}
 	}
 	for _, w := range f.after.Workloads {
-		if old := f.earlier[workloadID(w)]; old != nil && !w.Idle && w.Kubeconfig == "" {
+		if old := f.earlier[workloadID(w)]; old != nil && w.UsesAccount() {
 			was := rbac.Subject{User: old.User()}
 			if add(was, rbac.Subject{User: w.User()}); f.retired[was.User] {
 				add(was, was) // Its old pods.

@@ -108,7 +108,7 @@ func (c Change) forecast(ctx context.Context) (*forecast, error) {
 		f.earlier[workloadID(w)] = w
 	}
 	for _, w := range f.after.Workloads {
-		if !w.Idle && w.Kubeconfig == "" {
+		if w.UsesAccount() {
 			f.users[w.User()] = append(f.users[w.User()], w)
 		}
 	}

@@ -63,9 +63,9 @@ func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
 			i, at[s] = len(problems), len(problems)
 			problems = append(problems, report.Problem{Result: *about, Root: d.causes.rootOf(about).Key})
 			problems[i].Component, problems[i].Status = s.component, result.Status
-		}
-		if about.Component != s.component && !seen {
-			problems[i].Impact = ""
+			if about.Component != s.component {
+				problems[i].Impact = ""
+			}
 		}
 		problems[i].Members = append(problems[i].Members, result.Key)
 		problems[i].Impact = cmp.Or(problems[i].Impact, result.Impact)

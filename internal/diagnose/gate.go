@@ -139,8 +139,8 @@ func (d *diagnosis) guards(denials []*Denial) []guard {
 // fix returns a proposal that has passed the gate as a command.
 func (p proposal) fix(v verdict) report.Fix {
 	fix := report.Fix{Advice: []string{p.advice}, Cautions: p.cautions}
-	if reached := v.reached; reached != "" {
-		fix.Cautions = append(fix.Cautions, "Through their own bindings, these gain too: "+reached+".")
+	if v.reached != "" {
+		fix.Cautions = append(fix.Cautions, "Through their own bindings, these gain too: "+v.reached+".")
 	}
 	switch b := p.Delete; {
 	case b != nil && b.Namespace == "":

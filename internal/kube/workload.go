@@ -65,6 +65,9 @@ func (w *Workload) Path() string { return w.Namespace + "/" + w.Name }
 // User is the name of its account.
 func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Account) }
 
+// UsesAccount reports whether w runs, and logs in as its service account.
+func (w *Workload) UsesAccount() bool { return !w.Idle && w.Kubeconfig == "" }
+
 // AnyImage has WorkloadOf keep every Pod.
 func AnyImage(string) bool { return true }
 

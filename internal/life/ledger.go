@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// MaxEnded is how many ended episodes are kept.
-	MaxEnded = 100
+	// maxEnded is how many ended episodes are kept.
+	maxEnded = 100
 	// maxMembers is how many of its results an episode is known by.
 	maxMembers = 8
 	// Moment is how far apart two checks may see one change.
@@ -144,7 +144,7 @@ func oldestOfEach(open []Episode) []Episode {
 
 func newest(ended []Episode) []Episode {
 	slices.SortFunc(ended, func(a, b Episode) int { return cmp.Or(b.End.Compare(a.End), a.Compare(b.Key)) })
-	return ended[:min(len(ended), MaxEnded)]
+	return ended[:min(len(ended), maxEnded)]
 }
 
 // index finds episodes in one report. Most are found by their keys, so the rest is built on first use.
@@ -218,7 +218,7 @@ func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time)
 	}
 	switch {
 	case !p.Status.IsFault():
-	case isOfRBAC(e.Reason) && isOfRBAC(p.Reason):
+	case e.Reason.IsOfRBAC() && p.Reason.IsOfRBAC():
 		p.Key, p.Reason = e.Key, e.Reason
 	case e.Key != p.Key && now.Sub(e.Start) >= settling && x.troubled()[e.ID()].Status.IsFault():
 		p.Key, p.Reason = e.Key, x.troubled()[e.ID()].Reason
@@ -232,10 +232,6 @@ func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time)
 		}
 	}
 	return p
-}
-
-func isOfRBAC(reason report.Reason) bool {
-	return reason == report.ReasonDenied || reason == report.ReasonRoleMissing
 }
 
 func membersOf(p report.Problem) (ids, checks []string) {

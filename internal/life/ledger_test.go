@@ -44,10 +44,10 @@ func TestAnEpisodeOutlastsBlindness(t *testing.T) {
 func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
 	var l Ledger
 	var r *report.Report
-	for i := range 2 * MaxEnded {
+	for i := range 2 * maxEnded {
 		r = observe(&l, i, false, failing("lasting"), failing(strconv.Itoa(i)))
 	}
-	if len(r.Episodes) != MaxEnded+2 || r.Episodes[1].Target != "lasting" {
+	if len(r.Episodes) != maxEnded+2 || r.Episodes[1].Target != "lasting" {
 		t.Errorf("got %d episodes, starting with %+v", len(r.Episodes), r.Episodes[:2])
 	}
 }

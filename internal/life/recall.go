@@ -18,6 +18,11 @@ func (l *Ledger) Recall(stored []Episode) {
 	for _, e := range l.open {
 		noticed[e.Key] = e.noticed
 	}
+	// unknown is the origin of the open ones that this process has not seen.
+	unknown := inherited
+	if l.hasRecalled {
+		unknown = foreign
+	}
 	for _, s := range stored {
 		i, isKnown := at[s.Key]
 		switch {
@@ -31,10 +36,8 @@ func (l *Ledger) Recall(stored []Episode) {
 		default:
 			if i = slices.IndexFunc(open[:own], s.isAliasOf); i >= 0 && !slices.ContainsFunc(stored, open[i].overlaps) {
 				open[i].beginAs(s)
-			} else if s.origin = inherited; !l.hasRecalled {
-				open = append(open, s)
 			} else {
-				s.origin, s.noticed = foreign, noticed[s.Key]
+				s.origin, s.noticed = unknown, noticed[s.Key]
 				open = append(open, s)
 			}
 		}
@@ -52,8 +55,8 @@ func Merge(own, stored []Episode) []Episode {
 
 // overlaps reports whether e and other are two accounts of one episode.
 func (e Episode) overlaps(other Episode) bool {
-	return e.Key == other.Key && (e.End.IsZero() || other.Start.Before(e.End)) && (other.End.IsZero() || e.Start.Before(other.End)) ||
-		e.Key == other.Key && e.Start.Equal(other.Start)
+	startsDuring := func(a, b Episode) bool { return b.End.IsZero() || a.Start.Before(b.End) }
+	return e.Key == other.Key && (e.Start.Equal(other.Start) || (startsDuring(e, other) && startsDuring(other, e)))
 }
 
 // isAliasOf reports whether two processes know one fault under different keys.
@@ -65,7 +68,7 @@ func (e *Episode) beginAs(other Episode) {
 	if !other.Start.Before(e.Start) {
 		return
 	}
-	if e.Start = other.Start; isOfRBAC(e.Reason) && isOfRBAC(other.Reason) {
+	if e.Start = other.Start; e.Reason.IsOfRBAC() && other.Reason.IsOfRBAC() {
 		e.Key, e.Reason = other.Key, other.Reason
 	}
 }

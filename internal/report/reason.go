@@ -111,3 +111,6 @@ func Reasons() []Reason {
 		ReasonNotReady, ReasonStale, ReasonInternalError, ReasonNotVisible, ReasonUnknownVersion, ReasonExecPlugin,
 	}
 }
+
+// IsOfRBAC reports whether a role or binding is what mends a problem of this reason.
+func (r Reason) IsOfRBAC() bool { return r == ReasonDenied || r == ReasonRoleMissing }
