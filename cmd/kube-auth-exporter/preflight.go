@@ -90,6 +90,9 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 	if err != nil {
 		return exitUnknown, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
+	if views != nil {
+		change.Outsiders = views.View(ctx).Outsiders
+	}
 	var found *report.Report
 	switch change.Minor = planner.Minor(); {
 	case !isUpgrade:

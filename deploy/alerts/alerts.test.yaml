@@ -247,6 +247,29 @@ tests:
               description: 1 instance(s) of dns get 403 to over a tenth of their requests. Give one's log to kube-auth-exporter explain.
               runbook_url: ""
 
+  - name: KubeAuthLoginsFailing
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_authentication_jwt_authenticator_latency_seconds_count{jwt_issuer_hash="sha256:aa", result="success"}', values: 0+1x10 10x40 11+1x30}
+      - {series: 'apiserver_authentication_jwt_authenticator_latency_seconds_count{jwt_issuer_hash="sha256:aa", result="failure"}', values: 0x10 0+2x40 80x30}
+      # Some stale tokens beside good ones.
+      - {series: 'apiserver_authentication_jwt_authenticator_latency_seconds_count{jwt_issuer_hash="sha256:bb", result="success"}', values: 0+1x80}
+      - {series: 'apiserver_authentication_jwt_authenticator_latency_seconds_count{jwt_issuer_hash="sha256:bb", result="failure"}', values: 0+5x80}
+      # The exporter reports this one itself.
+      - {series: 'apiserver_authentication_jwt_authenticator_latency_seconds_count{cluster="b", jwt_issuer_hash="sha256:cc", result="failure"}', values: 0+5x80}
+      - {series: 'kubeauth_problem{cluster="b", component="oidc"}', values: 1x80}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: KubeAuthLoginsFailing, exp_alerts: []}
+      - {eval_time: 55m, alertname: KubeAuthLoginsFailing, exp_alerts: []}
+      - eval_time: 35m
+        alertname: KubeAuthLoginsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, jwt_issuer_hash: "sha256:aa"}
+            exp_annotations:
+              summary: Every login through one OIDC issuer fails.
+              description: The API server has rejected each token of the issuer sha256:aa for 15 minutes. Its log has the reason, under "Unable to authenticate the request".
+              runbook_url: ""
+
   - name: KubeAuthStaleTokens
     interval: 1m
     input_series:

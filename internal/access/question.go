@@ -77,6 +77,8 @@ func (q Question) send(ctx context.Context, client *kube.Client) Answer {
 		return Answer{Err: err}
 	case status.Allowed:
 		return Answer{Allowed: true, AllowedBy: status.Reason}
+	case status.EvaluationError != "" && status.Denied:
+		return Answer{Err: fmt.Errorf("%w: %w", ErrEvaluation, kube.AuthorizerError{Words: status.EvaluationError})}
 	case status.EvaluationError != "":
 		return Answer{Err: fmt.Errorf("%w: %s", ErrEvaluation, status.EvaluationError)}
 	default:

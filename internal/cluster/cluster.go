@@ -188,12 +188,12 @@ func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
 	defer c.memory.Unlock()
 	before := c.memory.changes
 	v := c.memory.Observe((*settings).Watch(), o, c.Now())
-	c.lookups.refine(ctx, v, c.Interval > 0)
+	c.lookups.refine(ctx, v, (*settings).Watch(), c.Interval > 0)
 	c.memory.Judge(v)
 	if c.memory.changes != before {
 		c.wakeKeepers()
 	}
-	v.Settling, v.isDue, v.Results = settling, c.memory.isDue(), slices.Concat(results, c.lookups.results())
+	v.Settling, v.isDue, v.Results = settling, v.isDue || c.memory.isDue(), slices.Concat(results, v.Results, c.lookups.results())
 	c.describeHistory(v)
 	return v
 }

@@ -66,7 +66,9 @@ type storedGrant struct {
 }
 
 type storedAccount struct {
-	User string `json:"user"`
+	// One of these is set.
+	User  string `json:"user,omitempty"`
+	Group string `json:"group,omitempty"`
 	standing
 	RollOuts map[string]rollOut `json:"rollOuts,omitempty"`
 	// Grants are held, unless they say when they were lost.
@@ -80,6 +82,7 @@ const (
 	platformGrants
 	orphanedRoles
 	builtInGrants
+	outsideGrants
 	endedEpisodes
 	tenantGrants
 	tenantEpisodes
@@ -121,16 +124,19 @@ func (p part) String() string {
 	case endedEpisodes:
 		return "the problems that have ended"
 	default:
-		return "grants of " + rbac.Subject{User: p.user}.String()
+		return "grants of " + subjectAt(p.user).String()
 	}
 }
 
 func (m Memory) parts() []part {
 	var parts []part
 	for _, user := range slices.Sorted(maps.Keys(m.records)) {
-		r, who := m.records[user], rbac.Subject{User: user}
-		grants := slices.Clone(r.losses)
-		for _, g := range m.policy.GrantsIn(m.counted(who), who.LoggedIn()) {
+		r, who := m.records[user], subjectAt(user)
+		grants, holder := slices.Clone(r.losses), who.LoggedIn()
+		if r.Outside {
+			holder = who
+		}
+		for _, g := range m.policy.GrantsIn(m.counted(who), holder) {
 			if g.Role != nil {
 				held := m.policy.Seen(g.Binding)
 				held.Binding = held.Binding.For(who)
@@ -140,13 +146,15 @@ func (m Memory) parts() []part {
 		usual := platformGrants
 		if r.BuiltIn {
 			usual = builtInGrants // On most versions, the stock policy says as much.
+		} else if r.Outside && !who.IsPerson() {
+			usual = outsideGrants
 		}
 		own := map[int][]loss{usual: nil}
 		for _, g := range grants {
 			rank := usual
 			if !r.Vouched && !m.trusted.Has(g.Binding.Namespace) {
 				rank = tenantGrants
-			} else if isMeant := g.Outlived || g.Upgraded || g.Binding.IsWideFor(who); !g.Lost.IsZero() && (g.Hurt || !isMeant || !r.HarmedSince.IsZero()) {
+			} else if isMeant := g.Outlived || g.Upgraded || g.Meant || g.Binding.IsWideFor(who); !g.Lost.IsZero() && (g.Hurt || !isMeant || !r.HarmedSince.IsZero()) {
 				rank = openLosses
 			}
 			own[rank] = append(own[rank], g)
@@ -209,8 +217,9 @@ func (m Memory) stateOf(cluster string, parts []part) state {
 	return s
 }
 
-func (r *record) stored(user string) storedAccount {
-	account := storedAccount{User: user, standing: r.standing}
+func (r *record) stored(key string) storedAccount {
+	who := subjectAt(key)
+	account := storedAccount{User: who.User, Group: cmp.Or(who.Groups...), standing: r.standing}
 	if len(r.losses) > 0 {
 		account.RollOuts = r.rollOuts
 	}
@@ -291,6 +300,7 @@ func (s state) memory() (Memory, error) {
 	var held []*rbac.Expected
 	for _, account := range s.Accounts {
 		r := &record{standing: account.standing, rollOuts: account.RollOuts}
+		key := keyOf(rbac.Subject{User: account.User, Groups: []string{account.Group}})
 		for _, g := range account.Grants {
 			if e := expand(g, account.User); g.Lost.IsZero() {
 				held = append(held, e)
@@ -298,7 +308,7 @@ func (s state) memory() (Memory, error) {
 				r.losses = append(r.losses, loss{e, g.fate})
 			}
 		}
-		m.records[account.User] = r
+		m.records[key] = r
 	}
 	for _, g := range s.Orphaned {
 		m.orphaned = append(m.orphaned, expand(g, ""))

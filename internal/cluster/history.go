@@ -26,7 +26,7 @@ type History struct {
 	// policy is the last one that was observed, and trusted the namespaces whose bindings counted then.
 	policy  *rbac.Policy
 	trusted sets.Set[string]
-	// records are by user name.
+	// records are by user name, or as keyOf has it.
 	records  map[string]*record
 	orphaned []*rbac.Expected
 	had      map[rbac.Ref]bool
@@ -53,7 +53,7 @@ func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *Vie
 		// What lets everyone escalate is reported, and will go. It must cover no loss, and leave none.
 		h.trusted = trusted(rules, objects)
 		policy := v.Policy.Unexposed(h.trusted.Has)
-		h.observeAccounts(v, rbac.NewDiff(h.policy, policy))
+		h.observeAccounts(v, rules, rbac.NewDiff(h.policy, policy))
 		h.observeBindings(v.Policy)
 		h.policy, h.last = policy, observation{rules, objects, now}
 	}
@@ -82,7 +82,7 @@ func (h *History) counted(who rbac.Subject) []string {
 }
 
 // observeAccounts gives v's accounts their losses. It also follows those whose workloads have gone.
-func (h *History) observeAccounts(v *View, diff *rbac.Diff) {
+func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 	records, now := make(map[string]*record, len(v.Watched)), instant(v.Now)
 	builtIn := h.builtIn(v)
 	observe := func(user string, account *Account) {
@@ -90,6 +90,7 @@ func (h *History) observeAccounts(v *View, diff *rbac.Diff) {
 		counted := h.counted(who)
 		if old != nil {
 			*r = *old
+			r.Outside = false
 			r.losses = slices.Concat(old.losses, r.newLosses(who, diff, now))
 		}
 		r.Named = r.Named || v.Policy.IsBoundClusterWide(user)
@@ -126,13 +127,14 @@ func (h *History) observeAccounts(v *View, diff *rbac.Diff) {
 		}
 	}
 	for user, r := range left {
-		if r.BuiltIn || builtIn.Has(user) {
+		if r.BuiltIn || r.Outside || builtIn.Has(user) {
 			continue
 		}
 		if away := now.Sub(r.GoneSince); r.GoneSince.IsZero() || away < life.Absence || (away < keptWithAccount && v.HasAccount(user)) {
 			observe(user, nil)
 		}
 	}
+	h.observeOutsiders(v, rules, diff, records)
 	if len(records) != len(h.records) {
 		h.changes++
 	}
@@ -214,8 +216,8 @@ func (h *History) Merge(other History) {
 func (h *History) held() []*rbac.Expected {
 	var held []*rbac.Expected
 	seen := map[*rbac.Binding]bool{}
-	for user := range h.records {
-		for _, grant := range h.policy.Grants(rbac.Subject{User: user}.LoggedIn()) {
+	for key := range h.records {
+		for _, grant := range h.policy.Grants(subjectAt(key).LoggedIn()) {
 			if grant.Role != nil && !seen[grant.Binding] {
 				seen[grant.Binding], held = true, append(held, h.policy.Seen(grant.Binding))
 			}

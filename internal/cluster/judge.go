@@ -31,9 +31,10 @@ func (h *History) Judge(v *View) {
 			running[account.User] = &v.Watched[i]
 		}
 	}
+	h.judgeOutsiders(v)
 	for _, user := range slices.Sorted(maps.Keys(h.records)) {
 		r, account := h.records[user], running[user]
-		if r.BuiltIn {
+		if r.BuiltIn || r.Outside {
 			continue
 		}
 		before := record{r.standing, slices.Clone(r.losses), r.rollOuts}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -38,6 +39,7 @@ type lookups struct {
 	// sightings are by workload, and outlast the interval. lists counts those of this one.
 	sightings map[string]sighting
 	lists     int
+	accounts  newAccounts
 	// round counts the intervals.
 	round int
 	// catalog has been asked about groups.
@@ -69,14 +71,15 @@ type belief struct {
 // newLookups takes those of the last interval, or nil.
 func newLookups(client *kube.Client, last *lookups) *lookups {
 	l := &lookups{client: client, sightings: map[string]sighting{}, confirmed: map[belief]bool{}, round: 1}
+	l.accounts.lists = map[bool]int{}
 	if last != nil {
-		l.sightings, l.round = last.sightings, last.round+1
+		l.sightings, l.accounts.pods, l.round = last.sightings, last.accounts.pods, last.round+1
 	}
 	return l
 }
 
 // refine adds to v's troubled accounts what takes a request to find out.
-func (l *lookups) refine(ctx context.Context, v *View, watchesMayLag bool) {
+func (l *lookups) refine(ctx context.Context, v *View, rules plan.Watch, watchesMayLag bool) {
 	var troubled []*Account
 	for i, account := range v.Watched {
 		if account.Missing || len(account.Losses) > 0 {
@@ -110,6 +113,9 @@ func (l *lookups) refine(ctx context.Context, v *View, watchesMayLag bool) {
 		l.sightings, v.Unserved = sightings, l.unserved(ctx, v, troubled)
 	}
 	v.Watched = slices.DeleteFunc(v.Watched, func(a Account) bool { return len(a.Workloads) == 0 })
+	if v.isWhole() {
+		l.findRecreated(ctx, v, rules)
+	}
 }
 
 // unserved returns rules for the lost resources that the cluster is known not to serve.

@@ -39,6 +39,9 @@ type standing struct {
 	Vouched bool `json:"vouched,omitempty"`
 	// BuiltIn is set for a controller or a control-plane program, which has no workload.
 	BuiltIn bool `json:"builtIn,omitempty"`
+	// Outside is set for an Outsider, and Arrived is as it has it.
+	Outside bool      `json:"outside,omitempty"`
+	Arrived time.Time `json:"arrived,omitzero"`
 	// Release is the one whose ClusterRole vouches for it, or did when a loss began.
 	Release string `json:"release,omitempty"`
 	// Name is the workload that it goes by. It stays while the account has losses.
@@ -67,6 +70,8 @@ type fate struct {
 	Images imageSet `json:"images,omitempty"`
 	// Upgraded is set if they were replaced together with it.
 	Upgraded bool `json:"upgraded,omitempty"`
+	// Meant is set if an outsider's loss was part of a rename, or of an upgrade beside it.
+	Meant bool `json:"meant,omitempty"`
 	// Proven is set after a healthy hour without it, and Outlived after warnFor.
 	Proven   bool `json:"proven,omitempty"`
 	Outlived bool `json:"outlived,omitempty"`
@@ -134,11 +139,16 @@ func (r *record) unjudged() []Loss {
 func (r *record) newLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) []loss {
 	var losses []loss
 	for _, change := range diff.Lost(who) {
-		seen := diff.Before.Seen(change.Binding)
-		seen.Binding, seen.Lost = seen.Binding.For(who), now
-		losses = append(losses, loss{seen, fate{Images: cmp.Or(r.Earlier, r.Images)}})
+		losses = append(losses, loss{lostAt(diff, change, now), fate{Images: cmp.Or(r.Earlier, r.Images)}})
 	}
 	return losses
+}
+
+// lostAt returns the grant that change took, as it was.
+func lostAt(diff *rbac.Diff, change rbac.Change, now time.Time) *rbac.Expected {
+	seen := diff.Before.Seen(change.Binding)
+	seen.Binding, seen.Lost = seen.Binding.For(change.Who), now
+	return seen
 }
 
 // observeWorkloads notes new images and roll-outs, and says which of account's workloads are unready.
@@ -204,6 +214,7 @@ func (r *record) merged(other *record) *record {
 		return r
 	}
 	m := *r
+	m.Arrived = cmp.Or(r.Arrived, other.Arrived)
 	m.Named, m.Forgot, m.losses = r.Named || other.Named, r.Forgot || other.Forgot, slices.Clone(r.losses)
 	if len(r.losses) == 0 && len(other.losses) > 0 {
 		m.Name, m.HealthySince, m.HarmedSince = other.Name, other.HealthySince, other.HarmedSince

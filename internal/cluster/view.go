@@ -4,7 +4,6 @@
 package cluster
 
 import (
-	"slices"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -36,7 +35,10 @@ type View struct {
 	// Watched are the accounts of the watched workloads, the oldest first.
 	Watched []Account
 	// BuiltIn are the controllers and control-plane programs, with their losses of stock grants.
-	BuiltIn []Account
+	BuiltIn   []Account
+	Recreated []Recreated
+	// Outsiders are those that have losses, or whose arrival is known.
+	Outsiders []Outsider
 	// NewNeeds are what the version of a future view newly calls for.
 	NewNeeds []*rbac.Expected
 	// Others are further subjects whose losses are known.
@@ -114,6 +116,8 @@ type Holder struct {
 	Losses []rbac.Change
 	// Harmful has the bindings whose loss is sure to do harm.
 	Harmful map[rbac.Ref]bool
+	// Impact may be empty.
+	Impact string
 	// Limit is the most requests to list. Past it, each loss gets only its first.
 	Limit int
 }
@@ -149,7 +153,7 @@ func (v *View) watch(rules plan.Watch, before func(user string) standing) {
 		switch {
 		case rules.Excludes(w.Namespace, w.Name):
 			continue
-		case rules.Includes(w.Namespace, w.Name), slices.Contains(rules.Accounts, user):
+		case rules.Includes(w.Namespace, w.Name), rules.Declares(rbac.Subject{User: user}):
 			own.Why = "it is in a platform namespace, or the configuration names it"
 		case v.Policy.HasClusterRoleOf(w.Release, w.Namespace), w.Release.Kind != "" && before(user).Release == w.Release.String():
 			own.Why = "a ClusterRole belongs to its " + w.Release.Kind

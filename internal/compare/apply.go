@@ -1,12 +1,14 @@
 package compare
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -44,7 +47,7 @@ func (c Change) resolve(ctx context.Context) (Change, error) {
 	}
 	live := &liveMetadata{ctx: ctx, client: c.Client, wanted: sets.KeySet(installed).Union(sets.KeySet(c.Applied.Objects))}
 	if c.Client == nil {
-		c.Today = with(c.Today, edit{put: merged(c.Today.Policy, installed, nil, live)})
+		c.Today = with(c.Today, edit{put: merged(c.Today, installed, nil, live)})
 		if c.Existing != nil {
 			c.Today, live.existing = with(c.Today, edit{put: c.Existing.Objects}), c.Existing.Objects
 		}
@@ -62,7 +65,7 @@ func (c Change) resolve(ctx context.Context) (Change, error) {
 			e.removed[id] = o
 		}
 	}
-	e.put = merged(c.Today.Policy, e.put, c.Replaced.Objects, live)
+	e.put = merged(c.Today, e.put, c.Replaced.Objects, live)
 	for _, hook := range c.Applied.Hooks {
 		e.run(hook, tool.LifecycleOf(hook.Meta), isUpgrade, has(c.Today, hook.ID))
 	}
@@ -93,8 +96,8 @@ func (e *edit) run(hook *manifest.Object, l manifest.Lifecycle, isUpgrade, exist
 
 // merged returns objects with the fields of the live ones that an apply leaves alone:
 // those that the old manifest did not set either.
-func merged(policy *rbac.Policy, objects, old map[manifest.ID]*manifest.Object, live *liveMetadata) map[manifest.ID]*manifest.Object {
-	all := maps.Clone(objects)
+func merged(today cluster.Objects, objects, old map[manifest.ID]*manifest.Object, live *liveMetadata) map[manifest.ID]*manifest.Object {
+	all, policy := maps.Clone(objects), today.Policy
 	for id, o := range objects {
 		whole, ref, isUnset := *o, rbac.Ref{Namespace: id.Namespace, Name: id.Name}, o.IsPartial && old[id] != nil && old[id].IsPartial
 		if b := policy.Binding(ref); o.Binding != nil && b != nil && isUnset {
@@ -111,10 +114,31 @@ func merged(policy *rbac.Policy, objects, old map[manifest.ID]*manifest.Object, 
 			if isUnset {
 				whole.Role.Rules = role.Rules
 			}
+		} else if account := today.Accounts[ref]; o.Account != nil && account != nil {
+			whole.Account = new(*o.Account)
+			if o.IsPartial && (old[id] == nil || old[id].IsPartial) {
+				whole.Account.NoToken = account.NoToken
+			}
+			if key := account.CloudKey; key != "" && !metav1.HasAnnotation(o.Meta, key) && !wasApplied(old[id], live, id, key) {
+				whole.Account.CloudKey, whole.Account.CloudIdentity = key, account.CloudIdentity
+			}
 		}
 		all[id] = &whole
 	}
 	return all
+}
+
+// wasApplied reports whether an annotation is from the old manifest, which may be nil, and so goes with it.
+// Terraform, eksctl or kubectl annotate may have set it instead.
+func wasApplied(old *manifest.Object, live *liveMetadata, id manifest.ID, key string) bool {
+	if old != nil {
+		return metav1.HasAnnotation(old.Meta, key)
+	}
+	appliers := []string{"helm", "helm-controller", "kustomize-controller", "argocd-controller", "kubectl", "kubectl-client-side-apply"}
+	return slices.ContainsFunc(cmp.Or(live.of(id), &metav1.ObjectMeta{}).ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return slices.Contains(appliers, entry.Manager) && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(strconv.Quote("f:"+key)))
+	})
 }
 
 // isLabelOfAuthor reports whether a role's label was set by the field manager that wrote

@@ -178,6 +178,9 @@ func (f *forecast) remedy(group []harm) report.Fix {
 		advice := fmt.Sprintf("Add a %s with these rules to the manifests, and bind it to %s:", where, first.who.OnNode("<node>"))
 		fix = report.Advise(advice).And(rulesOf(group))
 	}
+	if first.who.IsPerson() && lost.Binding != nil && f.isReplaced(lost) {
+		fix = fix.And(report.Advise("To change a name, bind both first, and remove the old one once logins carry the new one."))
+	}
 	if !first.isNeed() {
 		fix = fix.And(report.Advise("If the loss is meant, accept it."))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -40,10 +41,10 @@ func record(accounts []string, grants ...grant) *snapshot.Snapshot {
 		}
 		roles, bindings = append(roles, &rbac.Role{Ref: ref, Rules: []rbacv1.PolicyRule{rule}}), append(bindings, binding)
 	}
-	inventory := &watch.Inventory{Accounts: map[rbac.Ref]bool{}}
+	inventory := &watch.Inventory{Accounts: map[rbac.Ref]*kube.Account{}}
 	for _, account := range accounts {
 		namespace, name, _ := rbac.Subject{User: account}.ServiceAccount()
-		inventory.Accounts[rbac.Ref{Namespace: namespace, Name: name}] = true
+		inventory.Accounts[rbac.Ref{Namespace: namespace, Name: name}] = &kube.Account{}
 	}
 	v := &cluster.View{Objects: cluster.Objects{
 		Policy: rbac.NewPolicy(roles, bindings), Inventory: inventory, Namespaces: map[string]watch.Namespace{"kube-system": {UID: "a"}, "shop": {}},

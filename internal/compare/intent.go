@@ -52,8 +52,12 @@ func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.Standing 
 	workloads := i.users[who.User]
 	runsOldImage := func(w *kube.Workload) bool { return i.earlier[workloadID(w)] != nil && !i.getsNewImage(w) }
 	account := accountID(who.User)
-	usesToken := slices.ContainsFunc(workloads, func(w *kube.Workload) bool { return !w.NoToken })
+	usesToken := slices.ContainsFunc(workloads, func(w *kube.Workload) bool { return w.HasToken(i.after.Account(w.User())) })
 	switch {
+	case who.IsPerson() && loss.Who.Is(who.Named()) && i.diff.CutsOff(loss):
+		return i.standingOfPerson(loss)
+	case len(workloads) == 0 && !i.retired[who.User] && who.User != "" && i.Watch.Declares(who) && i.diff.CutsOff(loss):
+		return cluster.Harmful
 	case i.retired[who.User]:
 		return cluster.Quiet // Only its old pods are left to lose it.
 	case usesToken && !loss.Binding.IsWideFor(who) && (i.isBare(who) || i.isUnbound(loss) || i.isEmptied(who, loss) || i.isCutOff(who, loss)):
@@ -122,10 +126,14 @@ func (f *forecast) meantLosses() []report.Result {
 		if f.retired[loss.Who.User] {
 			why = "from an account that the new pods no longer use"
 		}
+		why += ". Only old pods may miss it, during the roll-out"
+		if loss.Who.IsPerson() {
+			why = "from a person who leaves, or a name whose successor is bound already"
+		}
 		for _, request := range rbac.Expand(loss.Rules, loss.Binding.Namespace, maxGains-len(results)) {
 			results = append(results, report.Result{
 				Key: report.Key{Check: report.CheckGrant, Component: loss.Who.String(), Target: request.String()}, Status: report.OK, At: object.At,
-				Message: fmt.Sprintf("Dropped through %s: %s, %s. Only old pods may miss it, during the roll-out.", object.At, object, why),
+				Message: fmt.Sprintf("Dropped through %s: %s, %s.", object.At, object, why),
 			})
 		}
 	}

@@ -42,7 +42,7 @@ func (b *budget) spend(v *cluster.View, holder cluster.Holder) bool {
 func nodeOf(p *plan.Plan) string { return cmp.Or(cmp.Or(p.Nodes...), "any-node") }
 
 // recordLosses gives the future view what its identities would lose. They are the
-// components, the accounts of the workloads that remain, and the system's other
+// components, the accounts of the workloads that remain, administrators, and the system's other
 // identities that a binding names.
 func (f *forecast) recordLosses() {
 	var order []rbac.Subject
@@ -56,7 +56,7 @@ func (f *forecast) recordLosses() {
 		if seen[id] = true; was.User != who.User {
 			lost = f.diff.LostByMoving(was, who)
 		}
-		if lost = slices.DeleteFunc(lost, rbac.Change.IsExposure); len(lost) > 0 && f.losses[id[1]] == nil {
+		if lost = slices.DeleteFunc(lost, f.wasTooWide); len(lost) > 0 && f.losses[id[1]] == nil {
 			order = append(order, who)
 		}
 		f.losses[id[1]] = append(f.losses[id[1]], lost...)
@@ -84,10 +84,17 @@ func (f *forecast) recordLosses() {
 			}
 		}
 	}
-	for _, loss := range f.diff.Losses() {
+	all := f.diff.Losses()
+	for _, own := range report.GroupBy(f.lossesOfPeople(all), func(loss rbac.Change) string { return loss.Who.String() }) {
+		if who := own[0].Who; f.losses[who.String()] == nil {
+			f.losses[who.String()], order = own, append(order, who)
+		}
+	}
+	for _, loss := range all {
 		who := loss.Who
 		_, _, isAccount := who.ServiceAccount()
 		switch {
+		case who.IsPerson():
 		case who.NodeName() != "":
 			who.Groups = []string{rbac.NodesGroup}
 			fallthrough
@@ -101,6 +108,9 @@ func (f *forecast) recordLosses() {
 	for _, who := range order {
 		holder := cluster.Holder{Who: who, Harmful: map[rbac.Ref]bool{}}
 		for _, loss := range f.losses[who.String()] {
+			if who.IsPerson() {
+				holder.Impact = needs.ImpactOnOutsider(who, f.locksOut(loss))
+			}
 			if standing := intent.standingOf(who, loss); standing == cluster.Quiet {
 				f.meant = append(f.meant, loss)
 			} else {

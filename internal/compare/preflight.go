@@ -28,6 +28,8 @@ type Change struct {
 	Existing *manifest.Set
 	// Today is the live cluster, or else the stock policy.
 	Today cluster.Objects
+	// Outsiders are those of the live cluster's history.
+	Outsiders []cluster.Outsider
 	// Client is nil offline.
 	Client *kube.Client
 	Watch  plan.Watch
@@ -94,8 +96,8 @@ func (c Change) Preflight(ctx context.Context) (*report.Report, error) {
 		read.Message += " Without --replaces, nothing is taken to be removed."
 	}
 	facts := diagnose.Case{Policy: policy, Manifests: f, Accept: f.after.plan.Accept, Now: c.Now}
-	facts.Results = slices.Concat(f.missingRoles(), f.changedRoleRefs(), f.blockedHooks(), f.missingAccounts(), f.strayGrants(), denials,
-		f.gains(), f.meantLosses(), f.olderRoles(), f.distrusted(ctx), []report.Result{read})
+	facts.Results = slices.Concat(f.missingRoles(), f.changedRoleRefs(), f.blockedHooks(), f.missingAccounts(), f.strayGrants(),
+		f.lostIdentities(), f.lostMappings(ctx), denials, f.gains(), f.meantLosses(), f.olderRoles(), f.distrusted(ctx), []report.Result{read})
 	found := facts.Report()
 	found.Scope = "the manifests against " + f.after.plan.Scope
 	return found, nil

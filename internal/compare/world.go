@@ -28,7 +28,7 @@ func has(w cluster.Objects, id manifest.ID) bool {
 	case id == bindingID(ref):
 		return w.Policy.Binding(ref) != nil
 	case id.Kind == manifest.ServiceAccount:
-		return w.Accounts[ref]
+		return w.Accounts[ref] != nil
 	}
 	return slices.ContainsFunc(w.Workloads, func(workload *kube.Workload) bool { return workloadID(workload) == id })
 }
@@ -61,7 +61,7 @@ func with(w cluster.Objects, e edit) cluster.Objects {
 		case o.Binding != nil:
 			bindings[ref] = o.Binding
 		case id.Kind == manifest.ServiceAccount:
-			accounts[ref] = true
+			accounts[ref] = o.Account
 		case o.Workload != nil:
 			workload := *o.Workload
 			workload.Created = math.MaxInt64 // A new install sorts last, so that an older one keeps the component's name.
@@ -74,7 +74,7 @@ func with(w cluster.Objects, e edit) cluster.Objects {
 	// Deleting a namespace deletes all that is in it.
 	maps.DeleteFunc(roles, func(ref rbac.Ref, _ *rbac.Role) bool { return gone[ref.Namespace] })
 	maps.DeleteFunc(bindings, func(ref rbac.Ref, _ *rbac.Binding) bool { return gone[ref.Namespace] })
-	maps.DeleteFunc(accounts, func(ref rbac.Ref, _ bool) bool { return gone[ref.Namespace] })
+	maps.DeleteFunc(accounts, func(ref rbac.Ref, _ *kube.Account) bool { return gone[ref.Namespace] })
 	maps.DeleteFunc(workloads, func(id manifest.ID, _ *kube.Workload) bool { return gone[id.Namespace] && e.put[id] == nil })
 	return cluster.Objects{
 		Namespaces: w.Namespaces,

@@ -21,6 +21,8 @@ type Denial struct {
 // Identity is who was refused, on the first node that was tried.
 func (n *Denial) Identity() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
 
+func (n *Denial) subject() string { return rbac.Subject(n.Who).Named().String() }
+
 // Asked is what was refused there.
 func (n *Denial) Asked() report.Request { return n.Request.ForNode(n.Nodes[0]) }
 
@@ -151,10 +153,8 @@ func (d *diagnosis) findCauses() []*Denial {
 			}
 			d.denials[result] = n
 			denials = append(denials, n)
-		case restsOnKubeletBinding(denied):
-			n.Cause = lostKubeletBinding()
-			fallthrough
 		default:
+			n.Cause = d.causeOnNode(denied)
 			denials = append(denials, n)
 		}
 	}
@@ -270,7 +270,7 @@ func refusedTo(group []*Denial) string {
 
 func namesIn(group []*Denial) string {
 	var names []string
-	for _, same := range report.GroupBy(group, func(n *Denial) string { return n.Who.User }) {
+	for _, same := range report.GroupBy(group, (*Denial).subject) {
 		name := same[0].Component
 		if who := rbac.Subject(same[0].Who); who.IsKnown() {
 			name = who.OnNode("<node>").String()

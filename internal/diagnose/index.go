@@ -26,7 +26,9 @@ type index struct {
 	byRequest map[report.Request][]*report.Result
 	// logins holds what keeps each component from logging in.
 	logins map[string]*report.Result
-	clocks []*report.Result
+	// credentials holds each component's known faults of accounts, tokens and certificates.
+	credentials map[string][]*report.Result
+	clocks      []*report.Result
 }
 
 func newIndex(problems []*report.Result, now time.Time) *index {
@@ -35,6 +37,7 @@ func newIndex(problems []*report.Result, now time.Time) *index {
 		byKey: map[report.Key]*report.Result{}, byFault: map[report.Fault]*report.Result{},
 		bySource: map[string]*report.Result{}, byLeaf: map[report.Fingerprint]*report.Result{}, stale: map[report.Fingerprint]*report.Result{},
 		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{}, logins: map[string]*report.Result{},
+		credentials: map[string][]*report.Result{},
 	}
 	for _, result := range slices.Backward(problems) {
 		x.byKey[result.Key] = result
@@ -58,6 +61,10 @@ func newIndex(problems []*report.Result, now time.Time) *index {
 func (x *index) add(result *report.Result, fault report.Fault) {
 	if result.Check == report.CheckCredential && result.Status.IsFault() {
 		x.logins[result.Component] = result
+	}
+	switch fault.(type) {
+	case report.Recreated, report.Unusable, report.Rejected, report.OutOfDate, report.Unfit, report.Untrusted, report.NotReloaded:
+		x.credentials[result.Component] = append(x.credentials[result.Component], result)
 	}
 	switch f := fault.(type) {
 	case report.OutOfDate:
@@ -101,7 +108,8 @@ func sameAs(fault report.Fault) []report.Fault {
 		if f.Issuer != "" {
 			return report.Faults(report.Rejected{Issuer: f.Issuer})
 		}
-	case report.Exposed, report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue, report.AllowsEverything:
+	case report.Exposed, report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue,
+		report.AllowsEverything, report.AuthorizerDown:
 		return report.Faults(f)
 	case report.Uncallable:
 		return report.Faults(f, report.Uncallable{Server: f.Server})
@@ -153,6 +161,8 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
 	case report.AuditedUnauthorized:
 		return found(x.logins[f.Component])
+	case report.Complained:
+		return x.originsOfComplaint(f)
 	case report.Allowed, report.NoAnonymous:
 		return found(x.byFault[report.AllowsEverything{}])
 	case report.Denied:
@@ -168,6 +178,9 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 	case report.OutOfSight, report.Overdue: // A server that hangs makes checks late.
 		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.Unanswered{Everywhere: true})])
 	case report.RequestFailed:
+		if f.Authorizer != "" {
+			return found(x.byFault[report.AuthorizerDown{}])
+		}
 		if f.Rejected {
 			// client-go goes on sending a replaced token for up to a minute.
 			return found(x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])
@@ -175,6 +188,19 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.stale[f.Distrusted], x.byLeaf[f.Distrusted])
 	}
 	return nil
+}
+
+// originsOfComplaint returns what other checks have proved by a login, a handshake or a date.
+func (x *index) originsOfComplaint(c report.Complained) []*report.Result {
+	isLogin := c.Reason == report.ReasonUnauthenticated
+	found := slices.DeleteFunc(slices.Clone(x.credentials[c.Component]), func(r *report.Result) bool {
+		isOfAccount := r.Check == report.CheckDiscovery && r.Reason == report.ReasonMissing
+		return r.Reason != c.Reason && !(isLogin && isOfAccount) && !(!isLogin && r.Reason == report.ReasonNotReloaded)
+	})
+	if isLogin {
+		found = append(found, x.logins[c.Component], x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])
+	}
+	return found
 }
 
 // originsOfDenial leaves what RBAC objects explain to explainDenials.

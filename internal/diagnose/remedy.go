@@ -36,8 +36,8 @@ func (d *diagnosis) remedies(group []*Denial) []remedy {
 		return []remedy{{denials: group, fix: report.Advise("Allow the user of this credential to " + requestsIn(group) + ".")}}
 	case slices.ContainsFunc(group, func(n *Denial) bool { return n.Unapplied }):
 		return []remedy{{denials: group, fix: d.withoutCommand(group, "the manifests change these grants, so the rules belong in them")}}
-	case d.Policy == nil && restsOnKubeletBinding(first.Denied):
-		return []remedy{{denials: group, fix: d.bindKubeletClient(group)}}
+	case d.Policy == nil && first.Cause.Kind != "":
+		return []remedy{{denials: group, fix: d.remedyOnNode(group)}}
 	case d.Policy == nil && first.Partial:
 		// A grant of the few requests that were tried would end the problem, and mend nothing.
 		return []remedy{{denials: group, fix: report.Advise("It needs more than these, so grant nothing by hand. " +
@@ -150,7 +150,7 @@ func subjectsOf(e *rbac.Expected, denials []*Denial) []rbac.Subject {
 		return e.Binding.Subjects()
 	}
 	var subjects []rbac.Subject
-	for _, n := range report.Distinct(slices.Clone(denials), func(n *Denial) string { return n.Who.User }, nil) {
+	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).subject, nil) {
 		names := slices.DeleteFunc(e.Binding.NamesOf(n.Identity()), rbac.Subject.IsEveryone)
 		if len(names) == 0 {
 			names = holdersOf(grantsFor([]*Denial{n}))
@@ -251,7 +251,11 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 	if d.Policy == nil {
 		return report.Advise("To see which role or binding has changed, run check in the cluster scope.")
 	}
-	return report.Lines(likeliest(denials).Cause.Advice)
+	fix := report.Lines(likeliest(denials).Cause.Advice)
+	if slices.ContainsFunc(denials, (*Denial).isOfAdministrator) && !d.Policy.HasWayIn() {
+		fix = fix.And(report.Advise(rbac.WayBackIn))
+	}
+	return fix
 }
 
 // withoutCommand says why there is none, and what to look at.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -43,6 +44,14 @@ func foldOwnFailures(found []report.Result) []report.Result {
 		}
 	}
 	slices.Sort(own.Fix.Advice)
+	for _, result := range failed {
+		if failure, _ := report.FaultOf[report.RequestFailed](result); failure.Authorizer != "" {
+			if results = append(results, kube.AuthorizerDown(failure.Authorizer)); result.Reason == own.Reason {
+				own.Faults = result.Faults
+			}
+			break
+		}
+	}
 	return append(results, own)
 }
 

@@ -23,7 +23,7 @@ type facts struct {
 	nodesRenew bool
 	nodeScope  bool
 	workloads  []*kube.Workload
-	accounts   map[rbac.Ref]bool
+	accounts   map[rbac.Ref]*kube.Account
 	// kubeletFiles are the kubeconfigs that kubelets have, on any distribution.
 	kubeletFiles []string
 	installs     installs
@@ -44,7 +44,7 @@ func (f facts) holds(condition config.Condition, component config.Component) boo
 			return false
 		}
 		namespace, name, _ := strings.Cut(component.Identity.ServiceAccount, "/")
-		return f.accounts[rbac.Ref{Namespace: namespace, Name: name}]
+		return f.accounts[rbac.Ref{Namespace: namespace, Name: name}] != nil
 	case config.WhenNodesRenew:
 		return f.nodesRenew && !f.traits.OwnRenewal
 	case config.WhenSelfManaged:

@@ -6,6 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -42,7 +43,7 @@ components:
 		"old cluster":    {facts{minor: 20}, []string{"a: get endpoints failing"}},
 		"new cluster":    {facts{minor: 21}, []string{"a: get services failing"}},
 		"nodes renew":    {facts{nodesRenew: true}, []string{"a: get nodes failing"}},
-		"account exists": {facts{accounts: map[rbac.Ref]bool{{Namespace: "ns", Name: "b"}: true}}, []string{"system:serviceaccount:ns:b: get /healthz failing"}},
+		"account exists": {facts{accounts: map[rbac.Ref]*kube.Account{{Namespace: "ns", Name: "b"}: {}}}, []string{"system:serviceaccount:ns:b: get /healthz failing"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -28,9 +29,9 @@ func (c *Cluster) Stock(minor config.Minor) (cluster.Objects, error) {
 	if err := c.learnStock(minor); err != nil {
 		return cluster.Objects{}, err
 	}
-	inventory := &watch.Inventory{Accounts: map[rbac.Ref]bool{}}
+	inventory := &watch.Inventory{Accounts: map[rbac.Ref]*kube.Account{}}
 	for _, name := range c.known.stock.Controllers() {
-		inventory.Accounts[rbac.Ref{Namespace: "kube-system", Name: name}] = true
+		inventory.Accounts[rbac.Ref{Namespace: "kube-system", Name: name}] = &kube.Account{}
 	}
 	return cluster.Objects{Policy: rbac.NewPolicy(nil, nil).Reconciled(c.known.stock), Inventory: inventory}, nil
 }

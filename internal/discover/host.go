@@ -94,7 +94,7 @@ func (h *machine) components() []config.Component {
 		components = append(components, component)
 	}
 	h.addNamed(components)
-	return components
+	return h.withOwnCertificates(components)
 }
 
 // plugins returns the network plugins that log in.

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -24,6 +25,8 @@ type staticPod struct {
 	mounts map[string]string
 	labels map[string]string
 	name   string
+	// program is the base name of its command.
+	program string
 	// probePort is empty unless the kubelet probes it over TLS.
 	probePort string
 }
@@ -90,6 +93,7 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 	container := containers[max(0, slices.IndexFunc(containers, func(c podContainer) bool { return c.Name == component }))]
 	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Metadata.Labels}
 	pod.name, pod.probePort = manifest.Metadata.Name, probePort(container)
+	pod.program = path.Base(cmp.Or(cmp.Or(container.Command...), container.Name))
 	volumes := map[string]string{}
 	for _, volume := range manifest.Spec.Volumes {
 		if volume.HostPath != nil {

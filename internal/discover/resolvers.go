@@ -152,7 +152,7 @@ func (f facts) calicoCNIAccount(in install) (string, bool) {
 	if name, known := in.env("CALICO_CNI_SERVICE_ACCOUNT"); name != "" || !known {
 		return name, known
 	}
-	if in.predates("3.26") || (in.version() == nil && !f.accounts[rbac.Ref{Namespace: in.Namespace, Name: calicoCNIAccount}]) {
+	if in.predates("3.26") || (in.version() == nil && f.accounts[rbac.Ref{Namespace: in.Namespace, Name: calicoCNIAccount}] == nil) {
 		return in.Account, true
 	}
 	return calicoCNIAccount, true

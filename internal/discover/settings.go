@@ -66,7 +66,7 @@ func NewSettings(file *config.Config) (*Settings, error) {
 // unprofiled lists the components that checks name by themselves. They have no
 // profile, but they can be disabled like any other.
 func unprofiled() []string {
-	return []string{"aws-auth", "cni", "everyone", "multus-cni", "node-join", "pod-network", report.NoComponent, "secrets", "system-pods"}
+	return []string{"aws-auth", "cni", "everyone", "multus-cni", "node-join", "oidc", "pod-network", report.NoComponent, "secrets", "system-pods"}
 }
 
 func (s *Settings) disables(component string) bool {
@@ -89,7 +89,7 @@ func (s *Settings) Watch() plan.Watch {
 		// To say only what an account must not do is not to vouch for it.
 		mayDo := func(r config.Rule) bool { return r.Expect != config.ExpectDenied }
 		if component.Identity != nil && (len(component.Rules) == 0 || slices.ContainsFunc(component.Rules, mayDo)) {
-			watch.Accounts = append(watch.Accounts, identityOf(component, "").User)
+			watch.Declared = append(watch.Declared, identityOf(component, "").Who())
 		}
 	}
 	return watch

@@ -48,7 +48,7 @@ func (f facts) misnamed(settings *Settings) []report.Result {
 		}
 		if id := component.Identity; id != nil && id.ServiceAccount != "" && component.When != config.WhenAccountExists {
 			namespace, name, _ := strings.Cut(id.ServiceAccount, "/")
-			if f.accounts[rbac.Ref{Namespace: namespace, Name: name}] || name == rbac.DefaultAccount {
+			if f.accounts[rbac.Ref{Namespace: namespace, Name: name}] != nil || name == rbac.DefaultAccount {
 				continue
 			}
 			var all []string

@@ -71,6 +71,8 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
 			q.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
 		results = append(results, whole)
+	} else if len(results) == 0 && len(q.tally.Complained) > 0 {
+		results = complaintsIn(q.tally)
 	} else if len(results) == 0 {
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
 		whole.Fix = report.Advise("Unpack a compressed log first, and keep each message on one line. A 401 shows its cause only in the API server's log.")
@@ -79,6 +81,19 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 	explained := withCauses(found, results)
 	explained.Log = log
 	return explained
+}
+
+// complaintsIn is for a log that holds no refusal, and so nothing that a review could confirm.
+func complaintsIn(tally *refusal.Tally) []report.Result {
+	var results []report.Result
+	for _, c := range tally.Complained {
+		results = append(results, report.Result{
+			Key:    report.Key{Check: report.CheckLog, Component: "log", Target: c.String()},
+			Status: report.Warning, Reason: c.Reason, Fix: c.Advice("restart its pods"),
+			Message: fmt.Sprintf("The log says %s, in %s. Whether that still happens was not tested.", c, report.Count(c.Count, "line")),
+		})
+	}
+	return results
 }
 
 // Component returns the part of found that concerns one component.
@@ -168,9 +183,12 @@ func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) 
 // from a component that is known to make the request.
 func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission, []string) {
 	// Whoever brings a log has seen the harm.
-	permission := refusal.Reported{Who: refused.Subject(), Request: refused.Request, Harm: true}.Need(p)
+	_, _, isAccount := refused.Subject().ServiceAccount()
+	permission := refusal.Reported{
+		Who: refused.Subject(), Request: refused.Request, Harm: true, TenantsChoice: isAccount && refused.IsTenantsChoice(p),
+	}.Need(p)
 	// Only an audit event gives groups. A person may be a tenant, who can be refused whatever they like.
-	if _, _, isAccount := refused.Subject().ServiceAccount(); refused.Groups != nil && !isAccount && rbac.IsSystemName(refused.User) {
+	if refused.Groups != nil && !isAccount && rbac.IsSystemName(refused.User) {
 		permission.Evidence = report.Refused
 	}
 	permission.Impact = "Whatever made this request fails, unless it expects a refusal."

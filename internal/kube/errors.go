@@ -78,7 +78,9 @@ func RequestFailed(key report.Key, err error) report.Result {
 	reason, advice := ReasonFor(err), "Check that the API server is up, ready, and reachable from the exporter."
 	verification, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, isRequest := errors.AsType[*RequestError](err)
-	switch {
+	switch fault.Authorizer = authorizerDown(err); {
+	case fault.Authorizer != "":
+		advice = "Mend the API server's authorizer that is down."
 	case distrusted:
 		fault.Distrusted = pki.Fingerprint(verification.UnverifiedCertificates[0])
 		advice = "Make the API server's certificate verify against the address and the CA that the exporter was given."

@@ -13,10 +13,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Workload is what is kept of a Deployment, DaemonSet, StatefulSet or CronJob.
@@ -45,8 +48,14 @@ type Workload struct {
 	// Kubeconfig is the file that it logs in with instead of its account, as the
 	// host names it if it comes from there. It is empty for most.
 	Kubeconfig string
-	// NoToken is set if its pods get no token of their account.
-	NoToken bool
+	// NoToken is set if its pods decline a token of their account, and AsksForToken if they overrule the account.
+	NoToken, AsksForToken bool
+	// UsesAzure is set if its pods have AzureLabel.
+	UsesAzure bool
+	// OnDelete is set if only a deletion replaces its pods.
+	OnDelete bool
+	// OwnerGroup is the API group of the object that owns it, if any.
+	OwnerGroup string
 	// Pod is nil unless a profile may describe the workload.
 	Pod *Pod
 }
@@ -69,6 +78,30 @@ func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Accoun
 
 // UsesAccount reports whether w runs, and logs in as its service account.
 func (w *Workload) UsesAccount() bool { return !w.Idle && w.Kubeconfig == "" }
+
+// HasToken reports whether w's pods get a token of their account, which may be nil.
+func (w *Workload) HasToken(account *Account) bool {
+	return w.AsksForToken || (!w.NoToken && (account == nil || !account.NoToken))
+}
+
+// Selects reports whether pod is one of w's.
+func (w *Workload) Selects(pod *corev1.Pod) bool {
+	if w.Selector == "" || w.Namespace != pod.Namespace || w.Account != pod.Spec.ServiceAccountName {
+		return false
+	}
+	selector, err := labels.Parse(w.Selector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels))
+}
+
+// RollsOut reports whether RestartCommand replaces w's pods. An operator would undo it.
+func (w *Workload) RollsOut() bool { return w.Kind != "CronJob" && !w.OnDelete && w.OwnerGroup == "" }
+
+// RestartCommand takes what Workload.String returns.
+func RestartCommand(workload string) report.Command {
+	kind, path, _ := strings.Cut(workload, " ")
+	namespace, name, _ := strings.Cut(path, "/")
+	return report.Words("kubectl", "--namespace="+namespace, "rollout", "restart", strings.ToLower(kind)+"/"+name)
+}
 
 // SplitImage leaves out a digest.
 func SplitImage(image string) (repository, tag string) {
@@ -94,9 +127,11 @@ func WorkloadOf(object runtime.Object, described func(image string) bool) *Workl
 		w.judgeProgress(o)
 	case *appsv1.StatefulSet:
 		w = newWorkload("StatefulSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
+		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
 	case *appsv1.DaemonSet:
 		w = newWorkload("DaemonSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
+		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
 		// Until its controller has seen it, a DaemonSet's zero means nothing.
 		if s := o.Status; s.ObservedGeneration > 0 || s.DesiredNumberScheduled > 0 {
 			w.judge(rollOut{o.Generation, s.ObservedGeneration, s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady})
@@ -120,7 +155,12 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.Unix(),
 		Account: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
 		Template: hash.Sum64(), Idle: meta.DeletionTimestamp != nil, Kubeconfig: kubeconfigOf(kind, &pod.Spec),
-		NoToken: !ptr.Deref(pod.Spec.AutomountServiceAccountToken, true) && !slices.ContainsFunc(pod.Spec.Volumes, holdsToken),
+		AsksForToken: ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) || mountsToken(&pod.Spec),
+		UsesAzure:    pod.Labels[AzureLabel] == "true",
+	}
+	w.NoToken = !ptr.Deref(pod.Spec.AutomountServiceAccountToken, true) && !w.AsksForToken
+	for _, owner := range meta.OwnerReferences {
+		w.OwnerGroup = unique.Make(schema.FromAPIVersionAndKind(owner.APIVersion, "").Group).Value()
 	}
 	for _, c := range pod.Spec.Containers {
 		w.Images = append(w.Images, unique.Make(c.Image).Value())
@@ -128,11 +168,14 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 	if selector != nil {
 		w.Selector = metav1.FormatLabelSelector(selector)
 	}
-	if !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return described(c.Image) }) {
+	// An init container that is restarted runs beside the others.
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	containers := slices.Concat(pod.Spec.Containers, sidecars)
+	if !slices.ContainsFunc(containers, func(c corev1.Container) bool { return described(c.Image) }) {
 		return w
 	}
 	w.Pod = &Pod{Labels: pod.Labels}
-	for _, c := range pod.Spec.Containers {
+	for _, c := range containers {
 		w.Pod.Containers = append(w.Pod.Containers, corev1.Container{Name: c.Name, Image: c.Image, Args: slices.Concat(c.Command, c.Args), Env: c.Env})
 	}
 	for _, volume := range pod.Spec.Volumes {
@@ -141,13 +184,6 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 		}
 	}
 	return w
-}
-
-// holdsToken reports whether a volume may give a pod a token for the API server.
-func holdsToken(volume corev1.Volume) bool {
-	return slices.ContainsFunc(ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources, func(source corev1.VolumeProjection) bool {
-		return source.ServiceAccountToken != nil
-	})
 }
 
 // rollOut is what the three kinds that keep pods running say of them.

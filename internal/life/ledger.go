@@ -209,6 +209,7 @@ func (x *index) isUnsettled(e Episode) bool {
 // follow brings e up to date with p, and returns p under e's labels. isSole is set if no other episode goes on in p.
 func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time) report.Problem {
 	e.origin, e.IsShare, e.User = seen, e.IsShare && p.Key != p.Root, cmp.Or(x.users[p.Component], e.User)
+	_, isRecreated := report.FaultOf[report.Recreated](p.Result)
 	_, isLingering := report.FaultOf[report.Departed](p.Result)
 	if isLingering {
 		e.origin = inherited
@@ -220,6 +221,8 @@ func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time)
 	case !p.Status.IsFault():
 	case e.Reason.IsOfRBAC() && p.Reason.IsOfRBAC():
 		p.Key, p.Reason = e.Key, e.Reason
+	case e.Reason == report.ReasonMissing && isRecreated:
+		p.Reason = e.Reason // The account is back, and its pods are still refused.
 	case e.Key != p.Key && now.Sub(e.Start) >= settling && x.troubled()[e.ID()].Status.IsFault():
 		p.Key, p.Reason = e.Key, x.troubled()[e.ID()].Reason
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,23 +32,30 @@ type Object struct {
 	At Position
 	// Meta has its labels and annotations.
 	Meta metav1.ObjectMeta
-	// IsPartial is set for a role that has no field rules, or a binding that has no field subjects.
+	// IsPartial is set for a role that has no field rules, a binding that has no field subjects,
+	// or an account that has no field automountServiceAccountToken.
 	IsPartial bool
 
 	Role     *rbac.Role
 	Binding  *rbac.Binding
 	Workload *kube.Workload
+	Account  *kube.Account
+	// Data is that of the ConfigMap aws-auth,
+	Data map[string]string
 	// Backends are those of a webhook configuration or an APIService, unless an injector fills in their caBundle.
 	Backends []extension.Backend
 	// Chains are the certificates under each key of a Secret.
 	Chains [][]*x509.Certificate
 }
 
-// The kinds of which only the existence matters.
+// Kinds that are looked up by name.
 const (
 	Namespace      = "Namespace"
 	ServiceAccount = "ServiceAccount"
 )
+
+// AWSAuth is the ConfigMap in which EKS maps IAM identities to users and groups.
+func AWSAuth() ID { return ID{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: "aws-auth"} }
 
 // decode returns nil for a kind that does not matter, and for an object whose name is generated.
 func decode(h head, namespace string, content []byte) (*Object, error) {
@@ -63,7 +72,13 @@ func decode(h head, namespace string, content []byte) (*Object, error) {
 		fill, o.Namespace = o.fillBackends, ""
 	case "Secret":
 		fill = o.fillChains
-	case Namespace, ServiceAccount:
+	case ServiceAccount:
+		fill = o.fillAccount
+	case "ConfigMap":
+		if fill = o.fillData; o.ID != AWSAuth() {
+			return nil, nil
+		}
+	case Namespace:
 		fill = func([]byte, metav1.ObjectMeta) error { return nil }
 	default:
 		return nil, nil
@@ -129,6 +144,20 @@ func (o *Object) fillWorkload(content []byte, _ metav1.ObjectMeta) error {
 		return errors.New("it has no container")
 	}
 	return filledIn(append([]string{o.Workload.Account}, o.Workload.Images...)...)
+}
+
+func (o *Object) fillAccount(content []byte, _ metav1.ObjectMeta) error {
+	var account corev1.ServiceAccount
+	err := kubejson.Unmarshal(content, &account)
+	o.Account, o.IsPartial = kube.AccountOf(&account), account.AutomountServiceAccountToken == nil
+	return err
+}
+
+func (o *Object) fillData(content []byte, _ metav1.ObjectMeta) error {
+	configMap := corev1.ConfigMap{Data: map[string]string{}}
+	err := kubejson.Unmarshal(content, &configMap)
+	o.Data = configMap.Data
+	return err
 }
 
 func (o *Object) fillBackends(content []byte, meta metav1.ObjectMeta) (err error) {

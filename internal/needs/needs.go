@@ -71,6 +71,9 @@ func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 	if v.Inventory != nil {
 		b.addWorkloads()
 	}
+	for _, outsider := range v.Outsiders {
+		b.addOutsider(outsider)
+	}
 	for _, holder := range v.Others {
 		b.addHolder(holder)
 	}
@@ -122,6 +125,7 @@ func (b *builder) addHolder(holder cluster.Holder) {
 	listed := map[report.Request]bool{}
 	for _, loss := range holder.Losses {
 		need := plan.Permission{Evidence: b.platform.evidenceOf(who, loss.Binding), Harm: holder.Harmful[loss.Binding.Ref]}
+		need.Impact = holder.Impact
 		for _, need.Request = range rbac.Expand(loss.Rules, loss.Binding.Namespace, max(1, holder.Limit-len(listed))) {
 			if !listed[need.Request] {
 				listed[need.Request], component.Permissions = true, append(component.Permissions, rated(component, need))

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/common/model"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -32,6 +30,9 @@ func (b *builder) addWorkloads() {
 		if i := slices.IndexFunc(account.Workloads, cluster.Workload.UsesAccount); i >= 0 {
 			b.addAccount(account, account.Workloads[i])
 		}
+	}
+	for _, recreated := range v.Recreated {
+		b.addRecreated(recreated)
 	}
 	// A profile may log in with another account than its workload's.
 	for _, component := range b.platform.Components {
@@ -56,74 +57,65 @@ func (b *builder) depthOf(w cluster.Workload) report.Depth {
 }
 
 func (b *builder) addAccount(account Account, first cluster.Workload) {
-	who, v := rbac.Subject{User: account.User}, b.platform.View
-	evidence := func(e *rbac.Expected) report.Evidence {
-		return max(e.Evidence, b.platform.evidenceOf(who, e.Binding))
-	}
-	// The first that would allow a request is its cause, so the loudest go first.
-	losses := slices.SortedStableFunc(slices.Values(account.Losses), func(a, b cluster.Loss) int {
-		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Standing, a.Standing))
-	})
+	who, losses := rbac.Subject{User: account.User}, slices.Clip(account.Losses)
 	if account.Vouched {
-		for _, guess := range b.Policy.Likely(who.User, first.Name, first.Release, v.HasAccount) {
+		for _, guess := range b.Policy.Likely(who.User, first.Name, first.Release, b.platform.View.HasAccount) {
 			if !slices.ContainsFunc(account.Losses, func(l cluster.Loss) bool { return l.Role.Ref == guess.Role.Ref }) {
 				losses = append(losses, cluster.Loss{Expected: guess})
 			}
 		}
 	}
+	if quiet := b.addLosses(account.Component, who, losses, ""); quiet != "" {
+		b.skipLosses(account.Component, fmt.Sprintf(
+			"%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
+				"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), quiet))
+	}
+	if account.Forgot {
+		b.skip(account.Component, "older losses", report.ReasonTooLarge,
+			"It has lost more grants than are remembered, so the oldest are no longer checked.")
+	}
+}
+
+// addLosses has the loud losses reviewed, and lists the requests of the quiet ones. impact may be empty.
+func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses []cluster.Loss, impact string) string {
+	evidence := func(e *rbac.Expected) report.Evidence {
+		return max(e.Evidence, b.platform.evidenceOf(who, e.Binding))
+	}
+	// The first that would allow a request is its cause, so the loudest go first.
+	losses = slices.SortedStableFunc(slices.Values(losses), func(a, b cluster.Loss) int {
+		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Standing, a.Standing))
+	})
 	var quiet, waiting []report.Request
 	reviewed := 0
 	for _, l := range losses {
 		b.expectations.Own[who.User] = append(b.expectations.Own[who.User], l.Expected)
-		need := plan.Permission{Evidence: evidence(l.Expected), Harm: l.Standing == cluster.Harmful}
-		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), v.Unserved), l.Binding.Namespace; {
+		need := plan.Permission{Evidence: evidence(l.Expected), Harm: l.Standing == cluster.Harmful, Impact: impact}
+		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), b.platform.View.Unserved), l.Binding.Namespace; {
 		case len(rules) == 0:
 		case l.Standing == cluster.Quiet:
 			quiet = append(quiet, rbac.Expand(rules, at, maxCounted)...)
 		case reviewed == maxGrants:
 			waiting = append(waiting, rbac.Expand(rules, at, maxCounted)...)
 		// What is accepted, or reviewed for another loss, must not keep a later one waiting.
-		case b.add(account.Component, rules, at, need, maxRequests):
+		case b.add(component, rules, at, need, maxRequests):
 			reviewed++
 		}
-	}
-	skip := func(target string, reason report.Reason, format string, args ...any) {
-		key := report.Key{Check: report.CheckPermission, Component: account.Component.Name, Target: target}
-		b.Results = append(b.Results, report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: fmt.Sprintf(format, args...)})
 	}
 	list := func(requests []report.Request) string {
 		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.String)
 	}
-	if len(quiet) > 0 {
-		skip("past losses", report.ReasonDenied, "%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
-			"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), list(quiet))
-	}
 	if len(waiting) > 0 {
-		skip("further losses", report.ReasonTooLarge, "These are reviewed once its other losses are mended or accepted: %s.", list(waiting))
+		b.skip(component, "further losses", report.ReasonTooLarge,
+			"These are reviewed once its other losses are mended or accepted: "+list(waiting)+".")
 	}
-	if account.Forgot {
-		skip("older losses", report.ReasonTooLarge, "It has lost more grants than are remembered, so the oldest are no longer checked.")
-	}
+	return list(quiet)
 }
 
-// addMissingAccount sees what reviews cannot: they pass for as long as a binding remains.
-func (b *builder) addMissingAccount(component plan.Component) {
-	namespace, name, _ := component.Identity.Who().ServiceAccount()
-	ref := kube.Ref{Kind: kube.ServiceAccount, Namespace: namespace, Name: name}
-	result := ref.Missing(report.Key{Check: report.CheckDiscovery, Component: component.Name, Target: ref.Target()})
-	result.Impact = component.Impact
-	result.Message = fmt.Sprintf("%s needs service account %s/%s, which does not exist. "+
-		"Its tokens are refused, and no new one is issued.", component.Workload, namespace, name)
-	const again = "Apply its manifest again, which also restores the account's annotations"
-	result.Fix = report.Advise(again+", or create it as follows. Either way its pods need new tokens:",
-		report.Words("kubectl", "--namespace="+namespace, "create", "serviceaccount", name))
-	if kind, path, _ := strings.Cut(component.Workload, " "); kind != "CronJob" {
-		workload := strings.ToLower(kind) + strings.TrimPrefix(path, namespace)
-		result.Fix.Commands = append(result.Fix.Commands, report.Words("kubectl", "--namespace="+namespace, "rollout", "restart", workload))
-	}
-	// A tenant can delete its own account.
-	if component.Unvouched {
-		result.Status, result.Fix = report.Warning, report.Advise(again+", and restart its pods. "+report.HowToVouch)
-	}
-	b.Results = append(b.Results, result)
+func (b *builder) skipLosses(component plan.Component, message string) {
+	b.skip(component, "past losses", report.ReasonDenied, message)
+}
+
+func (b *builder) skip(component plan.Component, target string, reason report.Reason, message string) {
+	key := report.Key{Check: report.CheckPermission, Component: component.Name, Target: target}
+	b.Results = append(b.Results, report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: message})
 }

@@ -75,6 +75,16 @@ func (p *Plan) For(component string, now time.Time) pki.Policy {
 	return policy
 }
 
+// Forbids reports whether a grant lets who do what it must not.
+func (p *Plan) Forbids(grant rbac.Grant, who rbac.Subject) bool {
+	whole := rbac.Change{Grant: grant, Rules: grant.Role.Rules}
+	names := &rbac.Binding{Users: []string{who.User}, Groups: who.Named().Groups}
+	return slices.ContainsFunc(p.Components, func(c Component) bool {
+		return names.Names(c.Identity.Who()) &&
+			slices.ContainsFunc(c.Permissions, func(p Permission) bool { return p.Forbidden && whole.Allows(p.Request) })
+	})
+}
+
 // Component is a part of the cluster that is present here.
 type Component struct {
 	Name   string

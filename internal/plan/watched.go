@@ -5,14 +5,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
 // Watch says whose workloads are the platform's. Each pattern is a namespace or
 // namespace/name, in which * matches any text.
 type Watch struct {
 	Include, Exclude []string
-	// Accounts are the user names of the service accounts that the configuration names.
-	Accounts []string
+	// Declared are the identities that the configuration names.
+	Declared []rbac.Subject
 	// WarnFor is how long a healthy, unchanged workload's loss is a problem.
 	WarnFor time.Duration
 }
@@ -21,6 +23,13 @@ type Watch struct {
 // administrator's, and not a tenant's.
 func (w Watch) Trusts(namespace string) bool {
 	return matchesAny(w.Include, namespace) && !matchesAny(w.Exclude, namespace)
+}
+
+// Declares reports whether the configuration names who, as a binding would.
+func (w Watch) Declares(who rbac.Subject) bool {
+	return slices.ContainsFunc(w.Declared, func(declared rbac.Subject) bool {
+		return (who.User != "" && who.User == declared.User) || (who.User == "" && slices.Contains(declared.Groups, who.Groups[0]))
+	})
 }
 
 // Includes reports whether Include names a workload or its namespace.

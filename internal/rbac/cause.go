@@ -57,7 +57,7 @@ type Cause struct {
 
 // IsPlain reports whether the objects show the cause, and do not only suggest it.
 func (c Cause) IsPlain() bool {
-	return c.Expected != nil || c.Kind == RoleMissing || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
+	return c.Expected != nil || c.Kind == GrantLost || c.Kind == RoleMissing || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
 }
 
 // inquiry is the search for one denial's cause.

@@ -91,7 +91,7 @@ func (e *Expected) allows(request report.Request) bool {
 
 // Expectations are the grants that a cluster should hold.
 type Expectations struct {
-	// Own is keyed by user name, and has the strongest evidence first.
+	// Own is keyed by user name, and has the strongest evidence first. Those of groups are under "".
 	Own map[string][]*Expected
 	// Shipped and Orphaned apply to whomever their bindings name. The roles of
 	// Orphaned were deleted while their bindings stayed.
@@ -110,7 +110,11 @@ func (e Expectations) Of(who Subject) []*Expected {
 	naming := func(all []*Expected) []*Expected {
 		return slices.DeleteFunc(slices.Clone(all), func(e *Expected) bool { return !e.Binding.Names(loggedIn) })
 	}
-	return slices.Concat(naming(e.Shipped), e.Own[who.User], naming(e.Orphaned), naming(e.New))
+	own := naming(e.Own[""])
+	if who.User != "" {
+		own = slices.Concat(e.Own[who.User], own)
+	}
+	return slices.Concat(naming(e.Shipped), own, naming(e.Orphaned), naming(e.New))
 }
 
 // IsPlatform reports whether an object in namespace can only be an administrator's.

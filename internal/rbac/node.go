@@ -64,11 +64,11 @@ func (s Subject) OnNode(node string) Subject {
 
 // NeedsNoRole reports whether s is a node, to which the Node authorizer grants request.
 func (s Subject) NeedsNoRole(request report.Request) bool {
-	return s.IsNode() && nodeAuthorizerGrants(request)
+	return s.IsNode() && IsKubeletRequest(request)
 }
 
-// nodeAuthorizerGrants reports whether request is one that a node needs no role for.
-func nodeAuthorizerGrants(request report.Request) bool {
+// IsKubeletRequest reports whether the Node authorizer grants request to any node, as the role system:node does.
+func IsKubeletRequest(request report.Request) bool {
 	verbs := map[string]string{
 		"/nodes":        "create get list watch update patch",
 		"/nodes/status": "update patch",

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 )
 
 // Policy is a cluster's roles and bindings at one moment. It is never changed,
@@ -128,6 +130,20 @@ type Grant struct {
 	Binding *Binding
 	// Role is nil when the binding names a role that does not exist.
 	Role *Role
+}
+
+// GivesRequests reports whether g allows a program anything. Admission alone asks for the verb use.
+func (g Grant) GivesRequests() bool {
+	return g.Role != nil && slices.ContainsFunc(g.Role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return !slices.Equal(rule.Verbs, []string{"use"})
+	})
+}
+
+// NamesAnyGroup reports whether a rule of g's lists one of these API groups by its name.
+func (g Grant) NamesAnyGroup(groups []string) bool {
+	return g.Role != nil && slices.ContainsFunc(g.Role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(rule.APIGroups, group) })
+	})
 }
 
 // Grants returns what is bound to the subject's user or to one of its groups,

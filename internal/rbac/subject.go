@@ -77,7 +77,7 @@ func IsSystemName(name string) bool {
 // for new nodes. Removing those bindings is common hardening.
 func PeopleAndJoining() Subject {
 	return Subject{User: Anonymous, Groups: []string{
-		"kubeadm:cluster-admins", "system:bootstrappers", "system:bootstrappers:kubeadm:default-node-token",
+		KubeadmAdmins, "system:bootstrappers", "system:bootstrappers:kubeadm:default-node-token",
 	}}
 }
 

@@ -17,6 +17,7 @@ const (
 	// maxGroupBytes bounds the groups of all entries together.
 	maxGroupBytes = 2 << 20
 	maxGarbled    = 10
+	maxComplained = 20
 )
 
 // Refused is a request with the number of lines that show its refusal.
@@ -33,6 +34,12 @@ type Rejected struct {
 	Count int
 }
 
+// Complained is a complaint with the number of lines that make it.
+type Complained struct {
+	Complaint
+	Count int
+}
+
 // Tally is what logs held, in order of first sight. The zero Tally is ready for use.
 type Tally struct {
 	// Only, if set, picks the refusals to keep. The others use up no limit.
@@ -40,6 +47,8 @@ type Tally struct {
 
 	Refused  []*Refused
 	Rejected []*Rejected
+	// Complained has the first few. Their lines count as skipped.
+	Complained []Complained
 	// Skipped counts lines that were not understood, and Omitted the refusals
 	// that were past a limit.
 	Lines, Skipped, Omitted int
@@ -69,6 +78,10 @@ func (t *Tally) Scan(log io.Reader) error {
 		found, matters := 0, mayMatter(line)
 		if matters && isWhole {
 			found = t.add(uncolored(line))
+		}
+		if found == 0 && isWhole && (bytes.Contains(line, []byte("x509: ")) || bytes.Contains(line, []byte("Unauthorized")) ||
+			bytes.Contains(line, []byte("provide credentials"))) {
+			t.addComplaint(uncolored(line))
 		}
 		if number != last {
 			t.Lines++
@@ -188,6 +201,16 @@ func (t *Tally) addRejection(r Rejection) {
 		detach(&r.Serial, &r.KeyID, &r.AuthorityKeyID)
 		entry := &Rejected{Rejection: r, Count: 1}
 		t.Rejected, t.rejected[r] = append(t.Rejected, entry), entry
+	}
+}
+
+func (t *Tally) addComplaint(line string) {
+	c, found := FindComplaint(line)
+	switch i := slices.IndexFunc(t.Complained, func(known Complained) bool { return known.Complaint == c }); {
+	case found && i >= 0:
+		t.Complained[i].Count++
+	case found && len(t.Complained) < maxComplained:
+		t.Complained = append(t.Complained, Complained{c, 1})
 	}
 }
 

@@ -110,6 +110,10 @@ func (p *printer) setAside(status report.Status, results []report.Result) {
 	p.line("%s", p.heading(status))
 	for _, group := range byMessage(results) {
 		p.hanging("  "+p.bold(report.Escape(group[0].Component))+": ", 6, group[0].Message)
+		if script := group[0].Fix.Script(); status == report.Skipped && script != "" {
+			script = strings.Replace(script, "| kube-auth-exporter ", "| "+cmp.Or(p.Program, "kube-auth-exporter")+" ", 1)
+			p.line("    %s", report.Escape(script))
+		}
 		p.list(4, group, subject)
 	}
 	p.blank()

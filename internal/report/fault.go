@@ -71,6 +71,8 @@ type (
 	Gained struct{ Escalation string }
 	// Exposed is a grant that lets everyone in Group escalate. Source gives it, if that is known.
 	Exposed struct{ Group, Source string }
+	// AuthorizerDown is an authorizer that fails, and so refuses what it is asked about.
+	AuthorizerDown struct{}
 	// AllowsEverything is an authorizer that refuses nothing.
 	AllowsEverything struct{}
 )
@@ -143,6 +145,13 @@ type (
 	}
 	// AuditedUnauthorized is a component on this host that the audit log shows to get 401.
 	AuditedUnauthorized struct{ Component string }
+	// Recreated is a service account that is newer than pods which run as it.
+	Recreated struct{}
+	// Complained is a workload's own word that it gets 401, or cannot verify a certificate.
+	Complained struct {
+		Component string
+		Reason    Reason
+	}
 	// NotRestarted is a process that sends a credential that its file no longer holds.
 	NotRestarted struct{}
 	// Ignored is a server that takes a client with a credential for anonymous.
@@ -188,6 +197,8 @@ type (
 		Distrusted Fingerprint
 		// Rejected is set for a 401.
 		Rejected bool
+		// Authorizer is what the API server said of an authorizer that is down, if that is why.
+		Authorizer string
 		// Lacks has a user if that is the caller, and the grant would end the failure.
 		Lacks Grant
 	}
@@ -227,6 +238,9 @@ func (NotReloaded) isFault()         {}
 func (Uncallable) isFault()          {}
 func (Rejected) isFault()            {}
 func (AuditedUnauthorized) isFault() {}
+func (Recreated) isFault()           {}
+func (Complained) isFault()          {}
+func (AuthorizerDown) isFault()      {}
 func (NotRestarted) isFault()        {}
 func (Ignored) isFault()             {}
 func (NoAnonymous) isFault()         {}

@@ -76,7 +76,7 @@ type fixture struct {
 
 	roles     map[rbac.Ref]*rbac.Role
 	bindings  map[rbac.Ref]*rbac.Binding
-	accounts  map[rbac.Ref]bool
+	accounts  map[rbac.Ref]*kube.Account
 	workloads []*kube.Workload
 	// events are the messages of Warning events, by namespace.
 	events map[string][]string
@@ -135,7 +135,7 @@ func newFixtureAt(t tester, e exporter, minor int) *fixture {
 func fixtureOf(t tester, e exporter, recorded profile.Stock) *fixture {
 	f := &fixture{
 		t: t, exporter: e, minor: minor, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), events: map[string][]string{},
-		roles: map[rbac.Ref]*rbac.Role{}, bindings: map[rbac.Ref]*rbac.Binding{}, accounts: map[rbac.Ref]bool{}, crashing: map[string]bool{},
+		roles: map[rbac.Ref]*rbac.Role{}, bindings: map[rbac.Ref]*rbac.Binding{}, accounts: map[rbac.Ref]*kube.Account{}, crashing: map[string]bool{},
 	}
 	for _, r := range recorded.Roles {
 		f.putRole(rbac.NewRole(&r, r.Rules, r.AggregationRule))
@@ -144,7 +144,7 @@ func fixtureOf(t tester, e exporter, recorded profile.Stock) *fixture {
 		f.putBinding(rbac.NewBinding(&b, b.RoleRef, b.Subjects))
 	}
 	for _, name := range controllers {
-		f.accounts[rbac.Ref{Namespace: "kube-system", Name: name}] = true
+		f.accounts[rbac.Ref{Namespace: "kube-system", Name: name}] = &kube.Account{}
 	}
 	return f
 }
@@ -181,7 +181,7 @@ func (f *fixture) put(objects []*manifest.Object) {
 		case o.Binding != nil:
 			f.putBinding(o.Binding)
 		case o.Kind == manifest.ServiceAccount:
-			f.accounts[rbac.Ref{Namespace: o.Namespace, Name: o.Name}] = true
+			f.accounts[rbac.Ref{Namespace: o.Namespace, Name: o.Name}] = o.Account
 		case o.Workload != nil:
 			w := *o.Workload
 			w.Settled = true
@@ -424,7 +424,7 @@ func (f *fixture) paste(fix report.Fix) {
 		case words[1] == "delete":
 			f.deleteAsKubectl(line)
 		case words[2] == "create":
-			f.accounts[rbac.Ref{Namespace: strings.TrimPrefix(words[1], "--namespace="), Name: words[4]}] = true
+			f.accounts[rbac.Ref{Namespace: strings.TrimPrefix(words[1], "--namespace="), Name: words[4]}] = &kube.Account{}
 		case words[2] != "rollout":
 			f.t.Fatalf("unknown command: %s", line)
 		}

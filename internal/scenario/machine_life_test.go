@@ -157,7 +157,7 @@ func (m *machine) requireLasts(p report.Problem, was, now map[report.Key]report.
 		since, isGone := m.goneSince[who.User]
 		isQuiet := !m.isHarmed(namespace+"/"+name) && slices.ContainsFunc(m.found.Results, func(r report.Result) bool { return r.Target == "past losses" })
 		isBare := len(m.policy().GrantsIn([]string{"", "kube-system", "kube-public", namespace}, who)) == 0
-		isOver := isGone && (m.now.Sub(since) >= life.Absence || !m.accounts[rbac.Ref{Namespace: namespace, Name: name}] || isBare)
+		isOver := isGone && (m.now.Sub(since) >= life.Absence || m.accounts[rbac.Ref{Namespace: namespace, Name: name}] == nil || isBare)
 		// A profile's needs go with its image, and a large loss is shown a part at a time.
 		isOfImage := denied.Evidence != report.Seen && (p.Component == "coredns" || strings.HasPrefix(p.Component, "kube-proxy") || strings.HasPrefix(p.Component, "coredns/"))
 		hasSeries := slices.ContainsFunc(m.found.Problems, func(q report.Problem) bool { return q.Component == p.Component })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/compare"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -107,7 +108,7 @@ func TestAFrozenControllerCountsOnlyIfItRuns(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	f.freeze("system:controller:node-controller")
 	f.foresee(37).require()
-	f.accounts[refOf("kube-system/node-controller")] = true
+	f.accounts[refOf("kube-system/node-controller")] = &kube.Account{}
 	f.paste(f.foresee(37).require("warning node-controller: ClusterRole system:controller:node-controller")[0].Fix)
 	f.foresee(37).require()
 }
@@ -199,7 +200,7 @@ func TestAnOlderCopyCatchesUpWhole(t *testing.T) {
 
 func TestAnOldRuleThatWasTakenOutOfAFrozenRoleIsSilent(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
-	f.accounts[refOf("kube-system/disruption-controller")] = true
+	f.accounts[refOf("kube-system/disruption-controller")] = &kube.Account{}
 	f.edit("system:controller:disruption-controller", withoutResource("pods/status"))
 	f.freeze("system:controller:disruption-controller")
 	f.check().require()
@@ -324,7 +325,7 @@ func TestANewerServerIsHeldToTheNewestKnownPolicy(t *testing.T) {
 func TestALossThatWasSeenNeedsNoTable(t *testing.T) {
 	f := madeByServer(t, 99)
 	const name, stock = "system:controller:novel", "labels: {kubernetes.io/bootstrapping: rbac-defaults}"
-	f.accounts[refOf("kube-system/novel")] = true
+	f.accounts[refOf("kube-system/novel")] = &kube.Account{}
 	f.apply(roleWith(name, stock, "list widgets", "patch widgets"), strings.Replace(bind(name, name, "kube-system/novel"), ", }", ", "+stock+"}", 1))
 	f.serve().require()
 

@@ -34,6 +34,7 @@ type Check struct {
 	endpoints []string
 	podCA     certsource.Content
 	tokens    tokens
+	logins    logins
 }
 
 // New returns the check.
@@ -82,10 +83,17 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	members := filter(servers, (*server).isMember)
 	obstacle := c.client.Obstacle()
 	c.tokens.refresh(config, c.now())
-	parallel.For(maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, c.now) })
+	countsLogins := len(members) > 0 && c.logins.isDue(ctx, p, c.client)
+	parallel.For(maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, countsLogins, c.now) })
+	if countsLogins {
+		c.logins.record(members, c.now())
+	}
 
 	findings := judgeCertificates(p.At(c.now()), usual, servers)
 	findings.Results = append(findings.Results, listing)
+	if !slices.Contains(p.Disabled, oidcComponent) {
+		findings.Results = append(findings.Results, c.logins.judge(p.Watch.WarnFor, c.now())...)
+	}
 	for _, s := range servers {
 		findings.Results = append(findings.Results, s.reachability(usual))
 	}

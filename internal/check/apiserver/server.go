@@ -64,6 +64,8 @@ type server struct {
 	issuer, keys      setting
 	skew              *time.Duration
 	current, previous credential.Login
+	// logins is nil unless they were read in this run.
+	logins *reading
 }
 
 func (s *server) isMember() bool { return s.err == nil && !s.stranger }
@@ -149,7 +151,7 @@ func (s *server) reachability(usual connection) report.Result {
 
 // visit sends the requests, over TLS that is verified against our own CA.
 // If obstacle is set, the exporter's own login has failed, and nothing is sent.
-func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t *tokens, now func() time.Time) {
+func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t *tokens, countsLogins bool, now func() time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
 	giveUp := func(err error) { s.issuer.err, s.keys.err, s.current.Err, s.previous.Err = err, err, err, err }
@@ -187,6 +189,9 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 		s.previous = credential.Login{Outcome: credential.Withheld, Err: errEnded}
 	default:
 		s.previous = present(ctx, endpoint, t.previous, own.Client, now)
+	}
+	if countsLogins {
+		s.logins = readLogins(ctx, own.Client)
 	}
 }
 

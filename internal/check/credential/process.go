@@ -1,6 +1,7 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -48,6 +49,8 @@ type history struct {
 	held version
 	// loaded is set once the process is known to use stored. Nothing more is asked then.
 	loaded bool
+	// isHeldRefused is set if the API server refused held while the file had it.
+	isHeldRefused bool
 	// unseen is when the API server last failed to tell when the process started.
 	unseen time.Time
 }
@@ -80,6 +83,9 @@ func issued(c credential.Credential, written time.Time) time.Time {
 // judgeProcess adds a result if the component goes on with a credential that its
 // kubeconfig no longer holds. client-go never reloads an embedded credential.
 func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
+	if o == node {
+		o.judgeKubelet(ctx)
+	}
 	if o.owner().Process == nil || !o.embeds(o.credential.Source) {
 		return
 	}
@@ -110,7 +116,7 @@ func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 		return
 	}
 
-	lease := o.readLease(ctx)
+	lease := o.readLease(ctx, metav1.NamespaceSystem, o.owner().Process.Lease)
 	replaced := fmt.Sprintf("%s was replaced at %s or later", o.credential, credential.Timestamp(h.since))
 	switch {
 	case sign != "":
@@ -210,7 +216,7 @@ func (o *outcome) startByPod(ctx context.Context, node *outcome) (started time.T
 	return time.Time{}, ""
 }
 
-// leadership is what a leader's Lease says, and zero if there is none to be read.
+// leadership is what a leader's or a node's Lease says, and zero if there is none to be read.
 type leadership struct {
 	acquired, renewed time.Time
 	// ours is set when a process on this host holds it, and stale when it has run out.
@@ -224,15 +230,14 @@ type leaseSpec struct {
 	LeaseDurationSeconds   *int32
 }
 
-func (o *outcome) readLease(ctx context.Context) leadership {
-	name := o.owner().Process.Lease
+func (o *outcome) readLease(ctx context.Context, namespace, name string) leadership {
 	if name == "" {
 		return leadership{}
 	}
-	need := report.Request{APIGroup: "coordination.k8s.io", Resource: "leases", Namespace: "kube-system", Name: name}
+	need := report.Request{APIGroup: "coordination.k8s.io", Resource: "leases", Namespace: namespace, Name: name}
 	lease, err := kube.GetObject[struct{ Spec leaseSpec }](ctx, o.connection.Client, need)
 	spec := lease.Spec
-	if err != nil || spec.HolderIdentity == nil || spec.AcquireTime == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
+	if err != nil || spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
 		return leadership{}
 	}
 	now := o.policy.Now
@@ -242,7 +247,7 @@ func (o *outcome) readLease(ctx context.Context) leadership {
 	holder, _, _ := strings.Cut(*spec.HolderIdentity, "_")
 	hostname, _ := os.Hostname() // The Node's name is tried too.
 	return leadership{
-		acquired: spec.AcquireTime.Time, renewed: spec.RenewTime.Time,
+		acquired: cmp.Or(spec.AcquireTime, spec.RenewTime).Time, renewed: spec.RenewTime.Time,
 		ours:  holder != "" && (holder == hostname || slices.Contains(o.plan.Nodes, strings.ToLower(holder))),
 		stale: now.Sub(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second+leaseSlack,
 	}

@@ -37,7 +37,7 @@ func TestReadLease(t *testing.T) {
 		var o outcome
 		o.connection, o.policy.Now = client, renewed.Add(5*time.Minute)
 		o.plan, o.components = &plan.Plan{Nodes: []string{"cp-1"}}, []plan.Component{{Process: &plan.Process{Lease: "lock"}}}
-		got := o.readLease(t.Context())
+		got := o.readLease(t.Context(), "kube-system", o.owner().Process.Lease)
 		if got.acquired, got.renewed = got.acquired.UTC(), got.renewed.UTC(); got != want {
 			t.Errorf("%s: got %+v, want %+v", spec, got, want)
 		}

@@ -86,6 +86,8 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, warnings []warning) []
 	parallel.For(concurrency, len(keys), func(i int) {
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
+		case len(stuck) > 0 && stuck[0].complaint.Reason != "":
+			found[i] = []report.Result{failedLogin(stuck)}
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
 			found[i] = confirmRefusal(needs.PlatformOf(p, c.views.View(ctx)), access.NewPass(c.client).Asker(ctx), stuck)
 		case len(stuck) > 0:

@@ -130,6 +130,17 @@ func confirmRefusal(platform *needs.Platform, ask access.Asker, stuck []warning)
 	return []report.Result{result}
 }
 
+// failedLogin is a warning, since only an agent can log in with the plugin's credential.
+func failedLogin(stuck []warning) report.Result {
+	w := stuck[0]
+	return report.Result{
+		Key: w.key, Status: report.Warning, Reason: w.complaint.Reason, Impact: "New pods cannot start on that node.",
+		Message: fmt.Sprintf("The network plugin on node %s says %s. Pods that get no sandbox include %s.", w.node, w.complaint, podNames(stuck)),
+		Fix: report.Advise("Restart the network plugin's pod on that node, which usually writes its kubeconfig anew. " +
+			"On the node, check --scope=node tests that credential."),
+	}
+}
+
 // forEveryPod widens the refused request, so that a grant of it serves other pods too.
 func (w warning) forEveryPod() report.Request {
 	request := w.refused.Request

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,8 +37,8 @@ const (
 	enoughPods = 3
 )
 
-// warning is a pod, and what an event says that it waits for: an object, or a
-// request that was refused.
+// warning is a pod, and what an event says that it waits for: an object, a
+// request that was refused, or a login that failed.
 type warning struct {
 	// key is shared by all warnings with one cause.
 	key  report.Key
@@ -45,8 +46,10 @@ type warning struct {
 	uid  types.UID
 	seen time.Time
 
-	missing kube.Ref
-	refused refusal.Refusal
+	missing   kube.Ref
+	refused   refusal.Refusal
+	complaint refusal.Complaint
+	node      string
 }
 
 // warningsIn also returns the result about reading the namespace's events.
@@ -90,6 +93,12 @@ func warningsOf(event *corev1.Event, now time.Time) []warning {
 			w.key = refusalKey(w.refused)
 			warnings = append(warnings, w)
 		}
+		// The sandbox's own image comes from a registry.
+		complaint, complains := refusal.FindComplaint(event.Message)
+		if complains && warnings == nil && !strings.Contains(event.Message, "image") {
+			w.complaint, w.key = complaint, report.Key{Check: report.CheckEvent, Component: networkComponent, Target: "logins"}
+			warnings = append(warnings, w)
+		}
 	}
 	return warnings[:min(len(warnings), maxQuotes)]
 }
@@ -116,7 +125,7 @@ func (c *Check) stillStuck(ctx context.Context, warnings []warning) ([]warning, 
 		if err != nil {
 			return stuck, err
 		}
-		if w.concerns(&pod) && isStuck(&pod) {
+		if w.node = pod.Spec.NodeName; w.concerns(&pod) && isStuck(&pod) {
 			stuck = append(stuck, w)
 		}
 	}

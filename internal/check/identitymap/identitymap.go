@@ -10,13 +10,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -43,12 +41,6 @@ type Check struct {
 	isExplained bool
 }
 
-type mapping struct {
-	RoleARN  string   `json:"rolearn"`
-	Username string   `json:"username"`
-	Groups   []string `json:"groups"`
-}
-
 type sighting struct {
 	mapping
 	last time.Time
@@ -71,7 +63,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 func (c *Check) judge(ctx context.Context) report.Result {
-	ref := kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: "aws-auth"}
+	ref := ConfigMap()
 	key := report.Key{Check: report.CheckIdentityMap, Component: component, Target: ref.Target()}
 	values, err := c.client.Values(ctx, ref)
 	exists := err == nil
@@ -105,7 +97,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	}
 	result := report.Result{
 		Key: key, Status: report.Failing, Reason: report.ReasonMissing,
-		Impact: "Nodes without an access entry cannot log in, and their pods are evicted.",
+		Impact: nodesImpact,
 		Fix:    report.Advise("Under mapRoles, map each node role to the username system:node:{{EC2PrivateDNSName}} and the groups system:bootstrappers and system:nodes, or give it an access entry."),
 	}
 	switch {
@@ -136,20 +128,16 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	return result
 }
 
-// nodeMappings reads mapRoles as the authenticator does, by way of JSON.
+// nodeMappings returns those of mapRoles that make nodes, by role.
 func nodeMappings(mapRoles []byte) (mapped map[string]mapping, parses bool) {
-	var all []mapping
-	text, err := yaml.ToJSON(mapRoles)
-	if err != nil || json.Unmarshal(text, &all) != nil {
-		return nil, false
-	}
+	all, parses := parse(mapRoles)
 	mapped = map[string]mapping{}
 	for _, m := range all {
-		if m.RoleARN != "" && strings.HasPrefix(m.Username, "system:node:") && slices.Contains(m.Groups, "system:nodes") {
+		if m.isNode() {
 			mapped[m.RoleARN] = m
 		}
 	}
-	return mapped, true
+	return mapped, parses
 }
 
 // losses returns the mappings that are gone, and the groups that fell silent

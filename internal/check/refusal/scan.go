@@ -27,8 +27,6 @@ const (
 	maxEvents     = 500
 )
 
-var errLogsNotGranted = errors.New("it is unready or restarting, and the exporter may not get pods/log there")
-
 func podResource() schema.GroupVersionResource { return corev1.SchemeGroupVersion.WithResource("pods") }
 
 // scan reads the termination messages of v's pods, the log of one, and its
@@ -45,6 +43,7 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 	v.crashing = slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return kube.IsCrashing(pod, now) })
 
 	var terminated, logged, warned []refusal.Reported
+	var complaints []complaint
 	var logErr error
 	for i, pod := range pods {
 		statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
@@ -58,7 +57,11 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 			ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 			failed := ended != nil && ended.ExitCode != 0 && now.Sub(ended.FinishedAt.Time) < window
 			if failed {
-				terminated = append(terminated, v.refusalsIn(platform, []byte(ended.Message), minRepeats, "the termination message of pod "+pod.Name)...)
+				source := "the termination message of pod " + pod.Name
+				terminated = append(terminated, v.refusalsIn(platform, []byte(ended.Message), minRepeats, source)...)
+				if !status.Ready {
+					complaints = append(complaints, v.complaintsIn([]byte(ended.Message), minRepeats, source, false)...)
+				}
 			}
 			if i > 0 || (!failed && status.State.Running == nil) || kube.ReasonFor(logErr) == report.ReasonTimeout {
 				continue
@@ -68,8 +71,7 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 				var tail []byte
 				tail, err = s.client.LogTail(ctx, pod, status.Name, status.State.Waiting != nil, window)
 				logged = append(logged, v.refusalsIn(platform, tail, 1, "the log of pod "+pod.Name)...)
-			} else if err == nil {
-				cut = errLogsNotGranted
+				complaints = append(complaints, v.complaintsIn(tail, 1, "the log of pod "+pod.Name, true)...)
 			}
 			logErr = cmp.Or(err, logErr)
 		}
@@ -82,6 +84,19 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 		isOwn := about.Kind != "Pod" || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == about.Name })
 		if seen, times := kube.Occurrences(event); isOwn && now.Sub(seen) < window {
 			warned = append(warned, v.refusalsIn(platform, []byte(event.Message), times, "a Warning event in "+event.Namespace)...)
+			if v.isOwnComplaint(event, pods) {
+				source := "a Warning event about " + about.Kind + " " + about.Name
+				complaints = append(complaints, v.complaintsIn([]byte(event.Message), times, source, false)...)
+			}
+		}
+	}
+	if logErr != nil || eventsErr != nil {
+		complaints = append(complaints, v.complaints...)
+	}
+	v.complaints, v.unreadLog = v.weigh(ctx, complaints, now), nil
+	if v.isHarmed() && v.workload.Selector != "" {
+		if mayRead, err := ns.mayReadLogs(); !mayRead && err == nil {
+			v.unreadLog = new(logsCommand(v.workload, pods))
 		}
 	}
 
@@ -91,7 +106,7 @@ func (s *podScanner) scan(ctx context.Context, platform *needs.Platform, v *scan
 	if eventsErr != nil {
 		warned = append(warned, v.warned...)
 	}
-	if !v.crashing && !v.unready {
+	if !v.isHarmed() {
 		cut = nil // Of a healthy workload, a sample is enough.
 	}
 	var isCut bool
@@ -123,7 +138,7 @@ func (v *scan) refusalsIn(platform *needs.Platform, text []byte, times int, sour
 		_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 		for _, r := range tally.Refused {
 			// A healthy program may try once for something that it can do without.
-			if r.Count*times >= minRepeats || v.crashing || v.unready {
+			if r.Count*times >= minRepeats || v.isHarmed() {
 				reported = append(reported, refusal.Reported{
 					Who: r.Subject(), Request: r.Request, Source: source, TenantsChoice: isTenantsChoice,
 				})
@@ -168,7 +183,7 @@ func (s *podScanner) warningsIn(ctx context.Context, namespace string) ([]*corev
 	var events []*corev1.Event
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("events"), Namespace: namespace, FieldSelector: "type=Warning", Limit: maxEvents}
 	err := kube.Each(ctx, s.client, listing, &corev1.EventList{}, func(event *corev1.Event) {
-		if strings.Contains(event.Message, " cannot ") {
+		if _, complains := refusal.FindComplaint(event.Message); complains || strings.Contains(event.Message, " cannot ") {
 			events = append(events, event.DeepCopy())
 		}
 	})

@@ -69,7 +69,10 @@ type scan struct {
 	isDue bool
 	// reported are the refusals from all sources. Those from its log and its events are also kept apart, as each can fail alone.
 	reported, logged, warned []refusal.Reported
-	err                      error
+	complaints               []complaint
+	// unreadLog prints its log, if it is in harm and the exporter may not read that.
+	unreadLog *report.Command
+	err       error
 }
 
 // namespaceScan asks once in a run what all workloads of a namespace need to know.
@@ -117,17 +120,14 @@ func (s *podScanner) scanAll(ctx context.Context, platform *needs.Platform, know
 			failed = append(failed, v)
 		}
 	}
-	var results []report.Result
+	results := slices.Concat(s.complained(platform), s.unread())
 	if failed = report.Prefer(failed, isVouched); len(failed) > 0 {
-		reason := kube.ReasonFor(failed[0].err)
-		if errors.Is(failed[0].err, errLogsNotGranted) {
-			reason = report.ReasonNotVisible
-		}
-		results = append(results, skipped("pods", reason,
-			"Not all that workloads say of their refusals could be read. Of %s: %v", failed[0].workload, failed[0].err))
+		result := skipped("pods", kube.ReasonFor(failed[0].err),
+			"Not all that workloads say of their refusals could be read. Of %s: %v", failed[0].workload, failed[0].err)
 		if len(failed) > 1 {
-			results[0].Message += "\nOthers that were not read in full: " + report.List(failed[1:], nameOf) + "."
+			result.Message += "\nOthers that were not read in full: " + report.List(failed[1:], nameOf) + "."
 		}
+		results = append(results, result)
 	}
 	if len(waiting) > 0 {
 		results = append(results, skipped("further workloads", report.ReasonTooLarge,
@@ -160,7 +160,7 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 			}
 			v.workload, v.vouched, scans[watched.String()] = watched.Workload, account.Vouched, v
 			v.isDue = false
-			if v.unready = watched.Unready; isRefused || v.unready || v.crashing || len(v.reported) > 0 || now.Sub(v.rolledOut) < afterRollOut {
+			if v.unready = watched.Unready; isRefused || v.isHarmed() || len(v.reported)+len(v.complaints) > 0 || now.Sub(v.rolledOut) < afterRollOut {
 				urgent = append(urgent, v)
 			} else {
 				routine = append(routine, v)
@@ -186,7 +186,7 @@ func (s *podScanner) choose(accounts []needs.Account, known []pending) []*scan {
 // isHarmed reports whether a workload of the account is unready or restarting.
 func (s *podScanner) isHarmed(user string) bool {
 	for _, v := range s.scans {
-		if (v.crashing || v.unready) && v.workload.User() == user {
+		if v.isHarmed() && v.workload.User() == user {
 			return true
 		}
 	}

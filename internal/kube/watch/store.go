@@ -51,11 +51,12 @@ func namespaceKinds() []kind {
 	return []kind{{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, 500}}
 }
 
-// entry is all that is kept of an object. That of an account is empty.
+// entry is all that is kept of an object.
 type entry struct {
 	role      *rbac.Role
 	binding   *rbac.Binding
 	workload  *kube.Workload
+	account   *kube.Account
 	namespace *Namespace
 }
 
@@ -99,6 +100,8 @@ func (s *store) strip(object any) *stripped {
 		kept.binding = rbac.NewBinding(o, o.RoleRef, o.Subjects)
 	case *corev1.Namespace:
 		kept.namespace = &Namespace{UID: string(o.UID), Terminating: o.DeletionTimestamp != nil}
+	case *corev1.ServiceAccount:
+		kept.account = kube.AccountOf(o)
 	case runtime.Object:
 		kept.workload = kube.WorkloadOf(o, s.group.watcher.described)
 	}

@@ -37,7 +37,7 @@ type Watcher struct {
 type Inventory struct {
 	// Workloads have the oldest first.
 	Workloads []*kube.Workload
-	Accounts  map[rbac.Ref]bool
+	Accounts  map[rbac.Ref]*kube.Account
 }
 
 // Namespace is what is kept of one.
@@ -47,7 +47,10 @@ type Namespace struct {
 }
 
 // HasAccount reports whether the service account of a user name exists.
-func (i *Inventory) HasAccount(user string) bool {
+func (i *Inventory) HasAccount(user string) bool { return i.Account(user) != nil }
+
+// Account returns the service account of a user name, or nil.
+func (i *Inventory) Account(user string) *kube.Account {
 	namespace, name, _ := rbac.Subject{User: user}.ServiceAccount()
 	return i.Accounts[rbac.Ref{Namespace: namespace, Name: name}]
 }
@@ -144,13 +147,13 @@ func (w *Watcher) buildPolicy() *rbac.Policy {
 }
 
 func (w *Watcher) buildInventory() *Inventory {
-	inventory := &Inventory{Accounts: map[rbac.Ref]bool{}}
+	inventory := &Inventory{Accounts: map[rbac.Ref]*kube.Account{}}
 	for _, s := range w.workloads.stores {
 		for ref, e := range s.entries {
 			if e.workload != nil {
 				inventory.Workloads = append(inventory.Workloads, e.workload)
 			} else {
-				inventory.Accounts[ref] = true
+				inventory.Accounts[ref] = e.account
 			}
 		}
 	}

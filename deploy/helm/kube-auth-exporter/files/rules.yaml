@@ -275,7 +275,7 @@ groups:
           description: No replica of the exporter has reported for 15 minutes, so the cluster's permissions and certificates are not watched.
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterAbsent{{ end }}'
 
-      # These two need no exporter: they read what Prometheus already scrapes.
+      # These three need no exporter: they read what Prometheus already scrapes.
       # Admission never refuses a read, so a tenant's quota or policy raises nothing.
       - alert: KubeAuthClientRefused
         expr: |
@@ -292,6 +292,19 @@ groups:
           summary: "{{ $labels.job }} is refused by the API server again and again."
           description: "{{ $value }} instance(s) of {{ $labels.job }} get {{ $labels.code }} to over a tenth of their requests. Give one's log to kube-auth-exporter explain."
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthClientRefused{{ end }}'
+
+      # Where the exporter reads the same counters, its own alert says more.
+      - alert: KubeAuthLoginsFailing
+        expr: |
+          sum by (cluster, jwt_issuer_hash) (increase(apiserver_authentication_jwt_authenticator_latency_seconds_count{result="failure"}[15m])) > 5
+          unless sum by (cluster, jwt_issuer_hash) (increase(apiserver_authentication_jwt_authenticator_latency_seconds_count{result="success"}[15m])) > 0
+          unless on (cluster) kubeauth_problem{component="oidc"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Every login through one OIDC issuer fails.
+          description: The API server has rejected each token of the issuer {{ $labels.jwt_issuer_hash }} for 15 minutes. Its log has the reason, under "Unable to authenticate the request".
+          runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthLoginsFailing{{ end }}'
 
       - alert: KubeAuthStaleTokens
         expr: sum by (cluster) (rate(serviceaccount_stale_tokens_total[30m])) > 0

@@ -1,0 +1,161 @@
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	oidcComponent = "oidc"
+	// The API server has counted logins by issuer since this version.
+	loginsMetric, loginsSince = "apiserver_authentication_jwt_authenticator_latency_seconds_count", 30
+	startMetric               = "process_start_time_seconds"
+	// minFailures is more than one run of kubectl makes with one stale token.
+	minFailures = 6
+	// restingRuns is how many runs pass between two readings while no login has been counted. A reading is megabytes long.
+	restingRuns = 5
+)
+
+// attempts are the logins with one issuer's tokens.
+type attempts struct{ succeeded, failed int }
+
+// reading is what one API server has counted since its start.
+type reading struct {
+	// start tells apart the servers behind a load balancer, and a server from its successor.
+	start    float64
+	byIssuer map[string]attempts
+	err      error
+}
+
+func readLogins(ctx context.Context, client *kube.Client) *reading {
+	r := &reading{byIssuer: map[string]attempts{}}
+	samples, err := client.Metrics(ctx, loginsMetric, startMetric)
+	for _, sample := range samples {
+		issuer := string(sample.Metric["jwt_issuer_hash"])
+		counted := r.byIssuer[issuer]
+		switch sample.Metric["result"] {
+		case "success":
+			counted.succeeded += int(sample.Value)
+		case "failure":
+			counted.failed += int(sample.Value)
+		default:
+			r.start = float64(sample.Value)
+			continue
+		}
+		r.byIssuer[issuer] = counted
+	}
+	r.err = err
+	return r
+}
+
+// logins follows people's logins through the API servers' counters.
+type logins struct {
+	// last are the latest readings, by the start of their servers.
+	last map[float64]*reading
+	// streaks are by issuer.
+	streaks map[string]*streak
+	// rest is how many runs are still to pass without a reading, and unread why the last one failed.
+	rest   int
+	unread []report.Result
+}
+
+// streak is the failures since the last success.
+type streak struct {
+	failed int
+	latest time.Time
+}
+
+func loginsKey(target string) report.Key {
+	return report.Key{Check: report.CheckAPIServer, Component: oidcComponent, Target: target}
+}
+
+// isDue reports whether this run reads the counters. It asks first, since a refused request is noise in the audit log.
+func (l *logins) isDue(ctx context.Context, p *plan.Plan, client *kube.Client) bool {
+	if l.rest--; l.rest > 0 || p.Minor < loginsSince || slices.Contains(p.Disabled, oidcComponent) {
+		return false
+	}
+	need := report.Request{Verb: "get", Resource: "/metrics"}
+	answer := access.NewPass(client).May(ctx, need)
+	if l.unread = nil; answer.Err == nil && !answer.Allowed {
+		l.rest, l.streaks, l.unread = restingRuns, nil, []report.Result{kube.NotPermitted(loginsKey("logins"), need)}
+	}
+	return answer.Allowed
+}
+
+// record takes in the readings of one run.
+func (l *logins) record(servers []*server, now time.Time) {
+	news, last := map[string]attempts{}, map[float64]*reading{}
+	for _, s := range servers {
+		r := s.logins
+		if r == nil || last[r.start] != nil {
+			continue
+		} else if r.err != nil {
+			l.unread = []report.Result{skipped(loginsKey("logins"), kube.ReasonFor(r.err), "The API server's metrics cannot be read: "+r.err.Error())}
+			continue
+		}
+		for issuer, counted := range r.byIssuer {
+			before, sum := l.last[r.start].of(issuer), news[issuer]
+			news[issuer] = attempts{sum.succeeded + counted.succeeded - before.succeeded, sum.failed + counted.failed - before.failed}
+		}
+		last[r.start] = r
+	}
+	// A load balancer leads to another server next time.
+	for _, start := range slices.Backward(slices.Sorted(maps.Keys(l.last))) {
+		if last[start] == nil && len(last) < maxServers {
+			last[start] = l.last[start]
+		}
+	}
+	if l.last = last; l.streaks == nil {
+		l.streaks = map[string]*streak{}
+	}
+	for issuer, counted := range news {
+		if l.streaks[issuer] == nil || counted.succeeded > 0 {
+			l.streaks[issuer] = &streak{}
+		}
+		if s := l.streaks[issuer]; counted.succeeded == 0 && counted.failed > 0 {
+			s.failed, s.latest = s.failed+counted.failed, now
+		}
+	}
+	if len(l.streaks) == 0 {
+		l.rest = restingRuns
+	}
+}
+
+func (r *reading) of(issuer string) attempts {
+	if r == nil {
+		return attempts{}
+	}
+	return r.byIssuer[issuer]
+}
+
+// judge has a result for each issuer. Anyone can send a bad token, so it is at most a warning.
+func (l *logins) judge(forgetAfter time.Duration, now time.Time) []report.Result {
+	results := slices.Clone(l.unread)
+	for _, issuer := range slices.Sorted(maps.Keys(l.streaks)) {
+		s := l.streaks[issuer]
+		// An issuer that was taken out of the configuration never succeeds again.
+		if now.Sub(s.latest) > forgetAfter {
+			s.failed = 0
+		}
+		result := passed(loginsKey(fmt.Sprintf("issuer %.19s", issuer)), "No run of failed logins with its tokens has been counted.")
+		if s.failed >= minFailures {
+			result.Status, result.Reason = report.Warning, report.ReasonUnauthenticated
+			result.Message = fmt.Sprintf("The API server has rejected the last %d tokens of one OIDC issuer, and accepted none since. "+
+				"It names the issuer only by the hash of its URL: %.71s.", s.failed, issuer)
+			result.Impact = "People and pipelines that log in through this issuer get 401."
+			result.Fix = report.Advise("Look for \"Unable to authenticate the request\" in the API server's log, which has the reason. " +
+				"Check that it can reach the issuer and trusts its certificate, and that the audience and claims are as it expects.").
+				And(report.Advise("To tell which issuer it is, compare the hash with: printf %s ISSUER_URL | sha256sum"))
+		}
+		results = append(results, result)
+	}
+	return results
+}

@@ -1,0 +1,60 @@
+package compare
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+)
+
+// lossesOfPeople returns the grants that administrators, and the people that the configuration declares, would lose.
+func (f *forecast) lossesOfPeople(all []rbac.Change) []rbac.Change {
+	return slices.DeleteFunc(slices.Clone(all), func(loss rbac.Change) bool {
+		return !loss.Who.IsPerson() || !(loss.IsAdministrative() || f.Watch.Declares(loss.Who)) || !f.diff.CutsOff(loss) || f.wasTooWide(loss)
+	})
+}
+
+// wasTooWide reports whether we have asked for loss ourselves.
+func (f *forecast) wasTooWide(loss rbac.Change) bool {
+	return loss.IsExposure() || f.before.plan.Forbids(loss.Grant, loss.Who)
+}
+
+// standingOfPerson is stricter than a running exporter about a name that is replaced in
+// one step, since it can still ask for both to be bound first. It lets a lone user leave.
+func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
+	switch isGroup := loss.Who.User == ""; {
+	case f.Watch.Declares(loss.Who), f.locksOut(loss):
+		return cluster.Harmful
+	case f.diff.IsRename(loss, f.arrived):
+		return cluster.Quiet
+	case f.isReplaced(loss):
+		return cluster.Harmful
+	case isGroup:
+		return cluster.Open
+	default:
+		return cluster.Quiet
+	}
+}
+
+// locksOut reports whether no administrator is known to be left with a way in.
+func (f *forecast) locksOut(loss rbac.Change) bool {
+	seesAll := f.Client != nil || (f.Existing != nil && f.Existing.Count > 0)
+	outsider := cluster.Outsider{Who: loss.Who, Arrived: f.arrived(loss.Who)}
+	return seesAll && f.after.plan.Provider == "" && outsider.WasWayIn(loss.Grant) && !f.after.Policy.HasWayIn()
+}
+
+// isReplaced reports whether a new name takes over the grant: any group for a group, and for a user its namesake.
+func (f *forecast) isReplaced(loss rbac.Change) bool {
+	isOld := func(who rbac.Subject) bool { return slices.ContainsFunc(f.before.Policy.Administrators(), who.Is) }
+	return slices.ContainsFunc(f.after.Policy.Administrators(), func(other rbac.Subject) bool {
+		return (loss.Who.User == "" || other.IsNamesake(loss.Who)) && !isOld(other)
+	})
+}
+
+func (f *forecast) arrived(who rbac.Subject) time.Time {
+	if i := slices.IndexFunc(f.Outsiders, func(o cluster.Outsider) bool { return o.Who.Is(who) }); i >= 0 {
+		return f.Outsiders[i].Arrived
+	}
+	return time.Time{}
+}

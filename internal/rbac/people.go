@@ -1,0 +1,91 @@
+package rbac
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// KubeadmAdmins is the group of kubeadm's admin.conf.
+const KubeadmAdmins = "kubeadm:cluster-admins"
+
+// IsPerson reports whether s, as a binding names it, stands for people and not for a part of the cluster.
+// The group system:masters is left out, since it needs no binding.
+func (s Subject) IsPerson() bool {
+	name := cmp.Or(s.User, cmp.Or(s.Groups...))
+	isPart := IsSystemName(name) || strings.HasPrefix(name, BootstrapUserPrefix)
+	return s.IsKnown() && (!isPart || slices.Contains([]string{KubeadmAdmins, "system:cluster-admins", "system:admin"}, name))
+}
+
+// IsAdministrative reports whether g is an administrator's grant: one that manages
+// access to the whole cluster, or makes its holder an admin of every namespace.
+func (g Grant) IsAdministrative() bool {
+	return g.ManagesAccess() || (g.Binding.Namespace == "" && g.Role != nil && g.Role.Name == "admin")
+}
+
+// ManagesAccess reports whether g lets its holder bind roles in the whole cluster.
+func (g Grant) ManagesAccess() bool {
+	bind := report.Request{Verb: "create", APIGroup: rbacv1.GroupName, Resource: "clusterrolebindings"}
+	return g.Binding.Namespace == "" && g.Role.allows(bind)
+}
+
+// Administrators returns the people and groups of people that have an administrative grant, in no order.
+func (p *Policy) Administrators() []Subject { return p.peopleWith(Grant.IsAdministrative) }
+
+// HasWayIn reports whether a binding lets any person manage access to the whole cluster.
+func (p *Policy) HasWayIn() bool { return len(p.peopleWith(Grant.ManagesAccess)) > 0 }
+
+func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
+	var people []Subject
+	for ref, bindings := range p.byRole {
+		if ref.Namespace != "" || !counts(Grant{&Binding{}, p.roles[ref]}) {
+			continue
+		}
+		for _, b := range bindings {
+			if b.Namespace == "" {
+				people = append(people, b.Subjects()...)
+			}
+		}
+	}
+	people = slices.DeleteFunc(people, func(who Subject) bool { return !who.IsPerson() })
+	return report.Distinct(people, Subject.String, nil)
+}
+
+// CutsOff reports whether loss is that of a whole grant, and not of some of its role's rules.
+func (d *Diff) CutsOff(loss Change) bool {
+	binding := d.After.bindings[loss.Binding.Ref]
+	if binding == nil || binding.Role != loss.Role.Ref || !binding.Names(loss.Who) {
+		return true
+	}
+	now := Grant{binding, d.After.roles[binding.Role]}
+	return now.Role == nil || len(now.Role.Rules) == 0 || (loss.ManagesAccess() && !now.ManagesAccess())
+}
+
+// IsRename reports whether loss is the last step of renaming a person or a group: a successor
+// held the same before, and still does. That is one of the same name apart from a prefix, or
+// a group that arrived later. arrived is zero for a subject that was there from the start.
+func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time) bool {
+	held := &Expected{Grant: Grant{loss.Binding, &Role{Rules: loss.Rules}}}
+	return slices.ContainsFunc(d.Before.Administrators(), func(other Subject) bool {
+		isNewerGroup := other.User == "" && loss.Who.User == "" && arrived(other).After(arrived(loss.Who))
+		return (isNewerGroup || other.IsNamesake(loss.Who)) &&
+			len(d.Before.Lacking(other, held)) == 0 && len(d.After.Lacking(other, held)) == 0
+	})
+}
+
+// IsNamesake reports whether s and other differ at most in case, or in the prefix that an identity provider adds.
+func (s Subject) IsNamesake(other Subject) bool {
+	bare := func(s Subject) string {
+		name := cmp.Or(s.User, cmp.Or(s.Groups...))
+		if IsSystemName(name) {
+			return name
+		}
+		return name[strings.LastIndexAny(name, ":#/")+1:]
+	}
+	return (s.User == "") == (other.User == "") && strings.EqualFold(bare(s), bare(other))
+}
