@@ -58,14 +58,17 @@ type Setting struct {
 	IsNot []string `yaml:"isNot"`
 	// Has is one of the values of a flag that is repeated, or is a list with commas.
 	Has string `yaml:"has"`
+	// Lacks is a value that such a list does not have, in any case or spacing.
+	// It does not hold for a list of which a part is not known.
+	Lacks string `yaml:"lacks"`
 }
 
 func (s *Setting) validate(p place) {
 	if len(slices.DeleteFunc([]string{s.Flag, s.Env, s.Label}, func(name string) bool { return name == "" })) != 1 {
 		p.errorf("expected one of flag, env and label")
 	}
-	if s.Is == nil && s.IsNot == nil && s.Has == "" {
-		p.errorf("expected is, isNot or has")
+	if s.Is == nil && s.IsNot == nil && s.Has == "" && s.Lacks == "" {
+		p.errorf("expected is, isNot, has or lacks")
 	}
 }
 

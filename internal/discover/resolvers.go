@@ -94,16 +94,25 @@ func (in install) hasSetting(setting config.Setting) bool {
 	} else if setting.Env != "" {
 		value, known = in.env(setting.Env)
 	}
-	if setting.Has != "" {
-		all := strings.Join(append(in.flags(setting.Flag), value), ",")
-		if !slices.Contains(strings.Split(all, ","), setting.Has) {
-			return false
-		}
+	list := strings.Split(strings.Join(append(in.flags(setting.Flag), value), ","), ",")
+	if setting.Has != "" && !slices.Contains(list, setting.Has) {
+		return false
+	}
+	if setting.Lacks != "" && (!known || mayHave(list, setting.Lacks)) {
+		return false
 	}
 	if !known {
 		return setting.Is == nil
 	}
 	return (setting.Is == nil || slices.Contains(setting.Is, value)) && !slices.Contains(setting.IsNot, value)
+}
+
+// mayHave is lenient, since a program reads "Gate = False" as it does "Gate=false".
+func mayHave(list []string, value string) bool {
+	plain := func(text string) string { return strings.ReplaceAll(text, " ", "") }
+	return slices.ContainsFunc(list, func(item string) bool {
+		return strings.Contains(item, "$(") || strings.EqualFold(plain(item), plain(value))
+	})
 }
 
 // namespaceFrom reads a namespace from the workload. ok is false if the request is

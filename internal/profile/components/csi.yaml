@@ -55,15 +55,15 @@ components:
         resources: [persistentvolumes]
         verbs: [delete]
         impact: The volumes of deleted claims are never removed.
-      # The finalizer of HonorPVReclaimPolicy, which is on from 5.0 and locked from
-      # 5.3. No demand says that a list lacks a value, so the usual lists are named.
+      # The finalizer of HonorPVReclaimPolicy, which is on from 5.0 and locked from 5.3.
       - &finalizer {<<: *release, verbs: [patch], sinceImage: "5.3"}
       - <<: *finalizer
         sinceImage: "5.0"
-        if: [*no-kubeconfig, *no-kubeconfig-env, {flag: feature-gates, is: ["", Topology=true, Topology=false]}]
-      - <<: *finalizer
-        sinceImage: "5.0"
-        if: [*no-kubeconfig, *no-kubeconfig-env, {flag: feature-gates, has: HonorPVReclaimPolicy=true}]
+        if:
+          - *no-kubeconfig
+          - *no-kubeconfig-env
+          - {flag: feature-gates, lacks: HonorPVReclaimPolicy=false}
+          - {flag: feature-gates, lacks: AllBeta=false}
       - apiGroups: [storage.k8s.io]
         resources: [csistoragecapacities]
         namespaceFrom: workload
