@@ -105,7 +105,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt, extension-apiserver-authentication, kubeadm-config], verbs: [get]}
   - {apiGroups: [""], resources: [endpoints], resourceNames: [kubernetes], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
-  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks, /metrics], verbs: [get]}
   # event and refusal
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
