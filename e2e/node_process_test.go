@@ -5,12 +5,16 @@ package e2e
 import (
 	"bytes"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -39,6 +43,8 @@ func TestNodeFitsItsProcesses(t *testing.T) {
 		{"the API server advertises what its certificate lacks", certHost.apiServerAdvertisesMore},
 		{"flags and the kubelet's config name other files", certHost.otherFilesAreNamed},
 		{"a mirror pod or a Lease predates the file", certHost.apiShowsAnOldProcess},
+		{"a kubelet outlives its certificate", certHost.kubeletOutlivesItsCertificate},
+		{"a scheduler's own certificate expires", certHost.ownCertificateExpires},
 	} {
 		t.Run(scenario.name, func(t *testing.T) { scenario.run(certHost{c.copyHost(t), c}, t) })
 	}
@@ -249,4 +255,75 @@ func (h certHost) signerIsGivenABundle(t *testing.T) {
 	if !bytes.Equal(h.read(t, string(signer)), h.read(t, certCA)) {
 		t.Error("the fix chose another CA than the key's")
 	}
+}
+
+// kubeletOutlivesItsCertificate writes the Lease as a kubelet would, with the certificate that it holds.
+func (h certHost) kubeletOutlivesItsCertificate(t *testing.T) {
+	unpinned(t)
+	heartbeat := func(ago time.Duration) {
+		h.c.apply(t, fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s, namespace: kube-node-lease},
+  spec: {holderIdentity: %[1]s, leaseDurationSeconds: 40, renewTime: %q}}`, lab.NodeName, time.Now().Add(-ago).UTC().Format(metav1.RFC3339Micro)))
+	}
+	defer h.c.kubectl(t, "-n", "kube-node-lease", "delete", "lease", lab.NodeName)
+	former := h.rotateKubelet(t, h.pair(t, "ca"), "2030", pkitest.Life(-time.Minute, 4*time.Second))
+	agent := h.serve(t, "--interval=300ms", "--web.status")
+	h.rotateKubelet(t, h.pair(t, "ca"), "2031")
+	heartbeat(0)
+	agent.awaitSilence(t)
+	eventually(t, "the former certificate is refused", func() error {
+		if h.ask(t, h.c.API.URL+"/api", certDir+"ca.crt", former) == nil {
+			return errors.New("it is accepted")
+		}
+		return nil
+	})
+	heartbeat(2 * time.Minute) // As if that long had passed.
+	agent.awaitProblem(t, want{component: "kubelet", status: report.Failing, reason: report.ReasonNotReloaded, says: []string{"systemctl restart kubelet"}})
+	heartbeat(-3 * time.Second)
+	agent.requireQuiet(t)
+	heartbeat(2 * time.Minute) // It has loaded the new one, so this has another cause.
+	agent.requireQuiet(t)
+}
+
+// ownCertificateExpires runs the real scheduler with --cert-dir, as RKE2 does.
+func (h certHost) ownCertificateExpires(t *testing.T) {
+	unpinned(t)
+	const dir = kubeadmDir + "scheduler-tls"
+	h.addFlag(t, schedulerManifest, "--cert-dir="+dir)
+	h.check(t).requireSilent(t)
+	ended := pkitest.NewCA(t, "localhost-ca@1").Issue(t, "localhost@1", pkitest.Life(-certYear, -certDay), pkitest.Names("127.0.0.1"))
+	h.write(t, dir+"/kube-scheduler.crt", ended.PEM())
+	h.write(t, dir+"/kube-scheduler.key", ended.KeyPEM(t))
+	port, err := lab.FreePort()
+	must(t, err)
+	scheduler, err := h.c.StartScheduler(t.Context(), "--cert-dir="+h.path(dir), fmt.Sprint("--secure-port=", port), "--leader-elect=false")
+	must(t, err)
+	defer scheduler.Kill()
+	probe := func() error {
+		return h.ask(t, fmt.Sprintf("https://127.0.0.1:%d/healthz", port), dir+"/kube-scheduler.crt")
+	}
+	eventually(t, "the probe fails", func() error {
+		if err := probe(); !strings.Contains(fmt.Sprint(err), "expired") {
+			return fmt.Errorf("got %w", err)
+		}
+		return nil
+	})
+	expired := want{component: "kube-scheduler", target: dir + "/kube-scheduler.crt", status: report.Failing, reason: report.ReasonExpired}
+	got := h.check(t)
+	got.requireProblems(t, expired)
+	h.runFix(t, got.root(t, expired).Fix, "kube-scheduler")
+	must(t, scheduler.Restart())
+	eventually(t, "the probe passes", func() error {
+		if _, err := os.Stat(h.path(dir + "/kube-scheduler.key")); err != nil {
+			return err
+		}
+		return probe()
+	})
+	h.check(t).requireSilent(t)
+
+	// No profile knows this static pod.
+	h.write(t, kubeadmDir+"manifests/cloud.yaml", []byte(`kind: Pod
+metadata: {name: cloud-controller-manager}
+spec: {containers: [{name: main, command: [/bin/cloud-controller-manager, --cert-dir=`+dir+`]}]}`))
+	h.write(t, dir+"/cloud-controller-manager.crt", ended.PEM())
+	h.check(t).requireProblems(t, want{component: "cloud-controller-manager", reason: report.ReasonExpired})
 }

@@ -32,7 +32,7 @@ func TestRealPrograms(t *testing.T) {
 		schedulerUser = "system:kube-scheduler"
 		managerUser   = "system:kube-controller-manager"
 	)
-	scheduler := &realProgram{start: s.StartScheduler}
+	scheduler := &realProgram{start: func(ctx context.Context) (*lab.Process, error) { return s.StartScheduler(ctx) }}
 	manager := &realProgram{start: s.LaunchControllerManager, process: s.ControllerManager}
 	dns, resolvesService := s.coreDNS(t)
 	metrics, servesMetrics := s.metricsServer(t)

@@ -111,11 +111,11 @@ func (c *Cluster) leaderFlags(kubeconfig string) []string {
 }
 
 // override drops the flags that overrides name. Appending would not do: a
-// repeated list flag, such as --authorization-mode, adds to the first.
+// repeated list flag, such as --authorization-mode, adds to the first. The value "-" only drops one.
 func override(flags, overrides []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool {
 		name, _, _ := strings.Cut(flag, "=")
 		return slices.ContainsFunc(overrides, func(o string) bool { return o == name || strings.HasPrefix(o, name+"=") })
 	})
-	return append(kept, overrides...)
+	return append(kept, slices.DeleteFunc(slices.Clone(overrides), func(o string) bool { return strings.HasSuffix(o, "=-") })...)
 }

@@ -14,7 +14,7 @@ import (
 // scenario may have made that impossible. The caller kills them.
 
 // StartScheduler starts kube-scheduler with kubeadm's flags and credential.
-func (c *Cluster) StartScheduler(ctx context.Context) (*Process, error) {
+func (c *Cluster) StartScheduler(ctx context.Context, overrides ...string) (*Process, error) {
 	const name = "kube-scheduler"
 	port, err := FreePort()
 	if err != nil {
@@ -24,7 +24,7 @@ func (c *Cluster) StartScheduler(ctx context.Context) (*Process, error) {
 	if c.Minor() < 23 {
 		flags = append(flags, "--port=0") // The plain HTTP port, since removed.
 	}
-	return c.startLeader(ctx, name, flags)
+	return c.startLeader(ctx, name, override(flags, overrides))
 }
 
 // LaunchControllerManager is StartControllerManager without the wait.

@@ -116,7 +116,8 @@ func (h *History) nextOfOutsider(
 		r.standing, r.losses = old.standing, slices.Clone(old.losses)
 		for _, change := range diff.LostByName(who) {
 			if diff.CutsOff(change) {
-				r.losses = append(r.losses, loss{lostAt(diff, change, now), fate{Meant: who.IsPerson() && diff.IsRename(change, h.arrived)}})
+				isMeant := h.wasExposed(change.Binding.Ref) || (who.IsPerson() && diff.IsRename(change, h.arrived, now))
+				r.losses = append(r.losses, loss{lostAt(diff, change, now), fate{Meant: isMeant}})
 			}
 		}
 	} else if who.IsPerson() && h.last.objects.Policy != nil {
@@ -142,6 +143,12 @@ func (h *History) nextOfOutsider(
 	}
 	r.GoneSince = time.Time{}
 	return r, len(r.losses) > 0 || slices.ContainsFunc(diff.After.Grants(who), counts)
+}
+
+// wasExposed reports whether a binding let everyone escalate when it was last seen, so that we asked for its removal.
+func (h *History) wasExposed(ref rbac.Ref) bool {
+	whole := h.last.objects.Policy
+	return whole != nil && whole.Binding(ref) != h.policy.Binding(ref)
 }
 
 func (h *History) arrived(who rbac.Subject) time.Time {

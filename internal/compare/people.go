@@ -26,7 +26,7 @@ func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
 	switch isGroup := loss.Who.User == ""; {
 	case f.Watch.Declares(loss.Who), f.locksOut(loss):
 		return cluster.Harmful
-	case f.diff.IsRename(loss, f.arrived):
+	case f.diff.IsRename(loss, f.arrived, f.Now):
 		return cluster.Quiet
 	case f.isReplaced(loss):
 		return cluster.Harmful

@@ -261,6 +261,9 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 // withoutCommand says why there is none, and what to look at.
 func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
 	first, lookAt := likeliest(denials), "the component's manifests"
+	if first.isOfAdministrator() {
+		lookAt = "who changed it"
+	}
 	if first.Cause.Object != "" {
 		lookAt = first.Cause.Object + " and " + lookAt
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -78,7 +79,9 @@ func (c *IsolatedClient) RoundTrip(request *http.Request) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	response.Body = http.MaxBytesReader(nil, response.Body, maxIsolatedAnswer)
+	if !strings.HasSuffix(request.URL.Path, metricsPath) { // Those are read as a stream.
+		response.Body = http.MaxBytesReader(nil, response.Body, maxIsolatedAnswer)
+	}
 	// The date is written as the answer leaves, however long that took, and is
 	// cut to a whole second.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {

@@ -13,14 +13,17 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxMetricsKept bounds the lines that Metrics parses.
-const maxMetricsKept = 64 << 10
+const (
+	metricsPath = "/metrics"
+	// maxMetricsKept bounds the lines that Metrics parses.
+	maxMetricsKept = 64 << 10
+)
 
 // Metrics returns the API server's own samples of these names. It holds no other line in memory.
 func (c *Client) Metrics(ctx context.Context, names ...string) (model.Vector, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	need := report.Request{Verb: "get", Resource: "/metrics"}
+	need := report.Request{Verb: "get", Resource: metricsPath}
 	body, err := c.pathRequest(need.Resource).SetHeader("Accept", "text/plain").Stream(ctx)
 	if err != nil {
 		return nil, requestError(need, err)

@@ -104,7 +104,8 @@ type Expectations struct {
 	Trusts func(namespace string) bool
 }
 
-// Of returns what who should hold, the stock policy first.
+// Of returns what who should hold, the stock policy first. What it was seen to hold
+// goes before a stock binding that the cluster may never have had.
 func (e Expectations) Of(who Subject) []*Expected {
 	loggedIn := who.LoggedIn()
 	naming := func(all []*Expected) []*Expected {
@@ -114,7 +115,8 @@ func (e Expectations) Of(who Subject) []*Expected {
 	if who.User != "" {
 		own = slices.Concat(e.Own[who.User], own)
 	}
-	return slices.Concat(naming(e.Shipped), own, naming(e.Orphaned), naming(e.New))
+	all := slices.Concat(naming(e.Shipped), own)
+	return slices.Concat(report.Prefer(all, func(e *Expected) bool { return !e.Optional || len(own) == 0 }), naming(e.Orphaned), naming(e.New))
 }
 
 // IsPlatform reports whether an object in namespace can only be an administrator's.

@@ -66,14 +66,17 @@ func (d *Diff) CutsOff(loss Change) bool {
 	return now.Role == nil || len(now.Role.Rules) == 0 || (loss.ManagesAccess() && !now.ManagesAccess())
 }
 
-// IsRename reports whether loss is the last step of renaming a person or a group: a successor
-// held the same before, and still does. That is one of the same name apart from a prefix, or
-// a group that arrived later. arrived is zero for a subject that was there from the start.
-func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time) bool {
+// IsRename reports whether loss is the last step of renaming a person or a group: a successor held
+// the same before, and still does. That is a namesake, or a group that has joined the same binding
+// of late. arrived is zero for a subject that was there from the start.
+func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time, now time.Time) bool {
+	const overlap = 30 * 24 * time.Hour
 	held := &Expected{Grant: Grant{loss.Binding, &Role{Rules: loss.Rules}}}
 	return slices.ContainsFunc(d.Before.Administrators(), func(other Subject) bool {
-		isNewerGroup := other.User == "" && loss.Who.User == "" && arrived(other).After(arrived(loss.Who))
-		return (isNewerGroup || other.IsNamesake(loss.Who)) &&
+		since := arrived(other)
+		hasJoined := other.User == "" && loss.Who.User == "" && loss.Binding.Names(other) &&
+			since.After(arrived(loss.Who)) && now.Sub(since) < overlap && !IsSystemName(loss.Who.Groups[0])
+		return (hasJoined || other.IsNamesake(loss.Who)) &&
 			len(d.Before.Lacking(other, held)) == 0 && len(d.After.Lacking(other, held)) == 0
 	})
 }

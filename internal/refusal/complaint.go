@@ -26,17 +26,17 @@ type Complaint struct {
 
 const (
 	timePattern = `\d{4}-\d\d-\d\dT[\d:]{8}(?:Z|[+-][\d:]{5})`
-	namePattern = `[\w.:*-]{1,253}`
+	namePattern = `[\w.:*-]+`
 )
 
 var (
 	x509Error = lazyRegexp(`x509: (?:` +
 		`(certificate has expired or is not yet valid)(?:: current time ` + timePattern + ` is (after|before) (` + timePattern + `))?|` +
-		`certificate is valid for (?:` + namePattern + `, ){1,8}(?:not [\w.*-]{1,253})?|` +
+		`certificate is valid for (?:` + namePattern + `, ){1,8}(?:not [\w.*-]+)?|` +
 		`certificate signed by unknown authority|certificate specifies an incompatible key usage|` +
 		`certificate is not valid for any names|certificate relies on legacy Common Name field|` +
 		`cannot validate certificate for [\da-f.:]{1,45})`)
-	calledServer = lazyRegexp(`https://((?:[a-z0-9.-]{1,253}|\[[\da-f:]{1,45}\]))(?::(\d{1,5}))?[/"\\]`)
+	calledServer = lazyRegexp(`https://((?:[a-z0-9.-]+|\[[\da-f:]{1,45}\]))(?::(\d{1,5}))?[/"\\]`)
 	// An HTTP status line, as in "401 Unauthorized", is another server's or an access log's.
 	unauthorized = lazyRegexp(`(?:^|[^\d ] ?|\t)\bUnauthorized\b(?:$|[^ ]| [^a-z])|the server has asked for the client to provide credentials`)
 	clientGo     = lazyRegexp(`(?i)failed to (?:list|watch)|resource lock|update lock|renew lease`)
@@ -57,7 +57,7 @@ func FindComplaint(text string) (c Complaint, found bool) {
 		return c, false
 	}
 	m := x509Error().FindStringSubmatch(text[at[0]:at[1]])
-	c = Complaint{Reason: pki.ReasonIn(m[0]), Quote: strings.Clone(strings.TrimSuffix(m[0], ", "))}
+	c = Complaint{Reason: pki.ReasonIn(m[0]), Quote: fmt.Sprintf("%.*s", maxField, strings.TrimSuffix(m[0], ", "))}
 	if m[1] != "" {
 		c.Quote = "x509: " + m[1]
 	}
@@ -65,7 +65,7 @@ func FindComplaint(text string) (c Complaint, found bool) {
 		c.NotAfter, _ = time.Parse(time.RFC3339, m[3]) // Zero stands for unknown.
 		c.NotAfter = c.NotAfter.UTC()
 	}
-	if server := calledServer().FindStringSubmatch(text[:at[0]]); server != nil {
+	if server := calledServer().FindStringSubmatch(text[:at[0]]); server != nil && len(server[1]) < maxField {
 		c.Server = server[1] + ":" + cmp.Or(server[2], "443")
 	}
 	return c, true

@@ -24,6 +24,8 @@ type watchers struct {
 	other replica
 	// had is what each platform account was seen to hold since its workload was deployed.
 	had map[power]bool
+	// hadWayIn is set if a group could manage access at the last report.
+	hadWayIn bool
 	// goneSince is by user.
 	goneSince map[string]time.Time
 	// shown are the results that were in a report when an Accept line was taken from it.
@@ -94,6 +96,7 @@ func (m *machine) followLives() {
 		}
 	}
 	m.requireHarmIsSeen()
+	m.requireLockoutIsSeen()
 	if m.last.Report != nil {
 		was := report.ByKey(m.last.Results)
 		for _, p := range m.last.Problems {
@@ -101,6 +104,18 @@ func (m *machine) followLives() {
 		}
 	}
 	m.last = m.found
+}
+
+// requireLockoutIsSeen fails if the last group of administrators has just lost its grant, and nothing says so.
+func (m *machine) requireLockoutIsSeen() {
+	had := m.hadWayIn
+	m.hadWayIn = slices.ContainsFunc(m.policy().Administrators(), func(who rbac.Subject) bool { return who.User == "" })
+	isOpenToAll := m.policy().Allows(subjectOf("group developers"), requestOf("delete namespaces"))
+	if had && !m.policy().HasWayIn() && !isOpenToAll && !slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
+		return strings.Contains(r.Impact, "a way in") && (r.Status == report.Failing || r.Status == report.Accepted)
+	}) {
+		m.t.Fatalf("no administrator is left, and nothing says so:\n%s", m.found)
+	}
 }
 
 func (m *machine) isHarmed(account string) bool {

@@ -4,6 +4,7 @@
 package scenario
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -18,7 +19,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const tenancy = "team-a"
+const tenancy, pipeline = "team-a", "kube-system/ci"
 
 const machineConfig = `
 components:
@@ -49,7 +50,7 @@ var (
 	others           = []string{
 		"user former", "user system:kube-scheduler", "group developers", "group system:serviceaccounts", "group system:authenticated",
 		"group system:serviceaccounts:kube-system", "group system:serviceaccounts:" + tenancy,
-		"group kubeadm:cluster-admins", "group system:bootstrappers:kubeadm:default-node-token", "gone/op",
+		"group kubeadm:cluster-admins", "group system:bootstrappers:kubeadm:default-node-token", "gone/op", pipeline,
 	}
 	subjects = slices.Concat(platformAccounts, tenantAccounts, others)
 	images   = []string{"app:1", "coredns/coredns:1.11.1", "kube-proxy:v1.34.0"}
@@ -135,6 +136,10 @@ func (m *machine) administratorsSteps() map[string]func(*rapid.T) {
 	steps["delete stock"] = func(t *rapid.T) {
 		m.remove(oneOf(t, "kind", []string{"role ", "binding "}) + oneOf(t, "name", stockObjects))
 	}
+	steps["appoint"] = func(t *rapid.T) { m.apply(admins(someOf(t, "subjects", others)...)) }
+	steps["dismiss"] = func(t *rapid.T) {
+		m.remove(oneOf(t, "object", []string{"binding admins", "binding ci", "account " + pipeline}))
+	}
 	steps["delete many"] = func(*rapid.T) { loseControllers(m.fixture, controllers...) }
 	steps["wipe the history"] = func(*rapid.T) { m.restart(); clear(m.wasSeen); m.watchers = watchers{shown: m.shown} }
 	maps.Copy(steps, m.lifeSteps())
@@ -189,6 +194,10 @@ func (m *machine) try(root report.Result, before map[power]bool) map[power]bool 
 			fail("%v is lost", p)
 		}
 		delete(gains, p)
+	}
+	if b := pasted.bindings[refOf("admins")]; b != nil && slices.Contains(b.Users, "former") && b != m.bindings[b.Ref] &&
+		!slices.Contains(cmp.Or(m.bindings[b.Ref], &rbac.Binding{}).Users, "former") {
+		fail("a person who has left is an administrator again")
 	}
 	var hurt []rbac.Subject
 	after := report.ByKey(pasted.look().Results)
@@ -326,7 +335,8 @@ func TestRandomChanges(t *testing.T) {
 		m := &machine{fixture: newFixture(t, e), given: map[power]bool{}, held: map[power]bool{}, wasSeen: map[string]bool{}}
 		m.apply(app("kube-system/op", "op:1"), role("op", "list pods", "list services", "get secrets"), bind("op", "op", "kube-system/op", "user former"),
 			app("kube-system/widgets", "widgets:1"), role("widgets", "list widgets.example.org"), bind("widgets", "widgets", "kube-system/widgets", "group developers"),
-			app(tenancy+"/app", "app:1"), bind("app", "system:auth-delegator", tenancy+"/app"))
+			app(tenancy+"/app", "app:1"), bind("app", "system:auth-delegator", tenancy+"/app"),
+			account(pipeline), bind("ci", "op", pipeline), admins("group developers", "user former"))
 		m.shown = map[report.Key]bool{}
 		m.afterAdministrator()
 		steps := map[string]func(*rapid.T){}

@@ -8,7 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const widgetsNeeded = `
@@ -166,7 +168,7 @@ func TestTheStockFixUndoesNoHardening(t *testing.T) {
 	loseControllers(f, controllers...)
 	for _, found := range []outcome{f.check(), f.serve()} {
 		mended := f.clone()
-		mended.paste(found.require("failing rbac: stock policy")[0].Fix)
+		mended.paste(report.ByKey(found.Results)[diagnose.StockPolicyKey()].Fix)
 		mended.check().require()
 		mended.requireAllows(false, "group kubeadm:cluster-admins", "get secrets")
 		mended.requireAllows(false, bootstrappers, "create certificatesigningrequests/nodeclient.certificates.k8s.io")

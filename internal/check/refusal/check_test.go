@@ -275,7 +275,7 @@ func TestAConfirmedRefusalLastsAsLongAsTheHarm(t *testing.T) {
 		"pod":       func(s *stage) { s.crash(s.addPod(), quoted("secrets", "", "kube-system")) },
 	} {
 		for end, mend := range map[string]func(*stage){
-			"allowed":   func(s *stage) { s.allows.Store(true) },
+			"allowed":   func(s *stage) { s.allows.Store(true); s.want("skipped exporter log of"); s.harm(false) },
 			"recovered": func(s *stage) { s.harm(false); s.want(warning); s.clock = s.clock.Add(11 * time.Minute) },
 		} {
 			t.Run(source+", "+end, func(t *testing.T) {
@@ -330,9 +330,9 @@ func TestThePodInTroubleMayBeTheLast(t *testing.T) {
 
 func TestWhatIsLeftUnreadIsSkipped(t *testing.T) {
 	for target, arrange := range map[string]func(*stage){
-		"pods, for events": func(s *stage) { s.events = make([]corev1.Event, maxEvents+1) },
-		"pods, for logs":   func(s *stage) { s.addPod(); s.harm(true) },
-		"audit events":     func(s *stage) { s.Read(strings.NewReader(forbidden(operator, "pods", "")[:150] + `"forbid`)) },
+		"pods, for events":  func(s *stage) { s.events = make([]corev1.Event, maxEvents+1) },
+		"log of Deployment": func(s *stage) { s.addPod(); s.harm(true) },
+		"audit events":      func(s *stage) { s.Read(strings.NewReader(forbidden(operator, "pods", "")[:150] + `"forbid`)) },
 		"further workloads": func(s *stage) {
 			for i := range maxScans {
 				s.watch("shop", fmt.Sprint("app", i), false)
