@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,6 +42,11 @@ func (c charted) kubeletsShareAUser(t *testing.T) {
 	unpinned(t)
 	h := c.copyHost(t).asWorker(t)
 	h.check(t).requireProblems(t, want{component: "kubelet", target: "authorizers", status: report.Failing, says: []string{"Put Node before RBAC"}})
+
+	h.write(t, "/etc/kubernetes/kubelet.conf", host{}.read(t, c.userKubeconfig(t, "system:nodes:"+lab.NodeName, "system:nodes")))
+	if fix := h.check(t).root(t, want{target: "identity", says: []string{"Issue its certificate again"}}).Fix; strings.Contains(fix.String(), "clusterrolebinding") {
+		t.Fatalf("a mistyped name gets a binding:\n%s", fix)
+	}
 
 	shared := c.userKubeconfig(t, "kubelet", "system:nodes")
 	h.write(t, "/etc/kubernetes/kubelet.conf", host{}.read(t, shared))

@@ -173,7 +173,7 @@ func (c charted) accountIsRecreated(t *testing.T) {
 
 	c.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace)
 	e.awaitProblem(t, want{component: o.component(), reason: report.ReasonMissing})
-	recreate(o.namespace, o.name)
+	c.apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: databases, namespace: kube-system, annotations: {helm.sh/hook: pre-upgrade}}}")
 	c.requireRefused(t, own, "/api/v1/pods", "logged in")
 	stale := want{component: o.component(), status: report.Failing, reason: report.ReasonUnauthenticated, says: []string{"databases-1"}}
 	root := e.awaitProblem(t, stale)
@@ -283,7 +283,7 @@ func (c charted) workloadsComplain(t *testing.T) {
 	defer server.Close()
 	_, err = server.Client().Get(server.URL) //nolint:noctx,bodyclose // The handshake fails.
 	o.crashWith(t, err.Error())
-	c.check(t).requireProblems(t, want{component: o.component(), status: report.Failing, reason: report.ReasonExpired, says: []string{"A handshake confirms it"}})
+	c.check(t).requireProblems(t, want{component: o.component(), status: report.Warning, reason: report.ReasonExpired, says: []string{"A handshake confirms it"}})
 }
 
 func (c charted) logMayNotBeRead(t *testing.T) {

@@ -146,7 +146,8 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 		result.Faults = report.Faults(report.Denied{
 			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(),
 			Evidence: permission.Evidence, Unvouched: r.Component.Unvouched, FromLog: permission.FromLog, Untried: permission.Untried,
-			Partial: r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
+			Withheld: permission.Withheld,
+			Partial:  r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:
 		return Unknown(result.Key, unknown)

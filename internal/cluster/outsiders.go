@@ -24,6 +24,11 @@ type Outsider struct {
 	Losses []Loss
 	// Arrived is when it got its grant, and is zero if that was before the history began.
 	Arrived time.Time
+	// IsGuest is set for a user who arrived while no binding gave an administrator a way in.
+	// Whoever let them in is in the group system:masters, and may as well take the grant back.
+	IsGuest bool
+	// Missing is set for an account that has been deleted from under its bindings.
+	Missing bool
 	// LockedOut is set if no administrator has had a way in since it lost its own.
 	LockedOut bool
 }
@@ -89,7 +94,9 @@ func (h *History) observeOutsiders(v *View, rules plan.Watch, diff *rbac.Diff, r
 			h.changes++
 		}
 		if r.GoneSince.IsZero() && (len(r.losses) > 0 || !r.Arrived.IsZero()) {
-			v.Outsiders = append(v.Outsiders, Outsider{Who: who, Losses: r.unjudged(), Arrived: r.Arrived})
+			v.Outsiders = append(v.Outsiders, Outsider{Who: who, Losses: r.unjudged(), Arrived: r.Arrived, IsGuest: r.IsGuest})
+		} else if r.isMissed(v, rules, who) {
+			v.Outsiders = append(v.Outsiders, Outsider{Who: who, Missing: true})
 		}
 	}
 }
@@ -122,6 +129,9 @@ func (h *History) nextOfOutsider(
 		}
 	} else if who.IsPerson() && h.last.objects.Policy != nil {
 		r.Arrived = now
+		r.IsGuest = who.User != "" && !slices.ContainsFunc(diff.Before.Administrators(), func(other rbac.Subject) bool {
+			return !cmp.Or(h.records[keyOf(other)], &record{}).IsGuest
+		})
 	}
 	r.losses = slices.DeleteFunc(r.losses, func(l loss) bool {
 		isStale := (l.Meant || l.Outlived) && !isDeclared && now.Sub(l.Lost) > rules.WarnFor+keptQuiet
@@ -139,10 +149,19 @@ func (h *History) nextOfOutsider(
 	// An account that is deleted and made again is still held to its grants.
 	if isAccount && (!v.HasAccount(who.User) || v.Namespaces[own].Terminating) {
 		r.GoneSince = cmp.Or(r.GoneSince, now)
-		return r, old != nil && now.Sub(r.GoneSince) < life.Absence
+		return r, old != nil && (now.Sub(r.GoneSince) < life.Absence || r.isMissed(v, rules, who))
 	}
 	r.GoneSince = time.Time{}
 	return r, len(r.losses) > 0 || slices.ContainsFunc(diff.After.Grants(who), counts)
+}
+
+// isMissed reports whether a deleted account seems to be needed: it is declared, or is still bound as an administrator.
+func (r *record) isMissed(v *View, rules plan.Watch, who rbac.Subject) bool {
+	if r.GoneSince.IsZero() || !v.LacksAccount(who.User) {
+		return false
+	}
+	return rules.Declares(who) ||
+		(v.Now.Sub(r.GoneSince) < rules.WarnFor && slices.ContainsFunc(v.Policy.GrantsIn([]string{""}, who), rbac.Grant.IsAdministrative))
 }
 
 // wasExposed reports whether a binding let everyone escalate when it was last seen, so that we asked for its removal.
@@ -161,11 +180,11 @@ func (h *History) judgeOutsiders(v *View) {
 	lockout := h.lockout(v)
 	for i := range v.Outsiders {
 		o := &v.Outsiders[i]
-		_, _, isAccount := o.Who.ServiceAccount()
+		_, name, isAccount := o.Who.ServiceAccount()
 		for j := range o.Losses {
 			l := &h.records[keyOf(o.Who)].losses[j]
 			locksOut := !lockout.IsZero() && o.WasWayIn(l.Grant) && lockout.Sub(l.Lost) <= together
-			neverQuiet := isAccount && (!h.holdsAnything(o.Who) || h.isUnbound(l.Role, o.Who))
+			neverQuiet := isAccount && name != rbac.DefaultAccount && (!h.holdsAnything(o.Who) || h.isUnbound(l.Role, o.Who))
 			isOutlived := now.Sub(l.Lost) >= rules.WarnFor
 			if isOver := isOutlived && !locksOut && !neverQuiet; isOver != l.Outlived {
 				l.Outlived = isOver
@@ -196,8 +215,7 @@ func (h *History) lockout(v *View) (last time.Time) {
 	return last
 }
 
-// WasWayIn reports whether administrators relied on a grant. That leaves out a user whom we saw
-// get it: whoever gave it was there before, if only in the group system:masters, and may as well take it back.
+// WasWayIn reports whether administrators relied on a grant that o has lost.
 func (o Outsider) WasWayIn(lost rbac.Grant) bool {
-	return o.Who.IsPerson() && lost.ManagesAccess() && (o.Who.User == "" || o.Arrived.IsZero())
+	return o.Who.IsPerson() && lost.ManagesAccess() && !o.IsGuest
 }

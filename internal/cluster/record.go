@@ -39,9 +39,10 @@ type standing struct {
 	Vouched bool `json:"vouched,omitempty"`
 	// BuiltIn is set for a controller or a control-plane program, which has no workload.
 	BuiltIn bool `json:"builtIn,omitempty"`
-	// Outside is set for an Outsider, and Arrived is as it has it.
+	// Outside is set for an Outsider, and the next two are as it has them.
 	Outside bool      `json:"outside,omitempty"`
 	Arrived time.Time `json:"arrived,omitzero"`
+	IsGuest bool      `json:"guest,omitempty"`
 	// Release is the one whose ClusterRole vouches for it, or did when a loss began.
 	Release string `json:"release,omitempty"`
 	// Name is the workload that it goes by. It stays while the account has losses.
@@ -214,7 +215,7 @@ func (r *record) merged(other *record) *record {
 		return r
 	}
 	m := *r
-	m.Arrived = cmp.Or(r.Arrived, other.Arrived)
+	m.Arrived, m.IsGuest = cmp.Or(r.Arrived, other.Arrived), r.IsGuest || other.IsGuest
 	m.Named, m.Forgot, m.losses = r.Named || other.Named, r.Forgot || other.Forgot, slices.Clone(r.losses)
 	if len(r.losses) == 0 && len(other.losses) > 0 {
 		m.Name, m.HealthySince, m.HarmedSince = other.Name, other.HealthySince, other.HarmedSince

@@ -117,8 +117,8 @@ func (v *View) newAccounts(rules plan.Watch) ([]accountAt, map[string]Account) {
 	var candidates []accountAt
 	for ref, account := range v.Accounts {
 		user := rbac.AccountUser(ref.Namespace, ref.Name)
-		if v.Now.Sub(time.Unix(account.Created, 0)) < kube.MaxTokenAge && !account.IsHook &&
-			(isOlder[user] || !others[user]) && !rules.Excludes(ref.Namespace, ref.Name) {
+		mayMatter := v.Now.Sub(time.Unix(account.Created, 0)) < kube.MaxTokenAge || watched[user].Harmed
+		if mayMatter && (isOlder[user] || (!others[user] && !account.IsHook)) && !rules.Excludes(ref.Namespace, ref.Name) {
 			candidates = append(candidates, accountAt{ref, account.Created})
 		}
 	}

@@ -143,7 +143,7 @@ func (f *forecast) victims(group []harm) string {
 	victims := report.GroupBy(group, func(h harm) string { return h.who.String() })
 	for _, own := range victims[:min(len(victims), shown)] {
 		requests := report.GroupBy(own[:min(len(own), maxReviews)], func(h harm) report.Request { return h.Request })
-		listed := report.List(requests, func(same []harm) string { return same[0].Request.ForNode("<node>").String() })
+		listed := report.List(requests, func(same []harm) string { return same[0].Request.ForNode("<node>").InWords() })
 		lines = append(lines, fmt.Sprintf("It would deny %s: %s.", f.describe(own[0].who), listed))
 	}
 	if len(victims) > shown {

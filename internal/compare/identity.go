@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +30,7 @@ func (f *forecast) lostIdentities() []report.Result {
 		if old.HasToken(was) && !w.HasToken(now) && w.UsesAccount() && f.usesAPI(w.User()) {
 			results = append(results, f.lostToken(w))
 		}
-		if was.CloudKey != "" && now.CloudKey == "" {
+		if losesCloudIdentity(was, now) {
 			results = append(results, f.lostCloudIdentity(w.User(), was, report.Failing))
 		} else if old.UsesAzure && !w.UsesAzure {
 			result := f.identityResult(w.User(), "cloud identity", f.place(workloadID(w)))
@@ -42,11 +43,20 @@ func (f *forecast) lostIdentities() []report.Result {
 	for _, o := range f.Applied.Sorted() {
 		user := rbac.AccountUser(o.Namespace, o.Name)
 		if was := f.before.Account(user); o.Account != nil && was != nil && f.ranAs[user] == nil &&
-			was.CloudKey != "" && o.Account.CloudKey == "" {
+			losesCloudIdentity(was, o.Account) {
 			results = append(results, f.lostCloudIdentity(user, was, report.Warning))
 		}
 	}
 	return results
+}
+
+// wholeIdentity matches a role's ARN, a Google account's address or a client ID in which no part is left empty.
+var wholeIdentity = regexp.MustCompile(`^(arn:[\w-]+:iam::\d+:role/.+|[^@]+@[^.].*|[\da-fA-F-]{36})$`)
+
+// losesCloudIdentity also counts a value that a template has left half empty.
+func losesCloudIdentity(was, now *kube.Account) bool {
+	return was.CloudKey != "" &&
+		(now.CloudKey == "" || (wholeIdentity.MatchString(was.CloudIdentity) && !wholeIdentity.MatchString(now.CloudIdentity)))
 }
 
 func (f *forecast) movedFrom(w *kube.Workload) *kube.Workload {
@@ -108,7 +118,7 @@ func (f *forecast) lostCloudIdentity(user string, was *kube.Account, status repo
 	}
 	result := f.identityResult(user, "cloud identity", f.place(ids...))
 	result.Status, result.Impact = status, noCloudIdentity
-	result.Message += fmt.Sprintf("%s would lack the annotation %s, which is %q today.",
+	result.Message += fmt.Sprintf("%s would lack a whole annotation %s, which is %q today.",
 		f.describe(rbac.Subject{User: user}), was.CloudKey, was.CloudIdentity)
 	result.Fix = report.Advise("Keep the annotation on the ServiceAccount. " + cloudMoved)
 	return result
@@ -144,7 +154,8 @@ func (f *forecast) lostMappings(ctx context.Context) []report.Result {
 		maps.DeleteFunc(after, func(key, _ string) bool { _, wasSet := replaced[key]; return wasSet })
 		maps.Copy(after, object.Data)
 	}
-	for _, result := range identitymap.Compare(before, after, f.before.Policy.Administrators()) {
+	administrators := slices.Concat(f.before.Policy.Administrators(), f.newAdministrators())
+	for _, result := range identitymap.Compare(before, after, administrators) {
 		result.At, result.Message = object.At, object.At.String()+": "+result.Message
 		results = append(results, result)
 	}

@@ -26,7 +26,7 @@ func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
 	switch isGroup := loss.Who.User == ""; {
 	case f.Watch.Declares(loss.Who), f.locksOut(loss):
 		return cluster.Harmful
-	case f.diff.IsRename(loss, f.arrived, f.Now):
+	case f.diff.IsRename(loss, func(who rbac.Subject) time.Time { return f.outsider(who).Arrived }, f.Now):
 		return cluster.Quiet
 	case f.isReplaced(loss):
 		return cluster.Harmful
@@ -40,21 +40,28 @@ func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
 // locksOut reports whether no administrator is known to be left with a way in.
 func (f *forecast) locksOut(loss rbac.Change) bool {
 	seesAll := f.Client != nil || (f.Existing != nil && f.Existing.Count > 0)
-	outsider := cluster.Outsider{Who: loss.Who, Arrived: f.arrived(loss.Who)}
-	return seesAll && f.after.plan.Provider == "" && outsider.WasWayIn(loss.Grant) && !f.after.Policy.HasWayIn()
+	return seesAll && f.after.plan.Provider == "" && f.outsider(loss.Who).WasWayIn(loss.Grant) && !f.after.Policy.HasWayIn()
 }
 
 // isReplaced reports whether a new name takes over the grant: any group for a group, and for a user its namesake.
 func (f *forecast) isReplaced(loss rbac.Change) bool {
-	isOld := func(who rbac.Subject) bool { return slices.ContainsFunc(f.before.Policy.Administrators(), who.Is) }
-	return slices.ContainsFunc(f.after.Policy.Administrators(), func(other rbac.Subject) bool {
-		return (loss.Who.User == "" || other.IsNamesake(loss.Who)) && !isOld(other)
+	return slices.ContainsFunc(f.newAdministrators(), func(other rbac.Subject) bool {
+		return (loss.Who.User == "" && other.User == "") || other.IsNamesake(loss.Who)
 	})
 }
 
-func (f *forecast) arrived(who rbac.Subject) time.Time {
-	if i := slices.IndexFunc(f.Outsiders, func(o cluster.Outsider) bool { return o.Who.Is(who) }); i >= 0 {
-		return f.Outsiders[i].Arrived
+func (f *forecast) findNewAdministrators() []rbac.Subject {
+	isOld := map[string]bool{}
+	for _, who := range f.before.Policy.Administrators() {
+		isOld[who.String()] = true
 	}
-	return time.Time{}
+	return slices.DeleteFunc(slices.Clone(f.after.Policy.Administrators()), func(who rbac.Subject) bool { return isOld[who.String()] })
+}
+
+// outsider returns what the live cluster's history knows of who.
+func (f *forecast) outsider(who rbac.Subject) cluster.Outsider {
+	if i := slices.IndexFunc(f.Outsiders, func(o cluster.Outsider) bool { return o.Who.Is(who) }); i >= 0 {
+		return f.Outsiders[i]
+	}
+	return cluster.Outsider{Who: who}
 }

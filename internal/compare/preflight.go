@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
@@ -62,7 +63,8 @@ type forecast struct {
 	// missingRole is by the name of the binding.
 	missingRole map[string]report.Result
 	// strays are the grants that seem meant for an account and do not reach it, by its user name.
-	strays map[string][]stray
+	strays            map[string][]stray
+	newAdministrators func() []rbac.Subject
 	// parts caches partsOf.
 	parts map[*rbac.Role][]manifest.ID
 }
@@ -127,6 +129,7 @@ func (c Change) forecast(ctx context.Context) (*forecast, error) {
 	for user := range f.ranAs {
 		f.retired[user] = len(f.users[user]) == 0
 	}
+	f.newAdministrators = sync.OnceValue(f.findNewAdministrators)
 	f.findMoves()
 	f.findStrays()
 	f.recordLosses()

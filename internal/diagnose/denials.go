@@ -284,7 +284,9 @@ func namesIn(group []*Denial) string {
 }
 
 func requestsIn(group []*Denial) string {
-	text, untried := report.List(report.Distinct(slices.Clone(group), (*Denial).Asked, nil), inWords), 0
+	text, untried := report.List(report.Distinct(slices.Clone(group), (*Denial).Asked, nil), func(n *Denial) string {
+		return n.Asked().InWords()
+	}), 0
 	for _, n := range group {
 		untried += n.Untried
 	}
@@ -292,17 +294,6 @@ func requestsIn(group []*Denial) string {
 		text += fmt.Sprintf(". The same change took %d more, which were not reviewed", untried)
 	}
 	return text
-}
-
-// inWords spells out the two requests that stand for what cluster-admin allows.
-func inWords(n *Denial) string {
-	switch n.Asked() {
-	case report.Request{Verb: "*", APIGroup: "*", Resource: "*"}:
-		return "every verb on every resource"
-	case report.Request{Verb: "*", Resource: "/*"}:
-		return "every verb on every path"
-	}
-	return n.Asked().String()
 }
 
 // isWrongIdentity reports whether a credential names another than it usually does.

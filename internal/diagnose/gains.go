@@ -7,7 +7,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -126,13 +125,6 @@ func (d *diagnosis) mayBeHardening(n *Denial) bool {
 func (n *Denial) isOfAdministrator() bool {
 	e := n.Cause.Expected
 	return n.Evidence == report.Seen && n.Identity().IsPerson() && e != nil && e.New == nil && e.IsAdministrative()
-}
-
-// mayHaveLeft reports whether n is that of a lone administrator whom the configuration does not declare.
-func (d *diagnosis) mayHaveLeft(n *Denial) bool {
-	return n.Who.User != "" && n.isOfAdministrator() && !slices.ContainsFunc(d.Components, func(c plan.Component) bool {
-		return c.Identity.Who().User == n.Who.User && !c.OnlyForbids()
-	})
 }
 
 // growsElsewhere names a role that p binds, and that another problem's fix would add rules to.

@@ -54,8 +54,8 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 	if i := slices.IndexFunc(denials, d.mayBeHardening); i >= 0 {
 		return withheld(hardening, denials[i].Cause.Expected.Binding.Subjects()[0])
 	}
-	if slices.ContainsFunc(denials, d.mayHaveLeft) {
-		return withheld("removing a person is routine, and nothing shows that this was a mistake")
+	if i := slices.IndexFunc(denials, func(n *Denial) bool { return n.Withheld != "" }); i >= 0 {
+		return withheld("%s", denials[i].Withheld)
 	}
 	if role := d.growsElsewhere(p); role != "" {
 		return withheld("another fix would give %s more than it had for this subject", role)

@@ -1,8 +1,10 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -16,7 +18,7 @@ func (d *diagnosis) usualBinding(denied report.Denied) (binding *rbac.Binding, w
 	switch {
 	case restsOnKubeletBinding(denied):
 		return rbac.KubeletClientBinding(), "This certificate has no group, so it rests on %s. That is gone or has changed."
-	case who.NodeName() == "" && d.lacksNodeRole(denied):
+	case who.NodeName() == "" && d.lacksNodeRole(denied) && !d.isMisnamed(who.User):
 		binding = &rbac.Binding{Ref: rbac.Ref{Name: "system:node"}, Role: rbac.Ref{Name: "system:node"}, Users: []string{who.User}}
 		return binding, "Its user names no node, so the Node authorizer grants it nothing, and it rests on %s. " +
 			"That names no subject unless an administrator adds one, and does not give it these."
@@ -39,13 +41,25 @@ func (d *diagnosis) lacksNodeRole(denied report.Denied) bool {
 		})
 }
 
+// isMisnamed reports whether a kubelet's user was meant to be its node's own, and so is shared with no other.
+func (d *diagnosis) isMisnamed(user string) bool {
+	return slices.ContainsFunc(d.results, func(r *report.Result) bool {
+		denied, _ := report.FaultOf[report.Denied](*r)
+		node := cmp.Or(denied.Nodes...)
+		return denied.Who.User == user && node != "" && strings.Contains(user, node)
+	})
+}
+
 // causeOnNode is zero if nothing is known.
 func (d *diagnosis) causeOnNode(denied report.Denied) rbac.Cause {
 	if binding, why := d.usualBinding(denied); binding != nil {
 		why = fmt.Sprintf(why, binding)
 		return rbac.Cause{Kind: rbac.GrantLost, Binding: binding, Object: binding.String(), Why: why, Summary: why}
 	}
-	if d.lacksNodeRole(denied) {
+	if who := rbac.Subject(denied.Who); d.lacksNodeRole(denied) && who.NodeName() == "" {
+		const why = "Its user does not start with " + rbac.NodeUserPrefix + ", so the Node authorizer grants it nothing."
+		return rbac.Cause{Kind: rbac.Unbound, Object: "identity", Why: why, Summary: why}
+	} else if d.lacksNodeRole(denied) {
 		const why = "The Node authorizer should allow these without any role."
 		return rbac.Cause{Kind: rbac.NotRBAC, Why: why, Summary: why}
 	}
@@ -55,7 +69,9 @@ func (d *diagnosis) causeOnNode(denied report.Denied) rbac.Cause {
 // remedyOnNode only creates, since what exists cannot be seen and must not be replaced.
 func (d *diagnosis) remedyOnNode(denials []*Denial) report.Fix {
 	binding := denials[0].Cause.Binding
-	if binding == nil {
+	if denials[0].Cause.Kind == rbac.Unbound {
+		return report.Advise("Issue its certificate again, for the user " + rbac.NodeUserPrefix + "<its Node's name>.").And(denials[0].Holder.Reissue)
+	} else if binding == nil {
 		return report.Advise("Put Node before RBAC in the API server's --authorization-mode or --authorization-config, and restart it. " +
 			"A grant of these few requests would not be enough for a kubelet.")
 	}

@@ -261,7 +261,7 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 // withoutCommand says why there is none, and what to look at.
 func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
 	first, lookAt := likeliest(denials), "the component's manifests"
-	if first.isOfAdministrator() {
+	if first.Withheld != "" {
 		lookAt = "who changed it"
 	}
 	if first.Cause.Object != "" {

@@ -16,7 +16,11 @@ func (b *builder) addOutsider(o cluster.Outsider) {
 	losses := slices.DeleteFunc(slices.Clone(o.Losses), func(l cluster.Loss) bool {
 		return b.platform.Forbids(l.Grant, o.Who)
 	})
-	if len(losses) == 0 || slices.Contains(b.platform.Disabled, component.Name) {
+	if slices.Contains(b.platform.Disabled, component.Name) {
+		return
+	}
+	if o.Missing {
+		b.addDeletedAccount(component, o.Who)
 		return
 	}
 	// A provider has ways in that no binding shows.
@@ -26,10 +30,40 @@ func (b *builder) addOutsider(o cluster.Outsider) {
 			losses[i].Standing = cluster.Harmful
 		}
 	}
-	impact := cmp.Or(component.Impact, ImpactOnOutsider(o.Who, isLockout))
-	if quiet := b.addLosses(component, o.Who, losses, impact); quiet != "" {
+	need := plan.Permission{Impact: cmp.Or(component.Impact, ImpactOnOutsider(o.Who, isLockout))}
+	if slices.ContainsFunc(losses, func(l cluster.Loss) bool { return l.IsAdministrative() }) {
+		need.Withheld = b.whyNotAdministrator(o.Who)
+	}
+	if quiet := b.addLosses(component, o.Who, losses, need); quiet != "" {
 		b.skipLosses(component, "It has lost these, which seems to have been meant: "+quiet+".")
 	}
+}
+
+// whyNotAdministrator says why no command may make who an administrator again, if that is so.
+func (b *builder) whyNotAdministrator(who rbac.Subject) string {
+	switch namespace, name, isAccount := who.ServiceAccount(); {
+	case who.User == "", b.platform.Watch.Declares(who):
+		return ""
+	case !isAccount:
+		return "removing a person is routine, and nothing shows that this was a mistake"
+	case name == rbac.DefaultAccount, !b.platform.Trusts(namespace):
+		return "whoever can start a pod in " + namespace + " would be an administrator, and the configuration does not declare this account"
+	}
+	return ""
+}
+
+// addDeletedAccount is for one that was used from outside, and whose bindings are left.
+func (b *builder) addDeletedAccount(component plan.Component, who rbac.Subject) {
+	ref := accountRef(who.User)
+	result := ref.Missing(accountKey(component.Name, ref))
+	result.Message = ref.String() + " has been deleted, and its bindings are left."
+	result.Impact = cmp.Or(component.Impact, "Whatever logs in as it from outside, such as a pipeline, gets 401.")
+	result.Fix = report.Advise("If it is still needed, make it again and hand out a new token, since its old ones stay invalid. " +
+		"Otherwise delete its bindings.")
+	if !b.platform.Watch.Declares(who) {
+		result.Status = report.Warning
+	}
+	b.Results = append(b.Results, result)
 }
 
 // componentOfOutsider returns the planned component that logs in as who, or else one that is named after it.

@@ -65,7 +65,7 @@ func (b *builder) addAccount(account Account, first cluster.Workload) {
 			}
 		}
 	}
-	if quiet := b.addLosses(account.Component, who, losses, ""); quiet != "" {
+	if quiet := b.addLosses(account.Component, who, losses, plan.Permission{}); quiet != "" {
 		b.skipLosses(account.Component, fmt.Sprintf(
 			"%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
 				"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), quiet))
@@ -76,8 +76,8 @@ func (b *builder) addAccount(account Account, first cluster.Workload) {
 	}
 }
 
-// addLosses has the loud losses reviewed, and lists the requests of the quiet ones. impact may be empty.
-func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses []cluster.Loss, impact string) string {
+// addLosses has the loud losses reviewed, and lists the requests of the quiet ones. need has what they share.
+func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses []cluster.Loss, need plan.Permission) string {
 	evidence := func(e *rbac.Expected) report.Evidence {
 		return max(e.Evidence, b.platform.evidenceOf(who, e.Binding))
 	}
@@ -89,7 +89,7 @@ func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses [
 	reviewed := 0
 	for _, l := range losses {
 		b.expectations.Own[who.User] = append(b.expectations.Own[who.User], l.Expected)
-		need := plan.Permission{Evidence: evidence(l.Expected), Harm: l.Standing == cluster.Harmful, Impact: impact}
+		need.Evidence, need.Harm = evidence(l.Expected), l.Standing == cluster.Harmful
 		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), b.platform.View.Unserved), l.Binding.Namespace; {
 		case len(rules) == 0:
 		case l.Standing == cluster.Quiet:
@@ -102,7 +102,7 @@ func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses [
 		}
 	}
 	list := func(requests []report.Request) string {
-		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.String)
+		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.InWords)
 	}
 	if len(waiting) > 0 {
 		b.skip(component, "further losses", report.ReasonTooLarge,

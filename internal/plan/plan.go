@@ -174,6 +174,8 @@ type Permission struct {
 	Harm bool
 	// FromLog is set when an event or a log named the request.
 	FromLog bool
+	// Withheld, if set, says why its fix must not be a command.
+	Withheld string
 	// Untried counts further requests that it stands for.
 	Untried int
 }

@@ -17,7 +17,7 @@ const KubeadmAdmins = "kubeadm:cluster-admins"
 // IsPerson reports whether s, as a binding names it, stands for people and not for a part of the cluster.
 // The group system:masters is left out, since it needs no binding.
 func (s Subject) IsPerson() bool {
-	name := cmp.Or(s.User, cmp.Or(s.Groups...))
+	name := s.name()
 	isPart := IsSystemName(name) || strings.HasPrefix(name, BootstrapUserPrefix)
 	return s.IsKnown() && (!isPart || slices.Contains([]string{KubeadmAdmins, "system:cluster-admins", "system:admin"}, name))
 }
@@ -35,10 +35,10 @@ func (g Grant) ManagesAccess() bool {
 }
 
 // Administrators returns the people and groups of people that have an administrative grant, in no order.
-func (p *Policy) Administrators() []Subject { return p.peopleWith(Grant.IsAdministrative) }
+func (p *Policy) Administrators() []Subject { return p.administrators() }
 
 // HasWayIn reports whether a binding lets any person manage access to the whole cluster.
-func (p *Policy) HasWayIn() bool { return len(p.peopleWith(Grant.ManagesAccess)) > 0 }
+func (p *Policy) HasWayIn() bool { return p.hasWayIn() }
 
 func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 	var people []Subject
@@ -73,22 +73,27 @@ func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time, now time.T
 	const overlap = 30 * 24 * time.Hour
 	held := &Expected{Grant: Grant{loss.Binding, &Role{Rules: loss.Rules}}}
 	return slices.ContainsFunc(d.Before.Administrators(), func(other Subject) bool {
-		since := arrived(other)
-		hasJoined := other.User == "" && loss.Who.User == "" && loss.Binding.Names(other) &&
-			since.After(arrived(loss.Who)) && now.Sub(since) < overlap && !IsSystemName(loss.Who.Groups[0])
-		return (hasJoined || other.IsNamesake(loss.Who)) &&
-			len(d.Before.Lacking(other, held)) == 0 && len(d.After.Lacking(other, held)) == 0
+		isNew := arrived(other).After(arrived(loss.Who)) && now.Sub(arrived(other)) < overlap
+		isSuccessor := other.User == "" && loss.Who.User == "" && isNew && loss.Binding.Names(other) && !IsSystemName(other.name()) &&
+			!IsSystemName(loss.Who.name())
+		if other.IsNamesake(loss.Who) {
+			// Two prefixes may also be two organizations.
+			isSuccessor = isNew || loss.Binding.Names(other) || other.name() == other.bareName() || loss.Who.name() == loss.Who.bareName()
+		}
+		return isSuccessor && len(d.Before.Lacking(other, held)) == 0 && len(d.After.Lacking(other, held)) == 0
 	})
 }
 
 // IsNamesake reports whether s and other differ at most in case, or in the prefix that an identity provider adds.
 func (s Subject) IsNamesake(other Subject) bool {
-	bare := func(s Subject) string {
-		name := cmp.Or(s.User, cmp.Or(s.Groups...))
-		if IsSystemName(name) {
-			return name
-		}
-		return name[strings.LastIndexAny(name, ":#/")+1:]
+	return (s.User == "") == (other.User == "") && strings.EqualFold(s.bareName(), other.bareName())
+}
+
+func (s Subject) name() string { return cmp.Or(s.User, cmp.Or(s.Groups...)) }
+
+func (s Subject) bareName() string {
+	if IsSystemName(s.name()) {
+		return s.name()
 	}
-	return (s.User == "") == (other.User == "") && strings.EqualFold(bare(s), bare(other))
+	return s.name()[strings.LastIndexAny(s.name(), ":#/")+1:]
 }

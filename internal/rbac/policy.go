@@ -26,10 +26,12 @@ type Policy struct {
 	broken          []*Binding
 
 	// A policy is rebuilt after every change, so these are built only on first use.
-	roleIndex    func() roleIndex
-	accountIndex func() accountIndex
-	releases     func() map[Release][]*Role
-	onlyBroken   func() *Policy
+	roleIndex      func() roleIndex
+	accountIndex   func() accountIndex
+	releases       func() map[Release][]*Role
+	onlyBroken     func() *Policy
+	administrators func() []Subject
+	hasWayIn       func() bool
 	// parts caches PartsOf, by *Role.
 	parts *sync.Map
 }
@@ -46,6 +48,8 @@ func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
 	}
 	p.roleIndex, p.accountIndex, p.releases = sync.OnceValue(p.indexRoles), sync.OnceValue(p.indexAccounts), sync.OnceValue(p.indexReleases)
 	p.onlyBroken = sync.OnceValue(func() *Policy { return NewPolicy(nil, p.broken) })
+	p.administrators = sync.OnceValue(func() []Subject { return p.peopleWith(Grant.IsAdministrative) })
+	p.hasWayIn = sync.OnceValue(func() bool { return len(p.peopleWith(Grant.ManagesAccess)) > 0 })
 	for _, role := range roles {
 		p.roles[role.Ref] = role
 	}

@@ -39,7 +39,7 @@ var (
 	calledServer = lazyRegexp(`https://((?:[a-z0-9.-]+|\[[\da-f:]{1,45}\]))(?::(\d{1,5}))?[/"\\]`)
 	// An HTTP status line, as in "401 Unauthorized", is another server's or an access log's.
 	unauthorized = lazyRegexp(`(?:^|[^\d ] ?|\t)\bUnauthorized\b(?:$|[^ ]| [^a-z])|the server has asked for the client to provide credentials`)
-	clientGo     = lazyRegexp(`(?i)failed to (?:list|watch)|resource lock|update lock|renew lease`)
+	clientGo     = lazyRegexp(`(?:reflector|leaderelection)\.go:\d+|failed to list \*?(?:v\d|unstructured)|retrieving resource lock`)
 )
 
 // FindComplaint reads one line, or one message.
@@ -65,7 +65,8 @@ func FindComplaint(text string) (c Complaint, found bool) {
 		c.NotAfter, _ = time.Parse(time.RFC3339, m[3]) // Zero stands for unknown.
 		c.NotAfter = c.NotAfter.UTC()
 	}
-	if server := calledServer().FindStringSubmatch(text[:at[0]]); server != nil && len(server[1]) < maxField {
+	call := text[max(0, strings.LastIndex(text[:at[0]], "https://")):at[0]]
+	if server := calledServer().FindStringSubmatch(call); server != nil && len(server[1]) < maxField {
 		c.Server = server[1] + ":" + cmp.Or(server[2], "443")
 	}
 	return c, true

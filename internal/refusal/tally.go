@@ -209,7 +209,7 @@ func (t *Tally) addComplaint(line string) {
 	switch i := slices.IndexFunc(t.Complained, func(known Complained) bool { return known.Complaint == c }); {
 	case found && i >= 0:
 		t.Complained[i].Count++
-	case found && len(t.Complained) < maxComplained:
+	case found && (len(t.Complained) < maxComplained || c.Reason == report.ReasonUnauthenticated): // There are two of those.
 		t.Complained = append(t.Complained, Complained{c, 1})
 	}
 }

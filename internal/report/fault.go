@@ -39,6 +39,8 @@ type (
 		FromLog bool
 		// Unconfirmed is set when no review could be sent, and RBAC objects alone say so.
 		Unconfirmed bool
+		// Withheld, if set, says why its fix must not be a command.
+		Withheld string
 		// Untried counts further requests of the same grant, which were lost and not reviewed.
 		Untried int
 		// Partial is set when the component is known to need more than was tried.

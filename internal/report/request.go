@@ -58,3 +58,14 @@ func (r Request) String() string {
 	}
 	return Escape(text)
 }
+
+// InWords is String, but spells out the two requests that stand for what cluster-admin allows.
+func (r Request) InWords() string {
+	switch r {
+	case Request{Verb: "*", APIGroup: "*", Resource: "*"}:
+		return "every verb on every resource"
+	case Request{Verb: "*", Resource: "/*"}:
+		return "every verb on every path"
+	}
+	return r.String()
+}

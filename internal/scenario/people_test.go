@@ -83,6 +83,47 @@ func TestAGrantThatWasLentLocksNoOneOut(t *testing.T) {
 	f.pass(time.Hour).require("warning user on-call: ClusterRoleBinding admins")
 }
 
+func TestTheLastAdministratorAfterAHandover(t *testing.T) {
+	f := newFixture(t, configure(t, ""))
+	f.remove(kubeadmWay)
+	for _, step := range []string{admins("user alice"), admins("user alice", "user bob"), admins("user bob")} {
+		f.apply(step)
+		f.serve()
+		f.pass(120 * time.Hour).require()
+	}
+	f.remove("binding admins")
+	f.serve().require("failing user bob: ClusterRoleBinding admins")
+}
+
+func TestAnotherOrganizationIsNoSuccessor(t *testing.T) {
+	f := serving(t, "", admins("group org-a:admins"), bind("b", "cluster-admin", "group org-b:admins"))
+	f.remove("binding admins")
+	f.serve().require("warning group org-a:admins: ClusterRoleBinding admins")
+}
+
+func TestNoCommandMakesATenantAnAdministrator(t *testing.T) {
+	for _, path := range []string{"team/ci", "kube-system/default"} {
+		f := serving(t, "", account(path), admins(path))
+		f.remove("binding admins")
+		requireAdviceOnly(t, f.serve().require("warning " + path + ": ClusterRoleBinding admins")[0], "whoever can start a pod")
+	}
+}
+
+func TestAPipelinesAccountIsDeleted(t *testing.T) {
+	const ci = "kube-system/ci"
+	f := serving(t, "", account(ci), admins(ci))
+	f.remove("account " + ci)
+	f.serve()
+	f.pass(time.Hour).require("warning kube-system/ci: serviceaccount/kube-system/ci")
+	f.remove("binding admins")
+	f.serve().require()
+
+	f = serving(t, "components: [{name: ci, identity: {serviceAccount: kube-system/ci}}]", account(ci), bind("ci", "view", ci))
+	f.remove("account " + ci)
+	f.serve()
+	f.pass(100 * time.Hour).require("failing ci: serviceaccount/kube-system/ci")
+}
+
 func TestADeclaredSubjectIsFailingAndGetsItsGrantBack(t *testing.T) {
 	f := serving(t, `components: [{name: break-glass, identity: {user: alice}}]`, admins("user alice", "user bob"))
 	f.apply(admins("user bob"))
@@ -158,6 +199,8 @@ func TestPreflightStopsALockout(t *testing.T) {
 	f.offline("", admins("user alice"), admins("user oidc:alice")).require(stopped)
 	f.offline("", admins("group sre"), admins("group sre", "group dba")).require("warning rbac: ClusterRoleBinding admins")
 
+	f.offline("", admins("user carol"), admins("group dba")).require("warning rbac: ClusterRoleBinding admins")
+
 	f.offline("", admins(oldAdmins, newAdmins), admins(oldAdmins)).require()
 	f.offline("", admins(newAdmins), admins(oldAdmins, newAdmins)).require()
 	f.offline("", admins("user bob", "user carol"), admins("user alice", "user bob")).require()
@@ -178,6 +221,10 @@ func TestPreflightStopsALostIdentity(t *testing.T) {
 		f.offline("", strings.Replace(old, ": x", ": y1", 1), old).require()
 		f.offline("", old, all(plain...)).require()
 	}
+	withRole := func(id string) string {
+		return all(append(plain, account("ops/op", "annotations: {eks.amazonaws.com/role-arn: 'arn:aws:iam::"+id+":role/op'}"))...)
+	}
+	f.offline("", withRole(""), withRole("123456789012")).require("failing ops/op: cloud identity")
 	labelled := strings.Replace(all(plain...), "template: {", "template: {metadata: {labels: {azure.workload.identity/use: 'true'}}, ", 1)
 	f.offline("", all(plain...), labelled).require("failing ops/op: cloud identity")
 
@@ -212,6 +259,8 @@ func TestPreflightReadsAWSAuth(t *testing.T) {
 	f, old := newFixture(t, configure(t, "")), mapped(nodes+sso+sre+devs, alice)
 	f.apply(admins("group sre"))
 	requireSays(t, f.offline("", mapped(sso+sre, alice), old).require("failing aws-auth: nodes")[0].Message, "new.yaml:1", "arn:nodes")
+	f.offline("", strings.Replace(old, "{{EC2PrivateDNSName}}", "", 1), old).require("failing aws-auth: nodes")
+	f.offline("", all(strings.Replace(old, "system:masters", "ops", 1), bind("ops", "cluster-admin", "group ops")), old).require()
 	f.offline("", mapped(nodes+sso, alice), old).require("warning aws-auth: administrators")
 	f.offline("", mapped(nodes, ""), old).require("failing aws-auth: administrators")
 	f.offline("", mapped(nodes+"  "+sso+sre, alice), old).require("failing aws-auth: mapRoles")

@@ -71,6 +71,8 @@ type logins struct {
 type streak struct {
 	failed int
 	latest time.Time
+	// isUnsure is set until a login is seen, if the first reading had many failures and cannot say when.
+	isUnsure bool
 }
 
 func loginsKey(target string) report.Key {
@@ -117,8 +119,8 @@ func (l *logins) record(servers []*server, now time.Time) {
 		l.streaks = map[string]*streak{}
 	}
 	for issuer, counted := range news {
-		if l.streaks[issuer] == nil || counted.succeeded > 0 {
-			l.streaks[issuer] = &streak{}
+		if isFirst := l.streaks[issuer] == nil; isFirst || counted.succeeded > 0 {
+			l.streaks[issuer] = &streak{isUnsure: isFirst && counted.failed >= minFailures, latest: now}
 		}
 		if s := l.streaks[issuer]; counted.succeeded == 0 && counted.failed > 0 {
 			s.failed, s.latest = s.failed+counted.failed, now
@@ -143,7 +145,7 @@ func (l *logins) judge(forgetAfter time.Duration, now time.Time) []report.Result
 		s := l.streaks[issuer]
 		// An issuer that was taken out of the configuration never succeeds again.
 		if now.Sub(s.latest) > forgetAfter {
-			s.failed = 0
+			s.failed, s.isUnsure = 0, false
 		}
 		result := passed(loginsKey(fmt.Sprintf("issuer %.19s", issuer)), "No run of failed logins with its tokens has been counted.")
 		if s.failed >= minFailures {
@@ -154,6 +156,10 @@ func (l *logins) judge(forgetAfter time.Duration, now time.Time) []report.Result
 			result.Fix = report.Advise("Look for \"Unable to authenticate the request\" in the API server's log, which has the reason. " +
 				"Check that it can reach the issuer and trusts its certificate, and that the audience and claims are as it expects.").
 				And(report.Advise("To tell which issuer it is, compare the hash with: printf %s ISSUER_URL | sha256sum"))
+		} else if s.isUnsure {
+			result = skipped(result.Key, report.ReasonNotVisible,
+				"Some of its tokens were accepted and many rejected before this process began, and the counts do not say in which order.")
+			result.Faults = report.Faults(report.OutOfSight{})
 		}
 		results = append(results, result)
 	}

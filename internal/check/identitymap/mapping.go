@@ -33,7 +33,7 @@ type mapping struct {
 func (m mapping) arn() string { return strings.ToLower(cmp.Or(m.RoleARN, m.UserARN)) }
 
 func (m mapping) isNode() bool {
-	return m.RoleARN != "" && strings.HasPrefix(m.Username, rbac.NodeUserPrefix) && slices.Contains(m.Groups, rbac.NodesGroup)
+	return m.RoleARN != "" && rbac.Subject{User: m.Username, Groups: m.Groups}.IsNode()
 }
 
 // parse reads a list as the authenticator does, by way of JSON.
@@ -46,7 +46,7 @@ func parse(list []byte) (mappings []mapping, parses bool) {
 }
 
 // Compare says who would be locked out if the ConfigMap's data went from before to after.
-// administrators are those of the cluster's bindings.
+// administrators are those of the cluster's bindings, before the change or after it.
 func Compare(before, after map[string]string, administrators []rbac.Subject) []report.Result {
 	var results []report.Result
 	var old, kept []mapping

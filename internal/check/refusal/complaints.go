@@ -78,6 +78,7 @@ func (v *scan) isOwnComplaint(event *corev1.Event, pods []*corev1.Pod) bool {
 func (v *scan) weigh(ctx context.Context, complaints []complaint, now time.Time) []complaint {
 	complaints = report.Distinct(complaints, func(c complaint) [2]string { return [2]string{string(c.Reason), c.Server} }, nil)
 	complaints = report.Prefer(complaints, func(c complaint) bool { return !c.needsProof })
+	complaints = report.Prefer(complaints, func(c complaint) bool { return !c.needsProof && c.Server == "" }) // Tenants may choose servers.
 	var standing []complaint
 	for _, c := range complaints[:min(len(complaints), maxComplaints)] {
 		var isRefuted bool
@@ -97,7 +98,7 @@ func (v *scan) weigh(ctx context.Context, complaints []complaint, now time.Time)
 func shakeHands(ctx context.Context, c refusal.Complaint, now time.Time) (served *x509.Certificate, isRefuted bool) {
 	host, _, _ := net.SplitHostPort(c.Server)
 	address, _ := netip.ParseAddr(host)
-	isInside := isInternal(address) || strings.HasSuffix(strings.TrimSuffix(host, ".cluster.local"), ".svc")
+	isInside := isInternal(address) || namespaceOf(host) != ""
 	if !isInside || (c.Reason != report.ReasonExpired && c.Reason != report.ReasonNameMismatch) {
 		return nil, false
 	}
@@ -116,6 +117,15 @@ func shakeHands(ctx context.Context, c refusal.Complaint, now time.Time) (served
 	return nil, true
 }
 
+// namespaceOf returns that of the Service which host names, or "".
+func namespaceOf(host string) string {
+	rest, isService := strings.CutSuffix(strings.TrimSuffix(host, ".cluster.local"), ".svc")
+	if dot := strings.LastIndex(rest, "."); isService && dot > 0 {
+		return rest[dot+1:]
+	}
+	return ""
+}
+
 // complained has a result for each component's logins, and for the certificates that it meets.
 func (s *podScanner) complained(platform *needs.Platform) []report.Result {
 	var results []report.Result
@@ -123,13 +133,13 @@ func (s *podScanner) complained(platform *needs.Platform) []report.Result {
 		v := s.scans[name]
 		component, _ := platform.ComponentOf(v.workload.User())
 		for _, c := range report.Prefer(v.complaints, func(c complaint) bool { return c.served != nil }) {
-			results = append(results, v.judge(c, component.Name))
+			results = append(results, v.judge(platform, c, component.Name))
 		}
 	}
 	return results
 }
 
-func (v *scan) judge(c complaint, component string) report.Result {
+func (v *scan) judge(platform *needs.Platform, c complaint, component string) report.Result {
 	restart := "restart its pods"
 	if v.vouched && v.workload.RollsOut() {
 		restart = "run `" + kube.RestartCommand(v.workload.String()).Line + "`"
@@ -150,12 +160,14 @@ func (v *scan) judge(c complaint, component string) report.Result {
 	}
 	fingerprint := pki.Fingerprint(c.served)
 	result.Message += fmt.Sprintf("\nA handshake confirms it: the server presents %s, issued by %s.", pki.Describe(c.served), pki.DescribeIssuer(c.served))
-	if host, _, _ := net.SplitHostPort(c.Server); c.Reason == report.ReasonNameMismatch {
+	host, _, _ := net.SplitHostPort(c.Server)
+	if c.Reason == report.ReasonNameMismatch {
 		result.Faults = report.Faults(report.Unfit{Certificate: fingerprint, Demand: "name " + host})
 	} else {
 		result.Faults = report.Faults(report.OutOfDate{Certificate: fingerprint, Validity: report.Validity{NotAfter: c.served.NotAfter}})
 	}
-	if v.isHarmed() {
+	// Any other server may be a tenant's.
+	if namespace := namespaceOf(host); v.isHarmed() && namespace != "" && (platform.Trusts(namespace) || strings.HasPrefix(host, "kubernetes.default.")) {
 		result.Status = report.Failing
 	}
 	return result
