@@ -29,7 +29,10 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	t.Helper()
 	var webhookDown atomic.Bool
 	c := startCluster(t, lab.Options{APIServerFlags: authorizationWebhook(t, "hooked", &webhookDown)})
-	config := writeFile(t, "config.yaml", `components: [{name: app, identity: {user: hooked}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}]`)
+	config := writeFile(t, "config.yaml", `
+components: [{name: app, identity: {user: hooked}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}]
+workloads: {exclude: [default]} # No pod runs as the exporter's account here, so it would count as a pipeline's.
+`)
 	kubeconfig, tokenFile := withTokenFile(t, c.powerfulAccount(t, "exporter"))
 	e := startExporter(t, "--kubeconfig", kubeconfig, "--config.file", config, "--interval="+interval.String())
 	agent := c.copyHost(t).serve(t, "--interval="+interval.String())

@@ -36,9 +36,9 @@ func (c cluster) withChartRole(t *testing.T) charted {
 	return charted{c, []string{"--kubeconfig", c.accountKubeconfig(t, release, release)}}
 }
 
-func (c charted) check(t *testing.T, args ...string) outcome {
+func (c charted) check(t *testing.T) outcome {
 	t.Helper()
-	return runCheck(t, append(args, c.asChart...)...)
+	return runCheck(t, c.asChart...)
 }
 
 func (c charted) serve(t *testing.T, args ...string) exporter {

@@ -63,9 +63,9 @@ func (h certHost) rewrite(t *testing.T, path, pattern, replacement string) {
 	h.write(t, path, old.ReplaceAll(content, []byte(replacement)))
 }
 
-func (h certHost) addFlag(t *testing.T, manifest, flag string) {
+func (h certHost) addSchedulerFlag(t *testing.T, flag string) {
 	t.Helper()
-	h.rewrite(t, manifest, `(?m)^( *- )--leader-elect=true`, "$0\n${1}"+flag)
+	h.rewrite(t, schedulerManifest, `(?m)^( *- )--leader-elect=true`, "$0\n${1}"+flag)
 }
 
 func (h certHost) trustOnly(t *testing.T, path string, cas ...[]byte) {
@@ -154,11 +154,11 @@ func (h certHost) otherFilesAreNamed(t *testing.T) {
 	h.write(t, certDir+"own.key", h.read(t, certDir+"apiserver.key"))
 	h.write(t, "/var/lib/kubelet/config.yaml", []byte("kind: KubeletConfiguration\ntlsCertFile: "+certDir+"own.crt\ntlsPrivateKeyFile: "+certDir+"own.key\n"))
 	h.write(t, "/var/lib/kubelet/pki/kubelet.crt", []byte("left over"))
-	h.addFlag(t, schedulerManifest, "--client-ca-file=/out/of/sight.crt")
+	h.addSchedulerFlag(t, "--client-ca-file=/out/of/sight.crt")
 	h.check(t).requireSilent(t)
 
 	issue(pkitest.Life(-certYear, -certDay))
-	h.addFlag(t, schedulerManifest, "--requestheader-client-ca-file="+certDir+"gone.crt")
+	h.addSchedulerFlag(t, "--requestheader-client-ca-file="+certDir+"gone.crt")
 	h.check(t).requireProblems(t,
 		want{component: "kubelet", target: "own.crt", reason: report.ReasonExpired},
 		want{component: "kube-scheduler", target: "gone.crt", reason: report.ReasonMissing})
@@ -216,7 +216,7 @@ func (h certHost) schedulerOutlivesItsCertificate(t *testing.T) {
 	})
 	arguments, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", scheduler.PID()))
 	must(t, err)
-	h.addFlag(t, schedulerManifest, string(regexp.MustCompile(`--secure-port=\d+`).Find(arguments)))
+	h.addSchedulerFlag(t, string(regexp.MustCompile(`--secure-port=\d+`).Find(arguments)))
 	agent := h.serve(t, "--interval=300ms")
 	agent.await(t, 1, "kubeauth_problem", "reason", "expiring")
 	time.Sleep(4 * time.Second) // A start is known only to the second.
@@ -288,7 +288,7 @@ func (h certHost) kubeletOutlivesItsCertificate(t *testing.T) {
 func (h certHost) ownCertificateExpires(t *testing.T) {
 	unpinned(t)
 	const dir = kubeadmDir + "scheduler-tls"
-	h.addFlag(t, schedulerManifest, "--cert-dir="+dir)
+	h.addSchedulerFlag(t, "--cert-dir="+dir)
 	h.check(t).requireSilent(t)
 	ended := pkitest.NewCA(t, "localhost-ca@1").Issue(t, "localhost@1", pkitest.Life(-certYear, -certDay), pkitest.Names("127.0.0.1"))
 	h.write(t, dir+"/kube-scheduler.crt", ended.PEM())

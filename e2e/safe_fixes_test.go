@@ -143,7 +143,7 @@ func (c cluster) hardenedClusterLosesStock(t *testing.T) {
 	for _, name := range controllers {
 		c.kubectl(t, "create", "serviceaccount", "--namespace=kube-system", name)
 	}
-	accept := "--config.file=" + writeFile(t, "config.yaml", "accept: [{component: node-join}]")
+	accept := "--config.file=" + writeFile(t, "config.yaml", "accept: [{component: node-join}, {component: 'group kubeadm:cluster-admins'}]")
 	e := c.serve(t, "--interval=1h", accept)
 	hardened := []string{"clusterrolebinding", "--ignore-not-found", "kubeadm:cluster-admins", "kubeadm:node-autoapprove-bootstrap"}
 	saved := c.kubectl(t, slices.Concat([]string{"get", "--output=json"}, hardened)...)

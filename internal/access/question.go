@@ -73,6 +73,9 @@ func (q Question) sender() string {
 func (q Question) send(ctx context.Context, client *kube.Client) Answer {
 	status, err := q.post(ctx, client)
 	switch {
+	// Everyone who has logged in may ask about themselves.
+	case err != nil && q.Method != report.MethodSubject && q.As.User != rbac.Anonymous:
+		return Answer{Err: kube.BlameAuthorizer(err)}
 	case err != nil:
 		return Answer{Err: err}
 	case status.Allowed:

@@ -56,7 +56,7 @@ func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.Standing 
 	switch {
 	case who.IsPerson() && loss.Who.Is(who.Named()) && i.diff.CutsOff(loss):
 		return i.standingOfPerson(loss)
-	case len(workloads) == 0 && !i.retired[who.User] && who.User != "" && i.Watch.Declares(who) && i.diff.CutsOff(loss):
+	case len(workloads) == 0 && !i.retired[who.User] && account.Name != "" && i.Watch.Declares(who) && i.diff.CutsOff(loss):
 		return cluster.Harmful
 	case i.retired[who.User]:
 		return cluster.Quiet // Only its old pods are left to lose it.

@@ -11,7 +11,8 @@ import (
 // lossesOfPeople returns the grants that administrators, and the people that the configuration declares, would lose.
 func (f *forecast) lossesOfPeople(all []rbac.Change) []rbac.Change {
 	return slices.DeleteFunc(slices.Clone(all), func(loss rbac.Change) bool {
-		return !loss.Who.IsPerson() || !(loss.IsAdministrative() || f.Watch.Declares(loss.Who)) || !f.diff.CutsOff(loss) || f.wasTooWide(loss)
+		counts := loss.IsAdministrative() || f.Watch.Declares(loss.Who)
+		return !loss.Who.IsPerson() || !counts || !f.diff.CutsOff(loss) || f.wasTooWide(loss)
 	})
 }
 

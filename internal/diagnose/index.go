@@ -195,7 +195,8 @@ func (x *index) originsOfComplaint(c report.Complained) []*report.Result {
 	isLogin := c.Reason == report.ReasonUnauthenticated
 	found := slices.DeleteFunc(slices.Clone(x.credentials[c.Component]), func(r *report.Result) bool {
 		isOfAccount := r.Check == report.CheckDiscovery && r.Reason == report.ReasonMissing
-		return r.Reason != c.Reason && !(isLogin && isOfAccount) && !(!isLogin && r.Reason == report.ReasonNotReloaded)
+		explains := r.Reason == c.Reason || (isLogin && isOfAccount) || (!isLogin && r.Reason == report.ReasonNotReloaded)
+		return !explains
 	})
 	if isLogin {
 		found = append(found, x.logins[c.Component], x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])

@@ -66,14 +66,15 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 		garbled.Fix = report.Advise("Keep each message whole, on one line of at most 1 MiB. For objects, use kubectl get -o json, since YAML folds long lines.")
 		results = append(results, garbled)
 	}
-	if q.tally.Omitted > 0 {
+	switch {
+	case q.tally.Omitted > 0:
 		whole.Reason, whole.Fix = report.ReasonTooLarge, report.Advise("Pass on fewer lines, such as those of one user or one hour.")
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
 			q.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
 		results = append(results, whole)
-	} else if len(results) == 0 && len(q.tally.Complained) > 0 {
+	case len(results) == 0 && len(q.tally.Complained) > 0:
 		results = complaintsIn(q.tally)
-	} else if len(results) == 0 {
+	case len(results) == 0:
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
 		whole.Fix = report.Advise("Unpack a compressed log first, and keep each message on one line. A 401 shows its cause only in the API server's log.")
 		results = append(results, whole)

@@ -26,11 +26,22 @@ func authorizerDown(err error) (words string) {
 	if failure, isDown := errors.AsType[AuthorizerError](err); isDown {
 		return failure.Words
 	}
-	// Any other request may be one that RBAC refuses, and that a failed webhook was only asked about afterwards.
-	failed, isRequest := errors.AsType[*RequestError](err)
-	if !isRequest || (failed.Need.Resource != "/version" && failed.Need.Resource != "selfsubjectaccessreviews") {
-		return ""
+	if failed, isRequest := errors.AsType[*RequestError](err); isRequest && failed.Need.Resource == "/version" {
+		return authorizerWords(err)
 	}
+	return ""
+}
+
+// BlameAuthorizer marks the failure of a request that RBAC allows as an authorizer's, if it is. Any
+// other request may be one that RBAC refuses, and that a failed webhook was only asked about afterwards.
+func BlameAuthorizer(err error) error {
+	if words := authorizerWords(err); words != "" {
+		return AuthorizerError{words}
+	}
+	return err
+}
+
+func authorizerWords(err error) string {
 	body, _ := apierrors.StatusCause(err, metav1.CauseTypeUnexpectedServerResponse)
 	m := internalError.FindStringSubmatch(body.Message)
 	if m == nil || !apierrors.IsInternalError(err) || strings.Contains(m[1], "audit event") {

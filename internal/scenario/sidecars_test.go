@@ -72,11 +72,13 @@ func TestANewImageNeedsWhatItsRoleNeverHad(t *testing.T) {
 		},
 		{
 			"csi-snapshotter", container("csi-snapshotter:VERSION", groups),
-			"v8.1.0", "v8.2.0", "volumegroupsnapshotcontents", []string{contents},
+			"v8.1.0", "v8.2.0", "volumegroupsnapshotcontents",
+			[]string{contents},
 		},
 		{
 			"snapshot-controller", container("rancher/hardened-snapshot-controller:VERSION"),
-			"v8.1.0", "v8.2.0-build1", "persistentvolumes", []string{snapshots, contents, "* persistentvolumeclaims"},
+			"v8.1.0", "v8.2.0-build1", "persistentvolumes",
+			[]string{snapshots, contents, "* persistentvolumeclaims"},
 		},
 		{
 			"csi-health-monitor", container("csi-external-health-monitor-controller:v0.18.0", "VERSION"),
@@ -94,31 +96,38 @@ func TestANewImageNeedsWhatItsRoleNeverHad(t *testing.T) {
 		},
 		{
 			"vpa-updater", container("vpa-updater:1.5.0", "VERSION"),
-			"--vpa-object-namespace=a", "-v=2", "limitranges", []string{targets},
+			"--vpa-object-namespace=a", "-v=2", "limitranges",
+			[]string{targets},
 		},
 		{
 			"vpa-admission-controller", container("vpa-admission-controller:1.5.0", "VERSION"),
-			"--vpa-object-namespace=a", "-v=2", "limitranges", []string{targets},
+			"--vpa-object-namespace=a", "-v=2", "limitranges",
+			[]string{targets},
 		},
 		{
 			"nfd-master", "{name: master, image: 'node-feature-discovery:VERSION'}",
-			"v0.13.6", "v0.14.0", "nodefeatures", []string{"* nodes nodefeaturerules.nfd.k8s-sigs.io"},
+			"v0.13.6", "v0.14.0", "nodefeatures",
+			[]string{"* nodes nodefeaturerules.nfd.k8s-sigs.io"},
 		},
 		{
 			"nfd-worker", "{name: worker, image: 'node-feature-discovery:VERSION', env: [{name: POD_NAME, value: a}]}",
-			"v0.16.1", "v0.16.2", "pods", []string{"* *.nfd.k8s-sigs.io"},
+			"v0.16.1", "v0.16.2", "pods",
+			[]string{"* *.nfd.k8s-sigs.io"},
 		},
 		{
 			"nfd-gc", "{name: gc, image: 'node-feature-discovery:VERSION'}",
-			"v0.13.6", "v0.14.0", "nodefeatures", []string{"* nodes"},
+			"v0.13.6", "v0.14.0", "nodefeatures",
+			[]string{"* nodes"},
 		},
 		{
 			"secrets-store-csi-driver", container("csi-secrets-store/driver:VERSION"),
-			"v1.0.1", "v1.1.0", "csidrivers", []string{"* *.secrets-store.csi.x-k8s.io"},
+			"v1.0.1", "v1.1.0", "csidrivers",
+			[]string{"* *.secrets-store.csi.x-k8s.io"},
 		},
 		{
 			"local-volume-provisioner", container("local-volume-provisioner:VERSION"),
-			"v2.0.0", "v2.8.0", "storageclasses", []string{"* persistentvolumes nodes"},
+			"v2.0.0", "v2.8.0", "storageclasses",
+			[]string{"* persistentvolumes nodes"},
 		},
 	} {
 		t.Run(test.component+" "+test.next, func(t *testing.T) {

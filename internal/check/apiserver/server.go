@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
@@ -190,7 +191,8 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	default:
 		s.previous = present(ctx, endpoint, t.previous, own.Client, now)
 	}
-	if countsLogins {
+	// That it rejects our own token is a problem of its own.
+	if countsLogins && !apierrors.IsUnauthorized(s.issuer.err) {
 		s.logins = readLogins(ctx, own.Client)
 	}
 }
