@@ -61,6 +61,7 @@ func validity() []Family {
 				}
 			},
 		},
+		lifetimeInfo(),
 		{
 			Name: "kubeauth_clock_skew_seconds",
 			Help: "How far this host's clock is ahead of the API server's, to the nearest second; negative when behind. Absent when no component's credential got an answer.",
@@ -101,6 +102,30 @@ func certificateTimes(name, help string, moment func(*report.Certificate) time.T
 		samples: func(r *report.Report, emit emitter) {
 			for _, c := range r.Certificates {
 				emit.timestamp(moment(c), c.Component, c.Source, strconv.Itoa(c.Index), c.SubjectCN, c.IssuerCN)
+			}
+		},
+	}
+}
+
+// plainLifetimes bounds the series that say nothing but "ok", since a host may have thousands of certificates.
+const plainLifetimes = 100
+
+func lifetimeInfo() Family {
+	return Family{
+		Name: "kubeauth_lifetime_info",
+		Help: "The verdict on a certificate's or token's own dates, and what renews it. A token has an issuer and no index. " +
+			"Past the first 100 certificates, one that is ok and has no known renewer is left out. Always 1.",
+		Labels: []string{"component", "source", "index", "issuer", "status", "renewed_by", "automatic"},
+		samples: func(r *report.Report, emit emitter) {
+			for i, c := range r.Certificates {
+				if i < plainLifetimes || c.Lifetime != report.OK || c.Renewer.Name != "" {
+					emit(1, c.Component, c.Source, strconv.Itoa(c.Index), "",
+						string(c.Lifetime), c.Renewer.Name, strconv.FormatBool(c.Renewer.Automatic))
+				}
+			}
+			for _, t := range r.Tokens {
+				emit(1, t.Component, t.Source, "", shortened(t.Issuer),
+					string(t.Lifetime), t.Renewer.Name, strconv.FormatBool(t.Renewer.Automatic))
 			}
 		},
 	}

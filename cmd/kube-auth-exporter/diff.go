@@ -58,7 +58,7 @@ func (c *diffCommand) run(ctx context.Context, o *options) (exitStatus, error) {
 	}
 	logPanics(o, changes)
 	changes.Cluster = cmp.Or(o.clusterName, after.Cluster)
-	return c.out.write(changes)
+	return c.out.write(o, changes)
 }
 
 func readSnapshot(ctx context.Context, path string) (*snapshot.Snapshot, error) {

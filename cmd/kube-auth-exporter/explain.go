@@ -39,7 +39,7 @@ func (c *explainCommand) run(ctx context.Context, o *options) (exitStatus, error
 	if err != nil {
 		return exitUnknown, err
 	}
-	return c.out.write(explained)
+	return c.out.write(o, explained)
 }
 
 func (c *explainCommand) explainComponent(ctx context.Context, o *options, settings *discover.Settings) (*report.Report, error) {

@@ -13,10 +13,13 @@ import (
 // progressStep is how much is read between two updates of the progress line.
 const progressStep = 16 << 20
 
+// isStandardInput takes an empty path too, since that is how kingpin passes "-" on.
+func isStandardInput(path string) bool { return path == "-" || path == "" }
+
 // readInput gives read the text of a file, or of standard input for "-".
 func readInput(ctx context.Context, path string, read func(io.Reader) error) error {
 	file := os.Stdin
-	if path != "-" && path != "" { // kingpin passes "-" on as an empty argument.
+	if !isStandardInput(path) {
 		var err error
 		if file, err = os.Open(path); err != nil {
 			return err

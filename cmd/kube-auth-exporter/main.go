@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -53,17 +54,18 @@ func run(args []string) (exitStatus, error) {
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
 	commands := map[string]command{
-		"serve":      addServe(app),
-		"check":      addCheck(app),
-		"explain":    addExplain(app),
-		"snapshot":   addSnapshot(app),
-		"diff":       addDiff(app),
-		"preflight":  addPreflight(app),
-		"completion": addCompletion(app),
+		"serve":        addServe(app),
+		"check":        addCheck(app),
+		"certificates": addCertificates(app),
+		"explain":      addExplain(app),
+		"snapshot":     addSnapshot(app),
+		"diff":         addDiff(app),
+		"preflight":    addPreflight(app),
+		"completion":   addCompletion(app),
 	}
 	chosen, err := app.Parse(withoutHalfWord(args))
 	if err == nil {
-		err = common.validate()
+		err = cmp.Or(common.validate(), common.validateContexts(chosen))
 	}
 	if err != nil {
 		return exitUnknown, fmt.Errorf("%w; try --help", err)

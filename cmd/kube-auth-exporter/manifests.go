@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -14,8 +15,28 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+// recorded holds what each path gave, since a pipe can be read only once.
+type recorded map[string][]byte
+
+func (r recorded) read(ctx context.Context, set *manifest.Set, path string) error {
+	if text, isKnown := r[path]; isKnown {
+		return set.Read(nameOfInput(path), bytes.NewReader(text))
+	}
+	var text bytes.Buffer
+	var invalid error // It names the file itself.
+	err := readInput(ctx, path, func(file io.Reader) error {
+		invalid = set.Read(nameOfInput(path), io.TeeReader(file, &text))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	r[path] = text.Bytes()
+	return invalid
+}
+
 // readManifests takes an input with no objects for a mistake, such as a failed helm command ahead of a pipe.
-func readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
+func (r recorded) readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
 	for _, input := range inputs {
 		paths, err := manifestsIn(input)
 		if err != nil {
@@ -23,11 +44,8 @@ func readManifests(ctx context.Context, set *manifest.Set, inputs []string) erro
 		}
 		before := set.Count
 		for _, path := range paths {
-			var invalid error // It names the file itself.
-			if err := readInput(ctx, path, func(r io.Reader) error { invalid = set.Read(nameOfInput(path), r); return nil }); err != nil {
+			if err := r.read(ctx, set, path); err != nil {
 				return err
-			} else if invalid != nil {
-				return invalid
 			}
 		}
 		if set.Count == before {
@@ -38,7 +56,7 @@ func readManifests(ctx context.Context, set *manifest.Set, inputs []string) erro
 }
 
 func nameOfInput(path string) string {
-	if path == "" || path == "-" {
+	if isStandardInput(path) {
 		return report.StandardInput
 	}
 	return path

@@ -31,7 +31,8 @@ const (
 type options struct {
 	scope          string
 	kubeconfig     string
-	context        string
+	contexts       []string
+	allContexts    bool
 	qps            float32
 	method         string
 	hostRoot       string
@@ -47,6 +48,11 @@ type options struct {
 	log            promslog.Config
 
 	logger *slog.Logger
+	// context is the one that is being checked. client is set if it is one of several.
+	context string
+	client  *kube.Client
+	// readsLifetimes adds the caller's and the agents' credentials to a check. onlyCertificates leaves out the rest.
+	readsLifetimes, onlyCertificates bool
 }
 
 func addOptions(app *kingpin.Application) *options {
@@ -55,7 +61,9 @@ func addOptions(app *kingpin.Application) *options {
 		Default(scopeCluster).EnumVar(&o.scope, scopeCluster, scopeNode)
 	app.Flag("kubeconfig", "The exporter's own kubeconfig. Defaults to kubectl's, then to the pod's account.").
 		PlaceHolder("FILE").StringVar(&o.kubeconfig)
-	app.Flag("context", "The kubeconfig context to use.").PlaceHolder("NAME").StringVar(&o.context)
+	app.Flag("context", "The kubeconfig context to use. check, certificates and preflight take several.").
+		PlaceHolder("NAME").StringsVar(&o.contexts)
+	app.Flag("all-contexts", "Use every context of the kubeconfig, with check, certificates or preflight.").BoolVar(&o.allContexts)
 	app.Flag("cluster.name", "What reports and the status page call the cluster. Defaults to the API server's address.").Envar("KUBEAUTH_CLUSTER_NAME").PlaceHolder("NAME").StringVar(&o.clusterName)
 	app.Flag("kube.qps", "The most requests a second to send to the API server; 0 is unlimited.").
 		Default("200").Float32Var(&o.qps)

@@ -15,6 +15,7 @@ import (
 const (
 	formatText     = "text"
 	formatJSON     = "json"
+	formatCSV      = "csv"
 	formatYAML     = "yaml"
 	formatConfig   = "config"
 	formatMarkdown = "markdown"
@@ -40,10 +41,20 @@ func addOutput(flags *kingpin.CmdClause, moreFormats ...string) *output {
 	return o
 }
 
-func (o *output) write(r *report.Report) (status exitStatus, err error) {
+func (o *output) write(common *options, r *report.Report) (status exitStatus, err error) {
+	// A program that asks for one context's JSON knows which it is.
+	if common.context != "" && common.scope == scopeCluster && o.format != formatJSON {
+		r.Against(common.flagsFor(common.context)...)
+	}
 	switch o.format {
 	case formatJSON:
-		err = render.JSON(os.Stdout, r)
+		if o.text.Expiries {
+			err = render.ExpiriesJSON(os.Stdout, r)
+		} else {
+			err = render.JSON(os.Stdout, r)
+		}
+	case formatCSV:
+		err = render.ExpiriesCSV(os.Stdout, r)
 	case formatMarkdown:
 		err = render.Markdown(os.Stdout, r)
 	case formatGitHub:

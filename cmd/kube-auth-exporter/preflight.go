@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -54,30 +56,57 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 	if err != nil {
 		return exitUnknown, err
 	}
-	distributions, err := profile.Distributions()
+	if len(c.applied) == 0 && (!c.isUpgrade() || len(c.replaced) > 0) {
+		c.applied = []string{"-"}
+	}
+	if slices.ContainsFunc(c.applied, isStandardInput) && slices.ContainsFunc(slices.Concat(c.replaced, c.existing), isStandardInput) {
+		return exitUnknown, errors.New("standard input can give only one of the manifests, --replaces and --existing")
+	}
+	// A mistake in the manifests is no cluster's. They are read for each context, whose namespace may differ.
+	inputs := recorded{}
+	change, err := c.read(ctx, o, inputs)
 	if err != nil {
 		return exitUnknown, err
 	}
-	isUpgrade := c.version != "" && !c.offline
-	if len(c.applied) == 0 && (!isUpgrade || len(c.replaced) > 0) {
-		c.applied = []string{"-"}
-	}
-	change := compare.Change{Watch: settings.Watch(), Now: time.Now()}
-	if err := c.read(ctx, o, &change); err != nil {
+	found, err := forEachContext(ctx, o, settings, func(ctx context.Context, o *options) (*report.Report, error) {
+		if !o.isFleet() {
+			return c.foresee(ctx, o, settings, change, minor)
+		}
+		own, err := c.read(ctx, o, maps.Clone(inputs))
+		if err != nil {
+			return nil, err
+		}
+		return c.foresee(ctx, o, settings, own, minor)
+	})
+	if err != nil {
 		return exitUnknown, err
 	}
+	return c.out.write(o, found)
+}
+
+func (c *preflightCommand) isUpgrade() bool { return c.version != "" && !c.offline }
+
+// foresee tries change on the one cluster of o.
+func (c *preflightCommand) foresee(
+	ctx context.Context, o *options, settings *discover.Settings, change compare.Change, minor config.Minor,
+) (*report.Report, error) {
+	distributions, err := profile.Distributions()
+	if err != nil {
+		return nil, err
+	}
+	change.Watch, change.Now = settings.Watch(), time.Now()
 
 	var views cluster.Source
 	var present *round
 	switch {
-	case isUpgrade:
+	case c.isUpgrade():
 		if present, err = checkOnce(ctx, o, settings, nil); err != nil {
-			return exitUnknown, err
+			return nil, err
 		}
 		change.Client, views = present.client, present.cluster
 	case !c.offline:
-		if change.Client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
-			return exitUnknown, fmt.Errorf("%w; with no cluster, use --offline", err)
+		if change.Client, err = o.open(); err != nil {
+			return nil, fmt.Errorf("%w; with no cluster, use --offline", err)
 		}
 		views = follow(ctx, o, change.Client, 0, settings)
 	}
@@ -88,14 +117,15 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 		change.Today, err = planner.Current(ctx)
 	}
 	if err != nil {
-		return exitUnknown, fmt.Errorf("read the cluster's grants and workloads: %w", err)
+		return nil, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
 	if views != nil {
 		change.Outsiders = views.View(ctx).Outsiders
 	}
+
 	var found *report.Report
 	switch change.Minor = planner.Minor(); {
-	case !isUpgrade:
+	case !c.isUpgrade():
 		found, err = change.Preflight(ctx)
 	case minor < change.Minor:
 		err = fmt.Errorf("--kubernetes.version: 1.%d is older than the cluster's 1.%d", minor, change.Minor)
@@ -103,23 +133,24 @@ func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, err
 		found, err = change.Upgrade(ctx, minor, present.report)
 	}
 	if err != nil {
-		return exitUnknown, err
+		return nil, err
 	}
 	logPanics(o, found)
 	if found.Cluster = o.nameOf(change.Client); views != nil {
 		found.History = views.View(ctx).Recalled
 	}
-	return c.out.write(found)
+	return found, nil
 }
 
-// read fills in the manifests. A Helm release among the new ones says how to read the others.
-func (c *preflightCommand) read(ctx context.Context, o *options, change *compare.Change) error {
+// read returns the manifests. A Helm release among the new ones says how to read the others.
+func (c *preflightCommand) read(ctx context.Context, o *options, inputs recorded) (change compare.Change, err error) {
 	change.Applied = manifest.NewSet(cmp.Or(c.namespace, kube.ContextNamespace(o.kubeconfig, o.context)))
 	change.Applied.Tool = manifest.Tool(c.tool)
-	err := readManifests(ctx, change.Applied, c.applied)
+	err = inputs.readManifests(ctx, change.Applied, c.applied)
 	change.Replaced, change.Existing = manifest.NewSet(change.Applied.Namespace), manifest.NewSet(change.Applied.Namespace)
 	change.Replaced.Tool, change.Existing.Tool = change.Applied.Tool, manifest.Kubectl
-	return errors.Join(err, readManifests(ctx, change.Replaced, c.replaced), readManifests(ctx, change.Existing, c.existing))
+	return change, errors.Join(err, inputs.readManifests(ctx, change.Replaced, c.replaced),
+		inputs.readManifests(ctx, change.Existing, c.existing))
 }
 
 // minor also checks the other flags.
@@ -132,6 +163,8 @@ func (c *preflightCommand) minor(o *options) (config.Minor, error) {
 	switch {
 	case o.scope == scopeNode:
 		return 0, errors.New("preflight needs --scope=cluster")
+	case c.offline && o.isFleet():
+		return 0, errors.New("--offline uses no cluster, so it takes no contexts")
 	case len(c.existing) > 0 && !c.offline:
 		return 0, errors.New("--existing needs --offline, since a cluster shows what it has")
 	case err != nil || parsed.Major() != 1 || parsed.Minor() == 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check"
@@ -42,13 +43,19 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous, ledger), continuous, o.startJitter
 		return s, nil
 	}
-	if s.client, err = kube.Open(o.kubeconfig, o.context, o.qps); err != nil {
+	if s.client, err = o.open(); err != nil {
 		return nil, err
 	}
 	s.Cluster = o.nameOf(s.client)
 	s.cluster = follow(ctx, o, s.client, interval, settings())
 	s.Memory, s.Planner = s.cluster, discover.NewCluster(s.client, s.cluster, distributions, settings)
 	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, ledger)
+	if o.readsLifetimes {
+		s.Checks = append(s.Checks, check.OfLifetimes(s.client, s.cluster)...)
+	}
+	if o.onlyCertificates {
+		s.Checks = slices.DeleteFunc(s.Checks, func(c engine.Check) bool { return !report.ReadsCertificates(c.Name()) })
+	}
 	return s, nil
 }
 
@@ -78,8 +85,12 @@ func checkOnce(ctx context.Context, o *options, settings *discover.Settings, ame
 		s.Planner = amended{s, s.Planner, amend}
 	}
 	checks := engine.New(s.Options)
-	found := checks.Once(ctx, func(done, total int) { showProgress(fmt.Sprintf("Checking: %d of %d done", done, total)) })
-	showProgress("")
+	show := showProgress
+	if o.isFleet() {
+		show = func(string) {} // The fleet counts clusters instead.
+	}
+	found := checks.Once(ctx, func(done, total int) { show(fmt.Sprintf("Checking: %d of %d done", done, total)) })
+	show("")
 	if ctx.Err() != nil {
 		return nil, errInterrupted
 	}

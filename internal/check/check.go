@@ -5,8 +5,10 @@ package check
 import (
 	"time"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/agents"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/apiserver"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/binding"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/caller"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/certificate"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/csr"
@@ -64,4 +66,9 @@ func OfNode(fs *host.FS, continuous bool, ledger *refusal.Ledger) []engine.Check
 		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).Lend, ledger))
 	}
 	return checks
+}
+
+// OfLifetimes returns what a one-off command adds to OfCluster, to date everything within the caller's reach.
+func OfLifetimes(client *kube.Client, views cluster.Source) []engine.Check {
+	return []engine.Check{caller.New(client.Config(), time.Now), agents.New(client, views, time.Now)}
 }

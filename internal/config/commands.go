@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -32,6 +33,14 @@ func (c *Commands) validate(p place) { checkPath(p.field("needs"), c.Needs) }
 func (b *Batch) validate(p place) {
 	p.field("name").require(b.Name != "", "the component to report them under")
 	p.field("renew").require(len(b.Renew) > 0, "the commands that renew them all")
+}
+
+// Renewer returns what renews c, as far as that is known.
+func (c Certificate) Renewer() report.Renewer {
+	if c.RenewedBy == "" && c.Commands != nil && len(c.Commands.Renew) == 1 {
+		return report.Renewer{Name: c.Commands.Renew[0]}
+	}
+	return report.Renewer{Name: cmp.Or(c.RenewedBy, c.RenewedWith), Automatic: c.RenewedBy != ""}
 }
 
 // Cures returns the fixes for c. They start with c.Fix or, if that is empty, with

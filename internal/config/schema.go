@@ -234,6 +234,10 @@ type Certificate struct {
 	Fix    string `yaml:"fix"`
 	// Commands follow the fix.
 	Commands *Commands `yaml:"commands"`
+	// RenewedBy names what renews it unattended, so that it need not last for --valid-for.
+	RenewedBy string `yaml:"renewedBy"`
+	// RenewedWith says in a few words how a person renews it.
+	RenewedWith string `yaml:"-"`
 
 	// Label replaces a File that has a revision in its path, in keys and metrics.
 	Label string `yaml:"-"`

@@ -80,6 +80,9 @@ func (c Credential) Certificate() *x509.Certificate { return c.pair.Leaf }
 // IsCertificate reports whether c is a client certificate.
 func (c Credential) IsCertificate() bool { return c.pair.Leaf != nil }
 
+// IsToken reports whether c is a bearer token.
+func (c Credential) IsToken() bool { return c.token != "" }
+
 // Fits reports whether a server's request names the issuer of c, and an algorithm for its key.
 func (c Credential) Fits(request *tls.CertificateRequestInfo) bool {
 	return request.SupportsCertificate(&c.pair) == nil

@@ -8,6 +8,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -88,4 +89,22 @@ func (s Signature) IsByOneOf(keys []SigningKey) bool {
 		_, err := s.signed.Verify(key)
 		return err == nil
 	})
+}
+
+// RenewerOnHost returns what renews a token that a component reads from a file. One
+// that is projected, or that lasts only a day, is written by a pod that keeps it fresh.
+func (c Credential) RenewerOnHost() report.Renewer {
+	isBrief := !c.Life.NotAfter.IsZero() && c.Life.NotAfter.Sub(c.Life.NotBefore) <= 25*time.Hour
+	if c.IsToken() && c.Who.User != "" && (isBrief || !c.Claims.WarnAfter.IsZero()) {
+		return report.Renewer{Name: "the pod that writes it", Automatic: true}
+	}
+	return report.Renewer{}
+}
+
+// Observe returns what a report lists of a token.
+func (c Credential) Observe(component string, policy pki.Policy, renewer report.Renewer) report.Token {
+	return report.Token{
+		Component: component, Source: c.Source, Expires: c.Life.NotAfter, Subject: c.Claims.Subject, Issuer: c.Claims.Issuer,
+		Lifetime: c.JudgeDates(policy.Given(renewer)).Status, Renewer: renewer,
+	}
 }

@@ -82,7 +82,7 @@ func (h *machine) components() []config.Component {
 		for _, usual := range h.atCurrentRevision(p) {
 			certificate, inUse := h.certificate(p, usual)
 			if inUse {
-				component.Certificates = append(component.Certificates, certificate)
+				component.Certificates = append(component.Certificates, h.withRenewer(p, certificate))
 			}
 			if usual.Source == credentialOf(p.Identity) {
 				component.Identity = nil
@@ -144,10 +144,29 @@ func (h *machine) isAdmin(file string) bool {
 	})
 }
 
+// withRenewer says what renews c, if that is a leaf.
+func (h *machine) withRenewer(p presence, c config.Certificate) config.Certificate {
+	if c.Usage == "" {
+		return c
+	}
+	c.RenewedWith = h.distribution.RenewedWith
+	isStored := path.Base(c.File) == kubeletClientFile || (c.Kubeconfig != "" && p.Name == kubelet && h.kubeletRenews())
+	switch {
+	case path.Base(c.File) == kubeletServerFile, isStored && (p.pod == nil || p.pod.flags["rotate-certificates"] != "false"):
+		c.RenewedBy = "the kubelet"
+	case p.ControlPlane:
+		c.RenewedBy = h.distribution.RenewedBy
+	}
+	return c
+}
+
+// The files of a kubelet's rotating store.
+const kubeletClientFile, kubeletServerFile = "kubelet-client-current.pem", "kubelet-server-current.pem"
+
 // kubeletRenews reports whether the kubelet logs in from its rotating store.
 func (h *machine) kubeletRenews() bool {
 	loaded, err := credential.ReadKubeconfig(h.fs, kubeletOf(h.distribution).Identity.Kubeconfig)
-	return err == nil && path.Base(loaded.ClientCertificate().Source) == "kubelet-client-current.pem"
+	return err == nil && path.Base(loaded.ClientCertificate().Source) == kubeletClientFile
 }
 
 // withoutRepeats removes repeated listings of a file, since each one costs series.

@@ -151,6 +151,7 @@ func (d *disk) kubeletConfig(files []string) *staticPod {
 		var settings struct {
 			Kind, TLSCertFile, TLSPrivateKeyFile string
 			ServerTLSBootstrap                   bool
+			RotateCertificates                   *bool
 			Authentication                       struct{ X509 struct{ ClientCAFile string } }
 		}
 		data, err := d.fs.ReadAtMost(file, maxManifestSize, "a kubelet's configuration")
@@ -165,6 +166,9 @@ func (d *disk) kubeletConfig(files []string) *staticPod {
 			if value != "" && !path.IsAbs(value) {
 				flags[name] = path.Join(path.Dir(file), value)
 			}
+		}
+		if settings.RotateCertificates != nil {
+			flags["rotate-certificates"] = strconv.FormatBool(*settings.RotateCertificates)
 		}
 		return &staticPod{flags: flags}
 	}

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 )
@@ -27,6 +29,8 @@ type gate struct {
 	works    bool
 	failure  error
 	failedAt time.Time
+	// answers counts the responses.
+	answers atomic.Int64
 }
 
 func newGate(config *rest.Config) (*gate, error) {
@@ -61,6 +65,9 @@ func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
 		g.mu.Unlock()
 	}
 	response, err := g.next.RoundTrip(request)
+	if err == nil {
+		g.answers.Add(1)
+	}
 	if !alone {
 		g.mu.Lock()
 	}
@@ -88,3 +95,9 @@ func (c *Client) Obstacle() error {
 	defer g.mu.Unlock()
 	return g.obstacle()
 }
+
+// Answers counts the responses so far. It stands still while the server hangs.
+func (c *Client) Answers() int64 { return c.current.Load().gate.answers.Load() }
+
+// CloseIdle ends the connections that no request is using.
+func (c *Client) CloseIdle() { utilnet.CloseIdleConnectionsFor(c.current.Load().gate.next) }

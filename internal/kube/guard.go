@@ -22,6 +22,9 @@ func guard(next http.RoundTripper) http.RoundTripper { return guarded{next} }
 
 type guarded struct{ next http.RoundTripper }
 
+// WrappedRoundTripper lets client-go find the connections below.
+func (g guarded) WrappedRoundTripper() http.RoundTripper { return g.next }
+
 func (g guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 	_, secret, _ := strings.Cut(request.Header.Get("Authorization"), " ")
 	response, err := g.next.RoundTrip(request)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -31,6 +33,15 @@ func Open(kubeconfig, context string, qps float32) (*Client, error) {
 func ContextNamespace(kubeconfig, context string) string {
 	namespace, _, _ := clientConfig(kubeconfig, context).Namespace()
 	return cmp.Or(namespace, "default")
+}
+
+// Contexts returns the names of a kubeconfig's contexts, sorted.
+func Contexts(kubeconfig string) ([]string, error) {
+	raw, err := clientConfig(kubeconfig, "").RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("load the kubeconfig: %w%s", err, syntaxHint(err, kubeconfig, ""))
+	}
+	return slices.Sorted(maps.Keys(raw.Contexts)), nil
 }
 
 func clientConfig(kubeconfig, context string) clientcmd.ClientConfig {

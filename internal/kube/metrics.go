@@ -4,40 +4,56 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const (
 	metricsPath = "/metrics"
-	// maxMetricsKept bounds the lines that Metrics parses.
-	maxMetricsKept = 64 << 10
+	// These bound the lines that are parsed.
+	maxServerMetrics, maxPodMetrics = 64 << 10, 16 << 20
 )
 
 // Metrics returns the API server's own samples of these names. It holds no other line in memory.
 func (c *Client) Metrics(ctx context.Context, names ...string) (model.Vector, error) {
+	need := report.Request{Verb: "get", Resource: metricsPath}
+	return readMetrics(ctx, c.pathRequest(metricsPath), need, maxServerMetrics, names)
+}
+
+// PodMetrics is Metrics for a pod, through the API server's proxy. target is "scheme:pod:port".
+func (c *Client) PodMetrics(ctx context.Context, namespace, target, urlPath string, names ...string) (model.Vector, error) {
+	need := report.Request{Verb: "get", Resource: "pods/proxy", Namespace: namespace}
+	request := c.pathRequest(path.Join("/api/v1/namespaces", namespace, "pods", target, "proxy", path.Clean("/"+urlPath)))
+	return readMetrics(ctx, request, need, maxPodMetrics, names)
+}
+
+func readMetrics(ctx context.Context, request *rest.Request, need report.Request, limit int, names []string) (model.Vector, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	need := report.Request{Verb: "get", Resource: metricsPath}
-	body, err := c.pathRequest(need.Resource).SetHeader("Accept", "text/plain").Stream(ctx)
+	body, err := request.SetHeader("Accept", "text/plain").Stream(ctx)
 	if err != nil {
 		return nil, requestError(need, err)
 	}
 	defer body.Close()
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(body)
-	for lines.Scan() && kept.Len() < maxMetricsKept {
+	for lines.Scan() && kept.Len() < limit {
 		if end := bytes.IndexAny(lines.Bytes(), "{ "); end > 0 && slices.Contains(names, string(lines.Bytes()[:end])) {
 			kept.WriteString(lines.Text() + "\n")
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return nil, requestError(need, err)
+	} else if kept.Len() >= limit {
+		return nil, requestError(need, fmt.Errorf("%w of %d KiB of samples", ErrTooMany, limit>>10))
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(&kept)

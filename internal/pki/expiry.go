@@ -32,6 +32,14 @@ type Policy struct {
 	ValidFor time.Duration
 }
 
+// Given returns the policy for what renewer renews. What renews itself need not last for ValidFor.
+func (p Policy) Given(renewer report.Renewer) Policy {
+	if renewer.Automatic {
+		p.ValidFor = 0
+	}
+	return p
+}
+
 // Judge returns the verdict on life. The reason is empty when it is OK.
 func (p Policy) Judge(life Life) (report.Status, report.Reason) {
 	left := life.NotAfter.Sub(p.Now)

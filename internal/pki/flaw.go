@@ -73,7 +73,7 @@ func (f flaw) rank() int {
 
 // lifeFlaws has the flaw of cert's lifetime, if there is one. leaf depends on it.
 func (p Policy) lifeFlaws(s Subject, cert, leaf *x509.Certificate, place string) []flaw {
-	status, reason := p.judgeCertificate(cert)
+	status, reason := p.judgeCertificate(s, cert)
 	if status == report.OK {
 		return nil
 	}

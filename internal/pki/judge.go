@@ -37,6 +37,9 @@ type Subject struct {
 	Impact string
 	// Cures mend the leaf.
 	Cures report.Cures
+	// Renewer renews the leaf and, with RenewsAll, the CAs above it too.
+	Renewer   report.Renewer
+	RenewsAll bool
 }
 
 // Key is the key of the result about the certificates of s.
@@ -98,20 +101,25 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 // Observe returns an observation of each certificate of s, and judges none.
 func Observe(s Subject) []*report.Certificate { return Policy{}.observe(s, nil) }
 
+// ObserveJudged is Observe, with a verdict on the dates of those that are in use.
+func (p Policy) ObserveJudged(s Subject, isInUse func(*x509.Certificate) bool) []*report.Certificate {
+	return p.observe(s, slices.DeleteFunc(slices.Clone(s.Certificates), func(c *x509.Certificate) bool { return !isInUse(c) }))
+}
+
 // observe judges the lifetimes of inUse, which are some of the certificates of s in their order.
 func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certificate {
 	var observed []*report.Certificate
 	for i, cert := range s.Certificates {
 		lifetime := report.Skipped
 		if len(inUse) > 0 && inUse[0] == cert {
-			lifetime, _ = p.judgeCertificate(cert)
+			lifetime, _ = p.judgeCertificate(s, cert)
 			inUse = inUse[1:]
 		}
 		// Thousands of certificates may have one issuer, which is kept once.
 		observed = append(observed, &report.Certificate{
 			Component: s.Component, Source: s.Source, Index: i,
 			SubjectCN: cert.Subject.CommonName, IssuerCN: unique.Make(cert.Issuer.CommonName).Value(),
-			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Authority: Authority(cert),
+			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Renewer: s.renewerOf(cert), Authority: Authority(cert),
 			CertificateID: report.CertificateID{
 				Serial: cert.SerialNumber.String(), KeyID: KeyID(cert.SubjectKeyId), AuthorityKeyID: unique.Make(KeyID(cert.AuthorityKeyId)).Value(),
 			},

@@ -4,9 +4,11 @@ import (
 	"crypto/x509"
 	_ "embed"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -15,32 +17,53 @@ import (
 //go:embed renewers.yaml
 var renewersYAML []byte
 
-type renewer struct {
+// operator is an entry of renewers.yaml.
+type operator struct {
+	Name        string         `yaml:"name"`
 	Issuer      string         `yaml:"issuer"`
 	Life        model.Duration `yaml:"life"`
 	RenewBefore model.Duration `yaml:"renewBefore"`
 }
 
+var operators = sync.OnceValue(func() (all []operator) {
+	_, err := config.Decode("built-in renewers.yaml", renewersYAML, &all)
+	utilruntime.Must(err)
+	return all
+})
+
 // backdating is the most by which an issuer moves a start into the past.
 const backdating = 2 * time.Hour
 
-// judgeCertificate is Judge, except that a known renewer gets half of its own
-// margin to act before a warning, and three quarters before a failure.
-func (p Policy) judgeCertificate(cert *x509.Certificate) (report.Status, report.Reason) {
-	status, reason := p.Judge(LifeOf(cert))
-	if reason != report.ReasonExpiring {
-		return status, reason
-	}
-	var renewers []renewer
-	if _, err := config.Decode("built-in renewers.yaml", renewersYAML, &renewers); err != nil {
-		return status, reason
-	}
-	for _, r := range renewers {
-		if strings.HasPrefix(Name(cert.Issuer), r.Issuer) && (cert.NotAfter.Sub(cert.NotBefore)-time.Duration(r.Life)).Abs() <= backdating {
-			p.Expiry = config.Expiry{Warning: atMost(p.Expiry.Warning, r.RenewBefore/2), Failing: atMost(p.Expiry.Failing, r.RenewBefore/4)}
+// operatorOf returns the zero operator if none is known to renew cert.
+func operatorOf(cert *x509.Certificate) operator {
+	issuer, life := Name(cert.Issuer), cert.NotAfter.Sub(cert.NotBefore)
+	for _, o := range operators() {
+		if strings.HasPrefix(issuer, o.Issuer) && (o.Life == 0 || (life-time.Duration(o.Life)).Abs() <= backdating) {
+			return o
 		}
 	}
-	return p.Judge(LifeOf(cert))
+	return operator{}
+}
+
+// renewerOf returns what renews cert, which is in s or in its chain.
+func (s Subject) renewerOf(cert *x509.Certificate) report.Renewer {
+	if o := operatorOf(cert); o.Name != "" {
+		return report.Renewer{Name: o.Name, Automatic: true}
+	}
+	// Renewing a leaf does nothing for its CA, nor renewing a CA for the root above it.
+	if s.RenewsAll || cert.Equal(s.Certificates[0]) || (!IsCA(cert) && !IsCA(s.Certificates[0])) {
+		return s.Renewer
+	}
+	return report.Renewer{}
+}
+
+// judgeCertificate is Judge, except that an operator that renews late gets half of
+// its own margin to act before a warning, and three quarters before a failure.
+func (p Policy) judgeCertificate(s Subject, cert *x509.Certificate) (report.Status, report.Reason) {
+	if margin := operatorOf(cert).RenewBefore; margin > 0 {
+		p.Expiry = config.Expiry{Warning: atMost(p.Expiry.Warning, margin/2), Failing: atMost(p.Expiry.Failing, margin/4)}
+	}
+	return p.Given(s.renewerOf(cert)).Judge(LifeOf(cert))
 }
 
 func atMost(threshold config.Threshold, limit model.Duration) config.Threshold {

@@ -1,10 +1,16 @@
-# Operators that issue their own certificates, and by default renew them later
-# than the usual thresholds allow. A certificate is theirs if its issuer's name
-# starts with issuer and it lasts for life: one made by hand may have the name too.
-# Operator Lifecycle Manager. Its older CAs have no common name.
-- {issuer: olm-selfsigned-, life: 730d, renewBefore: 1d}
-- {issuer: 'O=Red Hat\, Inc.', life: 730d, renewBefore: 1d}
-# Elastic Cloud on Kubernetes.
-- {issuer: elastic-webhook-ca, life: 365d, renewBefore: 1d}
-# Kyverno's CA. Its leaves are renewed with a tenth of their life left.
-- {issuer: "*.kyverno.svc", life: 365d, renewBefore: 15d}
+# Operators that issue and renew their own certificates. A certificate is theirs if
+# its issuer's name starts with issuer and it lasts for life: one made by hand may have
+# the name too. renewBefore is given where they renew later than the usual thresholds allow.
+- {name: OLM, issuer: olm-selfsigned-, life: 730d, renewBefore: 1d}
+# Its older CAs have no common name.
+- {name: OLM, issuer: 'O=Red Hat\, Inc.', life: 730d, renewBefore: 1d}
+- {name: Elastic's operator, issuer: elastic-webhook-ca, life: 365d, renewBefore: 1d}
+# Its CA. Its leaves are renewed with a tenth of their life left.
+- {name: Kyverno, issuer: "*.kyverno.svc", life: 365d, renewBefore: 15d}
+- {name: Kyverno, issuer: "*.kyverno.svc", life: 150d}
+- {name: cert-manager, issuer: cert-manager-webhook-ca}
+- {name: &openshift an OpenShift operator, issuer: openshift-service-serving-signer@}
+- {name: *openshift, issuer: kube-apiserver-lb-signer, life: 30d}
+- {name: *openshift, issuer: kube-apiserver-service-network-signer, life: 30d}
+- {name: *openshift, issuer: openshift-kube-apiserver-operator_}
+- {name: *openshift, issuer: openshift-kube-controller-manager-operator_}

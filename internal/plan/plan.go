@@ -75,6 +75,11 @@ func (p *Plan) For(component string, now time.Time) pki.Policy {
 	return policy
 }
 
+// ServerRenewer returns what renews the API server's own certificates, if that is known.
+func (p *Plan) ServerRenewer() report.Renewer {
+	return report.Renewer{Name: p.Provider, Automatic: p.Provider != ""}
+}
+
 // Forbids reports whether a grant lets who do what it must not.
 func (p *Plan) Forbids(grant rbac.Grant, who rbac.Subject) bool {
 	whole := rbac.Change{Grant: grant, Rules: grant.Role.Rules}

@@ -37,6 +37,9 @@ type Distribution struct {
 	WorkerMark string `yaml:"workerMark"`
 	// Balancer is the port of a local proxy that leads to any API server.
 	Balancer string `yaml:"balancer"`
+	// RenewedBy renews the control plane's leaves unattended. RenewedWith is how a person renews any leaf.
+	RenewedBy   string `yaml:"renewedBy"`
+	RenewedWith string `yaml:"renewedWith"`
 	// Reads is what [Distribution.Mounts] lists. A directory ends in a slash.
 	Reads struct {
 		Worker       []string `yaml:"worker"`

@@ -26,8 +26,8 @@ func GitHub(w io.Writer, r *report.Report) error {
 		return gain.Escalation == ""
 	})
 	for _, group := range byMessage(escalating) {
-		targets := report.List(group, func(r report.Result) string { return r.Target })
-		out.WriteString(annotation("notice", group[0].At, group[0].Component+" gains "+targets, report.Escape(group[0].Message)))
+		targets := report.List(distinct(group), func(r report.Result) string { return r.Target })
+		out.WriteString(annotation("notice", group[0].At, group[0].Component+inContexts(group)+" gains "+targets, report.Escape(group[0].Message)))
 	}
 	fmt.Fprintf(&out, "Verdict: %s (%s)\n", strings.ToUpper(string(r.Verdict())), summary(r))
 	_, err := io.WriteString(w, out.String())

@@ -18,10 +18,21 @@ type document struct {
 	Cluster     string             `json:"cluster,omitempty"`
 	Node        string             `json:"node,omitempty"`
 	History     string             `json:"history,omitempty"`
+	Contexts    []member           `json:"contexts,omitempty"`
 	Results     []report.Result    `json:"results"`
 	Coverage    *report.Coverage   `json:"coverage,omitempty"`
 	Authorities []report.Authority `json:"authorities,omitempty"`
 	Log         *report.Log        `json:"log,omitempty"`
+}
+
+// member is what a fleet's document says of one context, apart from its results.
+type member struct {
+	Context     string             `json:"context"`
+	Cluster     string             `json:"cluster,omitempty"`
+	Verdict     report.Status      `json:"verdict"`
+	History     string             `json:"history,omitempty"`
+	Coverage    *report.Coverage   `json:"coverage,omitempty"`
+	Authorities []report.Authority `json:"authorities,omitempty"`
 }
 
 // JSON writes every result of r as one JSON document.
@@ -33,6 +44,9 @@ func documentOf(r *report.Report) document {
 	d := document{Version: 1, Cluster: r.Cluster, History: r.History, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
 	if node, isNode := r.Node(); isNode {
 		d.Node = node
+	}
+	for _, m := range r.Members {
+		d.Contexts = append(d.Contexts, member{m.Context, m.Cluster, m.Verdict(), m.History, m.Coverage, m.Authorities})
 	}
 	return d
 }

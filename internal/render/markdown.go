@@ -10,8 +10,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// A comment on GitHub holds 65,536 characters. These bound its three parts.
-const maxBreaks, maxEscalating, maxFolded = 36_000, 14_000, 6_000
+// A comment on GitHub holds 65,536 characters. These bound its parts.
+const maxContexts, maxBreaks, maxEscalating, maxFolded = 4_000, 34_000, 14_000, 6_000
 
 // Markdown writes a comment for a pull request: the verdict, what breaks, and who gains what.
 // All that comes from a result stands in code, where nothing is a link, a mention or HTML.
@@ -19,7 +19,10 @@ func Markdown(w io.Writer, r *report.Report) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "## Preflight: %s\n\n%s. Checked %s.\n", strings.ToUpper(string(r.Verdict())), summary(r), span(r.Scope))
 
-	var breaks []string
+	var breaks, members []string
+	for _, m := range r.Members {
+		members = append(members, fmt.Sprintf("- **%s** %s: %s\n", strings.ToUpper(string(m.Verdict())), span(m.Context), gist(m.Report)))
+	}
 	for _, problem := range problemsOf(r.Results) {
 		breaks = append(breaks, fmt.Sprintf("**%s** %s: %s\n\n%s", strings.ToUpper(string(problem.Status)), span(problem.Component), span(problem.Target), block(problem.forReview())))
 	}
@@ -43,6 +46,7 @@ func Markdown(w io.Writer, r *report.Report) error {
 			fmt.Fprintf(&out, format, len(entries), within(entries, limit))
 		}
 	}
+	section("\n### Contexts (%d)\n\n%s", members, maxContexts)
 	section("\n### What breaks (%d)\n\n%s", breaks, maxBreaks)
 	section("\n### Gains that allow escalation (%d)\n\n%s", escalating, maxEscalating)
 	section("\n<details><summary>Other gains (%d)</summary>\n\n%s\n</details>\n", gained, maxFolded)
@@ -71,6 +75,11 @@ func within(entries []string, limit int) string {
 // item lists results of one component that have the same message.
 func item(group []report.Result) string {
 	const shown = 12
+	var where string
+	if contexts := contextsOf(group); contexts != "" {
+		where = " in " + span(contexts)
+	}
+	group = distinct(group)
 	var targets []string
 	for _, result := range group[:min(len(group), shown)] {
 		targets = append(targets, span(result.Target))
@@ -78,7 +87,7 @@ func item(group []report.Result) string {
 	if rest := len(group) - shown; rest > 0 {
 		targets = append(targets, fmt.Sprintf("and %d more", rest))
 	}
-	return fmt.Sprintf("- %s: %s\n  - %s\n", span(group[0].Component), strings.Join(targets, ", "), span(group[0].Message))
+	return fmt.Sprintf("- %s%s: %s\n  - %s\n", span(group[0].Component), where, strings.Join(targets, ", "), span(group[0].Message))
 }
 
 var backticks = regexp.MustCompile("`+")

@@ -17,28 +17,40 @@ const fieldIndent = len("  Impact: ")
 type problem struct {
 	report.Result
 	Consequences []report.Result
+	// elsewhere is the same problem in a fleet's other contexts.
+	elsewhere []problem
 }
 
-// problemsOf returns the root problems in the order of results.
+// problemsOf returns the root problems in the order of results, each once however many contexts have it.
 func problemsOf(results []report.Result) []problem {
-	consequences := map[report.Key][]report.Result{}
+	type place struct {
+		context string
+		key     report.Key
+	}
+	consequences := map[place][]report.Result{}
 	for _, result := range results {
 		if result.Status.IsProblem() && result.CausedBy != nil {
-			consequences[*result.CausedBy] = append(consequences[*result.CausedBy], result)
+			cause := place{result.Context, *result.CausedBy}
+			consequences[cause] = append(consequences[cause], result)
 		}
 	}
-	var problems []problem
+	var roots, problems []problem
 	for _, result := range results {
 		if result.IsRootProblem() {
-			problems = append(problems, problem{result, consequences[result.Key]})
+			roots = append(roots, problem{Result: result, Consequences: consequences[place{result.Context, result.Key}]})
 		}
+	}
+	for _, same := range report.GroupBy(roots, func(p problem) string { return p.ID() + string(p.Status) + string(p.Reason) }) {
+		same[0].elsewhere = same[1:]
+		problems = append(problems, same[0])
 	}
 	return problems
 }
 
 func (p *printer) problems(results []report.Result) {
 	for _, problem := range problemsOf(results) {
-		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(report.Escape(problem.Component)), p.bold(report.Escape(problem.Target)), report.Escape(problem.Check), report.Escape(string(problem.Reason)))
+		p.line("%s %s: %s [%s, %s]", p.heading(problem.Status), p.bold(report.Escape(problem.Component)),
+			p.bold(report.Escape(problem.Target)), report.Escape(problem.Check), report.Escape(string(problem.Reason)))
 		p.details(problem)
 		p.blank()
 	}
@@ -51,8 +63,34 @@ func (pr problem) forReview() string {
 	return strings.TrimRight(p.out.String(), "\n")
 }
 
-// details writes all of a problem but its heading.
-func (p *printer) details(problem problem) {
+// details writes all of a problem but its heading. Contexts share the words that they have in common.
+func (p *printer) details(first problem) {
+	words := func(pr problem) string {
+		own := &printer{TextOptions: p.TextOptions}
+		own.explanation(pr)
+		return own.out.String()
+	}
+	for i, same := range report.GroupBy(append([]problem{first}, first.elsewhere...), words) {
+		var results []report.Result
+		for _, pr := range same {
+			results = append(results, pr.Result)
+		}
+		if i > 0 {
+			p.blank()
+		}
+		p.field("In", contextsOf(results))
+		p.explanation(same[0])
+		// Commands stand at the margin, since indentation would break a here-document.
+		for _, result := range results {
+			if script := result.Fix.Script(); script != "" {
+				p.blank()
+				p.line("%s", strings.Join(report.EscapeLines(script), "\n"))
+			}
+		}
+	}
+}
+
+func (p *printer) explanation(problem problem) {
 	p.field("Cause", problem.Message)
 	p.field("Impact", problem.Impact)
 	if all := problem.Consequences; len(all) > 0 {
@@ -70,11 +108,6 @@ func (p *printer) details(problem problem) {
 	prose := strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check")
 	if prose != "" {
 		p.line("  Fix:    %s", strings.Join(report.EscapeLines(prose), "\n"+strings.Repeat(" ", fieldIndent)))
-	}
-	// Commands stand at the margin, since indentation would break a here-document.
-	if script := problem.Fix.Script(); script != "" {
-		p.blank()
-		p.line("%s", strings.Join(report.EscapeLines(script), "\n"))
 	}
 }
 

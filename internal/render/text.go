@@ -23,6 +23,8 @@ type TextOptions struct {
 	Detail bool
 	// Accept gives each problem the line that accepts it, as Verbose does.
 	Accept bool
+	// Expiries lists the certificates and tokens, in the place of what is healthy.
+	Expiries bool
 }
 
 // listLimit is how many lines a folded list takes without Verbose.
@@ -32,7 +34,9 @@ const listLimit = 4
 // its impact and fix; what was accepted and healthy; and the verdict as the last line.
 func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	p := &printer{TextOptions: options}
-	if r.Scope != "" {
+	if len(r.Members) > 0 {
+		p.members(r.Members)
+	} else if r.Scope != "" {
 		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(report.Escape(r.Scope)), coverage(r.Coverage)), ". "))
 	}
 	if r.History != "" {
@@ -44,11 +48,13 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	if r.Log != nil {
 		p.log(r.Log)
 	}
+	if p.Expiries {
+		p.expiries(r)
+	}
 	p.problems(r.Results)
 	p.setAside(report.Accepted, r.Results)
-	// Something is always out of sight, but a limit of our own is news.
 	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
-		return !p.Verbose && r.Reason != report.ReasonTooLarge && r.Check != report.CheckConfig && r.Component != report.ExporterKey().Component
+		return !p.Verbose && !isWorthShowing(r, p.Expiries)
 	}))
 	p.authorities(r.Authorities)
 	if p.Verbose {
@@ -56,12 +62,19 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	}
 	if options.Detail {
 		p.setAside(report.OK, r.Results)
-	} else if p.Verbose || r.Verdict() == report.OK {
+	} else if !p.Expiries && len(r.Members) == 0 && (p.Verbose || r.Verdict() == report.OK) {
 		p.healthy(r.Results)
 	}
 	p.line("Verdict: %s (%s)", p.heading(r.Verdict()), summary(r))
 	_, err := io.WriteString(w, p.out.String())
 	return err
+}
+
+// isWorthShowing picks among skipped results. Something is always out of sight, but a limit
+// of our own is news. So are unread Secrets, beside a list that would otherwise seem whole.
+func isWorthShowing(r report.Result, listsExpiries bool) bool {
+	return r.Reason == report.ReasonTooLarge || r.Check == report.CheckConfig || r.Component == report.ExporterKey().Component ||
+		(listsExpiries && r.Check == report.CheckSecret && r.Reason == report.ReasonNotVisible)
 }
 
 // printer collects the text. Whatever comes from a Result passes through
@@ -109,12 +122,14 @@ func (p *printer) setAside(status report.Status, results []report.Result) {
 	}
 	p.line("%s", p.heading(status))
 	for _, group := range byMessage(results) {
-		p.hanging("  "+p.bold(report.Escape(group[0].Component))+": ", 6, group[0].Message)
-		if script := group[0].Fix.Script(); status == report.Skipped && script != "" {
-			script = strings.Replace(script, "| kube-auth-exporter ", "| "+cmp.Or(p.Program, "kube-auth-exporter")+" ", 1)
-			p.line("    %s", report.Escape(script))
+		p.hanging("  "+p.bold(report.Escape(group[0].Component))+report.Escape(inContexts(group))+": ", 6, group[0].Message)
+		for _, own := range report.GroupBy(group, func(r report.Result) string { return r.Context }) {
+			if script := own[0].Fix.Script(); status == report.Skipped && script != "" {
+				script = strings.Replace(script, "| kube-auth-exporter ", "| "+cmp.Or(p.Program, "kube-auth-exporter")+" ", 1)
+				p.line("    %s", report.Escape(script))
+			}
 		}
-		p.list(4, group, subject)
+		p.list(4, distinct(group), subject)
 	}
 	p.blank()
 }
@@ -138,6 +153,9 @@ func (p *printer) healthy(results []report.Result) {
 }
 
 func summary(r *report.Report) string {
+	if len(r.Members) > 0 {
+		return fleetSummary(r)
+	}
 	var roots, consequences int
 	for _, result := range r.Results {
 		if result.IsRootProblem() {

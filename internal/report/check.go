@@ -24,6 +24,12 @@ const (
 	CheckIdentityMap = "identitymap"
 )
 
+// The names of checks that only certificates and --valid-for add.
+const (
+	CheckCaller = "caller"
+	CheckAgents = "agents"
+)
+
 // The names of checks that only explain, diff and preflight make.
 const (
 	CheckLog      = "log"

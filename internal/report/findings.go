@@ -17,6 +17,8 @@ type Findings struct {
 	Certificates []*Certificate
 	Chains       []Chain
 	Tokens       []Token
+	// OnNodes are the certificates and tokens that agents have told of.
+	OnNodes []Expiry `json:"-"`
 	// Authorities are the CAs that share a bundle with another.
 	Authorities []Authority
 	// Dependents add to the lists of Authorities, and NotCounted says what may be missing from them.
@@ -57,6 +59,7 @@ func (f *Findings) Add(other Findings) {
 	f.Dependents = append(f.Dependents, other.Dependents...)
 	f.NotCounted = append(f.NotCounted, other.NotCounted...)
 	f.Tokens = append(f.Tokens, other.Tokens...)
+	f.OnNodes = append(f.OnNodes, other.OnNodes...)
 	f.Coverage, f.History = cmp.Or(other.Coverage, f.Coverage), cmp.Or(other.History, f.History)
 	f.Departures = append(f.Departures, other.Departures...)
 	if other.Audited != nil {
@@ -128,6 +131,7 @@ type Certificate struct {
 	NotAfter  time.Time
 	// Lifetime is the verdict on its dates alone, and Skipped if it gets none.
 	Lifetime Status
+	Renewer  Renewer
 	CertificateID
 	// Authority is the SHA-256 of a CA's name and public key, and empty for a leaf.
 	Authority string
@@ -193,5 +197,10 @@ type AuditCount struct {
 type Token struct {
 	Component string
 	Source    string
-	Expires   time.Time
+	// Expires is zero for a token that states no end.
+	Expires         time.Time
+	Subject, Issuer string
+	// Lifetime is the verdict on its dates alone.
+	Lifetime Status
+	Renewer  Renewer
 }

@@ -51,6 +51,39 @@ func (c Command) With(objects ...runtime.Object) Command {
 	return c
 }
 
+// IntoExplain returns c with its output piped to the command explain.
+func (c Command) IntoExplain() Command { return Command{Line: c.Line + intoExplain} }
+
+const intoExplain = " | kube-auth-exporter explain"
+
+// Against returns f with flags, which choose a cluster, on each command that talks to one.
+func (f Fix) Against(flags ...string) Fix {
+	chosen := Words(flags...).Line
+	aim := func(line string) string {
+		// Only the ends of a line are sure to be outside the quotes of a name.
+		program, rest, _ := strings.Cut(line, " ")
+		if (program != "kubectl" && program != "oc") || strings.HasPrefix(rest, "--kubeconfig") {
+			return line
+		} else if strings.HasSuffix(rest, intoExplain) {
+			rest += " " + chosen
+		}
+		return program + " " + chosen + " " + rest
+	}
+	f.Advice, f.Commands = slices.Clone(f.Advice), slices.Clone(f.Commands)
+	for i := range f.Commands {
+		f.Commands[i].Line = aim(f.Commands[i].Line)
+	}
+	for i, advice := range f.Advice {
+		// Advice has its commands between backticks.
+		parts := strings.Split(advice, "`")
+		for j := 1; j < len(parts); j += 2 {
+			parts[j] = aim(parts[j])
+		}
+		f.Advice[i] = strings.Join(parts, "`")
+	}
+	return f
+}
+
 // And returns f followed by whatever other adds to it.
 func (f Fix) And(other Fix) Fix {
 	f.Advice, f.Cautions = union(f.Advice, other.Advice), union(f.Cautions, other.Cautions)

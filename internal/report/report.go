@@ -33,6 +33,8 @@ type Report struct {
 	Episodes []Episode
 	// Log is set when the report explains a log.
 	Log *Log
+	// Members is set when the report is on several clusters. Their results are then unique by context and key.
+	Members []Member
 }
 
 // Problem is one component's share of a root problem, at that component's own severity.
@@ -86,6 +88,9 @@ func (r *Report) Node() (name string, isNode bool) { return strings.CutPrefix(r.
 // Verdict is the worst status among the results: Failing, Unknown, Warning or
 // OK. A report in which nothing was checked is Unknown.
 func (r *Report) Verdict() Status {
+	if len(r.Members) > 0 {
+		return r.Members[0].Verdict()
+	}
 	worst, checked := OK, false
 	for _, result := range r.Results {
 		if result.Status.IsProblem() && result.Status.WorseThan(worst) {

@@ -102,6 +102,8 @@ func (p Position) String() string {
 
 // Result is the verdict on one question about one component.
 type Result struct {
+	// Context is set only in a report on several clusters.
+	Context string `json:"context,omitempty"`
 	Key
 	Status Status `json:"status"`
 	// Reason is empty when Status is OK.

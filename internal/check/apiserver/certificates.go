@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -16,17 +17,17 @@ import (
 const sourcePrefix = "apiserver/"
 
 // judgeCertificates judges what each server presents to pods, and to itself.
-func judgeCertificates(policy pki.Policy, usual connection, servers []*server) report.Findings {
+func judgeCertificates(policy pki.Policy, renewer report.Renewer, usual connection, servers []*server) report.Findings {
 	trust, trustKnown := usual.podTrust(policy.Now)
 	var findings report.Findings
 	for _, s := range filter(servers, func(s *server) bool { return s.err == nil }) {
-		findings.Add(judgeLoopback(policy, s))
+		findings.Add(judgeLoopback(policy, renewer, s))
 		// A usual address that ignores the server name may be a proxy, whose certificate pods never see.
 		if s.origin == dialled && s.loopback == nil {
 			continue
 		}
 		subject := pki.Subject{
-			Component: component, Source: sourcePrefix + s.address, ServedBy: s.address,
+			Component: component, Source: sourcePrefix + s.address, ServedBy: s.address, Renewer: renewer,
 			Bundle: pki.Bundle{Certificates: s.served.Chain}, Usage: config.UsageServer, Names: []string{certsource.ServiceName},
 			Impact: "Pods that reach this API server cannot verify it, so add-ons and operators fail some or all of their requests.",
 		}
@@ -38,7 +39,7 @@ func judgeCertificates(policy pki.Policy, usual connection, servers []*server) r
 	return findings
 }
 
-func judgeLoopback(policy pki.Policy, s *server) report.Findings {
+func judgeLoopback(policy pki.Policy, renewer report.Renewer, s *server) report.Findings {
 	key := keyOf(s.address + " loopback certificate")
 	if s.loopback == nil {
 		message := s.address + " serves no certificate for " + loopbackName + ", so a proxy does not pass the name on."
@@ -51,8 +52,9 @@ func judgeLoopback(policy pki.Policy, s *server) report.Findings {
 	}
 	findings := policy.Certificates(key, pki.Subject{
 		Component: component, Source: sourcePrefix + s.address + "#loopback", ServedBy: s.address,
-		Bundle: pki.Bundle{Certificates: []*x509.Certificate{s.loopback}},
-		Impact: "The API server can no longer call itself, so its caches go stale, and admission and token checks fail.",
+		Bundle:  pki.Bundle{Certificates: []*x509.Certificate{s.loopback}},
+		Renewer: cmp.Or(renewer, report.Renewer{Name: "a restart of the API server"}),
+		Impact:  "The API server can no longer call itself, so its caches go stale, and admission and token checks fail.",
 	})
 	if result := &findings.Results[0]; result.Status.IsFault() && result.Reason != report.ReasonNotYetValid {
 		result.Fix = report.Advise("Restart the API server at " + s.address + ". It makes this certificate in memory when it starts, so no file holds it and no renewal reaches it.")

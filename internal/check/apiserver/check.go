@@ -89,7 +89,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		c.logins.record(members, c.now())
 	}
 
-	findings := judgeCertificates(p.At(c.now()), usual, servers)
+	findings := judgeCertificates(p.At(c.now()), p.ServerRenewer(), usual, servers)
 	findings.Results = append(findings.Results, listing)
 	if !slices.Contains(p.Disabled, oidcComponent) {
 		findings.Results = append(findings.Results, c.logins.judge(p.Watch.WarnFor, c.now())...)

@@ -53,6 +53,9 @@ func entriesOf(p *plan.Plan) []*entry {
 	for _, component := range p.Components {
 		for _, certificate := range component.Certificates {
 			certificate.Impact = cmp.Or(certificate.Impact, component.Impact)
+			if certificate.Connection == config.ConnectionServer || certificate.Connection == config.ConnectionService {
+				certificate.RenewedBy = cmp.Or(certificate.RenewedBy, p.Provider)
+			}
 			entries = append(entries, &entry{Certificate: certificate, component: component.Name, cures: certificate.Cures(component.Renewal)})
 		}
 	}
@@ -184,7 +187,7 @@ func (e *entry) subject(content certsource.Content) pki.Subject {
 	if !content.TrustOnly {
 		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
 		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
-		subject.Cures = e.cures
+		subject.Cures, subject.Renewer = e.cures, e.Renewer()
 		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
 			subject.Cures = e.Cures(report.Fix{})
 		}

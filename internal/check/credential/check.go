@@ -200,7 +200,7 @@ func (o *outcome) conclude() report.Findings {
 			}
 		}
 		findings.Results = append(findings.Results, verdict)
-		findings.Add(o.observations(verdict.Key))
+		findings.Add(o.observations(verdict.Key, o.policy))
 	}
 	findings.Add(o.findings)
 	return findings

@@ -17,6 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -74,7 +75,7 @@ func (k kubeconfig) try(ctx context.Context, s *setup, c credential.Credential) 
 	if s.ActAs.User != "" {
 		l.who = s.ActAs
 	}
-	dates := c.JudgeDates(k.policy)
+	dates := c.JudgeDates(k.policy.Given(c.RenewerOnHost()))
 	if dates.Reason == report.ReasonExpiring && k.isListed(c) {
 		dates = report.Result{Status: report.OK}
 	}
@@ -160,7 +161,7 @@ func (l *login) weighDates(dates report.Result) {
 	}
 }
 
-func (l *login) observations(key report.Key) report.Findings {
+func (l *login) observations(key report.Key, policy pki.Policy) report.Findings {
 	component := key.Component
 	var findings report.Findings
 	if l.accepted || l.refused {
@@ -169,8 +170,8 @@ func (l *login) observations(key report.Key) report.Findings {
 	if l.who.User != "" {
 		findings.Identities = []report.Identity{{Component: component, User: l.who.User, Method: report.MethodCredential}}
 	}
-	if expires := l.credential.Life.NotAfter; !expires.IsZero() && !l.credential.IsCertificate() {
-		findings.Tokens = []report.Token{{Component: component, Source: l.credential.Source, Expires: expires}}
+	if c := l.credential; c.IsToken() {
+		findings.Tokens = []report.Token{c.Observe(component, policy, c.RenewerOnHost())}
 	}
 	return findings
 }

@@ -41,8 +41,11 @@ func NewAPIServices(client *kube.Client, now func() time.Time) *APIServices {
 func (*APIServices) Name() string { return report.CheckAPIService }
 
 type apiService struct {
-	Metadata struct{ Name string }
-	Spec     struct {
+	Metadata struct {
+		Name        string
+		Annotations injection
+	}
+	Spec struct {
 		// Service is nil for an API that the API server serves itself.
 		Service               *Service
 		Group, Version        string
@@ -100,7 +103,7 @@ func backends(services []apiService) []Backend {
 			verified = append(verified, Backend{
 				Key: s.key(s.label()), Server: atService(*s.Spec.Service),
 				CABundle: s.Spec.CABundle, Source: s.label() + "#caBundle",
-				Severity: report.Failing, Impact: s.impact(),
+				Severity: report.Failing, Impact: s.impact(), Renewer: s.Metadata.Annotations.renewer(),
 			})
 		}
 	}

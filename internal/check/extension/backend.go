@@ -60,6 +60,20 @@ type Backend struct {
 	// Severity is the worst that a fault can be.
 	Severity report.Status
 	Impact   string
+	// Renewer renews the server's certificate.
+	Renewer report.Renewer
+}
+
+// injection is the annotation by which cert-manager keeps a caBundle, and names the Certificate that it renews.
+type injection struct {
+	Certificate string `json:"cert-manager.io/inject-ca-from"`
+}
+
+func (i injection) renewer() report.Renewer {
+	if i.Certificate == "" {
+		return report.Renewer{}
+	}
+	return report.Renewer{Name: "cert-manager", Automatic: true}
 }
 
 // verifier judges backends.
@@ -149,6 +163,10 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 		})
 	}
 	trusted := pki.Subject{Component: b.Key.Component, Source: b.Source, Bundle: bundle}
+	// A self-signed server is its own CA. Who renews a real CA is not known.
+	if len(bundle.Certificates) > 0 && !pki.IsCA(bundle.Certificates[0]) {
+		trusted.Renewer = b.Renewer
+	}
 	var findings report.Findings
 	switch {
 	case seen.chain == nil:
@@ -158,13 +176,16 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 			b.Server, pki.Describe(seen.chain[0])))
 	default:
 		served := pki.Subject{
-			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(),
+			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(), Renewer: b.Renewer,
 			Bundle: pki.Bundle{Certificates: seen.chain}, Usage: config.UsageServer, Names: []string{b.Server.host},
 		}
 		// The chain judges the CA in use, and no other can break anything.
 		findings = policy.Chain(b.Key, served, pki.Trust{Source: b.Source, Pool: pki.NewPool(bundle.Certificates)})
 		findings.Results = append(findings.Results, pki.Damage(b.Key, trusted))
-		findings.Certificates = slices.Concat(pki.Observe(trusted), pki.Observe(served))
+		isInUse := func(cert *x509.Certificate) bool {
+			return cert.Equal(seen.chain[0]) || slices.ContainsFunc(seen.chain, pki.NewPool([]*x509.Certificate{cert}).Signed)
+		}
+		findings.Certificates = slices.Concat(policy.ObserveJudged(trusted, isInUse), policy.ObserveJudged(served, isInUse))
 		return findings
 	}
 	findings.Add(policy.Certificates(b.Key, trusted))

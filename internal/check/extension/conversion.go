@@ -28,6 +28,7 @@ type definition struct {
 		Name, ResourceVersion string
 		UID                   types.UID
 		Generation            int64
+		Annotations           injection
 	}
 	Spec struct {
 		Versions []struct {
@@ -99,7 +100,8 @@ func (known definitions) backends(disabled []string) []Backend {
 			backends = append(backends, Backend{
 				Key:    report.Key{Check: report.CheckWebhook, Component: name, Target: target},
 				Server: server, CABundle: hook.CABundle, Source: target + "#caBundle", Severity: report.Failing,
-				Impact: fmt.Sprintf("The API server cannot convert %s between versions, so requests for them fail, and garbage collection and namespace deletion may stall.", name),
+				Renewer: known[name].Metadata.Annotations.renewer(),
+				Impact:  fmt.Sprintf("The API server cannot convert %s between versions, so requests for them fail, and garbage collection and namespace deletion may stall.", name),
 			})
 		}
 	}

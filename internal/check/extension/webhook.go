@@ -50,7 +50,10 @@ func (*Webhooks) Name() string { return report.CheckWebhook }
 
 // configuration has the fields that both kinds of configuration share.
 type configuration struct {
-	Metadata struct{ Name string }
+	Metadata struct {
+		Name        string
+		Annotations injection
+	}
 	Webhooks []webhook
 }
 
@@ -137,7 +140,7 @@ func (c configuration) backends(kind string) []Backend {
 		members = append(members, []webhook{hook})
 		backends = append(backends, Backend{
 			Key:    report.Key{Check: report.CheckWebhook, Component: c.Metadata.Name, Target: target},
-			Server: server, CABundle: bundle, Source: target + "#caBundle",
+			Server: server, CABundle: bundle, Source: target + "#caBundle", Renewer: c.Metadata.Annotations.renewer(),
 		})
 	}
 	for i := range backends {

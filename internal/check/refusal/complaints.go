@@ -183,7 +183,7 @@ func (s *podScanner) unread() []report.Result {
 	}
 	var results []report.Result
 	for _, v := range report.Prefer(scans, isVouched)[:min(len(scans), maxUnread)] {
-		command := report.Command{Line: v.unreadLog.Line + " | kube-auth-exporter explain"}
+		command := v.unreadLog.IntoExplain()
 		result := skipped("log of "+v.workload.String(), report.ReasonNotVisible,
 			"%s is unready or restarting, and the exporter may not get pods/log there. "+
 				"A new image may need a request that its role never allowed, and only its log would say so.", v.workload)

@@ -75,6 +75,9 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 			return
 		}
 		subject := pki.Subject{Component: component, Source: source, Bundle: bundle}
+		if source == s.source(corev1.TLSCertKey) && s.Annotations["cert-manager.io/certificate-name"] != "" {
+			subject.Renewer = report.Renewer{Name: "cert-manager", Automatic: true}
+		}
 		// A CA's key is never opened.
 		if len(privateKey) > 0 && len(bundle.Certificates) > 0 && !pki.IsCA(bundle.Certificates[0]) {
 			subject.KeyFile, subject.KeyErr = "in "+s.ref().String(), pki.MatchKey(bundle.Certificates[0], privateKey)
@@ -83,14 +86,17 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 	}
 	certificates(source, c.Certificate, c.Key)
 	certificates(source+"/ca", c.CA.Data, nil)
-	if life := credential.FromToken(source, c.Token).Life; !life.NotAfter.IsZero() {
+	token := credential.FromToken(source+"/token", c.Token)
+	if c.Token != "" {
+		findings.Tokens = append(findings.Tokens, token.Observe(component, policy, report.Renewer{}))
+	}
+	if life := token.Life; !life.NotAfter.IsZero() {
 		result := failing(source+"/token", "", pki.Lifetime(life, policy.Now))
 		result.Status, result.Reason = policy.Judge(life)
 		if result.Status == report.OK {
 			result.Fix = report.Fix{}
 		}
 		findings.Results = append(findings.Results, result)
-		findings.Tokens = append(findings.Tokens, report.Token{Component: component, Source: result.Source, Expires: life.NotAfter})
 	}
 
 	sendable := c.key != corev1.TLSCertKey

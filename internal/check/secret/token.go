@@ -25,6 +25,8 @@ func (r *run) judgeToken(s stored) report.Result {
 	if len(token) == 0 {
 		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonEmpty, Message: s.ref().String() + " has not been given a token yet."}
 	}
+	stored := credential.FromToken(key.Target, string(token))
+	r.findings.Tokens = append(r.findings.Tokens, stored.Observe(component, r.plan.At(r.now()), report.Renewer{}))
 	const restart = " Then restart the pods that mount it, and replace any copy."
 	kubectl := func(words ...string) report.Command {
 		return report.Words(append([]string{"kubectl", "--namespace", s.Namespace}, words...)...)

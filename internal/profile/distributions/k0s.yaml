@@ -6,6 +6,7 @@ detect:
   - [/var/lib/k0s/pki/ccm.conf]
 bootstrap: /var/lib/k0s/kubelet-bootstrap.conf
 cni: [/etc/cni/net.d]
+renewedWith: a restart of k0s
 reads:
   # /var/lib/k0s itself holds the pods' volumes.
   worker: [/var/lib/k0s/kubelet.conf, /var/lib/k0s/kubelet-bootstrap.conf, /var/lib/k0s/kubelet/pki/]

@@ -4,6 +4,7 @@ detect:
 cni: [/var/snap/microk8s/current/args/cni-network]
 # A node that has joined as a worker keeps the files of the control plane that it once was.
 workerMark: /var/snap/microk8s/current/var/lock/clustered.lock
+renewedWith: microk8s refresh-certs
 reads:
   worker: [/var/snap/microk8s/current/credentials/kubelet.config, /var/snap/microk8s/current/credentials/proxy.config]
   controlPlane: [/var/snap/microk8s/current/certs/, /var/snap/microk8s/current/credentials/, /var/snap/microk8s/current/var/lock/]

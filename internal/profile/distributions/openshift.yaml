@@ -6,6 +6,7 @@ detect:
   - [/etc/kubernetes/manifests/kube-apiserver-pod.yaml]
 bootstrap: /etc/kubernetes/kubeconfig
 cni: [/etc/kubernetes/cni/net.d]
+renewedBy: an OpenShift operator
 reads:
   worker: [/etc/kubernetes/, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/]
 components:

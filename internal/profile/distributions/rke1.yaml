@@ -3,6 +3,7 @@ detect:
   - [/etc/kubernetes/ssl/kube-node.pem]
 alsoUnder: /opt/rke
 cni: [/etc/cni/net.d]
+renewedWith: rke cert rotate
 reads:
   worker: [/etc/kubernetes/ssl/]
 cluster:

@@ -5,6 +5,7 @@ detect:
   - [/var/lib/rancher/rke2/server/cred/controller.kubeconfig]
 cni: [/etc/cni/net.d]
 controlPlaneDir: /var/lib/rancher/rke2/server/tls
+renewedWith: a restart of RKE2, near its end
 reads:
   worker: [/var/lib/rancher/rke2/agent/]
   controlPlane: [/var/lib/rancher/rke2/server/cred/, /var/lib/rancher/rke2/server/tls/]

@@ -5,6 +5,7 @@ detect:
 bootstrap: /etc/kubernetes/bootstrap-kubeconfig
 cni: [/etc/cni/net.d]
 balancer: "7445" # KubePrism
+renewedBy: Talos
 reads:
   worker: [/etc/kubernetes/, /var/lib/kubelet/pki/]
   controlPlane: [/system/secrets/kubernetes/, /system/secrets/etcd/]

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/caller"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/fleet"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// How long a login plugin may take, with and without a person who can answer it.
+const pluginTimeoutAttended, pluginTimeoutAlone = 2 * time.Minute, 15 * time.Second
+
+// isFleet is true for --all-contexts even if there is one context, so that the output has one shape.
+func (o *options) isFleet() bool { return o.allContexts || len(o.contexts) > 1 }
+
+func (o *options) validateContexts(command string) error {
+	o.contexts = slices.Compact(slices.Sorted(slices.Values(o.contexts)))
+	if !o.isFleet() {
+		o.context = cmp.Or(o.contexts...)
+		return nil
+	}
+	info, err := os.Stat(o.kubeconfig)
+	switch {
+	case !slices.Contains([]string{"check", "certificates", "preflight"}, command):
+		return errors.New("only check, certificates and preflight take several contexts")
+	case o.allContexts && len(o.contexts) > 0:
+		return errors.New("give either --context or --all-contexts")
+	case slices.Contains(o.contexts, ""):
+		return errors.New("one --context is empty")
+	case o.scope == scopeNode:
+		return errors.New("several contexts need --scope=cluster")
+	case o.stateFile != "" || o.clusterName != "":
+		return errors.New("--state.file and --cluster.name are for one cluster, so leave them and their variables out")
+	case err == nil && !info.Mode().IsRegular():
+		return errors.New("--kubeconfig is read once for each context, so it must be a regular file")
+	}
+	return nil
+}
+
+// open returns the client for the one context of o.
+func (o *options) open() (*kube.Client, error) {
+	if o.client != nil {
+		return o.client, nil
+	}
+	return kube.Open(o.kubeconfig, o.context, o.qps)
+}
+
+// flagsFor returns what makes kubectl talk to a context. The same name may be another cluster's in another file.
+func (o *options) flagsFor(context string) []string {
+	flags := []string{"--context=" + context}
+	if info, err := os.Stat(o.kubeconfig); err == nil && info.Mode().IsRegular() {
+		if path, err := filepath.Abs(o.kubeconfig); err == nil {
+			flags = append(flags, "--kubeconfig="+path)
+		}
+	}
+	return flags
+}
+
+// job makes the report on the one cluster or node that o names.
+type job func(ctx context.Context, o *options) (*report.Report, error)
+
+// forEachContext does a job for each context that the flags name.
+func forEachContext(ctx context.Context, o *options, settings *discover.Settings, do job) (*report.Report, error) {
+	if !o.isFleet() {
+		return do(ctx, o)
+	}
+	f := fleet.Fleet{Contexts: o.contexts, PluginTimeout: pluginTimeoutAlone, Progress: showProgress}
+	if isTerminal(os.Stdin) || isTerminal(os.Stderr) {
+		f.PluginTimeout = pluginTimeoutAttended
+	}
+	if o.allContexts {
+		var err error
+		if f.Contexts, err = kube.Contexts(o.kubeconfig); err != nil {
+			return nil, err
+		} else if len(f.Contexts) == 0 {
+			return nil, errors.New("--all-contexts: the kubeconfig has no context")
+		}
+	}
+	f.Open = func(name string) (*kube.Client, error) { return kube.Open(o.kubeconfig, name, o.qps) }
+	f.Check = func(ctx context.Context, name string, client *kube.Client) (*report.Report, error) {
+		own := *o
+		own.context, own.client, own.logger = name, client, o.logger.With("context", name)
+		found, err := do(ctx, &own)
+		if err == nil {
+			found.Against(o.flagsFor(name)...)
+		}
+		return found, err
+	}
+	f.Unreached = func(client *kube.Client, why report.Result) *report.Report {
+		facts := diagnose.Case{Findings: report.Findings{Results: []report.Result{why}}, Now: time.Now()}
+		if client != nil && o.readsLifetimes {
+			dates := &plan.Plan{Expiry: settings.Config.Expiry, ValidFor: settings.ValidFor}
+			facts.Add(caller.New(client.Config(), time.Now).Run(ctx, dates))
+		}
+		found := facts.Report()
+		found.Cluster = o.nameOf(client)
+		return found
+	}
+	found := f.Report(ctx)
+	if ctx.Err() != nil {
+		return nil, errInterrupted
+	}
+	return found, nil
+}

@@ -1,0 +1,61 @@
+package agents
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+// onNode is a result about one node.
+type onNode struct {
+	report.Result
+	node string
+}
+
+// judge takes over the agents' own verdicts, and adds what does not last for policy.ValidFor.
+func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
+	var all []onNode
+	for _, a := range agents {
+		for _, p := range a.problems {
+			page := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s/proxy/status.txt?id=%s", a.namespace, a.target, url.QueryEscape(p.id))
+			p.Fix = report.Advise("The agent on "+a.node+" prints the fix:", report.Words("kubectl", "get", "--raw", page))
+			all = append(all, onNode{p.Result, a.node})
+		}
+		for _, e := range a.expiries {
+			isJudged := e.Status == report.OK || e.Status == report.Warning
+			if isJudged && !e.NotAfter.IsZero() && !e.Automatic && policy.ValidFor > 0 && e.NotAfter.Sub(policy.Now) < policy.ValidFor {
+				e.Status = report.Failing
+				all = append(all, onNode{endsTooSoon(e), a.node})
+			}
+			findings.OnNodes = append(findings.OnNodes, e)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b onNode) int {
+		return slices.Index(report.Statuses(), a.Status) - slices.Index(report.Statuses(), b.Status)
+	})
+	for _, same := range report.GroupBy(all, func(r onNode) report.Key { return r.Key }) {
+		same = report.Distinct(same, func(r onNode) string { return r.node }, nil)
+		result := same[0].Result
+		result.Key = report.Key{Check: report.CheckAgents, Component: result.Component, Target: result.Check + " " + result.Target}
+		result.Message = strings.TrimSpace(fmt.Sprintf("On %s: %s.\n%s",
+			report.Count(len(same), "node"), report.List(same, func(r onNode) string { return r.node }), result.Message))
+		findings.Results = append(findings.Results, result)
+	}
+	return findings
+}
+
+func endsTooSoon(e report.Expiry) report.Result {
+	advice := "Renew it beforehand. On the node, --scope=node with the same --valid-for prints how."
+	if e.Name != "" {
+		advice = fmt.Sprintf("Renew it beforehand, with %s. On the node, --scope=node with the same --valid-for prints each step.", e.Name)
+	}
+	return report.Result{
+		Key:    report.Key{Check: report.CheckCertificate, Component: e.Component, Target: e.Source},
+		Status: report.Failing, Reason: report.ReasonExpiring, Fix: report.Advise(advice),
+		Message: fmt.Sprintf("On %s, the %s in %s expires at %s.", e.Node, e.Kind, e.Source, report.Minute(e.NotAfter)),
+	}
+}

@@ -1,0 +1,61 @@
+// Package caller dates the credential of whoever runs a command. It sends nothing.
+package caller
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const (
+	component = "caller"
+	impact    = "Whoever uses this kubeconfig is locked out of the cluster."
+	advice    = "Get a new kubeconfig while this one still works, and replace its copies."
+)
+
+// Check is an engine.Check.
+type Check struct {
+	config *rest.Config
+	now    func() time.Time
+}
+
+// New returns the check. What a plugin gives is left out, since the plugin renews it.
+func New(config *rest.Config, now func() time.Time) *Check { return &Check{config: config, now: now} }
+
+// Name implements engine.Check.
+func (*Check) Name() string { return report.CheckCaller }
+
+func keyOf(source string) report.Key {
+	return report.Key{Check: report.CheckCaller, Component: component, Target: source}
+}
+
+// Run implements engine.Check.
+func (c *Check) Run(_ context.Context, p *plan.Plan) (findings report.Findings) {
+	policy := p.For(component, c.now())
+	if bundle, err := pki.Parse(c.config.CertData); err == nil {
+		const source = "kubeconfig#client-certificate"
+		findings = policy.Certificates(keyOf(source), pki.Subject{Component: component, Source: source, Bundle: bundle})
+	}
+	if token := credential.FromToken("kubeconfig#token", strings.TrimSpace(c.config.BearerToken)); token.IsToken() {
+		var renewer report.Renewer
+		if c.config.BearerTokenFile != "" {
+			renewer = token.RenewerOnHost()
+		}
+		result := token.JudgeDates(policy.Given(renewer))
+		result.Key = keyOf(token.Source)
+		findings.Add(report.Findings{Results: []report.Result{result}, Tokens: []report.Token{token.Observe(component, policy, renewer)}})
+	}
+	for i, result := range findings.Results {
+		if result.Status.IsFault() {
+			findings.Results[i].Impact, findings.Results[i].Fix = impact, report.Advise(advice)
+		}
+	}
+	return findings
+}
