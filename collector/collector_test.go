@@ -61,14 +61,14 @@ func everything() *report.Report {
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []*report.Certificate{
-				{Component: "signer", Source: "/tls.crt", SubjectCN: "leaf", IssuerCN: "root", NotBefore: at(-100), NotAfter: at(100)},
-				{Component: "signer", Source: "/tls.crt", Index: 1, SubjectCN: "root", IssuerCN: "root", NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)},
+				{Component: "signer", Source: "/tls.crt", SubjectCN: "leaf", IssuerCN: "root", NotBefore: at(-100), NotAfter: at(100), Lifetime: report.OK, Renewer: report.Renewer{Name: "cert-manager", Automatic: true}},
+				{Component: "signer", Source: "/tls.crt", Lifetime: report.Skipped, Index: 1, SubjectCN: "root", IssuerCN: "root", NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)},
 			},
 			Chains: []report.Chain{
 				{Component: "signer", Source: "/tls.crt", Trust: "/ca.crt", Valid: true, NotAfter: at(100)},
 				{Component: "signer", Source: "/tls.crt", Trust: "/other.crt"},
 			},
-			Tokens:        []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200)}, {Component: "endless", Source: "/token"}},
+			Tokens:        []report.Token{{Component: "legacy-cni", Source: "/cni.conf#token", Expires: at(200), Issuer: "kubernetes", Lifetime: report.Warning}, {Component: "endless", Source: "/token", Lifetime: report.OK}},
 			RequestCounts: []report.RequestCount{{Signer: "other", State: "pending", Count: 2, Oldest: at(-60)}, {Signer: "other", State: "denied"}},
 			Authorities:   []report.Authority{{Subject: "kubernetes", KeyID: "0A:1B", Credentials: []string{"/a.crt", "/b.crt"}}},
 			Clocks:        []report.Clock{{Skew: -90 * time.Second}},

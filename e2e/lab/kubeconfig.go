@@ -25,6 +25,8 @@ type Identity struct {
 	Token  string
 	User   string
 	Groups []string
+	// Age is how much of the certificate's year has passed.
+	Age time.Duration
 }
 
 // WriteKubeconfig writes a self-contained kubeconfig to a new file outside
@@ -39,7 +41,7 @@ func (c *Cluster) WriteKubeconfig(id Identity) (string, error) {
 	}
 	auth := &clientcmdapi.AuthInfo{Token: id.Token}
 	if id.User != "" {
-		auth.ClientCertificateData, auth.ClientKeyData, err = c.issue(pkix.Name{CommonName: id.User, Organization: id.Groups})
+		auth.ClientCertificateData, auth.ClientKeyData, err = c.issue(pkix.Name{CommonName: id.User, Organization: id.Groups}, time.Now().Add(-id.Age))
 		if err != nil {
 			return "", err
 		}
@@ -58,7 +60,7 @@ func (c *Cluster) WriteKubeconfig(id Identity) (string, error) {
 }
 
 // issue returns a client certificate, good for a year, and its key as PEM.
-func (c *Cluster) issue(subject pkix.Name) (certPEM, keyPEM []byte, err error) {
+func (c *Cluster) issue(subject pkix.Name, start time.Time) (certPEM, keyPEM []byte, err error) {
 	ca, err := tls.LoadX509KeyPair(c.HostPath(pkiDir+"/ca.crt"), c.HostPath(pkiDir+"/ca.key"))
 	if err != nil {
 		return nil, nil, err
@@ -69,8 +71,8 @@ func (c *Cluster) issue(subject pkix.Name) (certPEM, keyPEM []byte, err error) {
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:     subject,
-		NotBefore:   time.Now().Add(-5 * time.Minute),
-		NotAfter:    time.Now().AddDate(1, 0, 0),
+		NotBefore:   start.Add(-5 * time.Minute),
+		NotAfter:    start.Add(365 * 24 * time.Hour),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}, ca.Leaf, key.Public(), ca.PrivateKey)

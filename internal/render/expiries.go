@@ -27,7 +27,7 @@ func (p *printer) expiries(r *report.Report) {
 	for _, e := range all {
 		ends, left := e.NotAfter.Format(time.DateOnly), pki.Span(r.Time, e.NotAfter)
 		if e.NotAfter.IsZero() {
-			ends, left = "never", "-"
+			ends, left = "not stated", "-"
 		} else if e.NotAfter.Before(r.Time) {
 			left = "ended"
 		}

@@ -1,10 +1,10 @@
 package agents
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -41,8 +41,10 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 		same = report.Distinct(same, func(r onNode) string { return r.node }, nil)
 		result := same[0].Result
 		result.Key = report.Key{Check: report.CheckAgents, Component: result.Component, Target: result.Check + " " + result.Target}
-		result.Message = strings.TrimSpace(fmt.Sprintf("On %s: %s.\n%s",
-			report.Count(len(same), "node"), report.List(same, func(r onNode) string { return r.node }), result.Message))
+		result.Message = fmt.Sprintf("On %s: %s", same[0].node, cmp.Or(result.Message, string(result.Reason)))
+		if others := same[1:]; len(others) > 0 {
+			result.Message += fmt.Sprintf("\nAlso on %s.", report.List(others, func(r onNode) string { return r.node }))
+		}
 		findings.Results = append(findings.Results, result)
 	}
 	return findings
@@ -56,6 +58,6 @@ func endsTooSoon(e report.Expiry) report.Result {
 	return report.Result{
 		Key:    report.Key{Check: report.CheckCertificate, Component: e.Component, Target: e.Source},
 		Status: report.Failing, Reason: report.ReasonExpiring, Fix: report.Advise(advice),
-		Message: fmt.Sprintf("On %s, the %s in %s expires at %s.", e.Node, e.Kind, e.Source, report.Minute(e.NotAfter)),
+		Message: fmt.Sprintf("The %s in %s expires at %s.", e.Kind, e.Source, report.Minute(e.NotAfter)),
 	}
 }
