@@ -33,7 +33,7 @@ func TestIndexHasALineAndALinkForEachCause(t *testing.T) {
 		consequence := report.Result{Key: report.Key{Component: "bystander"}, Status: report.Failing, CausedBy: &results[0].Key}
 		page := serve(t, reportOf(append(results, consequence)...))
 		b.open(page)
-		b.require(`document.querySelectorAll(".problem").length == 104 && !` + says("#problems", "bystander"))
+		b.require(`document.querySelectorAll(".problem").length == 104 && ` + says(".hurts", "bystander (1)"))
 		b.require(says(".problem", "failing", "operator-0", "list nodes") + " && " + onScreen(byID(results[4])))
 		b.require(element("#problems") + ".offsetHeight < 12 * innerHeight")
 		b.requireNoSidewaysScrolling()

@@ -24,18 +24,21 @@ func atBothSizes(t *testing.T, test func(*testing.T, tab)) {
 		name          string
 		width, height int
 	}{{"laptop", 1280, 800}, {"phone", 375, 740}} {
-		t.Run(size.name, func(t *testing.T) {
-			var opened struct{ TargetID, SessionID string }
-			must(t, shared.call("", "Target.createTarget", params{"url": "about:blank"}, &opened))
-			defer func() { must(t, shared.call("", "Target.closeTarget", params{"targetId": opened.TargetID}, nil)) }()
-			must(t, shared.call("", "Target.attachToTarget", params{"targetId": opened.TargetID, "flatten": true}, &opened))
-			b := tab{t, opened.SessionID, size.width}
-			b.do("Emulation.setDeviceMetricsOverride", params{"width": size.width, "height": size.height, "deviceScaleFactor": 1, "mobile": size.name == "phone"})
-			b.do("Emulation.setFocusEmulationEnabled", params{"enabled": true})
-			defer b.keepPicture("last")
-			test(t, b)
-		})
+		t.Run(size.name, func(t *testing.T) { inTab(t, size.width, size.height, size.name == "phone", test) })
 	}
+}
+
+func inTab(t *testing.T, width, height int, mobile bool, test func(*testing.T, tab)) {
+	var opened struct{ TargetID, SessionID string }
+	must(t, shared.call("", "Target.createTarget", params{"url": "about:blank"}, &opened))
+	defer func() { must(t, shared.call("", "Target.closeTarget", params{"targetId": opened.TargetID}, nil)) }()
+	must(t, shared.call("", "Target.attachToTarget", params{"targetId": opened.TargetID, "flatten": true}, &opened))
+	b := tab{t, opened.SessionID, width}
+	b.do("Emulation.setDeviceMetricsOverride",
+		params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": mobile})
+	b.do("Emulation.setFocusEmulationEnabled", params{"enabled": true})
+	defer b.keepPicture("last")
+	test(t, b)
 }
 
 func (b tab) do(method string, arguments params) {

@@ -33,25 +33,28 @@ type page struct {
 	Style             template.CSS
 	Script            template.JS
 	Summary, Watching string
-	Problems          []problem
+	Filter            Filter
+	Problems          problemList
 	Unfolded          bool
-	Permissions       []reviews
+	Permissions       []shownReviews
+	Watched           []report.Watched
 	SetAside          []report.Result
 }
 
 // PagePolicy is the content security policy that lets StatusPage use its own
-// style and script, and fetch itself again.
+// style and script, fetch itself again, and submit its filter.
 func PagePolicy() string {
 	hash := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	}
-	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-		hash(pageStyle), hash(pageScript))
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; "+
+		"base-uri 'none'; form-action 'self'; frame-ancestors 'none'", hash(pageStyle), hash(pageScript))
 }
 
 // StatusPage writes a page that needs no other file, and works without its script.
-func StatusPage(w io.Writer, live Live) error {
+// The filter narrows its lists, but never its header.
+func StatusPage(w io.Writer, live Live, filter Filter) error {
 	r := live.Report
 	parsed, err := template.New("").Funcs(template.FuncMap{
 		"authority":    authority,
@@ -61,6 +64,8 @@ func StatusPage(w io.Writer, live Live) error {
 		"lines":        func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
 		"mark":         func(status report.Status) string { mark, _ := style(status); return mark },
 		"count":        report.Count,
+		"statuses":     report.Statuses,
+		"maxText":      func() int { return maxFilterText },
 		"moment":       report.Second,
 		"span":         pki.Span,
 		"left": func(end time.Time) string {
@@ -73,11 +78,19 @@ func StatusPage(w io.Writer, live Live) error {
 	if err != nil {
 		return err
 	}
-	problems := problemsOf(r.Results)
-	return parsed.Execute(w, page{
+	problems := problemListOf(r.Results, filter)
+	setAside := slices.Concat(withStatus(report.Accepted, r.Results), withStatus(report.Skipped, r.Results))
+	p := page{
 		status: statusOf(live), From: live.origin(), Style: template.CSS(pageStyle), Script: template.JS(pageScript),
-		Summary: summary(r), Watching: coverage(r.Coverage),
-		Problems: problems, Unfolded: len(problems) <= maxUnfolded, Permissions: reviewsOf(r),
-		SetAside: slices.Concat(withStatus(report.Accepted, r.Results), withStatus(report.Skipped, r.Results)),
-	})
+		Summary: summary(r), Watching: coverage(r.Coverage), Filter: filter,
+		Problems: problems, Unfolded: len(problems.Shown) <= maxUnfolded,
+		Permissions: shownReviewsOf(r, filter), SetAside: matching(setAside, filter.result),
+	}
+	p.Episodes = matching(p.Episodes, filter.episode)
+	p.Authorities = matching(p.Authorities, filter.authority)
+	p.Certificates = matching(p.Certificates, filter.certificate)
+	if r.Coverage != nil {
+		p.Watched = matching(r.Coverage.Watched, filter.workload)
+	}
+	return parsed.Execute(w, p)
 }

@@ -1,5 +1,5 @@
 "use strict";
-const refreshEvery = 10_000, patience = 8_000;
+const refreshEvery = 10_000, patience = 8_000, typingPause = 200;
 const byId = id => document.getElementById(id);
 const parts = page => [...page.querySelectorAll("[data-live]")];
 
@@ -7,6 +7,8 @@ const parts = page => [...page.querySelectorAll("[data-live]")];
 const served = new Map(parts(document).map(part => [part.id, part.outerHTML]));
 // Ages count from here, since this device's clock may differ from the exporter's.
 let heard = Date.now();
+const form = byId("filter");
+let shownQuery = location.search, lastRequest = 0, typing;
 
 function span(seconds) {
   for (const [size, unit] of [[86400, "days"], [3600, "hours"], [60, "minutes"]]) {
@@ -24,19 +26,26 @@ function showAge() {
 function showLinked(reveal) {
   const id = location.hash.slice(1), linked = byId(id);
   byId("gone").hidden = linked !== null || !/^[0-9a-f]{10}$/.test(id);
-  for (const problem of document.querySelectorAll(".problem")) problem.classList.toggle("linked", problem === linked);
+  for (const problem of document.querySelectorAll(".problem, .hidden-problem")) {
+    problem.classList.toggle("linked", problem === linked);
+  }
   if (reveal && linked?.matches(".problem")) {
     linked.open = true;
     linked.scrollIntoView();
   }
 }
 
-function replace(part) {
+function replace(part, newQuery) {
   const old = byId(part.id);
   if (served.get(part.id) === part.outerHTML) return;
   served.set(part.id, part.outerHTML);
-  for (const fold of part.querySelectorAll("details[id]")) fold.open = byId(fold.id)?.open ?? fold.open;
+  for (const fold of part.querySelectorAll("details[id]")) {
+    // A new filter opens the one problem that it leaves, as its link would.
+    if (!(newQuery && fold.open)) fold.open = byId(fold.id)?.open ?? fold.open;
+  }
+  const focused = old.querySelector("details[id] > summary:focus")?.parentElement.id;
   old.replaceWith(part);
+  if (focused) byId(focused)?.querySelector("summary")?.focus({preventScroll: true});
 }
 
 function setLost(lost, title) {
@@ -46,19 +55,44 @@ function setLost(lost, title) {
 }
 
 async function refresh() {
+  const request = ++lastRequest, query = location.search;
   try {
-    const response = await fetch(location.pathname, {signal: AbortSignal.timeout(patience)});
+    const response = await fetch(location.pathname + query, {signal: AbortSignal.timeout(patience)});
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // A slow answer must not undo a later one.
+    if (request !== lastRequest) return;
     // A proxy's login page is no answer either.
     if (!response.ok || !page.getElementById("age")) throw new Error(response.statusText);
-    parts(page).forEach(replace);
+    for (const part of parts(page)) replace(part, query !== shownQuery);
+    shownQuery = query;
     heard = Date.now();
     setLost(false, page.title);
     showLinked(false);
   } catch {
-    setLost(true, "no answer · kube-auth-exporter");
+    if (request === lastRequest) setLost(true, "no answer · kube-auth-exporter");
   }
   showAge();
+}
+
+// The exporter does the filtering, so the address is all that changes here.
+function applyFilter() {
+  const url = new URL(location);
+  url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  history.replaceState(null, "", url);
+  refresh();
+}
+
+function applyFilterSoon() {
+  clearTimeout(typing);
+  typing = setTimeout(applyFilter, typingPause);
+}
+
+// Going back from a link within the page may bring an earlier filter.
+function restoreFilter() {
+  if (location.search === shownQuery) return;
+  const query = new URLSearchParams(location.search);
+  for (const name of ["q", "status"]) form.elements[name].value = query.get(name) ?? "";
+  refresh();
 }
 
 async function copy(button) {
@@ -79,6 +113,9 @@ async function copy(button) {
 document.documentElement.classList.add("scripted");
 document.addEventListener("click", event => { if (event.target.matches(".fix button")) copy(event.target); });
 document.addEventListener("visibilitychange", () => { if (!document.hidden) refresh(); });
+form.addEventListener("input", applyFilterSoon);
+form.addEventListener("submit", event => { event.preventDefault(); applyFilterSoon(); });
+addEventListener("popstate", restoreFilter);
 addEventListener("hashchange", () => showLinked(true));
 setInterval(refresh, refreshEvery);
 setInterval(showAge, 1000);

@@ -23,6 +23,21 @@ func (all reviews) AllRefused() bool {
 	return !slices.ContainsFunc(all, func(r review) bool { return !r.Forbidden || r.Status != report.OK })
 }
 
+// shownReviews keeps All for the heading, so that a filter cannot make a component look healthy.
+type shownReviews struct {
+	All, Shown reviews
+}
+
+func shownReviewsOf(r *report.Report, filter Filter) []shownReviews {
+	var components []shownReviews
+	for _, all := range reviewsOf(r) {
+		if shown := matching(all, filter.review); len(shown) > 0 {
+			components = append(components, shownReviews{all, shown})
+		}
+	}
+	return components
+}
+
 func reviewsOf(r *report.Report) []reviews {
 	answers := map[report.Key]report.Permission{}
 	for _, p := range r.Permissions {

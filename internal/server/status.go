@@ -23,7 +23,11 @@ var pagePath = regexp.MustCompile(`/(status(/|\.json|\.txt)?|runbooks/[^/]+)$`)
 
 func (o Options) routeStatus(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, r *http.Request) {
-		o.serveStatus(w, r, "text/html; charset=utf-8", render.StatusPage)
+		query := r.URL.Query()
+		filter := render.ParseFilter(query.Get("q"), query.Get("status"))
+		o.serveStatus(w, r, "text/html; charset=utf-8", func(w io.Writer, live render.Live) error {
+			return render.StatusPage(w, live, filter)
+		})
 	})
 	mux.HandleFunc("GET "+statusPath+".json", func(w http.ResponseWriter, r *http.Request) {
 		o.serveStatus(w, r, "application/json", render.StatusJSON)
