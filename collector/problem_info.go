@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -12,6 +13,8 @@ const (
 	// describedProblems bounds the series that hold sentences. Results come worst first.
 	describedProblems = 50
 	sentenceLength    = 400
+	// causeHead is how much of its start a long cause keeps. The rest goes to its end.
+	causeHead = 80
 )
 
 // problemInfo is the text of alerts. A result's message is left out, since it
@@ -22,12 +25,58 @@ func problemInfo() Family {
 		Help:   "The cause and impact of the 50 worst of kubeauth_problem, and the id of each on the status page. Always 1.",
 		Labels: []string{"check", "component", "target", "reason", "status", "id", "cause", "impact"},
 		samples: func(r *report.Report, emit emitter) {
-			for _, p := range r.Problems[:min(len(r.Problems), describedProblems)] {
+			for _, p := range described(r) {
 				emit(1, p.Check, p.Component, p.Target, string(p.Reason), string(p.Status),
-					p.Root.ID(), shortened(causeOf(p.Result)), shortened(p.Impact))
+					p.Root.ID(), shortenedCause(causeOf(p.Result)), shortened(p.Impact))
 			}
 		},
 	}
+}
+
+// problemStart is a metric of its own, since a new label on problemInfo would break the joins in released rules.
+func problemStart() Family {
+	return Family{
+		Name:   "kubeauth_problem_start_timestamp_seconds",
+		Help:   "When each problem of kubeauth_problem_info was first seen.",
+		Labels: []string{"check", "component", "target"},
+		samples: func(r *report.Report, emit emitter) {
+			for _, p := range described(r) {
+				emit.timestamp(startOf(p, r.Episodes), p.Check, p.Component, p.Target)
+			}
+		},
+	}
+}
+
+func described(r *report.Report) []report.Problem {
+	return r.Problems[:min(len(r.Problems), describedProblems)]
+}
+
+// startOf is zero if no episode tells. A share of a wider cause has no episode, and takes
+// that of the cause, which may go on under the key that it began with.
+func startOf(p report.Problem, episodes []report.Episode) time.Time {
+	var ofRoot, underRoot time.Time
+	for _, e := range episodes {
+		switch {
+		case !e.End.IsZero():
+		case e.Key == p.Key:
+			return e.Start
+		case e.Key == p.Root:
+			ofRoot = e.Start
+		case e.CausedBy == p.Root && (underRoot.IsZero() || e.Start.Before(underRoot)):
+			underRoot = e.Start
+		}
+	}
+	return cmp.Or(ofRoot, underRoot)
+}
+
+// shortenedCause cuts the middle, since a cause ends with its time and its tool.
+func shortenedCause(text string) string {
+	const gap = "..."
+	all := []rune(strings.Join(strings.Fields(text), " "))
+	if len(all) <= sentenceLength {
+		return string(all)
+	}
+	return string(all[:causeHead]) + gap + string(all[len(all)-(sentenceLength-causeHead-len(gap)):])
 }
 
 func shortened(text string) string {

@@ -20,6 +20,7 @@ func verdicts() []Family {
 			},
 		},
 		problemInfo(),
+		problemStart(),
 		{
 			Name:   "kubeauth_problem_unseen",
 			Help:   "1 for each warning or failure that has not been seen to end, and cannot be checked just now. It keeps that problem's alert firing.",

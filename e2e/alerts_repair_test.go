@@ -111,6 +111,10 @@ func (o onCall) answer(t *testing.T, alertname, pod string, repair func(printed 
 	if !strings.Contains(done.stdout, "Fix:") {
 		t.Fatalf("%s gave no fix:\n%s%s", command, done.stdout, done.stderr)
 	}
+	_, rest, _ := strings.Cut(text, command)
+	direct := regexp.MustCompile(`(?m)^curl .*$`).FindString(rest)
+	fetched := runProgram(t, "", "/bin/sh", "-c", "export PATH=/usr/bin:/bin no_proxy=127.0.0.1; "+direct)
+	requireSays(t, fetched.stdout, "Fix:")
 	requireDelivered(t, alertname, text, pod)
 	repair(done.stdout)
 	// An alert ends with the text of the last exporter that reported it, which may be another.
@@ -127,7 +131,10 @@ func requireDelivered(t *testing.T, alertname, text, pod string) {
 
 func requireRecorded(t *testing.T, name, text string) {
 	t.Helper()
-	for pattern, steady := range map[string]string{`:\d+/proxy`: ":<port>/proxy", `\d{4}-\d\d-\d\d [\d:]+ UTC`: "<time>", `key ID [0-9A-F:]+`: "key ID <id>"} {
+	for pattern, steady := range map[string]string{
+		`:\d+/proxy`: ":<port>/proxy", `//[\d.:]+/status`: "//<address>/status",
+		`\d{4}-\d\d-\d\d [\d:]+ UTC`: "<time>", `key ID [0-9A-F:]+`: "key ID <id>",
+	} {
 		text = regexp.MustCompile(pattern).ReplaceAllString(text, steady)
 	}
 	golden := filepath.Join("testdata", "alerts", name)

@@ -41,9 +41,11 @@ node: *pod
 func usualValuesArrive(t *testing.T, manifest string) {
 	t.Helper()
 	for text, times := range map[string]int{
-		"name-1": 2, "registry-1.example/kube-auth-exporter:0.1.0@sha256:1111": 2, "account-note-1": 1, "monitor-1": 2, "rule-1": 1, "folder-1": 1, "extra-1": 1,
+		"registry-1.example/kube-auth-exporter:0.1.0@sha256:1111": 2,
+		"account-note-1": 1, "monitor-1": 2, "rule-1": 1, "folder-1": 1, "extra-1": 1,
 		"config-1": 2, "affinity-1": 2, "zone-1": 2, "taint-1": 2, "pod-note-1": 2, "pod-label-1": 2, "selinux-1": 2, "4321": 2, "EXTRA_1": 2, "/mount-1": 2,
 		"serviceAccountName: account-1\n": 1, "name: full-1-worker\n": 1, "kind: ResourceQuota": 1, "fargate": 1, "virtual-kubelet": 1, `"runAsNonRoot":true`: 1,
+		"name-1":   2 + strings.Count(manifest, "$externalLabels.cluster"),
 		"common-1": strings.Count(manifest, "\nkind: ") - 1,
 	} {
 		if got := strings.Count(manifest, text); got != times {

@@ -159,7 +159,7 @@ tests:
           - exp_labels: {component: exporter, severity: critical}
             exp_annotations:
               summary: The exporter is refused by the API server or cannot reach it, so faults go unreported.
-              description: "exporter: Kubernetes API (denied), across the cluster\nFor the fix, run:\ncurl 'http://a:1/status.txt?id='\n\nReported from 1 place(s)."
+              description: "exporter: Kubernetes API (denied), across the cluster\nFor the fix, run:\ncurl 'http://a:1/status.txt?id='\n\nIf the API server is down, run on a control-plane node:\nsudo crictl ps -a --name kube-apiserver\nTo check its certificates, copy the exporter's binary there and run:\nsudo ./kube-auth-exporter check --scope=node\n\nReported from 1 place(s)."
               runbook_url: ""
 
   - name: KubeAuthExporterStale

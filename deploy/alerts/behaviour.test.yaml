@@ -185,6 +185,52 @@ tests:
         exp_samples:
           - {labels: '{cluster="a"}', value: 1}
 
+  - name: an alert names its cluster by its own label, or else by Prometheus's, and says when it began
+    interval: 1m
+    external_labels: {cluster: hub}
+    input_series:
+      - {series: 'kubeauth_problem{cluster="a", check="c", component="dns", target="t", reason="denied", status="failing", instance="a:1", namespace="ns", pod="p"}', values: 1x10}
+      - {series: 'kubeauth_problem_start_timestamp_seconds{cluster="a", check="c", component="dns", target="t", instance="a:1"}', values: 1800000000.5+0x10}
+      - {series: 'kubeauth_problem{check="c", component="dns", target="t", reason="denied", status="failing", instance="a:1"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: KubeAuthPermissionDenied
+        exp_alerts:
+          - exp_labels: {cluster: a, component: dns, severity: critical}
+            exp_annotations:
+              summary: "a: dns is refused a request that it needs."
+              description: |-
+                dns: t (denied), across the cluster
+                First seen: 2027-01-15 08:00:00 UTC
+                For the fix, run with kubectl set to cluster a:
+                kubectl get --raw '/api/v1/namespaces/ns/pods/p:1/proxy/status.txt?id='
+                Without the API server, run on one of the cluster's nodes:
+                curl 'http://a:1/status.txt?id='
+
+                Reported from 1 place(s).
+              runbook_url: ""
+          - exp_labels: {component: dns, severity: critical}
+            exp_annotations:
+              summary: "hub: dns is refused a request that it needs."
+              description: |-
+                dns: t (denied), across the cluster
+                For the fix, run from the network of cluster hub:
+                curl 'http://a:1/status.txt?id='
+
+                Reported from 1 place(s).
+              runbook_url: ""
+
+  - name: an agent without a node label does not stand in for a Deployment that has gone
+    interval: 1m
+    input_series:
+      - {series: 'kubeauth_cluster_scope{cluster="a", instance="replica"}', values: 1x5 stale}
+      - {series: 'kubeauth_build_info{cluster="a", instance="agent"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (cluster) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{cluster="a"}', value: 1}
+
   - name: a failure pages after 90 seconds with its cause and owner, and ends soon after a repair
     interval: 30s
     input_series:
@@ -207,6 +253,8 @@ tests:
                 Impact: It is down.
                 For the fix, run:
                 kubectl get --raw '/api/v1/namespaces/ns/pods/p:10078/proxy/status.txt?id=1f'
+                Without the API server, run on node n1:
+                curl 'http://a:10078/status.txt?id=1f'
 
                 Reported from 1 place(s).
               runbook_url: http://a:10078/runbooks/KubeAuthCertificateExpired

@@ -24,6 +24,9 @@ func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
 	}
 	d.keepKey(&result)
 	d.describeBinding(&result, binding)
+	if cause := chief(denied).Cause; cause.Expected != nil && !cause.Expected.Lost.IsZero() {
+		result.Culprit = cause.Summary // It adds when the role went, and whose it was.
+	}
 	result.Message += fmt.Sprintf("\n%s: %s.", refusedTo(denied), requestsIn(denied))
 	if successor := d.Policy.Successor(binding, rbac.RequestsOf(grantsFor(denied))); successor != nil {
 		result.Message += fmt.Sprintf(" The existing %s would grant that.", successor.AsRole())

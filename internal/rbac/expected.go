@@ -196,18 +196,21 @@ func (q inquiry) lost() Cause {
 func (q inquiry) change(e *Expected) Cause {
 	binding, role := q.bindings[e.Binding.Ref], q.roles[e.Role.Ref]
 	cause := Cause{Kind: GrantLost, Expected: e, Binding: binding, Object: e.Binding.String()}
-	var what, by string
+	seen := q.seenLoss(e)
+	var what string
+	// live is the metadata of the object that changed, and former of one that is gone.
+	var live, former Meta
 	switch {
 	case binding == nil && role == nil:
-		what = "is gone, and so is its " + e.Role.AsRole()
+		what, former = "is gone, and so is its "+e.Role.AsRole(), seen.Binding.Meta
 	case binding == nil:
-		what = "is gone"
+		what, former = "is gone", seen.Binding.Meta
 	case binding.Role != e.Role.Ref:
-		what, by = fmt.Sprintf("names %s instead of %s", binding.Role.AsRole(), e.Role.AsRole()), binding.Manager
+		what, live = fmt.Sprintf("names %s instead of %s", binding.Role.AsRole(), e.Role.AsRole()), binding.Meta
 	case role == nil:
 		cause.Kind, what = RoleMissing, fmt.Sprintf("names %s, which is gone", e.Role.AsRole())
 	case !binding.Names(q.who.LoggedIn()):
-		what, by = "no longer names this subject", binding.Manager
+		what, live = "no longer names this subject", binding.Meta
 	case role.Aggregation != nil:
 		grants := func(part *Role) bool { return part.allows(q.request) }
 		i := slices.IndexFunc(e.Parts, grants)
@@ -215,19 +218,46 @@ func (q inquiry) change(e *Expected) Cause {
 			return Cause{} // Its rules come from other roles, so restoring it would not help.
 		}
 		cause.Role, cause.Object, what = e.Parts[i].Ref, e.Parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
+		if part := q.roles[cause.Role]; part != nil {
+			live = part.Meta
+		} else {
+			former = e.Parts[i].Meta
+		}
 	default:
-		cause.Role, cause.Object, what, by = role.Ref, role.AsRole(), "has lost rules", role.Manager
+		cause.Role, cause.Object, what, live = role.Ref, role.AsRole(), "has lost rules", role.Meta
 	}
 	cause.Why = cause.Object + " " + what
 	if e.Evidence == report.Shipped {
 		cause.Why = "The stock " + cause.Why
 	}
-	if !e.Lost.IsZero() {
-		cause.Why += ", as of " + report.Second(e.Lost)
+	if !seen.Lost.IsZero() {
+		cause.Why += ", as of " + report.Second(seen.Lost)
 	}
 	cause.Why += "."
-	if by != "" {
-		cause.Why += fmt.Sprintf(" Its latest field manager is %q.", by)
+	if live.Manager != "" {
+		cause.Why += fmt.Sprintf(" Its latest field manager is %q.", live.Manager)
+	}
+	// A deletion leaves no field manager, and an object's owner need not be who changed it.
+	switch {
+	case live.ManagedBy() != "":
+		cause.Why += " It belongs to " + live.ManagedBy() + "."
+	case former.ManagedBy() != "":
+		cause.Why += " It belonged to " + former.ManagedBy() + "."
+	case role == nil && seen.Role.ManagedBy() != "":
+		cause.Why += " The role belonged to " + seen.Role.ManagedBy() + "."
 	}
 	return cause
+}
+
+// seenLoss returns what the history has on the loss of e, or else e. A stock grant has no time or owner of its own.
+func (q inquiry) seenLoss(e *Expected) *Expected {
+	if e.Evidence != report.Shipped {
+		return e
+	}
+	for _, own := range q.Expectations.Of(q.who) {
+		if !own.Lost.IsZero() && own.Binding.Ref == e.Binding.Ref && own.allows(q.request) {
+			return own
+		}
+	}
+	return e
 }

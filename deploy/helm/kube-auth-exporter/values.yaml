@@ -2,7 +2,7 @@
 # rke1-opt (RKE1 under /opt/rke), rke2, k3s, openshift, talos, k0s, microk8s,
 # eks, bottlerocket, gke, aks or generic.
 distribution: kubeadm
-# What the status page and JSON reports call this cluster.
+# What the status page and JSON reports call this cluster. Alerts use it where Prometheus has no cluster label.
 clusterName: ""
 # Where your Ingress serves the Deployment, such as https://auth.example.com.
 # Alerts then link to their runbooks and to the status page.

@@ -5,6 +5,8 @@
 #   present  it is there now
 #   settled  it has lasted, or has just come back
 #   held     it was settled, and no repair has been seen since
+#
+# The chart adds its clusterName after each $externalLabels.cluster.
 groups:
   - name: kube-auth-exporter
     interval: 30s
@@ -88,27 +90,41 @@ groups:
           or on (cluster, component) count by (cluster, component, status, kind) (node_component:kubeauth_problem:counted)
       # The second half is for a release without that metric, where only agents have a node label.
       - record: cluster:kubeauth_replicas:count
-        expr: count by (cluster) (kubeauth_cluster_scope) or count by (cluster) (kubeauth_build_info{node=""})
+        expr: |
+          count by (cluster) (kubeauth_cluster_scope)
+          or count by (cluster) (kubeauth_build_info{node=""} unless on (cluster) last_over_time(kubeauth_cluster_scope[1d]))
 
       # An empty label is dropped: kind and status serve only the description.
       - alert: KubeAuthPermissionDenied
         expr: component:kubeauth_problem:places{kind="denied", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &denied
-          summary: "{{ $labels.component }} is refused a request that it needs."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} is refused a request that it needs."
           description: &description |-
+            {{ $cluster := or $labels.cluster $externalLabels.cluster -}}
             {{ $these := printf `instance:kubeauth_problem:described{cluster=%q, component=%q, kind=%q, status=%q}` $labels.cluster $labels.component $labels.kind $labels.status -}}
             {{ range printf `topk(3, topk by (node, target) (1, %s or on () last_over_time(%s[6m])))` $these $these | query | sortByLabel "target" | sortByLabel "node" }}{{ with .Labels -}}
             {{ .component }}: {{ .target }} ({{ .reason }}), {{ with .node }}on node {{ . }}{{ else }}across the cluster{{ end }}
             {{ with .cause }}Cause: {{ . }}
+            {{ end }}{{ range printf `floor(max(last_over_time(kubeauth_problem_start_timestamp_seconds{cluster=%q, instance=%q, check=%q, component=%q, target=%q}[6m])))` .cluster .instance .check .component .target | query -}}
+            First seen: {{ .Value | humanizeTimestamp | reReplaceAll " [+]0000" "" }}
             {{ end }}{{ with .impact }}Impact: {{ . }}
-            {{ end }}For the fix, run:
-            {{ if and .namespace .pod -}}
+            {{ end }}{{ if and .namespace .pod -}}
+            For the fix, run{{ with $cluster }} with kubectl set to cluster {{ . }}{{ end }}:
             kubectl get --raw '/api/v1/namespaces/{{ .namespace }}/pods/{{ .pod }}:{{ reReplaceAll ".*:" "" .instance }}/proxy/status.txt?id={{ .id }}'
+            Without the API server, run on {{ with .node }}node {{ . }}{{ else }}one of the cluster's nodes{{ end }}:
             {{ else -}}
+            For the fix, run{{ with $cluster }} from the network of cluster {{ . }}{{ end }}:
+            {{ end -}}
             curl 'http://{{ .instance }}/status.txt?id={{ .id }}'
-            {{ end }}
-            {{ end }}{{ end }}Reported from {{ $value }} place(s).
+
+            {{ end }}{{ end }}{{ if eq $labels.kind "blind" -}}
+            If the API server is down, run on a control-plane node{{ with $cluster }} of cluster {{ . }}{{ end }}:
+            sudo crictl ps -a --name kube-apiserver
+            To check its certificates, copy the exporter's binary there and run:
+            sudo ./kube-auth-exporter check --scope=node
+
+            {{ end }}Reported from {{ $value }} place(s).
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthPermissionDenied{{ end }}'
       - alert: KubeAuthPermissionDenied
         expr: component:kubeauth_problem:places{kind="denied", status="warning"}
@@ -120,7 +136,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="rejected", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &rejected
-          summary: "{{ $labels.component }} cannot log in as itself."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} cannot log in as itself."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCredentialRejected{{ end }}'
       - alert: KubeAuthCredentialRejected
@@ -133,7 +149,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="expiring", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &expiring
-          summary: "{{ $labels.component }} has a certificate or token that is near its end."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} has a certificate or token that is near its end."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCertificateExpiring{{ end }}'
       - alert: KubeAuthCertificateExpiring
@@ -146,7 +162,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="expired", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &expired
-          summary: "{{ $labels.component }} has a certificate or token that has expired."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} has a certificate or token that has expired."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCertificateExpired{{ end }}'
       - alert: KubeAuthCertificateExpired
@@ -159,7 +175,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="chain", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &chain
-          summary: "{{ $labels.component }} has a certificate that does not verify."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} has a certificate that does not verify."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthChainBroken{{ end }}'
       - alert: KubeAuthChainBroken
@@ -172,7 +188,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="missing", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &missing
-          summary: "{{ $labels.component }} lacks an object or file that it needs."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} lacks an object or file that it needs."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthObjectMissing{{ end }}'
       - alert: KubeAuthObjectMissing
@@ -185,7 +201,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="binding", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &binding
-          summary: "{{ $labels.component }} has a binding whose role does not exist."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} has a binding whose role does not exist."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthBindingBroken{{ end }}'
       - alert: KubeAuthBindingBroken
@@ -198,7 +214,7 @@ groups:
         expr: component:kubeauth_problem:places{kind="other", status="failing"}
         labels: {severity: critical, kind: "", status: ""}
         annotations: &other
-          summary: "{{ $labels.component }} has a fault in how it logs in or is authorized."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} has a fault in how it logs in or is authorized."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthProblem{{ end }}'
       - alert: KubeAuthProblem
@@ -212,7 +228,7 @@ groups:
         for: 30m
         labels: {severity: warning, kind: "", status: ""}
         annotations:
-          summary: "{{ $labels.component }} cannot be checked, so a fault there goes unreported."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} cannot be checked, so a fault there goes unreported."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthCheckUnknown{{ end }}'
 
@@ -221,7 +237,7 @@ groups:
         for: 1m
         labels: {severity: critical, kind: "", status: ""}
         annotations:
-          summary: "The exporter is refused by the API server or cannot reach it, so faults go unreported."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}The exporter is refused by the API server or cannot reach it, so faults go unreported."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterBlind{{ end }}'
 
@@ -230,7 +246,7 @@ groups:
         for: 10m
         labels: {severity: warning, kind: "", status: ""}
         annotations:
-          summary: "The exporter has a check that does not finish, so faults go unreported."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}The exporter has a check that does not finish, so faults go unreported."
           description: *description
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterStale{{ end }}'
 
@@ -243,7 +259,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.component }} is refused briefly, again and again."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.component }} is refused briefly, again and again."
           description: >-
             {{ $labels.component }} has lost and regained a permission at least three times, and fails or restarts
             each time; reported from {{ $value }} place(s). The exporter's log has each denial, under "Problem found".
@@ -259,7 +275,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: An exporter cannot be scraped.
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}An exporter cannot be scraped."
           description: "{{ $value }} exporter(s) have not been scraped for 15 minutes, so faults that they would find go unreported."
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterDown{{ end }}'
 
@@ -271,7 +287,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: No exporter is watching a cluster.
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: No exporter is watching this cluster.{{ else }}No exporter is watching a cluster.{{ end }}"
           description: No replica of the exporter has reported for 15 minutes, so the cluster's permissions and certificates are not watched.
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthExporterAbsent{{ end }}'
 
@@ -289,7 +305,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} is refused by the API server again and again."
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}{{ $labels.job }} is refused by the API server again and again."
           description: "{{ $value }} instance(s) of {{ $labels.job }} get {{ $labels.code }} to over a tenth of their requests. Give one's log to kube-auth-exporter explain."
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthClientRefused{{ end }}'
 
@@ -302,7 +318,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Every login through one OIDC issuer fails.
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}Every login through one OIDC issuer fails."
           description: The API server has rejected each token of the issuer {{ $labels.jwt_issuer_hash }} for 15 minutes. Its log has the reason, under "Unable to authenticate the request".
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthLoginsFailing{{ end }}'
 
@@ -311,6 +327,6 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: A pod does not read its token again, and will get 401 when it ends.
+          summary: "{{ with or $labels.cluster $externalLabels.cluster }}{{ . }}: {{ end }}A pod does not read its token again, and will get 401 when it ends."
           description: A pod still sends a service account token that the kubelet has replaced. The audit log names it.
           runbook_url: '{{ range printf `topk(1, kubeauth_build_info{cluster=%q})` $labels.cluster | query }}http://{{ .Labels.instance }}/runbooks/KubeAuthStaleTokens{{ end }}'

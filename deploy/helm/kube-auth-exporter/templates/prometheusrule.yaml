@@ -33,6 +33,13 @@
 {{- if eq (get $.Values.monitors.endpoint "scheme" | lower) "https" }}
 {{- $_ := set $rule.annotations "description" ($rule.annotations.description | replace "/pods/" "/pods/https:" | replace "http://" "https://") }}
 {{- end }}
+{{- /* quote writes a Go string literal, so no name can end the template's action. */}}
+{{- with $.Values.clusterName }}
+{{- $names := printf "$externalLabels.cluster %s" (quote .) }}
+{{- range $key := list "summary" "description" }}
+{{- $_ := set $rule.annotations $key (get $rule.annotations $key | replace "$externalLabels.cluster" $names) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- if not (has $rule.alert $settings.disabled) }}
 {{- $kept = append $kept $rule }}
