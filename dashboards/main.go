@@ -40,7 +40,7 @@ func write() error {
 
 func generate() ([]file, error) {
 	var files []file
-	for _, builder := range []*dashboard.DashboardBuilder{overview(), permissions(), certificates()} {
+	for _, builder := range []*dashboard.DashboardBuilder{fleet(), overview(), permissions(), certificates()} {
 		built, err := builder.Build()
 		if err != nil {
 			return nil, err

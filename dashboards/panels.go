@@ -105,16 +105,21 @@ func list(title, description, unit string, value sortField, expr string) *table.
 
 type state struct{ value, text, color string }
 
-// timeline has a row for each series, which is blank where there is no data.
-func timeline(title, description, legend, expr string, states ...state) *statetimeline.PanelBuilder {
+func named(states ...state) []dashboard.ValueMapping {
 	names := map[string]dashboard.ValueMappingResult{}
 	for _, s := range states {
 		names[s.value] = dashboard.ValueMappingResult{Text: &s.text, Color: &s.color}
 	}
+	byValue := dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}
+	return []dashboard.ValueMapping{{ValueMap: &byValue}}
+}
+
+// timeline has a row for each series, which is blank where there is no data.
+func timeline(title, description, legend, expr string, states ...state) *statetimeline.PanelBuilder {
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource()).
 		Span(fullWidth).Height(12).Thresholds(colors()).PerPage(200).
 		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor(neutral)).
-		Mappings([]dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}}}).
+		Mappings(named(states...)).
 		WithTarget(query(expr).Range().LegendFormat("{{cluster}} " + legend))
 }

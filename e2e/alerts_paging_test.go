@@ -183,8 +183,8 @@ func (p pagedCluster) briefDenials(t *testing.T) {
 
 func (p pagedCluster) dashboardsHaveData(t *testing.T) {
 	files, err := filepath.Glob("../dashboards/*.json")
-	if err != nil || len(files) != 3 {
-		t.Fatalf("want three dashboards, got %v, %v", files, err)
+	if err != nil || len(files) != 4 {
+		t.Fatalf("want four dashboards, got %v, %v", files, err)
 	}
 	for _, file := range files {
 		var dashboard struct {
@@ -196,7 +196,9 @@ func (p pagedCluster) dashboardsHaveData(t *testing.T) {
 		must(t, json.Unmarshal(content, &dashboard))
 		var queries []string
 		for _, panel := range dashboard.Panels {
-			queries = append(queries, panel.Targets[0].Expr)
+			for _, target := range panel.Targets {
+				queries = append(queries, target.Expr)
+			}
 		}
 		for _, variable := range dashboard.Templating.List {
 			if m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); m != nil {

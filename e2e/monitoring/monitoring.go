@@ -28,7 +28,21 @@ import (
 
 // Target is an exporter. Node is empty for the cluster scope, and is also sent
 // as the parameter node, so that one server can stand in for many.
-type Target struct{ Address, Node string }
+type Target struct {
+	Address, Node string
+	// Cluster is "lab" if empty.
+	Cluster string
+}
+
+// NoCluster is the Cluster of a target that has no such label.
+const NoCluster = "-"
+
+func (t Target) cluster() string {
+	if t.Cluster == NoCluster {
+		return ""
+	}
+	return cmp.Or(t.Cluster, "lab")
+}
 
 // Pod is the name that the target's pod would have.
 func (t Target) Pod() string { return "exporter-" + cmp.Or(t.Node, "cluster") }
@@ -77,8 +91,9 @@ scrape_configs:
     static_configs:
 `, 30*time.Second/time.Duration(speedup), write(t, dir, "rules.yaml", spedUp(t, alerts, "rules.yaml", speedup)), alertmanager)
 	for _, target := range targets {
-		fmt.Fprintf(&config, "      - {targets: [%q], labels: {cluster: lab, namespace: monitoring, pod: %q, node: %q, __param_node: %[3]q}}\n",
-			target.Address, target.Pod(), target.Node)
+		fmt.Fprintf(&config,
+			"      - {targets: [%q], labels: {cluster: %q, namespace: monitoring, pod: %q, node: %q, __param_node: %[4]q}}\n",
+			target.Address, target.cluster(), target.Pod(), target.Node)
 	}
 	s.prometheus = run(t, dir, "prometheus", config.String(), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 	return s
@@ -124,6 +139,26 @@ func (s *Stack) HasData(ctx context.Context, expr string) (bool, error) {
 		return false, fmt.Errorf("query %s: %s", expr, answer.Error)
 	}
 	return len(answer.Data.Result) > 0, nil
+}
+
+// Query returns what expr gives now.
+func (s *Stack) Query(ctx context.Context, expr string) (model.Vector, error) {
+	response, err := get(ctx, "http://"+s.prometheus+"/api/v1/query?"+url.Values{"query": {expr}}.Encode())
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	var answer struct {
+		Error string
+		Data  struct{ Result model.Vector }
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return nil, err
+	}
+	if answer.Error != "" {
+		return nil, fmt.Errorf("query %s: %s", expr, answer.Error)
+	}
+	return answer.Data.Result, nil
 }
 
 // spedUp returns a file with its durations divided by speedup.
