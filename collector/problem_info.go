@@ -10,9 +10,7 @@ import (
 )
 
 const (
-	// describedProblems bounds the series that hold sentences. Results come worst first.
-	describedProblems = 50
-	sentenceLength    = 400
+	sentenceLength = 400
 	// causeHead is how much of its start a long cause keeps. The rest goes to its end.
 	causeHead = 80
 )
@@ -48,7 +46,7 @@ func problemStart() Family {
 }
 
 func described(r *report.Report) []report.Problem {
-	return r.Problems[:min(len(r.Problems), describedProblems)]
+	return r.Problems[:min(len(r.Problems), report.DescribedProblems)]
 }
 
 // startOf is zero if no episode tells. A share of a wider cause has no episode, and takes

@@ -107,18 +107,16 @@ func certificateTimes(name, help string, moment func(*report.Certificate) time.T
 	}
 }
 
-// plainLifetimes bounds the series that say nothing but "ok", since a host may have thousands of certificates.
-const plainLifetimes = 100
-
 func lifetimeInfo() Family {
 	return Family{
 		Name: "kubeauth_lifetime_info",
 		Help: "The verdict on a certificate's or token's own dates, and what renews it. A token has an issuer and no index. " +
-			"Past the first 100 certificates, one that is ok and has no known renewer is left out. Always 1.",
+			"Except for the first, a certificate that is ok and has no known renewer is left out. Always 1.",
 		Labels: []string{"component", "source", "index", "issuer", "status", "renewed_by", "automatic"},
 		samples: func(r *report.Report, emit emitter) {
 			for i, c := range r.Certificates {
-				if i < plainLifetimes || c.Lifetime != report.OK || c.Renewer.Name != "" {
+				// The first tells a reader that an absent one means ok.
+				if i == 0 || c.Lifetime != report.OK || c.Renewer.Name != "" {
 					emit(1, c.Component, c.Source, strconv.Itoa(c.Index), "",
 						string(c.Lifetime), c.Renewer.Name, strconv.FormatBool(c.Renewer.Automatic))
 				}

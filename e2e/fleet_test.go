@@ -73,6 +73,7 @@ func TestFleet(t *testing.T) {
 	f.older = cluster{started}
 
 	t.Run("a fix goes to its own cluster", f.fixGoesToItsCluster)
+	t.Run("two files name one cluster", f.twoFilesNameOneCluster)
 	t.Run("plugins take turns", f.pluginsTakeTurns)
 	t.Run("agents are asked", f.agentsAreAsked)
 	t.Run("each context has its line", f.eachHasItsLine)
@@ -122,6 +123,13 @@ func (f fleet) fixGoesToItsCluster(t *testing.T) {
 	})
 }
 
+func (f fleet) twoFilesNameOneCluster(t *testing.T) {
+	unpinned(t)
+	done := runProgram(t, "", "/usr/bin/env", "KUBECONFIG="+f.newer.Kubeconfig+":"+f.older.Kubeconfig, binary, "check", "--all-contexts")
+	requireLines(t, done, 3, `\? lab +UNKNOWN`)
+	requireSays(t, done.stdout, f.older.Kubeconfig)
+}
+
 func (f fleet) pluginsTakeTurns(t *testing.T) {
 	unpinned(t)
 	f.newer.kubectl(t, "create", "serviceaccount", "person")
@@ -142,6 +150,14 @@ echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"
 	requireLines(t, done, 3, `\? c +UNKNOWN .*unauthenticated`, `\? d +UNKNOWN`, `√ a +OK`, `√ b +OK`)
 	if !regexp.MustCompile(`^(\w asks\n\w is answered\n){4}$`).MatchString(done.stderr) {
 		t.Errorf("want each plugin to run once, and alone:\n%s", done.stderr)
+	}
+
+	// With no one to answer them, slow ones hold up no other for long.
+	for _, user := range all.AuthInfos {
+		user.Exec.Args[1] = strings.Replace(plugin, "0.3", "5", 1)
+	}
+	if began := time.Now(); run(t, "check", all.write(t), "--all-contexts").exitCode != 3 || time.Since(began) > 18*time.Second {
+		t.Errorf("four plugins of five seconds took %s", time.Since(began))
 	}
 }
 

@@ -18,9 +18,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// How long a login plugin may take, with and without a person who can answer it.
-const pluginTimeoutAttended, pluginTimeoutAlone = 2 * time.Minute, 15 * time.Second
-
 // isFleet is true for --all-contexts even if there is one context, so that the output has one shape.
 func (o *options) isFleet() bool { return o.allContexts || len(o.contexts) > 1 }
 
@@ -59,8 +56,9 @@ func (o *options) open() (*kube.Client, error) {
 // flagsFor returns what makes kubectl talk to a context. The same name may be another cluster's in another file.
 func (o *options) flagsFor(context string) []string {
 	flags := []string{"--context=" + context}
-	if info, err := os.Stat(o.kubeconfig); err == nil && info.Mode().IsRegular() {
-		if path, err := filepath.Abs(o.kubeconfig); err == nil {
+	file := cmp.Or(o.kubeconfig, os.Getenv("KUBECONFIG"))
+	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+		if path, err := filepath.Abs(file); err == nil {
 			flags = append(flags, "--kubeconfig="+path)
 		}
 	}
@@ -75,10 +73,7 @@ func forEachContext(ctx context.Context, o *options, settings *discover.Settings
 	if !o.isFleet() {
 		return do(ctx, o)
 	}
-	f := fleet.Fleet{Contexts: o.contexts, PluginTimeout: pluginTimeoutAlone, Progress: showProgress}
-	if isTerminal(os.Stdin) || isTerminal(os.Stderr) {
-		f.PluginTimeout = pluginTimeoutAttended
-	}
+	f := fleet.Fleet{Contexts: o.contexts, IsAttended: isTerminal(os.Stdin) || isTerminal(os.Stderr), Progress: showProgress}
 	if o.allContexts {
 		var err error
 		if f.Contexts, err = kube.Contexts(o.kubeconfig); err != nil {
@@ -87,7 +82,13 @@ func forEachContext(ctx context.Context, o *options, settings *discover.Settings
 			return nil, errors.New("--all-contexts: the kubeconfig has no context")
 		}
 	}
-	f.Open = func(name string) (*kube.Client, error) { return kube.Open(o.kubeconfig, name, o.qps) }
+	f.Open = func(name string) (*kube.Client, error) {
+		client, err := kube.Open(o.kubeconfig, name, o.qps)
+		if err != nil {
+			return nil, err
+		}
+		return client, kube.CheckUnambiguous(o.kubeconfig, name, client.Config().Host)
+	}
 	f.Check = func(ctx context.Context, name string, client *kube.Client) (*report.Report, error) {
 		own := *o
 		own.context, own.client, own.logger = name, client, o.logger.With("context", name)

@@ -2,6 +2,7 @@ package credential
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -103,8 +104,13 @@ func (c Credential) RenewerOnHost() report.Renewer {
 
 // Observe returns what a report lists of a token.
 func (c Credential) Observe(component string, policy pki.Policy, renewer report.Renewer) report.Token {
-	return report.Token{
-		Component: component, Source: c.Source, Expires: c.Life.NotAfter, Subject: c.Claims.Subject, Issuer: c.Claims.Issuer,
-		Lifetime: c.JudgeDates(policy.Given(renewer)).Status, Renewer: renewer,
+	token := report.Token{
+		Component: component, Source: c.Source, Expires: c.Life.NotAfter, Renewer: renewer,
+		Subject: fmt.Sprintf("%.200s", c.Claims.Subject), Issuer: fmt.Sprintf("%.200s", c.Claims.Issuer),
+		Lifetime: c.JudgeDates(policy.Given(renewer)).Status,
 	}
+	if c.Claims == (Claims{}) && token.Expires.IsZero() {
+		token.Lifetime = report.Skipped // Only its issuer knows when an opaque token ends.
+	}
+	return token
 }

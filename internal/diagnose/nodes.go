@@ -85,7 +85,7 @@ func (d *diagnosis) remedyOnNode(denials []*Denial) report.Fix {
 	const otherwise = " If that does not help, its role has changed: run check in the cluster scope."
 	if restsOnKubeletBinding(denials[0].Denied) {
 		return report.Advise("Make the binding again, under a second name if the first is taken."+otherwise,
-			report.Command{Line: create(binding.Name) + " || " + create(binding.Name+"-restored")})
+			report.Command{Line: create(binding.Name), Otherwise: create(binding.Name + "-restored")})
 	}
 	fix := report.Advise("As an administrator, bind the stock role to this user alone."+otherwise,
 		report.Command{Line: create(rbac.Bind("system-node", "", binding.Role, binding.Subjects()).Name)})

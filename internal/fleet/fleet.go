@@ -4,7 +4,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +21,10 @@ const (
 	maxStarted = 32
 	// maxContexts is how many are logged in to, or wait for their turn, at once.
 	maxContexts = 256
+	// How long a login plugin may take, with and without a person who can answer it.
+	pluginTimeoutAttended, pluginTimeoutAlone = 2 * time.Minute, 15 * time.Second
+	// Without one, plugins stop taking turns once a turn has lasted pluginTurn.
+	pluginTurn = 4 * time.Second
 )
 
 // Fleet says how to check each context.
@@ -32,8 +35,8 @@ type Fleet struct {
 	Check func(ctx context.Context, name string, client *kube.Client) (*report.Report, error)
 	// Unreached is for any other. client is nil if there is none.
 	Unreached func(client *kube.Client, why report.Result) *report.Report
-	// PluginTimeout is how long a login plugin may take, prompts included.
-	PluginTimeout time.Duration
+	// IsAttended is set if a person can answer a login plugin.
+	IsAttended bool
 	// Progress rewrites a line of the terminal.
 	Progress func(text string)
 }
@@ -42,7 +45,10 @@ type Fleet struct {
 type run struct {
 	Fleet
 	// terminal is held by a plugin that may prompt, and to show progress.
-	terminal        sync.Mutex
+	terminal chan struct{}
+	// turns lasts for as long as plugins wait for the terminal.
+	turns           context.Context
+	endTurns        context.CancelFunc
 	active, started chan struct{}
 	done            atomic.Int64
 }
@@ -50,6 +56,9 @@ type run struct {
 // Report checks every context.
 func (f Fleet) Report(ctx context.Context) *report.Report {
 	r := &run{Fleet: f, active: make(chan struct{}, maxActive), started: make(chan struct{}, maxStarted)}
+	r.terminal = make(chan struct{}, 1)
+	r.turns, r.endTurns = context.WithCancel(ctx)
+	defer r.endTurns()
 	members := make([]report.Member, len(f.Contexts))
 	r.showProgress()
 	parallel.For(maxContexts, len(members), func(i int) {
@@ -62,9 +71,11 @@ func (f Fleet) Report(ctx context.Context) *report.Report {
 }
 
 func (r *run) showProgress() {
-	if r.terminal.TryLock() {
-		defer r.terminal.Unlock()
+	select {
+	case r.terminal <- struct{}{}:
 		r.Progress(fmt.Sprintf("Checking: %d of %s done", r.done.Load(), report.Count(len(r.Contexts), "context")))
+		<-r.terminal
+	default:
 	}
 }
 
@@ -73,7 +84,7 @@ func (r *run) check(ctx context.Context, name string) *report.Report {
 	if err != nil {
 		return r.Unreached(nil, report.Result{
 			Key: report.ExporterKey(), Status: report.Unknown, Reason: report.ReasonNotVisible, Message: err.Error(),
-			Fix: report.Advise("Compare the name with those that kubectl config get-contexts lists, and check the files that it names."),
+			Fix: report.Advise("Put the context right in the kubeconfig. kubectl config get-contexts lists the names."),
 		})
 	}
 	defer client.CloseIdle()
@@ -108,15 +119,24 @@ func (r *run) reach(ctx context.Context, client *kube.Client) error {
 }
 
 func (r *run) runPlugin(ctx context.Context, client *kube.Client) (authorization string, err error) {
+	timeout := pluginTimeoutAlone
+	if r.IsAttended {
+		timeout = pluginTimeoutAttended
+	}
 	if client.MayPrompt() {
-		r.terminal.Lock()
-		defer r.terminal.Unlock()
-		r.Progress("")
+		select {
+		case r.terminal <- struct{}{}:
+			defer func() { <-r.terminal }()
+			if r.Progress(""); !r.IsAttended {
+				defer time.AfterFunc(pluginTurn, r.endTurns).Stop()
+			}
+		case <-r.turns.Done():
+		}
 	}
 	if ctx.Err() != nil {
 		return "", ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.PluginTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return client.RunPlugin(ctx)
 }

@@ -44,6 +44,23 @@ func Contexts(kubeconfig string) ([]string, error) {
 	return slices.Sorted(maps.Keys(raw.Contexts)), nil
 }
 
+// CheckUnambiguous fails if the files of $KUBECONFIG give one context two servers. The first
+// file's entry of a name wins, and kubeadm calls every cluster kubernetes.
+func CheckUnambiguous(kubeconfig, context, server string) error {
+	for _, path := range clientConfig(kubeconfig, context).ConfigAccess().GetLoadingPrecedence() {
+		file, err := clientcmd.LoadFromFile(path)
+		if err != nil || file.Contexts[context] == nil {
+			continue // Open has dealt with a file that cannot be read.
+		}
+		name := file.Contexts[context].Cluster
+		if own := file.Clusters[name]; own != nil && own.Server != server {
+			return fmt.Errorf("%s gives this context another server than an earlier file of KUBECONFIG does: "+
+				"rename its context or its cluster %q there", path, name)
+		}
+	}
+	return nil
+}
+
 func clientConfig(kubeconfig, context string) clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig

@@ -40,6 +40,8 @@ type Subject struct {
 	// Renewer renews the leaf and, with RenewsAll, the CAs above it too.
 	Renewer   report.Renewer
 	RenewsAll bool
+	// IsCopy is set for a kubeconfig that was handed out, which no issuer renews.
+	IsCopy bool
 }
 
 // Key is the key of the result about the certificates of s.

@@ -47,7 +47,7 @@ func operatorOf(cert *x509.Certificate) operator {
 
 // renewerOf returns what renews cert, which is in s or in its chain.
 func (s Subject) renewerOf(cert *x509.Certificate) report.Renewer {
-	if o := operatorOf(cert); o.Name != "" {
+	if o := operatorOf(cert); o.Name != "" && !s.IsCopy {
 		return report.Renewer{Name: o.Name, Automatic: true}
 	}
 	// Renewing a leaf does nothing for its CA, nor renewing a CA for the root above it.

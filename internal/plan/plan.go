@@ -5,6 +5,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -78,6 +79,15 @@ func (p *Plan) For(component string, now time.Time) pki.Policy {
 // ServerRenewer returns what renews the API server's own certificates, if that is known.
 func (p *Plan) ServerRenewer() report.Renewer {
 	return report.Renewer{Name: p.Provider, Automatic: p.Provider != ""}
+}
+
+// CertManager returns what renews the objects that cert-manager has annotated. Its annotations outlast it.
+func (p *Plan) CertManager() report.Renewer {
+	const name = "cert-manager"
+	if !slices.ContainsFunc(p.Components, func(c Component) bool { return strings.HasPrefix(c.Name, name) && !c.Unvouched }) {
+		return report.Renewer{}
+	}
+	return report.Renewer{Name: name, Automatic: true}
 }
 
 // Forbids reports whether a grant lets who do what it must not.

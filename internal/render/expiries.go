@@ -16,6 +16,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+// maxCell keeps one long name from widening every row.
+const maxCell = 160
+
 // expiries writes a table of r's certificates and tokens.
 func (p *printer) expiries(r *report.Report) {
 	all := r.Expiries()
@@ -39,7 +42,7 @@ func (p *printer) expiries(r *report.Report) {
 		mark, _ := style(e.Status)
 		cells := []string{mark + " " + ends, left, cmp.Or(e.Context, e.Cluster), e.Component, where, e.Issuer, renewal(e)}
 		for i, cell := range cells {
-			cells[i] = cmp.Or(report.Escape(cell), "-")
+			cells[i] = cmp.Or(fmt.Sprintf("%.*s", maxCell, report.Escape(cell)), "-")
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

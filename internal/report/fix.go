@@ -25,6 +25,8 @@ type Fix struct {
 type Command struct {
 	// Line has every word quoted already: see Words.
 	Line string
+	// Otherwise is another such line, for when the first fails.
+	Otherwise string
 	// Input goes to the command's standard input, as YAML.
 	Input []runtime.Object
 	// Stage is zero for a command that stands alone.
@@ -71,7 +73,7 @@ func (f Fix) Against(flags ...string) Fix {
 	}
 	f.Advice, f.Commands = slices.Clone(f.Advice), slices.Clone(f.Commands)
 	for i := range f.Commands {
-		f.Commands[i].Line = aim(f.Commands[i].Line)
+		f.Commands[i].Line, f.Commands[i].Otherwise = aim(f.Commands[i].Line), aim(f.Commands[i].Otherwise)
 	}
 	for i, advice := range f.Advice {
 		// Advice has its commands between backticks.
@@ -128,6 +130,9 @@ func (f Fix) Script() string {
 	commands := slices.SortedStableFunc(slices.Values(f.Commands), func(a, b Command) int { return int(a.Stage - b.Stage) })
 	for i, command := range commands {
 		line := command.Line
+		if command.Otherwise != "" {
+			line += " || " + command.Otherwise
+		}
 		if command.Stage != 0 && i < len(commands)-1 {
 			line += " &&"
 		}

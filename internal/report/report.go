@@ -37,6 +37,9 @@ type Report struct {
 	Members []Member
 }
 
+// DescribedProblems bounds the problems that metrics describe in sentences. The worst come first.
+const DescribedProblems = 50
+
 // Problem is one component's share of a root problem, at that component's own severity.
 type Problem struct {
 	Result

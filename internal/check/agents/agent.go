@@ -32,7 +32,9 @@ type agent struct {
 
 	expiries []report.Expiry
 	problems []problem
-	err      error
+	// hasMore is set if problems may be only some.
+	hasMore bool
+	err     error
 }
 
 // problem is one that an agent reports by itself.
@@ -77,6 +79,7 @@ func (a *agent) read(ctx context.Context, client *kube.Client) {
 		a.err = errors.New("its agent does not say what renews a certificate, so the chart needs an upgrade")
 	default:
 		a.expiries, a.problems = a.expiriesIn(byName), problemsIn(byName[problemMetric])
+		a.hasMore = len(byName[problemMetric]) >= report.DescribedProblems
 	}
 }
 

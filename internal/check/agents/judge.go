@@ -27,6 +27,10 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 		}
 		for _, e := range a.expiries {
 			isJudged := e.Status == report.OK || e.Status == report.Warning
+			// An agent describes only its worst problems.
+			if e.Status == report.Failing && a.hasMore {
+				all = append(all, onNode{endsTooSoon(e), a.node})
+			}
 			if isJudged && !e.NotAfter.IsZero() && !e.Automatic && policy.ValidFor > 0 && e.NotAfter.Sub(policy.Now) < policy.ValidFor {
 				e.Status = report.Failing
 				all = append(all, onNode{endsTooSoon(e), a.node})

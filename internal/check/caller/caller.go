@@ -17,7 +17,9 @@ import (
 const (
 	component = "caller"
 	impact    = "Whoever uses this kubeconfig is locked out of the cluster."
-	advice    = "Get a new kubeconfig while this one still works, and replace its copies."
+	advice    = "Get a new kubeconfig, and replace the copies of this one."
+	// projectedDir holds the tokens that a kubelet keeps fresh for a pod.
+	projectedDir = "/var/run/secrets/"
 )
 
 // Check is an engine.Check.
@@ -41,12 +43,12 @@ func (c *Check) Run(_ context.Context, p *plan.Plan) (findings report.Findings) 
 	policy := p.For(component, c.now())
 	if bundle, err := pki.Parse(c.config.CertData); err == nil {
 		const source = "kubeconfig#client-certificate"
-		findings = policy.Certificates(keyOf(source), pki.Subject{Component: component, Source: source, Bundle: bundle})
+		findings = policy.Certificates(keyOf(source), pki.Subject{Component: component, Source: source, Bundle: bundle, IsCopy: true})
 	}
 	if token := credential.FromToken("kubeconfig#token", strings.TrimSpace(c.config.BearerToken)); token.IsToken() {
 		var renewer report.Renewer
-		if c.config.BearerTokenFile != "" {
-			renewer = token.RenewerOnHost()
+		if strings.HasPrefix(c.config.BearerTokenFile, projectedDir) {
+			renewer = report.Renewer{Name: "the kubelet", Automatic: true}
 		}
 		result := token.JudgeDates(policy.Given(renewer))
 		result.Key = keyOf(token.Source)

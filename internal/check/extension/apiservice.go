@@ -103,7 +103,7 @@ func backends(services []apiService) []Backend {
 			verified = append(verified, Backend{
 				Key: s.key(s.label()), Server: atService(*s.Spec.Service),
 				CABundle: s.Spec.CABundle, Source: s.label() + "#caBundle",
-				Severity: report.Failing, Impact: s.impact(), Renewer: s.Metadata.Annotations.renewer(),
+				Severity: report.Failing, Impact: s.impact(), injection: s.Metadata.Annotations,
 			})
 		}
 	}

@@ -58,22 +58,15 @@ type Backend struct {
 	// Source is the label of CABundle.
 	Source string
 	// Severity is the worst that a fault can be.
-	Severity report.Status
-	Impact   string
-	// Renewer renews the server's certificate.
-	Renewer report.Renewer
+	Severity  report.Status
+	Impact    string
+	injection injection
+	renewer   report.Renewer
 }
 
 // injection is the annotation by which cert-manager keeps a caBundle, and names the Certificate that it renews.
 type injection struct {
 	Certificate string `json:"cert-manager.io/inject-ca-from"`
-}
-
-func (i injection) renewer() report.Renewer {
-	if i.Certificate == "" {
-		return report.Renewer{}
-	}
-	return report.Renewer{Name: "cert-manager", Automatic: true}
 }
 
 // verifier judges backends.
@@ -97,6 +90,9 @@ func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []Backend)
 func (v *verifier) judgeAll(p *plan.Plan, backends []Backend, seen map[Server]handshake) report.Findings {
 	var findings report.Findings
 	for _, b := range backends {
+		if b.injection.Certificate != "" {
+			b.renewer = p.CertManager()
+		}
 		findings.Add(judge(p.At(v.now()), b, seen[b.Server]))
 	}
 	return findings
@@ -165,7 +161,7 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	trusted := pki.Subject{Component: b.Key.Component, Source: b.Source, Bundle: bundle}
 	// A self-signed server is its own CA. Who renews a real CA is not known.
 	if len(bundle.Certificates) > 0 && !pki.IsCA(bundle.Certificates[0]) {
-		trusted.Renewer = b.Renewer
+		trusted.Renewer = b.renewer
 	}
 	var findings report.Findings
 	switch {
@@ -176,7 +172,7 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 			b.Server, pki.Describe(seen.chain[0])))
 	default:
 		served := pki.Subject{
-			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(), Renewer: b.Renewer,
+			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(), Renewer: b.renewer,
 			Bundle: pki.Bundle{Certificates: seen.chain}, Usage: config.UsageServer, Names: []string{b.Server.host},
 		}
 		// The chain judges the CA in use, and no other can break anything.

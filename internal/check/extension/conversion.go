@@ -100,8 +100,8 @@ func (known definitions) backends(disabled []string) []Backend {
 			backends = append(backends, Backend{
 				Key:    report.Key{Check: report.CheckWebhook, Component: name, Target: target},
 				Server: server, CABundle: hook.CABundle, Source: target + "#caBundle", Severity: report.Failing,
-				Renewer: known[name].Metadata.Annotations.renewer(),
-				Impact:  fmt.Sprintf("The API server cannot convert %s between versions, so requests for them fail, and garbage collection and namespace deletion may stall.", name),
+				injection: known[name].Metadata.Annotations,
+				Impact:    fmt.Sprintf("The API server cannot convert %s between versions, so requests for them fail, and garbage collection and namespace deletion may stall.", name),
 			})
 		}
 	}

@@ -140,7 +140,7 @@ func (c configuration) backends(kind string) []Backend {
 		members = append(members, []webhook{hook})
 		backends = append(backends, Backend{
 			Key:    report.Key{Check: report.CheckWebhook, Component: c.Metadata.Name, Target: target},
-			Server: server, CABundle: bundle, Source: target + "#caBundle", Renewer: c.Metadata.Annotations.renewer(),
+			Server: server, CABundle: bundle, Source: target + "#caBundle", injection: c.Metadata.Annotations,
 		})
 	}
 	for i := range backends {

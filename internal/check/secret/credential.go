@@ -74,9 +74,9 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 			findings.Results = append(findings.Results, failing(source, pki.ReasonFor(err), "holds no certificate that can be used"))
 			return
 		}
-		subject := pki.Subject{Component: component, Source: source, Bundle: bundle}
-		if source == s.source(corev1.TLSCertKey) && s.Annotations["cert-manager.io/certificate-name"] != "" {
-			subject.Renewer = report.Renewer{Name: "cert-manager", Automatic: true}
+		subject := pki.Subject{Component: component, Source: source, Bundle: bundle, IsCopy: c.key != corev1.TLSCertKey}
+		if !subject.IsCopy && s.Annotations["cert-manager.io/certificate-name"] != "" {
+			subject.Renewer = r.plan.CertManager()
 		}
 		// A CA's key is never opened.
 		if len(privateKey) > 0 && len(bundle.Certificates) > 0 && !pki.IsCA(bundle.Certificates[0]) {
