@@ -11,7 +11,7 @@ import (
 
 func TestNoCellIsAFormula(t *testing.T) {
 	for name, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "＝1": "'＝1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "a; =1": "a;' =1", "＝1": "'＝1",
 		"a;=1": "a;'=1", "\t=1": `\t=1`, "a\r\n=1": `a\r\n=1`, `a,"b"`: `a,"b"`, "kube-ca": "kube-ca",
 	} {
 		var out strings.Builder
