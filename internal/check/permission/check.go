@@ -59,6 +59,20 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 // Refresh reviews what a change of grants may have affected. It also retries
 // what we could not review, since the change may be to our own grants.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
+	findings := c.review(ctx, p)
+	// A change that has landed among the reviews would be blamed on another authorizer.
+	if c.hasChanged() && slices.ContainsFunc(findings.Results, c.contradictsPolicy) {
+		return c.review(ctx, p)
+	}
+	return findings
+}
+
+func (c *Check) contradictsPolicy(r report.Result) bool {
+	denied, ok := report.FaultOf[report.Denied](r)
+	return ok && c.policy != nil && c.policy.Allowing(rbac.Subject(denied.Who), denied.Request) != nil
+}
+
+func (c *Check) review(ctx context.Context, p *plan.Plan) report.Findings {
 	components, findings := access.Subjects(c.fs, p)
 	// The view is read before the reviews, so that a change that lands among
 	// them is a difference at the next Refresh.
