@@ -42,11 +42,11 @@ func TestFromThePageToTheRepair(t *testing.T) {
 	c.trustClients(t, clusterCA, signer.PEM())
 	c.requireServed(t, worker.kubeletKubeconfig(t), "/api/v1/nodes/"+lab.NodeName)
 
-	agent := []string{"--interval=1s", "--web.status"}
+	chart := c.render(t, "node.controlPlane.enabled=true,node.extraArgs={--interval=1s}")
 	targets := []monitoring.Target{
 		{Address: c.serve(t, "--interval=5s").address},
-		{Address: h.serve(t, agent...).address, Node: "cp-1"},
-		{Address: worker.serve(t, agent...).address, Node: "worker-1"},
+		{Address: c.schedule(t, chart, "control-plane", h.root).start(t).address, Node: "cp-1"},
+		{Address: c.schedule(t, chart, "worker", worker.root).start(t).address, Node: "worker-1"},
 	}
 	o := onCall{monitoring.Start(t, "../deploy/alerts", speedup, targets...), podProxy(t, targets)}
 

@@ -5,22 +5,16 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/hosttree"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const (
@@ -37,7 +31,7 @@ type rendered string
 
 func (c cluster) render(t *testing.T, settings ...string) rendered {
 	t.Helper()
-	args := []string{"template", release, chartDir, "--namespace", release, "--kube-version", c.Version}
+	args := []string{"template", release, chartDir, "--namespace", release, "--kube-version", c.Version, "--skip-tests"}
 	for _, setting := range settings {
 		args = append(args, "--set", setting)
 	}
@@ -48,36 +42,9 @@ func (c cluster) render(t *testing.T, settings ...string) rendered {
 	return rendered(output)
 }
 
-// pod returns the pod template of the Deployment or a DaemonSet.
-func (r rendered) pod(t *testing.T, component string) corev1.PodTemplateSpec {
-	t.Helper()
-	for document := range strings.SplitSeq(string(r), "\n---\n") {
-		var workload appsv1.DaemonSet
-		if yaml.Unmarshal([]byte(document), &workload) == nil && workload.Spec.Template.Labels["app.kubernetes.io/component"] == component {
-			return workload.Spec.Template
-		}
-	}
-	t.Fatalf("no workload of component %s", component)
-	return corev1.PodTemplateSpec{}
-}
-
-// flagsOf returns a pod's flags, less its address, with its mounts moved to where the test has them.
-func flagsOf(t *testing.T, pod corev1.PodTemplateSpec, hostRoot string) []string {
-	t.Helper()
-	moved := strings.NewReplacer("/etc/kube-auth-exporter/config/config.yaml", writeFile(t, "config.yaml", "{}"), "=/host", "="+hostRoot)
-	var flags []string
-	for _, arg := range pod.Spec.Containers[0].Args[1:] {
-		if !strings.HasPrefix(arg, "--web.listen-address") {
-			flags = append(flags, moved.Replace(arg))
-		}
-	}
-	return flags
-}
-
 func TestChart(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{ControllerManager: true})
-	must(t, c.InstallAddons(t.Context()))
 	if c.Minor() >= 21 {
 		c.kubectl(t, "apply", "--validate=false", "-k", "../deploy/manifests")
 	} else {
@@ -85,25 +52,9 @@ func TestChart(t *testing.T) {
 		c.apply(t, string(c.render(t)))
 	}
 
-	t.Run("its account and arguments leave nothing unknown", c.chartSeesEverything)
 	t.Run("the API server admits it", c.chartIsAdmitted)
 	t.Run("the usual values arrive in a subchart too", c.chartTakesUsualValues)
 	t.Run("installed elsewhere, the binary checks the lab", c.installedBinaryWorks)
-	t.Run("agents find their credentials in its mounts", c.chartMountsSuffice)
-}
-
-func (c cluster) chartSeesEverything(t *testing.T) {
-	flags := append(flagsOf(t, c.render(t).pod(t, "cluster"), ""), "--kubeconfig", c.accountKubeconfig(t, release, release))
-	got := runCheck(t, flags...)
-	got.requireSilent(t)
-	got.require(t, want{component: "kube-proxy", check: report.CheckPermission, status: report.OK})
-	got.require(t, want{target: "exporter's token", status: report.OK})
-
-	c.apply(t, string(c.render(t, "rbac.impersonate.serviceAccounts={kube-system/kube-proxy}")))
-	e := startExporter(t, append(flags, "--interval=1s")...)
-	e.await(t, 1, "kubeauth_identity_info", "component", "kube-proxy", "method", "impersonate")
-	e.await(t, 1, "kubeauth_identity_info", "component", "kube-scheduler", "method", "subject")
-	e.awaitSilence(t)
 }
 
 func (c cluster) chartIsAdmitted(t *testing.T) {
@@ -147,59 +98,13 @@ func (c cluster) chartIsAdmitted(t *testing.T) {
 		pod, err := json.Marshal(corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 			ObjectMeta: metav1.ObjectMeta{Name: component, Namespace: release},
-			Spec:       c.render(t, everythingOn).pod(t, component).Spec,
+			Spec:       c.render(t, everythingOn).specs()[component],
 		})
 		must(t, err)
 		if _, err := c.Kubectl(t.Context(), string(pod), "create", "--dry-run=server", "-f", "-"); (err == nil) != admitted {
 			t.Errorf("under restricted, the %s pod: %v", component, err)
 		}
 	}
-}
-
-func (c cluster) chartMountsSuffice(t *testing.T) {
-	trees := hosttree.Prepare(t, c.Cluster)
-	for _, d := range distributionCases() {
-		value := d.detected
-		if d.layout == hosttree.RKE1Opt {
-			value = "rke1-opt"
-		}
-		manifest := c.render(t, "node.controlPlane.enabled=true,distribution="+value)
-		t.Run(string(d.layout), func(t *testing.T) {
-			trees.Grant(t, d.layout)
-			for _, node := range d.nodes {
-				dir := t.TempDir()
-				if d.layout == hosttree.K0s && node.role == hosttree.ControlPlane {
-					// Only a controller that is also a worker runs pods.
-					hosttree.Build(t, dir, d.layout, hosttree.Worker, trees)
-				}
-				tree, pod := hosttree.Build(t, dir, d.layout, node.role, trees), manifest.pod(t, string(node.role))
-				got := runCheck(t, append(flagsOf(t, pod, mountOnly(t, pod, tree.Root)), "--node.name="+lab.NodeName)...)
-				got.requireSilent(t)
-				requireReviewed(t, got, tree, node.role)
-			}
-		})
-	}
-}
-
-// mountOnly returns a root that has nothing but the pod's host paths of hostRoot.
-func mountOnly(t *testing.T, pod corev1.PodTemplateSpec, hostRoot string) string {
-	t.Helper()
-	root := t.TempDir()
-	for _, volume := range pod.Spec.Volumes {
-		if volume.HostPath == nil {
-			continue
-		}
-		path := volume.HostPath.Path
-		if slices.Contains([]string{"/", "/run", "/var/lib/kubelet", "/var/lib/kubelet/pods"}, path) {
-			t.Errorf("%s is mounted", path)
-		}
-		if *volume.HostPath.Type == corev1.HostPathDirectoryOrCreate {
-			must(t, os.MkdirAll(hostRoot+path, 0o755))
-		}
-		must(t, os.MkdirAll(filepath.Dir(root+path), 0o755))
-		must(t, os.Rename(hostRoot+path, root+path))
-	}
-	return root
 }
 
 func TestChartFiles(t *testing.T) {

@@ -62,7 +62,7 @@ func (c cluster) chartTakesUsualValues(t *testing.T) {
 	values, err := yaml.YAMLToJSON([]byte(usualValues + "enabled: true\n"))
 	must(t, err)
 	template := func(chart, values string, more ...string) string {
-		args := []string{"template", release, chart, "--namespace=default", "--kube-version", c.Version, "--values", writeFile(t, "values.yaml", values)}
+		args := []string{"template", release, chart, "--namespace=default", "--kube-version", c.Version, "--skip-tests", "--values", writeFile(t, "values.yaml", values)}
 		manifest, err := tool(t, "helm", append(args, more...)...)
 		if err != nil {
 			t.Fatalf("%v\n%s", err, manifest)

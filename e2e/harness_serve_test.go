@@ -28,13 +28,7 @@ func startExporter(t *testing.T, args ...string) exporter {
 	t.Helper()
 	port, err := lab.FreePort()
 	must(t, err)
-	return startExporterAt(t, fmt.Sprintf("127.0.0.1:%d", port), args...)
-}
-
-func startExporterAt(t *testing.T, address string, args ...string) exporter {
-	t.Helper()
-	dir, e := t.TempDir(), exporter{address: address}
-	var err error
+	dir, e := t.TempDir(), exporter{address: fmt.Sprintf("127.0.0.1:%d", port)}
 	e.Process, err = lab.StartProcess(lab.Command{
 		Path:    binary,
 		Args:    append([]string{"serve", "--web.listen-address=" + e.address}, args...),

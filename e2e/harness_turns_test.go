@@ -25,7 +25,7 @@ var mostlyWaiting = []string{
 // longest get the first turns.
 var longest = []string{
 	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestTheHistoryLivesInTheCluster", "TestFaultsAroundWorkloads",
-	"TestFleet", "TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
+	"TestFleet", "TestTheChartsPodsRun", "TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
 	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
 }
 

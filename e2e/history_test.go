@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -24,15 +23,15 @@ import (
 
 const historyName = release + "-history"
 
-// replicas run as the chart's pods do: with its account and its ConfigMap, and no disk.
+// replicas are the chart's pods, which have its account and its ConfigMap, and no disk.
 type replicas struct {
 	cluster
-	args []string
+	chart rendered
 }
 
 func (r replicas) start(t *testing.T) exporter {
 	t.Helper()
-	return startExporter(t, r.args...)
+	return r.schedule(t, r.chart, "cluster", "").start(t)
 }
 
 func (r replicas) helm(t *testing.T, args ...string) {
@@ -67,7 +66,7 @@ func TestTheHistoryLivesInTheCluster(t *testing.T) {
 	c := startCluster(t, lab.Options{ControllerManager: true})
 	r := replicas{cluster: c}
 	r.helm(t, "install", release, chartDir, "--create-namespace", "--set=node.workers.enabled=false")
-	r.args = append(flagsOf(t, c.render(t).pod(t, "cluster"), ""), "--kubeconfig", c.accountKubeconfig(t, release, release), "--interval=1s")
+	r.chart = c.render(t, quickly)
 	for _, story := range []struct {
 		name string
 		run  func(*testing.T)
@@ -148,8 +147,7 @@ func (r replicas) upgradeCrashesLater(t *testing.T) {
 	stays(loss)
 
 	began := e.began(t, o.component())
-	must(t, e.Signal(syscall.SIGTERM))
-	<-e.Done()
+	e.terminate(t)
 	r.helm(t, "upgrade", release, chartDir, "--reuse-values", "--set=clusterName=lab")
 	r.helm(t, "rollback", release, "1")
 	for document := range strings.SplitSeq(string(r.render(t)), "\n---\n") {
@@ -217,8 +215,8 @@ func (r replicas) alertOutlastsBothReplicas(t *testing.T) {
 	for i := range pods {
 		pods[i].Kill()
 	}
-	for i, old := range pods {
-		pods[i] = startExporterAt(t, old.address, r.args...)
+	for _, e := range pods {
+		e.replace(t)
 	}
 	// That is longer than the rules hold an alert whose exporter is away.
 	time.Sleep(10 * time.Minute / speedup)

@@ -5,16 +5,14 @@ package e2e
 import (
 	"testing"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The files are where minikube keeps them, and only /etc/kubernetes is mounted.
+// The files are where minikube keeps them, which is not mounted.
 func TestAPathOutsideTheMountsIsOutOfSight(t *testing.T) {
 	t.Parallel()
-	if done := runProgram(t, "", "unshare", "-rm", "true"); done.exitCode != 0 {
-		t.Skipf("no mount namespace: %s", done.stderr)
-	}
 	const certs = "/var/lib/minikube/certs/"
 	h := host{root: t.TempDir(), name: "minikube"}
 	h.write(t, hostClusterCA, pkitest.NewCA(t, "minikubeCA").PEM())
@@ -26,8 +24,8 @@ users: [{name: u, user: {client-certificate: `+certs+`kubelet.crt, client-key: `
 
 	h.check(t).require(t, want{target: certs + "ca.crt", status: report.Failing, reason: report.ReasonMissing})
 
-	mounted := []string{"-rm", "/bin/sh", "-c", `/bin/mount --bind "$0" "$0" && exec "$@"`, h.path("/etc/kubernetes"), binary, "check", "--output=json"}
-	got := outcomeOf(t, runProgram(t, "", "unshare", append(mounted, h.flags()...)...))
+	c := cluster{&lab.Cluster{Version: lab.DefaultVersion, Dir: t.TempDir(), API: &lab.APIServer{URL: "https://127.0.0.1:1"}}}
+	got := c.schedule(t, c.render(t, "node.controlPlane.enabled=true"), "control-plane", h.root).check(t)
 	got.requireSilent(t)
 	for _, check := range []string{report.CheckCertificate, report.CheckCredential, report.CheckPermission} {
 		got.require(t, want{check: check, status: report.Skipped, reason: report.ReasonNotVisible, says: []string{certs, "outside the directories"}})

@@ -265,7 +265,7 @@ func TestUpgradedChartImpersonatesOnlyForReviews(t *testing.T) {
 	chart := c.render(t, "rbac.impersonate.serviceAccounts={kube-system/kube-proxy}", "rbac.impersonate.constrained=true")
 	c.apply(t, string(chart))
 	own := c.accountKubeconfig(t, release, release)
-	e := startExporter(t, append(flagsOf(t, chart.pod(t, "cluster"), ""), "--kubeconfig", own, "--interval=1s")...)
+	e := startExporter(t, "--kubeconfig", own, "--interval=1s")
 	e.await(t, 1, "kubeauth_identity_info", "component", "kube-proxy", "method", "impersonate")
 	e.await(t, 1, "kubeauth_permission_allowed", "component", "kube-proxy", "verb", "list", "resource", "services")
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds the Dockerfile without a registry or a daemon, on a builder image made
-# from this machine's Go, and runs the binary from the result.
+# from this machine's Go, and runs the chart's pods from the result.
 set -eu
 cd "$(dirname "$0")/.."
 command -v buildah >/dev/null || { echo "Install buildah." >&2; exit 1; }
@@ -27,3 +27,6 @@ programs=$(cd "$(buildah mount "$container")" && find . -type f -perm /111)
 echo "User $user; programs: $programs"
 [ "$user $programs" = "65534:65534 ./bin/kube-auth-exporter" ]
 buildah run "$container" kube-auth-exporter --version 2>&1 | grep 'version image-test'
+
+scripts/tools.sh etcd kubectl helm bwrap kubernetes@1.34.3
+LAB_IMAGE_ROOT=$(buildah mount "$container") go test -tags e2e -count=1 -run '^TestTheChartsPodsRun$' ./e2e

@@ -13,6 +13,7 @@ import (
 	promslogflag "github.com/prometheus/common/promslog/flag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
@@ -38,6 +39,7 @@ type options struct {
 	hostRoot       string
 	nodeName       string
 	distribution   string
+	agent          string
 	configFiles    []string
 	clusterName    string
 	configCheck    bool
@@ -75,6 +77,9 @@ func addOptions(app *kingpin.Application) *options {
 		Envar("NODE_NAME").PlaceHolder("NAME").StringVar(&o.nodeName)
 	app.Flag("distribution", "The host's distribution, in the node scope: "+strings.Join(profile.DistributionNames(), ", ")+". Detected by default.").
 		PlaceHolder("NAME").EnumVar(&o.distribution, profile.DistributionNames()...)
+	app.Flag("node.agent", "Which of the chart's agents this is: worker, certificates or control-plane. "+
+		"The first two warn if they could read a signing key, and the second reads only what any user can.").
+		PlaceHolder("KIND").EnumVar(&o.agent, string(discover.WorkerAgent), string(discover.CertificatesAgent), string(discover.ControlPlaneAgent))
 	app.Flag("config.file", "A configuration file or a directory of them, which add to the built-in components. May be repeated.").
 		PlaceHolder("FILE").StringsVar(&o.configFiles)
 	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
@@ -117,6 +122,9 @@ func (o *options) validate() error {
 	}
 	if o.distribution != "" && o.scope != scopeNode {
 		return errors.New("--distribution needs --scope=node")
+	}
+	if o.agent != "" && o.scope != scopeNode {
+		return errors.New("--node.agent needs --scope=node")
 	}
 	// One that hangs is for the checks to report.
 	if info, err := host.New("/").Stat(o.hostRoot); !errors.Is(err, host.ErrStuck) && (err != nil || !info.IsDir()) {

@@ -39,7 +39,8 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	fs, continuous := host.New(o.hostRoot).Patient(), interval > 0
 	s := &scope{Options: engine.Options{Interval: interval, Cluster: o.clusterName, Now: time.Now, Logger: o.logger}}
 	if o.scope == scopeNode {
-		s.Planner = discover.NewNode(fs, distributions, discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution}, settings)
+		node := discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution, Agent: discover.Agent(o.agent)}
+		s.Planner = discover.NewNode(fs, distributions, node, settings)
 		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous, ledger), continuous, o.startJitter
 		return s, nil
 	}

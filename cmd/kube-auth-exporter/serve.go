@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,10 +28,11 @@ import (
 )
 
 type serveCommand struct {
-	web                 *web.FlagConfig
-	telemetryPath       string
-	status, statusGiven bool
-	auditLog            string
+	web                             *web.FlagConfig
+	telemetryPath                   string
+	status, statusGiven             bool
+	loopbackOnly, loopbackOnlyGiven bool
+	auditLog                        string
 }
 
 // addServe gives its flags to the whole program, where --help shows them.
@@ -42,6 +44,9 @@ func addServe(app *kingpin.Application) command {
 	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
 	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
 	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, off in the node scope.").IsSetByUser(&s.statusGiven).BoolVar(&s.status)
+	app.Flag("web.loopback-only", "Answer the status page, its JSON and the reload only on 127.0.0.1 and ::1. "+
+		"Other addresses answer an alert's command. On by default in the node scope.").
+		IsSetByUser(&s.loopbackOnlyGiven).BoolVar(&s.loopbackOnly)
 	app.Flag("audit.log", "The API server's JSON audit log, for serve to follow from its end, or - for standard input.").PlaceHolder("FILE").StringVar(&s.auditLog)
 	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
 }
@@ -98,6 +103,7 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		Reload:        reloader.Reload,
 		ReloadError:   reloader.Err,
 		Logger:        o.logger,
+		LoopbackOnly:  s.loopbackOnly || (!s.loopbackOnlyGiven && o.scope == scopeNode),
 	}
 	if s.status || (!s.statusGiven && o.scope == scopeCluster) {
 		routes.Report = checks.Report
@@ -110,6 +116,8 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 	o.logger.Info("Starting", "scope", o.scope, "version", version.Info(), "build_context", version.BuildContext())
 	workers.Go(func() { checks.Run(ctx) })
 	workers.Go(func() { followConfig(ctx, o, initial.Files, hangups, reloader) })
+	// The chart names the node's address and loopback, which may be the same.
+	*s.web.WebListenAddresses = slices.Compact(*s.web.WebListenAddresses)
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
 }
 

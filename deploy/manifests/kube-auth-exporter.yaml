@@ -182,6 +182,143 @@ spec:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
+  name: kube-auth-exporter-certificates
+  namespace: "kube-auth-exporter"
+  labels:
+    app.kubernetes.io/instance: kube-auth-exporter
+    app.kubernetes.io/name: kube-auth-exporter
+    app.kubernetes.io/version: 0.1.0
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-auth-exporter
+      app.kubernetes.io/instance: "kube-auth-exporter"
+      app.kubernetes.io/component: certificates
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: certificates
+        app.kubernetes.io/instance: kube-auth-exporter
+        app.kubernetes.io/name: kube-auth-exporter
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: kube-auth-exporter-node
+      automountServiceAccountToken: false
+      dnsPolicy: Default
+      priorityClassName: "system-node-critical"
+      imagePullSecrets: []
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"operator":"Exists"}]
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+            - matchExpressions:
+              - key: node-role.kubernetes.io/master
+                operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+            - matchExpressions:
+              - key: node-role.kubernetes.io/controlplane
+                operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+            - matchExpressions:
+              - key: node-role.kubernetes.io/etcd
+                operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+            - matchExpressions:
+              - key: node.kubernetes.io/microk8s-controlplane
+                operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+      securityContext: {"runAsGroup":65534,"runAsNonRoot":true,"runAsUser":65534,"seccompProfile":{"type":"RuntimeDefault"}}
+      containers:
+        - name: exporter
+          args:
+            - serve
+            - --scope=node
+            - --node.agent=certificates
+            - --distribution=kubeadm
+            - --host.root=/host
+            - --start-jitter=30s
+            - --web.status
+            - --web.listen-address=[$(HOST_IP)]:10078
+            - --web.listen-address=[127.0.0.1]:10078
+            - --config.file=/etc/kube-auth-exporter/config/config.yaml
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: HOST_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          image: "kube-auth-exporter:0.1.0"
+          imagePullPolicy: IfNotPresent
+          ports:
+            - {name: metrics, containerPort: 10078}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /-/ready, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
+            - {name: host-0, mountPath: "/host/etc/kubernetes/pki", readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: kube-auth-exporter-node}
+        - name: host-0
+          hostPath: {"path":"/etc/kubernetes/pki","type":"DirectoryOrCreate"}
+---
+# Source: kube-auth-exporter/templates/daemonsets.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
   name: kube-auth-exporter-worker
   namespace: "kube-auth-exporter"
   labels:
@@ -242,11 +379,13 @@ spec:
           args:
             - serve
             - --scope=node
+            - --node.agent=worker
             - --distribution=kubeadm
             - --host.root=/host
             - --start-jitter=30s
             - --web.status
             - --web.listen-address=[$(HOST_IP)]:10078
+            - --web.listen-address=[127.0.0.1]:10078
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
           env:
             - name: NODE_NAME
@@ -273,16 +412,19 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/kube-auth-exporter/config, readOnly: true}
             - {name: host-0, mountPath: "/host/etc/cni/net.d", readOnly: true}
-            - {name: host-1, mountPath: "/host/etc/kubernetes", readOnly: true}
-            - {name: host-2, mountPath: "/host/var/lib/kubelet/pki", readOnly: true}
+            - {name: host-1, mountPath: "/host/etc/kubernetes/kubelet.conf", readOnly: true}
+            - {name: host-2, mountPath: "/host/etc/kubernetes/pki/ca.crt", readOnly: true}
+            - {name: host-3, mountPath: "/host/var/lib/kubelet/pki", readOnly: true}
       volumes:
         - name: config
           configMap: {name: kube-auth-exporter-node}
         - name: host-0
           hostPath: {"path":"/etc/cni/net.d","type":"DirectoryOrCreate"}
         - name: host-1
-          hostPath: {"path":"/etc/kubernetes","type":"DirectoryOrCreate"}
+          hostPath: {"path":"/etc/kubernetes/kubelet.conf","type":"File"}
         - name: host-2
+          hostPath: {"path":"/etc/kubernetes/pki/ca.crt","type":"File"}
+        - name: host-3
           hostPath: {"path":"/var/lib/kubelet/pki","type":"DirectoryOrCreate"}
 ---
 # Source: kube-auth-exporter/templates/deployment.yaml

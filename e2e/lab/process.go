@@ -24,6 +24,8 @@ type Command struct {
 	Env []string
 	// LogPath is the file to which standard output and error are appended.
 	LogPath string
+	// User is nil for this process's own.
+	User *syscall.Credential
 }
 
 // Process is a program running in the background. It never outlives this one.
@@ -57,7 +59,7 @@ func (p *Process) start() error {
 	cmd.Env = append(os.Environ(), p.command.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// In a group of its own, Ctrl-C reaches only us, and we end it in order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true, Credential: p.command.User}
 
 	started, done := make(chan error), make(chan struct{})
 	go func() {

@@ -61,6 +61,19 @@ func (d *disk) noteHidden(file string, err error) {
 	d.note(result)
 }
 
+// noteReplaced reports the mounts that no longer show what the host has.
+func (d *disk) noteReplaced() {
+	for _, file := range d.fs.FindReplaced() {
+		d.note(report.Result{
+			Key: hostKey(file), Source: file, Status: report.Unknown, Reason: report.ReasonUnreadable,
+			Faults:  report.Faults(report.Unusable{Source: file}),
+			Message: fmt.Sprintf("%s is mounted into the agent, and %s.", file, host.ErrReplaced),
+			Impact:  "What the host has there now goes unchecked.",
+			Fix:     report.Advise(host.ReplacedFix),
+		})
+	}
+}
+
 func (d *disk) note(result report.Result) {
 	if !slices.ContainsFunc(d.results, func(r report.Result) bool { return r.Key == result.Key }) {
 		d.results = append(d.results, result)

@@ -80,7 +80,8 @@ func (h *machine) addNamed(components []config.Component) {
 
 // isInSight reports whether file is within an agent's mounts, where its absence means something.
 func (h *machine) isInSight(file string) bool {
-	return slices.ContainsFunc(h.distribution.Mounts(h.role() != "worker"), func(m profile.Mount) bool { return strings.HasPrefix(file, m.Path+"/") })
+	isUsual := slices.ContainsFunc(h.distribution.Mounts(true), func(m profile.Mount) bool { return strings.HasPrefix(file, m.Path+"/") })
+	return isUsual && !h.fs.OutOfSight(file)
 }
 
 // judgeSigner reports a bundle where the controller-manager takes one certificate.

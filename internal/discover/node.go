@@ -20,10 +20,11 @@ var (
 	hostnamePattern         = regexp.MustCompile(`(?m)^\x{FEFF}?[ \t]*([\w.-]+)\s*$`)
 )
 
-// NodeOptions say what would otherwise be detected. Both may be empty.
+// NodeOptions say what would otherwise be detected. Each may be empty.
 type NodeOptions struct {
 	Name         string
 	Distribution string
+	Agent        Agent
 }
 
 // Node plans the node scope. It reads only the disk, and keeps no state between plans.
@@ -43,6 +44,7 @@ func NewNode(fs *host.FS, distributions []profile.Distribution, options NodeOpti
 func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	settings := n.settings()
 	d := &disk{fs: n.fs}
+	d.noteReplaced()
 	known := facts{nodeScope: true}
 	var found []config.Component
 	var flagFiles []string
@@ -69,11 +71,17 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	if i := slices.IndexFunc(results, func(r report.Result) bool { return r.Source != "" }); i >= 0 {
 		summary.Faults = report.Faults(report.Unchecked{Source: results[i].Source})
 	}
-	p := build(settings, n.fitFixes(settings.onHost(found), name, isGuess), known)
+	components := settings.onHost(found)
+	if n.options.Agent == CertificatesAgent {
+		components, results = n.onlyPublic(components, append(results, summary))
+	}
+	p := build(settings, n.fitFixes(components, name, isGuess), known)
 	h.annotate(p)
 	p.Scope, p.NodeNameIsGuess = "node "+cmp.Or(name, "of unknown name"), isGuess
-	results = append(results, settings.presenceOnHost(p, found, possible)...)
-	return p, report.Findings{Results: append(results, summary)}
+	if n.options.Agent != CertificatesAgent {
+		results = slices.Concat(results, settings.presenceOnHost(p, found, possible), []report.Result{summary})
+	}
+	return p, report.Findings{Results: append(results, n.readableKeys()...)}
 }
 
 func describe(h *machine, leftovers []string) report.Result {

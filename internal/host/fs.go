@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,9 +31,9 @@ type FS struct {
 	stillFor time.Duration
 	mounts   *mounts
 	parsing  *sync.Mutex
-	// parts are the host's paths that are mounted under root, each with a final
-	// slash. If there are none, the whole host is visible.
-	parts []string
+	// parts are what was mounted under root at the start. If there are none, the whole host is visible.
+	parts    []part
+	replaced *atomic.Pointer[[]string]
 }
 
 // New returns the files under root. With root "/" or "", a relative path
@@ -44,7 +45,7 @@ func New(root string) *FS {
 	if absolute, err := filepath.Abs(root); err == nil {
 		root = absolute
 	}
-	f := &FS{root: root, mounts: &mounts{patience: mountPatience}, parsing: &sync.Mutex{}}
+	f := &FS{root: root, mounts: &mounts{patience: mountPatience}, parsing: &sync.Mutex{}, replaced: &atomic.Pointer[[]string]{}}
 	if root != "/" {
 		f.parts = partsOf(root, ownMounts())
 	}
@@ -57,6 +58,8 @@ func (f *FS) ReadFile(path string) ([]byte, error) {
 		data, err := patiently(f, path, f.readFile)
 		if isAbsent(err) && f.OutOfSight(path) {
 			err = ErrOutOfSight
+		} else if f.isReplaced(path) {
+			data, err = nil, ErrReplaced
 		}
 		return data, f.pathError("read", path, err)
 	})

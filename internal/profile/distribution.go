@@ -44,7 +44,11 @@ type Distribution struct {
 	Reads struct {
 		Worker       []string `yaml:"worker"`
 		ControlPlane []string `yaml:"controlPlane"`
+		// Certificates is set where any user can read the control plane's certificates, and none of its keys.
+		Certificates []string `yaml:"certificates"`
 	} `yaml:"reads"`
+	// Keys are the signing keys and administrators' credentials, which no default agent may be able to read.
+	Keys       []string        `yaml:"keys"`
 	Components []HostComponent `yaml:"components"`
 	// Cluster is for the cluster scope.
 	Cluster Traits `yaml:"cluster"`

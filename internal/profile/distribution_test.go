@@ -52,7 +52,8 @@ func TestProfilesKeepToWhatDiscoveryAssumes(t *testing.T) {
 }
 
 func TestMountsShowEveryFileAndNoPods(t *testing.T) {
-	forbidden := []string{"/run", "/var/run", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods"}
+	forbidden := []string{"/run", "/var/run", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods",
+		"/var/lib/rancher/k3s/agent/containerd", "/var/lib/rancher/rke2/agent/containerd"}
 	for _, d := range distributions(t) {
 		for _, controlPlane := range []bool{false, true} {
 			mounts := d.Mounts(controlPlane)
@@ -63,6 +64,9 @@ func TestMountsShowEveryFileAndNoPods(t *testing.T) {
 			}
 			if i := slices.IndexFunc(forbidden, shows); i >= 0 {
 				t.Errorf("%s mounts %s", d.Name, forbidden[i])
+			}
+			if i := slices.IndexFunc(d.Keys, shows); i >= 0 && !controlPlane {
+				t.Errorf("%s shows a worker %s", d.Name, d.Keys[i])
 			}
 			needed := []string{d.Bootstrap}
 			for _, dir := range d.CNI {
@@ -85,8 +89,9 @@ func TestMountsShowEveryFileAndNoPods(t *testing.T) {
 				}
 			}
 			for _, file := range needed {
-				// Mounting it would keep the pod from starting on the k0s workers that lack it.
-				isLeftOut := !controlPlane && file == "/var/lib/k0s/pki/ca.crt"
+				// A worker may lack these, so they cannot be mounted alone, and their directories hold too much.
+				isLeftOut := !controlPlane && (file == "/var/lib/k0s/pki/ca.crt" || strings.HasSuffix(file, "admin.conf") ||
+					strings.HasSuffix(file, "/kube-kubelet-*.pem") || strings.HasSuffix(file, "/pod-manifests/kube-proxy.yaml"))
 				if file != "" && !isLeftOut && !shows(file) {
 					t.Errorf("%s, control plane %t: no mount shows %s", d.Name, controlPlane, file)
 				}

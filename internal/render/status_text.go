@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"io"
 	"slices"
 
@@ -31,25 +32,39 @@ func (s Selection) of(results []report.Result) []report.Result {
 // StatusText writes the selected problems, or what Text does if there are none,
 // under a line that says where and when they were found.
 func StatusText(w io.Writer, live Live, only Selection) error {
+	p, isFound := selected(live, only)
+	if _, err := io.WriteString(w, p.out.String()); err != nil || isFound {
+		return err
+	}
+	return Text(w, live.Report, TextOptions{})
+}
+
+// ProblemText is StatusText for a caller who may see one problem, and nothing else.
+func ProblemText(w io.Writer, live Live, id string) error {
+	live.ReloadError = nil // It may quote the configuration.
+	p, _ := selected(live, Selection{ID: cmp.Or(id, `""`)})
+	_, err := io.WriteString(w, p.out.String())
+	return err
+}
+
+func selected(live Live, only Selection) (p *printer, isFound bool) {
 	p, from := &printer{}, live.origin()
 	p.line("%s (%s scope), checked %s ago, at %s.", report.Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
 	for _, warning := range from.Warnings {
 		p.hanging("", 2, warning)
 	}
 	p.blank()
-	var selected []report.Result
-	if only != (Selection{}) {
-		switch selected = only.of(live.Report.Results); {
-		case len(selected) > 0:
-			p.problems(selected)
-		case only.ID != "":
-			p.line("There is no problem with the id %s here now.\n", report.Escape(only.ID))
-		default:
-			p.line("The component %s has no problem here now.\n", report.Escape(only.Component))
-		}
+	if only == (Selection{}) {
+		return p, false
 	}
-	if _, err := io.WriteString(w, p.out.String()); err != nil || len(selected) > 0 {
-		return err
+	results := only.of(live.Report.Results)
+	switch {
+	case len(results) > 0:
+		p.problems(results)
+	case only.ID != "":
+		p.line("There is no problem with the id %s here now.\n", report.Escape(only.ID))
+	default:
+		p.line("The component %s has no problem here now.\n", report.Escape(only.Component))
 	}
-	return Text(w, live.Report, TextOptions{})
+	return p, len(results) > 0
 }

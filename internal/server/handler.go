@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -19,7 +20,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Options is what Handler serves. Every field but Report and ReloadError is required.
+// Options is what Handler serves. Report, ReloadError and LoopbackOnly are optional.
 type Options struct {
 	TelemetryPath string
 	Gatherer      prometheus.Gatherer
@@ -31,6 +32,8 @@ type Options struct {
 	// ReloadError returns why the last reload failed, if it did.
 	ReloadError func() error
 	Logger      *slog.Logger
+	// LoopbackOnly keeps the status page and the reload off other addresses.
+	LoopbackOnly bool
 }
 
 // Handler serves the landing page, the metrics, the status page, the runbooks,
@@ -39,6 +42,32 @@ func Handler(o Options) (http.Handler, error) {
 	if err := validateTelemetryPath(o.TelemetryPath); err != nil {
 		return nil, err
 	}
+	whole, err := o.wholeRoutes()
+	if err != nil || !o.LoopbackOnly {
+		return whole, err
+	}
+	open := o.openRoutes()
+	if o.Report != nil {
+		open.HandleFunc("GET "+statusPath+".txt", o.serveProblem)
+	}
+	limited := underAnyPrefix(open)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isOnLocalhost(r) {
+			whole.ServeHTTP(w, r)
+		} else {
+			limited.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+// isOnLocalhost goes by the socket, since any header is the caller's to choose.
+func isOnLocalhost(r *http.Request) bool {
+	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return isTCP && (local.IP.Equal(net.IPv4(127, 0, 0, 1)) || local.IP.Equal(net.IPv6loopback))
+}
+
+// openRoutes are for anyone who can reach the port.
+func (o Options) openRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+exactly(o.TelemetryPath), promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
 		ErrorLog: slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
@@ -49,9 +78,14 @@ func Handler(o Options) (http.Handler, error) {
 		fmt.Fprintln(w, "Healthy.")
 	})
 	mux.HandleFunc("GET /-/ready", o.serveReady)
+	mux.HandleFunc("GET "+runbooksPath+"{alert}", serveRunbook)
+	return mux
+}
+
+func (o Options) wholeRoutes() (http.Handler, error) {
+	mux := o.openRoutes()
 	mux.HandleFunc("POST /-/reload", o.serveReload)
 	mux.HandleFunc("PUT /-/reload", o.serveReload)
-	mux.HandleFunc("GET "+runbooksPath+"{alert}", serveRunbook)
 	if o.Report != nil {
 		o.routeStatus(mux)
 	}

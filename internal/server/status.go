@@ -43,6 +43,15 @@ func (o Options) routeStatus(mux *http.ServeMux) {
 	})
 }
 
+// serveProblem answers an alert's command, and nothing else.
+func (o Options) serveProblem(w http.ResponseWriter, r *http.Request) {
+	if !r.URL.Query().Has("id") {
+		http.Error(w, "On this address, only /status.txt?id=ID is answered. The whole page is on the node's loopback address.", http.StatusNotFound)
+		return
+	}
+	o.serveStatus(w, r, plainText, func(w io.Writer, live render.Live) error { return render.ProblemText(w, live, r.URL.Query().Get("id")) })
+}
+
 func (o Options) serveStatus(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer, render.Live) error) {
 	// Half a first round would look healthy.
 	if !o.Ready() {

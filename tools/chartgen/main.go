@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -23,6 +24,7 @@ const (
 )
 
 type host struct {
+	Certificates []hostPath `yaml:"certificates,omitempty"`
 	ControlPlane []hostPath `yaml:"controlPlane"`
 	Name         string     `yaml:"name"`
 	Worker       []hostPath `yaml:"worker"`
@@ -69,7 +71,11 @@ func generate() ([]file, error) {
 		if _, seen := hosts[value]; seen {
 			value += "-" + strings.Split(d.AlsoUnder, "/")[1]
 		}
-		hosts[value] = host{Name: d.Name, Worker: hostPaths(d, false), ControlPlane: hostPaths(d, true)}
+		own := host{Name: d.Name, Worker: hostPaths(d, false), ControlPlane: hostPaths(d, true)}
+		for _, dir := range d.Reads.Certificates {
+			own.Certificates = append(own.Certificates, hostPath{path.Clean(dir), "DirectoryOrCreate"})
+		}
+		hosts[value] = own
 	}
 	mounts := bytes.NewBufferString(header)
 	encoder := yaml.NewEncoder(mounts)

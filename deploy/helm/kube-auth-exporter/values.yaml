@@ -78,8 +78,11 @@ cluster:
 node:
   workers:
     enabled: true
-  # These nodes' mounts hold the cluster's CA key. The agent never opens it,
-  # but whoever controls the pod can.
+  # Reads the control plane's certificates as a user who can read no key. Only kubeadm's file modes allow it.
+  certificates:
+    enabled: true
+  # Takes the place of that, as root, and checks these nodes' logins too. Their mounts hold
+  # the cluster's CA key. The agent never opens it, but whoever controls the pod can.
   controlPlane:
     enabled: false
     # The API server's --audit-log-path, to follow. Its directory is mounted read-only.

@@ -2,6 +2,7 @@ package credential
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"time"
 	"unicode"
@@ -83,6 +84,8 @@ func unusable(source string, err error) *report.Result {
 	switch {
 	case result.Reason == report.ReasonNotVisible:
 		return skipped(err.Error())
+	case errors.Is(err, host.ErrReplaced):
+		result.Status, result.Fix = report.Unknown, report.Advise(host.ReplacedFix)
 	case !host.IsAtFault(err):
 		result.Status = report.Unknown
 		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")

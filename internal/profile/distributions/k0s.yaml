@@ -11,6 +11,10 @@ reads:
   # /var/lib/k0s itself holds the pods' volumes.
   worker: [/var/lib/k0s/kubelet.conf, /var/lib/k0s/kubelet-bootstrap.conf, /var/lib/k0s/kubelet/pki/]
   controlPlane: [/var/lib/k0s/pki/]
+keys:
+  - /var/lib/k0s/pki/*ca.key
+  - /var/lib/k0s/pki/sa.key
+  - /var/lib/k0s/pki/admin.conf
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/k0s/kubelet.conf, /var/lib/k0s/kubelet/pki/kubelet-client-current.pem]

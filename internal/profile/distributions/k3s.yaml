@@ -7,8 +7,25 @@ detect:
 cni: [/var/lib/rancher/k3s/agent/etc/cni/net.d, /etc/cni/net.d]
 renewedWith: a restart of k3s, near its end
 reads:
-  worker: [/var/lib/rancher/k3s/agent/]
+  # Their directory also holds the containers' files.
+  worker:
+    - /var/lib/rancher/k3s/agent/client-ca.crt
+    - /var/lib/rancher/k3s/agent/server-ca.crt
+    - /var/lib/rancher/k3s/agent/kubelet.kubeconfig
+    - /var/lib/rancher/k3s/agent/client-kubelet.crt
+    - /var/lib/rancher/k3s/agent/client-kubelet.key
+    - /var/lib/rancher/k3s/agent/serving-kubelet.crt
+    - /var/lib/rancher/k3s/agent/serving-kubelet.key
+    - /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig
+    - /var/lib/rancher/k3s/agent/client-kube-proxy.crt
+    - /var/lib/rancher/k3s/agent/client-kube-proxy.key
+    - /var/lib/rancher/k3s/agent/client-k3s-controller.crt
+    - /var/lib/rancher/k3s/agent/client-k3s-controller.key
   controlPlane: [/var/lib/rancher/k3s/server/cred/, /var/lib/rancher/k3s/server/tls/]
+keys:
+  - /var/lib/rancher/k3s/server/tls/*-ca.key
+  - /var/lib/rancher/k3s/server/tls/service.key
+  - /var/lib/rancher/k3s/server/tls/client-admin.key
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/rancher/k3s/agent/kubelet.kubeconfig, /var/lib/rancher/k3s/agent/client-kubelet.crt]

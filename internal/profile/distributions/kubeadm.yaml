@@ -17,8 +17,17 @@ bootstrap: /etc/kubernetes/bootstrap-kubelet.conf
 kubeletFlags: [/var/lib/kubelet/kubeadm-flags.env, /etc/kubernetes/kubelet.env]
 cni: [/etc/cni/net.d]
 reads:
-  worker: [/etc/kubernetes/, /var/lib/kubelet/pki/]
-  controlPlane: [/etc/ssl/etcd/ssl/]
+  # A control-plane node that lacks its label gets the worker's agent, and has its keys beside these files.
+  worker: [/etc/kubernetes/kubelet.conf, /etc/kubernetes/bootstrap-kubelet.conf, /etc/kubernetes/pki/ca.crt, /var/lib/kubelet/pki/]
+  controlPlane: [/etc/kubernetes/, /etc/ssl/etcd/ssl/]
+  certificates: [/etc/kubernetes/pki/]
+keys:
+  - /etc/kubernetes/pki/*ca.key
+  - /etc/kubernetes/pki/sa.key
+  - /etc/kubernetes/pki/etcd/*.key
+  - /etc/kubernetes/pki/apiserver-*-client.key
+  - /etc/kubernetes/pki/front-proxy-client.key
+  - /etc/kubernetes/*admin.conf
 components:
   - name: kubelet
     foundBy: [/etc/kubernetes/kubelet.conf, /var/lib/kubelet/pki/kubelet-client-current.pem]
@@ -49,8 +58,8 @@ components:
             - ln -sf /var/lib/kubelet/pki/kubelet-client-reissued.pem /var/lib/kubelet/pki/kubelet-client-current.pem
             - |-
               sed -i 's|\(client-.*\)-data: .*|\1: /var/lib/kubelet/pki/kubelet-client-current.pem|' /etc/kubernetes/kubelet.conf.new
-            - chmod 600 /etc/kubernetes/kubelet.conf.new
-            - mv -b /etc/kubernetes/kubelet.conf.new /etc/kubernetes/kubelet.conf
+            # In place, since an agent that has the file mounted would not see another.
+            - (umask 077; f=/etc/kubernetes/kubelet.conf; { test ! -e $f || cp -p $f $f~; } && cat $f.new > $f && chmod 600 $f && rm $f.new)
           restart: [systemctl restart kubelet]
       - purpose: kubelet-serving
         file: &serving /var/lib/kubelet/pki/kubelet-server-current.pem

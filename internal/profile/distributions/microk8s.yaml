@@ -8,6 +8,10 @@ renewedWith: microk8s refresh-certs
 reads:
   worker: [/var/snap/microk8s/current/credentials/kubelet.config, /var/snap/microk8s/current/credentials/proxy.config]
   controlPlane: [/var/snap/microk8s/current/certs/, /var/snap/microk8s/current/credentials/, /var/snap/microk8s/current/var/lock/]
+keys:
+  - /var/snap/microk8s/current/certs/*ca.key
+  - /var/snap/microk8s/current/certs/serviceaccount.key
+  - /var/snap/microk8s/current/credentials/client.config
 components:
   - name: kubelet
     foundBy: [&kubelet /var/snap/microk8s/current/credentials/kubelet.config]

@@ -8,7 +8,11 @@ bootstrap: /etc/kubernetes/kubeconfig
 cni: [/etc/kubernetes/cni/net.d]
 renewedBy: an OpenShift operator
 reads:
-  worker: [/etc/kubernetes/, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/]
+  worker: [/etc/kubernetes/kubeconfig, /etc/kubernetes/kubelet-ca.crt, /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/]
+  controlPlane: [/etc/kubernetes/]
+keys:
+  - /etc/kubernetes/static-pod-resources/kube-controller-manager-certs/secrets/csr-signer/tls.key
+  - /etc/kubernetes/static-pod-resources/kube-apiserver-certs/secrets/node-kubeconfigs/*
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem]

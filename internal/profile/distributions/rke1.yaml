@@ -5,7 +5,19 @@ alsoUnder: /opt/rke
 cni: [/etc/cni/net.d]
 renewedWith: rke cert rotate
 reads:
-  worker: [/etc/kubernetes/ssl/]
+  # On a control-plane node, their directory also holds the keys.
+  worker:
+    - /etc/kubernetes/ssl/kube-ca.pem
+    - /etc/kubernetes/ssl/kubecfg-kube-node.yaml
+    - /etc/kubernetes/ssl/kube-node.pem
+    - /etc/kubernetes/ssl/kube-node-key.pem
+    - /etc/kubernetes/ssl/kubecfg-kube-proxy.yaml
+    - /etc/kubernetes/ssl/kube-proxy.pem
+    - /etc/kubernetes/ssl/kube-proxy-key.pem
+  controlPlane: [/etc/kubernetes/ssl/]
+keys:
+  - /etc/kubernetes/ssl/*-ca-key.pem
+  - /etc/kubernetes/ssl/kube-service-account-token-key.pem
 cluster:
   nodeAnnotations: [rke.cattle.io/internal-ip]
   ownRenewal: true

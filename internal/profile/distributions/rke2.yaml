@@ -7,8 +7,25 @@ cni: [/etc/cni/net.d]
 controlPlaneDir: /var/lib/rancher/rke2/server/tls
 renewedWith: a restart of RKE2, near its end
 reads:
-  worker: [/var/lib/rancher/rke2/agent/]
-  controlPlane: [/var/lib/rancher/rke2/server/cred/, /var/lib/rancher/rke2/server/tls/]
+  # Their directory also holds the containers' files.
+  worker:
+    - /var/lib/rancher/rke2/agent/client-ca.crt
+    - /var/lib/rancher/rke2/agent/server-ca.crt
+    - /var/lib/rancher/rke2/agent/kubelet.kubeconfig
+    - /var/lib/rancher/rke2/agent/client-kubelet.crt
+    - /var/lib/rancher/rke2/agent/client-kubelet.key
+    - /var/lib/rancher/rke2/agent/serving-kubelet.crt
+    - /var/lib/rancher/rke2/agent/serving-kubelet.key
+    - /var/lib/rancher/rke2/agent/kubeproxy.kubeconfig
+    - /var/lib/rancher/rke2/agent/client-kube-proxy.crt
+    - /var/lib/rancher/rke2/agent/client-kube-proxy.key
+    - /var/lib/rancher/rke2/agent/client-rke2-controller.crt
+    - /var/lib/rancher/rke2/agent/client-rke2-controller.key
+  controlPlane: [/var/lib/rancher/rke2/server/cred/, /var/lib/rancher/rke2/server/tls/, /var/lib/rancher/rke2/agent/pod-manifests/]
+keys:
+  - /var/lib/rancher/rke2/server/tls/*-ca.key
+  - /var/lib/rancher/rke2/server/tls/service.key
+  - /var/lib/rancher/rke2/server/tls/client-admin.key
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/rancher/rke2/agent/kubelet.kubeconfig, /var/lib/rancher/rke2/agent/client-kubelet.crt]

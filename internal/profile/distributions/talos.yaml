@@ -9,6 +9,8 @@ renewedBy: Talos
 reads:
   worker: [/etc/kubernetes/, /var/lib/kubelet/pki/]
   controlPlane: [/system/secrets/kubernetes/, /system/secrets/etcd/]
+keys:
+  - /system/secrets/kubernetes/kube-controller-manager/*.key
 components:
   - name: kubelet
     foundBy: [&kubelet /etc/kubernetes/kubeconfig-kubelet, /var/lib/kubelet/pki/kubelet-client-current.pem]

@@ -121,8 +121,32 @@ k3s:
   controlPlane:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /var/lib/rancher/k3s/agent
+  - path: /var/lib/rancher/k3s/agent/client-ca.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-k3s-controller.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-k3s-controller.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kube-proxy.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kube-proxy.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kubelet.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/etc/cni/net.d
     type: DirectoryOrCreate
+  - path: /var/lib/rancher/k3s/agent/kubelet.kubeconfig
+    type: File
+  - path: /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig
+    type: File
+  - path: /var/lib/rancher/k3s/agent/server-ca.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/serving-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/serving-kubelet.key
+    type: File
   - path: /var/lib/rancher/k3s/server/cred
     type: DirectoryOrCreate
   - path: /var/lib/rancher/k3s/server/tls
@@ -131,9 +155,36 @@ k3s:
   worker:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /var/lib/rancher/k3s/agent
+  - path: /var/lib/rancher/k3s/agent/client-ca.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-k3s-controller.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-k3s-controller.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kube-proxy.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kube-proxy.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/client-kubelet.key
+    type: File
+  - path: /var/lib/rancher/k3s/agent/etc/cni/net.d
     type: DirectoryOrCreate
+  - path: /var/lib/rancher/k3s/agent/kubelet.kubeconfig
+    type: File
+  - path: /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig
+    type: File
+  - path: /var/lib/rancher/k3s/agent/server-ca.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/serving-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/k3s/agent/serving-kubelet.key
+    type: File
 kubeadm:
+  certificates:
+  - path: /etc/kubernetes/pki
+    type: DirectoryOrCreate
   controlPlane:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
@@ -147,8 +198,10 @@ kubeadm:
   worker:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /etc/kubernetes
-    type: DirectoryOrCreate
+  - path: /etc/kubernetes/kubelet.conf
+    type: File
+  - path: /etc/kubernetes/pki/ca.crt
+    type: File
   - path: /var/lib/kubelet/pki
     type: DirectoryOrCreate
 microk8s:
@@ -179,8 +232,10 @@ openshift:
     type: DirectoryOrCreate
   name: openshift
   worker:
-  - path: /etc/kubernetes
+  - path: /etc/kubernetes/cni/net.d
     type: DirectoryOrCreate
+  - path: /etc/kubernetes/kubelet-ca.crt
+    type: File
   - path: /var/lib/kubelet/kubeconfig
     type: File
   - path: /var/lib/kubelet/pki
@@ -195,8 +250,20 @@ rke1:
   worker:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /etc/kubernetes/ssl
-    type: DirectoryOrCreate
+  - path: /etc/kubernetes/ssl/kube-ca.pem
+    type: File
+  - path: /etc/kubernetes/ssl/kube-node-key.pem
+    type: File
+  - path: /etc/kubernetes/ssl/kube-node.pem
+    type: File
+  - path: /etc/kubernetes/ssl/kube-proxy-key.pem
+    type: File
+  - path: /etc/kubernetes/ssl/kube-proxy.pem
+    type: File
+  - path: /etc/kubernetes/ssl/kubecfg-kube-node.yaml
+    type: File
+  - path: /etc/kubernetes/ssl/kubecfg-kube-proxy.yaml
+    type: File
 rke1-opt:
   controlPlane:
   - path: /etc/cni/net.d
@@ -207,14 +274,50 @@ rke1-opt:
   worker:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /opt/rke/etc/kubernetes/ssl
-    type: DirectoryOrCreate
+  - path: /opt/rke/etc/kubernetes/ssl/kube-ca.pem
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kube-node-key.pem
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kube-node.pem
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kube-proxy-key.pem
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kube-proxy.pem
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kubecfg-kube-node.yaml
+    type: File
+  - path: /opt/rke/etc/kubernetes/ssl/kubecfg-kube-proxy.yaml
+    type: File
 rke2:
   controlPlane:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /var/lib/rancher/rke2/agent
+  - path: /var/lib/rancher/rke2/agent/client-ca.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kube-proxy.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kube-proxy.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kubelet.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-rke2-controller.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-rke2-controller.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/kubelet.kubeconfig
+    type: File
+  - path: /var/lib/rancher/rke2/agent/kubeproxy.kubeconfig
+    type: File
+  - path: /var/lib/rancher/rke2/agent/pod-manifests
     type: DirectoryOrCreate
+  - path: /var/lib/rancher/rke2/agent/server-ca.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/serving-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/serving-kubelet.key
+    type: File
   - path: /var/lib/rancher/rke2/server/cred
     type: DirectoryOrCreate
   - path: /var/lib/rancher/rke2/server/tls
@@ -223,8 +326,30 @@ rke2:
   worker:
   - path: /etc/cni/net.d
     type: DirectoryOrCreate
-  - path: /var/lib/rancher/rke2/agent
-    type: DirectoryOrCreate
+  - path: /var/lib/rancher/rke2/agent/client-ca.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kube-proxy.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kube-proxy.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-kubelet.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-rke2-controller.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/client-rke2-controller.key
+    type: File
+  - path: /var/lib/rancher/rke2/agent/kubelet.kubeconfig
+    type: File
+  - path: /var/lib/rancher/rke2/agent/kubeproxy.kubeconfig
+    type: File
+  - path: /var/lib/rancher/rke2/agent/server-ca.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/serving-kubelet.crt
+    type: File
+  - path: /var/lib/rancher/rke2/agent/serving-kubelet.key
+    type: File
 talos:
   controlPlane:
   - path: /etc/cni/net.d

@@ -141,3 +141,9 @@ resources:
 {{- define "exporter.history" -}}
 {{ .Release.Namespace }}/{{ include "exporter.name" . }}-history
 {{- end -}}
+
+{{/* Is not empty if the unprivileged agent runs on control-plane nodes. */}}
+{{- define "exporter.readsCertificates" -}}
+{{- $host := get (.Files.Get "files/distributions.yaml" | fromYaml) .Values.distribution -}}
+{{- if and $host.certificates .Values.node.certificates.enabled (not .Values.node.controlPlane.enabled) }}true{{ end -}}
+{{- end -}}

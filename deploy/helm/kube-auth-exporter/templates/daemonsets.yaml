@@ -4,7 +4,8 @@
 {{- $port := include "exporter.hostPort" (list . $scope.port) }}
 {{- /* Fargate and virtual nodes have no host, and a DaemonSet's pod stays pending there. */}}
 {{- $hasHost := list (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate")) (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) }}
-{{- if or $scope.workers.enabled $scope.controlPlane.enabled }}
+{{- $readsCertificates := include "exporter.readsCertificates" . }}
+{{- if or $scope.workers.enabled $scope.controlPlane.enabled $readsCertificates }}
 {{- if .Values.serviceAccount.create }}
 # It has no rights and no token. OpenShift binds the pods' SCC to it.
 apiVersion: v1
@@ -20,13 +21,14 @@ data:
   config.yaml: {{ toYaml $scope.config | quote }}
 {{- end }}
 
-{{- range $role, $enabled := dict "worker" $scope.workers.enabled "control-plane" $scope.controlPlane.enabled }}
+{{- range $role, $enabled := dict "worker" $scope.workers.enabled "control-plane" $scope.controlPlane.enabled "certificates" $readsCertificates }}
 {{- if $enabled }}
-{{- $mounts := ternary $host.worker $host.controlPlane (eq $role "worker") }}
-{{- range $scope.extraHostPaths }}
+{{- $isRoot := ne $role "certificates" }}
+{{- $mounts := get $host (ternary "controlPlane" $role (eq $role "control-plane")) }}
+{{- range ternary $scope.extraHostPaths list $isRoot }}
 {{- $mounts = append $mounts (dict "path" . "type" "DirectoryOrCreate") }}
 {{- end }}
-{{- $auditLog := ternary "" $scope.controlPlane.auditLog (eq $role "worker") }}
+{{- $auditLog := ternary $scope.controlPlane.auditLog "" (eq $role "control-plane") }}
 {{- $isMounted := false }}
 {{- range $mounts }}
 {{- $isMounted = or $isMounted (hasPrefix (printf "%s/" .path) ($auditLog | default "")) }}
@@ -53,8 +55,10 @@ spec:
     spec:
       serviceAccountName: {{ ternary (printf "%s-node" (include "exporter.account" $)) "default" $.Values.serviceAccount.create }}
       automountServiceAccountToken: false
+      {{- if $isRoot }}
       # It must start when pod networking and cluster DNS are broken.
       hostNetwork: true
+      {{- end }}
       dnsPolicy: Default
       priorityClassName: {{ $scope.priorityClassName | quote }}
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
@@ -63,7 +67,6 @@ spec:
       {{- with $scope.topologySpreadConstraints }}
       topologySpreadConstraints: {{ toJson . }}
       {{- end }}
-      {{- /* On a control-plane node, a worker's mounts may hold the CA's key. */}}
       {{- $ours := list }}
       {{- $noRole := list }}
       {{- range $roles }}
@@ -79,17 +82,26 @@ spec:
       {{- end }}
       affinity:
         {{- mergeOverwrite $affinity (dict "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms))) | toYaml | nindent 8 }}
-      {{- /* The files are root's, with mode 0600. */}}
-      {{- $user := dict "runAsUser" 0 }}
+      {{- /* Credentials are root's, with mode 0600. */}}
+      {{- $user := ternary (dict "runAsUser" 0) (dict "runAsUser" 65534 "runAsGroup" 65534 "runAsNonRoot" true) $isRoot }}
       {{- if eq $.Values.distribution "openshift" }}
       {{- $_ := set $user "seLinuxOptions" (dict "type" "spc_t") }}
       {{- end }}
-      {{- include "exporter.podSecurity" (list $scope $user) | nindent 6 }}
+      {{- /* What lets a root agent read more must not hand this one the keys. */}}
+      {{- $security := $scope }}
+      {{- if not $isRoot }}
+      {{- $security = dict }}
+      {{- range $key := list "securityContext" "podSecurityContext" "containerSecurityContext" }}
+      {{- $_ := set $security $key (pick (get $scope $key | default dict) "seLinuxOptions" "seccompProfile" "appArmorProfile") }}
+      {{- end }}
+      {{- end }}
+      {{- include "exporter.podSecurity" (list $security $user) | nindent 6 }}
       containers:
         - name: exporter
           args:
             - serve
             - --scope=node
+            - --node.agent={{ $role }}
             - --distribution={{ $host.name }}
             - --host.root=/host
             - --start-jitter=30s
@@ -101,17 +113,18 @@ spec:
             - {{ printf "--audit.log=/host%s" . | quote }}
             {{- end }}
             - --web.listen-address=[$(HOST_IP)]:{{ $port }}
+            - --web.listen-address=[127.0.0.1]:{{ $port }}
             {{- include "exporter.args" (list $ $scope) | nindent 12 }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: HOST_IP
-              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+              valueFrom: {fieldRef: {fieldPath: {{ ternary "status.hostIP" "status.podIP" $isRoot }}}}
             {{- with include "exporter.env" (list $ $scope) | trim }}{{ nindent 12 . }}{{ end }}
           {{- include "exporter.container" (list $ $scope $port) | nindent 10 }}
           {{- /* Some components own their files, as etcd does under kubespray and RKE2's CIS profile. */}}
-          {{- $readsOthers := and (ne $role "worker") (has $host.name (list "talos" "k0s" "kubeadm" "rke1" "rke2")) }}
-          {{- include "exporter.containerSecurity" (list $scope (ternary (list "DAC_READ_SEARCH") list $readsOthers)) | nindent 10 }}
+          {{- $readsOthers := and (eq $role "control-plane") (has $host.name (list "talos" "k0s" "kubeadm" "rke1" "rke2")) }}
+          {{- include "exporter.containerSecurity" (list $security (ternary (list "DAC_READ_SEARCH") list $readsOthers)) | nindent 10 }}
           volumeMounts:
             {{- range $scope.extraVolumeMounts }}
             - {{ toJson . }}

@@ -21,7 +21,7 @@ spec:
     matchLabels:
       {{- include "exporter.selector" . | nindent 6 }}
     matchExpressions:
-      - {key: app.kubernetes.io/component, operator: In, values: [worker, control-plane]}
+      - {key: app.kubernetes.io/component, operator: In, values: [worker, certificates, control-plane]}
   podMetricsEndpoints:
     - {{ merge (dict "relabelings" (prepend .Values.monitors.relabelings $node)) $endpoint | toJson }}
 {{- end }}

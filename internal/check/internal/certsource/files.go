@@ -134,6 +134,8 @@ func fileFailure(label string, err error) Content {
 		return skipped(label, err.Error()+".")
 	case reason == report.ReasonMissing:
 		return absent(label, label+" does not exist.", "Restore the file, or correct the path and the exporter's mounts.")
+	case errors.Is(err, host.ErrReplaced):
+		return failed(label, report.Unknown, reason, err.Error()+".", host.ReplacedFix)
 	case reason == report.ReasonUnreadable:
 		return failed(label, report.Unknown, reason, err.Error()+".", "Check that it is a regular file, and let the exporter's user read it and its directories.")
 	case reason == report.ReasonTimeout:
