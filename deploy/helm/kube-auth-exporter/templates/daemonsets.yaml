@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- $scope := .Values.node }}
 {{- $host := get (.Files.Get "files/distributions.yaml" | fromYaml) .Values.distribution }}
 {{- $roles := list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master" "node-role.kubernetes.io/controlplane" "node-role.kubernetes.io/etcd" "node.kubernetes.io/microk8s-controlplane" }}

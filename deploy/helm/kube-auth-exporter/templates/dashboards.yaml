@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.dashboards.enabled }}
 apiVersion: v1
 kind: ConfigMap

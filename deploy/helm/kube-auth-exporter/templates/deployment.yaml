@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.cluster.enabled }}
 {{- $scope := .Values.cluster }}
 {{- $port := ternary (include "exporter.hostPort" (list . $scope.hostNetworkPort)) "10078" $scope.hostNetwork }}

@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- range .Values.extraObjects }}
 ---
 {{ tpl (ternary . (toYaml .) (kindIs "string" .)) $ }}

@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.monitors.enabled }}
 {{- $endpoint := merge (dict "port" "metrics") .Values.monitors.endpoint }}
 apiVersion: monitoring.coreos.com/v1

@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $settings := .Values.prometheusRule }}
 {{- $file := .Files.Get "files/rules.yaml" | fromYaml }}

@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- /* A name in a ClusterRole would be granted in every namespace, so these are Roles. */}}
 {{- if and .Values.cluster.enabled .Values.rbac.create }}
 {{- $rbac := .Values.rbac }}

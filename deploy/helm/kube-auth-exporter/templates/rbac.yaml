@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.cluster.enabled }}
 {{- $impersonate := .Values.rbac.impersonate }}
 {{- if and $impersonate.constrained (semverCompare "<1.36-0" .Capabilities.KubeVersion.Version) }}

@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- $enabled := (.Values.resourceQuota | default dict).enabled }}
 {{- if ternary $enabled (and (eq .Values.distribution "gke") (ne .Release.Namespace "kube-system")) (kindIs "bool" $enabled) }}
 # GKE admits a pod of these classes only where a quota names them. It limits nothing.

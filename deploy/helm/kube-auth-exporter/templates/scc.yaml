@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if and .Values.rbac.create (eq .Values.distribution "openshift") (or .Values.node.workers.enabled .Values.node.controlPlane.enabled .Values.cluster.hostNetwork) }}
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints

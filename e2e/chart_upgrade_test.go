@@ -1,0 +1,203 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+const fillAdded = `{{- include "exporter.fillAdded" . }}` + "\n"
+
+func TestChartUpgrades(t *testing.T) {
+	t.Parallel()
+	unpinned(t)
+	t.Run("each template fills in the added values", templatesFillAddedValues)
+	t.Run("null and false are kept", nullAndFalseAreKept)
+	r := replicas{cluster: startCluster(t, lab.Options{ControllerManager: true})}
+	for _, from := range []struct{ commit, values string }{
+		{"2249785", "cluster.replicas=3,node.controlPlane.enabled=true,dashboards.enabled=true,commonLabels.team=a"},
+		{"7c9865e", "clusterName=lab,rbac.podLogs=true,node.tolerations[0].key=gpu"},
+	} {
+		old := chartAt(t, from.commit)
+		t.Run(from.commit+"/its defaults render as today's", func(t *testing.T) { oldDefaultsRenderAlike(t, old) })
+		t.Run(from.commit+"/upgrade and rollback", func(t *testing.T) {
+			unpinned(t)
+			values := "--set=" + from.values
+			plain := r.upgradeAndRollBack(t, old, values, values)
+			reused := r.upgradeAndRollBack(t, old, values, "--reuse-values")
+			if diff := cmp.Diff(plain, reused); diff != "" {
+				t.Errorf("--reuse-values changes the manifest:\n%s", diff)
+			}
+		})
+	}
+}
+
+// chartAt returns a directory with the chart of a commit.
+func chartAt(t *testing.T, commit string) string {
+	t.Helper()
+	dir, archive := t.TempDir(), filepath.Join(t.TempDir(), "chart.tar")
+	for _, args := range [][]string{
+		{"git", "-C", "..", "archive", "--output", archive, commit + ":" + strings.TrimPrefix(chartDir, "../")},
+		{"tar", "-xf", archive, "-C", dir},
+	} {
+		if output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("the chart of %s, which a shallow clone lacks: %v\n%s", commit, err, output)
+		}
+	}
+	return dir
+}
+
+// Helm promises no order of templates, so each must do it.
+func templatesFillAddedValues(t *testing.T) {
+	must(t, filepath.WalkDir(chartDir+"/templates", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), "_") {
+			return err
+		}
+		if !strings.HasPrefix(readFile(t, path), fillAdded) {
+			t.Errorf("%s does not start with %s", path, fillAdded)
+		}
+		return nil
+	}))
+}
+
+// renderWithDefaults renders today's chart with the values.yaml of another, as --reuse-values does.
+// The output includes the values that the templates saw.
+func renderWithDefaults(t *testing.T, other string, args ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(chartDir)))
+	must(t, os.WriteFile(dir+"/values.yaml", []byte(readFile(t, other+"/values.yaml")), 0o600))
+	must(t, os.WriteFile(dir+"/templates/seen.yaml", []byte(fillAdded+"seen: {{ toYaml .Values | nindent 2 }}"), 0o600))
+	output, err := tool(t, "helm", append([]string{"template", release, dir, "--kube-version=1.36.0"}, args...)...)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return output
+}
+
+func oldDefaultsRenderAlike(t *testing.T, old string) {
+	for _, values := range []string{
+		"--set=distribution=kubeadm",
+		"--values=promises/testdata/0.1.0/values-all.yaml",
+		// Newer values may be given along with --reuse-values.
+		"--set=rbac.create=false,serviceAccount.name=own,nameOverride=auth,resourceQuota.enabled=true",
+	} {
+		if diff := cmp.Diff(renderWithDefaults(t, chartDir, values), renderWithDefaults(t, old, values)); diff != "" {
+			t.Errorf("with %s, does templates/_added.tpl lack a default of values.yaml?\n%s", values, diff)
+		}
+	}
+}
+
+func nullAndFalseAreKept(t *testing.T) {
+	for _, off := range []string{"null", "false"} {
+		got := renderWithDefaults(t, chartDir,
+			"--set=node.tolerations=null,serviceAccount.create=false,rbac.create="+off)
+		for _, unwanted := range []string{"\nkind: ClusterRole\n", "\nkind: ServiceAccount\n"} {
+			if strings.Contains(got, unwanted) {
+				t.Errorf("with %s, it renders %q", off, unwanted)
+			}
+		}
+		if tolerations := rendered(got).pod(t, "worker").Spec.Tolerations; len(tolerations) > 0 {
+			t.Errorf("got the tolerations %v", tolerations)
+		}
+	}
+}
+
+// upgradeAndRollBack installs old with one flag, upgrades with another, and returns the upgrade's manifest.
+func (r replicas) upgradeAndRollBack(t *testing.T, old, installFlag, upgradeFlag string) string {
+	t.Helper()
+	oldTag, newTag := appVersionOf(t, old), appVersionOf(t, chartDir)
+	if oldTag == newTag {
+		t.Fatalf("the image tag is still %s, so a node may keep the old image", oldTag)
+	}
+	r.helm(t, "install", release, old, "--create-namespace", installFlag)
+	defer r.helm(t, "uninstall", release)
+	r.requireImageTag(t, oldTag)
+	installed := r.helmManifest(t)
+
+	account := r.accountKubeconfig(t, release, release)
+	flags := append(flagsOf(t, r.render(t).pod(t, "cluster"), ""), "--kubeconfig", account)
+	e := startExporter(t, append(flags, "--interval=1s")...)
+	defer e.Kill()
+	r.helm(t, "upgrade", release, chartDir, upgradeFlag)
+	r.requireImageTag(t, newTag)
+	upgraded := r.helmManifest(t)
+	e.awaitWatched(t, release+"/"+release)
+	e.awaitSilence(t)
+	// Until the upgrade it had the old role, under which some of its own requests are refused.
+	e.requireEpisodes(t, func(e report.Episode) bool { return e.Component == "exporter" && e.Status == report.Unknown })
+
+	r.helm(t, "rollback", release, "1")
+	r.requireImageTag(t, oldTag)
+	if diff := cmp.Diff(installed, r.helmManifest(t)); diff != "" {
+		t.Errorf("the rollback's manifest differs:\n%s", diff)
+	}
+	// The rollback takes rights from it. It may warn of that until its pod is replaced, but must not page.
+	time.Sleep(1500 * time.Millisecond)
+	e.requireEpisodes(t, func(e report.Episode) bool {
+		return e.Status != report.Failing && (e.Component == "exporter" || e.Component == release+"/"+release)
+	})
+	e.Kill()
+
+	r.helm(t, "upgrade", release, chartDir, upgradeFlag)
+	r.requireImageTag(t, newTag)
+	if diff := cmp.Diff(upgraded, r.helmManifest(t)); diff != "" {
+		t.Errorf("the second upgrade's manifest differs:\n%s", diff)
+	}
+	runCheck(t, flags...).requireSilent(t)
+	return upgraded
+}
+
+// requireEpisodes judges every problem so far, including those that ended between two scrapes.
+func (e exporter) requireEpisodes(t *testing.T, isAllowed func(report.Episode) bool) {
+	t.Helper()
+	var status struct{ Episodes []report.Episode }
+	must(t, json.Unmarshal([]byte(e.get(t, "/status.json")), &status))
+	for _, episode := range status.Episodes {
+		if !isAllowed(episode) {
+			t.Errorf("it raised %s [%s], and now says:\n%s", episode.Status, episode.Key, e.results(t))
+		}
+	}
+}
+
+func appVersionOf(t *testing.T, chart string) string {
+	t.Helper()
+	var metadata struct{ AppVersion string }
+	must(t, yaml.Unmarshal([]byte(readFile(t, chart+"/Chart.yaml")), &metadata))
+	return metadata.AppVersion
+}
+
+func (r replicas) helmManifest(t *testing.T) string {
+	t.Helper()
+	output, err := tool(t, "helm", "get", "manifest", release, "--namespace="+release, "--kubeconfig="+r.Kubeconfig)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return output
+}
+
+func (r replicas) requireImageTag(t *testing.T, tag string) {
+	t.Helper()
+	images := strings.Fields(r.kubectl(t, "get", "deployments,daemonsets", "-n", release, "-o=jsonpath={..image}"))
+	if len(images) < 2 {
+		t.Fatalf("got the images %q, want one for each scope", images)
+	}
+	for _, image := range images {
+		if !strings.HasSuffix(image, ":"+tag) {
+			t.Errorf("got the image %s, want the tag %s", image, tag)
+		}
+	}
+}
