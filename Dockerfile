@@ -6,9 +6,10 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION=unknown REVISION DATE
+ARG TARGETOS TARGETARCH VERSION REVISION DATE
 ARG STAMP=github.com/prometheus/common/version
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/bin/ \
+RUN [ -n "$VERSION" ] || read -r VERSION <VERSION; \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/bin/ \
     -ldflags "-s -w -X $STAMP.Version=$VERSION -X $STAMP.Revision=$REVISION -X $STAMP.BuildDate=$DATE" \
     ./cmd/kube-auth-exporter
 # The system's roots, for an API server whose certificate a public CA signed.

@@ -1,4 +1,5 @@
-VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+RELEASE  := $(shell cat VERSION)
+VERSION  ?= $(RELEASE)
 REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
 BRANCH   ?= $(shell git rev-parse --abbrev-ref HEAD 2>/dev/null)
 # The commit's date, not the clock's, so that a commit always builds the same binary.
@@ -15,7 +16,7 @@ MATRIX    ?= 1.20.3 1.25.3 1.29.4 1.32.3 $(lastword $(RECORDED))
 LAB_TOOLS := etcd kubectl kubernetes@$(LAB_KUBERNETES_VERSION)
 
 PREFIX    ?= /usr/local
-IMAGE     ?= kube-auth-exporter:$(shell sed -n 's/^appVersion: //p' deploy/helm/kube-auth-exporter/Chart.yaml)
+IMAGE     ?= kube-auth-exporter:$(RELEASE)
 DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BINARY    ?= bin/kube-auth-exporter
@@ -34,7 +35,8 @@ install: build
 	install -m 0755 '$(BINARY)' '$(DESTDIR)$(PREFIX)/bin/kube-auth-exporter'
 
 dist:
-	scripts/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
+	@scripts/tools.sh goreleaser syft
+	REVISION='$(REVISION)' DATE='$(DATE)' scripts/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
 
 image:
 	scripts/image.sh '$(IMAGE)' VERSION='$(VERSION)' REVISION='$(REVISION)' DATE='$(DATE)' $(if $(BUILDER),BUILDER='$(BUILDER)')
@@ -43,20 +45,24 @@ image-test:
 	scripts/image-test.sh
 
 lint:
-	@scripts/tools.sh golangci-lint
+	@scripts/tools.sh golangci-lint actionlint
+	.tools/bin/actionlint .github/workflows/*.yaml
 	.tools/bin/golangci-lint run --allow-parallel-runners ./...
 	go vet -tags e2e,measure,sweep,upgrade ./...
 	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
+# -count=1: Go's test cache cannot see what git reads.
 unit:
 	go test -race ./...
+	go test -count=1 ./tools/release
 	go test ./internal/scenario -run Random
 	cd dashboards && go test ./...
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: every scenario starts, and they take turns by themselves, the longest first.
 e2e:
-	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus alertmanager helm chromium coredns metrics-server
+	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus \
+		alertmanager helm chromium coredns metrics-server bwrap goreleaser syft
 	go test -tags e2e -count=1 -parallel 100 -timeout 45m $(E2E_PACKAGES) $(E2E_FLAGS)
 
 # Only the package e2e knows the flag.
@@ -99,6 +105,7 @@ fuzz:
 
 generate:
 	@scripts/tools.sh helm
+	sed -i -E 's/^(version|appVersion): .*/\1: $(RELEASE)/' deploy/helm/kube-auth-exporter/Chart.yaml
 	go generate ./...
 	cd dashboards && go run .
 	scripts/manifests.sh > deploy/manifests/kube-auth-exporter.yaml

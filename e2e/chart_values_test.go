@@ -41,7 +41,7 @@ node: *pod
 func usualValuesArrive(t *testing.T, manifest string) {
 	t.Helper()
 	for text, times := range map[string]int{
-		"registry-1.example/kube-auth-exporter:0.1.0@sha256:1111": 2,
+		"registry-1.example/kube-auth-exporter:" + productVersion(t) + "@sha256:1111": 2,
 		"account-note-1": 1, "monitor-1": 2, "rule-1": 1, "folder-1": 1, "extra-1": 1,
 		"config-1": 2, "affinity-1": 2, "zone-1": 2, "taint-1": 2, "pod-note-1": 2, "pod-label-1": 2, "selinux-1": 2, "4321": 2, "EXTRA_1": 2, "/mount-1": 2,
 		"serviceAccountName: account-1\n": 1, "name: full-1-worker\n": 1, "kind: ResourceQuota": 1, "fargate": 1, "virtual-kubelet": 1, `"runAsNonRoot":true`: 1,

@@ -1,42 +1,35 @@
 #!/bin/sh
 # Usage: dist.sh DIRECTORY VERSION OS/ARCH...
-# Writes an archive for each platform, their checksums, and a krew manifest
-# that expects them under $DIST_URL. Needs GNU tar.
+# Runs GoReleaser for `make dist`, and copies the release's files to DIRECTORY.
 set -eu
 cd "$(dirname "$0")/.."
-mkdir -p "$1"
-out=$(cd "$1" && pwd) version=$2
+out=$1 VERSION=$2
 shift 2
 
+CHART_VERSION=$(cat VERSION)
+# krew takes only a semantic version.
+SEMVER=$(echo "${VERSION#v}" | grep -Ex '[0-9]+\.[0-9]+\.[0-9]+.*' || echo "0.0.0-g$VERSION")
+EPOCH=$(git log -1 --format=%ct 2>/dev/null || echo 0)
+MTIME=$(date -u -d "@$EPOCH" +%Y-%m-%dT%H:%M:%SZ)
+export VERSION CHART_VERSION SEMVER EPOCH MTIME
+export REVISION="${REVISION:-}" DATE="${DATE:-}" DIST_URL="${DIST_URL:-https://example.invalid}"
+
+# GoReleaser takes neither its platforms nor its directory from a variable, and wants that directory empty.
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-for platform in "$@"; do
-	name=kube-auth-exporter-$version.${platform%/*}-${platform#*/}
-	GOOS=${platform%/*} GOARCH=${platform#*/} make -s build VERSION="$version" BINARY="$stage/$name/kube-auth-exporter"
-	cp LICENSE README.md deploy/systemd/kube-auth-exporter.service "$stage/$name"
-	# Fixed order, owner and time make a commit's archives the same everywhere.
-	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
-		--mtime="@$(git log -1 --format=%ct 2>/dev/null || echo 0)" -I 'gzip -n' -cf "$out/$name.tar.gz" "$name"
-done
-cd "$out"
-sha256sum "kube-auth-exporter-$version".*.tar.gz >sha256sums.txt
+{
+	sed "s/\[PLATFORMS\]/[$(echo "$*" | tr '/ ' '_,')]/" .goreleaser.yaml
+	echo "dist: '$stage/dist'"
+} >"$stage/config.yaml"
 
-# kubectl finds a plugin by its file's name, which krew gives it.
-cat >auth-exporter.yaml <<EOF
-apiVersion: krew.googlecontainertools.github.com/v1alpha2
-kind: Plugin
-metadata: {name: auth-exporter}
-spec:
-  version: $(echo "$version" | grep -Ex 'v[0-9]+\.[0-9]+\.[0-9]+.*' || echo "v0.0.0-g$version")
-  shortDescription: Find why cluster components are refused
-  platforms:
-EOF
-for platform in "$@"; do
-	name=kube-auth-exporter-$version.${platform%/*}-${platform#*/}
-	cat >>auth-exporter.yaml <<EOF
-    - selector: {matchLabels: {os: ${platform%/*}, arch: ${platform#*/}}}
-      uri: ${DIST_URL:-https://example.invalid}/$name.tar.gz
-      sha256: $(sha256sum "$name.tar.gz" | cut -d' ' -f1)
-      bin: $name/kube-auth-exporter
-EOF
-done
+# A snapshot needs no tag and no remote, and publishes nothing.
+PATH=$PWD/.tools/bin:$PWD/scripts:$PATH goreleaser release --snapshot --config "$stage/config.yaml"
+
+mkdir -p "$out"
+while read -r _ file; do
+	cp "$stage/dist/$file" "$out"
+done <"$stage/dist/sha256sums.txt"
+cp "$stage/dist/sha256sums.txt" "$out"
+# GoReleaser leaves the archive's directory out of bin, where krew needs it. The uri on the next line names it.
+sed -E '/ bin: /{N;s|bin: (.*\n.*/(.*)\.tar\.gz)$|bin: \2/\1|;}' \
+	"$stage/dist/krew/auth-exporter.yaml" >"$out/auth-exporter.yaml"

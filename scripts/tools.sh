@@ -5,7 +5,8 @@ set -euo pipefail
 
 usage="usage: scripts/tools.sh TOOL...
 TOOL is etcd, kubectl, golangci-lint, helm, prometheus, promtool, alertmanager,
-chromium, coredns, metrics-server, or kubernetes@VERSION, such as kubernetes@1.34.3."
+chromium, coredns, metrics-server, bwrap, goreleaser, syft, actionlint,
+or kubernetes@VERSION, such as kubernetes@1.34.3."
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kube-auth-exporter/tools
@@ -43,6 +44,11 @@ describe() {
     version=0.8.1 fits=$version gopkg=sigs.k8s.io/metrics-server/cmd/metrics-server
     stamp=k8s.io/client-go/pkg/version.gitVersion=v
     ;;
+  bwrap) version=0.11.1 fits='(0\.([89]|[1-9][0-9])|[1-9][0-9]*\.[0-9]+)\..*' conda=bubblewrap debian=bubblewrap ;;
+  # Another version may write other bytes, or find other faults.
+  goreleaser) version=2.11.2 fits=$version conda=goreleaser ;;
+  syft) version=1.44.0 fits=$version conda=syft ;;
+  actionlint) version=1.7.12 fits=$version conda=actionlint ;;
   chromium) version=any fits='.*' debian=chromium ;;
   *)
     if [[ ! $1 =~ ^kubernetes@([0-9]+\.[0-9]+\.[0-9]+)$ ]]; then
@@ -64,8 +70,8 @@ fitting() {
   [[ $1 == */kubeadm ]] && args='version -o short'
   # shellcheck disable=SC2086 # args is a list of words
   found=$("$1" $args 2>&1) || return 1
-  # conda-forge's golangci-lint does not know its version, but its package was pinned.
-  [[ $1 == "$store"/* && $found == *'version (devel)'* ]] && return
+  # conda-forge's golangci-lint and goreleaser do not know their versions, but their packages were pinned.
+  [[ $1 == "$store"/* && $found =~ version\ \(devel\)|GitVersion:\ +v0\.0\.0- ]] && return
   [[ $found =~ [0-9]+\.[0-9]+\.[0-9]+ && ${BASH_REMATCH[0]} =~ ^($fits)$ ]]
 }
 
@@ -159,6 +165,11 @@ unpack() {
   download "$1" "$2" && tar -xzf "$store/${1##*/}" -C "$store/bin" --strip-components=1
 }
 
+# unpack_program URL SUMS_URL fetches an archive that has the program at its top.
+unpack_program() {
+  download "$1" "$2" && tar -xzf "$store/${1##*/}" -C "$store/bin" "$name"
+}
+
 from_release() {
   local platform url program
   platform=linux-$(go env GOHOSTARCH) && mkdir -p "$store/bin" || return 1
@@ -180,6 +191,16 @@ from_release() {
   coredns)
     url=https://github.com/coredns/coredns/releases/download/v$version/coredns_${version}_${platform/-/_}.tgz
     download "$url" "$url.sha256" && tar -xzf "$store/${url##*/}" -C "$store/bin"
+    ;;
+  goreleaser)
+    platform=${platform/amd64/x86_64}
+    url=https://github.com/goreleaser/goreleaser/releases/download/v$version
+    unpack_program "$url/goreleaser_Linux_${platform#*-}.tar.gz" "$url/checksums.txt"
+    ;;
+  syft | actionlint)
+    [[ $name == syft ]] && program=anchore/syft || program=rhysd/actionlint
+    url=https://github.com/$program/releases/download/v$version/${name}_$version
+    unpack_program "${url}_${platform/-/_}.tar.gz" "${url}_checksums.txt"
     ;;
   helm)
     url=https://get.helm.sh/helm-v$version-$platform.tar.gz

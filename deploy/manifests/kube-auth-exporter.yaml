@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   selector:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 # Source: kube-auth-exporter/templates/daemonsets.yaml
 apiVersion: v1
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: "{}"
 ---
@@ -64,7 +64,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: "{}"
 ---
@@ -78,7 +78,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 # Source: kube-auth-exporter/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -88,7 +88,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   annotations:
     kube-auth-exporter/history: kube-auth-exporter/kube-auth-exporter-history
 rules:
@@ -127,7 +127,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-auth-exporter}
 subjects:
   - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
@@ -141,7 +141,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - {"apiGroups":[""],"resourceNames":["kube-auth-exporter-history"],"resources":["configmaps"],"verbs":["get","update"]}
 ---
@@ -154,7 +154,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-auth-exporter}
 subjects:
   - {kind: ServiceAccount, name: kube-auth-exporter, namespace: "kube-auth-exporter"}
@@ -168,7 +168,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   clusterIP: None
   selector:
@@ -324,7 +324,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -339,7 +339,7 @@ spec:
         app.kubernetes.io/component: worker
         app.kubernetes.io/instance: kube-auth-exporter
         app.kubernetes.io/name: kube-auth-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: kube-auth-exporter-node
       automountServiceAccountToken: false
@@ -392,7 +392,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: HOST_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
-          image: "kube-auth-exporter:0.1.0"
+          image: "kube-auth-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           ports:
             - {name: metrics, containerPort: 10078}
@@ -436,7 +436,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   selector:
@@ -450,7 +450,7 @@ spec:
         app.kubernetes.io/component: cluster
         app.kubernetes.io/instance: kube-auth-exporter
         app.kubernetes.io/name: kube-auth-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: kube-auth-exporter
       priorityClassName: "system-cluster-critical"
@@ -475,7 +475,7 @@ spec:
             - --state.configmap=kube-auth-exporter/kube-auth-exporter-history
             - --config.file=/etc/kube-auth-exporter/config/config.yaml
           env:
-          image: "kube-auth-exporter:0.1.0"
+          image: "kube-auth-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           ports:
             - {name: metrics, containerPort: 10078}
