@@ -24,7 +24,7 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestCARotation", "TestChart", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestTheHistoryLivesInTheCluster", "TestFaultsAroundWorkloads",
+	"TestAddons", "TestCARotation", "TestChart", "TestChartUpgrades", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestTheHistoryLivesInTheCluster", "TestFaultsAroundWorkloads",
 	"TestFleet", "TestTheChartsPodsRun", "TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
 	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
 }

@@ -187,7 +187,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kube-auth-exporter
     app.kubernetes.io/name: kube-auth-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -202,7 +202,7 @@ spec:
         app.kubernetes.io/component: certificates
         app.kubernetes.io/instance: kube-auth-exporter
         app.kubernetes.io/name: kube-auth-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: kube-auth-exporter-node
       automountServiceAccountToken: false
@@ -289,7 +289,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: HOST_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
-          image: "kube-auth-exporter:0.1.0"
+          image: "kube-auth-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           ports:
             - {name: metrics, containerPort: 10078}

@@ -54,7 +54,7 @@ spec:
   template:
     {{- include "exporter.podMetadata" (list $ $scope $role) | nindent 4 }}
     spec:
-      serviceAccountName: {{ ternary (printf "%s-node" (include "exporter.account" $)) "default" $.Values.serviceAccount.create }}
+      serviceAccountName: {{ ternary (printf "%s-node" (include "exporter.account" $)) "default" (not (empty $.Values.serviceAccount.create)) }}
       automountServiceAccountToken: false
       {{- if $isRoot }}
       # It must start when pod networking and cluster DNS are broken.

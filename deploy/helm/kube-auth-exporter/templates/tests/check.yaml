@@ -1,3 +1,4 @@
+{{- include "exporter.fillAdded" . }}
 {{- if .Values.cluster.enabled }}
 {{- $scope := .Values.cluster }}
 apiVersion: v1
