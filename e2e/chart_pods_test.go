@@ -83,10 +83,16 @@ func (c cluster) noPodReadsAKey(t *testing.T) {
 		t.Error("the opt-in agent cannot read them either, so the test proves nothing")
 	}
 
-	exposed := want{target: "signing keys", status: report.Warning, says: []string{keys[0]}}
+	exposed := want{target: "signing keys", status: report.Warning, says: []string{".key"}}
 	h := c.copyHost(t)
 	c.schedule(t, chart, "worker", h.root).check(t).requireSilent(t)
 	c.schedule(t, c.render(t, "node.extraHostPaths={/etc/kubernetes/pki}"), "worker", h.root).check(t).require(t, exposed)
+	must(t, os.Rename(h.path("/etc/kubernetes/pki"), h.path("/etc/kubernetes/ssl")))
+	must(t, os.Symlink("ssl", h.path("/etc/kubernetes/pki"))) // As kubespray has it.
+	c.schedule(t, c.render(t, "node.extraHostPaths={/etc/kubernetes/ssl}"), "worker", h.root).check(t).
+		require(t, want{target: "signing keys", status: report.Warning, says: []string{"/ssl/"}})
+
+	h = c.copyHost(t)
 	must(t, os.Chmod(h.path(keys[0]), 0o644))
 	c.schedule(t, chart, "certificates", h.root).check(t).requireProblems(t, exposed)
 }
@@ -112,6 +118,9 @@ func (c cluster) certificatesAreWatched(t *testing.T) {
 	got = p.check(t)
 	got.requireProblems(t, want{target: "apiserver.crt", says: []string{"kubeadm certs renew apiserver"}})
 	got.require(t, want{status: report.Skipped, says: []string{"front-proxy-client.crt"}})
+
+	h.link(t, certDir+"apiserver.crt", "/elsewhere/apiserver.crt")
+	p.check(t).require(t, want{status: report.Skipped, says: []string{"/apiserver.crt"}})
 }
 
 func (c cluster) nodeAddressTellsLittle(t *testing.T) {

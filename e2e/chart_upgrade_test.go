@@ -110,7 +110,7 @@ func nullAndFalseAreKept(t *testing.T) {
 				t.Errorf("with %s, it renders %q", off, unwanted)
 			}
 		}
-		if tolerations := rendered(got).pod(t, "worker").Spec.Tolerations; len(tolerations) > 0 {
+		if tolerations := rendered(got).specs()["worker"].Tolerations; len(tolerations) > 0 {
 			t.Errorf("got the tolerations %v", tolerations)
 		}
 	}
@@ -129,7 +129,7 @@ func (r replicas) upgradeAndRollBack(t *testing.T, old, installFlag, upgradeFlag
 	installed := r.helmManifest(t)
 
 	account := r.accountKubeconfig(t, release, release)
-	flags := append(flagsOf(t, r.render(t).pod(t, "cluster"), ""), "--kubeconfig", account)
+	flags := append([]string{"--state.configmap=" + release + "/" + historyName}, "--kubeconfig", account)
 	e := startExporter(t, append(flags, "--interval=1s")...)
 	defer e.Kill()
 	r.helm(t, "upgrade", release, chartDir, upgradeFlag)

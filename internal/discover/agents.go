@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -60,7 +61,8 @@ func (n *Node) onlyPublic(components []config.Component, results []report.Result
 	})
 	isClosed := func(file string) bool {
 		_, err := n.fs.Stat(file)
-		if host.ReasonFor(err) == report.ReasonMissing || n.fs.MayRead(file) {
+		linksAway := errors.Is(err, host.ErrDangling) && n.fs.OutOfSight(file)
+		if (host.ReasonFor(err) == report.ReasonMissing && !linksAway) || n.fs.MayRead(file) {
 			return false
 		}
 		closed = append(closed, file)
@@ -70,21 +72,25 @@ func (n *Node) onlyPublic(components []config.Component, results []report.Result
 	for _, c := range components {
 		c.Identity, c.Rules, c.Stock, c.Required = nil, nil, false, nil
 		c.Certificates = slices.DeleteFunc(slices.Clone(c.Certificates), func(cert config.Certificate) bool {
-			return cert.File == "" || n.fs.OutOfSight(cert.File) || isClosed(cert.File)
+			return cert.File == "" || isClosed(cert.File) || n.fs.OutOfSight(cert.File)
 		})
-		for i, cert := range c.Certificates {
+		for i := range c.Certificates {
 			// The node's loopback is not this pod's.
-			if c.Certificates[i].ServedAt = ""; cert.TrustedBy != nil && (cert.TrustedBy.File == "" || isClosed(cert.TrustedBy.File)) {
-				c.Certificates[i].TrustedBy = nil
+			cert := &c.Certificates[i]
+			if cert.Key, cert.ServedAt = "", ""; cert.TrustedBy != nil && (cert.TrustedBy.File == "" || isClosed(cert.TrustedBy.File)) {
+				cert.TrustedBy = nil
 			}
 		}
 		if len(c.Certificates) > 0 {
 			public = append(public, c)
 		}
 	}
-	message := "This agent is unprivileged, so it checks no kubeconfig, key or login on this node"
+	message := "This agent is unprivileged, so it checks no kubeconfig, key or login on this node, nor the chain of the API server's own certificate"
 	if slices.Sort(closed); len(closed) > 0 {
 		message += ", and may not read " + report.Join(slices.Compact(closed))
+	}
+	if len(public) == 0 {
+		message += ". It has found no certificate that it can read"
 	}
 	return public, append(results, report.Result{
 		Key: hostKey("root's files"), Status: report.Skipped, Reason: report.ReasonNotVisible,

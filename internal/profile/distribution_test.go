@@ -52,8 +52,10 @@ func TestProfilesKeepToWhatDiscoveryAssumes(t *testing.T) {
 }
 
 func TestMountsShowEveryFileAndNoPods(t *testing.T) {
-	forbidden := []string{"/run", "/var/run", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods",
-		"/var/lib/rancher/k3s/agent/containerd", "/var/lib/rancher/rke2/agent/containerd"}
+	forbidden := []string{
+		"/run", "/var/run", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods",
+		"/var/lib/rancher/k3s/agent/containerd", "/var/lib/rancher/rke2/agent/containerd",
+	}
 	for _, d := range distributions(t) {
 		for _, controlPlane := range []bool{false, true} {
 			mounts := d.Mounts(controlPlane)

@@ -77,13 +77,12 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	} else if len(agents) == 0 {
 		return notSeen("the chart runs no agent")
 	}
-	uncovered := c.uncovered(ctx, agents)
 
-	ctx, cancel := context.WithTimeout(ctx, maxDuration)
+	bounded, cancel := context.WithTimeout(ctx, maxDuration)
 	defer cancel()
-	parallel.For(concurrency, len(agents), func(i int) { agents[i].read(ctx, c.client) })
+	parallel.For(concurrency, len(agents), func(i int) { agents[i].read(bounded, c.client) })
 	findings := judge(agents, p.At(c.now()))
-	findings.Results = slices.Concat(findings.Results, uncovered, unanswered(agents))
+	findings.Results = slices.Concat(findings.Results, c.uncovered(ctx, agents), unanswered(agents))
 	return findings
 }
 
@@ -98,11 +97,11 @@ func (c *Check) list(ctx context.Context, namespace string) (agents []*agent, er
 	return agents, err
 }
 
-// uncovered names the nodes that have no agent.
+// uncovered names the nodes that have no agent, or one that can read nothing.
 func (c *Check) uncovered(ctx context.Context, agents []*agent) []report.Result {
 	covered := map[string]bool{}
 	for _, a := range agents {
-		covered[a.node] = true
+		covered[a.node] = covered[a.node] || a.err != nil || len(a.expiries) > 0
 	}
 	var nodes []string
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}
@@ -115,7 +114,7 @@ func (c *Check) uncovered(ctx context.Context, agents []*agent) []report.Result 
 	case err != nil:
 		return []report.Result{kube.SkipIfForbidden(keyOf("nodes' files"), err)}
 	case len(nodes) > 0:
-		return notSeen("no agent runs on " + report.Join(nodes)).Results
+		return notSeen("no agent reads any on " + report.Join(nodes)).Results
 	}
 	return nil
 }

@@ -22,12 +22,13 @@ reads:
   controlPlane: [/etc/kubernetes/, /etc/ssl/etcd/ssl/]
   certificates: [/etc/kubernetes/pki/]
 keys:
-  - /etc/kubernetes/pki/*ca.key
-  - /etc/kubernetes/pki/sa.key
+  - /etc/kubernetes/pki/*.key
   - /etc/kubernetes/pki/etcd/*.key
-  - /etc/kubernetes/pki/apiserver-*-client.key
-  - /etc/kubernetes/pki/front-proxy-client.key
   - /etc/kubernetes/*admin.conf
+  # kubespray's.
+  - /etc/kubernetes/ssl/*.key
+  - /etc/ssl/etcd/ssl/ca-key.pem
+  - /etc/ssl/etcd/ssl/admin-*-key.pem
 components:
   - name: kubelet
     foundBy: [/etc/kubernetes/kubelet.conf, /var/lib/kubelet/pki/kubelet-client-current.pem]

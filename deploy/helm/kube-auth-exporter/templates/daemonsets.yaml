@@ -127,7 +127,7 @@ spec:
           {{- $readsOthers := and (eq $role "control-plane") (has $host.name (list "talos" "k0s" "kubeadm" "rke1" "rke2")) }}
           {{- include "exporter.containerSecurity" (list $security (ternary (list "DAC_READ_SEARCH") list $readsOthers)) | nindent 10 }}
           volumeMounts:
-            {{- range $scope.extraVolumeMounts }}
+            {{- range ternary $scope.extraVolumeMounts list $isRoot }}
             - {{ toJson . }}
             {{- end }}
             {{- include "exporter.mounts" $ | nindent 12 }}
@@ -135,7 +135,7 @@ spec:
             - {name: host-{{ $i }}, mountPath: {{ printf "/host%s" $mount.path | quote }}, readOnly: true}
             {{- end }}
       volumes:
-        {{- range $scope.extraVolumes }}
+        {{- range ternary $scope.extraVolumes list $isRoot }}
         - {{ toJson . }}
         {{- end }}
         {{- include "exporter.volumes" (list $ "-node") | nindent 8 }}
