@@ -73,8 +73,8 @@ func everything() *report.Report {
 			Authorities:   []report.Authority{{Subject: "kubernetes", KeyID: "0A:1B", Credentials: []string{"/a.crt", "/b.crt"}}},
 			Clocks:        []report.Clock{{Skew: -90 * time.Second}},
 		},
-		Episodes: []report.Episode{{Key: denied, Start: at(-30)}},
-		Unseen:   []report.Key{{Check: "permission", Component: "coredns", Target: "list services"}},
+		Episodes:    []report.Episode{{Key: denied, Start: at(-30)}},
+		Unconfirmed: []report.Key{{Check: "permission", Component: "coredns", Target: "list services"}},
 		Runs: []report.Run{
 			{Check: report.CheckPermission, Finished: at(0), Duration: 250 * time.Millisecond},
 			{Check: report.CheckRequired, Finished: at(1)},

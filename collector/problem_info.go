@@ -83,8 +83,8 @@ func shortened(text string) string {
 
 // causeOf names the role, binding, file or CA at fault. It is empty where target and reason say all.
 func causeOf(r report.Result) string {
-	if r.Culprit != "" {
-		return r.Culprit
+	if r.FaultyObject != "" {
+		return r.FaultyObject
 	}
 	for _, fault := range r.Faults {
 		switch f := fault.(type) {

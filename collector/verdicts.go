@@ -26,7 +26,7 @@ func verdicts() []Family {
 			Help:   "1 for each warning or failure that has not been seen to end, and cannot be checked just now. It keeps that problem's alert firing.",
 			Labels: []string{"check", "component", "target"},
 			samples: func(r *report.Report, emit emitter) {
-				for _, key := range r.Unseen {
+				for _, key := range r.Unconfirmed {
 					emit(1, key.Check, key.Component, key.Target)
 				}
 			},

@@ -60,7 +60,7 @@ func TestBenchFleet(t *testing.T) {
 	var agents []*engine.Engine
 	for i := range size {
 		h := c.calicoWorker(t, fmt.Sprint("node-", i+1))
-		fs := hostfs.New(h.root).Patient()
+		fs := hostfs.New(h.root).WaitingForWrites()
 		agents = append(agents, engine.New(engine.Options{
 			Planner: discover.NewNode(fs, distributions, discover.NodeOptions{Name: h.name}, func() *discover.Settings { return settings }),
 			Checks:  check.OfNode(fs, true, nil), Now: time.Now, Logger: slog.New(slog.DiscardHandler),

@@ -73,7 +73,7 @@ func forEachContext(ctx context.Context, o *options, settings *discover.Settings
 	if !o.isFleet() {
 		return do(ctx, o)
 	}
-	f := fleet.Fleet{Contexts: o.contexts, IsAttended: isTerminal(os.Stdin) || isTerminal(os.Stderr), Progress: showProgress}
+	f := fleet.Fleet{Contexts: o.contexts, IsInteractive: isTerminal(os.Stdin) || isTerminal(os.Stderr), Progress: showProgress}
 	if o.allContexts {
 		var err error
 		if f.Contexts, err = kube.Contexts(o.kubeconfig); err != nil {
@@ -94,7 +94,7 @@ func forEachContext(ctx context.Context, o *options, settings *discover.Settings
 		own.context, own.client, own.logger = name, client, o.logger.With("context", name)
 		found, err := do(ctx, &own)
 		if err == nil {
-			found.Against(o.flagsFor(name)...)
+			found.AddClusterFlags(o.flagsFor(name)...)
 		}
 		return found, err
 	}

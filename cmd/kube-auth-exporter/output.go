@@ -44,7 +44,7 @@ func addOutput(flags *kingpin.CmdClause, moreFormats ...string) *output {
 func (o *output) write(common *options, r *report.Report) (status exitStatus, err error) {
 	// A program that asks for one context's JSON knows which it is.
 	if common.context != "" && common.scope == scopeCluster && (o.format != formatJSON || o.text.Expiries) {
-		r.Against(common.flagsFor(common.context)...)
+		r.AddClusterFlags(common.flagsFor(common.context)...)
 	}
 	switch o.format {
 	case formatJSON:

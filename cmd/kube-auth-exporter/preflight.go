@@ -111,7 +111,7 @@ func (c *preflightCommand) foresee(
 		views = follow(ctx, o, change.Client, 0, settings)
 	}
 	planner := discover.NewCluster(change.Client, views, distributions, func() *discover.Settings { return settings })
-	if change.Plan = planner.Foresee; c.offline {
+	if change.Plan = planner.Predict; c.offline {
 		change.Today, err = planner.Stock(minor)
 	} else {
 		change.Today, err = planner.Current(ctx)
@@ -120,7 +120,7 @@ func (c *preflightCommand) foresee(
 		return nil, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
 	if views != nil {
-		change.Outsiders = views.View(ctx).Outsiders
+		change.ExternalUsers = views.View(ctx).ExternalUsers
 	}
 
 	var found *report.Report
@@ -137,7 +137,7 @@ func (c *preflightCommand) foresee(
 	}
 	logPanics(o, found)
 	if found.Cluster = o.nameOf(change.Client); views != nil {
-		found.History = views.View(ctx).Recalled
+		found.History = views.View(ctx).HistorySource
 	}
 	return found, nil
 }

@@ -31,12 +31,12 @@ type scope struct {
 
 // newScope returns the scope that the flags name. With no interval it is checked
 // once. Its watches last until ctx ends.
-func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings, ledger *refusal.Ledger) (*scope, error) {
+func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings, ledger *refusal.AuditTracker) (*scope, error) {
 	distributions, err := profile.Distributions()
 	if err != nil {
 		return nil, err
 	}
-	fs, continuous := host.New(o.hostRoot).Patient(), interval > 0
+	fs, continuous := host.New(o.hostRoot).WaitingForWrites(), interval > 0
 	s := &scope{Options: engine.Options{Interval: interval, Cluster: o.clusterName, Now: time.Now, Logger: o.logger}}
 	if o.scope == scopeNode {
 		node := discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution, Agent: discover.Agent(o.agent)}
@@ -49,7 +49,7 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	}
 	s.Cluster = o.nameOf(s.client)
 	s.cluster = follow(ctx, o, s.client, interval, settings())
-	s.Memory, s.Planner = s.cluster, discover.NewCluster(s.client, s.cluster, distributions, settings)
+	s.Episodes, s.Planner = s.cluster, discover.NewCluster(s.client, s.cluster, distributions, settings)
 	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, ledger)
 	if o.readsLifetimes {
 		s.Checks = append(s.Checks, check.OfLifetimes(s.client, s.cluster)...)

@@ -123,11 +123,11 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 
 // listen returns nil without an audit log. Nothing waits for its reader, since a
 // read from a pipe ignores ctx.
-func (s *serveCommand) listen(ctx context.Context) *refusal.Ledger {
+func (s *serveCommand) listen(ctx context.Context) *refusal.AuditTracker {
 	if s.auditLog == "" {
 		return nil
 	}
-	ledger, log := refusal.NewLedger(time.Now), io.Reader(os.Stdin)
+	ledger, log := refusal.NewAuditTracker(time.Now), io.Reader(os.Stdin)
 	if s.auditLog != "-" {
 		log = host.Follow(ctx, s.auditLog, ledger.SetFailure)
 	}

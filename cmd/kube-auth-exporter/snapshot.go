@@ -52,7 +52,7 @@ func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, 
 	if err := cmp.Or(v.PolicyErr, v.InventoryErr, v.NamespacesErr); err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's grants and workloads: %w", err)
 	}
-	o.logger.Info("Read the cluster", "history", v.Recalled)
+	o.logger.Info("Read the cluster", "history", v.HistorySource)
 	live := &compare.Live{View: v, Plan: checked.plan, Ask: access.NewPass(checked.client).Asker(ctx)}
 	return snapshot.OfCluster(needs.PlatformOf(checked.plan, v), checked.report, earlier), live, nil
 }

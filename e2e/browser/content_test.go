@@ -53,7 +53,7 @@ func TestFixIsCopiedWithAClick(t *testing.T) {
 		must(t, shared.call("", "Browser.grantPermissions", params{"permissions": []string{"clipboardReadWrite", "clipboardSanitizedWrite"}}, nil))
 		for _, host := range []string{insecureHost, "127.0.0.1"} {
 			commands, advice := lostBinding(), lostBinding()
-			commands.Fix.Commands = append(commands.Fix.Commands, report.Words("echo", host))
+			commands.Fix.Commands = append(commands.Fix.Commands, report.NewCommand("echo", host))
 			advice.Fix = report.Advise("Ask " + host + ".")
 			for want, problem := range map[string]report.Result{commands.Fix.Script(): commands, advice.Fix.Prose(): advice} {
 				page := serve(t, reportOf(problem))

@@ -51,7 +51,7 @@ func lostBinding() report.Result {
 		Message: "No binding grants the ClusterRole system:kube-scheduler to the user system:kube-scheduler.",
 		Impact:  "New pods stay Pending.",
 		Fix: report.Advise("Bind the role again.",
-			report.Words("kubectl", "create", "clusterrolebinding", "system:kube-scheduler", "--clusterrole=system:kube-scheduler", "--user=system:kube-scheduler"),
+			report.NewCommand("kubectl", "create", "clusterrolebinding", "system:kube-scheduler", "--clusterrole=system:kube-scheduler", "--user=system:kube-scheduler"),
 			report.Command{Line: "echo '<done>' && true"}),
 	}
 }

@@ -82,7 +82,7 @@ func newCA(name string) ([]byte, error) {
 }
 
 func showKubectl(ctx context.Context, cluster *lab.Cluster, args ...string) error {
-	fmt.Println("$ kubectl", report.Words(args...).Line)
+	fmt.Println("$ kubectl", report.NewCommand(args...).Line)
 	output, err := cluster.Kubectl(ctx, "", args...)
 	fmt.Println(strings.TrimSpace(output))
 	return err

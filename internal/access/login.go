@@ -15,10 +15,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// UserRefused returns the user that a 403 names, or "" for one that names none,
+// ForbiddenUser returns the user that a 403 names, or "" for one that names none,
 // such as a proxy's. Only the message tells an anonymous client from one that
 // lacks a permission.
-func UserRefused(err error) string {
+func ForbiddenUser(err error) string {
 	if !apierrors.IsForbidden(err) {
 		return ""
 	}

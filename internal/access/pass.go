@@ -135,7 +135,7 @@ func (p *Pass) record(err error) error {
 // ConcernsOneQuestion reports whether the error of an Answer is about that
 // question alone, and is no sign of an outage.
 func ConcernsOneQuestion(err error) bool {
-	return errors.Is(err, ErrEvaluation) || errors.Is(err, kube.ErrHeldBack) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	return errors.Is(err, ErrEvaluation) || errors.Is(err, kube.ErrBackingOff) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // ready returns an error unless the API server is ready, or will not say.

@@ -75,13 +75,13 @@ func (q Question) send(ctx context.Context, client *kube.Client) Answer {
 	switch {
 	// Everyone who has logged in may ask about themselves.
 	case err != nil && q.Method != report.MethodSubject && q.As.User != rbac.Anonymous:
-		return Answer{Err: kube.BlameAuthorizer(err)}
+		return Answer{Err: kube.AsAuthorizerError(err)}
 	case err != nil:
 		return Answer{Err: err}
 	case status.Allowed:
 		return Answer{Allowed: true, AllowedBy: status.Reason}
 	case status.EvaluationError != "" && status.Denied:
-		return Answer{Err: fmt.Errorf("%w: %w", ErrEvaluation, kube.AuthorizerError{Words: status.EvaluationError})}
+		return Answer{Err: fmt.Errorf("%w: %w", ErrEvaluation, kube.AuthorizerError{Message: status.EvaluationError})}
 	case status.EvaluationError != "":
 		return Answer{Err: fmt.Errorf("%w: %s", ErrEvaluation, status.EvaluationError)}
 	default:

@@ -146,8 +146,8 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 		result.Faults = report.Faults(report.Denied{
 			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(),
 			Evidence: permission.Evidence, Unvouched: r.Component.Unvouched, FromLog: permission.FromLog, Untried: permission.Untried,
-			Withheld: permission.Withheld,
-			Partial:  r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
+			NoCommand: permission.NoCommand,
+			Partial:   r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:
 		return Unknown(result.Key, unknown)
@@ -161,7 +161,7 @@ func (r Review) holder() *report.Holder {
 	if r.Credential == "" {
 		return nil
 	}
-	return &report.Holder{Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.Cures().Reissue}
+	return &report.Holder{Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.CredentialFixes().Reissue}
 }
 
 // Unknown is the result for key when an Answer holds err.
@@ -170,7 +170,7 @@ func Unknown(key report.Key, err error) report.Result {
 	switch {
 	case errors.Is(err, ErrNotReady):
 		result.Reason = report.ReasonNotReady
-		result.Fix = report.Advise("If the API server is not just starting or stopping, see what it waits for:", report.Words("kubectl", "get", "--raw", "/readyz?verbose"))
+		result.Fix = report.Advise("If the API server is not just starting or stopping, see what it waits for:", report.NewCommand("kubectl", "get", "--raw", "/readyz?verbose"))
 	case errors.Is(err, ErrEvaluation):
 		result.Fix = report.Advise("Check the API server's authorization webhooks, and its connection to them.")
 	}

@@ -29,7 +29,7 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 				if cause.Status == report.Skipped {
 					status = report.Skipped
 				}
-				findings.Add(Unasked(component, status, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
+				findings.Add(NotReviewed(component, status, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
 				continue
 			}
 			component.Identity = &identity
@@ -39,8 +39,8 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 	return components, findings
 }
 
-// Unasked returns the results of a component's permissions when none was reviewed.
-func Unasked(component plan.Component, status report.Status, reason report.Reason, why string, faults ...report.Fault) report.Findings {
+// NotReviewed returns the results of a component's permissions when none was reviewed.
+func NotReviewed(component plan.Component, status report.Status, reason report.Reason, why string, faults ...report.Fault) report.Findings {
 	var findings report.Findings
 	for _, permission := range component.Permissions {
 		findings.Results = append(findings.Results, report.Result{
@@ -76,7 +76,7 @@ func unidentified(component plan.Component, reason report.Reason, err error) rep
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckPermission, Component: component.Name, Target: path},
 		Status: report.Failing, Reason: reason, Message: err.Error(), Impact: component.Impact,
-		Fix:    report.Advise("Restore the certificate, or issue it anew.").And(component.Cures().Reissue),
+		Fix:    report.Advise("Restore the certificate, or issue it anew.").And(component.CredentialFixes().Reissue),
 		Source: path, Faults: report.Faults(report.Unusable{Source: path}),
 	}
 	if reason == report.ReasonUnreadable || reason == report.ReasonTooLarge || reason == report.ReasonTimeout {

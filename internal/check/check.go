@@ -28,7 +28,7 @@ import (
 )
 
 // OfCluster returns the checks of the cluster scope. ledger is nil without an audit log.
-func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuous bool, ledger *refusal.Ledger) []engine.Check {
+func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuous bool, ledger *refusal.AuditTracker) []engine.Check {
 	return []engine.Check{
 		binding.New(fs, views),
 		permission.New(fs, client, views, continuous),
@@ -51,10 +51,10 @@ func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuou
 
 // OfNode returns the checks of the node scope, which reach the API server only
 // with the credentials that they find.
-func OfNode(fs *host.FS, continuous bool, ledger *refusal.Ledger) []engine.Check {
+func OfNode(fs *host.FS, continuous bool, ledger *refusal.AuditTracker) []engine.Check {
 	credentials := credential.New(fs, time.Now)
 	if continuous {
-		credentials = credential.NewPaced(fs, time.Now)
+		credentials = credential.NewForAgent(fs, time.Now)
 	}
 	checks := []engine.Check{
 		credentials,
@@ -63,7 +63,7 @@ func OfNode(fs *host.FS, continuous bool, ledger *refusal.Ledger) []engine.Check
 		required.New(fs, nil),
 	}
 	if ledger != nil {
-		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).Lend, ledger))
+		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).WithReviewClient, ledger))
 	}
 	return checks
 }

@@ -12,10 +12,9 @@ import (
 	"sort"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
 )
 
 const (
@@ -27,24 +26,24 @@ const (
 	maxTarget = 1024
 )
 
-// Memory is all that is kept across restarts. It holds roles, bindings and names, and no secret.
-type Memory struct {
+// State is all that is kept across restarts. It holds roles, bindings and names, and no secret.
+type State struct {
 	History
-	Episodes []life.Episode
+	Episodes []lifecycle.Episode
 }
 
 // state is a Memory as JSON. Each role and each binding stands in it once.
 type state struct {
-	stored.Header
+	report.StoredHeader
 	// Cluster is the UID of kube-system, as in a snapshot.
 	Cluster string       `json:"cluster"`
 	Roles   []*rbac.Role `json:"roles"`
 	// Bindings have no subjects. Those that matter are with each use.
-	Bindings []storedBinding `json:"bindings"`
-	Accounts []storedAccount `json:"accounts"`
-	Orphaned []storedGrant   `json:"orphaned,omitempty"`
-	Had      []rbac.Ref      `json:"had,omitempty"`
-	Episodes []life.Episode  `json:"episodes,omitempty"`
+	Bindings []storedBinding     `json:"bindings"`
+	Accounts []storedAccount     `json:"accounts"`
+	Orphaned []storedGrant       `json:"orphaned,omitempty"`
+	Had      []rbac.Ref          `json:"had,omitempty"`
+	Episodes []lifecycle.Episode `json:"episodes,omitempty"`
 }
 
 // storedBinding has indexes in Roles.
@@ -93,11 +92,11 @@ type part struct {
 	rank     int
 	user     string
 	grants   []loss
-	episodes []life.Episode
+	episodes []lifecycle.Episode
 }
 
 // Encode returns as much of m as fits once it is packed, and says what is left out.
-func (m Memory) Encode(cluster string, pack func([]byte) (packed []byte, fits bool)) (data []byte, leftOut []string) {
+func (m State) Encode(cluster string, pack func([]byte) (packed []byte, fits bool)) (data []byte, leftOut []string) {
 	parts := m.parts()
 	try := func(n int) ([]byte, bool) {
 		plain, _ := json.Marshal(m.stateOf(cluster, parts[:n])) // It has no type that can fail.
@@ -128,7 +127,7 @@ func (p part) String() string {
 	}
 }
 
-func (m Memory) parts() []part {
+func (m State) parts() []part {
 	var parts []part
 	for _, user := range slices.Sorted(maps.Keys(m.records)) {
 		r, who := m.records[user], subjectAt(user)
@@ -169,7 +168,7 @@ func (m Memory) parts() []part {
 		}
 	}
 	for _, e := range m.Episodes {
-		p := part{rank: endedEpisodes, episodes: []life.Episode{e}}
+		p := part{rank: endedEpisodes, episodes: []lifecycle.Episode{e}}
 		// A tenant chooses how long its targets are.
 		if r := m.records[e.User]; (r != nil && !r.Vouched) || len(e.Target) > maxTarget {
 			p.rank = tenantEpisodes
@@ -182,8 +181,8 @@ func (m Memory) parts() []part {
 	return parts
 }
 
-func (m Memory) stateOf(cluster string, parts []part) state {
-	s := state{Header: stored.Header{Kind: stateKind, Version: stateVersion}, Cluster: cluster}
+func (m State) stateOf(cluster string, parts []part) state {
+	s := state{StoredHeader: report.StoredHeader{Kind: stateKind, Version: stateVersion}, Cluster: cluster}
 	s.Had = slices.SortedFunc(maps.Keys(m.had), rbac.Ref.Compare)
 	roles, bindings, accounts := map[*rbac.Role]int{}, map[string]int{}, map[string]int{}
 	alike := map[string]int{}
@@ -238,18 +237,18 @@ func intern[T any](list *[]T, at map[string]int, item T) int {
 var errDamaged = errors.New("it is damaged: a grant lacks its binding or role")
 
 // Decode reads a Memory of any format so far. It must be that of the cluster with this UID.
-func Decode(r io.Reader, cluster string) (Memory, error) {
+func Decode(r io.Reader, cluster string) (State, error) {
 	var plain bytes.Buffer
 	var head struct {
-		stored.Header
+		report.StoredHeader
 		Cluster string `json:"cluster"`
 	}
-	newest := stored.Header{Kind: stateKind, Version: stateVersion}
-	if err := stored.Decode(io.TeeReader(r, &plain), newest, maxStateSize, &head); err != nil {
-		return Memory{}, err
+	newest := report.StoredHeader{Kind: stateKind, Version: stateVersion}
+	if err := report.DecodeStored(io.TeeReader(r, &plain), newest, maxStateSize, &head); err != nil {
+		return State{}, err
 	}
 	if head.Cluster != cluster {
-		return Memory{}, fmt.Errorf("it is that of another cluster, whose kube-system has UID %.40q", head.Cluster)
+		return State{}, fmt.Errorf("it is that of another cluster, whose kube-system has UID %.40q", head.Cluster)
 	}
 	var s state
 	var err error
@@ -259,18 +258,18 @@ func Decode(r io.Reader, cluster string) (Memory, error) {
 		err = json.Unmarshal(plain.Bytes(), &s)
 	}
 	if err != nil {
-		return Memory{}, fmt.Errorf("a damaged state file: %w", err)
+		return State{}, fmt.Errorf("a damaged state file: %w", err)
 	}
 	return s.memory()
 }
 
-func (s state) memory() (Memory, error) {
+func (s state) memory() (State, error) {
 	var shared []rbac.Expected
 	for _, b := range s.Bindings {
 		var roles []*rbac.Role
 		for _, i := range append([]int{b.Role}, b.Parts...) {
 			if i < 0 || i >= len(s.Roles) || s.Roles[i] == nil {
-				return Memory{}, errDamaged
+				return State{}, errDamaged
 			}
 			roles = append(roles, s.Roles[i])
 		}
@@ -296,7 +295,7 @@ func (s state) memory() (Memory, error) {
 		e.Binding, e.Lost = &binding, instant(g.Lost)
 		return &e
 	}
-	m := Memory{History: History{records: map[string]*record{}, had: map[rbac.Ref]bool{}}, Episodes: s.Episodes}
+	m := State{History: History{records: map[string]*record{}, had: map[rbac.Ref]bool{}}, Episodes: s.Episodes}
 	var held []*rbac.Expected
 	for _, account := range s.Accounts {
 		r := &record{standing: account.standing, rollOuts: account.RollOuts}
@@ -314,7 +313,7 @@ func (s state) memory() (Memory, error) {
 		m.orphaned = append(m.orphaned, expand(g, ""))
 	}
 	if err != nil {
-		return Memory{}, err
+		return State{}, err
 	}
 	for _, r := range m.records {
 		slices.SortStableFunc(r.losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })

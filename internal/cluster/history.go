@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
@@ -130,7 +130,7 @@ func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 		if r.BuiltIn || r.Outside || builtIn.Has(user) {
 			continue
 		}
-		if away := now.Sub(r.GoneSince); r.GoneSince.IsZero() || away < life.Absence || (away < keptWithAccount && v.HasAccount(user)) {
+		if away := now.Sub(r.GoneSince); r.GoneSince.IsZero() || away < lifecycle.RemovalGracePeriod || (away < keptWithAccount && v.HasAccount(user)) {
 			observe(user, nil)
 		}
 	}

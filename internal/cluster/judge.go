@@ -39,11 +39,11 @@ func (h *History) Judge(v *View) {
 		}
 		before := record{r.standing, slices.Clone(r.losses), r.rollOuts}
 		if r.observeHealth(account, now); account == nil {
-			v.Departures = append(v.Departures, report.Departure{User: user, Since: r.GoneSince, Uninstalled: h.isUninstalled(v, user)})
+			v.StoppedAccounts = append(v.StoppedAccounts, report.StoppedAccount{User: user, Since: r.GoneSince, Uninstalled: h.isUninstalled(v, user)})
 		} else {
-			account.Forgot = r.Forgot
+			account.LossesTruncated = r.Forgot
 			for i := range r.losses {
-				account.Losses[i].Standing = h.standingOf(v, account, r, &r.losses[i])
+				account.Losses[i].Level = h.standingOf(v, account, r, &r.losses[i])
 			}
 		}
 		if !r.equal(&before) {
@@ -70,7 +70,7 @@ func (r *record) observeHealth(account *Account, now time.Time) {
 }
 
 // standingOf also brings l's fate up to date.
-func (h *History) standingOf(v *View, account *Account, r *record, l *loss) Standing {
+func (h *History) standingOf(v *View, account *Account, r *record, l *loss) LossLevel {
 	now, warnFor, who := instant(v.Now), h.last.rules.WarnFor, rbac.Subject{User: account.User}
 	healthyFor := min(now.Sub(r.HealthySince), now.Sub(l.Lost))
 	if !account.Harmed {
@@ -85,7 +85,7 @@ func (h *History) standingOf(v *View, account *Account, r *record, l *loss) Stan
 	isQuiet := mayBeMeant && !l.Hurt && !isBare && (isWide || !h.isUnbound(l.Role, who))
 	switch {
 	case account.Harmed && isQuiet && (l.Proven || isOfUninstalled):
-		return Doubtful
+		return Uncertain
 	case account.Harmed:
 		l.Hurt = l.Hurt || account.Restarts || now.Sub(r.HarmedSince) >= lasting
 		return Harmful

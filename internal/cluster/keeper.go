@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -54,13 +54,13 @@ type memory struct {
 	History
 	// episodes are this process's own, and recalled those that were last read. They
 	// need no lock, which is held while the API server is asked about pods.
-	episodes, recalled atomic.Pointer[[]life.Episode]
+	episodes, recalled atomic.Pointer[[]lifecycle.Episode]
 }
 
 // mark differs whenever this process has something new to store.
 type mark struct {
 	changes  int
-	episodes *[]life.Episode
+	episodes *[]lifecycle.Episode
 }
 
 func (m *memory) mark() mark { return mark{m.changes, m.episodes.Load()} }
@@ -79,7 +79,7 @@ type keeper struct {
 
 	// These belong to sync. merged is the hash of the content that is in the memory.
 	merged  [sha256.Size]byte
-	stored  []life.Episode
+	stored  []lifecycle.Episode
 	hasRead bool
 	saved   mark
 	leftOut []string
@@ -167,7 +167,7 @@ func (k *keeper) sync(ctx context.Context) (hasNews, hasWritten bool, err error)
 
 // load merges what the store holds, and returns that. With results, it must not be written.
 func (k *keeper) load(ctx context.Context) (data []byte, results []report.Result, err error) {
-	var found Memory
+	var found State
 	data, err = k.read(ctx)
 	hash := sha256.Sum256(data)
 	switch {
@@ -234,7 +234,7 @@ func (k *keeper) failure(verb string, err error) report.Result {
 		result.Status, result.Impact = report.Unknown, "A permission that was lost before this process began goes unreported."
 	}
 	if errors.As(err, new(*kube.RequestError)) {
-		result.Faults = report.Faults(report.OutOfSight{})
+		result.Faults = report.Faults(report.APIUnavailable{})
 	}
 	return result
 }
@@ -243,12 +243,12 @@ func (k *keeper) failure(verb string, err error) report.Result {
 // What only another replica has changed is that one's to write.
 func (k *keeper) save(ctx context.Context, old []byte) (hasWritten bool, err error) {
 	k.memory.Lock()
-	current, mark := Memory{History: k.memory.History}, k.memory.mark()
+	current, mark := State{History: k.memory.History}, k.memory.mark()
 	k.memory.Unlock()
 	if !k.writable || current.trusted == nil || (mark == k.saved && old != nil) {
 		return false, nil
 	}
-	current.Episodes = life.Merge(ptr.Deref(mark.episodes, nil), k.stored)
+	current.Episodes = lifecycle.Merge(ptr.Deref(mark.episodes, nil), k.stored)
 	data, leftOut := current.Encode(k.cluster, k.pack)
 	if k.leftOut = leftOut; !bytes.Equal(data, old) {
 		if err := k.write(ctx, data, old); err != nil {

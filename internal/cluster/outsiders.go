@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
@@ -17,9 +17,9 @@ import (
 // keptQuiet is how long a quiet loss of an outsider stays on record. No harm can bring it back.
 const keptQuiet = 30 * 24 * time.Hour
 
-// Outsider logs in from outside the cluster: an administrator, a group of them, a subject
+// ExternalUser logs in from outside the cluster: an administrator, a group of them, a subject
 // that the configuration declares, or an account that no workload runs as, such as a pipeline's.
-type Outsider struct {
+type ExternalUser struct {
 	Who    rbac.Subject
 	Losses []Loss
 	// Arrived is when it got its grant, and is zero if that was before the history began.
@@ -94,9 +94,9 @@ func (h *History) observeOutsiders(v *View, rules plan.Watch, diff *rbac.Diff, r
 			h.changes++
 		}
 		if r.GoneSince.IsZero() && (len(r.losses) > 0 || !r.Arrived.IsZero()) {
-			v.Outsiders = append(v.Outsiders, Outsider{Who: who, Losses: r.unjudged(), Arrived: r.Arrived, IsGuest: r.IsGuest})
+			v.ExternalUsers = append(v.ExternalUsers, ExternalUser{Who: who, Losses: r.unjudged(), Arrived: r.Arrived, IsGuest: r.IsGuest})
 		} else if r.isMissed(v, rules, who) {
-			v.Outsiders = append(v.Outsiders, Outsider{Who: who, Missing: true})
+			v.ExternalUsers = append(v.ExternalUsers, ExternalUser{Who: who, Missing: true})
 		}
 	}
 }
@@ -122,7 +122,7 @@ func (h *History) nextOfOutsider(
 	if old != nil {
 		r.standing, r.losses = old.standing, slices.Clone(old.losses)
 		for _, change := range diff.LostByName(who) {
-			if diff.CutsOff(change) {
+			if diff.IsWholeGrant(change) {
 				isMeant := h.wasExposed(change.Binding.Ref) || (who.IsPerson() && diff.IsRename(change, h.arrived, now))
 				r.losses = append(r.losses, loss{lostAt(diff, change, now), fate{Meant: isMeant}})
 			}
@@ -149,7 +149,7 @@ func (h *History) nextOfOutsider(
 	// An account that is deleted and made again is still held to its grants.
 	if isAccount && (!v.HasAccount(who.User) || v.Namespaces[own].Terminating) {
 		r.GoneSince = cmp.Or(r.GoneSince, now)
-		return r, old != nil && (now.Sub(r.GoneSince) < life.Absence || r.isMissed(v, rules, who))
+		return r, old != nil && (now.Sub(r.GoneSince) < lifecycle.RemovalGracePeriod || r.isMissed(v, rules, who))
 	}
 	r.GoneSince = time.Time{}
 	return r, len(r.losses) > 0 || slices.ContainsFunc(diff.After.Grants(who), counts)
@@ -178,12 +178,12 @@ func (h *History) arrived(who rbac.Subject) time.Time {
 func (h *History) judgeOutsiders(v *View) {
 	now, rules := instant(v.Now), h.last.rules
 	lockout := h.lockout(v)
-	for i := range v.Outsiders {
-		o := &v.Outsiders[i]
+	for i := range v.ExternalUsers {
+		o := &v.ExternalUsers[i]
 		_, name, isAccount := o.Who.ServiceAccount()
 		for j := range o.Losses {
 			l := &h.records[keyOf(o.Who)].losses[j]
-			locksOut := !lockout.IsZero() && o.WasWayIn(l.Grant) && lockout.Sub(l.Lost) <= together
+			locksOut := !lockout.IsZero() && o.LostAdminAccess(l.Grant) && lockout.Sub(l.Lost) <= together
 			neverQuiet := isAccount && name != rbac.DefaultAccount && (!h.holdsAnything(o.Who) || h.isUnbound(l.Role, o.Who))
 			isOutlived := now.Sub(l.Lost) >= rules.WarnFor
 			if isOver := isOutlived && !locksOut && !neverQuiet; isOver != l.Outlived {
@@ -192,9 +192,9 @@ func (h *History) judgeOutsiders(v *View) {
 			}
 			switch o.LockedOut = o.LockedOut || locksOut; {
 			case rules.Declares(o.Who):
-				o.Losses[j].Standing = Harmful
+				o.Losses[j].Level = Harmful
 			case (l.Meant || isOutlived) && !neverQuiet:
-				o.Losses[j].Standing = Quiet
+				o.Losses[j].Level = Quiet
 			}
 		}
 	}
@@ -202,20 +202,20 @@ func (h *History) judgeOutsiders(v *View) {
 
 // lockout returns when the last administrator lost its way in, or zero if one is left.
 func (h *History) lockout(v *View) (last time.Time) {
-	for _, o := range v.Outsiders {
+	for _, o := range v.ExternalUsers {
 		for _, l := range o.Losses {
-			if o.WasWayIn(l.Grant) && l.Lost.After(last) {
+			if o.LostAdminAccess(l.Grant) && l.Lost.After(last) {
 				last = l.Lost
 			}
 		}
 	}
-	if !last.IsZero() && h.policy.HasWayIn() {
+	if !last.IsZero() && h.policy.HasAccessManager() {
 		return time.Time{}
 	}
 	return last
 }
 
-// WasWayIn reports whether administrators relied on a grant that o has lost.
-func (o Outsider) WasWayIn(lost rbac.Grant) bool {
+// LostAdminAccess reports whether administrators relied on a grant that o has lost.
+func (o ExternalUser) LostAdminAccess(lost rbac.Grant) bool {
 	return o.Who.IsPerson() && lost.ManagesAccess() && !o.IsGuest
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -59,13 +59,13 @@ func (c *Cluster) describeHistory(v *View) {
 			used = append(used, k.String())
 		}
 	}
-	v.HasHistory, v.Recalled = c.Interval > 0 || used != nil, strings.Join(used, " and ")
+	v.HasHistory, v.HistorySource = c.Interval > 0 || used != nil, strings.Join(used, " and ")
 	switch {
 	case used != nil:
 	case c.Interval > 0:
-		v.Recalled = "only what this process has seen"
+		v.HistorySource = "only what this process has seen"
 	default:
-		v.Recalled = "none, so a permission that a workload lost before this run may go unnoticed"
+		v.HistorySource = "none, so a permission that a workload lost before this run may go unnoticed"
 	}
 }
 
@@ -75,11 +75,11 @@ func (c *Cluster) wakeKeepers() {
 	}
 }
 
-// Recalled returns the stored episodes, or nil before they have been read. The pointer changes when they do.
-func (c *Cluster) Recalled() *[]life.Episode { return c.memory.recalled.Load() }
+// StoredEpisodes returns the stored episodes, or nil before they have been read. The pointer changes when they do.
+func (c *Cluster) StoredEpisodes() *[]lifecycle.Episode { return c.memory.recalled.Load() }
 
-// Remember has episodes stored. It never waits for the API server.
-func (c *Cluster) Remember(episodes []life.Episode) {
+// StoreEpisodes has episodes stored. It never waits for the API server.
+func (c *Cluster) StoreEpisodes(episodes []lifecycle.Episode) {
 	if old := c.memory.episodes.Load(); (old == nil && len(episodes) > 0) || (old != nil && !reflect.DeepEqual(*old, episodes)) {
 		c.memory.episodes.Store(&episodes)
 		c.mu.Lock()

@@ -37,22 +37,22 @@ type View struct {
 	// BuiltIn are the controllers and control-plane programs, with their losses of stock grants.
 	BuiltIn   []Account
 	Recreated []Recreated
-	// Outsiders are those that have losses, or whose arrival is known.
-	Outsiders []Outsider
+	// ExternalUsers are those that have losses, or whose arrival is known.
+	ExternalUsers []ExternalUser
 	// NewNeeds are what the version of a future view newly calls for.
 	NewNeeds []*rbac.Expected
 	// Others are further subjects whose losses are known.
-	Others []Holder
+	Others []SubjectLosses
 	// Orphaned and Had are as in rbac.Expectations.
 	Orphaned []*rbac.Expected
 	Had      map[rbac.Ref]bool
-	// Departures are the accounts that were watched, and run nothing now.
-	Departures []report.Departure
+	// StoppedAccounts are the accounts that were watched, and run nothing now.
+	StoppedAccounts []report.StoppedAccount
 	// Unserved stands for the requests of losses that are for APIs which the cluster does not serve.
 	Unserved []rbacv1.PolicyRule
 	// HasHistory is set if a loss would be on record. Recalled says from where, for people.
-	HasHistory bool
-	Recalled   string
+	HasHistory    bool
+	HistorySource string
 	// Results say what keeps the exporter from looking or remembering.
 	Results []report.Result
 
@@ -73,25 +73,25 @@ type Account struct {
 	// Missing is set when the service account does not exist.
 	Missing bool
 	Losses  []Loss
-	// Forgot is set if it had more losses than are kept.
-	Forgot bool
+	// LossesTruncated is set if it had more losses than are kept.
+	LossesTruncated bool
 }
 
 // Loss is a grant as it was before it gave less.
 type Loss struct {
 	*rbac.Expected
-	Standing Standing
+	Level LossLevel
 }
 
-// Standing is how loud a loss is.
-type Standing int
+// LossLevel is how loud a loss is.
+type LossLevel int
 
 // The standings, the quietest first.
 const (
 	// Quiet seems to have been meant, and is only on record.
-	Quiet Standing = iota - 2
-	// Doubtful was quiet, and its workload is in harm that may have another cause.
-	Doubtful
+	Quiet LossLevel = iota - 2
+	// Uncertain was quiet, and its workload is in harm that may have another cause.
+	Uncertain
 	// Open has done no harm so far.
 	Open
 	// Harmful has harmed its workload, or has left its account with no grant.
@@ -110,8 +110,8 @@ type Workload struct {
 	Why string
 }
 
-// Holder is a user or a group with what it has lost.
-type Holder struct {
+// SubjectLosses is a user or a group with what it has lost.
+type SubjectLosses struct {
 	Who    rbac.Subject
 	Losses []rbac.Change
 	// Harmful has the bindings whose loss is sure to do harm.

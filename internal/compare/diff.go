@@ -95,7 +95,7 @@ func lostCoverage(before, after *snapshot.Snapshot) []report.Result {
 			Message: cmp.Or(current.Message, "It was checked before, and is not found now."),
 			Impact:  "A fault there goes unreported.",
 			Fix:     report.Advise("If it is still there, use the same configuration and rights as for the earlier snapshot, and see whether it was renamed."),
-			Faults:  report.Faults(report.OutOfSight{}),
+			Faults:  report.Faults(report.APIUnavailable{}),
 		}
 		if covered[area(old)] {
 			result.Target += ": " + old.Target

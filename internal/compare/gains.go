@@ -36,7 +36,7 @@ func (g *gains) add(gain rbac.Change, object *manifest.Object) {
 		}
 	}
 	for _, rule := range gain.Rules {
-		if request, way := rbac.OpensUp(rule, namespace); way != "" && who.IsEveryone() {
+		if request, way := rbac.UnsafeForEveryone(rule, namespace); way != "" && who.IsEveryone() {
 			add(&g.open, request, report.Result{
 				Status: report.Failing, Reason: report.ReasonAllowed, Message: gained + ".", Faults: report.Faults(report.Exposed{Group: who.String(), Source: source}),
 				Impact: fmt.Sprintf("Everyone in %s could %s.", who, way), Fix: report.Advise("Bind that role to just those who need it."),

@@ -80,7 +80,7 @@ func diffGrants(before, after *snapshot.Snapshot, live *Live, p *plan.Plan) ([]r
 			all.Message = "The account is gone, and its grants with it."
 		case len(losses) == 0:
 			all.Message = "It has lost a grant that let everyone escalate."
-		case !left.spend(&v, cluster.Holder{Who: r.who, Losses: losses}):
+		case !left.spend(&v, cluster.SubjectLosses{Who: r.who, Losses: losses}):
 			all.Status, all.Reason = report.Warning, report.ReasonTooLarge
 			all.Message = fmt.Sprintf("It has lost more than is listed, since the lost rules stand for more than the limit of %d requests.", maxChanged)
 			all.Fix = report.Advise("Compare its roles and bindings with those of the earlier snapshot.")

@@ -48,15 +48,15 @@ func (f *forecast) getsNewImage(w *kube.Workload) bool {
 }
 
 // standingOf follows the rules by which a running exporter lets a loss go quiet.
-func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.Standing {
+func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.LossLevel {
 	workloads := i.users[who.User]
 	runsOldImage := func(w *kube.Workload) bool { return i.earlier[workloadID(w)] != nil && !i.getsNewImage(w) }
 	account := accountID(who.User)
 	usesToken := slices.ContainsFunc(workloads, func(w *kube.Workload) bool { return w.HasToken(i.after.Account(w.User())) })
 	switch {
-	case who.IsPerson() && loss.Who.Is(who.Named()) && i.diff.CutsOff(loss):
+	case who.IsPerson() && loss.Who.Is(who.Named()) && i.diff.IsWholeGrant(loss):
 		return i.standingOfPerson(loss)
-	case len(workloads) == 0 && !i.retired[who.User] && account.Name != "" && i.Watch.Declares(who) && i.diff.CutsOff(loss):
+	case len(workloads) == 0 && !i.retired[who.User] && account.Name != "" && i.Watch.Declares(who) && i.diff.IsWholeGrant(loss):
 		return cluster.Harmful
 	case i.retired[who.User]:
 		return cluster.Quiet // Only its old pods are left to lose it.

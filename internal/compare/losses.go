@@ -27,7 +27,7 @@ const (
 type budget int
 
 // spend adds a holder's losses to v, and reports whether all of them will be listed.
-func (b *budget) spend(v *cluster.View, holder cluster.Holder) bool {
+func (b *budget) spend(v *cluster.View, holder cluster.SubjectLosses) bool {
 	holder.Limit = int(*b)
 	v.Others = append(v.Others, holder)
 	for _, loss := range holder.Losses {
@@ -106,10 +106,10 @@ func (f *forecast) recordLosses() {
 	}
 	left := budget(maxLosses)
 	for _, who := range order {
-		holder := cluster.Holder{Who: who, Harmful: map[rbac.Ref]bool{}}
+		holder := cluster.SubjectLosses{Who: who, Harmful: map[rbac.Ref]bool{}}
 		for _, loss := range f.losses[who.String()] {
 			if who.IsPerson() {
-				holder.Impact = needs.ImpactOnOutsider(who, f.locksOut(loss))
+				holder.Impact = needs.ImpactOnExternalUser(who, f.locksOut(loss))
 			}
 			if standing := intent.standingOf(who, loss); standing == cluster.Quiet {
 				f.meant = append(f.meant, loss)

@@ -12,7 +12,7 @@ import (
 func (f *forecast) lossesOfPeople(all []rbac.Change) []rbac.Change {
 	return slices.DeleteFunc(slices.Clone(all), func(loss rbac.Change) bool {
 		counts := loss.IsAdministrative() || f.Watch.Declares(loss.Who)
-		return !loss.Who.IsPerson() || !counts || !f.diff.CutsOff(loss) || f.wasTooWide(loss)
+		return !loss.Who.IsPerson() || !counts || !f.diff.IsWholeGrant(loss) || f.wasTooWide(loss)
 	})
 }
 
@@ -23,7 +23,7 @@ func (f *forecast) wasTooWide(loss rbac.Change) bool {
 
 // standingOfPerson is stricter than a running exporter about a name that is replaced in
 // one step, since it can still ask for both to be bound first. It lets a lone user leave.
-func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
+func (f *forecast) standingOfPerson(loss rbac.Change) cluster.LossLevel {
 	switch isGroup := loss.Who.User == ""; {
 	case f.Watch.Declares(loss.Who), f.locksOut(loss):
 		return cluster.Harmful
@@ -41,13 +41,13 @@ func (f *forecast) standingOfPerson(loss rbac.Change) cluster.Standing {
 // locksOut reports whether no administrator is known to be left with a way in.
 func (f *forecast) locksOut(loss rbac.Change) bool {
 	seesAll := f.Client != nil || (f.Existing != nil && f.Existing.Count > 0)
-	return seesAll && f.after.plan.Provider == "" && f.outsider(loss.Who).WasWayIn(loss.Grant) && !f.after.Policy.HasWayIn()
+	return seesAll && f.after.plan.Provider == "" && f.outsider(loss.Who).LostAdminAccess(loss.Grant) && !f.after.Policy.HasAccessManager()
 }
 
 // isReplaced reports whether a new name takes over the grant: any group for a group, and for a user its namesake.
 func (f *forecast) isReplaced(loss rbac.Change) bool {
 	return slices.ContainsFunc(f.newAdministrators(), func(other rbac.Subject) bool {
-		return (loss.Who.User == "" && other.User == "") || other.IsNamesake(loss.Who)
+		return (loss.Who.User == "" && other.User == "") || other.HasSimilarName(loss.Who)
 	})
 }
 
@@ -60,9 +60,9 @@ func (f *forecast) findNewAdministrators() []rbac.Subject {
 }
 
 // outsider returns what the live cluster's history knows of who.
-func (f *forecast) outsider(who rbac.Subject) cluster.Outsider {
-	if i := slices.IndexFunc(f.Outsiders, func(o cluster.Outsider) bool { return o.Who.Is(who) }); i >= 0 {
-		return f.Outsiders[i]
+func (f *forecast) outsider(who rbac.Subject) cluster.ExternalUser {
+	if i := slices.IndexFunc(f.ExternalUsers, func(o cluster.ExternalUser) bool { return o.Who.Is(who) }); i >= 0 {
+		return f.ExternalUsers[i]
 	}
-	return cluster.Outsider{Who: who}
+	return cluster.ExternalUser{Who: who}
 }

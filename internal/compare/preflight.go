@@ -29,8 +29,8 @@ type Change struct {
 	Existing *manifest.Set
 	// Today is the live cluster, or else the stock policy.
 	Today cluster.Objects
-	// Outsiders are those of the live cluster's history.
-	Outsiders []cluster.Outsider
+	// ExternalUsers are those of the live cluster's history.
+	ExternalUsers []cluster.ExternalUser
 	// Client is nil offline.
 	Client *kube.Client
 	Watch  plan.Watch

@@ -99,7 +99,7 @@ func (u *upgrade) predict(ctx context.Context, target config.Minor) (*report.Rep
 		}
 		stock := w.plan.Stock
 		w.Policy, upgraded = last.Policy.Reconciled(stock), upgraded.Reconciled(stock)
-		w.NewNeeds = slices.Concat(w.Policy.Outgrown(stock, w.programs()), u.secondPermissions(w))
+		w.NewNeeds = slices.Concat(w.Policy.OutdatedSubstitutes(stock, w.programs()), u.secondPermissions(w))
 
 		found, future := w.denials(u.answerAt(w))
 		for _, result := range found {

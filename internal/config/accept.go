@@ -55,7 +55,7 @@ func (a Acceptance) String() string {
 
 // AcceptancesOf returns entries that accept a problem with these consequences, and nothing that comes later.
 func AcceptancesOf(problem report.Result, consequences []report.Result) []Acceptance {
-	_, isLingering := report.FaultOf[report.Departed](problem)
+	_, isLingering := report.FaultOf[report.WorkloadRemoved](problem)
 	isCause := len(consequences) > 0 || isLingering || problem.Check == report.CheckBinding
 	if !isCause && !strings.Contains(problem.Component+problem.Target, "*") {
 		return []Acceptance{{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}}

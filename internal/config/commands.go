@@ -43,13 +43,13 @@ func (c Certificate) Renewer() report.Renewer {
 	return report.Renewer{Name: cmp.Or(c.RenewedBy, c.RenewedWith), Automatic: c.RenewedBy != ""}
 }
 
-// Cures returns the fixes for c. They start with c.Fix or, if that is empty, with
+// Fixes returns the fixes for c. They start with c.Fix or, if that is empty, with
 // the component's advice.
-func (c Certificate) Cures(advice report.Fix) report.Cures {
+func (c Certificate) Fixes(advice report.Fix) report.CredentialFixes {
 	if c.Fix != "" {
 		advice = report.Lines(c.Fix)
 	}
-	cures := report.Advised(advice)
+	cures := report.SingleFix(advice)
 	own := c.Commands
 	if own == nil {
 		return cures
@@ -70,7 +70,7 @@ func (c Certificate) Cures(advice report.Fix) report.Cures {
 
 func script(mend, restart []string) (fix report.Fix) {
 	for i, line := range slices.Concat(mend, restart) {
-		command := report.Command{Line: line, Stage: report.StageMend}
+		command := report.Command{Line: line, Stage: report.StageRepair}
 		if i >= len(mend) {
 			command.Stage = report.StageRestart
 		}

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // The limits of one file. Values and text are counted with aliases expanded.
@@ -84,7 +84,7 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	if strings.Contains(message, "unknown anchor") || strings.Contains(message, "alphabetic or numeric character") {
 		message = "an alias names no anchor; put quotes around a value that starts with * or &"
 	}
-	if hint := yamlhint.For(data, 1); hint != "" {
+	if hint := report.YAMLHint(data, 1); hint != "" {
 		message += hint
 	} else if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and put quotes around a value that starts with @, ` or %"

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 type document struct {
@@ -90,7 +90,7 @@ func withoutContent(err error, data []byte) error {
 		problem = "not what a kubeconfig holds"
 	}
 	if line := regexp.MustCompile(`^error converting YAML to JSON: yaml: (line \d+):`).FindStringSubmatch(err.Error()); line != nil {
-		problem += " near " + line[1] + yamlhint.For(data, 1)
+		problem += " near " + line[1] + report.YAMLHint(data, 1)
 	}
 	return errors.New(problem)
 }

@@ -22,16 +22,16 @@ type Outcome int
 const (
 	// NoVerdict is an outage, a server that is not ready, or a proxy's own answer.
 	NoVerdict Outcome = iota
-	// Withheld is for a credential that has expired, or whose endpoint is not safe.
-	Withheld
+	// NotSent is for a credential that has expired, or whose endpoint is not safe.
+	NotSent
 	// BadCA is for an endpoint whose CA no client can load. Nothing was sent.
 	BadCA
 	// Distrusted is for a server whose certificate does not verify. Nothing was sent.
 	Distrusted
 	// Refused is a 401.
 	Refused
-	// Ignored is for a server that took the client for anonymous.
-	Ignored
+	// TreatedAsAnonymous is for a server that took the client for anonymous.
+	TreatedAsAnonymous
 	// Accepted is a success, or a 403 that names the user.
 	Accepted
 )
@@ -55,11 +55,11 @@ func (e Endpoint) Present(
 	ctx context.Context, c Credential, now func() time.Time, probe func(*kube.Client) error, others ...*kube.Client,
 ) (Login, *kube.IsolatedClient) {
 	if _, err := e.Target(); err != nil {
-		return Login{Outcome: Withheld, Err: err}, nil
+		return Login{Outcome: NotSent, Err: err}, nil
 	}
 	if c.HasExpired(now()) {
 		// It would trip the API server's own alert on expiring clients.
-		return Login{Outcome: Withheld, Err: fmt.Errorf("%s has expired", c)}, nil
+		return Login{Outcome: NotSent, Err: fmt.Errorf("%s has expired", c)}, nil
 	}
 	config := e.config()
 	config.BearerToken = c.token
@@ -80,10 +80,10 @@ func (e Endpoint) Present(
 			err = probe(client.Client)
 		}
 	}
-	login := Login{User: access.UserRefused(err), Err: err}
+	login := Login{User: access.ForbiddenUser(err), Err: err}
 	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
 	case login.User == rbac.Anonymous, err == nil && c.IsCertificate() && client.CertificateRequest() == nil:
-		login.Outcome = Ignored
+		login.Outcome = TreatedAsAnonymous
 	case err == nil, login.User != "":
 		login.Outcome = Accepted
 	case apierrors.IsUnauthorized(err):

@@ -89,7 +89,7 @@ func TestAnswers(t *testing.T) {
 		"token":                {token, answer(200, ""), Accepted, "/api token"},
 		"certificate":          {certificate, answer(200, ""), Accepted, "/api certificate"},
 		"403 for the user":     {token, answer(403, `User "a" cannot get `), Accepted, "/api token"},
-		"403 for anonymous":    {token, answer(403, `User "system:anonymous" cannot get `), Ignored, "/api token"},
+		"403 for anonymous":    {token, answer(403, `User "system:anonymous" cannot get `), TreatedAsAnonymous, "/api token"},
 		"403 from a proxy":     {token, answer(403, ""), NoVerdict, "/api token"},
 		"redirect":             {token, answer(302, ""), NoVerdict, "/api token"},
 		"401 to a certificate": {certificate, answer(401, ""), Refused, "/api certificate"},
@@ -102,7 +102,7 @@ func TestAnswers(t *testing.T) {
 		})
 	}
 	t.Run("no certificate asked for", func(t *testing.T) {
-		serve(t, tls.NoClientCert, answer(200, "")).expect(t, certificate, Ignored, "/api")
+		serve(t, tls.NoClientCert, answer(200, "")).expect(t, certificate, TreatedAsAnonymous, "/api")
 	})
 }
 
@@ -114,11 +114,11 @@ func TestNothingIsSent(t *testing.T) {
 		edit       func(*cluster, *Part)
 		outcome    Outcome
 	}{
-		"expired token":       {tokenFor(time.Now(), -time.Hour, -time.Minute, ""), nil, Withheld},
-		"expired certificate": {pairOf(t, ended), nil, Withheld},
-		"no TLS":              {token, func(c *cluster, _ *Part) { c.Server = c.Server[len("https://"):] }, Withheld},
-		"no verification":     {token, func(c *cluster, _ *Part) { c.Insecure = true }, Withheld},
-		"proxy":               {token, func(c *cluster, _ *Part) { c.ProxyURL = c.Server }, Withheld},
+		"expired token":       {tokenFor(time.Now(), -time.Hour, -time.Minute, ""), nil, NotSent},
+		"expired certificate": {pairOf(t, ended), nil, NotSent},
+		"no TLS":              {token, func(c *cluster, _ *Part) { c.Server = c.Server[len("https://"):] }, NotSent},
+		"no verification":     {token, func(c *cluster, _ *Part) { c.Insecure = true }, NotSent},
+		"proxy":               {token, func(c *cluster, _ *Part) { c.ProxyURL = c.Server }, NotSent},
 		"broken CA":           {token, func(_ *cluster, ca *Part) { ca.Data = []byte(secret) }, BadCA},
 		"another CA":          {token, func(_ *cluster, ca *Part) { ca.Data = other.PEM() }, Distrusted},
 		"another name":        {token, func(c *cluster, _ *Part) { c.ServerName = "other" }, Distrusted},

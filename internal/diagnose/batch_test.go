@@ -30,7 +30,7 @@ func TestABatchSpeaksOnlyForWhatItMends(t *testing.T) {
 		"two":           {[]report.Result{a, b}, []string{all}},
 		"one has ended": {[]report.Result{a, ending("b", -time.Hour, batch)}, []string{"certificates failing expired: Renew all."}},
 		"the kubelet's": {[]report.Result{a, b, ending("kubelet", time.Hour, nil)}, []string{all, "kubelet warning expiring: Renew kubelet."}},
-		"another fault": {[]report.Result{a, b, ending("c", time.Hour, batch, report.Unfit{})}, []string{"c warning expiring: Renew c.", all}},
+		"another fault": {[]report.Result{a, b, ending("c", time.Hour, batch, report.Unsuitable{})}, []string{"c warning expiring: Renew c.", all}},
 		"a copy":        {[]report.Result{a, b, ending("a's copy", time.Hour, nil)}, []string{all + "\nRenew a's copy."}},
 	} {
 		var got []string

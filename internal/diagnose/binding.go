@@ -25,7 +25,7 @@ func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
 	d.keepKey(&result)
 	d.describeBinding(&result, binding)
 	if cause := chief(denied).Cause; cause.Expected != nil && !cause.Expected.Lost.IsZero() {
-		result.Culprit = cause.Summary // It adds when the role went, and whose it was.
+		result.FaultyObject = cause.Summary // It adds when the role went, and whose it was.
 	}
 	result.Message += fmt.Sprintf("\n%s: %s.", refusedTo(denied), requestsIn(denied))
 	if successor := d.Policy.Successor(binding, rbac.RequestsOf(grantsFor(denied))); successor != nil {
@@ -67,8 +67,8 @@ func (d *diagnosis) explainBinding(result *report.Result, restoredBy map[rbac.Re
 }
 
 func (d *diagnosis) describeBinding(result *report.Result, binding *rbac.Binding) {
-	result.Culprit = binding.Breakage() + "."
-	result.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.Breakage(), report.List(binding.Subjects(), rbac.Subject.String))
+	result.FaultyObject = binding.DescribeBroken() + "."
+	result.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.DescribeBroken(), report.List(binding.Subjects(), rbac.Subject.String))
 	if gone := d.goneAccounts(binding); len(gone) > 0 {
 		result.Message += " Also gone: " + report.List(gone, func(user string) string { return rbac.Subject{User: user}.String() }) + "."
 	}

@@ -53,7 +53,7 @@ func (n *Denial) shared() shared {
 	// A role that comes back mends all its bindings.
 	case n.Cause.Kind == rbac.RoleMissing && n.Cause.Expected != nil:
 		return shared{kind: n.Cause.Kind, object: n.Cause.Expected.Role.AsRole()}
-	case n.Cause.IsPlain():
+	case n.Cause.IsCertain():
 		return shared{kind: n.Cause.Kind, object: n.Cause.Object}
 	case n.Cause.Kind == rbac.NotRBAC:
 		own.kind = rbac.NotRBAC
@@ -149,7 +149,7 @@ func (d *diagnosis) findCauses() []*Denial {
 		case d.Policy != nil && rbac.Subject(n.Who).IsKnown():
 			n.Cause = d.Policy.Explain(n.Component, n.Identity(), n.Asked())
 			if d.Manifests == nil {
-				n.Message, n.Culprit = strings.TrimSuffix(n.Message, ".")+". "+n.Cause.Why, n.Cause.Why
+				n.Message, n.FaultyObject = strings.TrimSuffix(n.Message, ".")+". "+n.Cause.Why, n.Cause.Why
 			}
 			d.denials[result] = n
 			denials = append(denials, n)
@@ -212,7 +212,7 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	first := likeliest(group)
 	result := report.Result{
 		Key:    report.Key{Check: first.Check, Component: group[0].Component, Target: cmp.Or(first.Cause.Object, "grants")},
-		Status: report.Warning, Reason: report.ReasonDenied, Culprit: first.Cause.Summary,
+		Status: report.Warning, Reason: report.ReasonDenied, FaultyObject: first.Cause.Summary,
 		Message: strings.TrimSpace(fmt.Sprintf("%s\n%s: %s.", first.Cause.Summary, refusedTo(group), requestsIn(group))),
 	}
 	if first.From > 0 {
@@ -227,7 +227,7 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	// Of several components, it stays with the one that it first went by.
 	if slices.ContainsFunc(group, func(n *Denial) bool { return n.Component != result.Component }) {
 		result.Component = chief(group).Component
-		if first.Cause.IsPlain() {
+		if first.Cause.IsCertain() {
 			d.keepKey(&result)
 		}
 	}

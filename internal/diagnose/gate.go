@@ -54,8 +54,8 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 	if i := slices.IndexFunc(denials, d.mayBeHardening); i >= 0 {
 		return withheld(hardening, denials[i].Cause.Expected.Binding.Subjects()[0])
 	}
-	if i := slices.IndexFunc(denials, func(n *Denial) bool { return n.Withheld != "" }); i >= 0 {
-		return withheld("%s", denials[i].Withheld)
+	if i := slices.IndexFunc(denials, func(n *Denial) bool { return n.NoCommand != "" }); i >= 0 {
+		return withheld("%s", denials[i].NoCommand)
 	}
 	if role := d.growsElsewhere(p); role != "" {
 		return withheld("another fix would give %s more than it had for this subject", role)
@@ -147,13 +147,13 @@ func (p proposal) fix(v verdict) report.Fix {
 	}
 	switch b := p.Delete; {
 	case b != nil && b.Namespace == "":
-		fix.Commands = []report.Command{report.Words("kubectl", "delete", "clusterrolebinding/"+b.Name)}
+		fix.Commands = []report.Command{report.NewCommand("kubectl", "delete", "clusterrolebinding/"+b.Name)}
 	case b != nil:
-		fix.Commands = []report.Command{report.Words("kubectl", "delete", "rolebinding/"+b.Name, "--namespace="+b.Namespace)}
+		fix.Commands = []report.Command{report.NewCommand("kubectl", "delete", "rolebinding/"+b.Name, "--namespace="+b.Namespace)}
 	}
-	command := report.Words("kubectl", "apply", "-f", "-")
+	command := report.NewCommand("kubectl", "apply", "-f", "-")
 	if p.Reconcile {
-		command = report.Words("kubectl", "auth", "reconcile", "-f", "-")
+		command = report.NewCommand("kubectl", "auth", "reconcile", "-f", "-")
 	}
 	fix.Commands = append(fix.Commands, command.With(p.Objects()...))
 	return fix
@@ -171,7 +171,7 @@ func (d *diagnosis) listGrants() {
 			withheld = d.gate(granting(denials, grantsFor(denials)), denials, nil).withheld
 		}
 		for _, grant := range grantsFor(denials) {
-			grant.Withheld = withheld
+			grant.NoCommand = withheld
 			d.grants = append(d.grants, grant)
 		}
 	}

@@ -63,13 +63,13 @@ func (x *index) add(result *report.Result, fault report.Fault) {
 		x.logins[result.Component] = result
 	}
 	switch fault.(type) {
-	case report.Recreated, report.Unusable, report.Rejected, report.OutOfDate, report.Unfit, report.Untrusted, report.NotReloaded:
+	case report.Recreated, report.Unusable, report.Rejected, report.OutOfDate, report.Unsuitable, report.Untrusted, report.NotReloaded:
 		x.credentials[result.Component] = append(x.credentials[result.Component], result)
 	}
 	switch f := fault.(type) {
 	case report.OutOfDate:
 		x.byLeaf[f.Leaf] = result
-	case report.Unfit:
+	case report.Unsuitable:
 		x.byLeaf[f.Certificate] = result
 	case report.Untrusted:
 		x.byLeaf[f.Certificate] = result
@@ -108,7 +108,7 @@ func sameAs(fault report.Fault) []report.Fault {
 		if f.Issuer != "" {
 			return report.Faults(report.Rejected{Issuer: f.Issuer})
 		}
-	case report.Exposed, report.WrongIdentity, report.Unfit, report.NotReloaded, report.Ignored, report.ProxyRejected, report.Disagreement, report.Overdue,
+	case report.Exposed, report.WrongIdentity, report.Unsuitable, report.NotReloaded, report.TreatedAsAnonymous, report.ProxyRejected, report.Disagreement, report.Overdue,
 		report.AllowsEverything, report.AuthorizerDown:
 		return report.Faults(f)
 	case report.Uncallable:
@@ -148,7 +148,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.bySource[f.Damaged], x.bySource[f.Via], x.stale[f.Certificate])
 	case report.OutOfDate:
 		return found(x.clockThatMoves(f.Validity, false), x.stale[f.Certificate])
-	case report.Unfit:
+	case report.Unsuitable:
 		return found(x.stale[f.Certificate])
 	case report.NotReloaded:
 		return found(x.byLeaf[f.Stored]) // While the file is faulty, a restart is no cure.
@@ -161,7 +161,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		return found(x.byFault[report.Disagreement{Setting: f.Differs}])
 	case report.AuditedUnauthorized:
 		return found(x.logins[f.Component])
-	case report.Complained:
+	case report.LoggedAuthError:
 		return x.originsOfComplaint(f)
 	case report.Allowed, report.NoAnonymous:
 		return found(x.byFault[report.AllowsEverything{}])
@@ -173,10 +173,10 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 			denials = append(denials, x.denials[need])
 		}
 		return denials
-	case report.Unanswered:
+	case report.NoResponse:
 		return found(x.byKey[silenceKey(f)], x.byKey[report.ExporterKey()])
-	case report.OutOfSight, report.Overdue: // A server that hangs makes checks late.
-		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.Unanswered{Everywhere: true})])
+	case report.APIUnavailable, report.Overdue: // A server that hangs makes checks late.
+		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.NoResponse{Everywhere: true})])
 	case report.RequestFailed:
 		if f.Authorizer != "" {
 			return found(x.byFault[report.AuthorizerDown{}])
@@ -191,7 +191,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 }
 
 // originsOfComplaint returns what other checks have proved by a login, a handshake or a date.
-func (x *index) originsOfComplaint(c report.Complained) []*report.Result {
+func (x *index) originsOfComplaint(c report.LoggedAuthError) []*report.Result {
 	isLogin := c.Reason == report.ReasonUnauthenticated
 	found := slices.DeleteFunc(slices.Clone(x.credentials[c.Component]), func(r *report.Result) bool {
 		isOfAccount := r.Check == report.CheckDiscovery && r.Reason == report.ReasonMissing

@@ -39,7 +39,7 @@ func TestJoins(t *testing.T) {
 		"401 after expiry":           {expired, report.Rejected{Certificate: one}, true},
 		"401 of another certificate": {expired, report.Rejected{Certificate: two}, false},
 		"401 of a token":             {report.Untrusted{}, report.Rejected{}, false},
-		"401 for a usage":            {report.Unfit{Certificate: one}, report.Rejected{Certificate: one}, true},
+		"401 for a usage":            {report.Unsuitable{Certificate: one}, report.Rejected{Certificate: one}, true},
 		"401 for a dropped CA":       {untrusted, report.Rejected{Certificate: one}, true},
 		"401 by a fast clock":        {report.ClockSkew{Skew: time.Hour}, report.Rejected{Validity: fresh}, true},
 		"401 despite a fast clock":   {report.ClockSkew{Skew: time.Second}, report.Rejected{Validity: fresh}, false},
@@ -73,7 +73,7 @@ func TestJoins(t *testing.T) {
 }
 
 func TestASecondFaultKeepsAResultARoot(t *testing.T) {
-	shared, own := report.OutOfDate{Certificate: report.Fingerprint{1}}, report.Unfit{Demand: "name"}
+	shared, own := report.OutOfDate{Certificate: report.Fingerprint{1}}, report.Unsuitable{Demand: "name"}
 	for _, faults := range [][]report.Fault{{shared, own}, {own, shared}} {
 		got := diagnosed([]report.Result{faulty("a", report.Failing, shared), faulty("b", report.Failing, faults...)})
 		if diff := cmp.Diff([]string{"a failing", "b failing"}, summary(got)); diff != "" {
@@ -98,7 +98,7 @@ func TestADroppedCANamesAndRenewsBothCredentials(t *testing.T) {
 
 func TestSilenceIsTheExportersResult(t *testing.T) {
 	silent := func(target string, everywhere bool) report.Result {
-		return faulty(target, report.Unknown, report.Unanswered{Server: "https://s", Everywhere: everywhere})
+		return faulty(target, report.Unknown, report.NoResponse{Server: "https://s", Everywhere: everywhere})
 	}
 	for want, found := range map[string][]report.Result{
 		"exporter discovery: Kubernetes API from this host": {silent("a", true)},

@@ -80,7 +80,7 @@ func (d *diagnosis) remedyOnNode(denials []*Denial) report.Fix {
 		return d.withoutCommand(denials, v.withheld)
 	}
 	create := func(name string) string {
-		return report.Words("kubectl", "create", "clusterrolebinding", name, "--clusterrole="+binding.Role.Name, "--user="+binding.Users[0]).Line
+		return report.NewCommand("kubectl", "create", "clusterrolebinding", name, "--clusterrole="+binding.Role.Name, "--user="+binding.Users[0]).Line
 	}
 	const otherwise = " If that does not help, its role has changed: run check in the cluster scope."
 	if restsOnKubeletBinding(denials[0].Denied) {

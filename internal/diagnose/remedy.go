@@ -252,8 +252,8 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 		return report.Advise("To see which role or binding has changed, run check in the cluster scope.")
 	}
 	fix := report.Lines(likeliest(denials).Cause.Advice)
-	if slices.ContainsFunc(denials, (*Denial).isOfAdministrator) && !d.Policy.HasWayIn() {
-		fix = fix.And(report.Advise(rbac.WayBackIn))
+	if slices.ContainsFunc(denials, (*Denial).isOfAdministrator) && !d.Policy.HasAccessManager() {
+		fix = fix.And(report.Advise(rbac.AdminRecovery))
 	}
 	return fix
 }
@@ -261,7 +261,7 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 // withoutCommand says why there is none, and what to look at.
 func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
 	first, lookAt := likeliest(denials), "the component's manifests"
-	if first.Withheld != "" {
+	if first.NoCommand != "" {
 		lookAt = "who changed it"
 	}
 	if first.Cause.Object != "" {
@@ -313,8 +313,8 @@ func cautions(denials []*Denial, p proposal) []string {
 			lines = append(lines, e.New.Caution)
 		}
 	}
-	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.StandIn > 0 }); i >= 0 {
-		lines = append(lines, fmt.Sprintf("These are the rules of 1.%d. To get those of this version instead, restart an API server.", p.restores[i].StandIn))
+	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.Substitute > 0 }); i >= 0 {
+		lines = append(lines, fmt.Sprintf("These are the rules of 1.%d. To get those of this version instead, restart an API server.", p.restores[i].Substitute))
 	}
 	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.Evidence == report.Seen && e.Role.AllowsAll() }); i >= 0 {
 		lines = append(lines, p.restores[i].Role.AsRole()+" allows everything. If it was taken away on purpose, accept this problem instead.")

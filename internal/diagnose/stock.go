@@ -73,8 +73,8 @@ func (d *diagnosis) joinStock(mended map[*report.Result]remedy) {
 	}
 	components := report.GroupBy(denials, func(n *Denial) string { return n.Component })
 	root := d.add(report.Result{
-		Key: StockPolicyKey(), Status: report.Warning, Reason: report.ReasonDenied, Fix: report.Advise(rbac.WayBackIn).And(p.fix(v)),
-		Culprit: "Many of the roles and bindings that Kubernetes ships are gone or have changed.",
+		Key: StockPolicyKey(), Status: report.Warning, Reason: report.ReasonDenied, Fix: report.Advise(rbac.AdminRecovery).And(p.fix(v)),
+		FaultyObject: "Many of the roles and bindings that Kubernetes ships are gone or have changed.",
 		Message: fmt.Sprintf("%d of the roles and bindings that Kubernetes ships are gone or have changed, "+
 			"as after a deletion by wildcard.\nThe API server refuses %s to %s.", len(p.Objects()),
 			report.Count(len(denials), "request"), report.List(components, func(own []*Denial) string { return own[0].Component })),

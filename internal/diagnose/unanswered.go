@@ -19,7 +19,7 @@ func foldOwnFailures(found []report.Result) []report.Result {
 			if failed = append(failed, result); result.Component == exporter.Component {
 				continue
 			}
-			result.Faults = report.Faults(report.OutOfSight{})
+			result.Faults = report.Faults(report.APIUnavailable{})
 		}
 		results = append(results, result)
 	}
@@ -87,11 +87,11 @@ func foldSilence(results []report.Result) []report.Result {
 	isCutOff := slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == report.ExporterKey() && r.Status.IsProblem() })
 	var unanswered []report.Result
 	for _, result := range results {
-		if _, ok := report.FaultOf[report.Unanswered](result); ok && !isCutOff {
+		if _, ok := report.FaultOf[report.NoResponse](result); ok && !isCutOff {
 			unanswered = append(unanswered, result)
 		}
 	}
-	faultOf := func(r report.Result) report.Unanswered { f, _ := report.FaultOf[report.Unanswered](r); return f }
+	faultOf := func(r report.Result) report.NoResponse { f, _ := report.FaultOf[report.NoResponse](r); return f }
 	for _, same := range report.GroupBy(unanswered, func(r report.Result) report.Key { return silenceKey(faultOf(r)) }) {
 		// While other servers answer, one that only one kubeconfig names may be that file's mistake.
 		if first := same[0]; len(same) > 1 || faultOf(first).Everywhere {
@@ -104,7 +104,7 @@ func foldSilence(results []report.Result) []report.Result {
 	return results
 }
 
-func silenceKey(f report.Unanswered) report.Key {
+func silenceKey(f report.NoResponse) report.Key {
 	key := report.ExporterKey()
 	if key.Target += " from this host"; !f.Everywhere {
 		key.Target = "API server " + f.Server

@@ -61,7 +61,7 @@ func (n *Node) onlyPublic(components []config.Component, results []report.Result
 	})
 	isClosed := func(file string) bool {
 		_, err := n.fs.Stat(file)
-		linksAway := errors.Is(err, host.ErrDangling) && n.fs.OutOfSight(file)
+		linksAway := errors.Is(err, host.ErrDangling) && n.fs.IsNotMounted(file)
 		if (host.ReasonFor(err) == report.ReasonMissing && !linksAway) || n.fs.MayRead(file) {
 			return false
 		}
@@ -72,7 +72,7 @@ func (n *Node) onlyPublic(components []config.Component, results []report.Result
 	for _, c := range components {
 		c.Identity, c.Rules, c.Stock, c.Required = nil, nil, false, nil
 		c.Certificates = slices.DeleteFunc(slices.Clone(c.Certificates), func(cert config.Certificate) bool {
-			return cert.File == "" || isClosed(cert.File) || n.fs.OutOfSight(cert.File)
+			return cert.File == "" || isClosed(cert.File) || n.fs.IsNotMounted(cert.File)
 		})
 		for i := range c.Certificates {
 			// The node's loopback is not this pod's.

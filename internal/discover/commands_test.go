@@ -24,7 +24,7 @@ func TestFixesFitTheHost(t *testing.T) {
 	} {
 		test.files[etc+"kubelet.conf"] = "x"
 		p, _ := planHost(t, test.files.write(t), NodeOptions{Name: test.node}, test.config)
-		if fix := componentOf(t, p, test.component).Cures().Renew.String(); strings.Contains(fix, test.words) != test.want {
+		if fix := componentOf(t, p, test.component).CredentialFixes().Renew.String(); strings.Contains(fix, test.words) != test.want {
 			t.Errorf("%s: want %q to be there: %t\n%s", name, test.words, test.want, fix)
 		}
 	}

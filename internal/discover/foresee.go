@@ -39,8 +39,8 @@ func (c *Cluster) Stock(minor config.Minor) (cluster.Objects, error) {
 // Minor returns the version that Current found, or that Stock or Foresee were last given.
 func (c *Cluster) Minor() config.Minor { return c.known.minor }
 
-// Foresee returns the plan that the cluster would have at a version, if it were as in v.
-func (c *Cluster) Foresee(ctx context.Context, v *cluster.View, minor config.Minor) (*plan.Plan, error) {
+// Predict returns the plan that the cluster would have at a version, if it were as in v.
+func (c *Cluster) Predict(ctx context.Context, v *cluster.View, minor config.Minor) (*plan.Plan, error) {
 	settings := c.settings()
 	if err := errors.Join(c.learnStock(minor), c.learnWorkloads(ctx, settings, v)); err != nil {
 		return nil, err

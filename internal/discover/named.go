@@ -81,7 +81,7 @@ func (h *machine) addNamed(components []config.Component) {
 // isInSight reports whether file is within an agent's mounts, where its absence means something.
 func (h *machine) isInSight(file string) bool {
 	isUsual := slices.ContainsFunc(h.distribution.Mounts(true), func(m profile.Mount) bool { return strings.HasPrefix(file, m.Path+"/") })
-	return isUsual && !h.fs.OutOfSight(file)
+	return isUsual && !h.fs.IsNotMounted(file)
 }
 
 // judgeSigner reports a bundle where the controller-manager takes one certificate.
@@ -101,8 +101,8 @@ func (h *machine) judgeSigner(p presence, named profile.NamedFile) {
 	flag, manifest := "--"+named.Flag, report.Quote(p.Manifest)
 	fix := report.Advise(fmt.Sprintf("Point %s at a file that holds only the CA of %s, and leave the bundle to the flags that verify. "+
 		"The kubelet restarts the pod when its manifest changes. The commands are for a root shell on this host.", flag, key),
-		report.Command{Stage: report.StageMend, Line: fmt.Sprintf("grep -q -e %s= %s", flag, manifest)},
-		report.Command{Stage: report.StageMend, Line: fmt.Sprintf(
+		report.Command{Stage: report.StageRepair, Line: fmt.Sprintf("grep -q -e %s= %s", flag, manifest)},
+		report.Command{Stage: report.StageRepair, Line: fmt.Sprintf(
 			"openssl pkcs12 -export -in %s -inkey %s -passout pass: | openssl pkcs12 -clcerts -nokeys -passin pass: | openssl x509 -out %s",
 			report.Quote(file), report.Quote(key), report.Quote(file+".signer"))},
 		report.Command{Stage: report.StageRestart, Line: fmt.Sprintf(`sed -i 's|%s=[^", ]*|&.signer|' %s`, flag, manifest)},

@@ -75,7 +75,7 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 		case !found && isDefined && !known.complete:
 			results = append(results, report.Result{
 				Key: presenceKey(name), Status: report.Unknown, Reason: report.ReasonNotVisible, Impact: component.Impact,
-				Message: "The exporter could not look for it.", Faults: report.Faults(report.OutOfSight{}),
+				Message: "The exporter could not look for it.", Faults: report.Faults(report.APIUnavailable{}),
 			})
 		default:
 			results = append(results, s.presence(name, found, inCluster))

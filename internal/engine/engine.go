@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -42,11 +42,11 @@ type Reactive interface {
 	Refresh(ctx context.Context, p *plan.Plan) report.Findings
 }
 
-// Memory keeps episodes across restarts, and shares them between replicas.
-type Memory interface {
-	// Recalled returns the stored ones, or nil before they have been read. The pointer changes when they do.
-	Recalled() *[]life.Episode
-	Remember([]life.Episode)
+// EpisodeStore keeps episodes across restarts, and shares them between replicas.
+type EpisodeStore interface {
+	// StoredEpisodes returns the stored ones, or nil before they have been read. The pointer changes when they do.
+	StoredEpisodes() *[]lifecycle.Episode
+	StoreEpisodes([]lifecycle.Episode)
 }
 
 // PolicyReader is a check that knows the roles and bindings behind its findings.
@@ -71,8 +71,8 @@ type Options struct {
 	Interval time.Duration
 	Now      func() time.Time
 	Logger   *slog.Logger
-	// Memory may be nil.
-	Memory Memory
+	// Episodes may be nil.
+	Episodes EpisodeStore
 	// Cluster is the name that reports carry, and may be empty.
 	Cluster string
 	// Jitter spreads the runs of engines that start together over the interval.

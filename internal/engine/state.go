@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -41,10 +41,10 @@ type state struct {
 	cluster  string
 	checks   []*checkState
 	plan     *plan.Plan
-	ledger   life.Ledger
+	ledger   lifecycle.Tracker
 	// memory may be nil. recalled is what the ledger last had from it.
-	memory   Memory
-	recalled *[]life.Episode
+	memory   EpisodeStore
+	recalled *[]lifecycle.Episode
 }
 
 type checkState struct {
@@ -58,7 +58,7 @@ type checkState struct {
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
 	s := &state{
-		interval: options.Interval, cluster: options.Cluster, memory: options.Memory,
+		interval: options.Interval, cluster: options.Cluster, memory: options.Episodes,
 		plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}},
 	}
 	for _, check := range options.Checks {
@@ -146,9 +146,9 @@ func (s *state) final(now time.Time) *report.Report {
 }
 
 func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bool) *report.Report {
-	if s.memory != nil && s.memory.Recalled() != s.recalled {
-		s.recalled = s.memory.Recalled()
-		s.ledger.Recall(*s.recalled)
+	if s.memory != nil && s.memory.StoredEpisodes() != s.recalled {
+		s.recalled = s.memory.StoredEpisodes()
+		s.ledger.Restore(*s.recalled)
 	}
 	facts := diagnose.Case{Earlier: s.ledger.OpenKeys(), Accept: s.plan.Accept, Components: s.plan.Components, ListsGrants: isFinal, Now: now}
 	room := spareResults
@@ -170,7 +170,7 @@ func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bo
 		}
 	}
 	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsRequestFailure)
-	facts.Results = append(facts.Results, s.ledger.Lingering(facts.Findings, now)...)
+	facts.Results = append(facts.Results, s.ledger.OfRemovedWorkloads(facts.Findings, now)...)
 	r := facts.Report()
 	s.ledger.Observe(r, func(name string) bool {
 		return slices.ContainsFunc(s.checks, func(c *checkState) bool {
@@ -178,7 +178,7 @@ func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bo
 		})
 	})
 	if s.memory != nil {
-		s.memory.Remember(s.ledger.Episodes())
+		s.memory.StoreEpisodes(s.ledger.Episodes())
 	}
 	if sawAll {
 		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)

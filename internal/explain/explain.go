@@ -19,21 +19,21 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Inquiry is the explanation of one tally.
-type Inquiry struct {
+// Explanation is the explanation of one tally.
+type Explanation struct {
 	tally    *refusal.Tally
 	requests []report.LogEntry
 }
 
 // New returns an inquiry that knows no component yet.
-func New(tally *refusal.Tally) *Inquiry {
-	q := &Inquiry{tally: tally}
+func New(tally *refusal.Tally) *Explanation {
+	q := &Explanation{tally: tally}
 	q.Extend(&plan.Plan{}, nil)
 	return q
 }
 
 // Extend returns p with what must be checked to explain the log. v is nil in the node scope.
-func (q *Inquiry) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
+func (q *Explanation) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
 	extended := *p
 	var asked []plan.Component
 	q.requests, asked = questions(q.tally.Refused, needs.PlatformOf(p, v))
@@ -42,7 +42,7 @@ func (q *Inquiry) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
 }
 
 // Answer returns the part of found that concerns the log.
-func (q *Inquiry) Answer(found *report.Report) *report.Report {
+func (q *Explanation) Answer(found *report.Report) *report.Report {
 	all := report.ByKey(found.Results)
 	log := &report.Log{Lines: q.tally.Lines, Skipped: q.tally.Skipped, Entries: []report.LogEntry{}}
 	var results []report.Result
@@ -59,10 +59,10 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 	slices.SortStableFunc(log.Entries, func(a, b report.LogEntry) int { return cmp.Compare(b.Count, a.Count) })
 
 	whole := report.Result{Key: report.Key{Check: report.CheckLog, Component: "log", Target: "input"}, Status: report.Unknown}
-	if q.tally.Garbled > 0 {
+	if q.tally.Unparsed > 0 {
 		garbled := whole
 		garbled.Target, garbled.Reason = "unreadable lines", report.ReasonMalformed
-		garbled.Message = fmt.Sprintf("Lines that look like a refusal and cannot be read: %d. Look at line %s.", q.tally.Garbled, report.List(q.tally.GarbledAt, strconv.Itoa))
+		garbled.Message = fmt.Sprintf("Lines that look like a refusal and cannot be read: %d. Look at line %s.", q.tally.Unparsed, report.List(q.tally.UnparsedAt, strconv.Itoa))
 		garbled.Fix = report.Advise("Keep each message whole, on one line of at most 1 MiB. For objects, use kubectl get -o json, since YAML folds long lines.")
 		results = append(results, garbled)
 	}
@@ -72,7 +72,7 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
 			q.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
 		results = append(results, whole)
-	case len(results) == 0 && len(q.tally.Complained) > 0:
+	case len(results) == 0 && len(q.tally.LoggedErrors) > 0:
 		results = complaintsIn(q.tally)
 	case len(results) == 0:
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
@@ -87,7 +87,7 @@ func (q *Inquiry) Answer(found *report.Report) *report.Report {
 // complaintsIn is for a log that holds no refusal, and so nothing that a review could confirm.
 func complaintsIn(tally *refusal.Tally) []report.Result {
 	var results []report.Result
-	for _, c := range tally.Complained {
+	for _, c := range tally.LoggedErrors {
 		results = append(results, report.Result{
 			Key:    report.Key{Check: report.CheckLog, Component: "log", Target: c.String()},
 			Status: report.Warning, Reason: c.Reason, Fix: c.Advice("restart its pods"),
@@ -186,7 +186,7 @@ func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission,
 	// Whoever brings a log has seen the harm.
 	_, _, isAccount := refused.Subject().ServiceAccount()
 	permission := refusal.Reported{
-		Who: refused.Subject(), Request: refused.Request, Harm: true, TenantsChoice: isAccount && refused.IsTenantsChoice(p),
+		Who: refused.Subject(), Request: refused.Request, Harm: true, InTenantNamespace: isAccount && refused.InTenantNamespace(p),
 	}.Need(p)
 	// Only an audit event gives groups. A person may be a tenant, who can be refused whatever they like.
 	if refused.Groups != nil && !isAccount && rbac.IsSystemName(refused.User) {

@@ -35,8 +35,8 @@ type Fleet struct {
 	Check func(ctx context.Context, name string, client *kube.Client) (*report.Report, error)
 	// Unreached is for any other. client is nil if there is none.
 	Unreached func(client *kube.Client, why report.Result) *report.Report
-	// IsAttended is set if a person can answer a login plugin.
-	IsAttended bool
+	// IsInteractive is set if a person can answer a login plugin.
+	IsInteractive bool
 	// Progress rewrites a line of the terminal.
 	Progress func(text string)
 }
@@ -120,14 +120,14 @@ func (r *run) reach(ctx context.Context, client *kube.Client) error {
 
 func (r *run) runPlugin(ctx context.Context, client *kube.Client) (authorization string, err error) {
 	timeout := pluginTimeoutAlone
-	if r.IsAttended {
+	if r.IsInteractive {
 		timeout = pluginTimeoutAttended
 	}
 	if client.MayPrompt() {
 		select {
 		case r.terminal <- struct{}{}:
 			defer func() { <-r.terminal }()
-			if r.Progress(""); !r.IsAttended {
+			if r.Progress(""); !r.IsInteractive {
 				defer time.AfterFunc(pluginTurn, r.endTurns).Stop()
 			}
 		case <-r.turns.Done():
@@ -150,8 +150,8 @@ func (r *run) inTurn(client *kube.Client, work func()) {
 	defer close(finished)
 	go func() {
 		defer func() { <-r.active }()
-		for before := int64(-1); before != client.Answers(); {
-			before = client.Answers()
+		for before := int64(-1); before != client.ResponseCount(); {
+			before = client.ResponseCount()
 			select {
 			case <-finished:
 				return

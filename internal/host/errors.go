@@ -31,7 +31,7 @@ func ReasonFor(err error) report.Reason {
 	switch {
 	case isAbsent(err):
 		return report.ReasonMissing
-	case errors.Is(err, ErrOutOfSight):
+	case errors.Is(err, ErrNotMounted):
 		return report.ReasonNotVisible
 	case errors.Is(err, ErrTooLarge):
 		return report.ReasonTooLarge
@@ -75,8 +75,8 @@ func cause(err error) error {
 	return err
 }
 
-// IsAtFault reports whether err shows that a file is of no use to anyone.
+// IsUnusable reports whether err shows that a file is of no use to anyone.
 // Otherwise its owner may well be able to read what we cannot.
-func IsAtFault(err error) bool {
+func IsUnusable(err error) bool {
 	return !slices.Contains([]report.Reason{report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout, report.ReasonNotVisible}, ReasonFor(err))
 }

@@ -56,8 +56,8 @@ func New(root string) *FS {
 func (f *FS) ReadFile(path string) ([]byte, error) {
 	return inTime(f, "read", path, func() ([]byte, error) {
 		data, err := patiently(f, path, f.readFile)
-		if isAbsent(err) && f.OutOfSight(path) {
-			err = ErrOutOfSight
+		if isAbsent(err) && f.IsNotMounted(path) {
+			err = ErrNotMounted
 		} else if f.isReplaced(path) {
 			data, err = nil, ErrReplaced
 		}

@@ -18,10 +18,10 @@ const (
 
 var errChanging = errors.New("it is being rewritten at every attempt to read it")
 
-// Patient returns an FS for a running host, where cp, a shell or an installer
+// WaitingForWrites returns an FS for a running host, where cp, a shell or an installer
 // may be half-way through writing a file. It accepts a file that has just
 // changed only once the file has stayed the same for a moment.
-func (f *FS) Patient() *FS {
+func (f *FS) WaitingForWrites() *FS {
 	patient := *f
 	patient.stillFor = writersPause
 	return &patient

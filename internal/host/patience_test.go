@@ -31,7 +31,7 @@ func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
 }
 
 func TestPatienceHidesNoLastingFault(t *testing.T) {
-	host := New(tree(t, map[string]string{"empty": ""})).Patient()
+	host := New(tree(t, map[string]string{"empty": ""})).WaitingForWrites()
 	if got, err := host.ReadFile("/empty"); err != nil || len(got) > 0 {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -11,8 +11,8 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// ErrOutOfSight is for a file that the host may have, but that the exporter cannot see.
-var ErrOutOfSight = errors.New("it is outside the directories that are mounted into the exporter")
+// ErrNotMounted is for a file that the host may have, but that the exporter cannot see.
+var ErrNotMounted = errors.New("it is outside the directories that are mounted into the exporter")
 
 // ErrReplaced is for a file that is mounted alone, and whose name the host has since given to another or to none.
 var ErrReplaced = errors.New("the host has replaced or removed it since this pod started, and the pod still has the former one")
@@ -54,9 +54,9 @@ func partsOf(root, mountinfo string) []part {
 	return parts
 }
 
-// OutOfSight reports whether path, or what it links to, is in no part of the
+// IsNotMounted reports whether path, or what it links to, is in no part of the
 // host that is mounted, so that its absence proves nothing.
-func (f *FS) OutOfSight(path string) bool {
+func (f *FS) IsNotMounted(path string) bool {
 	if len(f.parts) == 0 {
 		return false
 	}

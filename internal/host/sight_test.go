@@ -33,7 +33,7 @@ func TestOnlyAMountedPathCanBeMissing(t *testing.T) {
 	} {
 		files := New(root)
 		files.parts = partsOf(root, test.mounts)
-		if _, err := files.Patient().ReadFile(test.path); ReasonFor(err) != test.want {
+		if _, err := files.WaitingForWrites().ReadFile(test.path); ReasonFor(err) != test.want {
 			t.Errorf("%s: got %v, want %s, with:\n%s", test.path, err, test.want, test.mounts)
 		}
 	}

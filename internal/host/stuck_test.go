@@ -14,12 +14,12 @@ func TestACallThatHangsIsGivenUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host, mended, began := New(root), make(chan struct{}), time.Now()
 		_, err := inTime(host, "read", "/mount", func() (int, error) { <-mended; return 0, nil })
-		if ReasonFor(err) != report.ReasonTimeout || IsAtFault(err) {
+		if ReasonFor(err) != report.ReasonTimeout || IsUnusable(err) {
 			t.Errorf("got %v", err)
 		}
 		_, readErr := host.ReadFile("/mount/file")
 		_, statErr := host.Stat("/mount/file")
-		_, globErr := host.Patient().Glob("/mount/*")
+		_, globErr := host.WaitingForWrites().Glob("/mount/*")
 		for _, err := range []error{readErr, statErr, globErr} {
 			if !errors.Is(err, ErrStuck) {
 				t.Errorf("below it, got %v", err)

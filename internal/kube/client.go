@@ -99,8 +99,8 @@ func (c *Client) Config() *rest.Config {
 	return rest.CopyConfig(c.current.Load().config)
 }
 
-// Budget is how many requests may be sent in a second, or 0 for any number.
-func (c *Client) Budget() int {
+// QPS is how many requests may be sent in a second, or 0 for any number.
+func (c *Client) QPS() int {
 	if c.limiter == nil {
 		return 0
 	}
@@ -113,7 +113,7 @@ type limiter struct{ flowcontrol.RateLimiter }
 func (l limiter) Wait(ctx context.Context) error {
 	err := l.RateLimiter.Wait(ctx)
 	if err != nil && ctx.Err() == nil {
-		return ErrHeldBack // Its turn would come after the deadline.
+		return ErrBackingOff // Its turn would come after the deadline.
 	}
 	return err
 }

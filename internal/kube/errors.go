@@ -20,10 +20,10 @@ import (
 
 // The exporter's own troubles, for which no server is to blame.
 var (
-	// ErrHeldBack is for a request that --kube.qps has left no time for.
-	ErrHeldBack = errors.New("the exporter's own rate limit has held it back")
-	errExpired  = errors.New("the exporter's own client certificate has expired")
-	errPlugin   = errors.New("the login plugin of the exporter's kubeconfig failed")
+	// ErrBackingOff is for a request that --kube.qps has left no time for.
+	ErrBackingOff = errors.New("the exporter's own rate limit has held it back")
+	errExpired    = errors.New("the exporter's own client certificate has expired")
+	errPlugin     = errors.New("the login plugin of the exporter's kubeconfig failed")
 )
 
 // RequestError is a failed request, with the permission that it takes.
@@ -61,7 +61,7 @@ func ReasonFor(err error) report.Reason {
 		return report.ReasonUnauthenticated
 	case apierrors.IsForbidden(err):
 		return report.ReasonDenied
-	case apierrors.IsTooManyRequests(err), errors.Is(err, ErrHeldBack):
+	case apierrors.IsTooManyRequests(err), errors.Is(err, ErrBackingOff):
 		return report.ReasonThrottled
 	case apierrors.IsTimeout(err), errors.Is(err, context.DeadlineExceeded), isNetErr && netErr.Timeout():
 		return report.ReasonTimeout
@@ -85,7 +85,7 @@ func RequestFailed(key report.Key, err error) report.Result {
 		fault.Distrusted = pki.Fingerprint(verification.UnverifiedCertificates[0])
 		advice = "Make the API server's certificate verify against the address and the CA that the exporter was given."
 	case reason == report.ReasonDenied && isRequest && failed.Need.Resource == "/version":
-		advice = "Anyone may read /version by default, so the stock bindings seem to be gone too. Run check as an administrator, which prints what restores them. " + rbac.WayBackIn
+		advice = "Anyone may read /version by default, so the stock bindings seem to be gone too. Run check as an administrator, which prints what restores them. " + rbac.AdminRecovery
 	case reason == report.ReasonDenied && isRequest:
 		advice = fmt.Sprintf("Allow the exporter to %s.", failed.Need)
 	case reason == report.ReasonUnauthenticated:
@@ -97,7 +97,7 @@ func RequestFailed(key report.Key, err error) report.Result {
 		advice = "Run the kubeconfig's exec command by hand, as the exporter's user, and put right what it reports. A login may have lapsed."
 	case reason == report.ReasonTooLarge:
 		advice = "Find what makes so many, and delete those that are not in use."
-	case errors.Is(err, ErrHeldBack):
+	case errors.Is(err, ErrBackingOff):
 		advice = "Wait for the exporter to catch up, raise --kube.qps, or configure fewer requests."
 	}
 	return report.Result{Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(), Fix: report.Advise(advice), Faults: report.Faults(fault)}

@@ -88,16 +88,16 @@ func (g *gate) obstacle() error {
 	return nil
 }
 
-// Obstacle is the failure of the client's login plugin, while that is left alone.
-func (c *Client) Obstacle() error {
+// PluginError is the failure of the client's login plugin, while that is left alone.
+func (c *Client) PluginError() error {
 	g := c.current.Load().gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.obstacle()
 }
 
-// Answers counts the responses so far. It stands still while the server hangs.
-func (c *Client) Answers() int64 { return c.current.Load().gate.answers.Load() }
+// ResponseCount counts the responses so far. It stands still while the server hangs.
+func (c *Client) ResponseCount() int64 { return c.current.Load().gate.answers.Load() }
 
 // CloseIdle ends the connections that no request is using.
 func (c *Client) CloseIdle() { utilnet.CloseIdleConnectionsFor(c.current.Load().gate.next) }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Open returns a client with the operator's own credential, which it finds as
@@ -94,7 +94,7 @@ func syntaxHint(err error, kubeconfig, context string) string {
 		// A pipe has been read already, and would block.
 		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && strings.Contains(err.Error(), path+`": yaml:`) {
 			text, _ := os.ReadFile(path) // Without it there is only no hint.
-			return yamlhint.For(text, 1)
+			return report.YAMLHint(text, 1)
 		}
 	}
 	return ""

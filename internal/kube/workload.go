@@ -100,7 +100,7 @@ func (w *Workload) RollsOut() bool { return w.Kind != "CronJob" && !w.OnDelete &
 func RestartCommand(workload string) report.Command {
 	kind, path, _ := strings.Cut(workload, " ")
 	namespace, name, _ := strings.Cut(path, "/")
-	return report.Words("kubectl", "--namespace="+namespace, "rollout", "restart", strings.ToLower(kind)+"/"+name)
+	return report.NewCommand("kubectl", "--namespace="+namespace, "rollout", "restart", strings.ToLower(kind)+"/"+name)
 }
 
 // SplitImage leaves out a digest.

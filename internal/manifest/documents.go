@@ -12,7 +12,7 @@ import (
 	yamlnode "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/yamlhint"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // document is one YAML document or JSON value of a file.
@@ -100,7 +100,7 @@ func visitYAML(d document, visit func(document) error) error {
 		line, _ := strconv.Atoi(match[1])
 		d.at.Line, message = max(d.at.Line, d.start+line-2), message[len(match[0]):]
 	}
-	return fmt.Errorf("%s: this is not valid YAML: %s%s", d.at, quoted.ReplaceAllString(message, "…"), yamlhint.For(d.text, d.start))
+	return fmt.Errorf("%s: this is not valid YAML: %s%s", d.at, quoted.ReplaceAllString(message, "…"), report.YAMLHint(d.text, d.start))
 }
 
 // lineOf returns the number of the first line that fits, or 0.

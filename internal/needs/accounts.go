@@ -35,7 +35,7 @@ func (b *builder) addMissingAccount(component plan.Component) {
 		"Its tokens are refused, and no new one is issued.", component.Workload, ref.Namespace, ref.Name)
 	const again = "Apply its manifest again, which also restores the account's annotations"
 	result.Fix = report.Advise(again+", or create it as follows. Either way its pods need new tokens:",
-		report.Words("kubectl", "--namespace="+ref.Namespace, "create", "serviceaccount", ref.Name))
+		report.NewCommand("kubectl", "--namespace="+ref.Namespace, "create", "serviceaccount", ref.Name))
 	if !strings.HasPrefix(component.Workload, "CronJob") {
 		result.Fix.Commands = append(result.Fix.Commands, kube.RestartCommand(component.Workload))
 	}
@@ -87,7 +87,7 @@ func restartOf(namespace string, pods []cluster.OldPod) report.Fix {
 		case len(fix.Commands) < maxRestarts:
 			fix = fix.And(report.Fix{
 				Cautions: []string{"If these pods hold data or a quorum, delete one at a time, and wait until its successor is ready."},
-				Commands: []report.Command{report.Words("kubectl", "--namespace="+namespace, "delete", "pod", pod.Name)},
+				Commands: []report.Command{report.NewCommand("kubectl", "--namespace="+namespace, "delete", "pod", pod.Name)},
 			})
 		}
 	}

@@ -23,7 +23,7 @@ func (b *builder) addExposure() {
 				continue
 			}
 			for _, rule := range grant.Role.Rules {
-				request, way := rbac.OpensUp(rule, binding.Namespace)
+				request, way := rbac.UnsafeForEveryone(rule, binding.Namespace)
 				if way == "" || b.isForbidden(binding) || slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool { return p.Request == request }) {
 					continue
 				}

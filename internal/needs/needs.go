@@ -42,10 +42,10 @@ type Needs struct {
 // Of adds to components, which are those of p whose identities are known.
 func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 	if v.Policy == nil {
-		return Needs{Components: components, Findings: report.Findings{History: v.Recalled}}
+		return Needs{Components: components, Findings: report.Findings{History: v.HistorySource}}
 	}
 	b := &builder{
-		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy, Findings: report.Findings{History: v.Recalled}},
+		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy, Findings: report.Findings{History: v.HistorySource}},
 		at:           map[string]int{},
 		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}, Orphaned: v.Orphaned, Had: v.Had, Trusts: p.Watch.Trusts},
 	}
@@ -65,13 +65,13 @@ func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 		}
 		b.addNew(v.NewNeeds, func(plan.Component) bool { return true })
 		// Any other holder may still run an older version.
-		b.addNew(v.Policy.Behind(p.Stock), func(c plan.Component) bool { return c.Stock })
+		b.addNew(v.Policy.MissedAdditions(p.Stock), func(c plan.Component) bool { return c.Stock })
 	}
 	b.addExposure()
 	if v.Inventory != nil {
 		b.addWorkloads()
 	}
-	for _, outsider := range v.Outsiders {
+	for _, outsider := range v.ExternalUsers {
 		b.addOutsider(outsider)
 	}
 	for _, holder := range v.Others {
@@ -112,7 +112,7 @@ func (b *builder) addStock(component plan.Component) {
 }
 
 // addHolder lists a subject's losses under its own name.
-func (b *builder) addHolder(holder cluster.Holder) {
+func (b *builder) addHolder(holder cluster.SubjectLosses) {
 	who := holder.Who
 	component := plan.Component{
 		Name: who.OnNode("<node>").String(), Check: report.CheckGrant, Identity: &plan.Identity{User: who.User, Groups: who.Groups},

@@ -11,7 +11,7 @@ import (
 )
 
 // addOutsider adds what a person or a pipeline has lost.
-func (b *builder) addOutsider(o cluster.Outsider) {
+func (b *builder) addOutsider(o cluster.ExternalUser) {
 	component := b.componentOfOutsider(o.Who)
 	losses := slices.DeleteFunc(slices.Clone(o.Losses), func(l cluster.Loss) bool {
 		return b.platform.Forbids(l.Grant, o.Who)
@@ -27,12 +27,12 @@ func (b *builder) addOutsider(o cluster.Outsider) {
 	isLockout := o.LockedOut && b.platform.Provider == ""
 	for i := range losses {
 		if isLockout && losses[i].ManagesAccess() {
-			losses[i].Standing = cluster.Harmful
+			losses[i].Level = cluster.Harmful
 		}
 	}
-	need := plan.Permission{Impact: cmp.Or(component.Impact, ImpactOnOutsider(o.Who, isLockout))}
+	need := plan.Permission{Impact: cmp.Or(component.Impact, ImpactOnExternalUser(o.Who, isLockout))}
 	if slices.ContainsFunc(losses, func(l cluster.Loss) bool { return l.IsAdministrative() }) {
-		need.Withheld = b.whyNotAdministrator(o.Who)
+		need.NoCommand = b.whyNotAdministrator(o.Who)
 	}
 	if quiet := b.addLosses(component, o.Who, losses, need); quiet != "" {
 		b.skipLosses(component, "It has lost these, which seems to have been meant: "+quiet+".")
@@ -82,8 +82,8 @@ func (b *builder) componentOfOutsider(who rbac.Subject) plan.Component {
 	return component
 }
 
-// ImpactOnOutsider says what it means that who has lost a grant.
-func ImpactOnOutsider(who rbac.Subject, isLockout bool) string {
+// ImpactOnExternalUser says what it means that who has lost a grant.
+func ImpactOnExternalUser(who rbac.Subject, isLockout bool) string {
 	impact := "Its members are locked out of what this grant gave them."
 	switch {
 	case !who.IsPerson():

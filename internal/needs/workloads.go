@@ -17,7 +17,7 @@ import (
 func (b *builder) addWorkloads() {
 	v := b.platform.View
 	b.Coverage = &report.Coverage{Workloads: len(v.Workloads)}
-	b.Departures = v.Departures
+	b.StoppedAccounts = v.StoppedAccounts
 	isWatched := map[string]bool{}
 	for _, account := range b.platform.Accounts {
 		for _, w := range account.Workloads {
@@ -70,7 +70,7 @@ func (b *builder) addAccount(account Account, first cluster.Workload) {
 			"%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
 				"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), quiet))
 	}
-	if account.Forgot {
+	if account.LossesTruncated {
 		b.skip(account.Component, "older losses", report.ReasonTooLarge,
 			"It has lost more grants than are remembered, so the oldest are no longer checked.")
 	}
@@ -83,16 +83,16 @@ func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses [
 	}
 	// The first that would allow a request is its cause, so the loudest go first.
 	losses = slices.SortedStableFunc(slices.Values(losses), func(a, b cluster.Loss) int {
-		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Standing, a.Standing))
+		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Level, a.Level))
 	})
 	var quiet, waiting []report.Request
 	reviewed := 0
 	for _, l := range losses {
 		b.expectations.Own[who.User] = append(b.expectations.Own[who.User], l.Expected)
-		need.Evidence, need.Harm = evidence(l.Expected), l.Standing == cluster.Harmful
+		need.Evidence, need.Harm = evidence(l.Expected), l.Level == cluster.Harmful
 		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), b.platform.View.Unserved), l.Binding.Namespace; {
 		case len(rules) == 0:
-		case l.Standing == cluster.Quiet:
+		case l.Level == cluster.Quiet:
 			quiet = append(quiet, rbac.Expand(rules, at, maxCounted)...)
 		case reviewed == maxGrants:
 			waiting = append(waiting, rbac.Expand(rules, at, maxCounted)...)

@@ -57,8 +57,8 @@ func (p Policy) Judge(life Life) (report.Status, report.Reason) {
 	}
 }
 
-// Standing is all that the time contributes to what is said of a life.
-type Standing struct {
+// ExpiryState is all that the time contributes to what is said of a life.
+type ExpiryState struct {
 	status   report.Status
 	reason   report.Reason
 	lifetime string
@@ -66,10 +66,10 @@ type Standing struct {
 	now time.Time
 }
 
-// StandingOf returns equal values for as long as neither the verdict on life nor its wording changes.
-func (p Policy) StandingOf(life Life) Standing {
+// ExpiryStateOf returns equal values for as long as neither the verdict on life nor its wording changes.
+func (p Policy) ExpiryStateOf(life Life) ExpiryState {
 	status, reason := p.Judge(life)
-	standing := Standing{status: status, reason: reason, lifetime: Lifetime(life, p.Now)}
+	standing := ExpiryState{status: status, reason: reason, lifetime: Lifetime(life, p.Now)}
 	if reason == report.ReasonExpiring {
 		standing.now = p.Now
 	}

@@ -46,7 +46,7 @@ func verdict(key report.Key, s Subject, flaws []flaw) report.Result {
 	result.Status, result.Reason, result.Impact, result.Fix = flaws[0].status, flaws[0].reason, s.Impact, report.Advise(flaws[0].fix)
 	if flaws[0].cure != noCure {
 		most := slices.MaxFunc(flaws, func(a, b flaw) int { return cmp.Compare(a.cure, b.cure) }).cure
-		result = result.Renewable([...]report.Fix{restart: s.Cures.Restart, renew: s.Cures.Renew, reissue: s.Cures.Reissue}[most])
+		result = result.Renewable([...]report.Fix{restart: s.Fixes.Restart, renew: s.Fixes.Renew, reissue: s.Fixes.Reissue}[most])
 	}
 	var lines []string
 	for i, f := range flaws {
@@ -82,7 +82,7 @@ func (p Policy) lifeFlaws(s Subject, cert, leaf *x509.Certificate, place string)
 	f.message = fmt.Sprintf("%s %s %s.", title(cert), place, Lifetime(LifeOf(cert), p.Now))
 	// Renewing a leaf does nothing for its CA.
 	if reason != report.ReasonNotYetValid && IsCA(cert) == IsCA(s.Certificates[0]) {
-		f.cure, fault.Batch = renew, s.Cures.Batch
+		f.cure, fault.Batch = renew, s.Fixes.Batch
 	}
 	f.faults = report.Faults(fault)
 	switch {
@@ -105,7 +105,7 @@ func nameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 	wanted := report.List(lacking, strconv.Quote)
 	var faults []report.Fault
 	for _, name := range lacking {
-		faults = append(faults, report.Unfit{Certificate: Fingerprint(leaf), Demand: "name " + name})
+		faults = append(faults, report.Unsuitable{Certificate: Fingerprint(leaf), Demand: "name " + name})
 	}
 	return []flaw{{
 		faults: faults,
@@ -122,7 +122,7 @@ func commonNameFlaws(s Subject, leaf *x509.Certificate) []flaw {
 	}
 	allowed := report.List(s.CommonNames, strconv.Quote)
 	return []flaw{{
-		faults: report.Faults(report.Unfit{Certificate: Fingerprint(leaf), Demand: "common name " + allowed}),
+		faults: report.Faults(report.Unsuitable{Certificate: Fingerprint(leaf), Demand: "common name " + allowed}),
 		status: report.Failing, reason: report.ReasonNameMismatch, cure: reissue,
 		message: fmt.Sprintf("The certificate %s has the common name %.200q, but its peer allows only %s.", s.place(), leaf.Subject.CommonName, allowed),
 		fix:     "Issue it again with an allowed common name, or add its name to the peer's list: for a front proxy, the API server's --requestheader-allowed-names.",
@@ -142,7 +142,7 @@ func keyFlaws(s Subject) []flaw {
 	switch {
 	case errors.Is(s.KeyErr, ErrKeyMismatch):
 		f.cure = reissue // It may be the certificate that is the stranger.
-		f.faults = report.Faults(report.Unfit{Certificate: Fingerprint(s.Certificates[0]), Demand: "key " + s.KeyFile})
+		f.faults = report.Faults(report.Unsuitable{Certificate: Fingerprint(s.Certificates[0]), Demand: "key " + s.KeyFile})
 	case errors.Is(s.KeyErr, ErrKeyUnloadable):
 		f.cure, f.fix = noCure, "Save the key as plain ASCII, with no byte-order mark. Restart nothing that uses it until then: it would not start."
 	case errors.Is(s.KeyErr, fs.ErrNotExist):
@@ -153,7 +153,7 @@ func keyFlaws(s Subject) []flaw {
 
 func usageFlaw(s Subject, leaf *x509.Certificate, err error) flaw {
 	return flaw{
-		faults: report.Faults(report.Unfit{Certificate: Fingerprint(leaf), Demand: err.Error()}),
+		faults: report.Faults(report.Unsuitable{Certificate: Fingerprint(leaf), Demand: err.Error()}),
 		status: report.Failing, reason: report.ReasonWrongUsage, cure: reissue,
 		message: fmt.Sprintf("%s %s may not be used here: %v.", title(leaf), s.place(), err),
 		fix:     "Check that it is the right certificate for this place. If so, issue it again with the usage that it needs, from a CA that may sign it.",

@@ -35,8 +35,8 @@ type Subject struct {
 	LoadedByGo bool
 
 	Impact string
-	// Cures mend the leaf.
-	Cures report.Cures
+	// Fixes mend the leaf.
+	Fixes report.CredentialFixes
 	// Renewer renews the leaf and, with RenewsAll, the CAs above it too.
 	Renewer   report.Renewer
 	RenewsAll bool
@@ -130,8 +130,8 @@ func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certific
 	return observed
 }
 
-// Damage returns the verdict on the blocks of s alone, for a bundle that is only trusted.
-func Damage(key report.Key, s Subject) report.Result {
+// JudgeBlocks returns the verdict on the blocks of s alone, for a bundle that is only trusted.
+func JudgeBlocks(key report.Key, s Subject) report.Result {
 	return verdict(key, s, slices.Concat(corruptionFlaws(s), loaderFlaws(s)))
 }
 

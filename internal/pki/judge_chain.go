@@ -90,7 +90,7 @@ func (p Policy) chainLifeFlaws(s Subject, trust Trust, chain Chain) []flaw {
 }
 
 func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *UnknownAuthorityError) flaw {
-	orphan := unknown.Orphan
+	orphan := unknown.Unverified
 	issuer := DescribeIssuer(orphan)
 	if len(s.Corrupt) > 0 {
 		trust.Damaged = cmp.Or(trust.Damaged, s.Source)
@@ -103,7 +103,7 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 		cure: renew,
 	}
 	problem := "is signed by no CA in " + trust.Source
-	if len(unknown.Namesakes) > 0 {
+	if len(unknown.SameName) > 0 {
 		problem += ", where one has the same name and another key"
 		// Issuing from the CA at hand does harm if that CA is the stale side.
 		f.cure = noCure
@@ -113,7 +113,7 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 	}
 	// Namesakes go first, so that a long list does not lose them.
 	others := slices.DeleteFunc(slices.Clone(unknown.Found), func(ca *x509.Certificate) bool { return bytes.Equal(ca.RawSubject, orphan.RawIssuer) })
-	found := cmp.Or(report.List(slices.Concat(unknown.Namesakes, others), Describe), "the system's roots")
+	found := cmp.Or(report.List(slices.Concat(unknown.SameName, others), Describe), "the system's roots")
 	f.message = fmt.Sprintf("%s %s %s.\nNeeds: %s\nFound: %s", title(orphan), s.place(), problem, issuer, found)
 	if trust.Unseen {
 		f.status = report.Unknown

@@ -18,7 +18,7 @@ import (
 func policyNow() pki.Policy { return pki.Policy{Now: time.Now(), Expiry: config.Default().Expiry} }
 
 func holding(certs ...*pkitest.Cert) pki.Subject {
-	return pki.Subject{Source: "file", Bundle: pki.Bundle{Certificates: plain(certs...)}, Cures: report.Advised(report.Advise("Run renew."))}
+	return pki.Subject{Source: "file", Bundle: pki.Bundle{Certificates: plain(certs...)}, Fixes: report.SingleFix(report.Advise("Run renew."))}
 }
 
 // verdictOf is the status and the reason, and whether the subject's renewal is offered.

@@ -67,15 +67,15 @@ func (c Chain) Life() Life {
 
 // UnknownAuthorityError says that no trusted CA signed a chain.
 type UnknownAuthorityError struct {
-	// Orphan is the highest certificate of the chain: its issuer is missing.
-	Orphan *x509.Certificate
+	// Unverified is the highest certificate of the chain: its issuer is missing.
+	Unverified *x509.Certificate
 	// Found are the trusted CAs, and Namesakes those of them that have the
 	// issuer's name and another key.
-	Found, Namesakes []*x509.Certificate
+	Found, SameName []*x509.Certificate
 }
 
 func (e *UnknownAuthorityError) Error() string {
-	return "no trusted CA is " + DescribeIssuer(e.Orphan)
+	return "no trusted CA is " + DescribeIssuer(e.Unverified)
 }
 
 // Verify returns the best chain of signatures from leaf to a certificate of p:
@@ -152,7 +152,7 @@ func (p *Pool) explain(err error, leaf *x509.Certificate, intermediates *Pool, u
 		}
 		orphan = next
 	}
-	return &UnknownAuthorityError{Orphan: orphan, Found: p.certs, Namesakes: p.bySubject[string(orphan.RawIssuer)]}
+	return &UnknownAuthorityError{Unverified: orphan, Found: p.certs, SameName: p.bySubject[string(orphan.RawIssuer)]}
 }
 
 // Signed reports whether a certificate of p has itself signed cert.

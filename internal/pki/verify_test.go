@@ -56,7 +56,7 @@ func TestVerifyNamesTheMissingLink(t *testing.T) {
 	} {
 		_, err := verify(test.source, test.trust, "")
 		unknown, ok := errors.AsType[*pki.UnknownAuthorityError](err)
-		if !ok || unknown.Orphan.Subject.CommonName != test.orphan || names(unknown.Namesakes) != test.namesakes {
+		if !ok || unknown.Unverified.Subject.CommonName != test.orphan || names(unknown.SameName) != test.namesakes {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

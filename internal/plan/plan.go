@@ -133,14 +133,14 @@ func (c Component) OnlyForbids() bool {
 	return !c.Stock && len(c.Permissions) > 0 && !slices.ContainsFunc(c.Permissions, func(p Permission) bool { return !p.Forbidden })
 }
 
-// Cures returns the fixes for the credential of c's identity.
-func (c Component) Cures() report.Cures {
+// CredentialFixes returns the fixes for the credential of c's identity.
+func (c Component) CredentialFixes() report.CredentialFixes {
 	for _, own := range c.Certificates {
 		if own.Commands != nil && c.Identity != nil && own.File == c.Identity.Certificate && own.Kubeconfig == c.Identity.Kubeconfig {
-			return own.Cures(c.Renewal)
+			return own.Fixes(c.Renewal)
 		}
 	}
-	return report.Advised(c.Renewal)
+	return report.SingleFix(c.Renewal)
 }
 
 // Process says where to find out when a static pod started. Each field may be empty.
@@ -189,8 +189,8 @@ type Permission struct {
 	Harm bool
 	// FromLog is set when an event or a log named the request.
 	FromLog bool
-	// Withheld, if set, says why its fix must not be a command.
-	Withheld string
+	// NoCommand, if set, says why its fix must not be a command.
+	NoCommand string
 	// Untried counts further requests that it stands for.
 	Untried int
 }

@@ -32,8 +32,8 @@ const (
 	Unbound CauseKind = "unbound"
 )
 
-// WayBackIn is advice for administrators whose own binding is gone.
-const WayBackIn = "If kubectl refuses you too, use a credential in the group system:masters, which needs no binding: " +
+// AdminRecovery is advice for administrators whose own binding is gone.
+const AdminRecovery = "If kubectl refuses you too, use a credential in the group system:masters, which needs no binding: " +
 	"with kubeadm, /etc/kubernetes/super-admin.conf on the first control-plane node, or admin.conf before 1.29."
 
 // Cause is why a request is denied.
@@ -55,8 +55,8 @@ type Cause struct {
 	IsVague bool
 }
 
-// IsPlain reports whether the objects show the cause, and do not only suggest it.
-func (c Cause) IsPlain() bool {
+// IsCertain reports whether the objects show the cause, and do not only suggest it.
+func (c Cause) IsCertain() bool {
 	return c.Expected != nil || c.Kind == GrantLost || c.Kind == RoleMissing || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
 }
 
@@ -99,7 +99,7 @@ func (p *Policy) explain(component string, who Subject, request report.Request) 
 		}
 	}
 	if suspects := q.suspects(); len(suspects) > 0 && slices.Contains([]CauseKind{EmptyAggregate, RuleMissing, Unbound}, cause.Kind) {
-		cause.Why += fmt.Sprintf(" Possibly related: %s, though nothing shows that it granted this.", suspects[0].Breakage())
+		cause.Why += fmt.Sprintf(" Possibly related: %s, though nothing shows that it granted this.", suspects[0].DescribeBroken())
 	}
 	return cause
 }
@@ -115,13 +115,13 @@ func (q inquiry) considered(bindings []*Binding) []*Binding {
 	return slices.DeleteFunc(bindings, func(b *Binding) bool { return !q.considers(b.Namespace) })
 }
 
-// Breakage says what is wrong with a broken binding, as a clause.
-func (b *Binding) Breakage() string {
+// DescribeBroken says what is wrong with a broken binding, as a clause.
+func (b *Binding) DescribeBroken() string {
 	return fmt.Sprintf("%s names %s, which does not exist", b, b.Role.AsRole())
 }
 
 func blame(binding *Binding, evidence string) Cause {
-	return Cause{Kind: RoleMissing, Binding: binding, Object: binding.String(), Why: binding.Breakage() + evidence}
+	return Cause{Kind: RoleMissing, Binding: binding, Object: binding.String(), Why: binding.DescribeBroken() + evidence}
 }
 
 // renamedRole finds a broken binding whose renamed role grants the request.

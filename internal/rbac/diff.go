@@ -121,7 +121,7 @@ func (c Change) Allows(request report.Request) bool {
 func (c Change) IsExposure() bool {
 	isEveryone := c.Who.IsEveryone() || c.Binding.IsWideFor(c.Who)
 	return isEveryone && slices.ContainsFunc(c.Rules, func(rule rbacv1.PolicyRule) bool {
-		_, way := OpensUp(rule, c.Binding.Namespace)
+		_, way := UnsafeForEveryone(rule, c.Binding.Namespace)
 		return way != ""
 	})
 }

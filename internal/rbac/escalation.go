@@ -33,10 +33,10 @@ func Escalates(rule rbacv1.PolicyRule) bool {
 	return gain != ""
 }
 
-// OpensUp returns a request of rule that should never be granted to everyone,
+// UnsafeForEveryone returns a request of rule that should never be granted to everyone,
 // with its Escalation. Using a security policy and reading a named Secret do not
 // count, since healthy clusters grant those to everyone.
-func OpensUp(rule rbacv1.PolicyRule, namespace string) (report.Request, string) {
+func UnsafeForEveryone(rule rbacv1.PolicyRule, namespace string) (report.Request, string) {
 	request, gain := firstWay(rule, func(w way) bool { return w.verbs != "use" && (w.verbs != read || len(rule.ResourceNames) == 0) })
 	request.Namespace, request.Name = namespace, cmp.Or(rule.ResourceNames...)
 	return request, gain

@@ -26,8 +26,8 @@ type Expected struct {
 	IsRebound bool
 	// Lost is when a seen grant was found to have changed.
 	Lost time.Time
-	// StandIn is the minor that a shipped grant was recorded from, if that is not the server's.
-	StandIn int
+	// Substitute is the minor that a shipped grant was recorded from, if that is not the server's.
+	Substitute int
 	// New is set if Role, or else its one part, has just the rules that a newer version calls for.
 	New *NewNeed
 }

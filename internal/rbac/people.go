@@ -37,8 +37,8 @@ func (g Grant) ManagesAccess() bool {
 // Administrators returns the people and groups of people that have an administrative grant, in no order.
 func (p *Policy) Administrators() []Subject { return p.administrators() }
 
-// HasWayIn reports whether a binding lets any person manage access to the whole cluster.
-func (p *Policy) HasWayIn() bool { return p.hasWayIn() }
+// HasAccessManager reports whether a binding lets any person manage access to the whole cluster.
+func (p *Policy) HasAccessManager() bool { return p.hasWayIn() }
 
 func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 	var people []Subject
@@ -56,8 +56,8 @@ func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 	return report.Distinct(people, Subject.String, nil)
 }
 
-// CutsOff reports whether loss is that of a whole grant, and not of some of its role's rules.
-func (d *Diff) CutsOff(loss Change) bool {
+// IsWholeGrant reports whether loss is that of a whole grant, and not of some of its role's rules.
+func (d *Diff) IsWholeGrant(loss Change) bool {
 	binding := d.After.bindings[loss.Binding.Ref]
 	if binding == nil || binding.Role != loss.Role.Ref || !binding.Names(loss.Who) {
 		return true
@@ -76,7 +76,7 @@ func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time, now time.T
 		isNew := arrived(other).After(arrived(loss.Who)) && now.Sub(arrived(other)) < overlap
 		isSuccessor := other.User == "" && loss.Who.User == "" && isNew && loss.Binding.Names(other) && !IsSystemName(other.name()) &&
 			!IsSystemName(loss.Who.name())
-		if other.IsNamesake(loss.Who) {
+		if other.HasSimilarName(loss.Who) {
 			// Two prefixes may also be two organizations.
 			isSuccessor = isNew || loss.Binding.Names(other) || other.name() == other.bareName() || loss.Who.name() == loss.Who.bareName()
 		}
@@ -84,8 +84,8 @@ func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time, now time.T
 	})
 }
 
-// IsNamesake reports whether s and other differ at most in case, or in the prefix that an identity provider adds.
-func (s Subject) IsNamesake(other Subject) bool {
+// HasSimilarName reports whether s and other differ at most in case, or in the prefix that an identity provider adds.
+func (s Subject) HasSimilarName(other Subject) bool {
 	return (s.User == "") == (other.User == "") && strings.EqualFold(s.bareName(), other.bareName())
 }
 

@@ -92,7 +92,7 @@ func (p *Policy) Shipped(stock *Stock) []*Expected {
 		case stock.Inexact && role != nil && (isUntouched || role.Manager == "" || g.KubeadmRole):
 			e.Role, e.Gated = role, nil
 		case stock.Inexact:
-			e.StandIn = stock.Minor
+			e.Substitute = stock.Minor
 		// A patch may have brought what was recorded for this minor.
 		case isUntouched && stock.hasJustAdded(g.Added):
 			e.Gated = slices.Concat(e.Gated, Subtract(g.Added[0].Rules, role.Rules))
@@ -176,7 +176,7 @@ func (p *Policy) Rebound(who Subject, shipped []*Expected) []*Expected {
 		isStock := slices.ContainsFunc(shipped, func(e *Expected) bool { return e.Binding.Ref == binding.Ref })
 		if i := slices.IndexFunc(shipped, func(e *Expected) bool { return e.Role.Ref == binding.Role }); i >= 0 && !isStock {
 			expected = append(expected, &Expected{
-				Grant: Grant{binding, shipped[i].Role}, Evidence: report.Shipped, Gated: shipped[i].Gated, StandIn: shipped[i].StandIn, IsRebound: true,
+				Grant: Grant{binding, shipped[i].Role}, Evidence: report.Shipped, Gated: shipped[i].Gated, Substitute: shipped[i].Substitute, IsRebound: true,
 			})
 		}
 	}

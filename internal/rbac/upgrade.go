@@ -52,8 +52,8 @@ func (e *Expected) shortfall() Cause {
 	}
 }
 
-// Behind returns what the holders of frozen stock grants have missed, if their programs can be told.
-func (p *Policy) Behind(stock *Stock) []*Expected {
+// MissedAdditions returns what the holders of frozen stock grants have missed, if their programs can be told.
+func (p *Policy) MissedAdditions(stock *Stock) []*Expected {
 	// This runs after each change of the policy, and few clusters have a frozen role.
 	gated := sync.OnceValue(func() func(StockGrant) []rbacv1.PolicyRule { return p.gatedIn(stock) })
 	var behind []*Expected
@@ -86,9 +86,9 @@ func missed(role *Role, added []Addition) (rules []rbacv1.PolicyRule) {
 	return rules
 }
 
-// Outgrown returns the grants that stand in for a stock role to which stock's own version
+// OutdatedSubstitutes returns the grants that stand in for a stock role to which stock's own version
 // adds rules. programs has the accounts that run each program, such as kube-scheduler.
-func (p *Policy) Outgrown(stock *Stock, programs map[string][]string) []*Expected {
+func (p *Policy) OutdatedSubstitutes(stock *Stock, programs map[string][]string) []*Expected {
 	var outgrown []*Expected
 	for _, g := range stock.Grants {
 		if !g.isOfProgram() || !stock.hasJustAdded(g.Added) {

@@ -10,9 +10,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Complaint is a program's own word that it got 401, or could not verify a certificate.
+// LoggedError is a program's own word that it got 401, or could not verify a certificate.
 // It holds only what Go's libraries wrote, since the rest of a line may be secret.
-type Complaint struct {
+type LoggedError struct {
 	Reason report.Reason
 	// Quote is the error, without the time at which it happened.
 	Quote string
@@ -42,14 +42,14 @@ var (
 	clientGo     = lazyRegexp(`(?:reflector|leaderelection)\.go:\d+|failed to list \*?(?:v\d|unstructured)|retrieving resource lock`)
 )
 
-// FindComplaint reads one line, or one message.
-func FindComplaint(text string) (c Complaint, found bool) {
+// FindLoggedError reads one line, or one message.
+func FindLoggedError(text string) (c LoggedError, found bool) {
 	// A server says these of its callers.
 	if strings.Contains(text, "Unable to authenticate the request") || strings.Contains(text, "TLS handshake error from") {
 		return c, false
 	}
 	if !strings.Contains(text, "x509: ") {
-		c = Complaint{Reason: report.ReasonUnauthenticated, Quote: "Unauthorized", FromClientGo: clientGo().MatchString(text)}
+		c = LoggedError{Reason: report.ReasonUnauthenticated, Quote: "Unauthorized", FromClientGo: clientGo().MatchString(text)}
 		return c, unauthorized().MatchString(strings.TrimSpace(text))
 	}
 	at := x509Error().FindStringIndex(text)
@@ -57,7 +57,7 @@ func FindComplaint(text string) (c Complaint, found bool) {
 		return c, false
 	}
 	m := x509Error().FindStringSubmatch(text[at[0]:at[1]])
-	c = Complaint{Reason: pki.ReasonIn(m[0]), Quote: fmt.Sprintf("%.*s", maxField, strings.TrimSuffix(m[0], ", "))}
+	c = LoggedError{Reason: pki.ReasonIn(m[0]), Quote: fmt.Sprintf("%.*s", maxField, strings.TrimSuffix(m[0], ", "))}
 	if m[1] != "" {
 		c.Quote = "x509: " + m[1]
 	}
@@ -72,7 +72,7 @@ func FindComplaint(text string) (c Complaint, found bool) {
 	return c, true
 }
 
-func (c Complaint) String() string {
+func (c LoggedError) String() string {
 	text := fmt.Sprintf("%q", c.Quote)
 	if !c.NotAfter.IsZero() {
 		text += ", of a certificate that ended at " + report.Second(c.NotAfter)
@@ -84,7 +84,7 @@ func (c Complaint) String() string {
 }
 
 // Advice says where to look. restart is how to restart the program, as a clause.
-func (c Complaint) Advice(restart string) report.Fix {
+func (c LoggedError) Advice(restart string) report.Fix {
 	switch {
 	case c.Reason == report.ReasonUnauthenticated:
 		return report.Advise("If it logs in as its service account, " + restart + ", which gives it a new token. " +

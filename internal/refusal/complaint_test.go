@@ -23,7 +23,7 @@ func TestFindComplaint(t *testing.T) {
 		`http: TLS handshake error from 10.0.0.1:1: tls: failed: ` + expired: "",
 		`x509: malformed secret`:                                             "",
 	} {
-		c, found := FindComplaint(line)
+		c, found := FindLoggedError(line)
 		if got := c.String(); found != (want != "") || (found && got != want) {
 			t.Errorf("%s\n got %t, %s\nwant %s", line, found, got, want)
 		}

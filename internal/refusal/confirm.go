@@ -23,8 +23,8 @@ type Reported struct {
 	Source string
 	// Harm is set when a workload of that identity restarts, is unready or cannot start.
 	Harm bool
-	// TenantsChoice is set when a tenant decided what was asked for, which makes it a guess.
-	TenantsChoice bool
+	// InTenantNamespace is set when a tenant decided what was asked for, which makes it a guess.
+	InTenantNamespace bool
 }
 
 // Counts reports whether r is a watched identity's own trouble. A tenant decides
@@ -32,11 +32,11 @@ type Reported struct {
 // pods that are gone as a matter of course.
 func (r Refusal) Counts(p *needs.Platform) bool {
 	_, isWatched := p.ComponentOf(r.User)
-	return isWatched && !r.IsTenantsChoice(p) && !r.Subject().FollowsPods(r.Request)
+	return isWatched && !r.InTenantNamespace(p) && !r.Subject().FollowsPods(r.Request)
 }
 
-// IsTenantsChoice reports whether r is in a namespace that is neither trusted nor its user's own.
-func (r Refusal) IsTenantsChoice(p *needs.Platform) bool {
+// InTenantNamespace reports whether r is in a namespace that is neither trusted nor its user's own.
+func (r Refusal) InTenantNamespace(p *needs.Platform) bool {
 	own, _, _ := r.Subject().ServiceAccount()
 	return r.Request.Namespace != own && !p.Trusts(r.Request.Namespace)
 }
@@ -44,7 +44,7 @@ func (r Refusal) IsTenantsChoice(p *needs.Platform) bool {
 // Need returns r as a request to review, with the evidence that it carries.
 func (r Reported) Need(p *needs.Platform) plan.Permission {
 	need := plan.Permission{Request: r.Request, Evidence: report.Guessed, Harm: r.Harm, FromLog: true}
-	if p.Vouches(r.Who.User) && !r.TenantsChoice {
+	if p.Vouches(r.Who.User) && !r.InTenantNamespace {
 		need.Evidence = report.Refused
 	}
 	return need

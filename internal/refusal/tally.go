@@ -34,9 +34,9 @@ type Rejected struct {
 	Count int
 }
 
-// Complained is a complaint with the number of lines that make it.
-type Complained struct {
-	Complaint
+// LoggedErrorCount is a complaint with the number of lines that make it.
+type LoggedErrorCount struct {
+	LoggedError
 	Count int
 }
 
@@ -47,15 +47,15 @@ type Tally struct {
 
 	Refused  []*Refused
 	Rejected []*Rejected
-	// Complained has the first few. Their lines count as skipped.
-	Complained []Complained
+	// LoggedErrors has the first few. Their lines count as skipped.
+	LoggedErrors []LoggedErrorCount
 	// Skipped counts lines that were not understood, and Omitted the refusals
 	// that were past a limit.
 	Lines, Skipped, Omitted int
-	// Garbled counts the lines that look like a refusal and could not be read.
-	// GarbledAt has the numbers of the first few, each in its own log.
-	Garbled   int
-	GarbledAt []int
+	// Unparsed counts the lines that look like a refusal and could not be read.
+	// UnparsedAt has the numbers of the first few, each in its own log.
+	Unparsed   int
+	UnparsedAt []int
 
 	refused    map[refusedKey]*Refused
 	rejected   map[Rejection]*Rejected
@@ -93,10 +93,10 @@ func (t *Tally) Scan(log io.Reader) error {
 		// A line that was understood can hide a refusal only if it says "cannot" more often.
 		mayHide := found == 0 || bytes.Count(line, []byte(" cannot ")) > found
 		if matters && mayHide && number != lastGarbled && seemsToHold(line) > found {
-			t.Garbled++
+			t.Unparsed++
 			lastGarbled = number
-			if len(t.GarbledAt) < maxGarbled {
-				t.GarbledAt = append(t.GarbledAt, number)
+			if len(t.UnparsedAt) < maxGarbled {
+				t.UnparsedAt = append(t.UnparsedAt, number)
 			}
 		}
 	})
@@ -205,12 +205,12 @@ func (t *Tally) addRejection(r Rejection) {
 }
 
 func (t *Tally) addComplaint(line string) {
-	c, found := FindComplaint(line)
-	switch i := slices.IndexFunc(t.Complained, func(known Complained) bool { return known.Complaint == c }); {
+	c, found := FindLoggedError(line)
+	switch i := slices.IndexFunc(t.LoggedErrors, func(known LoggedErrorCount) bool { return known.LoggedError == c }); {
 	case found && i >= 0:
-		t.Complained[i].Count++
-	case found && (len(t.Complained) < maxComplained || c.Reason == report.ReasonUnauthenticated): // There are two of those.
-		t.Complained = append(t.Complained, Complained{c, 1})
+		t.LoggedErrors[i].Count++
+	case found && (len(t.LoggedErrors) < maxComplained || c.Reason == report.ReasonUnauthenticated): // There are two of those.
+		t.LoggedErrors = append(t.LoggedErrors, LoggedErrorCount{c, 1})
 	}
 }
 

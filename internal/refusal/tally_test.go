@@ -65,8 +65,8 @@ func TestEveryWrappingIsOneRefusal(t *testing.T) {
 func TestCSVIsRead(t *testing.T) {
 	for _, line := range []string{message, strconv.Quote(message), audit, strconv.Quote(audit)} {
 		got, want := scan(t, `2026-01-01,"`+strings.ReplaceAll(line, `"`, `""`)+`",kubelet`), scan(t, line)
-		if diff := cmp.Diff(want.Refused, got.Refused); diff != "" || len(got.Refused) != 1 || got.Garbled > 0 {
-			t.Errorf("%s: %d garbled\n%s", line, got.Garbled, diff)
+		if diff := cmp.Diff(want.Refused, got.Refused); diff != "" || len(got.Refused) != 1 || got.Unparsed > 0 {
+			t.Errorf("%s: %d garbled\n%s", line, got.Unparsed, diff)
 		}
 	}
 }
@@ -76,13 +76,13 @@ func TestARefusalThatCannotBeReadIsNamed(t *testing.T) {
 	for _, garbled := range []string{
 		strings.Repeat(" ", MaxLine) + message, message[:len(message)-9], audit[:len(audit)-1], message + "; " + refusalOf("al", "x")[:80],
 	} {
-		if got := scan(t, message, healthy, garbled, message); !slices.Equal(got.GarbledAt, []int{3}) {
-			t.Errorf("%.200q: got lines %v", strings.TrimSpace(garbled), got.GarbledAt)
+		if got := scan(t, message, healthy, garbled, message); !slices.Equal(got.UnparsedAt, []int{3}) {
+			t.Errorf("%.200q: got lines %v", strings.TrimSpace(garbled), got.UnparsedAt)
 		}
 	}
 	words := strings.Split(message, " ")
 	for i := 1; i < len(words); i++ {
-		if got := scan(t, strings.Join(words[:i], " "), "  "+strings.Join(words[i:], " ")); got.Garbled == 0 && len(got.Refused) == 0 {
+		if got := scan(t, strings.Join(words[:i], " "), "  "+strings.Join(words[i:], " ")); got.Unparsed == 0 && len(got.Refused) == 0 {
 			t.Errorf("folded before %s, it is passed over", words[i])
 		}
 	}

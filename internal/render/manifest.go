@@ -20,7 +20,7 @@ func Manifest(w io.Writer, r *report.Report) error {
 		text.WriteString("# " + caution + "\n")
 	}
 	objects := func(isWithheld bool) []runtime.Object {
-		grants := slices.DeleteFunc(slices.Clone(r.Grants), func(g report.Grant) bool { return (g.Withheld != "") != isWithheld })
+		grants := slices.DeleteFunc(slices.Clone(r.Grants), func(g report.Grant) bool { return (g.NoCommand != "") != isWithheld })
 		return rbac.Granting("restored", grants).Objects()
 	}
 	if review := (report.Fix{Advice: []string{"# Withheld, for review:"}, Review: objects(true)}); review.Review != nil {
@@ -37,8 +37,8 @@ func Cautions(r *report.Report) []string {
 	for _, grant := range r.Grants {
 		who := rbac.Subject{User: grant.User, Groups: grant.Groups}
 		switch gain := rbac.Escalation(grant.Request); {
-		case grant.Withheld != "":
-			lines = append(lines, fmt.Sprintf("WARNING: %s is not granted to %s, since %s.", grant.Request, who, grant.Withheld))
+		case grant.NoCommand != "":
+			lines = append(lines, fmt.Sprintf("WARNING: %s is not granted to %s, since %s.", grant.Request, who, grant.NoCommand))
 		case who.FollowsPods(grant.Request):
 			lines = append(lines, fmt.Sprintf("WARNING: %s is meant to lose %s when no pod of its own needs it. The refusal may be right.", who, grant.Request))
 		case gain != "":

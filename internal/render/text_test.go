@@ -41,7 +41,7 @@ func outage() *report.Report {
 		return report.Result{Key: permission("kube-scheduler", target), Status: status, Reason: report.ReasonDenied, Message: message, Impact: impact, Fix: fix}
 	}
 	role := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "ClusterRole"}, ObjectMeta: metav1.ObjectMeta{Name: "scheduler-extra"}}
-	grant := report.Advise("Grant the requests:", report.Words("kubectl", "apply", "-f", "-").With(role))
+	grant := report.Advise("Grant the requests:", report.NewCommand("kubectl", "apply", "-f", "-").With(role))
 	chain := report.Key{Check: report.CheckChain, Component: "kubelet", Target: "client.pem against ca.crt"}
 	consequence := denied(report.Failing, "list nodes", "No role grants it.", "No pod is scheduled.", grant)
 	consequence.CausedBy = new(permission("kube-scheduler", "create pods/binding"))
@@ -49,7 +49,7 @@ func outage() *report.Report {
 		denied(report.Failing, "create pods/binding", "No role grants it.", "No pod is scheduled.", grant),
 		denied(report.Failing, "get leases", "A binding is gone.", "It cannot lead.", report.Advise("Restore the binding.")),
 		consequence,
-		denied(report.Failing, "list volumes", "No role grants it.", "Pods with volumes wait.", report.Advise("Grant the requests:", report.Words("kubectl", "create", "clusterrole", "volumes"))),
+		denied(report.Failing, "list volumes", "No role grants it.", "Pods with volumes wait.", report.Advise("Grant the requests:", report.NewCommand("kubectl", "create", "clusterrole", "volumes"))),
 		{Key: chain, Status: report.Failing, Reason: report.ReasonUnknownAuthority, Message: "No trusted CA signed it.\nFound: CN=other.", Impact: "The node cannot log in.", Fix: report.Lines("Issue it again.")},
 		{Key: report.Key{Check: report.CheckCertificate, Component: "webhook", Target: "hook:443"}, Status: report.Unknown, Reason: report.ReasonTimeout, Message: "No answer in 10s.", Fix: report.Lines("accept:\n  - {component: webhook}")},
 		denied(report.Warning, "create events", "A binding is gone.", "It cannot lead.", report.Advise("Restore the binding.")),
@@ -136,7 +136,7 @@ func hostileReport(hostile string) *report.Report {
 	root := report.Key{Check: hostile, Component: hostile, Target: hostile}
 	var results []report.Result
 	for _, status := range report.Statuses() {
-		results = append(results, report.Result{Key: root, Status: status, Message: hostile, Impact: hostile, Fix: report.Advise("Run "+hostile+":", report.Words("ls", hostile))})
+		results = append(results, report.Result{Key: root, Status: status, Message: hostile, Impact: hostile, Fix: report.Advise("Run "+hostile+":", report.NewCommand("ls", hostile))})
 	}
 	return reportOf(append(results, report.Result{Key: permission(hostile, hostile), Status: report.Failing, CausedBy: &root})...)
 }

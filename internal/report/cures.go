@@ -1,7 +1,7 @@
 package report
 
-// Cures are the ways to mend one credential. Each restarts what uses it.
-type Cures struct {
+// CredentialFixes are the ways to mend one credential. Each restarts what uses it.
+type CredentialFixes struct {
 	// Renew signs it again as it is, which mends its dates and its issuer.
 	Renew Fix
 	// Reissue makes it anew, whatever is there now.
@@ -12,8 +12,10 @@ type Cures struct {
 	Batch *Batch
 }
 
-// Advised returns the cures of a credential that has one fix for every fault.
-func Advised(fix Fix) Cures { return Cures{Renew: fix, Reissue: fix, Restart: fix} }
+// SingleFix returns the cures of a credential that has one fix for every fault.
+func SingleFix(fix Fix) CredentialFixes {
+	return CredentialFixes{Renew: fix, Reissue: fix, Restart: fix}
+}
 
 // Batch is a set of certificates that one fix renews. Equal names mean one set.
 type Batch struct {
@@ -27,6 +29,6 @@ type Stage int
 
 // The stages.
 const (
-	StageMend Stage = iota + 1
+	StageRepair Stage = iota + 1
 	StageRestart
 )

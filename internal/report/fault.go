@@ -39,8 +39,8 @@ type (
 		FromLog bool
 		// Unconfirmed is set when no review could be sent, and RBAC objects alone say so.
 		Unconfirmed bool
-		// Withheld, if set, says why its fix must not be a command.
-		Withheld string
+		// NoCommand, if set, says why its fix must not be a command.
+		NoCommand string
 		// Untried counts further requests of the same grant, which were lost and not reviewed.
 		Untried int
 		// Partial is set when the component is known to need more than was tried.
@@ -104,8 +104,8 @@ type (
 		// Batch is set when renewing that mends it.
 		Batch *Batch
 	}
-	// Unfit is a certificate that lacks a name, a usage or a key that its place demands.
-	Unfit struct {
+	// Unsuitable is a certificate that lacks a name, a usage or a key that its place demands.
+	Unsuitable struct {
 		Certificate Fingerprint
 		Demand      string
 	}
@@ -149,15 +149,15 @@ type (
 	AuditedUnauthorized struct{ Component string }
 	// Recreated is a service account that is newer than pods which run as it.
 	Recreated struct{}
-	// Complained is a workload's own word that it gets 401, or cannot verify a certificate.
-	Complained struct {
+	// LoggedAuthError is a workload's own word that it gets 401, or cannot verify a certificate.
+	LoggedAuthError struct {
 		Component string
 		Reason    Reason
 	}
 	// NotRestarted is a process that sends a credential that its file no longer holds.
 	NotRestarted struct{}
-	// Ignored is a server that takes a client with a credential for anonymous.
-	Ignored struct{ Server string }
+	// TreatedAsAnonymous is a server that takes a client with a credential for anonymous.
+	TreatedAsAnonymous struct{ Server string }
 	// NoAnonymous is an API server that refuses clients without a credential, as AlwaysAllow makes it do.
 	NoAnonymous struct{}
 	// TokenRejected is a service account token of the exporter's that gets 401.
@@ -204,16 +204,16 @@ type (
 		// Lacks has a user if that is the caller, and the grant would end the failure.
 		Lacks Grant
 	}
-	// Unanswered is a component's login that got no answer from Server.
-	Unanswered struct {
+	// NoResponse is a component's login that got no answer from Server.
+	NoResponse struct {
 		Server string
 		// Everywhere is set when no other API server answered either.
 		Everywhere bool
 	}
-	// OutOfSight is something that we may have missed for want of the Kubernetes API.
-	OutOfSight struct{}
-	// Departed is a fault that was never seen repaired, of a workload that has just gone.
-	Departed struct{}
+	// APIUnavailable is something that we may have missed for want of the Kubernetes API.
+	APIUnavailable struct{}
+	// WorkloadRemoved is a fault that was never seen repaired, of a workload that has just gone.
+	WorkloadRemoved struct{}
 	// Overdue is a check that has not finished in time.
 	Overdue struct{ Check string }
 	// Panicked is a bug of the exporter's, which ended a check or the diagnosis.
@@ -234,26 +234,26 @@ func (Allowed) isFault()             {}
 func (AllowsEverything) isFault()    {}
 func (Unusable) isFault()            {}
 func (OutOfDate) isFault()           {}
-func (Unfit) isFault()               {}
+func (Unsuitable) isFault()          {}
 func (Untrusted) isFault()           {}
 func (NotReloaded) isFault()         {}
 func (Uncallable) isFault()          {}
 func (Rejected) isFault()            {}
 func (AuditedUnauthorized) isFault() {}
 func (Recreated) isFault()           {}
-func (Complained) isFault()          {}
+func (LoggedAuthError) isFault()     {}
 func (AuthorizerDown) isFault()      {}
 func (NotRestarted) isFault()        {}
-func (Ignored) isFault()             {}
+func (TreatedAsAnonymous) isFault()  {}
 func (NoAnonymous) isFault()         {}
 func (TokenRejected) isFault()       {}
 func (ProxyRejected) isFault()       {}
 func (Disagreement) isFault()        {}
 func (ClockSkew) isFault()           {}
 func (RequestFailed) isFault()       {}
-func (Unanswered) isFault()          {}
-func (OutOfSight) isFault()          {}
-func (Departed) isFault()            {}
+func (NoResponse) isFault()          {}
+func (APIUnavailable) isFault()      {}
+func (WorkloadRemoved) isFault()     {}
 func (Overdue) isFault()             {}
 func (Panicked) isFault()            {}
 func (Unchecked) isFault()           {}

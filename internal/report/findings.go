@@ -31,14 +31,14 @@ type Findings struct {
 	// Audited counts the lines of the audit log, and is nil without one.
 	Audited map[AuditCount]int `json:"-"`
 	// Coverage is nil where the workloads are not known.
-	Coverage   *Coverage
-	Departures []Departure `json:"-"`
+	Coverage        *Coverage
+	StoppedAccounts []StoppedAccount `json:"-"`
 	// History says which one was used, for people. It is empty in the node scope.
 	History string `json:"-"`
 }
 
-// Departure is a watched account whose workloads are all deleted or scaled to zero.
-type Departure struct {
+// StoppedAccount is a watched account whose workloads are all deleted or scaled to zero.
+type StoppedAccount struct {
 	User  string
 	Since time.Time
 	// Uninstalled is set if the account is gone too, or else its roles and bindings.
@@ -61,7 +61,7 @@ func (f *Findings) Add(other Findings) {
 	f.Tokens = append(f.Tokens, other.Tokens...)
 	f.OnNodes = append(f.OnNodes, other.OnNodes...)
 	f.Coverage, f.History = cmp.Or(other.Coverage, f.Coverage), cmp.Or(other.History, f.History)
-	f.Departures = append(f.Departures, other.Departures...)
+	f.StoppedAccounts = append(f.StoppedAccounts, other.StoppedAccounts...)
 	if other.Audited != nil {
 		f.Audited = other.Audited
 	}
@@ -85,8 +85,8 @@ type Grant struct {
 	User    string   `json:"user,omitempty"`
 	Groups  []string `json:"groups,omitempty"`
 	Request Request  `json:"request"`
-	// Withheld says why it may only be shown for review. It is empty if it may be applied.
-	Withheld string `json:"-"`
+	// NoCommand says why it may only be shown for review. It is empty if it may be applied.
+	NoCommand string `json:"-"`
 }
 
 // Bindings counts the cluster's bindings whose role does not exist.

@@ -38,8 +38,8 @@ func Advise(advice string, commands ...Command) Fix {
 	return Fix{Advice: []string{advice}, Commands: commands}
 }
 
-// Words returns the command of these words, which may come from a cluster.
-func Words(words ...string) Command {
+// NewCommand returns the command of these words, which may come from a cluster.
+func NewCommand(words ...string) Command {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = Quote(word)
@@ -58,9 +58,9 @@ func (c Command) IntoExplain() Command { return Command{Line: c.Line + intoExpla
 
 const intoExplain = " | kube-auth-exporter explain"
 
-// Against returns f with flags, which choose a cluster, on each command that talks to one.
-func (f Fix) Against(flags ...string) Fix {
-	chosen := Words(flags...).Line
+// WithClusterFlags returns f with flags, which choose a cluster, on each command that talks to one.
+func (f Fix) WithClusterFlags(flags ...string) Fix {
+	chosen := NewCommand(flags...).Line
 	aim := func(line string) string {
 		// Only the ends of a line are sure to be outside the quotes of a name.
 		program, rest, _ := strings.Cut(line, " ")

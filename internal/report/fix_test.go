@@ -12,7 +12,7 @@ import (
 )
 
 func TestFixText(t *testing.T) {
-	get := Words("kubectl", "get", "it's")
+	get := NewCommand("kubectl", "get", "it's")
 	for want, fix := range map[string]Fix{
 		"": {},
 		"First.\nSecond.\nCaution: Careful.\nkubectl get 'it'\\''s'": Advise("First.", get).And(Fix{Advice: []string{"Second.", "First."}, Cautions: []string{"Careful."}, Commands: []Command{get}}),
@@ -30,7 +30,7 @@ func TestFixText(t *testing.T) {
 func TestNamesInAHereDocumentStayText(t *testing.T) {
 	paste := func(name string) string {
 		binding := &rbacv1.RoleBinding{Subjects: []rbacv1.Subject{{Name: name}}}
-		pasted, err := exec.Command("sh", "-c", Advise("Apply:", Words("cat").With(binding), Words("echo", "# next")).Script()).Output()
+		pasted, err := exec.Command("sh", "-c", Advise("Apply:", NewCommand("cat").With(binding), NewCommand("echo", "# next")).Script()).Output()
 		var got rbacv1.RoleBinding
 		if err := errors.Join(err, yaml.UnmarshalStrict(pasted, &got)); err != nil || !strings.HasSuffix(string(pasted), "\n# next\n") {
 			t.Fatalf("%q came out as %s, %v", name, pasted, err)

@@ -30,9 +30,9 @@ func OfFleet(members []Member, now time.Time) *Report {
 	return fleet
 }
 
-// Against puts flags, which choose a cluster, on the commands of each fix of r.
-func (r *Report) Against(flags ...string) {
+// AddClusterFlags puts flags, which choose a cluster, on the commands of each fix of r.
+func (r *Report) AddClusterFlags(flags ...string) {
 	for i := range r.Results {
-		r.Results[i].Fix = r.Results[i].Fix.Against(flags...)
+		r.Results[i].Fix = r.Results[i].Fix.WithClusterFlags(flags...)
 	}
 }

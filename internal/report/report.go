@@ -19,8 +19,8 @@ type Report struct {
 	Findings
 	// Problems has each root problem, and each further component that one hurts.
 	Problems []Problem
-	// Unseen are the faults that have not ended, and cannot be seen just now.
-	Unseen []Key
+	// Unconfirmed are the faults that have not ended, and cannot be seen just now.
+	Unconfirmed []Key
 	// Grants are what would end each denial. Only one-off runs list them.
 	Grants []Grant
 	// Runs has an entry for each check that has finished, and has results.

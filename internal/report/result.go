@@ -121,8 +121,8 @@ type Result struct {
 	Source string `json:"-"`
 	// At is the manifest that it is about, if any.
 	At Position `json:"-"`
-	// Culprit says which role or binding is at fault, in words that stay the same from run to run.
-	Culprit string `json:"-"`
+	// FaultyObject says which role or binding is at fault, in words that stay the same from run to run.
+	FaultyObject string `json:"-"`
 	// Faults are all that is wrong. A problem with none is nothing's consequence.
 	Faults []Fault `json:"-"`
 	// Renewal is the part of Fix that replaces this very credential, or nil.

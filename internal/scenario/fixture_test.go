@@ -25,7 +25,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/explain"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube/watch"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/manifest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
@@ -103,7 +103,7 @@ type fixture struct {
 // replica is what one process has in memory.
 type replica struct {
 	history cluster.History
-	ledger  life.Ledger
+	ledger  lifecycle.Tracker
 	// read is what it last knew to be stored, and faults the keys that it last reported.
 	read   []byte
 	faults []report.Key
@@ -283,7 +283,7 @@ func (f *fixture) observe() *cluster.View {
 // serve returns what a running exporter says now. It reads the ConfigMap before, and writes it after.
 func (f *fixture) serve() outcome {
 	f.t.Helper()
-	var stored []life.Episode
+	var stored []lifecycle.Episode
 	if f.stored != nil {
 		m, err := cluster.Decode(bytes.NewReader(f.stored), "uid")
 		must(f.t, err)
@@ -291,10 +291,10 @@ func (f *fixture) serve() outcome {
 			f.history.Merge(m.History)
 		}
 	}
-	f.ledger.Recall(stored)
+	f.ledger.Restore(stored)
 	found := f.look()
 	if !f.isBlind {
-		m := cluster.Memory{History: f.history, Episodes: life.Merge(f.ledger.Episodes(), stored)}
+		m := cluster.State{History: f.history, Episodes: lifecycle.Merge(f.ledger.Episodes(), stored)}
 		f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, true })
 	}
 	f.read = f.stored
@@ -350,7 +350,7 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 		}
 		return f.conclude(facts)
 	}
-	p, err := f.planner.Foresee(context.Background(), v, f.minor)
+	p, err := f.planner.Predict(context.Background(), v, f.minor)
 	must(f.t, err)
 	p.Nodes, p.Accept = []string{"node-1"}, slices.Concat(p.Accept, f.accept)
 	p = amend(p, v)
@@ -391,7 +391,7 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 // conclude does as the engine does.
 func (f *fixture) conclude(facts diagnose.Case) *report.Report {
 	f.t.Helper()
-	facts.Results = append(facts.Results, f.ledger.Lingering(facts.Findings, f.now)...)
+	facts.Results = append(facts.Results, f.ledger.OfRemovedWorkloads(facts.Findings, f.now)...)
 	found := facts.Report()
 	f.ledger.Observe(found, func(string) bool { return f.isBlind })
 	for _, result := range found.Results {
@@ -433,9 +433,9 @@ func (f *fixture) paste(fix report.Fix) {
 
 func (f *fixture) deleteAsKubectl(line string) {
 	for ref := range f.bindings {
-		command := report.Words("kubectl", "delete", "clusterrolebinding/"+ref.Name)
+		command := report.NewCommand("kubectl", "delete", "clusterrolebinding/"+ref.Name)
 		if ref.Namespace != "" {
-			command = report.Words("kubectl", "delete", "rolebinding/"+ref.Name, "--namespace="+ref.Namespace)
+			command = report.NewCommand("kubectl", "delete", "rolebinding/"+ref.Name, "--namespace="+ref.Namespace)
 		}
 		if command.Line == line {
 			delete(f.bindings, ref)

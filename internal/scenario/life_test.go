@@ -241,7 +241,7 @@ func TestATenantCannotCrowdOutThePlatform(t *testing.T) {
 	f.serve()
 	f.remove("binding team-a/big")
 	f.serve()
-	m := cluster.Memory{History: f.history, Episodes: f.ledger.Episodes()}
+	m := cluster.State{History: f.history, Episodes: f.ledger.Episodes()}
 	f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, len(plain) < 10_000 })
 	f.replacePod()
 	f.apply(role("op", "list pods"))
@@ -336,7 +336,7 @@ func crowd(t *testing.T, accounts int) *fixture {
 
 func TestTheHistoryGrowsLinearly(t *testing.T) {
 	size := func(accounts int) int {
-		data, _ := cluster.Memory{History: crowd(t, accounts).history}.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, true })
+		data, _ := cluster.State{History: crowd(t, accounts).history}.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, true })
 		if n := bytes.Count(data, []byte(`"name":"x"`)); n != 2 {
 			t.Errorf("the role and the binding stand %d times", n)
 		}
@@ -383,7 +383,7 @@ func TestAFullHistoryKeepsOpenProblemsFirst(t *testing.T) {
 	f.apply(role("op", "list pods"))
 	f.serve()
 	var leftOut []string
-	f.stored, leftOut = cluster.Memory{History: f.history}.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, len(plain) < 4000 })
+	f.stored, leftOut = cluster.State{History: f.history}.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, len(plain) < 4000 })
 	requireSays(t, strings.Join(leftOut, ", "), "grants of service account kube-system/a49")
 	f.replacePod()
 	f.serve().require(opWarns)
@@ -393,7 +393,7 @@ func TestTheWidestCauseOutlastsAFailedList(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	loseControllers(f, controllers...)
 	root := f.serve().require("failing rbac: stock policy")[0]
-	if f.isBlind = true; !slices.Contains(f.serve().Unseen, root.Key) {
+	if f.isBlind = true; !slices.Contains(f.serve().Unconfirmed, root.Key) {
 		t.Error("it has ended")
 	}
 }

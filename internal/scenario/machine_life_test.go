@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -73,7 +73,7 @@ func (m *machine) lifeSteps() map[string]func(*rapid.T) {
 			if m.isBlind = true; rapid.Bool().Draw(t, "replace the pod") {
 				m.replacePod()
 			}
-			unseen := m.serve().Unseen
+			unseen := m.serve().Unconfirmed
 			for _, p := range m.last.Problems {
 				if p.Status.IsFault() && !slices.Contains(unseen, p.Key) {
 					t.Fatalf("%s has ended for want of a list", p.Key)
@@ -111,7 +111,7 @@ func (m *machine) requireLockoutIsSeen() {
 	had := m.hadWayIn
 	m.hadWayIn = slices.ContainsFunc(m.policy().Administrators(), func(who rbac.Subject) bool { return who.User == "" })
 	isOpenToAll := m.policy().Allows(subjectOf("group developers"), requestOf("delete namespaces"))
-	if had && !m.policy().HasWayIn() && !isOpenToAll && !slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
+	if had && !m.policy().HasAccessManager() && !isOpenToAll && !slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
 		return strings.Contains(r.Impact, "a way in") && (r.Status == report.Failing || r.Status == report.Accepted)
 	}) {
 		m.t.Fatalf("no administrator is left, and nothing says so:\n%s", m.found)
@@ -172,7 +172,7 @@ func (m *machine) requireLasts(p report.Problem, was, now map[report.Key]report.
 		since, isGone := m.goneSince[who.User]
 		isQuiet := !m.isHarmed(namespace+"/"+name) && slices.ContainsFunc(m.found.Results, func(r report.Result) bool { return r.Target == "past losses" })
 		isBare := len(m.policy().GrantsIn([]string{"", "kube-system", "kube-public", namespace}, who)) == 0
-		isOver := isGone && (m.now.Sub(since) >= life.Absence || m.accounts[rbac.Ref{Namespace: namespace, Name: name}] == nil || isBare)
+		isOver := isGone && (m.now.Sub(since) >= lifecycle.RemovalGracePeriod || m.accounts[rbac.Ref{Namespace: namespace, Name: name}] == nil || isBare)
 		// A profile's needs go with its image, and a large loss is shown a part at a time.
 		isOfImage := denied.Evidence != report.Seen && (p.Component == "coredns" || strings.HasPrefix(p.Component, "kube-proxy") || strings.HasPrefix(p.Component, "coredns/"))
 		hasSeries := slices.ContainsFunc(m.found.Problems, func(q report.Problem) bool { return q.Component == p.Component })

@@ -14,7 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/life"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/lifecycle"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -160,7 +160,7 @@ func (m *machine) inspect() {
 	for _, name := range stockObjects {
 		m.wasSeen[name] = m.wasSeen[name] || m.bindings[refOf(name)] != nil
 	}
-	m.found, m.gains = m.pass(life.Moment), map[string]map[power]bool{}
+	m.found, m.gains = m.pass(lifecycle.MaxCheckLag), map[string]map[power]bool{}
 	m.followLives()
 	before := powers(m.policy(), subjects)
 	maps.Copy(m.held, before)

@@ -23,7 +23,7 @@ func (f *fixture) offlineBy(tool manifest.Tool, namespace, applied, replaced str
 	f.t.Helper()
 	c := compare.Change{
 		Applied: manifest.NewSet(namespace), Replaced: manifest.NewSet(namespace),
-		Today: f.objects(), Minor: f.minor, Watch: f.settings.Watch(), Plan: f.planner.Foresee, Now: f.now,
+		Today: f.objects(), Minor: f.minor, Watch: f.settings.Watch(), Plan: f.planner.Predict, Now: f.now,
 	}
 	c.Applied.Tool, c.Replaced.Tool = tool, tool
 	must(f.t, c.Applied.Read("new.yaml", strings.NewReader(applied)))

@@ -67,7 +67,7 @@ func TestEveryReleaseIsSilent(t *testing.T) {
 		f := newFixture(t, e)
 		f.install(r)
 		for _, root := range f.check().roots() {
-			t.Errorf("%s: %s: %s", r.file, headline(root), root.Culprit)
+			t.Errorf("%s: %s: %s", r.file, headline(root), root.FaultyObject)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func (f *fixture) proposal(applied, replaced string) compare.Change {
 	f.t.Helper()
 	c := compare.Change{
 		Applied: manifest.NewSet("default"), Replaced: manifest.NewSet("default"),
-		Today: f.objects(), Minor: f.minor, Watch: f.settings.Watch(), Plan: f.planner.Foresee, Now: f.now,
+		Today: f.objects(), Minor: f.minor, Watch: f.settings.Watch(), Plan: f.planner.Predict, Now: f.now,
 	}
 	must(f.t, c.Applied.Read("new.yaml", strings.NewReader(applied)))
 	must(f.t, c.Replaced.Read("old.yaml", strings.NewReader(replaced)))
@@ -42,7 +42,7 @@ func (f *fixture) foresee(minor config.Minor, manifests ...string) outcome {
 // upgrade starts an API server of another version.
 func (f *fixture) upgrade(minor config.Minor) {
 	f.t.Helper()
-	p, err := f.planner.Foresee(context.Background(), f.observe(), minor)
+	p, err := f.planner.Predict(context.Background(), f.observe(), minor)
 	must(f.t, err)
 	f.roles, f.bindings = f.policy().Reconciled(p.Stock).Objects()
 	f.minor, f.filled = minor, nil

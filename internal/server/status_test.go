@@ -12,7 +12,7 @@ import (
 func TestStatusText(t *testing.T) {
 	role := report.Result{
 		Key: report.Key{Check: "binding", Component: "rbac", Target: "lost role"}, Status: report.Failing,
-		Fix: report.Advise("Restore it.", report.Words("kubectl", "apply")),
+		Fix: report.Advise("Restore it.", report.NewCommand("kubectl", "apply")),
 	}
 	denial := report.Result{Key: report.Key{Component: "scheduler", Target: "list nodes"}, Status: report.Failing, CausedBy: &role.Key}
 	other := report.Result{Key: report.Key{Component: "kubelet", Target: "kubelet.crt"}, Status: report.Warning}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
 )
 
 const (
@@ -22,7 +21,7 @@ const (
 
 // Snapshot is a record of a cluster or a node at one moment. It holds no secret.
 type Snapshot struct {
-	stored.Header
+	report.StoredHeader
 	Taken time.Time `json:"taken"`
 	// Cluster is the UID of kube-system. The node scope has Node instead.
 	Cluster string `json:"cluster,omitempty"`
@@ -90,7 +89,7 @@ func (s *Snapshot) Origin() string {
 // Read returns a snapshot of this or any earlier version.
 func Read(r io.Reader) (*Snapshot, error) {
 	var s Snapshot
-	if err := stored.Decode(r, stored.Header{Kind: kind, Version: version}, maxSize, &s); err != nil {
+	if err := report.DecodeStored(r, report.StoredHeader{Kind: kind, Version: version}, maxSize, &s); err != nil {
 		return nil, err
 	}
 	return &s, nil

@@ -14,7 +14,6 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/refusal"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/stored"
 )
 
 // advertised is the source of the CAs that API servers name in a handshake.
@@ -44,7 +43,7 @@ func OfCluster(p *needs.Platform, found *report.Report, earlier *Snapshot) *Snap
 }
 
 func of(found *report.Report) *Snapshot {
-	s := &Snapshot{Header: stored.Header{Kind: kind, Version: version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
+	s := &Snapshot{StoredHeader: report.StoredHeader{Kind: kind, Version: version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
 	hasLeaf := map[string]bool{}
 	for _, c := range found.Certificates {
 		hasLeaf[c.Source] = hasLeaf[c.Source] || c.Authority == ""

@@ -22,7 +22,7 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 	for _, a := range agents {
 		for _, p := range a.problems {
 			page := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s/proxy/status.txt?id=%s", a.namespace, a.target, url.QueryEscape(p.id))
-			p.Fix = report.Advise("The agent on "+a.node+" prints the fix:", report.Words("kubectl", "get", "--raw", page))
+			p.Fix = report.Advise("The agent on "+a.node+" prints the fix:", report.NewCommand("kubectl", "get", "--raw", page))
 			all = append(all, onNode{p.Result, a.node})
 		}
 		for _, e := range a.expiries {

@@ -81,7 +81,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 
 	members := filter(servers, (*server).isMember)
-	obstacle := c.client.Obstacle()
+	obstacle := c.client.PluginError()
 	c.tokens.refresh(config, c.now())
 	countsLogins := len(members) > 0 && c.logins.isDue(ctx, p, c.client)
 	parallel.For(maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, countsLogins, c.now) })

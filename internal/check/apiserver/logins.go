@@ -159,7 +159,7 @@ func (l *logins) judge(forgetAfter time.Duration, now time.Time) []report.Result
 		} else if s.isUnsure {
 			result = skipped(result.Key, report.ReasonNotVisible,
 				"Some of its tokens were accepted and many rejected before this process began, and the counts do not say in which order.")
-			result.Faults = report.Faults(report.OutOfSight{})
+			result.Faults = report.Faults(report.APIUnavailable{})
 		}
 		results = append(results, result)
 	}

@@ -145,7 +145,7 @@ func (s *server) reachability(usual connection) report.Result {
 		result.Reason = report.ReasonTimeout
 	}
 	if usual.server.Failure != nil {
-		result.Faults = report.Faults(report.OutOfSight{})
+		result.Faults = report.Faults(report.APIUnavailable{})
 	}
 	return result
 }
@@ -187,7 +187,7 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	switch {
 	case t.previous == nil:
 	case s.skew != nil && !t.previous.shouldWork(now().Add(-*s.skew)):
-		s.previous = credential.Login{Outcome: credential.Withheld, Err: errEnded}
+		s.previous = credential.Login{Outcome: credential.NotSent, Err: errEnded}
 	default:
 		s.previous = present(ctx, endpoint, t.previous, own.Client, now)
 	}
@@ -202,7 +202,7 @@ func present(
 	ctx context.Context, e credential.Endpoint, token *bearer, own *kube.Client, now func() time.Time,
 ) credential.Login {
 	login := e.LogIn(ctx, token.Credential, now, own)
-	if login.Outcome == credential.Ignored {
+	if login.Outcome == credential.TreatedAsAnonymous {
 		login.Outcome = credential.Accepted // Only a 401 speaks of a server's issuer or keys.
 	}
 	return login

@@ -162,9 +162,9 @@ func (b *bearer) verdict(
 			continue
 		}
 		result.Message += fmt.Sprintf("\nNo verdict from %s: %.300s.", s.address, err)
-		if !errors.Is(err, errUnverified) && outcome != credential.Withheld {
+		if !errors.Is(err, errUnverified) && outcome != credential.NotSent {
 			result.Status, result.Reason = report.Unknown, kube.ReasonFor(err)
-			result.Fix, result.Faults = report.Advise("Check that the server is up and ready."), report.Faults(report.OutOfSight{})
+			result.Fix, result.Faults = report.Advise("Check that the server is up and ready."), report.Faults(report.APIUnavailable{})
 			if errors.Is(err, access.ErrNotReady) {
 				result.Reason = report.ReasonNotReady
 			}

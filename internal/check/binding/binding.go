@@ -87,7 +87,7 @@ func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Fin
 		}
 		findings.Results = append(findings.Results, report.Result{
 			Key:    report.Key{Check: report.CheckBinding, Component: owner, Target: binding.String()},
-			Status: report.Warning, Reason: report.ReasonRoleMissing, Message: binding.Breakage() + ".", Faults: report.Faults(fault),
+			Status: report.Warning, Reason: report.ReasonRoleMissing, Message: binding.DescribeBroken() + ".", Faults: report.Faults(fault),
 		})
 	}
 	if len(further) > 0 {

@@ -41,7 +41,7 @@ type entry struct {
 	config.Certificate
 	component string
 	// cures may be the component's, which renew no CA.
-	cures report.Cures
+	cures report.CredentialFixes
 	trust *trust // Nil without TrustedBy.
 	// anchors is trust once a certificate has needed it. An optional source
 	// that is absent says nothing about what would have verified it.
@@ -56,7 +56,7 @@ func entriesOf(p *plan.Plan) []*entry {
 			if certificate.Connection == config.ConnectionServer || certificate.Connection == config.ConnectionService {
 				certificate.RenewedBy = cmp.Or(certificate.RenewedBy, p.Provider)
 			}
-			entries = append(entries, &entry{Certificate: certificate, component: component.Name, cures: certificate.Cures(component.Renewal)})
+			entries = append(entries, &entry{Certificate: certificate, component: component.Name, cures: certificate.Fixes(component.Renewal)})
 		}
 	}
 	return entries
@@ -187,9 +187,9 @@ func (e *entry) subject(content certsource.Content) pki.Subject {
 	if !content.TrustOnly {
 		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
 		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
-		subject.Cures, subject.Renewer = e.cures, e.Renewer()
+		subject.Fixes, subject.Renewer = e.cures, e.Renewer()
 		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
-			subject.Cures = e.Cures(report.Fix{})
+			subject.Fixes = e.Fixes(report.Fix{})
 		}
 	}
 	if content.ServedBy != "" {

@@ -87,7 +87,7 @@ func (e *entry) judgeTrust() (*pki.Trust, []report.Result) {
 	for _, part := range e.trust.damaged {
 		part.TrustOnly = true
 		if subject := e.subject(part); part.Failure == nil {
-			results = append(results, pki.Damage(subject.Key(), subject))
+			results = append(results, pki.JudgeBlocks(subject.Key(), subject))
 		} else {
 			results = append(results, e.failure(part))
 			anchors.Unseen = anchors.Unseen || part.Failure.Status == report.Unknown

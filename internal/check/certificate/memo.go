@@ -83,7 +83,7 @@ func termsOf(seed maphash.Seed, p *plan.Plan, group []*entry, now time.Time) *te
 		}
 		for _, ca := range e.trust.certificates {
 			maphash.WriteComparable(&t.trusted, pki.Fingerprint(ca))
-			maphash.WriteComparable(&t.trusted, policy.StandingOf(pki.LifeOf(ca)))
+			maphash.WriteComparable(&t.trusted, policy.ExpiryStateOf(pki.LifeOf(ca)))
 		}
 	}
 	return t
@@ -94,7 +94,7 @@ func (t *terms) sum(own []*report.Certificate) uint64 {
 	for _, policy := range t.policies {
 		for _, cert := range own {
 			life := pki.Life{Validity: report.Validity{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter}, CA: cert.Authority != ""}
-			maphash.WriteComparable(&hash, policy.StandingOf(life))
+			maphash.WriteComparable(&hash, policy.ExpiryStateOf(life))
 		}
 	}
 	return hash.Sum64()

@@ -41,9 +41,9 @@ func New(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true}
 }
 
-// NewPaced is New for an agent that runs on every node. It logs in at each run,
+// NewForAgent is New for an agent that runs on every node. It logs in at each run,
 // spreads the reviews over runs, and backs off from a server in trouble.
-func NewPaced(fs *host.FS, now func() time.Time) *Check {
+func NewForAgent(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true, memories: map[string]*memory{}}
 }
 
@@ -83,7 +83,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	everywhere := c.onHost && !slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.server != "" && !o.outage })
 	for _, o := range outcomes {
 		if o.result.Status == report.Unknown && o.unanswered {
-			o.result.Faults = report.Faults(report.Unanswered{Server: o.server, Everywhere: everywhere})
+			o.result.Faults = report.Faults(report.NoResponse{Server: o.server, Everywhere: everywhere})
 		}
 		o.close()
 		findings.Add(o.conclude())
@@ -192,7 +192,7 @@ func (o *outcome) conclude() report.Findings {
 			verdict.Faults = report.Faults(report.Unusable{Source: verdict.Source})
 		}
 		if !o.serverAtFault && renewalCures(verdict) {
-			cures := o.owner().Cures()
+			cures := o.owner().CredentialFixes()
 			if verdict.Reason == report.ReasonExpiring || verdict.Reason == report.ReasonExpired {
 				verdict = verdict.Renewable(cures.Renew)
 			} else {

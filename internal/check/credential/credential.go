@@ -86,7 +86,7 @@ func unusable(source string, err error) *report.Result {
 		return skipped(err.Error())
 	case errors.Is(err, host.ErrReplaced):
 		result.Status, result.Fix = report.Unknown, report.Advise(host.ReplacedFix)
-	case !host.IsAtFault(err):
+	case !host.IsUnusable(err):
 		result.Status = report.Unknown
 		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")
 	case result.Reason == report.ReasonKeyMismatch:

@@ -56,7 +56,7 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 	case report.Failing:
 		result.Fix = report.Advise(fmt.Sprintf(
 			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
-			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().Cures().Reissue)
+			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().CredentialFixes().Reissue)
 	}
 	o.findings.Results = append(o.findings.Results, result)
 }

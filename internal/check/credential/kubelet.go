@@ -58,7 +58,7 @@ func (o *outcome) judgeKubelet(ctx context.Context) {
 
 // restartOfKubelet leaves out the advice on renewal, where there are commands for the restart alone.
 func (o *outcome) restartOfKubelet() report.Fix {
-	fix, restart := report.Advise("Restart the kubelet on this host. Its files work, and need no renewal."), o.owner().Cures().Restart
+	fix, restart := report.Advise("Restart the kubelet on this host. Its files work, and need no renewal."), o.owner().CredentialFixes().Restart
 	if len(restart.Commands) > 0 {
 		restart = report.Advise("The command is for a root shell on this host.", restart.Commands...)
 	}

@@ -106,7 +106,7 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 		return answer.Err
 	})
 	switch got.Outcome {
-	case credential.Withheld: // It has expired since the run began.
+	case credential.NotSent: // It has expired since the run began.
 		l.result = *skipped(got.Err.Error())
 		return
 	case credential.BadCA:
@@ -118,7 +118,7 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 	}
 	l.server, l.skew = s.Server, conn.Skew()
 	switch {
-	case got.Outcome == credential.Ignored:
+	case got.Outcome == credential.TreatedAsAnonymous:
 		l.result, l.serverAtFault = seenAsAnonymous(s, c), true
 	case got.Err == nil:
 		l.accepted, l.connection = true, conn

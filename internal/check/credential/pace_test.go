@@ -45,7 +45,7 @@ func newAgent(t *testing.T, rules int) *agent {
 		a.component.Permissions = append(a.component.Permissions, plan.Permission{Request: request, Severity: report.Failing})
 	}
 	a.plan = a.machine.plan()
-	a.check = NewPaced(host.New(a.root), func() time.Time { return a.now })
+	a.check = NewForAgent(host.New(a.root), func() time.Time { return a.now })
 	a.handler = func(w http.ResponseWriter, r *http.Request) {
 		a.mu.Lock()
 		defer a.mu.Unlock()

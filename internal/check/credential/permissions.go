@@ -99,7 +99,7 @@ func (o *outcome) unasked(component plan.Component) report.Findings {
 			reason = report.ReasonNotVisible
 		}
 	}
-	return access.Unasked(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.path), o.unchecked())
+	return access.NotReviewed(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.path), o.unchecked())
 }
 
 // reviewSubjects reviews the identities that have no kubeconfig, through the
@@ -125,9 +125,9 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 	return findings
 }
 
-// Lend calls use with a client for the first of the host's credentials that works
+// WithReviewClient calls use with a client for the first of the host's credentials that works
 // and is meant to create SubjectAccessReviews. It reports whether there was one.
-func (c *Check) Lend(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool {
+func (c *Check) WithReviewClient(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool {
 	for _, k := range c.kubeconfigs(p) {
 		if setup, obstacle := k.read(); obstacle == nil && k.isMeantToAsk() {
 			if l := k.logIn(ctx, setup); l.connection != nil {
@@ -191,11 +191,11 @@ func (o *outcome) reviewOthers(ctx context.Context, components []plan.Component)
 func withoutAsker(component plan.Component, askers []*outcome) report.Findings {
 	for _, o := range askers {
 		if need, denied := o.deniedAsking(); denied {
-			return access.Unasked(component, report.Unknown, report.ReasonDenied, need.Component+" may no longer ask about others", report.Stalled{Needs: []report.Need{need}})
+			return access.NotReviewed(component, report.Unknown, report.ReasonDenied, need.Component+" may no longer ask about others", report.Stalled{Needs: []report.Need{need}})
 		}
 		if (o.connection == nil || o.outage) && o.result.Status.IsProblem() {
 			return o.unasked(component)
 		}
 	}
-	return access.Unasked(component, report.Skipped, report.ReasonNotVisible, "no credential that can be used on this host may create subjectaccessreviews")
+	return access.NotReviewed(component, report.Skipped, report.ReasonNotVisible, "no credential that can be used on this host may create subjectaccessreviews")
 }

@@ -155,7 +155,7 @@ func (o *outcome) noteUnseen() {
 // noteStale reports a process that still uses the former credential.
 // running is set if the process is known to predate its file.
 func (o *outcome) noteStale(message string, lease leadership, running bool) {
-	restart := o.owner().Cures().Restart
+	restart := o.owner().CredentialFixes().Restart
 	result := report.Result{
 		Key: o.processKey(), Status: report.Warning, Reason: report.ReasonNotReloaded, Message: message, Impact: o.owner().Impact,
 		Fix:    report.Advise("Restart " + o.owner().Name + " on this host. Its file works, and needs no renewal.").And(restart),

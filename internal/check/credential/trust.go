@@ -86,11 +86,11 @@ func (k kubeconfig) retrust(s credential.Endpoint, served []*x509.Certificate) r
 			continue
 		}
 		edit := "kubectl --kubeconfig " + report.Quote(k.path) + " config"
-		embed := report.Command{Stage: report.StageMend, Line: fmt.Sprintf(
+		embed := report.Command{Stage: report.StageRepair, Line: fmt.Sprintf(
 			`%s set-cluster "$(%[1]s view --minify -o jsonpath='{.clusters[0].name}')" --embed-certs --certificate-authority %s`, edit, report.Quote(file))}
 		fix := report.Advise(file+" verifies the server, so embed it in each kubeconfig named here.", embed)
 		// Only the restart's commands are taken, since its advice may speak of a new credential.
-		return fix.And(report.Advise("The commands are for a root shell on this host.", own[i].Cures(report.Fix{}).Restart.Commands...))
+		return fix.And(report.Advise("The commands are for a root shell on this host.", own[i].Fixes(report.Fix{}).Restart.Commands...))
 	}
 	return report.Fix{}
 }

@@ -29,7 +29,7 @@ func accepted(s *setup, c credential.Credential, who rbac.Subject) report.Result
 
 func seenAsAnonymous(s *setup, c credential.Credential) report.Result {
 	return report.Result{
-		Status: report.Failing, Reason: report.ReasonAnonymous, Faults: report.Faults(report.Ignored{Server: s.Server}),
+		Status: report.Failing, Reason: report.ReasonAnonymous, Faults: report.Faults(report.TreatedAsAnonymous{Server: s.Server}),
 		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.Details),
 		Fix:     report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential."),
 	}
@@ -123,7 +123,7 @@ func (k kubeconfig) serverDistrusted(s credential.Endpoint, failure *tls.Certifi
 	switch {
 	case result.Reason == report.ReasonNameMismatch:
 		mismatch, _ := errors.AsType[x509.HostnameError](failure)
-		result.Faults = report.Faults(report.Unfit{Certificate: pki.Fingerprint(failure.UnverifiedCertificates[0]), Demand: "name " + mismatch.Host})
+		result.Faults = report.Faults(report.Unsuitable{Certificate: pki.Fingerprint(failure.UnverifiedCertificates[0]), Demand: "name " + mismatch.Host})
 		result.Fix = report.Advise("Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has.")
 	case s.CA.IsSet():
 		if chain := k.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {

@@ -83,7 +83,7 @@ func (t *tally) waiting(p *plan.Plan, signer string, s state) report.Result {
 		result.Status, result.Impact = report.Warning, "Logs, exec and metrics fail on a node that has no current serving certificate."
 	}
 	result.Reason, result.Faults = report.ReasonPending, report.Faults(report.Stalled{Needs: needs(p, signer, s, b)})
-	inspect := report.Words("kubectl", "describe", "csr", "--", b.oldest.name)
+	inspect := report.NewCommand("kubectl", "describe", "csr", "--", b.oldest.name)
 	switch {
 	case s == approved:
 		result.Reason = report.ReasonNotIssued

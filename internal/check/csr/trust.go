@@ -37,7 +37,7 @@ func (c clientCAs) distrust(issued []byte, now time.Time) string {
 	}
 	_, err = c.pool.Verify(bundle.Certificates[0], pki.NewPool(bundle.Certificates[1:]), config.UsageClient, now)
 	if unknown, ok := errors.AsType[*pki.UnknownAuthorityError](err); ok {
-		return pki.DescribeIssuer(unknown.Orphan)
+		return pki.DescribeIssuer(unknown.Unverified)
 	}
 	return ""
 }

@@ -48,7 +48,7 @@ type warning struct {
 
 	missing   kube.Ref
 	refused   refusal.Refusal
-	complaint refusal.Complaint
+	complaint refusal.LoggedError
 	node      string
 }
 
@@ -94,7 +94,7 @@ func warningsOf(event *corev1.Event, now time.Time) []warning {
 			warnings = append(warnings, w)
 		}
 		// The sandbox's own image comes from a registry.
-		complaint, complains := refusal.FindComplaint(event.Message)
+		complaint, complains := refusal.FindLoggedError(event.Message)
 		if complains && warnings == nil && !strings.Contains(event.Message, "image") {
 			w.complaint, w.key = complaint, report.Key{Check: report.CheckEvent, Component: networkComponent, Target: "logins"}
 			warnings = append(warnings, w)

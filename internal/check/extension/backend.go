@@ -177,7 +177,7 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 		}
 		// The chain judges the CA in use, and no other can break anything.
 		findings = policy.Chain(b.Key, served, pki.Trust{Source: b.Source, Pool: pki.NewPool(bundle.Certificates)})
-		findings.Results = append(findings.Results, pki.Damage(b.Key, trusted))
+		findings.Results = append(findings.Results, pki.JudgeBlocks(b.Key, trusted))
 		isInUse := func(cert *x509.Certificate) bool {
 			return cert.Equal(seen.chain[0]) || slices.ContainsFunc(seen.chain, pki.NewPool([]*x509.Certificate{cert}).Signed)
 		}

@@ -105,7 +105,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 		result.Reason, result.Message = report.ReasonMalformed, "mapRoles in "+ref.String()+" is not a YAML list of mappings, so it maps no role."
 	case len(silent) == 0 && !c.isExplained:
 		return report.Result{
-			Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Faults: report.Faults(report.OutOfSight{}),
+			Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Faults: report.Faults(report.APIUnavailable{}),
 			Message: fmt.Sprintf("Every node of %s had stopped reporting before this process began, so it cannot tell whether %s has lost their role.",
 				report.List(unexplained, func(g group) string { return g.name }), ref),
 		}

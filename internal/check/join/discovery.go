@@ -147,7 +147,7 @@ func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...
 	fix := report.Advise("Put the CA of " + known[i].Label + " in it, and give new nodes that CA's hash as --discovery-token-ca-cert-hash. The controller-manager signs it again.")
 	if mended := bytes.ReplaceAll(kubeconfig, encode(stored), encode(current)); !bytes.Equal(mended, kubeconfig) && !bytes.Contains(kubeconfig, []byte("user:")) {
 		patch, _ := json.Marshal(map[string]any{"data": map[string]string{"kubeconfig": string(mended)}}) // It holds only strings.
-		fix.Commands = []report.Command{report.Words("kubectl", "--namespace", ref.Namespace, "patch", "configmap", ref.Name, "--type=merge", "--patch", string(patch))}
+		fix.Commands = []report.Command{report.NewCommand("kubectl", "--namespace", ref.Namespace, "patch", "configmap", ref.Name, "--type=merge", "--patch", string(patch))}
 	}
 	return warning(key, report.ReasonUnknownAuthority, fmt.Sprintf("%s gives new nodes %s, which does not verify the API server's certificate from %s.",
 		ref, report.List(bundle.Certificates, pki.Describe), pki.DescribeIssuer(served[0])), fix)

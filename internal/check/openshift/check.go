@@ -122,7 +122,7 @@ func (c *Check) examine(ctx context.Context, it *item, closed bool) {
 }
 
 func (it *item) restoration() report.Fix {
-	describe := report.Words("oc", "describe", "clusteroperator", it.key.Component)
+	describe := report.NewCommand("oc", "describe", "clusteroperator", it.key.Component)
 	if it.role == "" {
 		return report.Advise("Its operator should make it again, or else restore it from a backup. See what stops the operator:", describe)
 	}

@@ -119,7 +119,7 @@ func judge(items []*item, policy pki.Policy) report.Findings {
 			Component: it.key.Component, Source: it.source(), Path: it.ref.Target() + "#" + it.Holds.CertificateKey(),
 			Bundle: parsed, Usage: it.Usage, Impact: it.Impact,
 			Renewer: report.Renewer{Name: "an OpenShift operator", Automatic: true}, RenewsAll: true,
-			Cures: report.Advised(report.Advise("An operator manages this, so see `oc get clusteroperators`.")),
+			Fixes: report.SingleFix(report.Advise("An operator manages this, so see `oc get clusteroperators`.")),
 		}
 		chained := subject
 		if it.Holds == profile.Bundle {

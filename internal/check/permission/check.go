@@ -155,7 +155,7 @@ func (c *Check) budget() int {
 	if !c.continuous {
 		return 0
 	}
-	return c.client.Budget()
+	return c.client.QPS()
 }
 
 // hasChanged reports whether Refresh is about to be called.

@@ -110,7 +110,7 @@ func (q *queue) adoptMethods(jobs []*job, policy *rbac.Policy) {
 				}
 				e := known[id]
 				if e == nil {
-					e = &entry{question: question, answer: access.Answer{Err: kube.ErrHeldBack}}
+					e = &entry{question: question, answer: access.Answer{Err: kube.ErrBackingOff}}
 				}
 				e.critical = access.Severity(permission) == report.Failing
 				e.foresee(policy, permission.Forbidden)

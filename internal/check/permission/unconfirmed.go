@@ -24,7 +24,7 @@ func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) rep
 	own := kube.RequestFailed(report.ExporterKey(), refusal)
 	own.Message += "\nReviews are refused, so permissions were judged by the RBAC objects alone, and are unconfirmed."
 	failure, _ := report.FaultOf[report.RequestFailed](own)
-	failure.Lacks = report.Grant{User: access.UserRefused(refusal), Request: report.Request{
+	failure.Lacks = report.Grant{User: access.ForbiddenUser(refusal), Request: report.Request{
 		Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews",
 	}}
 	own.Faults = report.Faults(failure)

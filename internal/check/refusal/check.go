@@ -15,14 +15,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Lender lends use a client that may review others, and reports whether it had one.
-type Lender func(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool
+// ReviewClientSource lends use a client that may review others, and reports whether it had one.
+type ReviewClientSource func(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool
 
 // Check is an engine.Reactive.
 type Check struct {
 	// ledger is nil without an audit log. pods, views and changed are nil in the node scope.
-	ledger  *Ledger
-	lender  Lender
+	ledger  *AuditTracker
+	lender  ReviewClientSource
 	pods    *podScanner
 	views   cluster.Source
 	changed <-chan struct{}
@@ -38,7 +38,7 @@ type Check struct {
 }
 
 // NewInCluster returns the check for the cluster scope. ledger may be nil.
-func NewInCluster(client *kube.Client, views cluster.Source, ledger *Ledger, continuous bool, now func() time.Time) *Check {
+func NewInCluster(client *kube.Client, views cluster.Source, ledger *AuditTracker, continuous bool, now func() time.Time) *Check {
 	return &Check{
 		ledger: ledger, pods: newPodScanner(client, continuous, now), views: views, changed: views.Subscribe(),
 		lender: func(_ context.Context, _ *plan.Plan, use func(*kube.Client)) bool { use(client); return true },
@@ -46,7 +46,9 @@ func NewInCluster(client *kube.Client, views cluster.Source, ledger *Ledger, con
 }
 
 // NewOnHost returns the check for the node scope, which reads only the audit log.
-func NewOnHost(lender Lender, ledger *Ledger) *Check { return &Check{ledger: ledger, lender: lender} }
+func NewOnHost(lender ReviewClientSource, ledger *AuditTracker) *Check {
+	return &Check{ledger: ledger, lender: lender}
+}
 
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckRefusal }

@@ -47,7 +47,7 @@ func newStage(t *testing.T) *stage {
 		t.Fatal(err)
 	}
 	s.workload = s.watch("kube-system", "operator", true)
-	s.check = NewInCluster(client, stageViews{stage: s}, s.Ledger, false, s.now)
+	s.check = NewInCluster(client, stageViews{stage: s}, s.AuditTracker, false, s.now)
 	s.run()
 	return s
 }

@@ -32,7 +32,7 @@ const (
 
 // complaint is what a workload says of a 401 or a certificate.
 type complaint struct {
-	refusal.Complaint
+	refusal.LoggedError
 	source string
 	// needsProof is set for a healthy program's log, which also tells of other people's servers.
 	needsProof bool
@@ -47,11 +47,11 @@ func (v *scan) complaintsIn(text []byte, times int, source string, isLog bool) [
 	tally := refusal.Tally{Only: func(refusal.Refusal) bool { return false }}
 	_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 	var found []complaint
-	for _, c := range tally.Complained {
+	for _, c := range tally.LoggedErrors {
 		// An expiry does not pass by itself.
 		isLasting := c.Count*times >= minRepeats || (c.Reason == report.ReasonExpired && !isLog)
 		if v.isHarmed() || isLasting {
-			found = append(found, complaint{Complaint: c.Complaint, source: source, needsProof: isLog && !v.isHarmed() && !c.FromClientGo})
+			found = append(found, complaint{LoggedError: c.LoggedError, source: source, needsProof: isLog && !v.isHarmed() && !c.FromClientGo})
 		}
 	}
 	return found
@@ -83,7 +83,7 @@ func (v *scan) weigh(ctx context.Context, complaints []complaint, now time.Time)
 	for _, c := range complaints[:min(len(complaints), maxComplaints)] {
 		var isRefuted bool
 		if v.vouched {
-			c.served, isRefuted = shakeHands(ctx, c.Complaint, now)
+			c.served, isRefuted = shakeHands(ctx, c.LoggedError, now)
 		}
 		// The certificate that has ended may be the caller's own copy of a CA.
 		if c.served != nil || (!c.needsProof && (!isRefuted || v.isHarmed())) {
@@ -95,7 +95,7 @@ func (v *scan) weigh(ctx context.Context, complaints []complaint, now time.Time)
 
 // shakeHands returns the served certificate that bears c out. Only the caller knows whom it trusts, so just
 // dates and names can be tested. Whoever writes a log chooses the server, so it must be within the cluster.
-func shakeHands(ctx context.Context, c refusal.Complaint, now time.Time) (served *x509.Certificate, isRefuted bool) {
+func shakeHands(ctx context.Context, c refusal.LoggedError, now time.Time) (served *x509.Certificate, isRefuted bool) {
 	host, _, _ := net.SplitHostPort(c.Server)
 	address, _ := netip.ParseAddr(host)
 	isInside := isInternal(address) || namespaceOf(host) != ""
@@ -148,8 +148,8 @@ func (v *scan) judge(platform *needs.Platform, c complaint, component string) re
 		Key:    report.Key{Check: report.CheckRefusal, Component: component, Target: "certificates"},
 		Status: report.Warning, Reason: c.Reason, Fix: c.Advice(restart),
 		Impact:  "It cannot do the work that takes this login or certificate.",
-		Faults:  report.Faults(report.Complained{Component: component, Reason: c.Reason}),
-		Message: fmt.Sprintf("%s says %s, in %s.", v.workload, c.Complaint, c.source),
+		Faults:  report.Faults(report.LoggedAuthError{Component: component, Reason: c.Reason}),
+		Message: fmt.Sprintf("%s says %s, in %s.", v.workload, c.LoggedError, c.source),
 	}
 	if c.Reason == report.ReasonUnauthenticated {
 		result.Target = "logins"
@@ -162,7 +162,7 @@ func (v *scan) judge(platform *needs.Platform, c complaint, component string) re
 	result.Message += fmt.Sprintf("\nA handshake confirms it: the server presents %s, issued by %s.", pki.Describe(c.served), pki.DescribeIssuer(c.served))
 	host, _, _ := net.SplitHostPort(c.Server)
 	if c.Reason == report.ReasonNameMismatch {
-		result.Faults = report.Faults(report.Unfit{Certificate: fingerprint, Demand: "name " + host})
+		result.Faults = report.Faults(report.Unsuitable{Certificate: fingerprint, Demand: "name " + host})
 	} else {
 		result.Faults = report.Faults(report.OutOfDate{Certificate: fingerprint, Validity: report.Validity{NotAfter: c.served.NotAfter}})
 	}
@@ -203,5 +203,5 @@ func logsCommand(w *kube.Workload, pods []*corev1.Pod) report.Command {
 	if len(pods) > 0 {
 		which = pods[0].Name
 	}
-	return report.Words("kubectl", "--namespace="+w.Namespace, "logs", which, "--all-containers", "--ignore-errors", "--tail=1000")
+	return report.NewCommand("kubectl", "--namespace="+w.Namespace, "logs", which, "--all-containers", "--ignore-errors", "--tail=1000")
 }

@@ -31,7 +31,7 @@ func (r run) pending(p *needs.Platform) pending {
 	refused := refusal.Refusal{User: r.user, Request: r.widest}
 	return pending{run: r.subject, Reported: refusal.Reported{
 		Who: refused.WithGroups(r.groups), Nodes: r.nodes, Request: r.widest,
-		Source: "the audit log, " + r.tally(), TenantsChoice: refused.IsTenantsChoice(p),
+		Source: "the audit log, " + r.tally(), InTenantNamespace: refused.InTenantNamespace(p),
 	}}
 }
 
@@ -75,12 +75,12 @@ func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result
 		earlier[p.id()] = p
 	}
 	wasConfirmed := func(p pending) bool { _, was := earlier[p.id()]; return was }
-	isPlatforms := func(p pending) bool { return sideOf(c.platform, p.Who.User, p.TenantsChoice) == platformSide }
+	isPlatforms := func(p pending) bool { return sideOf(c.platform, p.Who.User, p.InTenantNamespace) == platformSide }
 	reviewed, reported, seen := map[side]int{}, map[owner]int{}, map[report.Key]bool{}
 	// A new refusal must not take the place of a problem that stands.
 	for _, p := range report.Prefer(report.Prefer(c.pending, wasConfirmed), isPlatforms) {
 		component, isWatched := c.platform.ComponentOf(p.Who.User)
-		key, o := component.Key(p.Request), owner{name: p.Who.User, side: sideOf(c.platform, p.Who.User, p.TenantsChoice)}
+		key, o := component.Key(p.Request), owner{name: p.Who.User, side: sideOf(c.platform, p.Who.User, p.InTenantNamespace)}
 		if !isWatched || seen[key] {
 			continue
 		}

@@ -33,9 +33,9 @@ const (
 	ownProgram = "kube-auth-exporter"
 )
 
-// Ledger keeps what an audit log says of the platform, in bounded memory. It is
+// AuditTracker keeps what an audit log says of the platform, in bounded memory. It is
 // safe for concurrent use.
-type Ledger struct {
+type AuditTracker struct {
 	now func() time.Time
 
 	mu       sync.Mutex
@@ -100,27 +100,27 @@ type run struct {
 	count         int
 }
 
-// NewLedger returns one that has heard nothing.
-func NewLedger(now func() time.Time) *Ledger {
+// NewAuditTracker returns one that has heard nothing.
+func NewAuditTracker(now func() time.Time) *AuditTracker {
 	counts := map[report.AuditCount]int{{Outcome: "other"}: 0, {Outcome: "skipped"}: 0}
 	for _, outcome := range refusal.Outcomes() {
 		counts[report.AuditCount{Outcome: string(outcome)}], counts[report.AuditCount{Outcome: string(outcome), Platform: true}] = 0, 0
 	}
-	return &Ledger{
+	return &AuditTracker{
 		now: now, lastEvent: now(), counts: counts,
 		runs: map[subject]*run{}, shares: map[owner]int{}, sizes: map[side]int{},
 	}
 }
 
 // SetFailure records why the log cannot be read, or nil once it can.
-func (l *Ledger) SetFailure(err error) {
+func (l *AuditTracker) SetFailure(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = err
 }
 
 // Read takes in a log until it ends.
-func (l *Ledger) Read(log io.Reader) {
+func (l *AuditTracker) Read(log io.Reader) {
 	lastSkipped := 0
 	err := refusal.Lines(log, func(number int, line []byte, isWhole bool) {
 		var event refusal.Audited
@@ -154,7 +154,7 @@ func readLastEvent(line []byte) (event refusal.Audited, isEvent bool) {
 	return event, isEvent
 }
 
-func (l *Ledger) record(event refusal.Audited) {
+func (l *AuditTracker) record(event refusal.Audited) {
 	l.lastEvent = l.now()
 	if event.Outcome == "" || event.Repeat || event.Program == ownProgram {
 		l.counts[report.AuditCount{Outcome: "other"}]++
@@ -220,7 +220,7 @@ func subjectOf(event refusal.Audited) (subject, report.Request) {
 }
 
 // ownerOf gives all that is not known to be watched one share of the tenants' side.
-func (l *Ledger) ownerOf(s subject, event refusal.Audited) owner {
+func (l *AuditTracker) ownerOf(s subject, event refusal.Audited) owner {
 	user := s.user
 	if s.outcome == refusal.Unauthenticated {
 		pods := l.addresses[s.source]
@@ -239,11 +239,11 @@ func (l *Ledger) ownerOf(s subject, event refusal.Audited) owner {
 	if _, isWatched := l.platform.ComponentOf(user); !isWatched {
 		return owner{outcome: s.outcome, side: tenantSide}
 	}
-	return owner{s.outcome, user, sideOf(l.platform, user, event.IsTenantsChoice(l.platform))}
+	return owner{s.outcome, user, sideOf(l.platform, user, event.InTenantNamespace(l.platform))}
 }
 
 // wasCrowded reports whether a 401 has found no room since it was last asked.
-func (l *Ledger) wasCrowded() bool {
+func (l *AuditTracker) wasCrowded() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was := l.isCrowded
@@ -252,14 +252,14 @@ func (l *Ledger) wasCrowded() bool {
 }
 
 // setAddresses keeps addresses, which must not change afterwards.
-func (l *Ledger) setAddresses(addresses map[netip.Addr][]*corev1.Pod) {
+func (l *AuditTracker) setAddresses(addresses map[netip.Addr][]*corev1.Pod) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.addresses = addresses
 }
 
 // standing tells the ledger who the platform is, and returns the runs that recur, the oldest first.
-func (l *Ledger) standing(platform *needs.Platform) []run {
+func (l *AuditTracker) standing(platform *needs.Platform) []run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.platform = platform
@@ -284,7 +284,7 @@ func (l *Ledger) standing(platform *needs.Platform) []run {
 }
 
 // forget ends runs that a review has found to be over.
-func (l *Ledger) forget(subjects []subject) {
+func (l *AuditTracker) forget(subjects []subject) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range subjects {
@@ -292,7 +292,7 @@ func (l *Ledger) forget(subjects []subject) {
 	}
 }
 
-func (l *Ledger) drop(s subject) {
+func (l *AuditTracker) drop(s subject) {
 	if r := l.runs[s]; r != nil {
 		delete(l.runs, s)
 		l.sizes[r.owner.side]--
@@ -303,7 +303,7 @@ func (l *Ledger) drop(s subject) {
 }
 
 // health returns the counters, and the results about the log itself.
-func (l *Ledger) health(quietAfter time.Duration) report.Findings {
+func (l *AuditTracker) health(quietAfter time.Duration) report.Findings {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	results := append(judgeLog(l.failure, l.now().Sub(l.lastEvent), quietAfter), leftOut(l.omitted, l.broken)...)

@@ -22,13 +22,13 @@ func testPlatform() *needs.Platform {
 }
 
 type bench struct {
-	*Ledger
+	*AuditTracker
 	clock time.Time
 }
 
 func newBench() *bench {
 	b := &bench{clock: time.Now()}
-	b.Ledger = NewLedger(func() time.Time { return b.clock })
+	b.AuditTracker = NewAuditTracker(func() time.Time { return b.clock })
 	b.standing(testPlatform())
 	return b
 }

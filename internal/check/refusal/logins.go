@@ -70,7 +70,7 @@ func (c *Check) rejectedLogins(ctx context.Context, platform *needs.Platform, ru
 		}
 		if own[0].user != "" {
 			result.Fix = report.Advise("Restart its pods, which gives them new tokens. If that does not help, its kubeconfig or Secret holds a credential that is no longer valid.")
-			result.Faults = report.Faults(report.Complained{Component: component.Name, Reason: report.ReasonUnauthenticated})
+			result.Faults = report.Faults(report.LoggedAuthError{Component: component.Name, Reason: report.ReasonUnauthenticated})
 			if c.pods.isHarmed(own[0].user) && platform.Vouches(own[0].user) {
 				result.Status = report.Failing
 			}

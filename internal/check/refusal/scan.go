@@ -133,14 +133,14 @@ func (v *scan) refusalsIn(platform *needs.Platform, text []byte, times int, sour
 	// A tally has limits, so what tenants chose gets its own.
 	for _, isTenantsChoice := range []bool{false, true} {
 		tally := refusal.Tally{Only: func(r refusal.Refusal) bool {
-			return r.User == v.workload.User() && r.IsTenantsChoice(platform) == isTenantsChoice
+			return r.User == v.workload.User() && r.InTenantNamespace(platform) == isTenantsChoice
 		}}
 		_ = tally.Scan(bytes.NewReader(text)) // Memory gives no error.
 		for _, r := range tally.Refused {
 			// A healthy program may try once for something that it can do without.
 			if r.Count*times >= minRepeats || v.isHarmed() {
 				reported = append(reported, refusal.Reported{
-					Who: r.Subject(), Request: r.Request, Source: source, TenantsChoice: isTenantsChoice,
+					Who: r.Subject(), Request: r.Request, Source: source, InTenantNamespace: isTenantsChoice,
 				})
 			}
 		}
@@ -183,7 +183,7 @@ func (s *podScanner) warningsIn(ctx context.Context, namespace string) ([]*corev
 	var events []*corev1.Event
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("events"), Namespace: namespace, FieldSelector: "type=Warning", Limit: maxEvents}
 	err := kube.Each(ctx, s.client, listing, &corev1.EventList{}, func(event *corev1.Event) {
-		if _, complains := refusal.FindComplaint(event.Message); complains || strings.Contains(event.Message, " cannot ") {
+		if _, complains := refusal.FindLoggedError(event.Message); complains || strings.Contains(event.Message, " cannot ") {
 			events = append(events, event.DeepCopy())
 		}
 	})
@@ -213,7 +213,7 @@ func distinct(reported []refusal.Reported) (joined []refusal.Reported, isCut boo
 		if slices.ContainsFunc(alike, func(r refusal.Reported) bool { return r.Request != first.Request }) {
 			first.Request = unnamed(first)
 		}
-		if kept[first.TenantsChoice]++; kept[first.TenantsChoice] > maxShare {
+		if kept[first.InTenantNamespace]++; kept[first.InTenantNamespace] > maxShare {
 			isCut = true
 		} else {
 			joined = append(joined, first)

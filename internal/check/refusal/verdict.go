@@ -30,7 +30,7 @@ func judgeLog(failure error, quiet, quietAfter time.Duration) []report.Result {
 	case quiet > quietAfter:
 		result.Reason, result.Message = report.ReasonEmpty, fmt.Sprintf("The audit log has held no event for over %s, though a live cluster is never that quiet.", model.Duration(quietAfter))
 		result.Fix = report.Advise("Check that the API server still writes it, as JSON with one event to a line, and that its audit policy logs the control plane's requests.")
-		result.Faults = report.Faults(report.OutOfSight{})
+		result.Faults = report.Faults(report.APIUnavailable{})
 	default:
 		result.Status, result.Message = report.OK, "The audit log is being followed."
 	}

@@ -69,8 +69,8 @@ func (c *Check) examine(ctx context.Context, component string, required config.R
 func (c *Check) examineFile(key report.Key) report.Result {
 	info, err := c.fs.Stat(key.Target)
 	switch {
-	case host.ReasonFor(err) == report.ReasonMissing && c.fs.OutOfSight(key.Target):
-		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: key.Target + ": " + host.ErrOutOfSight.Error() + "."}
+	case host.ReasonFor(err) == report.ReasonMissing && c.fs.IsNotMounted(key.Target):
+		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: key.Target + ": " + host.ErrNotMounted.Error() + "."}
 	case host.ReasonFor(err) == report.ReasonMissing:
 		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonMissing, Message: err.Error(), Fix: report.Advise("Restore the file.")}
 	case err != nil:

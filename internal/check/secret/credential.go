@@ -122,12 +122,12 @@ func (r *run) logIn(ctx context.Context, s stored, c entry) report.Result {
 		return unseen
 	}
 	login := c.LogIn(ctx, credentials[0], r.now)
-	if len(credentials) > 1 && (login.Outcome == credential.Refused || login.Outcome == credential.Ignored) {
+	if len(credentials) > 1 && (login.Outcome == credential.Refused || login.Outcome == credential.TreatedAsAnonymous) {
 		login = c.LogIn(ctx, credentials[1], r.now)
 	}
 	var result report.Result
 	switch {
-	case login.Outcome == credential.Withheld, login.Outcome == credential.BadCA:
+	case login.Outcome == credential.NotSent, login.Outcome == credential.BadCA:
 		return unseen
 	case login.Outcome == credential.Refused, login.User == rbac.Anonymous:
 		result = failing(source, report.ReasonUnauthenticated, "is refused by "+server.Address)

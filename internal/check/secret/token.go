@@ -29,7 +29,7 @@ func (r *run) judgeToken(s stored) report.Result {
 	r.findings.Tokens = append(r.findings.Tokens, stored.Observe(component, r.plan.At(r.now()), report.Renewer{}))
 	const restart = " Then restart the pods that mount it, and replace any copy."
 	kubectl := func(words ...string) report.Command {
-		return report.Words(append([]string{"kubectl", "--namespace", s.Namespace}, words...)...)
+		return report.NewCommand(append([]string{"kubectl", "--namespace", s.Namespace}, words...)...)
 	}
 	reissue := report.Advise("Remove the token from the Secret, and the controller-manager writes a new one."+restart,
 		kubectl("patch", "secret", s.Name, "--type=merge", "--patch", `{"data":{"token":null}}`))

@@ -151,7 +151,7 @@ func (r *run) present(ctx context.Context, s stored, c client) report.Result {
 		return c.result(report.OK, "", "The API server accepts its client certificate.")
 	case credential.Refused:
 		return c.distrusted("the API server refuses the certificate, which is in date")
-	case credential.Withheld, credential.BadCA, credential.Distrusted, credential.Ignored:
+	case credential.NotSent, credential.BadCA, credential.Distrusted, credential.TreatedAsAnonymous:
 		return c.undecided("its certificate cannot be presented to the API server over verified TLS")
 	default:
 		if c.route == endpoint && !s.login {

@@ -101,7 +101,7 @@ func unusable(path string, err error) report.Result {
 		Impact: "Without a valid network configuration, pods cannot start on this node.",
 		Fix:    report.Advise("Restart the network add-on's pod on this node, which writes the file anew, or remove the file if it is a leftover."),
 	}
-	if !host.IsAtFault(err) {
+	if !host.IsUnusable(err) {
 		result.Status = report.Unknown
 		result.Impact = "The network plugin's credential is not checked."
 		result.Fix = report.Advise("Check that this belongs to the network configuration, and that the exporter may read it.")

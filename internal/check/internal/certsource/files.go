@@ -44,8 +44,8 @@ func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content
 				return
 			}
 		}
-		if err == nil && !found && r.fs.OutOfSight(pattern) {
-			err = fmt.Errorf("match %s: %w", pattern, host.ErrOutOfSight)
+		if err == nil && !found && r.fs.IsNotMounted(pattern) {
+			err = fmt.Errorf("match %s: %w", pattern, host.ErrNotMounted)
 		}
 		if err != nil {
 			yield(fileFailure(pattern, err))

@@ -1,4 +1,4 @@
-package life
+package lifecycle
 
 import (
 	"fmt"
@@ -9,18 +9,18 @@ import (
 )
 
 const (
-	// Absence is how long a subject must be gone before its problems end.
-	Absence = 10 * time.Minute
+	// RemovalGracePeriod is how long a subject must be gone before its problems end.
+	RemovalGracePeriod = 10 * time.Minute
 	// uninstalling is how long before a workload its roles may go, in one uninstall.
 	uninstalling = time.Minute
 )
 
-// Lingering returns a result for each fault that found lacks only because its workload
+// OfRemovedWorkloads returns a result for each fault that found lacks only because its workload
 // has just gone. Deleting a workload and applying it again is no repair.
-func (l *Ledger) Lingering(found report.Findings, now time.Time) []report.Result {
-	gone := map[string]report.Departure{}
-	for _, d := range found.Departures {
-		if now.Sub(d.Since) < Absence {
+func (l *Tracker) OfRemovedWorkloads(found report.Findings, now time.Time) []report.Result {
+	gone := map[string]report.StoppedAccount{}
+	for _, d := range found.StoppedAccounts {
+		if now.Sub(d.Since) < RemovalGracePeriod {
 			gone[d.User] = d
 		}
 	}
@@ -41,11 +41,11 @@ func (l *Ledger) Lingering(found report.Findings, now time.Time) []report.Result
 			continue
 		}
 		results = append(results, report.Result{
-			Key: e.Key, Status: e.Last, Reason: e.Reason, Faults: report.Faults(report.Departed{}),
+			Key: e.Key, Status: e.Last, Reason: e.Reason, Faults: report.Faults(report.WorkloadRemoved{}),
 			Message: fmt.Sprintf("Its workload has been deleted or scaled to zero since %s, and no repair was seen.", report.Second(d.Since)),
 			Impact:  "The same fault may await the workload when it comes back.",
 			Fix: report.Advise(fmt.Sprintf("Bring the workload back, and this shows the cause and the fix again. "+
-				"If it is gone for good, this ends at %s.", report.Second(d.Since.Add(Absence)))),
+				"If it is gone for good, this ends at %s.", report.Second(d.Since.Add(RemovalGracePeriod)))),
 		})
 	}
 	return results

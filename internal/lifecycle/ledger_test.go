@@ -1,4 +1,4 @@
-package life
+package lifecycle
 
 import (
 	"slices"
@@ -16,33 +16,33 @@ func failing(target string) report.Result {
 	return report.Result{Key: report.Key{Check: "check", Target: target}, Status: report.Failing, Reason: report.ReasonMissing}
 }
 
-func observe(l *Ledger, second int, isBlind bool, results ...report.Result) *report.Report {
+func observe(l *Tracker, second int, isBlind bool, results ...report.Result) *report.Report {
 	r := diagnose.Case{Findings: report.Findings{Results: results}, Now: at(second)}.Report()
 	l.Observe(r, func(string) bool { return isBlind })
 	return r
 }
 
 func TestAnEpisodeOutlastsBlindness(t *testing.T) {
-	var l Ledger
+	var l Tracker
 	fault := failing("secret")
 	observe(&l, 0, false, report.Result{Key: fault.Key, Status: report.Warning})
 	observe(&l, 1, false, fault)
 	api := report.Result{Key: report.ExporterKey(), Status: report.Unknown}
-	blind := observe(&l, 2, true, api, report.Result{Key: fault.Key, Status: report.Unknown, Faults: report.Faults(report.OutOfSight{})})
-	if !slices.Equal(blind.Unseen, []report.Key{fault.Key}) {
-		t.Errorf("unseen: %v", blind.Unseen)
+	blind := observe(&l, 2, true, api, report.Result{Key: fault.Key, Status: report.Unknown, Faults: report.Faults(report.APIUnavailable{})})
+	if !slices.Equal(blind.Unconfirmed, []report.Key{fault.Key}) {
+		t.Errorf("unseen: %v", blind.Unconfirmed)
 	}
 	want := []report.Episode{
 		{Key: fault.Key, Status: report.Failing, Reason: report.ReasonMissing, Start: at(0), End: at(3)},
 		{Key: api.Key, Status: report.Unknown, Start: at(2), End: at(3)},
 	}
-	if got := observe(&l, 3, false); !slices.Equal(got.Episodes, want) || got.Unseen != nil {
+	if got := observe(&l, 3, false); !slices.Equal(got.Episodes, want) || got.Unconfirmed != nil {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
-	var l Ledger
+	var l Tracker
 	var r *report.Report
 	for i := range 2 * maxEnded {
 		r = observe(&l, i, false, failing("lasting"), failing(strconv.Itoa(i)))
@@ -53,10 +53,10 @@ func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
 }
 
 func TestANewProcessEndsNothingBeforeItHasLooked(t *testing.T) {
-	var old, l Ledger
+	var old, l Tracker
 	observe(&old, 0, false, failing("lasts"), failing("mended"))
-	l.Recall(old.Episodes())
-	if got := observe(&l, 10, true); len(got.Unseen) != 2 {
+	l.Restore(old.Episodes())
+	if got := observe(&l, 10, true); len(got.Unconfirmed) != 2 {
 		t.Errorf("before its first run: %+v", got)
 	}
 	got := observe(&l, 20, false, failing("lasts")).Episodes
@@ -66,12 +66,12 @@ func TestANewProcessEndsNothingBeforeItHasLooked(t *testing.T) {
 }
 
 func TestReplicasEraseNothingOfEachOthers(t *testing.T) {
-	var a, b Ledger
-	a.Recall(nil)
-	b.Recall(nil)
+	var a, b Tracker
+	a.Restore(nil)
+	b.Restore(nil)
 	observe(&a, 0, false, failing("both"), failing("only a"))
 	observe(&b, 5, false, failing("both"))
-	b.Recall(a.Episodes())
+	b.Restore(a.Episodes())
 	observe(&b, 6, false, failing("both"))
 	stored := Merge(b.Episodes(), a.Episodes())
 	if len(stored) != 2 || slices.ContainsFunc(stored, func(e Episode) bool { return e.Start != at(0) || !e.End.IsZero() }) {
@@ -87,11 +87,11 @@ func TestReplicasEraseNothingOfEachOthers(t *testing.T) {
 }
 
 func TestADeadReplicasEpisodeEnds(t *testing.T) {
-	var dead, l Ledger
-	l.Recall(nil)
+	var dead, l Tracker
+	l.Restore(nil)
 	observe(&dead, 0, false, failing("brief"))
 	for _, second := range []int{1, 300, 601} {
-		l.Recall(dead.Episodes())
+		l.Restore(dead.Episodes())
 		observe(&l, second, false)
 	}
 	if got := observe(&l, 9000, false, failing("brief")).Episodes; len(got) != 2 || got[0].Start != at(9000) {
@@ -100,11 +100,11 @@ func TestADeadReplicasEpisodeEnds(t *testing.T) {
 }
 
 func TestWhatANewProcessCannotSeeHasNotEnded(t *testing.T) {
-	var old, l Ledger
+	var old, l Tracker
 	observe(&old, 0, false, failing("mapping"))
-	l.Recall(old.Episodes())
-	unseen := report.Result{Key: failing("mapping").Key, Status: report.Skipped, Faults: report.Faults(report.OutOfSight{})}
-	if got := observe(&l, 1, false, unseen); len(got.Unseen) != 1 {
+	l.Restore(old.Episodes())
+	unseen := report.Result{Key: failing("mapping").Key, Status: report.Skipped, Faults: report.Faults(report.APIUnavailable{})}
+	if got := observe(&l, 1, false, unseen); len(got.Unconfirmed) != 1 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -113,7 +113,7 @@ func TestADenialThatIsSeenJustBeforeItsCauseIsNoSecondProblem(t *testing.T) {
 	cause, denial := failing("binding"), failing("request")
 	cause.Reason, denial.Reason = report.ReasonRoleMissing, report.ReasonDenied
 	for seconds, want := range map[int]int{1: 1, 60: 2} {
-		var l Ledger
+		var l Tracker
 		observe(&l, 0, false, cause, denial)
 		r := &report.Report{Time: at(seconds), Problems: []report.Problem{{Result: cause, Root: cause.Key, Members: []report.Key{cause.Key, denial.Key}}}}
 		if l.Observe(r, func(string) bool { return false }); len(r.Problems) != want {

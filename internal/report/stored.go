@@ -1,5 +1,4 @@
-// Package stored decodes the files that the exporter writes for itself, within limits.
-package stored
+package report
 
 import (
 	"encoding/json"
@@ -8,15 +7,15 @@ import (
 	"strings"
 )
 
-// Header starts each kind of file that the exporter stores.
-type Header struct {
+// StoredHeader starts each kind of file that the exporter stores.
+type StoredHeader struct {
 	Kind    string `json:"kind"`
 	Version int    `json:"version"`
 }
 
-// Decode reads a stored file of at most limit bytes. The file must be of newest's
+// DecodeStored reads a stored file of at most limit bytes. The file must be of newest's
 // kind, and of its version or an earlier one.
-func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
+func DecodeStored[T any](r io.Reader, newest StoredHeader, limit int, into *T) error {
 	noun := strings.TrimPrefix(newest.Kind, "kube-auth-exporter ")
 	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
@@ -26,7 +25,7 @@ func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
 		return fmt.Errorf("larger than the limit of %d MiB for a %s", limit>>20, noun)
 	}
 	// A newer version's other fields may have other types.
-	var header Header
+	var header StoredHeader
 	switch err := json.Unmarshal(data, &header); {
 	case err != nil:
 		return fmt.Errorf("not a whole %s: %w", noun, err)
@@ -47,8 +46,8 @@ func Decode[T any](r io.Reader, newest Header, limit int, into *T) error {
 // An entry of two bytes can take hundreds once decoded, so a limit on a file's
 // size does not bound memory. Files that the exporter writes reach the size limit first.
 const (
-	maxListLength = 500_000
-	maxEntries    = 4_000_000
+	maxListLength    = 500_000
+	maxStoredEntries = 4_000_000
 )
 
 // checkLists refuses valid JSON whose lists are too long to decode.
@@ -72,8 +71,8 @@ func checkLists(data []byte) error {
 			if closed := open[len(open)-1]; closed.isList {
 				entries += closed.length
 			}
-			if open = open[:len(open)-1]; entries > maxEntries {
-				return fmt.Errorf("its lists have more than the limit of %d entries in all", maxEntries)
+			if open = open[:len(open)-1]; entries > maxStoredEntries {
+				return fmt.Errorf("its lists have more than the limit of %d entries in all", maxStoredEntries)
 			}
 		case c == ',':
 			inner := &open[len(open)-1]

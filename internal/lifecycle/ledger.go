@@ -1,7 +1,7 @@
-// Package life says when a problem begins and ends. One ends only when it is seen
+// Package lifecycle says when a problem begins and ends. One ends only when it is seen
 // to be over, is accepted, or its subject has been gone for ten minutes. Until
 // then it keeps its labels, whatever cause it is put under. It does no I/O.
-package life
+package lifecycle
 
 import (
 	"cmp"
@@ -17,8 +17,8 @@ const (
 	maxEnded = 100
 	// maxMembers is how many of its results an episode is known by.
 	maxMembers = 8
-	// Moment is how far apart two checks may see one change.
-	Moment = 3 * time.Second
+	// MaxCheckLag is how far apart two checks may see one change.
+	MaxCheckLag = 3 * time.Second
 	// settling is how long checks take to agree on a cause. No alert fires before then.
 	settling = time.Minute
 	// rehearing is how long a new process may take to hear a refusal again.
@@ -55,9 +55,9 @@ const (
 	foreign
 )
 
-// Ledger follows the problems of one process. Its lists are newest first, and are
+// Tracker follows the problems of one process. Its lists are newest first, and are
 // replaced instead of changed. The zero Ledger knows none.
-type Ledger struct {
+type Tracker struct {
 	open, ended []Episode
 	hasRecalled bool
 	began       time.Time
@@ -66,7 +66,7 @@ type Ledger struct {
 // Observe takes a report before it is published. It gives r's problems the labels
 // that they began with, and adds the episodes. isBlind is true of a check that has
 // yet to run, or could not look.
-func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
+func (l *Tracker) Observe(r *report.Report, isBlind func(check string) bool) {
 	now, x := r.Time.UTC().Truncate(time.Millisecond), indexOf(r)
 	l.began = cmp.Or(l.began, now)
 	heirs := make([][]Episode, len(r.Problems))
@@ -75,13 +75,13 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 		switch i := x.problemOf(e); {
 		case i >= 0:
 			heirs[i] = append(heirs[i], e)
-		case e.origin == foreign && (e.noticed.IsZero() || now.Sub(e.noticed) < Absence || l.awaits(e, isBlind, now)):
+		case e.origin == foreign && (e.noticed.IsZero() || now.Sub(e.noticed) < RemovalGracePeriod || l.awaits(e, isBlind, now)):
 			e.noticed = cmp.Or(e.noticed, now)
 			open = append(open, e)
 		case x.isUnsettled(e) || (e.origin == inherited && l.awaits(e, isBlind, now)):
 			open = append(open, e)
 			if e.Last.IsFault() {
-				r.Unseen = append(r.Unseen, e.Key)
+				r.Unconfirmed = append(r.Unconfirmed, e.Key)
 			}
 		default:
 			e.End, e.CausedBy = now, report.Key{}
@@ -95,12 +95,12 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 		}
 		// A denial may be seen a moment before its cause, which then has an episode already.
 		if slices.ContainsFunc(heirs[i], func(e Episode) bool { return e.Key == p.Key }) {
-			heirs[i] = slices.DeleteFunc(heirs[i], func(e Episode) bool { return e.Key != p.Key && now.Sub(e.Start) < Moment })
+			heirs[i] = slices.DeleteFunc(heirs[i], func(e Episode) bool { return e.Key != p.Key && now.Sub(e.Start) < MaxCheckLag })
 		}
 		for _, e := range heirs[i] {
 			series := x.follow(&e, p, len(heirs[i]) == 1, now)
 			if !p.Status.IsFault() && e.Last.IsFault() {
-				r.Unseen = append(r.Unseen, e.Key)
+				r.Unconfirmed = append(r.Unconfirmed, e.Key)
 			}
 			open, problems = append(open, e), append(problems, series)
 		}
@@ -115,18 +115,18 @@ func (l *Ledger) Observe(r *report.Report, isBlind func(check string) bool) {
 }
 
 // awaits reports whether this process has had no chance yet to see e.
-func (l *Ledger) awaits(e Episode, isBlind func(check string) bool, now time.Time) bool {
+func (l *Tracker) awaits(e Episode, isBlind func(check string) bool, now time.Time) bool {
 	return isBlind(report.CheckDiscovery) || slices.ContainsFunc(e.Checks, isBlind) || (e.User != "" && isBlind(report.CheckPermission)) ||
 		(slices.Contains(e.Checks, report.CheckRefusal) && now.Sub(l.began) < rehearing)
 }
 
 // Episodes returns those that this process answers for, the open ones first.
-func (l *Ledger) Episodes() []Episode {
+func (l *Tracker) Episodes() []Episode {
 	return slices.DeleteFunc(slices.Concat(l.open, l.ended), func(e Episode) bool { return e.origin == foreign })
 }
 
 // OpenKeys returns the keys of the faults that last.
-func (l *Ledger) OpenKeys() []report.Key {
+func (l *Tracker) OpenKeys() []report.Key {
 	var keys []report.Key
 	for _, e := range l.open {
 		if e.Last.IsFault() && !e.IsShare {
@@ -179,7 +179,7 @@ func indexOf(r *report.Report) *index {
 	x.troubled = sync.OnceValue(func() map[string]report.Result {
 		results := map[string]report.Result{}
 		for _, result := range r.Results {
-			if _, isOutOfSight := report.FaultOf[report.OutOfSight](result); result.Status.IsProblem() || (isOutOfSight && result.Status == report.Skipped) {
+			if _, isOutOfSight := report.FaultOf[report.APIUnavailable](result); result.Status.IsProblem() || (isOutOfSight && result.Status == report.Skipped) {
 				results[result.ID()] = result
 			}
 		}
@@ -210,7 +210,7 @@ func (x *index) isUnsettled(e Episode) bool {
 func (x *index) follow(e *Episode, p report.Problem, isSole bool, now time.Time) report.Problem {
 	e.origin, e.IsShare, e.User = seen, e.IsShare && p.Key != p.Root, cmp.Or(x.users[p.Component], e.User)
 	_, isRecreated := report.FaultOf[report.Recreated](p.Result)
-	_, isLingering := report.FaultOf[report.Departed](p.Result)
+	_, isLingering := report.FaultOf[report.WorkloadRemoved](p.Result)
 	if isLingering {
 		e.origin = inherited
 	}

@@ -1,4 +1,4 @@
-package life
+package lifecycle
 
 import (
 	"slices"
@@ -7,8 +7,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Recall takes in the episodes that are stored. Where it knows one too, the earlier start and its labels stand.
-func (l *Ledger) Recall(stored []Episode) {
+// Restore takes in the episodes that are stored. Where it knows one too, the earlier start and its labels stand.
+func (l *Tracker) Restore(stored []Episode) {
 	open := slices.DeleteFunc(slices.Clone(l.open), func(e Episode) bool { return e.origin == foreign })
 	ended, at := slices.Clone(l.ended), map[report.Key]int{}
 	for i, e := range open {
@@ -47,9 +47,9 @@ func (l *Ledger) Recall(stored []Episode) {
 
 // Merge returns what is to be stored, so that neither of two replicas erases what the other knows.
 func Merge(own, stored []Episode) []Episode {
-	var l Ledger
-	l.Recall(own)
-	l.Recall(stored)
+	var l Tracker
+	l.Restore(own)
+	l.Restore(stored)
 	return slices.Concat(l.open, l.ended)
 }
 

@@ -1,6 +1,4 @@
-// Package yamlhint explains YAML syntax errors that come from copying and
-// pasting. A parser reports those in unhelpful words, and often at another line.
-package yamlhint
+package report
 
 import (
 	"bytes"
@@ -9,9 +7,10 @@ import (
 
 const noBreakSpace = "\u00a0"
 
-// For returns a clause to append to a syntax error, or nothing. It quotes none
+// YAMLHint returns a clause to append to a syntax error that comes from copying and pasting, or nothing.
+// A parser reports those in unhelpful words, and often at another line. The clause quotes none
 // of text, whose first line has the given number.
-func For(text []byte, number int) string {
+func YAMLHint(text []byte, number int) string {
 	for line := range bytes.Lines(text) {
 		content := bytes.TrimLeft(line, " ")
 		switch {
