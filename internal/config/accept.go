@@ -18,7 +18,8 @@ func (a Acceptance) Matches(r report.Result, now time.Time) bool {
 // Names reports whether a's patterns fit key.
 func (a Acceptance) Names(key report.Key) bool {
 	if len(a.Targets) > 0 {
-		return matches(a.Check, key.Check) && (a.Component == "" || a.Component == key.Component) && slices.Contains(a.Targets, key.Target)
+		sameComponent := a.Component == "" || a.Component == key.Component
+		return matches(a.Check, key.Check) && sameComponent && slices.Contains(a.Targets, key.Target)
 	}
 	return matches(a.Check, key.Check) && matches(a.Component, key.Component) && matches(a.Target, key.Target)
 }
@@ -39,7 +40,9 @@ func (a Acceptance) OnNode(name string) Acceptance {
 // String writes a as in the configuration file, without why and until.
 func (a Acceptance) String() string {
 	var fields []string
-	for _, field := range [][2]string{{"check", a.Check}, {"component", a.Component}, {"target", a.Target}, {"reason", string(a.Reason)}, {"node", a.Node}} {
+	for _, field := range [][2]string{
+		{"check", a.Check}, {"component", a.Component}, {"target", a.Target}, {"reason", string(a.Reason)}, {"node", a.Node},
+	} {
 		if field[1] != "" {
 			fields = append(fields, field[0]+": "+strconv.QuoteToASCII(field[1]))
 		} else if field[0] == "target" && len(a.Targets) > 0 {
@@ -55,19 +58,21 @@ func (a Acceptance) String() string {
 
 // AcceptancesOf returns entries that accept a problem with these consequences, and nothing that comes later.
 func AcceptancesOf(problem report.Result, consequences []report.Result) []Acceptance {
-	_, isLingering := report.FaultOf[report.WorkloadRemoved](problem)
-	isCause := len(consequences) > 0 || isLingering || problem.Check == report.CheckBinding
+	_, isRemoved := report.FaultOf[report.WorkloadRemoved](problem)
+	isCause := len(consequences) > 0 || isRemoved || problem.Check == report.CheckBinding
 	if !isCause && !strings.Contains(problem.Component+problem.Target, "*") {
-		return []Acceptance{{Check: problem.Check, Component: problem.Component, Target: problem.Target, Reason: problem.Reason}}
+		key := problem.Key
+		return []Acceptance{{Check: key.Check, Component: key.Component, Target: key.Target, Reason: problem.Reason}}
 	}
-	// An entry keeps its reason, or that for what is expiring would hide the expiry.
+	// Each entry has a reason. Otherwise accepting an expiring certificate would hide its expiry too.
 	entryOf := func(r report.Result) [2]string {
 		if r.Reason == report.ReasonRoleMissing {
 			r.Reason = report.ReasonDenied
 		}
 		return [2]string{r.Component, string(r.Reason)}
 	}
-	shown := slices.DeleteFunc(append([]report.Result{problem}, consequences...), func(r report.Result) bool { return !r.Status.IsFault() })
+	shown := append([]report.Result{problem}, consequences...)
+	shown = slices.DeleteFunc(shown, func(r report.Result) bool { return !r.Status.IsFault() })
 	var entries []Acceptance
 	for _, own := range report.GroupBy(shown, entryOf) {
 		a := Acceptance{Check: own[0].Check, Component: own[0].Component, Reason: own[0].Reason}

@@ -9,16 +9,19 @@ import (
 
 // Commands are lines for a root shell on the host. The exporter only prints them.
 type Commands struct {
-	// Needs is a file without which they do not work, such as the CA's key.
+	// Needs is a file that the commands need, such as the CA's key. Without it, only `restart` is printed.
 	Needs string `yaml:"needs"`
-	// Renew signs the certificate again as it is. It defaults to Reissue.
+	// Renew lists commands that sign the same certificate again. The default is `reissue`.
 	Renew []string `yaml:"renew"`
-	// Reissue creates a new certificate. Caution is shown with it.
+	// Reissue lists commands that create a new certificate, for a wrong or damaged one.
 	Reissue []string `yaml:"reissue"`
-	Caution string   `yaml:"caution"`
-	// Restart follows Renew or Reissue.
+	// Caution is a warning to show with `reissue`.
+	Caution string `yaml:"caution"`
+	// Restart lists commands that follow either.
 	Restart []string `yaml:"restart"`
-	Batch   *Batch   `yaml:"batch"`
+	// Batch is `{name, fix, renew}`. Several expiring certificates of one batch are one problem,
+	// whose `renew` must include the restarts.
+	Batch *Batch `yaml:"batch"`
 }
 
 // Batch renews all certificates that name it, and restarts what uses them.
@@ -49,29 +52,30 @@ func (c Certificate) Fixes(advice report.Fix) report.CredentialFixes {
 	if c.Fix != "" {
 		advice = report.Lines(c.Fix)
 	}
-	cures := report.SingleFix(advice)
+	fixes := report.SingleFix(advice)
 	own := c.Commands
 	if own == nil {
-		return cures
+		return fixes
 	}
-	cures.Restart = advice.And(script(nil, own.Restart))
+	fixes.Restart = advice.And(script(nil, own.Restart))
 	if len(own.Reissue) > 0 {
-		cures.Reissue = advice.And(script(own.Reissue, own.Restart)).And(report.Fix{Cautions: report.Lines(own.Caution).Advice})
+		caution := report.Fix{Cautions: report.Lines(own.Caution).Advice}
+		fixes.Reissue = advice.And(script(own.Reissue, own.Restart)).And(caution)
 	}
-	cures.Renew = cures.Reissue
+	fixes.Renew = fixes.Reissue
 	if len(own.Renew) > 0 {
-		cures.Renew = advice.And(script(own.Renew, own.Restart))
+		fixes.Renew = advice.And(script(own.Renew, own.Restart))
 	}
 	if batch := own.Batch; batch != nil {
-		cures.Batch = &report.Batch{Name: batch.Name, Fix: report.Lines(batch.Fix).And(script(batch.Renew, nil))}
+		fixes.Batch = &report.Batch{Name: batch.Name, Fix: report.Lines(batch.Fix).And(script(batch.Renew, nil))}
 	}
-	return cures
+	return fixes
 }
 
-func script(mend, restart []string) (fix report.Fix) {
-	for i, line := range slices.Concat(mend, restart) {
+func script(repair, restart []string) (fix report.Fix) {
+	for i, line := range slices.Concat(repair, restart) {
 		command := report.Command{Line: line, Stage: report.StageRepair}
-		if i >= len(mend) {
+		if i >= len(repair) {
 			command.Stage = report.StageRestart
 		}
 		fix = fix.And(report.Advise("The commands are for a root shell on this host.", command))

@@ -14,7 +14,8 @@ var (
 	substitutionPattern = regexp.MustCompile(`\$[({]|\$NODE_NAME`)
 	prosePattern        = regexp.MustCompile(`\.(impact|fix|why|caution|(renew|reissue|restart)\[\d+\])$`)
 	// An acceptance's target matches the placeholder itself.
-	takesNodeNamePattern = regexp.MustCompile(`\.(user|target|resourceNames|fieldSelector|nonResourceURLs|rules\[\d+\]\.namespace)\b`)
+	takesNodeNamePattern = regexp.MustCompile(
+		`\.(user|target|resourceNames|fieldSelector|nonResourceURLs|rules\[\d+\]\.namespace)\b`)
 )
 
 // checkSubstitutions rejects a placeholder that nothing would replace.
@@ -24,7 +25,8 @@ func (p place) checkSubstitutions(text string) {
 	case substitutionPattern.MatchString(onAnyNode(text)):
 		p.errorf("unknown substitution; expected %s, which is the only one", report.NodeName)
 	case onAnyNode(text) != text && !takesNodeNamePattern.MatchString(p.Field):
-		p.errorf("%s is not replaced here; expected it only in a user, or in a rule's resourceNames, namespace, fieldSelector or nonResourceURLs", report.NodeName)
+		p.errorf("%s is not replaced here; expected it only in a user, "+
+			"or in a rule's resourceNames, namespace, fieldSelector or nonResourceURLs", report.NodeName)
 	}
 }
 

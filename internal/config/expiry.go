@@ -30,7 +30,11 @@ func (e *OwnExpiry) Over(general Expiry) Expiry {
 		if own.Percent == 0 && own.Leaf+own.CA > 0 {
 			own.Percent = 100
 		}
-		return Threshold{Percent: cmp.Or(own.Percent, general.Percent), Leaf: cmp.Or(own.Leaf, general.Leaf), CA: cmp.Or(own.CA, general.CA)}
+		return Threshold{
+			Percent: cmp.Or(own.Percent, general.Percent),
+			Leaf:    cmp.Or(own.Leaf, general.Leaf),
+			CA:      cmp.Or(own.CA, general.CA),
+		}
 	}
 	return Expiry{Warning: over(e.Warning, general.Warning), Failing: over(e.Failing, general.Failing)}
 }
@@ -51,7 +55,8 @@ func (e *Expiry) validate(p place) {
 		if p.lines[late.Field] == 0 {
 			late = early
 		}
-		late.errorf("the failure (%v left) would come before the warning (%v left); expected failing.%s to be at most warning.%[3]s", failing, warning, field)
+		late.errorf("the failure (%v left) would come before the warning (%v left); "+
+			"expected failing.%s to be at most warning.%[3]s", failing, warning, field)
 	}
 	w, f := e.Warning, e.Failing
 	ordered("percent", f.Percent <= w.Percent, w.Percent, f.Percent)

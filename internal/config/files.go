@@ -28,7 +28,8 @@ func Read(paths ...string) ([]File, error) {
 			names = nil
 			for _, entry := range entries {
 				// A mounted ConfigMap keeps its real files in hidden directories.
-				if name := entry.Name(); !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+				name := entry.Name()
+				if !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
 					names = append(names, filepath.Join(path, name))
 				}
 			}
@@ -73,9 +74,12 @@ func Join(files []File) (*Config, []Warning, error) {
 		}
 		more, err := Decode(file.Name, []byte(file.Data), &next)
 		warnings, mistakes = append(warnings, more...), append(mistakes, err)
-		next.Components, next.Accept = slices.Concat(joined.Components, next.Components), slices.Concat(joined.Accept, next.Accept)
-		next.Disable, next.MustExist = slices.Concat(joined.Disable, next.Disable), slices.Concat(joined.MustExist, next.MustExist)
-		next.APIServers, next.Secrets = slices.Concat(joined.APIServers, next.APIServers), slices.Concat(joined.Secrets, next.Secrets)
+		next.Components = slices.Concat(joined.Components, next.Components)
+		next.Accept = slices.Concat(joined.Accept, next.Accept)
+		next.Disable = slices.Concat(joined.Disable, next.Disable)
+		next.MustExist = slices.Concat(joined.MustExist, next.MustExist)
+		next.APIServers = slices.Concat(joined.APIServers, next.APIServers)
+		next.Secrets = slices.Concat(joined.Secrets, next.Secrets)
 		next.Workloads.Watch = slices.Concat(joined.Workloads.Watch, next.Workloads.Watch)
 		next.Workloads.Exclude = slices.Concat(joined.Workloads.Exclude, next.Workloads.Exclude)
 		joined = &next

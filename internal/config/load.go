@@ -39,7 +39,7 @@ func Parse(name string, data []byte) (*Config, []Warning, error) {
 // Decode is Parse for any struct, such as one that embeds types of the schema.
 func Decode[T any](name string, data []byte, target *T) ([]Warning, error) {
 	d := newDecoder(name)
-	if root := d.document(data); root != nil && d.isOurs(root) {
+	if root := d.document(data); root != nil && d.isReadable(root) {
 		d.at(root.Line).decode(root, reflect.ValueOf(target).Elem())
 	}
 	return d.warnings, d.mistakes.err()
@@ -66,7 +66,8 @@ func (d *decoder) document(data []byte) *yaml.Node {
 			d.at(doc.Line).errorf("a second YAML document starts here; expected one, with all components in one list")
 			return nil
 		case !(&allowance{maxValues, maxTextBytes}).covers(doc.Content[0]):
-			d.at(0).errorf("with its aliases expanded, the file is past the limit of %d values or %d MiB of text", maxValues, maxTextBytes>>20)
+			d.at(0).errorf("with its aliases expanded, the file is past the limit of %d values or %d MiB of text",
+				maxValues, maxTextBytes>>20)
 			return nil
 		default:
 			root = doc.Content[0]
@@ -92,20 +93,21 @@ func (d *decoder) syntaxError(err error, data []byte) {
 	d.at(line).errorf("not valid YAML: %s", message)
 }
 
-// isOurs rejects a kubeconfig, a manifest or a file for a newer exporter with one
+// isReadable rejects a kubeconfig, a manifest or a file for a newer exporter with one
 // message, instead of one for each field.
-func (d *decoder) isOurs(root *yaml.Node) bool {
+func (d *decoder) isReadable(root *yaml.Node) bool {
 	if root.Kind != yaml.MappingNode {
 		return true
 	}
 	for i := 0; i < len(root.Content); i += 2 {
 		key, value := root.Content[i], root.Content[i+1]
+		at := d.at(key.Line).field(key.Value)
 		if key.Value == "apiVersion" {
-			d.at(key.Line).field(key.Value).errorf("this is a kubeconfig or a Kubernetes manifest; expected the exporter's own configuration")
+			at.errorf("this is a kubeconfig or a Kubernetes manifest; expected the exporter's own configuration")
 			return false
 		}
 		if version, _ := strconv.Atoi(value.Value); key.Value == "version" && version > currentVersion {
-			d.at(key.Line).field(key.Value).errorf("the file is for a newer exporter; this one reads version %d, so upgrade it", currentVersion)
+			at.errorf("the file is for a newer exporter; this one reads version %d, so upgrade it", currentVersion)
 			return false
 		}
 	}

@@ -174,7 +174,7 @@ func TestErrorsNeverQuoteASecret(t *testing.T) {
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	for _, page := range []string{"configuration.md", "own-component.md", "silencing.md"} {
+	for _, page := range []string{"configuration.md", "config-reference.md", "workloads.md"} {
 		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/"+page), -1)
 		if len(examples) == 0 {
 			t.Fatalf("%s has no examples", page)

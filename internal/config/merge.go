@@ -58,8 +58,10 @@ func combine(entries []Component, found *mistakes) []Component {
 			i, index[entry.Name] = len(combined), len(combined)
 			combined = append(combined, Component{})
 		}
-		if earlier := combined[i]; earlier.Identity != nil && entry.Identity != nil && !reflect.DeepEqual(earlier.Identity, entry.Identity) {
-			found.addf(entry.Origin, "the entry of the same name at %s has another identity; expected one identity for a component", earlier.Origin.fileAndLine())
+		earlier := combined[i]
+		if earlier.Identity != nil && entry.Identity != nil && !reflect.DeepEqual(earlier.Identity, entry.Identity) {
+			found.addf(entry.Origin, "the entry of the same name at %s has another identity; "+
+				"expected one identity for a component", earlier.Origin.fileAndLine())
 		}
 		combined[i].overlay(entry)
 	}
@@ -83,18 +85,24 @@ func (c *Component) overlay(entry Component) {
 // checkComplete reports what a merged component lacks. A single entry cannot be
 // checked for this, since another of the same name may supply it.
 func (c Component) checkComplete(builtInNames []string, found *mistakes) {
-	needsAccount := c.When == WhenAccountExists || slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.When == WhenAccountExists })
+	needsAccount := c.When == WhenAccountExists ||
+		slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.When == WhenAccountExists })
 	others := slices.DeleteFunc(slices.Clone(builtInNames), func(name string) bool { return name == c.Name })
+	onlyDescribed := Component{
+		Name: c.Name, Owner: c.Owner, Expiry: c.Expiry, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin,
+	}
 	switch {
 	case len(c.Rules) > 0 && c.Identity == nil && c.Workload == nil:
-		found.addf(c.Origin, "rules without an identity; expected an identity, or the name of a built-in component that has one%s", didYouMean(c.Name, others))
+		found.addf(c.Origin, "rules without an identity; "+
+			"expected an identity, or the name of a built-in component that has one%s", didYouMean(c.Name, others))
 	case c.Workload == nil && (c.When.NeedsWorkload() || slices.ContainsFunc(c.Rules, readsWorkload)):
 		found.addf(c.Origin, "a condition or a rule reads from a workload, and there is none; expected a workload")
 	case needsAccount && (c.Identity == nil || c.Identity.ServiceAccount == ""):
 		found.addf(c.Origin, "when: %s has no account to look for; expected identity.serviceAccount", WhenAccountExists)
 	case c.Owner != "" && strings.Contains(c.Name, "/"): // The entry gives a watched workload an owner.
-	case reflect.DeepEqual(c, Component{Name: c.Name, Owner: c.Owner, Expiry: c.Expiry, Impact: c.Impact, Fix: c.Fix, When: c.When, Origin: c.Origin}):
-		found.addf(c.Origin, "nothing to check; expected rules, certificates or required, or the name of a built-in component%s", didYouMean(c.Name, others))
+	case reflect.DeepEqual(c, onlyDescribed):
+		found.addf(c.Origin, "nothing to check; expected rules, certificates or required, "+
+			"or the name of a built-in component%s", didYouMean(c.Name, others))
 	}
 }
 
@@ -120,7 +128,8 @@ func findConflicts(rules []Rule, found *mistakes) {
 			opposed := claims[claim{request, !denied, rule.NamespaceFrom, rule.ResourceNameFrom}]
 			if j := slices.IndexFunc(opposed, rule.sharesVersion); j >= 0 && !reported {
 				reported = true
-				found.addf(rule.Origin, "conflicts with the rule at %s: verb%s on resource%s is expected to be both allowed and denied",
+				found.addf(rule.Origin, "conflicts with the rule at %s: "+
+					"verb%s on resource%s is expected to be both allowed and denied",
 					opposed[j].Origin.fileAndLine(), quoteIfWord(request.Verb), quoteIfWord(request.Resource))
 			}
 			claims[own] = append(claims[own], rule)

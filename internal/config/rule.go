@@ -23,7 +23,10 @@ var (
 // Requests returns the cross-product that r stands for.
 func (r Rule) Requests() []report.Request {
 	var requests []report.Request
-	rule := rbacv1.PolicyRule{Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames, NonResourceURLs: r.NonResourceURLs}
+	rule := rbacv1.PolicyRule{
+		Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources,
+		ResourceNames: r.ResourceNames, NonResourceURLs: r.NonResourceURLs,
+	}
 	for request := range rbac.Requests(rule, r.Namespace) {
 		request.FieldSelector = r.FieldSelector
 		requests = append(requests, request)
@@ -60,14 +63,15 @@ func (r *Rule) validate(p place) {
 
 func (r *Rule) validateNonResource(p place) {
 	if len(r.APIGroups)+len(r.Resources)+len(r.ResourceNames) > 0 || r.Namespace != "" || r.FieldSelector != "" {
-		p.field("nonResourceURLs").errorf("cannot be mixed with apiGroups, resources, resourceNames, namespace or fieldSelector; expected a rule of its own")
+		p.field("nonResourceURLs").errorf("cannot be mixed with apiGroups, resources, resourceNames, " +
+			"namespace or fieldSelector; expected a rule of its own")
 	}
 	p.field("nonResourceURLs").each(r.NonResourceURLs, func(p place, url string) {
 		if !strings.HasPrefix(url, "/") {
 			p.errorf("expected a path that starts with /, such as /healthz")
 		}
 	})
-	p.field("verbs").each(r.Verbs, warnOfVerbsBut("get", "post", "put", "patch", "delete", "head", "options"))
+	p.field("verbs").each(r.Verbs, warnOfOtherVerbs("get", "post", "put", "patch", "delete", "head", "options"))
 }
 
 func (r *Rule) validateResource(p place) {
@@ -78,7 +82,7 @@ func (r *Rule) validateResource(p place) {
 		checkAPIGroup(p.field("apiGroups").item(i), group)
 	}
 	p.field("resourceNames").each(r.ResourceNames)
-	p.field("verbs").each(r.Verbs, warnOfVerbsBut(
+	p.field("verbs").each(r.Verbs, warnOfOtherVerbs(
 		"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection",
 		"proxy", "use", "bind", "escalate", "impersonate", "approve", "sign", "attest",
 		"request-serviceaccounts-token-audience",
@@ -87,12 +91,13 @@ func (r *Rule) validateResource(p place) {
 		p.field("namespace").errorf("expected the name of one namespace, or no namespace for all of them")
 	}
 	if r.FieldSelector != "" && !isFieldSelector(r.FieldSelector) {
-		p.field("fieldSelector").errorf("expected field=value or field!=value, joined by commas without spaces, such as spec.nodeName=%s", report.NodeName)
+		p.field("fieldSelector").errorf("expected field=value or field!=value, joined by commas without spaces, "+
+			"such as spec.nodeName=%s", report.NodeName)
 	}
 }
 
-// warnOfVerbsBut only warns because an authorizer may define verbs of its own.
-func warnOfVerbsBut(known ...string) func(place, string) {
+// warnOfOtherVerbs only warns because an authorizer may define verbs of its own.
+func warnOfOtherVerbs(known ...string) func(place, string) {
 	return func(p place, verb string) {
 		constrained := strings.HasPrefix(verb, "impersonate:") || strings.HasPrefix(verb, "impersonate-on:")
 		if verb != "*" && !constrained && !slices.Contains(known, verb) && !p.failed[p.Field] {
@@ -111,7 +116,8 @@ func checkResource(p place, text string) {
 	case hasGroup:
 		p.errorf("expected the resource%s alone, with its group%s in apiGroups", quoteIfWord(name), quoteIfWord(group))
 	case name != strings.ToLower(name) && wordPattern.MatchString(name):
-		p.errorf("%q is written like a Kind; expected a resource, in lower case and plural, such as %q", name, resourceOf(name))
+		p.errorf("%q is written like a Kind; expected a resource, in lower case and plural, such as %q",
+			name, resourceOf(name))
 	default:
 		p.errorf("expected one resource in lower case, such as pods or pods/status")
 	}
@@ -143,7 +149,10 @@ func checkAPIGroup(p place, text string) {
 // "a = b" and so makes a selector that no authorizer recognizes.
 func isFieldSelector(text string) bool {
 	selector, err := selectors.ParseSelector(text)
-	return err == nil && !selector.Empty() && !slices.ContainsFunc(selector.Requirements(), func(r selectors.Requirement) bool {
+	if err != nil || selector.Empty() {
+		return false
+	}
+	return !slices.ContainsFunc(selector.Requirements(), func(r selectors.Requirement) bool {
 		return !fieldPathPattern.MatchString(r.Field) || r.Value != strings.TrimSpace(r.Value)
 	})
 }

@@ -1,10 +1,10 @@
 // Package config defines the configuration file, which is also the schema of
 // the built-in profiles, and validates it.
 //
-// A new field needs only its yaml tag: decoding, positions, suggestions and
-// merging follow from the type. Its constraints go in the type's validate method.
-// A new field of Config must also be handled by Join, and one of Component must
-// be copied into the plan by extend and build in package discover.
+// A new field needs its yaml tag and a comment, which becomes its row in the manual.
+// Decoding, positions, suggestions and merging follow from the type. Its constraints
+// go in the type's validate method. A new field of Config must also be handled by Join,
+// and one of Component must be copied into the plan by package discover.
 package config
 
 import (
@@ -17,22 +17,30 @@ import (
 
 // Config is a configuration file. Its entries add to the built-in profiles.
 type Config struct {
-	Version    int         `yaml:"version"`
+	// Version is the schema's version. Only 1 exists.
+	Version int `yaml:"version"`
+	// Components are the [components](#components) to add or extend.
 	Components []Component `yaml:"components"`
-	Disable    []string    `yaml:"disable"`
-	// MustExist names components whose absence is a problem.
+	// Disable names components not to check.
+	Disable []string `yaml:"disable"`
+	// MustExist names components whose absence is failing. Others are checked only where they are found.
 	MustExist []string `yaml:"mustExist"`
-	// APIServers are the host:port of each API server, for a cluster whose
-	// kubernetes Service does not list them.
-	APIServers []string     `yaml:"apiServers"`
-	Accept     []Acceptance `yaml:"accept"`
-	Expiry     Expiry       `yaml:"expiry"`
-	Workloads  Workloads    `yaml:"workloads"`
-	Refusals   Refusals     `yaml:"refusals"`
-	// Secrets are checked along with those that the platform uses.
+	// APIServers are the `host:port` of each API server, if the `kubernetes` Service lists none that can be reached.
+	APIServers []string `yaml:"apiServers"`
+	// Accept lists [accepted problems](#accept).
+	Accept []Acceptance `yaml:"accept"`
+	// Expiry has the thresholds `warning` and `failing`. A certificate or token reaches one when its remaining life
+	// is below both `percent` of its whole life and a fixed time: `leaf`, or `ca` for a CA.
+	Expiry Expiry `yaml:"expiry"`
+	// Workloads has the lists `watch` and `exclude`, of patterns for a namespace or `namespace/name`.
+	// Its `warnFor` is how long a lost permission stays a warning while the workload is healthy.
+	Workloads Workloads `yaml:"workloads"`
+	// Refusals says how long a denial in a log must recur to be reported (`recurFor`),
+	// and how long after the last one it ends (`forgetAfter`).
+	Refusals Refusals `yaml:"refusals"`
+	// Secrets selects [more Secrets](#secrets) to check.
 	Secrets []SecretSelector `yaml:"secrets"`
-	// CSRGracePeriod is how long a kubelet's certificate request may wait for
-	// approval, and then for its certificate.
+	// CSRGracePeriod is how long a certificate request or a bootstrap token may wait for approval or its signature.
 	CSRGracePeriod model.Duration `yaml:"csrGracePeriod"`
 }
 
@@ -55,26 +63,33 @@ type Refusals struct {
 
 // Component is a part of the cluster, with what it needs in order to work.
 type Component struct {
-	Name   string `yaml:"name"`
+	// Name is required, and becomes the label `component`.
+	Name string `yaml:"name"`
+	// Impact is a sentence that says what breaks when a check fails.
 	Impact string `yaml:"impact"`
-	// Owner is a label on its alerts.
+	// Owner is the label `owner` of its alerts.
 	Owner string `yaml:"owner"`
-	// Expiry overrides the general thresholds for its certificates and credential.
+	// Expiry overrides the general thresholds. A duration without a `percent` applies whatever the lifetime.
 	Expiry *OwnExpiry `yaml:"expiry"`
-	// Fix says how to renew its certificates and credential, and what to restart.
-	Fix      string    `yaml:"fix"`
-	When     Condition `yaml:"when"`
+	// Fix says how to renew its certificates and credential. It replaces any built-in advice and commands.
+	Fix string `yaml:"fix"`
+	// When is a [condition](#conditions) for checking it.
+	When Condition `yaml:"when"`
+	// Identity is [who it logs in as](#identity).
 	Identity *Identity `yaml:"identity"`
-	// Stock means that it needs everything that Kubernetes' default roles grant it.
+	// Stock makes it need everything that Kubernetes' default roles grant its identity.
 	Stock bool `yaml:"stock"`
-	// IssuedTo is whom its credential should name: that user, if one is given,
-	// in any one of those groups. It is used only to explain denials.
+	// IssuedTo is the `{user, groups}` that its credential should name. It only explains denials.
 	IssuedTo *Subject `yaml:"issuedTo"`
-	// Workload finds the component, and its identity if that is not given.
-	Workload     *Workload     `yaml:"workload"`
-	Rules        []Rule        `yaml:"rules"`
+	// Workload finds it [by image](#workload), and so its service account.
+	Workload *Workload `yaml:"workload"`
+	// Rules are [the requests](#rules) to review.
+	Rules []Rule `yaml:"rules"`
+	// Certificates are [the certificates](#certificates) that must be valid.
 	Certificates []Certificate `yaml:"certificates"`
-	Required     []Required    `yaml:"required"`
+	// Required lists what must exist: a `file`, or a `secret`, `configMap` or `serviceAccount` as `{namespace, name}`.
+	// An entry's `keys` must be present and not empty.
+	Required []Required `yaml:"required"`
 
 	Origin Position `yaml:"-"`
 	// FoundIn is the workload in which discovery found it.
@@ -107,15 +122,16 @@ func conditions() []Condition {
 // Identity is who a component is: exactly one of User or Groups (or both),
 // ServiceAccount, Kubeconfig and Certificate.
 type Identity struct {
+	// User and Groups name a user, groups, or both. Leave out groups that the API server adds.
 	User   string   `yaml:"user"`
 	Groups []string `yaml:"groups"`
-	// ServiceAccount is "namespace/name".
+	// ServiceAccount is a service account, as `namespace/name`.
 	ServiceAccount string `yaml:"serviceAccount"`
-	Kubeconfig     string `yaml:"kubeconfig"`
-	// Certificate is the file of a client certificate, whose subject is reviewed.
+	// Kubeconfig is the path of a kubeconfig. The exporter logs in with its credential.
+	Kubeconfig string `yaml:"kubeconfig"`
+	// Certificate is the path of a client certificate. Its subject is reviewed, with no login.
 	Certificate string `yaml:"certificate"`
-	// Method overrides the process's default. A Kubeconfig is always reviewed
-	// with its own credential.
+	// Method overrides `--review.method`.
 	Method report.Method `yaml:"method"`
 }
 
@@ -127,32 +143,41 @@ type Subject struct {
 
 // Rule has a PolicyRule's fields, and stands for their cross-product.
 type Rule struct {
+	// APIGroups, Resources, Verbs, ResourceNames and NonResourceURLs are written as in a Role.
 	APIGroups       []string `yaml:"apiGroups"`
 	Resources       []string `yaml:"resources"`
 	Verbs           []string `yaml:"verbs"`
 	ResourceNames   []string `yaml:"resourceNames"`
 	NonResourceURLs []string `yaml:"nonResourceURLs"`
-	Namespace       string   `yaml:"namespace"`
-	FieldSelector   string   `yaml:"fieldSelector"`
-	// Severity is report.Failing, which is the default, or report.Warning.
+	// Namespace is one namespace. Without it, the request is for all.
+	Namespace string `yaml:"namespace"`
+	// FieldSelector is a selector such as `spec.nodeName=$(NODE_NAME)`. API servers before 1.32 ignore it.
+	FieldSelector string `yaml:"fieldSelector"`
+	// Severity is the status of a wrong answer: `failing` (the default) or `warning`.
 	Severity report.Status `yaml:"severity"`
-	Expect   Expectation   `yaml:"expect"`
-	// IfLost means that the rule is reviewed only once its stock grant is gone.
+	// Expect is the healthy answer: `allowed` (the default) or `denied`.
+	Expect Expectation `yaml:"expect"`
+	// IfLost reviews the rule only once its stock grant is gone.
 	IfLost bool `yaml:"ifLost"`
-	// Impact replaces the component's for this rule.
-	Impact string    `yaml:"impact"`
-	When   Condition `yaml:"when"`
-	// Since and Before bound the Kubernetes versions that the rule applies to.
+	// Impact replaces the component's impact.
+	Impact string `yaml:"impact"`
+	// When is a [condition](#conditions) for the rule.
+	When Condition `yaml:"when"`
+	// Since and Before bound the Kubernetes versions, in quotes: `"1.30"`.
 	Since  Minor `yaml:"since"`
 	Before Minor `yaml:"before"`
-	// SinceImage and BeforeImage bound the version in the tag of the workload's image.
+	// SinceImage and BeforeImage bound the version in the workload's image tag. A tag with none counts as the newest.
 	SinceImage  string `yaml:"sinceImage"`
 	BeforeImage string `yaml:"beforeImage"`
-	// If lists conditions on the workload's settings, all of which must hold.
+	// If lists tests of the workload, all of which must hold. Each names a `flag`, `env` variable or pod `label`.
+	// It compares the value with the list `is` or `isNot`, or looks for one of several values with `has` or `lacks`.
+	// An unset value is `""`, and a bare flag is `"true"`.
 	If []Setting `yaml:"if"`
-	// NamespaceFrom and ResourceNameFrom read those fields from the workload.
-	NamespaceFrom    NamespaceResolver `yaml:"namespaceFrom"`
-	ResourceNameFrom NameResolver      `yaml:"resourceNameFrom"`
+	// NamespaceFrom takes the namespace from the workload: `workload` (its own), `leader-election`
+	// (its `--leader-election-namespace`, or `kube-system`) or `watched` (its `--namespace`, or all).
+	NamespaceFrom NamespaceResolver `yaml:"namespaceFrom"`
+	// ResourceNameFrom takes the name from the workload: `calico-cni-account` or `cert-manager-webhook-ca`.
+	ResourceNameFrom NameResolver `yaml:"resourceNameFrom"`
 
 	Origin Position `yaml:"-"`
 }
@@ -171,15 +196,17 @@ const (
 
 // Source is a place that holds certificates. Exactly one field is set.
 type Source struct {
-	// File is a path or a glob under the host root.
+	// File is a path or a glob.
 	File string `yaml:"file"`
-	// Kubeconfig stands for the client certificate and the CA of its current
-	// context; as a trust source, for the CA alone.
-	Kubeconfig string     `yaml:"kubeconfig"`
-	Secret     *ObjectKey `yaml:"secret"`
-	ConfigMap  *ObjectKey `yaml:"configMap"`
-	// Endpoint is the host:port of a TLS server.
-	Endpoint   string     `yaml:"endpoint"`
+	// Kubeconfig is the path of a kubeconfig. It stands for its client certificate and CA, or in `trustedBy` its CA.
+	Kubeconfig string `yaml:"kubeconfig"`
+	// Secret and ConfigMap are a key of an object, as `{namespace, name, key}`.
+	Secret    *ObjectKey `yaml:"secret"`
+	ConfigMap *ObjectKey `yaml:"configMap"`
+	// Endpoint is the `host:port` of a TLS server.
+	Endpoint string `yaml:"endpoint"`
+	// Connection is the chain that the API server presents to the exporter (`server`) or to pods (`service`),
+	// or the exporter's own CA (`ca`).
 	Connection Connection `yaml:"connection"`
 }
 
@@ -211,34 +238,35 @@ type ObjectKey struct {
 
 // Certificate is a source of certificates, and what must be true of them.
 type Certificate struct {
-	Source    `yaml:",inline"`
+	Source `yaml:",inline"`
+	// TrustedBy is the source of the CAs that must verify it.
 	TrustedBy *Source `yaml:"trustedBy"`
-	Usage     Usage   `yaml:"usage"`
-	// Names are DNS names and addresses that the leaf must be valid for.
+	// Usage is the key usage that it must have: `server`, `client`, or `peer` for both.
+	Usage Usage `yaml:"usage"`
+	// Names are DNS names and addresses that it must be valid for.
 	Names []string `yaml:"names"`
-	// CommonNames are the subjects that the leaf's peer lets in.
+	// CommonNames are the common names that it may have.
 	CommonNames []string `yaml:"commonNames"`
-	// Key is the file of the private key that a File's leaf must belong to.
+	// Key is the path of the private key that must match. The exporter opens it, so never name a CA's key.
 	Key string `yaml:"key"`
-	// ServedAt is the host:port at which a server on this host presents a File.
+	// ServedAt is the `host:port` at which a server on this host must present it.
 	ServedAt string `yaml:"servedAt"`
-	// IgnoreSelfSigned exports gauges but reports no problem for a leaf that is
-	// signed only by a CA in its own source, since no client can be verifying it.
+	// IgnoreSelfSigned gives a self-signed leaf metrics, but no problem.
 	IgnoreSelfSigned bool `yaml:"ignoreSelfSigned"`
-	// ServerName is sent to an Endpoint instead of its host.
+	// ServerName is the TLS server name to send to an `endpoint`.
 	ServerName string `yaml:"serverName"`
-	// Optional makes an absent source no problem.
+	// Optional makes a missing source no problem.
 	Optional bool `yaml:"optional"`
-	// Impact and Fix replace the component's for this source.
+	// Impact and Fix replace the component's.
 	Impact string `yaml:"impact"`
 	Fix    string `yaml:"fix"`
-	// Commands follow the fix.
+	// Commands are [shell commands](#commands) to print with the fix.
 	Commands *Commands `yaml:"commands"`
-	// RenewedBy names what renews it unattended, so that it need not last for --valid-for.
+	// RenewedBy names what renews it unattended, so that it need not last for `--valid-for`.
 	RenewedBy string `yaml:"renewedBy"`
+
 	// RenewedWith says in a few words how a person renews it.
 	RenewedWith string `yaml:"-"`
-
 	// Label replaces a File that has a revision in its path, in keys and metrics.
 	Label string `yaml:"-"`
 }
@@ -269,16 +297,20 @@ type Required struct {
 // Check, Component and Target are patterns in which * matches any text; an
 // empty field matches everything.
 type Acceptance struct {
+	// Check, Component and Target are patterns for the whole value, in which `*` matches any text.
+	// The problem's consequences are accepted with it, later ones too.
 	Check     string `yaml:"check"`
 	Component string `yaml:"component"`
 	Target    string `yaml:"target"`
-	// Targets are whole names and no patterns. They accept just those results, and no other fault that follows from them.
-	Targets []string      `yaml:"targets"`
-	Reason  report.Reason `yaml:"reason"`
-	Why     string        `yaml:"why"`
-	// Node limits it to the agents of the nodes that match.
+	// Targets are exact targets, instead of `target`. Nothing else is accepted with them.
+	Targets []string `yaml:"targets"`
+	// Reason is one [reason](metrics.md#reasons). Without it, accepting `expiring` hides `expired` too.
+	Reason report.Reason `yaml:"reason"`
+	// Why is a note for whoever reads the report.
+	Why string `yaml:"why"`
+	// Node is a pattern for the nodes whose agents apply the entry.
 	Node string `yaml:"node"`
-	// Until is the last day, in UTC, on which it applies. Zero means forever.
+	// Until is the last day on which it applies, in UTC.
 	Until Date `yaml:"until"`
 
 	Origin Position `yaml:"-"`

@@ -8,13 +8,14 @@ import (
 
 // SecretSelector chooses Secrets whose credentials are checked. All of its fields must match.
 type SecretSelector struct {
-	// Namespace is a name in which * matches any text. It is required, since a
-	// tenant can give a Secret any label or type.
+	// Namespace is a required pattern. Anyone who may write a Secret there can raise an alert.
 	Namespace string `yaml:"namespace"`
-	// Labels is a label selector, as kubectl takes it.
+	// Labels is a label selector.
 	Labels string `yaml:"labels"`
-	Type   string `yaml:"type"`
-	// Login lets a credential be sent to the server that its Secret names.
+	// Type is the Secret's type.
+	Type string `yaml:"type"`
+	// Login sends each kubeconfig's credential to the server that it names.
+	// Whoever writes the Secret then chooses an address that the exporter connects to.
 	Login bool `yaml:"login"`
 }
 

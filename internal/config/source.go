@@ -29,10 +29,15 @@ func (s *Source) validate(p place) {
 	oneOf(p.field("connection"), s.Connection, ConnectionServer, ConnectionService, ConnectionCA)
 }
 
+func (s *Source) isServed() bool {
+	return s.Endpoint != "" || s.Connection == ConnectionServer || s.Connection == ConnectionService
+}
+
 func (c *Certificate) validate(p place) {
 	c.Source.validate(p)
-	if trust := c.TrustedBy; trust != nil && (trust.Endpoint != "" || trust.Connection == ConnectionServer || trust.Connection == ConnectionService) {
-		p.field("trustedBy").errorf("what a server presents is no source of trust; expected file, kubeconfig, secret, configMap or connection: ca")
+	if c.TrustedBy != nil && c.TrustedBy.isServed() {
+		p.field("trustedBy").errorf("what a server presents is no source of trust; " +
+			"expected file, kubeconfig, secret, configMap or connection: ca")
 	}
 	oneOf(p.field("usage"), c.Usage, UsageServer, UsageClient, UsagePeer)
 	p.field("names").each(c.Names, checkHost)

@@ -62,7 +62,8 @@ func (i *Identity) validate(p place) {
 		alternative{"certificate", i.Certificate != ""},
 	)
 	p.field("groups").each(i.Groups)
-	if namespace, name, _ := strings.Cut(i.ServiceAccount, "/"); i.ServiceAccount != "" && (!isNamespace(namespace) || !isObjectName(name)) {
+	namespace, name, _ := strings.Cut(i.ServiceAccount, "/")
+	if i.ServiceAccount != "" && (!isNamespace(namespace) || !isObjectName(name)) {
 		p.field("serviceAccount").errorf("expected namespace/name, such as kube-system/coredns")
 	}
 	checkPath(p.field("kubeconfig"), i.Kubeconfig)

@@ -13,17 +13,18 @@ var workloadPattern = regexp.MustCompile(`^[a-z0-9*-]+(/[a-z0-9.*-]+)?$`)
 
 // Workload recognizes the workloads that run a component.
 type Workload struct {
-	// Kind is empty for any.
+	// Kind is `Deployment`, `DaemonSet`, `StatefulSet` or `CronJob`. Without it, any kind matches.
 	Kind WorkloadKind `yaml:"kind"`
-	// Containers describe the component's own container: any one will do.
+	// Containers are `{image, name}` entries, one of which the pod must have. The image is the end of
+	// the repository's path, without a tag. The name is optional.
 	Containers []Container `yaml:"containers"`
-	// The pod must also have one of Beside, if there are any, and none of NotBeside.
+	// Beside and NotBeside are similar lists. The pod must also have one of the first, and none of the second.
 	Beside    []Container `yaml:"beside"`
 	NotBeside []Container `yaml:"notBeside"`
-	// AccountFrom replaces the pod's own service account.
+	// AccountFrom is `calico-cni-account`, to check the account of Calico's CNI plugin instead of the pod's.
 	AccountFrom NameResolver `yaml:"accountFrom"`
 
-	// Optional is set when the user has said who a built-in component is,
+	// Optional is set when the user has given a built-in component an identity,
 	// which shows that it is here whether or not a workload is found.
 	Optional bool `yaml:"-"`
 }
@@ -105,7 +106,7 @@ func workloadConditions() []Condition {
 	return []Condition{"all-namespaces", WhenClusterDNS, "calico-crds", "calico-watches", "calico-ipam"}
 }
 
-// NeedsWorkload reports whether only a workload can settle c.
+// NeedsWorkload reports whether only a workload can decide c.
 func (c Condition) NeedsWorkload() bool {
 	return slices.Contains(workloadConditions(), c)
 }
@@ -146,7 +147,8 @@ func (r *Rule) validateWorkloadFields(p place) {
 	if r.ResourceNameFrom != "" && len(r.ResourceNames)+len(r.NonResourceURLs) > 0 {
 		p.field("resourceNameFrom").errorf("cannot be mixed with resourceNames or nonResourceURLs; expected one of them")
 	}
-	since, before := parseImageVersion(p.field("sinceImage"), r.SinceImage), parseImageVersion(p.field("beforeImage"), r.BeforeImage)
+	since := parseImageVersion(p.field("sinceImage"), r.SinceImage)
+	before := parseImageVersion(p.field("beforeImage"), r.BeforeImage)
 	if since != nil && before != nil && since.AtLeast(before) {
 		p.field("beforeImage").errorf("the rule applies to no version; expected a version later than sinceImage")
 	}

@@ -1,11 +1,11 @@
-// Command docgen writes docs/metrics.md from the code that it describes.
+// Command docgen writes the references for metrics and the configuration from the code that they describe.
 package main
 
 //go:generate go run .
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,31 +13,68 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/collector"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/server"
 )
 
 // Both go generate and go test run in this directory.
 const (
-	manualPath  = "../../docs/metrics.md"
+	docsDir     = "../../docs/"
 	reasonsPath = "../../internal/report/reason.go"
+	schemaDir   = "../../internal/config"
 )
 
-//go:embed metrics.md.tmpl
-var manualTemplate string
+//go:embed *.tmpl
+var templates embed.FS
+
+var pages = map[string]func() ([]byte, error){
+	"metrics.md":          metricsPage,
+	"config-reference.md": configPage,
+}
 
 func main() {
-	text, err := manual()
-	if err == nil {
-		err = os.WriteFile(manualPath, text, 0o644)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "docgen:", err)
-		os.Exit(1)
+	for name, page := range pages {
+		text, err := page()
+		if err == nil {
+			err = os.WriteFile(docsDir+name, text, 0o644)
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "docgen:", err)
+			os.Exit(1)
+		}
 	}
 }
 
-func manual() ([]byte, error) {
+func render[Data any](name string, data Data) ([]byte, error) {
+	days := func(d model.Duration) string { return fmt.Sprintf("%dd", time.Duration(d)/(24*time.Hour)) }
+	page, err := template.New(name).Funcs(template.FuncMap{"days": days}).ParseFS(templates, name)
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	err = page.Execute(&text, data)
+	return text.Bytes(), err
+}
+
+func configPage() ([]byte, error) {
+	types, err := parseSchema(schemaDir)
+	if err != nil {
+		return nil, err
+	}
+	text, err := render("config-reference.md.tmpl", struct {
+		Schema  schema
+		Default *config.Config
+	}{types, config.Default()})
+	if err != nil {
+		return nil, err
+	}
+	return text, types.checkNamedIn(string(text))
+}
+
+func metricsPage() ([]byte, error) {
 	own, err := exporterFamilies()
 	if err != nil {
 		return nil, err
@@ -50,16 +87,10 @@ func manual() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", reasonsPath, err)
 	}
-	page, err := template.New("metrics.md").Parse(manualTemplate)
-	if err != nil {
-		return nil, err
-	}
-	var text bytes.Buffer
-	err = page.Execute(&text, struct {
+	return render("metrics.md.tmpl", struct {
 		Findings, Exporter []collector.Family
 		Reasons            []reasonGroup
 	}{collector.Families(), own, reasons})
-	return text.Bytes(), err
 }
 
 // exporterFamilies scrapes the metrics that are there without any Report.

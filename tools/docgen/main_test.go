@@ -8,17 +8,37 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestManualIsCurrent(t *testing.T) {
-	want, err := manual()
+func TestPagesAreCurrent(t *testing.T) {
+	for name, page := range pages {
+		want, err := page()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := os.ReadFile(docsDir + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(string(want), string(got)); diff != "" {
+			t.Errorf("%s is out of date, run `make generate` (-code +file):\n%s", name, diff)
+		}
+	}
+}
+
+func TestUndocumentedFieldIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	source := "package config\ntype T struct {\n// A is known.\nA int `yaml:\"a\"`\nB int `yaml:\"b\"`\n}"
+	if err := os.WriteFile(dir+"/schema.go", []byte(source), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	types, err := parseSchema(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := os.ReadFile(manualPath)
-	if err != nil {
-		t.Fatal(err)
+	if _, err := types.Table("T"); err == nil || !strings.Contains(err.Error(), "T.B") {
+		t.Errorf("got %v, want an error that names T.B", err)
 	}
-	if diff := cmp.Diff(string(want), string(got)); diff != "" {
-		t.Errorf("docs/metrics.md is out of date, run `go generate ./...` (-code +file):\n%s", diff)
+	if err := types.checkNamedIn("`a` and b"); err == nil || !strings.Contains(err.Error(), "field b") {
+		t.Errorf("got %v, want an error that names b", err)
 	}
 }
 

@@ -48,7 +48,7 @@ func parseReason(spec *ast.ValueSpec) (reason, error) {
 	}
 	return reason{
 		Name:    strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`),
-		Meaning: strings.ToUpper(meaning[:1]) + meaning[1:],
+		Meaning: capitalize(meaning),
 	}, nil
 }
 
