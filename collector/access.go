@@ -6,7 +6,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// access is the API server's word on who may do what.
+// access returns the metrics about permissions, identities and credentials.
 func access() []Family {
 	return []Family{
 		permissions(false, "kubeauth_permission_allowed",
@@ -15,7 +15,8 @@ func access() []Family {
 			"Whether the API server allows a request that it must refuse: 0 is healthy. Absent when unknown."),
 		{
 			Name: "kubeauth_broken_bindings",
-			Help: "How many RoleBindings and ClusterRoleBindings name a role that does not exist, harmless ones included. Absent when unknown.",
+			Help: "How many RoleBindings and ClusterRoleBindings name a role that does not exist, " +
+				"harmless ones included. Absent when unknown.",
 			samples: func(r *report.Report, emit emitter) {
 				for _, bindings := range r.Bindings {
 					emit(float64(bindings.Broken))
@@ -23,8 +24,9 @@ func access() []Family {
 			},
 		},
 		{
-			Name:   "kubeauth_watched_workloads",
-			Help:   "How many workloads are watched, by depth: profile, history, bindings or account. A depth that none has is left out.",
+			Name: "kubeauth_watched_workloads",
+			Help: "How many workloads are watched, by depth: profile, history, bindings or account. " +
+				"A depth with no workloads is left out.",
 			Labels: []string{"depth"},
 			samples: func(r *report.Report, emit emitter) {
 				for _, depth := range report.Depths() {
@@ -36,8 +38,9 @@ func access() []Family {
 		},
 		{
 			Name: "kubeauth_audit_events_total",
-			Help: "Lines of the audit log, by outcome: forbidden, not_admitted, unauthenticated, stale_token, other, or skipped if overlong or broken. " +
-				"followed is true for those that may become a problem. It moves once an interval.",
+			Help: "Lines of the audit log, by outcome: forbidden, not_admitted, unauthenticated, stale_token, other, " +
+				"or skipped if too long or malformed. " +
+				"followed is true for lines that may become a problem. Updated once per interval.",
 			Labels: []string{"outcome", "followed"},
 			samples: func(r *report.Report, emit emitter) {
 				for kind, count := range r.Audited {
@@ -56,12 +59,13 @@ func access() []Family {
 			},
 		},
 		{
-			Name:   "kubeauth_credential_accepted",
-			Help:   "1 if the API server takes the component's own credential, 0 on a 401 or when it has expired. Absent otherwise.",
+			Name: "kubeauth_credential_accepted",
+			Help: "1 if the API server accepts the component's own credential, 0 on a 401 or when it has expired. " +
+				"Absent otherwise.",
 			Labels: []string{"component"},
 			samples: func(r *report.Report, emit emitter) {
 				for _, credential := range r.Credentials {
-					emit.flag(credential.Accepted, credential.Component)
+					emit.boolean(credential.Accepted, credential.Component)
 				}
 			},
 		},
@@ -70,13 +74,15 @@ func access() []Family {
 
 func permissions(forbidden bool, name, help string) Family {
 	return Family{
-		Name:   name,
-		Help:   help,
-		Labels: []string{"component", "verb", "api_group", "resource", "resource_namespace", "resource_name", "field_selector"},
+		Name: name,
+		Help: help,
+		Labels: []string{
+			"component", "verb", "api_group", "resource", "resource_namespace", "resource_name", "field_selector",
+		},
 		samples: func(r *report.Report, emit emitter) {
 			for _, p := range r.Permissions {
 				if q := p.Request; p.Forbidden == forbidden {
-					emit.flag(p.Allowed, p.Component, q.Verb, q.APIGroup, q.Resource, q.Namespace, q.Name, q.FieldSelector)
+					emit.boolean(p.Allowed, p.Component, q.Verb, q.APIGroup, q.Resource, q.Namespace, q.Name, q.FieldSelector)
 				}
 			}
 		},

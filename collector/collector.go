@@ -1,5 +1,5 @@
 // Package collector turns a Report into Prometheus metrics. A scrape reads the
-// latest Report and does no I/O, so it answers whatever state the cluster is in.
+// latest Report and does no I/O, so it succeeds even when the cluster is down.
 //
 // To add a metric, add its Family to one of the lists that Families joins. The
 // manual is generated from them.
@@ -34,19 +34,19 @@ func Families() []Family {
 func New(current func() *report.Report) prometheus.Collector {
 	c := &collector{current: current}
 	for _, family := range Families() {
-		c.gauges = append(c.gauges, newGauge(family))
+		c.families = append(c.families, newFamilyCollector(family))
 	}
 	return c
 }
 
 type collector struct {
-	current func() *report.Report
-	gauges  []gauge
+	current  func() *report.Report
+	families []familyCollector
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, g := range c.gauges {
-		descs <- g.desc
+	for _, family := range c.families {
+		descs <- family.desc
 	}
 }
 
@@ -55,16 +55,16 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	if r == nil {
 		return
 	}
-	seed, before := maphash.MakeSeed(), labelSets{}
-	for _, g := range c.gauges {
-		before = g.collect(r, seed, before, metrics)
+	seed, previous := maphash.MakeSeed(), labelSets{}
+	for _, family := range c.families {
+		previous = family.collect(r, seed, previous, metrics)
 	}
 }
 
 // emitter adds one series to a scrape.
 type emitter func(value float64, labels ...string)
 
-func (emit emitter) flag(set bool, labels ...string) {
+func (emit emitter) boolean(set bool, labels ...string) {
 	if set {
 		emit(1, labels...)
 	} else {
@@ -72,7 +72,7 @@ func (emit emitter) flag(set bool, labels ...string) {
 	}
 }
 
-// timestamp leaves out an unknown time, which would read as long past.
+// timestamp emits nothing for a zero time, which a query would read as long ago.
 func (emit emitter) timestamp(t time.Time, labels ...string) {
 	if !t.IsZero() {
 		// Nanoseconds overflow in 2262, and some certificates end in 9999.

@@ -79,7 +79,7 @@ func everything() *report.Report {
 			{Check: report.CheckPermission, Finished: at(0), Duration: 250 * time.Millisecond},
 			{Check: report.CheckRequired, Finished: at(1)},
 		},
-		Traces: []report.Trace{{Key: denied, LastSeen: at(0), Episodes: 2}},
+		RecentFaults: []report.RecentFault{{Key: denied, LastSeen: at(0), Episodes: 2}},
 	}
 }
 

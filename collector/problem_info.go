@@ -10,47 +10,49 @@ import (
 )
 
 const (
-	sentenceLength = 400
-	// causeHead is how much of its start a long cause keeps. The rest goes to its end.
+	maxTextLength = 400
+	// causeHead is how many characters a long cause keeps of its start. The rest are taken from its end.
 	causeHead = 80
 )
 
-// problemInfo is the text of alerts. A result's message is left out, since it
-// may quote an error, or change with each run.
+// problemInfo carries the text of alerts. A result's message is left out, because it may quote an error or
+// change with each run.
 func problemInfo() Family {
 	return Family{
-		Name:   "kubeauth_problem_info",
-		Help:   "The cause and impact of the 50 worst of kubeauth_problem, and the id of each on the status page. Always 1.",
+		Name: "kubeauth_problem_info",
+		Help: "The cause and impact of the 50 worst problems in kubeauth_problem, " +
+			"and the id of each on the status page. Always 1.",
 		Labels: []string{"check", "component", "target", "reason", "status", "id", "cause", "impact"},
 		samples: func(r *report.Report, emit emitter) {
-			for _, p := range described(r) {
+			for _, p := range describedProblems(r) {
 				emit(1, p.Check, p.Component, p.Target, string(p.Reason), string(p.Status),
-					p.Root.ID(), shortenedCause(causeOf(p.Result)), shortened(p.Impact))
+					p.Root.ID(), truncateMiddle(causeOf(p.Result)), truncate(p.Impact))
 			}
 		},
 	}
 }
 
-// problemStart is a metric of its own, since a new label on problemInfo would break the joins in released rules.
+// problemStart is a separate metric, because a new label on problemInfo would break the joins in released rules.
 func problemStart() Family {
 	return Family{
 		Name:   "kubeauth_problem_start_timestamp_seconds",
 		Help:   "When each problem of kubeauth_problem_info was first seen.",
 		Labels: []string{"check", "component", "target"},
 		samples: func(r *report.Report, emit emitter) {
-			for _, p := range described(r) {
+			for _, p := range describedProblems(r) {
 				emit.timestamp(startOf(p, r.Episodes), p.Check, p.Component, p.Target)
 			}
 		},
 	}
 }
 
-func described(r *report.Report) []report.Problem {
+func describedProblems(r *report.Report) []report.Problem {
 	return r.Problems[:min(len(r.Problems), report.DescribedProblems)]
 }
 
-// startOf is zero if no episode tells. A share of a wider cause has no episode, and takes
-// that of the cause, which may go on under the key that it began with.
+// startOf returns when p began, or zero if that is not known. A component that is only affected by
+// another's problem has no episode of its own. It gets the start of the root, whose episode may still have
+// the key that it began with.
 func startOf(p report.Problem, episodes []report.Episode) time.Time {
 	var ofRoot, underRoot time.Time
 	for _, e := range episodes {
@@ -67,21 +69,21 @@ func startOf(p report.Problem, episodes []report.Episode) time.Time {
 	return cmp.Or(ofRoot, underRoot)
 }
 
-// shortenedCause cuts the middle, since a cause ends with its time and its tool.
-func shortenedCause(text string) string {
+// truncateMiddle keeps the end of a long cause, which says when the change was made and by which tool.
+func truncateMiddle(text string) string {
 	const gap = "..."
 	all := []rune(strings.Join(strings.Fields(text), " "))
-	if len(all) <= sentenceLength {
+	if len(all) <= maxTextLength {
 		return string(all)
 	}
-	return string(all[:causeHead]) + gap + string(all[len(all)-(sentenceLength-causeHead-len(gap)):])
+	return string(all[:causeHead]) + gap + string(all[len(all)-(maxTextLength-causeHead-len(gap)):])
 }
 
-func shortened(text string) string {
-	return fmt.Sprintf("%.*s", sentenceLength, strings.Join(strings.Fields(text), " "))
+func truncate(text string) string {
+	return fmt.Sprintf("%.*s", maxTextLength, strings.Join(strings.Fields(text), " "))
 }
 
-// causeOf names the role, binding, file or CA at fault. It is empty where target and reason say all.
+// causeOf names the role, binding, file or CA at fault. It is empty if the target and the reason say enough.
 func causeOf(r report.Result) string {
 	if r.FaultyObject != "" {
 		return r.FaultyObject
@@ -106,7 +108,8 @@ func causeOf(r report.Result) string {
 			return fmt.Sprintf("The API server cannot verify %s.", f.Server)
 		case report.Denied:
 			if f.Holder != nil {
-				return fmt.Sprintf("The API server refuses the identity in %s. The cluster scope says why.", f.Holder.Source)
+				return fmt.Sprintf("The API server refuses the identity in %s. "+
+					"The exporter in the cluster scope reports the cause.", f.Holder.Source)
 			}
 		}
 	}

@@ -30,7 +30,7 @@ func TestStartOf(t *testing.T) {
 func TestALongCauseKeepsItsTimeAndTool(t *testing.T) {
 	end := `, as of 2027-01-15 08:00:00 UTC. Its latest field manager is "argocd-controller".` +
 		" It belongs to Helm release " + strings.Repeat("n", 63) + "/" + strings.Repeat("r", 53) + "."
-	got := shortenedCause("ClusterRole " + strings.Repeat("é", 500) + " has lost rules" + end)
+	got := truncateMiddle("ClusterRole " + strings.Repeat("é", 500) + " has lost rules" + end)
 	if !strings.HasPrefix(got, "ClusterRole é") || !strings.HasSuffix(got, end) || utf8.RuneCountInString(got) != 400 {
 		t.Errorf("got %q", got)
 	}

@@ -6,12 +6,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// verdicts are what alerts are made of.
+// verdicts returns the metrics that alerts are built on.
 func verdicts() []Family {
 	return []Family{
 		{
-			Name:   "kubeauth_problem",
-			Help:   "1 for each warning, failing or unknown result that is no other's consequence, and for each further component that it hurts.",
+			Name: "kubeauth_problem",
+			Help: "1 for each warning, failing or unknown result that is not a consequence of another, " +
+				"and for each further component that it affects.",
 			Labels: []string{"check", "component", "target", "reason", "status"},
 			samples: func(r *report.Report, emit emitter) {
 				for _, p := range r.Problems {
@@ -22,8 +23,9 @@ func verdicts() []Family {
 		problemInfo(),
 		problemStart(),
 		{
-			Name:   "kubeauth_problem_unseen",
-			Help:   "1 for each warning or failure that has not been seen to end, and cannot be checked just now. It keeps that problem's alert firing.",
+			Name: "kubeauth_problem_unseen",
+			Help: "1 for each warning or failure that has not been seen to end, and cannot be checked right now. " +
+				"It keeps that problem's alert firing.",
 			Labels: []string{"check", "component", "target"},
 			samples: func(r *report.Report, emit emitter) {
 				for _, key := range r.Unconfirmed {
@@ -32,22 +34,24 @@ func verdicts() []Family {
 			},
 		},
 		{
-			Name:   "kubeauth_problem_last_seen_timestamp_seconds",
-			Help:   "When a result was last a warning or a failure. Kept for 24 hours, so a fault that healed between scrapes shows.",
+			Name: "kubeauth_problem_last_seen_timestamp_seconds",
+			Help: "When a result was last a warning or a failure. " +
+				"Kept for 24 hours, so that a fault that began and ended between scrapes is visible.",
 			Labels: []string{"check", "component", "target"},
 			samples: func(r *report.Report, emit emitter) {
-				for _, trace := range r.Traces {
-					emit.timestamp(trace.LastSeen, trace.Check, trace.Component, trace.Target)
+				for _, fault := range r.RecentFaults {
+					emit.timestamp(fault.LastSeen, fault.Check, fault.Component, fault.Target)
 				}
 			},
 		},
 		{
-			Name:   "kubeauth_problem_episodes",
-			Help:   "How often a result has turned from healthy to a warning or a failure. Kept as long as its last-seen time.",
+			Name: "kubeauth_problem_episodes",
+			Help: "How often a result has turned from healthy to a warning or a failure. " +
+				"Kept as long as its last-seen time.",
 			Labels: []string{"check", "component", "target"},
 			samples: func(r *report.Report, emit emitter) {
-				for _, trace := range r.Traces {
-					emit(float64(trace.Episodes), trace.Check, trace.Component, trace.Target)
+				for _, fault := range r.RecentFaults {
+					emit(float64(fault.Episodes), fault.Check, fault.Component, fault.Target)
 				}
 			},
 		},
@@ -83,7 +87,7 @@ func verdicts() []Family {
 	}
 }
 
-// runs tell how old the rest is.
+// runs returns the metrics about the exporter's scope, and about when its checks ran.
 func runs() []Family {
 	return []Family{
 		{

@@ -11,8 +11,9 @@ import (
 )
 
 func addCheck(app *kingpin.Application) command {
-	flags := app.Command("check", withExample(app,
-		"Check once. Exits 0 healthy, 1 warning, 2 failing, 3 unknown.", "%s check --context=production"))
+	flags := addCommand(app, "check",
+		"Run every check once. The exit status is 0 for healthy, 1 for warning, 2 for failing and 3 for unknown.",
+		"%s check --context=production")
 	if _, isPlugin := invokedAs(); isPlugin {
 		flags.Default()
 	}
@@ -20,9 +21,9 @@ func addCheck(app *kingpin.Application) command {
 }
 
 func addCertificates(app *kingpin.Application) command {
-	flags := app.Command("certificates", withExample(app,
-		"List every certificate and token in sight, the first to end first. Exits as check does.",
-		"%s certificates --all-contexts --valid-for=90d"))
+	flags := addCommand(app, "certificates",
+		"List every certificate and token that can be read, in order of expiry. "+exitsLikeCheck,
+		"%s certificates --all-contexts --valid-for=90d")
 	out := addOutput(flags, formatCSV)
 	out.text.Expiries = true
 	return checkCommand(flags, out)
@@ -30,28 +31,25 @@ func addCertificates(app *kingpin.Application) command {
 
 func checkCommand(flags *kingpin.CmdClause, out *output) command {
 	var validFor model.Duration
-	flags.Flag("valid-for", "Fail on a certificate or token that ends within this time, such as 90d, unless it renews itself.").
+	flags.Flag("valid-for", "Fail if a certificate, chain or token expires within this time, such as 90d, "+
+		"unless it is renewed automatically.").
 		PlaceHolder("DURATION").SetValue(&validFor)
 
-	return func(ctx context.Context, o *options) (exitStatus, error) {
-		settings, err := loadSettings(o)
-		if err != nil {
-			return exitUnknown, err
-		}
-		settings.ValidFor = time.Duration(validFor)
-		o.onlyCertificates, o.readsLifetimes = out.text.Expiries, out.text.Expiries || validFor > 0
-		found, err := forEachContext(ctx, o, settings, func(ctx context.Context, o *options) (*report.Report, error) {
-			checked, err := checkOnce(ctx, o, settings, nil)
-			if err != nil {
-				return nil, err
-			} else if o.onlyCertificates {
-				return checked.report.OfCertificates(), nil
-			}
-			return checked.report, nil
-		})
-		if err != nil {
-			return exitUnknown, err
-		}
-		return out.write(o, found)
+	return out.command(func(ctx context.Context, o *options) (*report.Report, error) {
+		o.settings.ValidFor = time.Duration(validFor)
+		o.onlyCertificates = out.text.Expiries
+		o.readsLifetimes = o.onlyCertificates || validFor > 0
+		return forEachContext(ctx, o, checkContext)
+	})
+}
+
+func checkContext(ctx context.Context, o *options) (*report.Report, error) {
+	checked, err := checkOnce(ctx, o, nil)
+	if err != nil {
+		return nil, err
 	}
+	if o.onlyCertificates {
+		return checked.report.OfCertificates(), nil
+	}
+	return checked.report, nil
 }

@@ -11,14 +11,13 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/caller"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/diagnose"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/fleet"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// isFleet is true for --all-contexts even if there is one context, so that the output has one shape.
+// isFleet is true for --all-contexts even if there is only one context, so that the output format is predictable.
 func (o *options) isFleet() bool { return o.allContexts || len(o.contexts) > 1 }
 
 func (o *options) validateContexts(command string) error {
@@ -34,18 +33,19 @@ func (o *options) validateContexts(command string) error {
 	case o.allContexts && len(o.contexts) > 0:
 		return errors.New("give either --context or --all-contexts")
 	case slices.Contains(o.contexts, ""):
-		return errors.New("one --context is empty")
+		return errors.New("a --context flag is empty")
 	case o.scope == scopeNode:
 		return errors.New("several contexts need --scope=cluster")
 	case o.stateFile != "" || o.clusterName != "":
-		return errors.New("--state.file and --cluster.name are for one cluster, so leave them and their variables out")
+		return errors.New("--state.file and --cluster.name apply to one cluster; " +
+			"leave out these flags and their environment variables")
 	case err == nil && !info.Mode().IsRegular():
 		return errors.New("--kubeconfig is read once for each context, so it must be a regular file")
 	}
 	return nil
 }
 
-// open returns the client for the one context of o.
+// open returns the client for the context that is being checked.
 func (o *options) open() (*kube.Client, error) {
 	if o.client != nil {
 		return o.client, nil
@@ -53,7 +53,8 @@ func (o *options) open() (*kube.Client, error) {
 	return kube.Open(o.kubeconfig, o.context, o.qps)
 }
 
-// flagsFor returns what makes kubectl talk to a context. The same name may be another cluster's in another file.
+// flagsFor returns the kubectl flags that select a context. They include the kubeconfig, because the same
+// context name may mean another cluster in another file.
 func (o *options) flagsFor(context string) []string {
 	flags := []string{"--context=" + context}
 	file := cmp.Or(o.kubeconfig, os.Getenv("KUBECONFIG"))
@@ -68,12 +69,16 @@ func (o *options) flagsFor(context string) []string {
 // job makes the report on the one cluster or node that o names.
 type job func(ctx context.Context, o *options) (*report.Report, error)
 
-// forEachContext does a job for each context that the flags name.
-func forEachContext(ctx context.Context, o *options, settings *discover.Settings, do job) (*report.Report, error) {
+// forEachContext runs a job for each context that the flags name, and joins the reports.
+func forEachContext(ctx context.Context, o *options, do job) (*report.Report, error) {
 	if !o.isFleet() {
 		return do(ctx, o)
 	}
-	f := fleet.Fleet{Contexts: o.contexts, IsInteractive: isTerminal(os.Stdin) || isTerminal(os.Stderr), Progress: showProgress}
+	f := fleet.Fleet{
+		Contexts:      o.contexts,
+		IsInteractive: isTerminal(os.Stdin) || isTerminal(os.Stderr),
+		Progress:      showProgress,
+	}
 	if o.allContexts {
 		var err error
 		if f.Contexts, err = kube.Contexts(o.kubeconfig); err != nil {
@@ -98,10 +103,10 @@ func forEachContext(ctx context.Context, o *options, settings *discover.Settings
 		}
 		return found, err
 	}
-	f.Unreached = func(client *kube.Client, why report.Result) *report.Report {
+	f.Failed = func(client *kube.Client, why report.Result) *report.Report {
 		facts := diagnose.Case{Findings: report.Findings{Results: []report.Result{why}}, Now: time.Now()}
 		if client != nil && o.readsLifetimes {
-			dates := &plan.Plan{Expiry: settings.Config.Expiry, ValidFor: settings.ValidFor}
+			dates := &plan.Plan{Expiry: o.settings.Config.Expiry, ValidFor: o.settings.ValidFor}
 			facts.Add(caller.New(client.Config(), time.Now).Run(ctx, dates))
 		}
 		found := facts.Report()

@@ -10,13 +10,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// progressStep is how much is read between two updates of the progress line.
+// progressStep is how many bytes are read between two updates of the progress line.
 const progressStep = 16 << 20
 
-// isStandardInput takes an empty path too, since that is how kingpin passes "-" on.
+// isStandardInput is also true for an empty path, because kingpin passes "-" on as an empty string.
 func isStandardInput(path string) bool { return path == "-" || path == "" }
 
-// readInput gives read the text of a file, or of standard input for "-".
+// readInput calls read with the text of a file, or of standard input for "-". If the input starts with a
+// byte order mark, it is converted to UTF-8.
 func readInput(ctx context.Context, path string, read func(io.Reader) error) error {
 	file := os.Stdin
 	if !isStandardInput(path) {
@@ -30,7 +31,7 @@ func readInput(ctx context.Context, path string, read func(io.Reader) error) err
 	}
 	defer showProgress("")
 
-	// A read from a pipe or a terminal ignores ctx.
+	// A read from a pipe or a terminal ignores ctx, so it gets a goroutine of its own.
 	done := make(chan error, 1)
 	go func() {
 		done <- read(transform.NewReader(&progressReader{Reader: file}, unicode.BOMOverride(transform.Nop)))

@@ -1,7 +1,7 @@
-// Command kube-auth-exporter says whether the parts of a Kubernetes cluster
-// can still prove who they are, and still do what they must.
+// Command kube-auth-exporter checks that the components of a Kubernetes cluster
+// can authenticate, and have the permissions that they need.
 //
-// Older tools made certificates with negative serial numbers, which still work.
+// Older tools issued certificates with negative serial numbers. Those certificates still work, so they must parse.
 //
 //go:debug x509negativeserial=1
 package main
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -35,7 +36,9 @@ const (
 	exitUnknown exitStatus = 3 // Also bad usage, and any error.
 )
 
-// command is a subcommand whose flags have been parsed.
+const exitsLikeCheck = "The exit status is the same as for check."
+
+// command runs a subcommand once its flags have been parsed.
 type command func(ctx context.Context, common *options) (exitStatus, error)
 
 func main() {
@@ -50,7 +53,8 @@ func main() {
 
 func run(args []string) (exitStatus, error) {
 	name, _ := invokedAs()
-	app := kingpin.New(name, "Says whether the parts of a Kubernetes cluster can still log in and do their work.")
+	app := kingpin.New(name,
+		"Checks that the components of a Kubernetes cluster can authenticate, and have the permissions that they need.")
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
 	commands := map[string]command{
@@ -63,7 +67,7 @@ func run(args []string) (exitStatus, error) {
 		"preflight":    addPreflight(app),
 		"completion":   addCompletion(app),
 	}
-	chosen, err := app.Parse(withoutHalfWord(args))
+	chosen, err := app.Parse(withoutPartialCommand(args))
 	if err == nil {
 		err = cmp.Or(common.validate(), common.validateContexts(chosen))
 	}
@@ -81,4 +85,17 @@ func run(args []string) (exitStatus, error) {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	return commands[chosen](ctx, common)
+}
+
+// invokedAs returns the name by which the user ran this program. kubectl finds a plugin by its file name.
+func invokedAs() (name string, isPlugin bool) {
+	if plugin, isPlugin := strings.CutPrefix(filepath.Base(os.Args[0]), "kubectl-"); isPlugin {
+		return "kubectl " + strings.NewReplacer("-", " ", "_", "-").Replace(plugin), true
+	}
+	return program, false
+}
+
+// addCommand adds a subcommand whose help ends with an example, in which %s stands for the program.
+func addCommand(app *kingpin.Application, name, help, example string) *kingpin.CmdClause {
+	return app.Command(name, help+"\n\n  "+strings.ReplaceAll(example, "%s", app.Name))
 }

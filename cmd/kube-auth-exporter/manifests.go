@@ -15,15 +15,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// recorded holds what each path gave, since a pipe can be read only once.
-type recorded map[string][]byte
+// inputCache holds the content of each path that has been read, because a pipe can be read only once.
+type inputCache map[string][]byte
 
-func (r recorded) read(ctx context.Context, set *manifest.Set, path string) error {
-	if text, isKnown := r[path]; isKnown {
+func (c inputCache) read(ctx context.Context, set *manifest.Set, path string) error {
+	if text, isKnown := c[path]; isKnown {
 		return set.Read(nameOfInput(path), bytes.NewReader(text))
 	}
 	var text bytes.Buffer
-	var invalid error // It names the file itself.
+	var invalid error // This error names the file already, so readInput must not wrap it.
 	err := readInput(ctx, path, func(file io.Reader) error {
 		invalid = set.Read(nameOfInput(path), io.TeeReader(file, &text))
 		return nil
@@ -31,12 +31,13 @@ func (r recorded) read(ctx context.Context, set *manifest.Set, path string) erro
 	if err != nil {
 		return err
 	}
-	r[path] = text.Bytes()
+	c[path] = text.Bytes()
 	return invalid
 }
 
-// readManifests takes an input with no objects for a mistake, such as a failed helm command ahead of a pipe.
-func (r recorded) readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
+// readManifests adds the objects of inputs to set. An input with no objects is an error, because it
+// usually means that a command such as helm failed earlier in a pipeline.
+func (c inputCache) readManifests(ctx context.Context, set *manifest.Set, inputs []string) error {
 	for _, input := range inputs {
 		paths, err := manifestsIn(input)
 		if err != nil {
@@ -44,12 +45,13 @@ func (r recorded) readManifests(ctx context.Context, set *manifest.Set, inputs [
 		}
 		before := set.Count
 		for _, path := range paths {
-			if err := r.read(ctx, set, path); err != nil {
+			if err := c.read(ctx, set, path); err != nil {
 				return err
 			}
 		}
 		if set.Count == before {
-			return fmt.Errorf("%s:1: there is no Kubernetes object in it; see whether the command that wrote it failed", nameOfInput(input))
+			return fmt.Errorf("%s:1: no Kubernetes object found; check whether the command that wrote this input failed",
+				nameOfInput(input))
 		}
 	}
 	return nil
@@ -62,19 +64,22 @@ func nameOfInput(path string) string {
 	return path
 }
 
-// manifestsIn returns input itself, unless it is a directory.
+// manifestsIn returns the manifest files under input if it is a directory, and otherwise input itself.
 func manifestsIn(input string) ([]string, error) {
 	if info, err := os.Stat(input); err != nil || !info.IsDir() {
-		return []string{input}, nil //nolint:nilerr // Reading it says what is wrong.
+		return []string{input}, nil //nolint:nilerr // The error is reported when the file is read.
 	}
 	var paths []string
 	err := fs.WalkDir(os.DirFS(input), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
+		if err != nil {
 			return fmt.Errorf("%s: %w", input, err)
-		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
+		}
+		isHidden := path != "." && strings.HasPrefix(entry.Name(), ".")
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+		switch {
+		case entry.IsDir() && isHidden:
 			return fs.SkipDir
-		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		case !entry.IsDir() && !isHidden && isManifest:
 			paths = append(paths, filepath.Join(input, path))
 		}
 		return nil

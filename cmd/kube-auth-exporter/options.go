@@ -50,51 +50,73 @@ type options struct {
 	log            promslog.Config
 
 	logger *slog.Logger
-	// context is the one that is being checked. client is set if it is one of several.
+	// settings is the configuration of a command that runs once. serve keeps its own, which it reloads.
+	settings *discover.Settings
+	// context is the kubeconfig context that is being checked. client is set only if there are several.
 	context string
 	client  *kube.Client
-	// readsLifetimes adds the caller's and the agents' credentials to a check. onlyCertificates leaves out the rest.
-	readsLifetimes, onlyCertificates bool
+	// readsLifetimes adds the checks of the caller's and the agents' credentials.
+	readsLifetimes bool
+	// onlyCertificates leaves out the checks that read no certificate or token.
+	onlyCertificates bool
 }
 
 func addOptions(app *kingpin.Application) *options {
 	o := &options{}
-	app.Flag("scope", "What to check: cluster, through its API, or node, through this host's own files and credentials.").
+	app.Flag("scope", "What to check: cluster, through the Kubernetes API, "+
+		"or node, through this host's own files and credentials.").
 		Default(scopeCluster).EnumVar(&o.scope, scopeCluster, scopeNode)
-	app.Flag("kubeconfig", "The exporter's own kubeconfig. Defaults to kubectl's, then to the pod's account.").
+	app.Flag("kubeconfig", "The kubeconfig that the exporter logs in with, in the cluster scope. "+
+		"The default is kubectl's kubeconfig, then the pod's service account.").
 		PlaceHolder("FILE").StringVar(&o.kubeconfig)
-	app.Flag("context", "The kubeconfig context to use. check, certificates and preflight take several.").
+	app.Flag("context", "The kubeconfig context to use, in the cluster scope. "+
+		"With check, certificates or preflight, repeat the flag to check several clusters.").
 		PlaceHolder("NAME").StringsVar(&o.contexts)
-	app.Flag("all-contexts", "Use every context of the kubeconfig, with check, certificates or preflight.").BoolVar(&o.allContexts)
-	app.Flag("cluster.name", "What reports and the status page call the cluster. Defaults to the API server's address.").Envar("KUBEAUTH_CLUSTER_NAME").PlaceHolder("NAME").StringVar(&o.clusterName)
-	app.Flag("kube.qps", "The most requests a second to send to the API server; 0 is unlimited.").
+	app.Flag("all-contexts", "Check every context of the kubeconfig. Works with check, certificates and preflight.").
+		BoolVar(&o.allContexts)
+	app.Flag("cluster.name", "The name of the cluster in reports and on the status page. "+
+		"The default is the API server's address.").
+		Envar("KUBEAUTH_CLUSTER_NAME").PlaceHolder("NAME").StringVar(&o.clusterName)
+	app.Flag("kube.qps", "The maximum number of requests per second to the API server, in the cluster scope; "+
+		"0 is unlimited. At the limit, changed and critical permissions are reviewed first.").
 		Default("200").Float32Var(&o.qps)
-	app.Flag("review.method", "How to review an identity that names no method: auto, impersonate or subject.").
+	app.Flag("review.method", "How the cluster scope reviews an identity that sets no method of its own: "+
+		"auto, impersonate or subject.").
 		Default(string(report.MethodAuto)).
 		EnumVar(&o.method, string(report.MethodAuto), string(report.MethodImpersonate), string(report.MethodSubject))
-	app.Flag("host.root", "The directory under which the host's files are read.").Default("/").StringVar(&o.hostRoot)
-	app.Flag("node.name", "This host's Node, in the node scope. Defaults to the kubelet's hostname override, then to the host's name.").
+	app.Flag("host.root", "The directory where the host's file system is mounted.").
+		Default("/").StringVar(&o.hostRoot)
+	app.Flag("node.name", "The name of this host's Node, in the node scope. "+
+		"By default it is detected from the host's files and hostname.").
 		Envar("NODE_NAME").PlaceHolder("NAME").StringVar(&o.nodeName)
-	app.Flag("distribution", "The host's distribution, in the node scope: "+strings.Join(profile.DistributionNames(), ", ")+". Detected by default.").
+	app.Flag("distribution", "The host's Kubernetes distribution, in the node scope: "+
+		strings.Join(profile.DistributionNames(), ", ")+". By default it is detected.").
 		PlaceHolder("NAME").EnumVar(&o.distribution, profile.DistributionNames()...)
-	app.Flag("node.agent", "Which of the chart's agents this is: worker, certificates or control-plane. "+
-		"The first two warn if they could read a signing key, and the second reads only what any user can.").
-		PlaceHolder("KIND").EnumVar(&o.agent, string(discover.WorkerAgent), string(discover.CertificatesAgent), string(discover.ControlPlaneAgent))
-	app.Flag("config.file", "A configuration file or a directory of them, which add to the built-in components. May be repeated.").
+	app.Flag("node.agent", "Which of the Helm chart's agents this process is: worker, certificates or control-plane. "+
+		"The worker and certificates agents warn if they could read a signing key, "+
+		"and the certificates agent reads only world-readable files.").
+		PlaceHolder("KIND").EnumVar(&o.agent,
+		string(discover.WorkerAgent), string(discover.CertificatesAgent), string(discover.ControlPlaneAgent))
+	app.Flag("config.file", "A configuration file, or a directory of them, that adds to the built-in components. "+
+		"May be repeated.").
 		PlaceHolder("FILE").StringsVar(&o.configFiles)
-	app.Flag("config.check", "Validate the configuration file, and exit.").BoolVar(&o.configCheck)
-	app.Flag("state.file", "Where serve keeps what the cluster's workloads could do before, across restarts. The other commands only read it.").
+	app.Flag("config.check", "Validate the files of --config.file, and exit.").BoolVar(&o.configCheck)
+	app.Flag("state.file", "The file in which serve keeps the history of permissions and problems across restarts, "+
+		"in the cluster scope. Other commands only read it.").
 		Envar("KUBEAUTH_STATE_FILE").PlaceHolder("FILE").StringVar(&o.stateFile)
-	app.Flag("state.configmap", "The ConfigMap in which serve keeps the same, and which replicas share. The other commands only read it, and find the chart's by themselves.").
+	app.Flag("state.configmap", "The ConfigMap in which serve keeps the history of permissions and problems, "+
+		"shared between replicas. Other commands only read it, and by default use the Helm chart's ConfigMap.").
 		PlaceHolder("NAMESPACE/NAME").StringVar(&o.stateConfigMap)
-	app.Flag("interval", "How often serve runs each check.").Default("1m").DurationVar(&o.interval)
-	app.Flag("start-jitter", "The longest that serve waits before its first check in the node scope, so that a fleet spreads out.").
+	app.Flag("interval", "How often serve runs each check. The minimum is "+minInterval.String()+".").
+		Default("1m").DurationVar(&o.interval)
+	app.Flag("start-jitter", "The longest random wait before serve runs its first check in the node scope, "+
+		"so that agents do not all start at once. The wait never exceeds --interval.").
 		Default("3s").DurationVar(&o.startJitter)
 	promslogflag.AddFlags(app, &o.log)
 	return o
 }
 
-// nameOf takes nil for no connection to a cluster.
+// nameOf returns the name of the cluster for reports. client is nil if there is no connection.
 func (o *options) nameOf(client *kube.Client) string {
 	if o.clusterName == "" && client != nil {
 		return client.Name()
@@ -104,29 +126,25 @@ func (o *options) nameOf(client *kube.Client) string {
 
 func (o *options) validate() error {
 	o.configFiles = slices.DeleteFunc(o.configFiles, func(path string) bool { return path == "" })
-	if o.interval < minInterval {
+	namespace, name, _ := strings.Cut(o.stateConfigMap, "/")
+	isConfigMapName := validation.IsDNS1123Label(namespace) == nil && validation.IsDNS1123Subdomain(name) == nil
+	switch {
+	case o.interval < minInterval:
 		return fmt.Errorf("--interval must be at least %s", minInterval)
-	}
-	if o.qps < 0 {
+	case o.qps < 0:
 		return errors.New("--kube.qps must not be negative")
-	}
-	if o.stateFile != "" && o.scope == scopeNode {
+	case o.stateFile != "" && o.scope == scopeNode:
 		return errors.New("--state.file needs --scope=cluster")
-	}
-	if namespace, name, _ := strings.Cut(o.stateConfigMap, "/"); o.stateConfigMap != "" {
-		if o.scope == scopeNode {
-			return errors.New("--state.configmap needs --scope=cluster")
-		} else if validation.IsDNS1123Label(namespace) != nil || validation.IsDNS1123Subdomain(name) != nil {
-			return fmt.Errorf("--state.configmap: expected NAMESPACE/NAME, got %q", o.stateConfigMap)
-		}
-	}
-	if o.distribution != "" && o.scope != scopeNode {
+	case o.stateConfigMap != "" && o.scope == scopeNode:
+		return errors.New("--state.configmap needs --scope=cluster")
+	case o.stateConfigMap != "" && !isConfigMapName:
+		return fmt.Errorf("--state.configmap: expected NAMESPACE/NAME, got %q", o.stateConfigMap)
+	case o.distribution != "" && o.scope != scopeNode:
 		return errors.New("--distribution needs --scope=node")
-	}
-	if o.agent != "" && o.scope != scopeNode {
+	case o.agent != "" && o.scope != scopeNode:
 		return errors.New("--node.agent needs --scope=node")
 	}
-	// One that hangs is for the checks to report.
+	// A mount that hangs is not a usage error. The checks report it.
 	if info, err := host.New("/").Stat(o.hostRoot); !errors.Is(err, host.ErrStuck) && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("--host.root: %s is not a directory", o.hostRoot)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -22,7 +23,7 @@ const (
 	formatGitHub   = "github"
 )
 
-// output is how a command shows its report, and exits on it.
+// output holds the flags that decide how a command prints its report, and which exit status it returns.
 type output struct {
 	format string
 	failOn string
@@ -33,46 +34,60 @@ func addOutput(flags *kingpin.CmdClause, moreFormats ...string) *output {
 	o := &output{}
 	o.text.Program, _ = invokedAs()
 	formats := append([]string{formatText, formatJSON}, moreFormats...)
-	flags.Flag("output", "The format of the results: "+strings.Join(formats, ", ")+".").Short('o').
+	flags.Flag("output", "The output format: "+strings.Join(formats, ", ")+".").Short('o').
 		Default(formatText).EnumVar(&o.format, formats...)
-	flags.Flag("fail-on", "The mildest fault that sets the exit status: warning or failing. Unknown always does.").
+	flags.Flag("fail-on", "The least severe status that gives a non-zero exit status: warning or failing. "+
+		"An unknown verdict always exits 3.").
 		Default(string(report.Warning)).EnumVar(&o.failOn, string(report.Warning), string(report.Failing))
-	flags.Flag("verbose", "List every result, healthy ones too.").Short('v').BoolVar(&o.text.Verbose)
+	flags.Flag("verbose", "List every result, including consequences, skipped checks and healthy results.").
+		Short('v').BoolVar(&o.text.Verbose)
 	return o
 }
 
-func (o *output) write(common *options, r *report.Report) (status exitStatus, err error) {
-	// A program that asks for one context's JSON knows which it is.
+// command returns a command that loads the configuration, runs the job and prints its report.
+func (o *output) command(do job) command {
+	return func(ctx context.Context, common *options) (status exitStatus, err error) {
+		if common.settings, err = loadSettings(common); err != nil {
+			return exitUnknown, err
+		}
+		r, err := do(ctx, common)
+		if err != nil {
+			return exitUnknown, err
+		}
+		return o.exitStatus(r.Verdict()), o.write(common, r)
+	}
+}
+
+func (o *output) write(common *options, r *report.Report) error {
+	// Fix commands get the --context flag, except in plain JSON, whose reader has chosen the context itself.
 	if common.context != "" && common.scope == scopeCluster && (o.format != formatJSON || o.text.Expiries) {
 		r.AddClusterFlags(common.flagsFor(common.context)...)
 	}
 	switch o.format {
 	case formatJSON:
 		if o.text.Expiries {
-			err = render.ExpiriesJSON(os.Stdout, r)
-		} else {
-			err = render.JSON(os.Stdout, r)
+			return render.ExpiriesJSON(os.Stdout, r)
 		}
+		return render.JSON(os.Stdout, r)
 	case formatCSV:
-		err = render.ExpiriesCSV(os.Stdout, r)
+		return render.ExpiriesCSV(os.Stdout, r)
 	case formatMarkdown:
-		err = render.Markdown(os.Stdout, r)
+		return render.Markdown(os.Stdout, r)
 	case formatGitHub:
-		err = render.GitHub(os.Stdout, r)
+		return render.GitHub(os.Stdout, r)
 	case formatConfig:
-		err = render.Config(os.Stdout, r)
+		return render.Config(os.Stdout, r)
 	case formatYAML:
-		if !isTerminal(os.Stdout) { // kubectl would swallow the comments.
+		if !isTerminal(os.Stdout) { // Nobody reads the YAML comments if they are piped to kubectl.
 			for _, caution := range render.Cautions(r) {
 				fmt.Fprintln(os.Stderr, caution)
 			}
 		}
-		err = render.Manifest(os.Stdout, r)
+		return render.Manifest(os.Stdout, r)
 	default:
 		o.text.Color = isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""
-		err = render.Text(os.Stdout, r, o.text)
+		return render.Text(os.Stdout, r, o.text)
 	}
-	return o.exitStatus(r.Verdict()), err
 }
 
 func (o *output) exitStatus(verdict report.Status) exitStatus {
@@ -88,7 +103,7 @@ func (o *output) exitStatus(verdict report.Status) exitStatus {
 	}
 }
 
-// showProgress rewrites one line of a terminal, and writes nothing elsewhere.
+// showProgress replaces the progress line. It writes nothing unless standard error is a terminal.
 func showProgress(text string) {
 	if isTerminal(os.Stderr) {
 		fmt.Fprint(os.Stderr, "\r\x1b[K", text)

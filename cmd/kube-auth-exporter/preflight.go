@@ -23,84 +23,87 @@ import (
 )
 
 type preflightCommand struct {
-	out                         *output
 	applied, replaced, existing []string
 	namespace, version, tool    string
 	offline                     bool
 }
 
 func addPreflight(app *kingpin.Application) command {
-	flags := app.Command("preflight", withExample(app, "Say what manifests or a newer Kubernetes would break, beforehand. Exits as check does.",
-		"helm template web ./web | %s preflight - --replaces=<(helm get manifest web)"))
-	c := &preflightCommand{out: addOutput(flags, formatMarkdown, formatGitHub)}
-	c.out.text.Detail, c.out.text.Accept = true, true
-	flags.Flag("replaces", "The manifests that are installed now. What only they have is taken to be removed. May be repeated.").PlaceHolder("FILE|DIR").StringsVar(&c.replaced)
-	flags.Flag("namespace", "The namespace of objects that name none. Defaults to the context's.").Short('n').PlaceHolder("NAME").StringVar(&c.namespace)
-	flags.Flag("offline", "Use no cluster, and start from the stock policy and --replaces.").BoolVar(&c.offline)
-	flags.Flag("existing", "With --offline, what else the cluster has, as kubectl get prints it. May be repeated.").
+	flags := addCommand(app, "preflight",
+		"Predict what would break if manifests were applied or Kubernetes were upgraded. "+exitsLikeCheck,
+		"helm template web ./web | %s preflight - --replaces=<(helm get manifest web)")
+	c, out := &preflightCommand{}, addOutput(flags, formatMarkdown, formatGitHub)
+	out.text.Detail, out.text.Accept = true, true
+	flags.Flag("replaces", "The manifests that are installed now. "+
+		"Objects that appear only in them count as removed. May be repeated.").
+		PlaceHolder("FILE|DIR").StringsVar(&c.replaced)
+	flags.Flag("namespace", "The namespace for objects that set none. The default is the context's namespace.").
+		Short('n').PlaceHolder("NAME").StringVar(&c.namespace)
+	flags.Flag("offline", "Use no cluster. Start from Kubernetes' default RBAC policy, --replaces and --existing.").
+		BoolVar(&c.offline)
+	flags.Flag("existing", "With --offline, the cluster's other objects, as kubectl get prints them. May be repeated.").
 		PlaceHolder("FILE|DIR").StringsVar(&c.existing)
-	flags.Flag("applied-by", "The tool whose hooks and pruning count: helm, argocd, flux or kubectl. By default, each one's annotations do.").
-		PlaceHolder("TOOL").EnumVar(&c.tool, string(manifest.Helm), string(manifest.ArgoCD), string(manifest.Flux), string(manifest.Kubectl))
-	flags.Flag("kubernetes.version", "The version that the cluster is to be upgraded to. "+
-		"With --offline, the one whose stock policy to start from, which defaults to the newest that is known.").PlaceHolder("1.N").StringVar(&c.version)
-	flags.Arg("manifests", "Files and directories to be applied. Standard input by default, unless a cluster's upgrade is tried.").StringsVar(&c.applied)
-	return c.run
+	flags.Flag("applied-by", "The tool that applies the manifests, which decides how hooks and pruning work: "+
+		"helm, argocd, flux or kubectl. By default, the annotations of Helm, Argo CD and Flux all count.").
+		PlaceHolder("TOOL").EnumVar(&c.tool,
+		string(manifest.Helm), string(manifest.ArgoCD), string(manifest.Flux), string(manifest.Kubectl))
+	flags.Flag("kubernetes.version", "The Kubernetes version that the cluster will be upgraded to. "+
+		"With --offline, the version whose default RBAC policy to start from; the default is the newest known.").
+		PlaceHolder("1.N").StringVar(&c.version)
+	flags.Arg("manifests", "The files and directories to be applied. "+
+		"The default is standard input, unless only an upgrade is checked.").
+		StringsVar(&c.applied)
+	return out.command(c.run)
 }
 
-func (c *preflightCommand) run(ctx context.Context, o *options) (exitStatus, error) {
-	minor, err := c.minor(o)
+func (c *preflightCommand) run(ctx context.Context, o *options) (*report.Report, error) {
+	minor, err := c.validate(o)
 	if err != nil {
-		return exitUnknown, err
-	}
-	settings, err := loadSettings(o)
-	if err != nil {
-		return exitUnknown, err
+		return nil, err
 	}
 	if len(c.applied) == 0 && (!c.isUpgrade() || len(c.replaced) > 0) {
 		c.applied = []string{"-"}
 	}
-	if slices.ContainsFunc(c.applied, isStandardInput) && slices.ContainsFunc(slices.Concat(c.replaced, c.existing), isStandardInput) {
-		return exitUnknown, errors.New("standard input can give only one of the manifests, --replaces and --existing")
+	installed := slices.Concat(c.replaced, c.existing)
+	if slices.ContainsFunc(c.applied, isStandardInput) && slices.ContainsFunc(installed, isStandardInput) {
+		return nil, errors.New("standard input can give only one of the manifests, --replaces and --existing")
 	}
-	// A mistake in the manifests is no cluster's. They are read for each context, whose namespace may differ.
-	inputs := recorded{}
+	// The manifests are read first, so that a mistake in them is not reported as a failure of each cluster.
+	inputs := inputCache{}
 	change, err := c.read(ctx, o, inputs)
 	if err != nil {
-		return exitUnknown, err
+		return nil, err
 	}
-	found, err := forEachContext(ctx, o, settings, func(ctx context.Context, o *options) (*report.Report, error) {
-		if !o.isFleet() {
-			return c.foresee(ctx, o, settings, change, minor)
-		}
+	if !o.isFleet() {
+		return c.predict(ctx, o, change, minor)
+	}
+	return forEachContext(ctx, o, func(ctx context.Context, o *options) (*report.Report, error) {
+		// They are parsed again for each context, because its default namespace may differ.
 		own, err := c.read(ctx, o, maps.Clone(inputs))
 		if err != nil {
 			return nil, err
 		}
-		return c.foresee(ctx, o, settings, own, minor)
+		return c.predict(ctx, o, own, minor)
 	})
-	if err != nil {
-		return exitUnknown, err
-	}
-	return c.out.write(o, found)
 }
 
 func (c *preflightCommand) isUpgrade() bool { return c.version != "" && !c.offline }
 
-// foresee tries change on the one cluster of o.
-func (c *preflightCommand) foresee(
-	ctx context.Context, o *options, settings *discover.Settings, change compare.Change, minor config.Minor,
+// predict reports what change would break in the one cluster that o names.
+func (c *preflightCommand) predict(
+	ctx context.Context, o *options, change compare.Change, minor config.Minor,
 ) (*report.Report, error) {
 	distributions, err := profile.Distributions()
 	if err != nil {
 		return nil, err
 	}
-	change.Watch, change.Now = settings.Watch(), time.Now()
+	change.Watch, change.Now = o.settings.Watch(), time.Now()
 
 	var views cluster.Source
-	var present *round
+	var present *checkedScope
 	switch {
 	case c.isUpgrade():
-		if present, err = checkOnce(ctx, o, settings, nil); err != nil {
+		if present, err = checkOnce(ctx, o, nil); err != nil {
 			return nil, err
 		}
 		change.Client, views = present.client, present.cluster
@@ -108,10 +111,11 @@ func (c *preflightCommand) foresee(
 		if change.Client, err = o.open(); err != nil {
 			return nil, fmt.Errorf("%w; with no cluster, use --offline", err)
 		}
-		views = follow(ctx, o, change.Client, 0, settings)
+		views = startCluster(ctx, o, change.Client, 0, o.settings)
 	}
-	planner := discover.NewCluster(change.Client, views, distributions, func() *discover.Settings { return settings })
-	if change.Plan = planner.Predict; c.offline {
+	planner := discover.NewCluster(change.Client, views, distributions, o.fixedSettings)
+	change.Plan = planner.Predict
+	if c.offline {
 		change.Today, err = planner.Stock(minor)
 	} else {
 		change.Today, err = planner.Current(ctx)
@@ -124,7 +128,8 @@ func (c *preflightCommand) foresee(
 	}
 
 	var found *report.Report
-	switch change.Minor = planner.Minor(); {
+	change.Minor = planner.Minor()
+	switch {
 	case !c.isUpgrade():
 		found, err = change.Preflight(ctx)
 	case minor < change.Minor:
@@ -136,25 +141,29 @@ func (c *preflightCommand) foresee(
 		return nil, err
 	}
 	logPanics(o, found)
-	if found.Cluster = o.nameOf(change.Client); views != nil {
+	found.Cluster = o.nameOf(change.Client)
+	if views != nil {
 		found.History = views.View(ctx).HistorySource
 	}
 	return found, nil
 }
 
-// read returns the manifests. A Helm release among the new ones says how to read the others.
-func (c *preflightCommand) read(ctx context.Context, o *options, inputs recorded) (change compare.Change, err error) {
+// read parses the manifests. The applied ones come first, because a Helm release among them sets the
+// namespace and the tool for the others.
+func (c *preflightCommand) read(ctx context.Context, o *options, inputs inputCache) (compare.Change, error) {
+	var change compare.Change
 	change.Applied = manifest.NewSet(cmp.Or(c.namespace, kube.ContextNamespace(o.kubeconfig, o.context)))
 	change.Applied.Tool = manifest.Tool(c.tool)
-	err = inputs.readManifests(ctx, change.Applied, c.applied)
-	change.Replaced, change.Existing = manifest.NewSet(change.Applied.Namespace), manifest.NewSet(change.Applied.Namespace)
+	err := inputs.readManifests(ctx, change.Applied, c.applied)
+	change.Replaced = manifest.NewSet(change.Applied.Namespace)
+	change.Existing = manifest.NewSet(change.Applied.Namespace)
 	change.Replaced.Tool, change.Existing.Tool = change.Applied.Tool, manifest.Kubectl
 	return change, errors.Join(err, inputs.readManifests(ctx, change.Replaced, c.replaced),
 		inputs.readManifests(ctx, change.Existing, c.existing))
 }
 
-// minor also checks the other flags.
-func (c *preflightCommand) minor(o *options) (config.Minor, error) {
+// validate checks the flags, and returns the minor version that --kubernetes.version names or defaults to.
+func (c *preflightCommand) validate(o *options) (config.Minor, error) {
 	newest, err := profile.NewestMinor()
 	if err != nil {
 		return 0, err
@@ -166,11 +175,12 @@ func (c *preflightCommand) minor(o *options) (config.Minor, error) {
 	case c.offline && o.isFleet():
 		return 0, errors.New("--offline uses no cluster, so it takes no contexts")
 	case len(c.existing) > 0 && !c.offline:
-		return 0, errors.New("--existing needs --offline, since a cluster shows what it has")
+		return 0, errors.New("--existing needs --offline, because otherwise the existing objects are read from the cluster")
 	case err != nil || parsed.Major() != 1 || parsed.Minor() == 0:
-		return 0, fmt.Errorf("--kubernetes.version: expected one such as 1.%d, got %q", newest, c.version)
+		return 0, fmt.Errorf("--kubernetes.version: expected a version such as 1.%d, got %q", newest, c.version)
 	case !c.offline && parsed.Minor() > uint(newest):
-		return 0, fmt.Errorf("--kubernetes.version: this release knows Kubernetes up to 1.%d, so it cannot foresee 1.%d", newest, parsed.Minor())
+		return 0, fmt.Errorf("--kubernetes.version: this release knows Kubernetes up to 1.%d, so it cannot check 1.%d",
+			newest, parsed.Minor())
 	}
 	return config.Minor(parsed.Minor()), nil
 }

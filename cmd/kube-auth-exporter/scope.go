@@ -21,7 +21,7 @@ import (
 
 var errInterrupted = errors.New("interrupted")
 
-// scope is what an engine needs, and the means by which it asks.
+// scope is the options of an engine, with the connection to the cluster that its checks use.
 type scope struct {
 	engine.Options
 	// These are nil in the node scope.
@@ -29,9 +29,12 @@ type scope struct {
 	cluster *cluster.Cluster
 }
 
-// newScope returns the scope that the flags name. With no interval it is checked
-// once. Its watches last until ctx ends.
-func newScope(ctx context.Context, o *options, interval time.Duration, settings func() *discover.Settings, ledger *refusal.AuditTracker) (*scope, error) {
+// newScope returns the scope that the flags name. An interval of zero means that it is checked once. Its
+// watches last until ctx ends.
+func newScope(
+	ctx context.Context, o *options, interval time.Duration,
+	settings func() *discover.Settings, audit *refusal.AuditTracker,
+) (*scope, error) {
 	distributions, err := profile.Distributions()
 	if err != nil {
 		return nil, err
@@ -41,16 +44,17 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	if o.scope == scopeNode {
 		node := discover.NodeOptions{Name: o.nodeName, Distribution: o.distribution, Agent: discover.Agent(o.agent)}
 		s.Planner = discover.NewNode(fs, distributions, node, settings)
-		s.Checks, s.Jitter, s.StartJitter = check.OfNode(fs, continuous, ledger), continuous, o.startJitter
+		s.Checks = check.OfNode(fs, continuous, audit)
+		s.Jitter, s.StartJitter = continuous, o.startJitter
 		return s, nil
 	}
 	if s.client, err = o.open(); err != nil {
 		return nil, err
 	}
 	s.Cluster = o.nameOf(s.client)
-	s.cluster = follow(ctx, o, s.client, interval, settings())
+	s.cluster = startCluster(ctx, o, s.client, interval, settings())
 	s.Episodes, s.Planner = s.cluster, discover.NewCluster(s.client, s.cluster, distributions, settings)
-	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, ledger)
+	s.Checks = check.OfCluster(fs, s.client, s.cluster, continuous, audit)
 	if o.readsLifetimes {
 		s.Checks = append(s.Checks, check.OfLifetimes(s.client, s.cluster)...)
 	}
@@ -60,35 +64,38 @@ func newScope(ctx context.Context, o *options, interval time.Duration, settings 
 	return s, nil
 }
 
-// follow reads the cluster until ctx ends, or once if there is no interval.
-func follow(ctx context.Context, o *options, client *kube.Client, interval time.Duration, settings *discover.Settings) *cluster.Cluster {
+// startCluster watches the cluster until ctx ends, or reads it once if the interval is zero.
+func startCluster(
+	ctx context.Context, o *options, client *kube.Client, interval time.Duration, settings *discover.Settings,
+) *cluster.Cluster {
 	c := cluster.New(cluster.Options{
-		Client: client, Interval: interval, StateFile: o.stateFile, StateConfigMap: o.stateConfigMap, Now: time.Now, Logger: o.logger,
+		Client: client, Interval: interval, Now: time.Now, Logger: o.logger,
+		StateFile: o.stateFile, StateConfigMap: o.stateConfigMap,
 	}, settings)
 	go c.Run(ctx)
 	return c
 }
 
-// round is a scope that has been checked once.
-type round struct {
+// checkedScope is a scope that has been checked once.
+type checkedScope struct {
 	*scope
 	plan   *plan.Plan
 	report *report.Report
 }
 
-// checkOnce checks what amend, which may be nil, makes of the plan.
-func checkOnce(ctx context.Context, o *options, settings *discover.Settings, amend amendment) (*round, error) {
-	s, err := newScope(ctx, o, 0, func() *discover.Settings { return settings }, nil)
+// checkOnce runs every check once. If amend is not nil, it changes the plan first.
+func checkOnce(ctx context.Context, o *options, amend amendment) (*checkedScope, error) {
+	s, err := newScope(ctx, o, 0, o.fixedSettings, nil)
 	if err != nil {
 		return nil, err
 	}
 	if amend != nil {
-		s.Planner = amended{s, s.Planner, amend}
+		s.Planner = amendedPlanner{s.Planner, s.cluster, amend}
 	}
 	checks := engine.New(s.Options)
 	show := showProgress
 	if o.isFleet() {
-		show = func(string) {} // The fleet counts clusters instead.
+		show = func(string) {} // The fleet shows its own progress, by cluster.
 	}
 	found := checks.Once(ctx, func(done, total int) { show(fmt.Sprintf("Checking: %d of %d done", done, total)) })
 	show("")
@@ -96,27 +103,27 @@ func checkOnce(ctx context.Context, o *options, settings *discover.Settings, ame
 		return nil, errInterrupted
 	}
 	logPanics(o, found)
-	return &round{scope: s, plan: checks.Plan(), report: found}, nil
+	return &checkedScope{scope: s, plan: checks.Plan(), report: found}, nil
 }
 
-// amendment takes nil for the view in the node scope.
+// amendment returns a changed plan. The View is nil in the node scope.
 type amendment func(*plan.Plan, *cluster.View) *plan.Plan
 
-type amended struct {
-	scope   *scope
+type amendedPlanner struct {
 	planner engine.Planner
+	cluster *cluster.Cluster
 	amend   amendment
 }
 
-func (a amended) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
+func (a amendedPlanner) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	p, findings := a.planner.Plan(ctx)
-	if a.scope.cluster == nil {
+	if a.cluster == nil {
 		return a.amend(p, nil), findings
 	}
-	return a.amend(p, a.scope.cluster.View(ctx)), findings
+	return a.amend(p, a.cluster.View(ctx)), findings
 }
 
-// logPanics writes the stacks that a one-off command's report leaves out.
+// logPanics logs the stack of each internal error in r, because the printed report leaves stacks out.
 func logPanics(o *options, r *report.Report) {
 	for _, result := range r.Results {
 		if panicked, ok := report.FaultOf[report.Panicked](result); ok {

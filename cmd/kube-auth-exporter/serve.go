@@ -35,29 +35,34 @@ type serveCommand struct {
 	auditLog                        string
 }
 
-// addServe gives its flags to the whole program, where --help shows them.
+// addServe adds its flags to the application instead of the subcommand, so that the top-level --help shows them.
 func addServe(app *kingpin.Application) command {
-	flags := app.Command("serve", withExample(app, "Check on an interval, and serve metrics.", "%s serve --config.file=config.yaml --state.file=state.json"))
+	flags := addCommand(app, "serve", "Run the checks on an interval, and serve the results as metrics.",
+		"%s serve --config.file=config.yaml --state.file=state.json")
 	if _, isPlugin := invokedAs(); !isPlugin {
 		flags.Default()
 	}
 	s := &serveCommand{web: kingpinflag.AddFlags(app, ":10078")}
-	app.Flag("web.telemetry-path", "The path under which to serve metrics.").Default("/metrics").StringVar(&s.telemetryPath)
-	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, off in the node scope.").IsSetByUser(&s.statusGiven).BoolVar(&s.status)
-	app.Flag("web.loopback-only", "Answer the status page, its JSON and the reload only on 127.0.0.1 and ::1. "+
-		"Other addresses answer an alert's command. On by default in the node scope.").
+	app.Flag("web.telemetry-path", "The path under which to serve metrics.").
+		Default("/metrics").StringVar(&s.telemetryPath)
+	app.Flag("web.status", "Serve the status page. On by default in the cluster scope, and off in the node scope.").
+		IsSetByUser(&s.statusGiven).BoolVar(&s.status)
+	app.Flag("web.loopback-only", "Serve the status page, its JSON and /-/reload only on 127.0.0.1 and ::1; "+
+		"other addresses still serve metrics, health checks, runbooks and /status.txt?id=ID. "+
+		"On by default in the node scope.").
 		IsSetByUser(&s.loopbackOnlyGiven).BoolVar(&s.loopbackOnly)
-	app.Flag("audit.log", "The API server's JSON audit log, for serve to follow from its end, or - for standard input.").PlaceHolder("FILE").StringVar(&s.auditLog)
+	app.Flag("audit.log", "The API server's JSON audit log, which serve follows from its end, or - for standard input.").
+		PlaceHolder("FILE").StringVar(&s.auditLog)
 	return func(ctx context.Context, o *options) (exitStatus, error) { return exitHealthy, s.run(ctx, o) }
 }
 
 func (s *serveCommand) run(ctx context.Context, o *options) error {
-	// First of all, since an unhandled SIGHUP ends the process.
+	// This comes first, because an unhandled SIGHUP ends the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	favourMemory(o.scope)
+	reduceMemory(o.scope)
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -69,25 +74,25 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 		return err
 	}
 	settings.Store(initial)
-	watched, err := newScope(ctx, o, o.interval, settings.Load, s.listen(ctx))
+	scope, err := newScope(ctx, o, o.interval, settings.Load, s.followAuditLog(ctx))
 	if err != nil {
 		return err
 	}
-	if watched.cluster != nil {
-		workers.Go(watched.cluster.Wait)
+	if scope.cluster != nil {
+		workers.Go(scope.cluster.Wait)
 	}
-	checks := engine.New(watched.Options)
+	checks := engine.New(scope.Options)
 
 	reloader := server.NewReloader(func() error {
 		loaded, err := loadSettings(o)
 		if err != nil {
 			return err
 		}
-		// Anyone may ask for a reload, so only a change starts any work.
-		reopened := watched.client != nil && watched.client.Reopen()
+		// Anyone who can reach the port can ask for a reload, so it starts no work unless something has changed.
+		reopened := scope.client != nil && scope.client.Reopen()
 		if !reflect.DeepEqual(loaded, settings.Load()) {
-			if watched.cluster != nil {
-				watched.cluster.Configure(loaded)
+			if scope.cluster != nil {
+				scope.cluster.Configure(loaded)
 			}
 			settings.Store(loaded)
 		} else if !reopened {
@@ -115,34 +120,34 @@ func (s *serveCommand) run(ctx context.Context, o *options) error {
 
 	o.logger.Info("Starting", "scope", o.scope, "version", version.Info(), "build_context", version.BuildContext())
 	workers.Go(func() { checks.Run(ctx) })
-	workers.Go(func() { followConfig(ctx, o, initial.Files, hangups, reloader) })
-	// The chart names the node's address and loopback, which may be the same.
+	workers.Go(func() { reloadOnChange(ctx, o, initial.Files, hangups, reloader) })
+	// The chart passes both the node's address and the loopback address, which may be the same.
 	*s.web.WebListenAddresses = slices.Compact(*s.web.WebListenAddresses)
 	return server.ListenAndServe(ctx, handler, s.web, o.logger)
 }
 
-// listen returns nil without an audit log. Nothing waits for its reader, since a
-// read from a pipe ignores ctx.
-func (s *serveCommand) listen(ctx context.Context) *refusal.AuditTracker {
+// followAuditLog starts to read the audit log, and returns nil if there is none. Shutdown does not wait
+// for the reader, because a read from a pipe ignores ctx.
+func (s *serveCommand) followAuditLog(ctx context.Context) *refusal.AuditTracker {
 	if s.auditLog == "" {
 		return nil
 	}
-	ledger, log := refusal.NewAuditTracker(time.Now), io.Reader(os.Stdin)
+	audit, log := refusal.NewAuditTracker(time.Now), io.Reader(os.Stdin)
 	if s.auditLog != "-" {
-		log = host.Follow(ctx, s.auditLog, ledger.SetFailure)
+		log = host.Follow(ctx, s.auditLog, audit.SetFailure)
 	}
-	go ledger.Read(log)
-	return ledger
+	go audit.Read(log)
+	return audit
 }
 
-// favourMemory suits a process that sleeps most of the time, on every node.
-func favourMemory(scope string) {
+// reduceMemory trades CPU time for memory, which suits a process that is mostly idle and runs on every node.
+func reduceMemory(scope string) {
 	runtime.MemProfileRate = 0 // No route serves the profile.
 	percent := 40
 	if scope == scopeNode {
-		percent = 25 // Its heap is so small that a collection costs little.
+		percent = 25 // An agent's heap is so small that a collection is cheap.
 		if os.Getenv("GOMAXPROCS") == "" {
-			runtime.GOMAXPROCS(1) // Each core in use has caches of its own.
+			runtime.GOMAXPROCS(1) // The runtime keeps allocation caches for each core in use.
 		}
 	}
 	if os.Getenv("GOGC") == "" {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/compare"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/needs"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/render"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -18,36 +17,39 @@ import (
 )
 
 func addSnapshot(app *kingpin.Application) command {
-	flags := app.Command("snapshot", withExample(app, "Write what is granted, trusted and found to standard output, for diff. Exits 0 once it is written.", "%s snapshot > before.json"))
+	flags := addCommand(app, "snapshot",
+		"Print the current grants, trusted CAs and results as JSON, for a later diff. Exits 0 even if there are problems.",
+		"%s snapshot > before.json")
 	flags.Flag("output", "A snapshot is always JSON.").Short('o').Hidden().Enum(formatJSON)
-	return func(ctx context.Context, o *options) (exitStatus, error) {
-		settings, err := loadSettings(o)
-		if err != nil {
+	return func(ctx context.Context, o *options) (status exitStatus, err error) {
+		if o.settings, err = loadSettings(o); err != nil {
 			return exitUnknown, err
 		}
-		taken, _, err := takeSnapshot(ctx, o, settings, nil)
+		taken, _, err := takeSnapshot(ctx, o, nil)
 		if err != nil {
 			return exitUnknown, err
 		}
 		for _, result := range taken.Results {
 			if result.IsRootProblem() && result.Status == report.Unknown {
-				o.logger.Warn("The snapshot has a gap", "result", result.String(), "detail", result.Message)
+				o.logger.Warn("The snapshot is incomplete", "result", result.String(), "detail", result.Message)
 			}
 		}
 		return exitHealthy, render.Indented(os.Stdout, taken)
 	}
 }
 
-// takeSnapshot returns no Live in the node scope.
-func takeSnapshot(ctx context.Context, o *options, settings *discover.Settings, earlier *snapshot.Snapshot) (*snapshot.Snapshot, *compare.Live, error) {
-	checked, err := checkOnce(ctx, o, settings, nil)
+// takeSnapshot checks the scope once and records the outcome. The Live is nil in the node scope.
+func takeSnapshot(
+	ctx context.Context, o *options, earlier *snapshot.Snapshot,
+) (*snapshot.Snapshot, *compare.Live, error) {
+	checked, err := checkOnce(ctx, o, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	if o.scope == scopeNode {
 		return snapshot.OfNode(checked.plan, checked.report), nil, nil
 	}
-	// A snapshot without the grants would later read as their loss, or hide it.
+	// If a snapshot lacked the grants, a later diff would report them all as lost, or miss a real loss.
 	v := checked.cluster.View(ctx)
 	if err := cmp.Or(v.PolicyErr, v.InventoryErr, v.NamespacesErr); err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's grants and workloads: %w", err)

@@ -16,10 +16,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Planner finds out what is here.
+// Planner discovers what there is to check.
 type Planner interface {
-	// Plan always returns a plan. What it could not find out is among the
-	// findings, and the plan keeps what was last known of it.
+	// Plan always returns a plan. Whatever it could not discover is reported in the findings, and the plan
+	// keeps the last known state of it.
 	Plan(ctx context.Context) (*plan.Plan, report.Findings)
 }
 
@@ -27,15 +27,15 @@ type Planner interface {
 // check's methods from one goroutine, and never changes what they return.
 type Check interface {
 	Name() string
-	// Run returns a result for every target, even when ctx ends first: an
-	// error is a result, and costs no other result.
+	// Run returns a result for every target, even when ctx ends first. An error becomes a result, and must
+	// not suppress other results.
 	Run(ctx context.Context, p *plan.Plan) report.Findings
 }
 
 // Reactive is a check that learns of changes between its runs.
 type Reactive interface {
 	Check
-	// Changed receives when Refresh may have something new to say.
+	// Changed receives when Refresh may return different findings.
 	Changed() <-chan struct{}
 	// Refresh examines again only what changed since the last call of Run or
 	// Refresh, and returns the complete findings.
@@ -44,14 +44,15 @@ type Reactive interface {
 
 // EpisodeStore keeps episodes across restarts, and shares them between replicas.
 type EpisodeStore interface {
-	// StoredEpisodes returns the stored ones, or nil before they have been read. The pointer changes when they do.
+	// StoredEpisodes returns the stored episodes, or nil before they have been read. It returns a new pointer
+	// whenever they change.
 	StoredEpisodes() *[]lifecycle.Episode
 	StoreEpisodes([]lifecycle.Episode)
 }
 
 // PolicyReader is a check that knows the roles and bindings behind its findings.
 type PolicyReader interface {
-	// Policy returns what the last findings were read against, or nil.
+	// Policy returns the policy that the last findings were based on, or nil.
 	Policy() *rbac.Policy
 }
 
@@ -103,7 +104,7 @@ func (e *Engine) Report() *report.Report { return e.report.Load() }
 // Plan returns the latest plan, or nil before the first.
 func (e *Engine) Plan() *plan.Plan { return e.plan.Load() }
 
-// Ready reports whether every check has had its first turn, however it went.
+// Ready reports whether every check has finished its first run or is overdue.
 func (e *Engine) Ready() bool { return e.ready.Load() }
 
 // Replan makes the planner run now, and the checks too if the plan changes.
@@ -149,7 +150,7 @@ func (e *Engine) withRunTimeout(ctx context.Context) (context.Context, context.C
 func (e *Engine) discover(ctx context.Context) update {
 	start := e.options.Now()
 	u := update{check: report.CheckDiscovery, plan: cmp.Or(e.plan.Load(), &plan.Plan{})}
-	u.findings = guarded(u.check, func() (findings report.Findings) {
+	u.findings = catchPanic(u.check, func() (findings report.Findings) {
 		u.plan, findings = e.options.Planner.Plan(ctx)
 		return findings
 	})
@@ -165,15 +166,15 @@ func (e *Engine) run(ctx context.Context, check Check, p *plan.Plan) update {
 }
 
 func updateOf(check Check, run func() report.Findings) update {
-	u := update{check: check.Name(), findings: guarded(check.Name(), run)}
+	u := update{check: check.Name(), findings: catchPanic(check.Name(), run)}
 	if reader, ok := check.(PolicyReader); ok {
 		u.policy = reader.Policy()
 	}
 	return u
 }
 
-// guarded turns a panic into a result, so that the process and the other checks live on.
-func guarded(check string, run func() report.Findings) (findings report.Findings) {
+// catchPanic turns a panic into a result, so that the process and the other checks keep running.
+func catchPanic(check string, run func() report.Findings) (findings report.Findings) {
 	if caught := parallel.Catch(func() { findings = run() }); caught != nil {
 		findings.Results = []report.Result{report.InternalError(check, caught.Message, caught.Stack)}
 	}
@@ -183,4 +184,34 @@ func guarded(check string, run func() report.Findings) (findings report.Findings
 func (e *Engine) runSince(check string, start time.Time) *report.Run {
 	now := e.options.Now()
 	return &report.Run{Check: check, Finished: now, Duration: now.Sub(start)}
+}
+
+// Once plans, runs every check side by side, and returns the report. It calls
+// progress as each check finishes.
+func (e *Engine) Once(ctx context.Context, progress func(done, total int)) *report.Report {
+	ctx, cancel := context.WithTimeout(ctx, onceTimeout)
+	defer cancel()
+
+	state := newState(e.options, e.options.Now())
+	progress(0, len(e.options.Checks))
+	planned := e.discover(ctx)
+	state.record(planned)
+	e.plan.Store(planned.plan)
+
+	updates := make(chan update, len(e.options.Checks))
+	for _, check := range e.options.Checks {
+		go func() { updates <- e.run(ctx, check, planned.plan) }()
+	}
+	// A read from a dead mount ignores every deadline.
+	abandon := time.After(onceTimeout + abandonAfter)
+	for done := range e.options.Checks {
+		select {
+		case u := <-updates:
+			state.record(u)
+			progress(done+1, len(e.options.Checks))
+		case <-abandon:
+			return state.final(e.options.Now())
+		}
+	}
+	return state.final(e.options.Now())
 }

@@ -130,8 +130,8 @@ func TestStuckCheckExpiresAndDelaysNoOther(t *testing.T) {
 	})
 }
 
-func TestAnOverdueCheckIsTheCauseOfAllThatItSaid(t *testing.T) {
-	// Diagnosis would otherwise take a result of discovery for the better witness.
+func TestAnOverdueCheckIsTheCauseOfAllItsResults(t *testing.T) {
+	// Diagnosis would otherwise prefer a result of discovery as the cause.
 	account := report.Result{Key: report.Key{Check: report.CheckDiscovery, Component: "app", Target: "account"}, Status: report.Failing}
 	now := time.Now()
 	s := newState(Options{Interval: time.Minute, Checks: []Check{newScript(report.CheckPermission)}}, now)
@@ -143,7 +143,7 @@ func TestAnOverdueCheckIsTheCauseOfAllThatItSaid(t *testing.T) {
 	}
 }
 
-func TestReadyOnceEveryCheckHadItsTurn(t *testing.T) {
+func TestReadyOnceEveryCheckHasRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stuck := newScript("stuck")
 		stuck.delay = time.Hour
@@ -158,7 +158,7 @@ func TestReadyOnceEveryCheckHadItsTurn(t *testing.T) {
 	})
 }
 
-func TestBriefFaultIsLoggedOnceAndLeavesATraceForADay(t *testing.T) {
+func TestBriefFaultIsLoggedOnceAndIsRecentForADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScript("s")
 		e := start(t, s)
@@ -171,11 +171,11 @@ func TestBriefFaultIsLoggedOnceAndLeavesATraceForADay(t *testing.T) {
 			}
 		}
 		pass(24 * time.Hour)
-		if traces := e.Report().Traces; len(traces) != 1 || traces[0].Key != s.key() {
+		if traces := e.Report().RecentFaults; len(traces) != 1 || traces[0].Key != s.key() {
 			t.Errorf("after a day: %v", traces)
 		}
 		pass(time.Minute)
-		if traces := e.Report().Traces; len(traces) != 0 {
+		if traces := e.Report().RecentFaults; len(traces) != 0 {
 			t.Errorf("after more than a day: %v", traces)
 		}
 		s.with(func() {
@@ -194,7 +194,7 @@ func TestOnlyHealthEndsAnEpisode(t *testing.T) {
 			s.with(func() { s.status = status })
 			pass(time.Minute)
 		}
-		if traces := e.Report().Traces; len(traces) != 1 || traces[0].Episodes != 2 {
+		if traces := e.Report().RecentFaults; len(traces) != 1 || traces[0].Episodes != 2 {
 			t.Errorf("want two episodes, got %+v", traces)
 		}
 	})

@@ -15,7 +15,7 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 		return
 	}
 	schedule := newSchedule(e.options)
-	again := retry{interval: e.options.Interval}
+	retry := backoff{interval: e.options.Interval}
 	for {
 		due := schedule.next()
 		runCtx, cancel := e.withRunTimeout(ctx)
@@ -28,14 +28,14 @@ func (e *Engine) planLoop(ctx context.Context, newPlan []chan struct{}, send fun
 				parallel.Signal(wake)
 			}
 		}
-		again.after(u.findings.Results)
+		retry.after(u.findings.Results)
 		select {
 		case <-ctx.Done():
 			return
-		case <-again.due:
+		case <-retry.due:
 		case <-due:
 		case <-e.replan:
-			again.pause = 0
+			retry.pause = 0
 		}
 	}
 }
@@ -47,7 +47,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 	var current *plan.Plan
 	schedule := newSchedule(e.options)
 	var cooldown <-chan time.Time
-	again := retry{interval: e.options.Interval}
+	retry := backoff{interval: e.options.Interval}
 	for {
 		wake := newPlan
 		if cooldown != nil {
@@ -61,9 +61,9 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			u := updateOf(check, func() report.Findings { return reactive.Refresh(runCtx, current) })
 			cancel()
 			send(u)
-			// A stream of changes must not put off a retry.
-			if again.due == nil {
-				again.after(u.findings.Results)
+			// A stream of changes must not postpone a retry.
+			if retry.due == nil {
+				retry.after(u.findings.Results)
 			}
 			continue
 		case <-cooldown:
@@ -71,12 +71,12 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 			continue
 		case <-wake:
 			if e.plan.Load() == current {
-				continue // A run that was due has used it.
+				continue // A scheduled run has used this plan already.
 			}
 			if current != nil {
 				cooldown = time.After(planCooldown)
 			}
-		case <-again.due:
+		case <-retry.due:
 		case <-due:
 		}
 		due = schedule.next()
@@ -87,7 +87,7 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 		cancel()
 		u.replanned = previous != current
 		send(u)
-		again.after(u.findings.Results)
+		retry.after(u.findings.Results)
 		if isReactive {
 			changed = reactive.Changed()
 		}
@@ -97,23 +97,23 @@ func (e *Engine) checkLoop(ctx context.Context, check Check, newPlan <-chan stru
 // publishLoop alone owns the state, so a report never shows half an update.
 func (e *Engine) publishLoop(ctx context.Context, updates <-chan update) {
 	state := newState(e.options, e.options.Now())
-	history := newHistory(e.options.Logger)
+	changes := &changeLog{logger: e.options.Logger, recent: map[report.Key]*recentFault{}}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case u := <-updates:
 			if ctx.Err() != nil {
-				return // What shutdown cut short is not a finding.
+				return // Results that were cut short by the shutdown are not published.
 			}
 			state.record(u)
 		case <-time.After(state.untilNextExpiry(e.options.Now())):
 		}
 		now := e.options.Now()
 		current := state.current(now)
-		history.observe(current)
+		changes.observe(current)
 		e.report.Store(current)
-		if state.everyCheckHadItsTurn(now) {
+		if state.isReady(now) {
 			e.ready.Store(true)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// blinded is a script whose unknown results are for want of the API server.
-type blinded struct {
+// failingRequests is a script whose unknown results come from failed requests.
+type failingRequests struct {
 	*script
 	reason report.Reason
 }
 
-func (b blinded) Run(ctx context.Context, p *plan.Plan) report.Findings {
+func (b failingRequests) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	findings := b.script.Run(ctx, p)
 	if result := &findings.Results[0]; result.Status == report.Unknown {
 		result.Reason, result.Faults = b.reason, report.Faults(report.RequestFailed{})
@@ -26,7 +26,7 @@ func (b blinded) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 func TestUnknownEndsSoonAfterTheServerIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := blinded{newScript("s"), report.ReasonUnreachable}
+		s := failingRequests{newScript("s"), report.ReasonUnreachable}
 		s.status = report.Unknown
 		e := start(t, newScript("planner"), s)
 		pass(10*time.Minute + 10*time.Second)
@@ -46,7 +46,7 @@ func TestUnknownEndsSoonAfterTheServerIsBack(t *testing.T) {
 
 func TestServerThatRefusesIsAskedEverLessOften(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := blinded{newScript("s"), report.ReasonDenied}
+		s := failingRequests{newScript("s"), report.ReasonDenied}
 		s.status = report.Unknown
 		start(t, newScript("planner"), s)
 		pass(10 * time.Minute)

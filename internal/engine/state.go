@@ -16,35 +16,35 @@ import (
 const (
 	// A result expires after this many intervals.
 	intervalsToExpiry = 3
-	// minPace keeps a moment's delay from outlasting three tiny intervals.
+	// minPace is the shortest interval that counts for expiry, so that a brief delay does not expire results.
 	minPace = time.Second
-	// firstRunGrace lets discovery and a first run each wait out a time-out.
+	// firstRunGrace is long enough for both discovery and a first run to time out.
 	firstRunGrace = 30 * time.Second
-	// spareResults is room for what diagnosis adds, so that a long list is not copied for it.
+	// spareResults is extra capacity for the results that the diagnosis adds, which saves copying a long list.
 	spareResults = 16
 )
 
-// update is what a check or the planner has to say.
+// update is the outcome of one run of a check or of the planner.
 type update struct {
 	check    string
 	findings report.Findings
-	run      *report.Run  // Nil for a refresh, which renews nothing that it did not touch.
+	run      *report.Run  // Nil for a refresh, which does not extend the expiry of the findings.
 	plan     *plan.Plan   // Only from the planner.
 	policy   *rbac.Policy // Only from a PolicyReader.
 	// replanned is set for a check's first run of a new plan.
 	replanned bool
 }
 
-// state is the latest word of every check.
+// state holds the latest findings of every check, and builds reports from them.
 type state struct {
 	interval time.Duration
 	cluster  string
 	checks   []*checkState
 	plan     *plan.Plan
-	ledger   lifecycle.Tracker
-	// memory may be nil. recalled is what the ledger last had from it.
-	memory   EpisodeStore
-	recalled *[]lifecycle.Episode
+	tracker  lifecycle.Tracker
+	// store may be nil. restored is what the tracker last read from it.
+	store    EpisodeStore
+	restored *[]lifecycle.Episode
 }
 
 type checkState struct {
@@ -58,7 +58,7 @@ type checkState struct {
 func newState(options Options, now time.Time) *state {
 	expires := now.Add(max(intervalsToExpiry*options.Interval, firstRunGrace))
 	s := &state{
-		interval: options.Interval, cluster: options.Cluster, memory: options.Episodes,
+		interval: options.Interval, cluster: options.Cluster, store: options.Episodes,
 		plan: &plan.Plan{}, checks: []*checkState{{name: report.CheckDiscovery, expires: expires}},
 	}
 	for _, check := range options.Checks {
@@ -87,19 +87,22 @@ func (s *state) record(u update) {
 	}
 }
 
-// carryOverAsUnknown adds, to the findings of a check that could not look, the
-// targets that it can no longer even list. They would otherwise heal by vanishing.
-// What was seen in spite of that very failure is not hidden by it, and may go.
+// carryOverAsUnknown keeps, as unknown, the targets that a failed check can no longer list. Otherwise
+// their problems would seem to have ended. A target that was listed in spite of the same failure is not
+// hidden by that failure, so it may disappear.
 func carryOverAsUnknown(before []report.Result, now report.Findings) report.Findings {
 	i := slices.IndexFunc(now.Results, hasFailed)
 	if i < 0 {
 		return now
 	}
 	was, present := report.ByKey(before), report.ByKey(now.Results)
-	isWorse := slices.ContainsFunc(now.Results, func(r report.Result) bool { return hasFailed(r) && !hasFailed(was[r.Key]) })
+	hasNewFailure := slices.ContainsFunc(now.Results, func(r report.Result) bool {
+		return hasFailed(r) && !hasFailed(was[r.Key])
+	})
 	now.Results = slices.Clone(now.Results)
 	for _, old := range before {
-		if _, isPresent := present[old.Key]; !isPresent && (isWorse || hasFailed(old)) && old.Component != report.ExporterKey().Component {
+		_, isPresent := present[old.Key]
+		if !isPresent && (hasNewFailure || hasFailed(old)) && old.Component != report.ExporterKey().Component {
 			lost := now.Results[i]
 			if lost.Reason == report.ReasonInternalError {
 				lost.CausedBy, lost.Faults = new(lost.Key), nil
@@ -111,12 +114,12 @@ func carryOverAsUnknown(before []report.Result, now report.Findings) report.Find
 	return now
 }
 
-// hasFailed reports whether r says that its check could not look.
+// hasFailed reports whether r says that its check failed to run, because of a failed request or a panic.
 func hasFailed(r report.Result) bool {
 	return r.IsRequestFailure() || r.Reason == report.ReasonInternalError
 }
 
-func (s *state) everyCheckHadItsTurn(now time.Time) bool {
+func (s *state) isReady(now time.Time) bool {
 	for _, check := range s.checks {
 		if check.run == nil && now.Before(check.expires) {
 			return false
@@ -140,17 +143,20 @@ func (s *state) current(now time.Time) *report.Report {
 	return s.report(now, false, func(check *checkState) bool { return !now.Before(check.expires) })
 }
 
-// final is the report of a one-off run, in which only what never came is unknown.
+// final is the report of a one-off run, in which only the checks that never finished are unknown.
 func (s *state) final(now time.Time) *report.Report {
 	return s.report(now, true, func(check *checkState) bool { return check.run == nil })
 }
 
 func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bool) *report.Report {
-	if s.memory != nil && s.memory.StoredEpisodes() != s.recalled {
-		s.recalled = s.memory.StoredEpisodes()
-		s.ledger.Restore(*s.recalled)
+	if s.store != nil && s.store.StoredEpisodes() != s.restored {
+		s.restored = s.store.StoredEpisodes()
+		s.tracker.Restore(*s.restored)
 	}
-	facts := diagnose.Case{Earlier: s.ledger.OpenKeys(), Accept: s.plan.Accept, Components: s.plan.Components, ListsGrants: isFinal, Now: now}
+	facts := diagnose.Case{
+		Earlier: s.tracker.OpenKeys(), Accept: s.plan.Accept, Components: s.plan.Components,
+		ListsGrants: isFinal, Now: now,
+	}
 	room := spareResults
 	for _, check := range s.checks {
 		room += len(check.findings.Results)
@@ -164,38 +170,40 @@ func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bo
 			facts.Add(check.findings)
 			facts.Policy = cmp.Or(facts.Policy, check.policy)
 		}
-		// A check with nothing to look at would only cost series on every node.
+		// A check with no results is left out, because it would only add series on every node.
 		if check.run != nil && len(check.findings.Results) > 0 {
 			runs = append(runs, *check.run)
 		}
 	}
-	sawAll := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) && !slices.ContainsFunc(facts.Results, report.Result.IsRequestFailure)
-	facts.Results = append(facts.Results, s.ledger.OfRemovedWorkloads(facts.Findings, now)...)
+	isComplete := !slices.ContainsFunc(s.checks, func(c *checkState) bool { return c.run == nil }) &&
+		!slices.ContainsFunc(facts.Results, report.Result.IsRequestFailure)
+	facts.Results = append(facts.Results, s.tracker.OfRemovedWorkloads(facts.Findings, now)...)
 	r := facts.Report()
-	s.ledger.Observe(r, func(name string) bool {
+	s.tracker.Observe(r, func(name string) bool {
 		return slices.ContainsFunc(s.checks, func(c *checkState) bool {
 			return c.name == name && (c.run == nil || isStale(c) || slices.ContainsFunc(c.findings.Results, hasFailed))
 		})
 	})
-	if s.memory != nil {
-		s.memory.StoreEpisodes(s.ledger.Episodes())
+	if s.store != nil {
+		s.store.StoreEpisodes(s.tracker.Episodes())
 	}
-	if sawAll {
+	if isComplete {
 		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)
 	}
 	r.Scope, r.Cluster, r.Owners, r.Runs = s.plan.Scope, s.cluster, s.plan.Owners, runs
 	return r
 }
 
-// staleResults keeps the check's targets in sight, and drops its observations.
+// staleResults returns a root problem for the overdue check, and the check's earlier results as its
+// unknown consequences.
 func (c *checkState) staleResults() []report.Result {
 	stuck := report.Result{
 		Key:     report.Key{Check: c.name, Component: report.ExporterKey().Component, Target: "last run"},
 		Status:  report.Unknown,
 		Reason:  report.ReasonStale,
 		Message: fmt.Sprintf("The %s check is overdue.", c.name),
-		Impact:  "A fault that it would find goes unreported.",
-		Fix:     report.Advise("Look for a server or a mount that hangs, and for too low a --kube.qps."),
+		Impact:  "Faults that this check would find are not reported.",
+		Fix:     report.Advise("Look for a server or a mount that hangs, and check whether --kube.qps is too low."),
 		Faults:  report.Faults(report.Overdue{Check: c.name}),
 	}
 	results := []report.Result{stuck}

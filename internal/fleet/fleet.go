@@ -1,4 +1,4 @@
-// Package fleet checks several clusters side by side, so that one that hangs delays no other.
+// Package fleet logs in to several clusters and checks them concurrently, so that one that hangs delays no other.
 package fleet
 
 import (
@@ -13,28 +13,28 @@ import (
 )
 
 const (
-	// maxActive is how many clusters are read at once, which is what takes memory.
+	// maxActive is how many clusters are read at once. It bounds the use of memory.
 	maxActive = 4
-	// A cluster that has answered nothing for stallAfter gives its turn to the next.
-	// maxStarted bounds those and the active ones together.
+	// A cluster that has not answered for stallAfter stops counting as active. maxStarted bounds the stalled
+	// and the active clusters together.
 	stallAfter = 2 * time.Second
 	maxStarted = 32
-	// maxContexts is how many are logged in to, or wait for their turn, at once.
+	// maxContexts is how many contexts may be logging in, waiting or being checked at once.
 	maxContexts = 256
-	// How long a login plugin may take, with and without a person who can answer it.
-	pluginTimeoutAttended, pluginTimeoutAlone = 2 * time.Minute, 15 * time.Second
-	// Without one, plugins stop taking turns once a turn has lasted pluginTurn.
-	pluginTurn = 4 * time.Second
+	// These bound a login plugin, with and without a person who can answer its prompts.
+	interactivePluginTimeout, pluginTimeout = 2 * time.Minute, 15 * time.Second
+	// Plugins run one at a time. With no person to answer, they all start once one has run for maxSerialWait.
+	maxSerialWait = 4 * time.Second
 )
 
 // Fleet says how to check each context.
 type Fleet struct {
 	Contexts []string
 	Open     func(name string) (*kube.Client, error)
-	// Check is for a cluster that answers. Its context ends when it returns.
+	// Check makes the report on a cluster that answers. ctx is cancelled when it returns.
 	Check func(ctx context.Context, name string, client *kube.Client) (*report.Report, error)
-	// Unreached is for any other. client is nil if there is none.
-	Unreached func(client *kube.Client, why report.Result) *report.Report
+	// Failed makes the report on a cluster that could not be checked. client is nil if Open failed.
+	Failed func(client *kube.Client, why report.Result) *report.Report
 	// IsInteractive is set if a person can answer a login plugin.
 	IsInteractive bool
 	// Progress rewrites a line of the terminal.
@@ -44,11 +44,11 @@ type Fleet struct {
 // run is one pass over a fleet.
 type run struct {
 	Fleet
-	// terminal is held by a plugin that may prompt, and to show progress.
+	// terminal is a lock, held while a plugin may prompt and while progress is shown.
 	terminal chan struct{}
-	// turns lasts for as long as plugins wait for the terminal.
-	turns           context.Context
-	endTurns        context.CancelFunc
+	// serial ends when plugins no longer have to wait for the terminal.
+	serial          context.Context
+	endSerial       context.CancelFunc
 	active, started chan struct{}
 	done            atomic.Int64
 }
@@ -57,8 +57,8 @@ type run struct {
 func (f Fleet) Report(ctx context.Context) *report.Report {
 	r := &run{Fleet: f, active: make(chan struct{}, maxActive), started: make(chan struct{}, maxStarted)}
 	r.terminal = make(chan struct{}, 1)
-	r.turns, r.endTurns = context.WithCancel(ctx)
-	defer r.endTurns()
+	r.serial, r.endSerial = context.WithCancel(ctx)
+	defer r.endSerial()
 	members := make([]report.Member, len(f.Contexts))
 	r.showProgress()
 	parallel.For(maxContexts, len(members), func(i int) {
@@ -82,9 +82,9 @@ func (r *run) showProgress() {
 func (r *run) check(ctx context.Context, name string) *report.Report {
 	client, err := r.Open(name)
 	if err != nil {
-		return r.Unreached(nil, report.Result{
+		return r.Failed(nil, report.Result{
 			Key: report.ExporterKey(), Status: report.Unknown, Reason: report.ReasonNotVisible, Message: err.Error(),
-			Fix: report.Advise("Put the context right in the kubeconfig. kubectl config get-contexts lists the names."),
+			Fix: report.Advise("Correct the context in the kubeconfig. To list the contexts, run kubectl config get-contexts."),
 		})
 	}
 	defer client.CloseIdle()
@@ -92,17 +92,17 @@ func (r *run) check(ctx context.Context, name string) *report.Report {
 	defer cancel()
 
 	var found *report.Report
-	if err = r.reach(ctx, client); err == nil {
-		r.inTurn(client, func() { found, err = r.Check(ctx, name, client) })
+	if err = r.logIn(ctx, client); err == nil {
+		r.whileActive(client, func() { found, err = r.Check(ctx, name, client) })
 	}
 	if err != nil {
-		return r.Unreached(client, kube.RequestFailed(report.ExporterKey(), err))
+		return r.Failed(client, kube.RequestFailed(report.ExporterKey(), err))
 	}
 	return found
 }
 
-// reach logs in, and returns an error if a check could find out no more than that error.
-func (r *run) reach(ctx context.Context, client *kube.Client) error {
+// logIn returns an error only if running the checks could find nothing more than that error.
+func (r *run) logIn(ctx context.Context, client *kube.Client) error {
 	authorization, err := r.runPlugin(ctx, client)
 	if err != nil {
 		return err
@@ -110,27 +110,29 @@ func (r *run) reach(ctx context.Context, client *kube.Client) error {
 	if err = client.Ping(ctx, authorization); err == nil {
 		return nil
 	}
-	// After each 401, client-go would run the plugin again, outside its turn at the terminal.
+	// After each 401, client-go would run the plugin again, without holding the terminal.
 	reason := kube.ReasonFor(err)
-	if reason == report.ReasonTimeout || reason == report.ReasonUnreachable || (reason == report.ReasonUnauthenticated && client.HasPlugin()) {
+	if reason == report.ReasonTimeout || reason == report.ReasonUnreachable ||
+		(reason == report.ReasonUnauthenticated && client.HasPlugin()) {
 		return err
 	}
 	return nil
 }
 
 func (r *run) runPlugin(ctx context.Context, client *kube.Client) (authorization string, err error) {
-	timeout := pluginTimeoutAlone
+	timeout := pluginTimeout
 	if r.IsInteractive {
-		timeout = pluginTimeoutAttended
+		timeout = interactivePluginTimeout
 	}
 	if client.MayPrompt() {
 		select {
 		case r.terminal <- struct{}{}:
 			defer func() { <-r.terminal }()
-			if r.Progress(""); !r.IsInteractive {
-				defer time.AfterFunc(pluginTurn, r.endTurns).Stop()
+			r.Progress("")
+			if !r.IsInteractive {
+				defer time.AfterFunc(maxSerialWait, r.endSerial).Stop()
 			}
-		case <-r.turns.Done():
+		case <-r.serial.Done():
 		}
 	}
 	if ctx.Err() != nil {
@@ -141,8 +143,9 @@ func (r *run) runPlugin(ctx context.Context, client *kube.Client) (authorization
 	return client.RunPlugin(ctx)
 }
 
-// inTurn does work as one of the active clusters, for as long as its server answers.
-func (r *run) inTurn(client *kube.Client, work func()) {
+// whileActive waits for a free slot and calls work. It gives up the active slot early if the server stops
+// answering.
+func (r *run) whileActive(client *kube.Client, work func()) {
 	r.started <- struct{}{}
 	defer func() { <-r.started }()
 	r.active <- struct{}{}

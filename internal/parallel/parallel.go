@@ -1,5 +1,5 @@
-// Package parallel runs work side by side, and hands a panic to the caller: on a
-// goroutine of its own, it would end the process.
+// Package parallel runs work concurrently, and raises a panic again in the caller. A panic that stayed on
+// a goroutine of its own would end the process.
 package parallel
 
 import (
@@ -60,7 +60,7 @@ func Start(work func()) (wait func()) {
 	}
 }
 
-// Signal wakes whoever waits on c, which has room for one, and never waits itself.
+// Signal wakes the receiver of c without blocking. c must have a buffer of one.
 func Signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -12,21 +12,22 @@ func authority(a report.Authority) string {
 	return fmt.Sprintf("%.200q from %s, key ID %s", a.Subject, a.NotBefore.UTC().Format(time.DateOnly), a.KeyID)
 }
 
-// dependence says, a line each, where a CA is and what would break without it.
-func dependence(a report.Authority, inFull bool) []string {
+// dependentLines says where a CA is, and what would break without it. Long lists are cut short unless
+// inFull is set.
+func dependentLines(a report.Authority, inFull bool) []string {
 	list := report.Join
 	if inFull {
 		list = func(sources []string) string { return strings.Join(sources, ", ") }
 	}
-	lines := []string{"Beside another in: " + list(a.Bundles)}
+	lines := []string{"Bundled with another CA in: " + list(a.Bundles)}
 	if len(a.Credentials) > 0 {
 		lines = append(lines, "The only CA of: "+list(a.Credentials))
 	}
 	if len(a.TrustedAloneBy) > 0 {
-		lines = append(lines, "Trusted alone by: "+list(a.TrustedAloneBy))
+		lines = append(lines, "The only CA trusted by: "+list(a.TrustedAloneBy))
 	}
 	if len(lines) == 1 && len(a.NotCounted) == 0 {
-		lines = append(lines, "Nothing in sight from here depends on it alone. Other nodes and users may.")
+		lines = append(lines, "Nothing that was checked depends on this CA alone. Other nodes and users may.")
 	}
 	for _, what := range a.NotCounted {
 		lines = append(lines, "Not counted: "+what+".")
@@ -34,7 +35,8 @@ func dependence(a report.Authority, inFull bool) []string {
 	return lines
 }
 
-// neverCounted keeps an empty list from reading as leave to drop a CA.
+// neverCounted is shown with every list of dependents, so that nobody takes an empty list as proof that a
+// CA is unused.
 func neverCounted() []string {
 	return []string{
 		"Never counted: users' kubeconfigs, the exporter's own login, what running processes have loaded,",
@@ -50,7 +52,7 @@ func (p *printer) authorities(authorities []report.Authority) {
 	p.line("%s", p.bold("AUTHORITIES THAT SHARE A BUNDLE"))
 	for _, a := range authorities {
 		p.line("  %s", p.bold(report.Escape(authority(a))))
-		for _, line := range dependence(a, p.Verbose) {
+		for _, line := range dependentLines(a, p.Verbose) {
 			p.line("    %s", report.Escape(line))
 		}
 	}

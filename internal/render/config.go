@@ -13,7 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// These are the few fields of package config's schema that a log can fill in.
+// These types have the fields of the configuration's schema that can be filled in from a log.
 type (
 	configFile struct {
 		Version    int                `yaml:"version"`
@@ -41,12 +41,11 @@ type (
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._:@-]+`)
 
-// Config writes a configuration that keeps watching the requests of r's log,
-// refused or not by now.
+// Config writes a configuration that checks the requests in r's log, whether or not they are still refused.
 func Config(w io.Writer, r *report.Report) error {
 	file := configFile{Version: 1}
 	var text strings.Builder
-	bySubject, namesakes := map[string]*configComponent{}, map[string]int{}
+	bySubject, nameCounts := map[string]*configComponent{}, map[string]int{}
 	for _, entry := range r.Log.Entries {
 		if entry.User == "" {
 			continue
@@ -57,12 +56,12 @@ func Config(w io.Writer, r *report.Report) error {
 			Rules:    []configRule{ruleOf(entry.Request)},
 		}
 		if entry.User == rbac.Anonymous || !own.isValid() {
-			fmt.Fprintf(&text, "# Left out, as nothing that should be allowed: %s\n", report.Escape(entry.String()))
+			fmt.Fprintf(&text, "# Left out, because the request is anonymous or invalid: %s\n", report.Escape(entry.String()))
 		} else if known := bySubject[entry.Component]; known != nil {
 			known.Rules = append(known.Rules, own.Rules...)
 		} else {
-			if namesakes[own.Name]++; namesakes[own.Name] > 1 {
-				own.Name += fmt.Sprint("/", namesakes[own.Name])
+			if nameCounts[own.Name]++; nameCounts[own.Name] > 1 {
+				own.Name += fmt.Sprint("/", nameCounts[own.Name])
 			}
 			bySubject[entry.Component], file.Components = own, append(file.Components, own)
 		}
@@ -89,7 +88,8 @@ func ruleOf(request report.Request) configRule {
 	return rule
 }
 
-// isValid is false for a client's own mistake, such as a Kind for a resource.
+// isValid is false for a request that the configuration would reject, such as one that names a Kind as its
+// resource.
 func (c *configComponent) isValid() bool {
 	text, err := yaml.Marshal(configFile{Version: 1, Components: []*configComponent{c}})
 	if err == nil {

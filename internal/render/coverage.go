@@ -7,14 +7,16 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// coverage is one sentence on the workloads that are watched, or "" where none can be.
+// coverage returns a sentence that counts the watched workloads, or "" if no workloads are known.
 func coverage(c *report.Coverage) string {
 	if c == nil || c.Workloads == 0 {
 		return ""
 	}
 	how := map[report.Depth]string{
-		report.DepthProfile: "by profile", report.DepthHistory: "by past grants",
-		report.DepthBindings: "by their bindings (serve also remembers their grants)", report.DepthAccount: "by their account alone",
+		report.DepthProfile:  "by profile",
+		report.DepthHistory:  "by past grants",
+		report.DepthBindings: "by their bindings (serve also records their grants)",
+		report.DepthAccount:  "by their account alone",
 	}
 	var parts []string
 	for _, depth := range report.Depths() {
@@ -22,7 +24,8 @@ func coverage(c *report.Coverage) string {
 			parts = append(parts, fmt.Sprint(n, " ", how[depth]))
 		}
 	}
-	return strings.TrimSuffix(fmt.Sprintf("Watching %d of %s: %s", len(c.Watched), report.Count(c.Workloads, "workload"), strings.Join(parts, ", ")), ": ") + "."
+	total := fmt.Sprintf("Watching %d of %s", len(c.Watched), report.Count(c.Workloads, "workload"))
+	return strings.TrimSuffix(total+": "+strings.Join(parts, ", "), ": ") + "."
 }
 
 func (p *printer) watched(c *report.Coverage) {
@@ -31,7 +34,7 @@ func (p *printer) watched(c *report.Coverage) {
 	}
 	p.line("%s", p.bold("WATCHED"))
 	for _, w := range c.Watched {
-		p.line("  %s [%s], since %s", report.Escape(w.Workload), w.Depth, report.Escape(w.Why))
+		p.line("  %s [%s], because %s", report.Escape(w.Workload), w.Depth, report.Escape(w.Why))
 	}
 	p.blank()
 }

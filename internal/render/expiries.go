@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -32,7 +31,7 @@ func (p *printer) expiries(r *report.Report) {
 		if e.NotAfter.IsZero() {
 			ends, left = "not stated", "-"
 		} else if e.NotAfter.Before(r.Time) {
-			left = "ended"
+			left = "expired"
 		}
 		where := e.Source
 		if e.Node != "" {
@@ -46,7 +45,7 @@ func (p *printer) expiries(r *report.Report) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // Memory gives no error.
+	_ = table.Flush() // Writing to memory cannot fail.
 	p.blank()
 }
 
@@ -55,7 +54,7 @@ func renewal(e report.Expiry) string {
 	case e.Automatic:
 		return e.Name
 	case e.Name != "":
-		return "you: " + e.Name
+		return "manual: " + e.Name
 	default:
 		return "not known"
 	}
@@ -69,11 +68,13 @@ func ExpiriesJSON(w io.Writer, r *report.Report) error {
 	}{documentOf(r), orEmpty(r.Expiries())})
 }
 
-// ExpiriesCSV writes a row for each certificate and token of r. A row of the kind problem
-// or gap follows for each problem and for what was not seen, so that the list never passes for all there is.
+// ExpiriesCSV writes a row for each certificate and token of r. It adds a row of the kind "problem" for
+// each root problem, and of the kind "gap" for each notable skipped result, so that an incomplete list
+// does not look complete.
 func ExpiriesCSV(w io.Writer, r *report.Report) error {
 	rows := [][]string{{
-		"cluster", "node", "component", "kind", "source", "subject", "issuer", "not_after", "status", "renewed_by", "automatic", "note",
+		"cluster", "node", "component", "kind", "source", "subject", "issuer", "not_after",
+		"status", "renewed_by", "automatic", "note",
 	}}
 	for _, e := range r.Expiries() {
 		var ends string
@@ -87,7 +88,7 @@ func ExpiriesCSV(w io.Writer, r *report.Report) error {
 	}
 	for _, result := range r.Results {
 		kind := "problem"
-		if result.Status == report.Skipped && isWorthShowing(result, true) {
+		if result.Status == report.Skipped && isNotableSkip(result, true) {
 			kind = "gap"
 		} else if !result.IsRootProblem() {
 			continue
@@ -97,7 +98,7 @@ func ExpiriesCSV(w io.Writer, r *report.Report) error {
 			string(result.Status), "", "", strings.Join(strings.Fields(result.Message), " "),
 		})
 	}
-	for row := range slices.Values(rows) {
+	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = formulaStart.ReplaceAllString(report.Escape(cell), "$1'$2")
 		}
@@ -105,6 +106,6 @@ func ExpiriesCSV(w io.Writer, r *report.Report) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// formulaStart matches where a spreadsheet would begin a formula. In some locales it
-// splits cells at a semicolon, whatever the quotes, and takes full-width signs too.
+// formulaStart matches where a spreadsheet would start a formula. In some locales, spreadsheets split
+// cells at a semicolon even inside quotes, and accept full-width signs too.
 var formulaStart = regexp.MustCompile(`(^|;)([\pZ"]*[-=+@＝＋－＠])`)

@@ -17,13 +17,14 @@ func (p *printer) members(members []report.Member) {
 	for _, m := range members {
 		verdict := m.Verdict()
 		padding := strings.Repeat(" ", len(report.Failing)-len(verdict))
-		p.line("%s %-*s  %s%s  %s", p.mark(verdict), width, report.Escape(m.Context), p.heading(verdict), padding, gist(m.Report))
+		p.line("%s %-*s  %s%s  %s",
+			p.mark(verdict), width, report.Escape(m.Context), p.heading(verdict), padding, memberSummary(m.Report))
 	}
 	p.blank()
 }
 
-// gist says in a few words how one cluster is.
-func gist(r *report.Report) string {
+// memberSummary is the summary of one cluster, and says so if the exporter could not check all of it.
+func memberSummary(r *report.Report) string {
 	if own := report.ByKey(r.Results)[report.ExporterKey()]; own.Status == report.Unknown {
 		if r.Verdict() == report.Unknown {
 			return fmt.Sprintf("not fully checked (%s)", own.Reason)
@@ -52,7 +53,7 @@ func contextsOf(results []report.Result) string {
 	return strings.Join(slices.Compact(contexts), ", ")
 }
 
-// inContexts is contextsOf as the end of a sentence's subject.
+// inContexts returns " in " and the contexts of results, or "" in a report on one cluster.
 func inContexts(results []report.Result) string {
 	if contexts := contextsOf(results); contexts != "" {
 		return " in " + contexts

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -19,29 +18,33 @@ func GitHub(w io.Writer, r *report.Report) error {
 		if problem.Status == report.Warning {
 			level = "warning"
 		}
-		out.WriteString(annotation(level, problem.At, problem.Component+": "+problem.Target, problem.forReview()))
+		out.WriteString(annotation(level, problem.At, problem.Component+": "+problem.Target, problem.reviewText()))
 	}
-	escalating := slices.DeleteFunc(withStatus(report.OK, r.Results), func(r report.Result) bool {
+	escalating := matching(r.Results, func(r report.Result) bool {
 		gain, _ := report.FaultOf[report.Gained](r)
-		return gain.Escalation == ""
+		return r.Status == report.OK && gain.Escalation != ""
 	})
 	for _, group := range byMessage(escalating) {
 		targets := report.List(distinct(group), func(r report.Result) string { return r.Target })
-		out.WriteString(annotation("notice", group[0].At, group[0].Component+inContexts(group)+" gains "+targets, report.Escape(group[0].Message)))
+		title := group[0].Component + inContexts(group) + " gains " + targets
+		out.WriteString(annotation("notice", group[0].At, title, report.Escape(group[0].Message)))
 	}
-	fmt.Fprintf(&out, "Verdict: %s (%s)\n", strings.ToUpper(string(r.Verdict())), summary(r))
+	fmt.Fprintf(&out, "Verdict: %s (%s)\n", upper(r.Verdict()), summary(r))
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
-// annotation returns one line, in which no text can end the command or start another.
+// annotation returns one workflow command. Its text is escaped, so that it cannot end the command or start
+// another.
 func annotation(level string, at report.Position, title, message string) string {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := func(text string) string {
 		return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(data.Replace(report.Escape(text)))
 	}
+	isPipe := at.File == report.StandardInput ||
+		strings.HasPrefix(at.File, "/dev/") || strings.HasPrefix(at.File, "/proc/")
 	var place string
-	switch isPipe := at.File == report.StandardInput || strings.HasPrefix(at.File, "/dev/") || strings.HasPrefix(at.File, "/proc/"); {
+	switch {
 	case !isPipe && at.Line > 0:
 		place = fmt.Sprintf("file=%s,line=%d,", property(filepath.Clean(at.File)), at.Line)
 	case at.Template != "":

@@ -41,7 +41,10 @@ func JSON(w io.Writer, r *report.Report) error {
 }
 
 func documentOf(r *report.Report) document {
-	d := document{Version: 1, Cluster: r.Cluster, History: r.History, Results: orEmpty(r.Results), Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log}
+	d := document{
+		Version: 1, Cluster: r.Cluster, History: r.History, Results: orEmpty(r.Results),
+		Coverage: r.Coverage, Authorities: r.Authorities, Log: r.Log,
+	}
 	if node, isNode := r.Node(); isNode {
 		d.Node = node
 	}
@@ -51,7 +54,7 @@ func documentOf(r *report.Report) document {
 	return d
 }
 
-// orEmpty keeps null out of a list's place.
+// orEmpty makes a nil list encode as [] instead of null.
 func orEmpty[T any](list []T) []T {
 	if list == nil {
 		return []T{}
@@ -61,19 +64,19 @@ func orEmpty[T any](list []T) []T {
 
 // Indented writes a JSON document that is safe to show on a terminal.
 func Indented[T any](w io.Writer, doc T) error {
-	encoder := json.NewEncoder(visible{w})
+	encoder := json.NewEncoder(escapingWriter{w})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false) // Fixes hold shell commands.
 	return encoder.Encode(doc)
 }
 
-// visible spells out the C1 controls and bidi characters that encoding/json lets
-// through, since JSON is read on terminals too. The decoded document is unchanged.
-type visible struct{ to io.Writer }
+// escapingWriter escapes the C1 control and bidi characters that encoding/json lets through, because JSON
+// is read on terminals too. The decoded document is unchanged.
+type escapingWriter struct{ to io.Writer }
 
-// Write takes whole characters, as an encoder gives them.
-func (v visible) Write(encoded []byte) (int, error) {
-	safe := bufio.NewWriter(v.to)
+// Write must be given whole characters, as a json.Encoder does.
+func (w escapingWriter) Write(encoded []byte) (int, error) {
+	safe := bufio.NewWriter(w.to)
 	for _, r := range string(encoded) {
 		if r == '\n' || unicode.IsGraphic(r) {
 			_, _ = safe.WriteRune(r) // Flush returns the first error.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,8 +23,8 @@ var (
 	pageScript string
 )
 
-// maxUnfolded is the most problems that start open. More would bury the index.
-const maxUnfolded = 1
+// With more than maxExpanded problems, all start collapsed, so that the list is easy to scan.
+const maxExpanded = 1
 
 type page struct {
 	status
@@ -35,10 +34,10 @@ type page struct {
 	Summary, Watching string
 	Filter            Filter
 	Problems          problemList
-	Unfolded          bool
+	Expanded          bool
 	Permissions       []shownReviews
 	Watched           []report.Watched
-	SetAside          []report.Result
+	AcceptedOrSkipped []report.Result
 }
 
 // PagePolicy is the content security policy that lets StatusPage use its own
@@ -57,20 +56,20 @@ func PagePolicy() string {
 func StatusPage(w io.Writer, live Live, filter Filter) error {
 	r := live.Report
 	parsed, err := template.New("").Funcs(template.FuncMap{
-		"authority":    authority,
-		"neverCounted": neverCounted,
-		"dependence":   func(a report.Authority) []string { return dependence(a, true) },
-		"line":         report.Escape,
-		"lines":        func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
-		"mark":         func(status report.Status) string { mark, _ := style(status); return mark },
-		"count":        report.Count,
-		"statuses":     report.Statuses,
-		"maxText":      func() int { return maxFilterText },
-		"moment":       report.Second,
-		"span":         pki.Span,
+		"authority":      authority,
+		"neverCounted":   neverCounted,
+		"dependentLines": func(a report.Authority) []string { return dependentLines(a, true) },
+		"line":           report.Escape,
+		"lines":          func(text string) string { return strings.Join(report.EscapeLines(text), "\n") },
+		"mark":           func(status report.Status) string { mark, _ := style(status); return mark },
+		"count":          report.Count,
+		"statuses":       report.Statuses,
+		"maxText":        func() int { return maxFilterText },
+		"moment":         report.Second,
+		"span":           pki.Span,
 		"left": func(end time.Time) string {
 			if end.Before(r.Time) {
-				return "ended " + pki.Span(end, r.Time) + " ago"
+				return "expired " + pki.Span(end, r.Time) + " ago"
 			}
 			return pki.Span(r.Time, end) + " left"
 		},
@@ -79,12 +78,18 @@ func StatusPage(w io.Writer, live Live, filter Filter) error {
 		return err
 	}
 	problems := problemListOf(r.Results, filter)
-	setAside := slices.Concat(withStatus(report.Accepted, r.Results), withStatus(report.Skipped, r.Results))
 	p := page{
-		status: statusOf(live), From: live.origin(), Style: template.CSS(pageStyle), Script: template.JS(pageScript),
-		Summary: summary(r), Watching: coverage(r.Coverage), Filter: filter,
-		Problems: problems, Unfolded: len(problems.Shown) <= maxUnfolded,
-		Permissions: shownReviewsOf(r, filter), SetAside: matching(setAside, filter.result),
+		status:            statusOf(live),
+		From:              live.origin(),
+		Style:             template.CSS(pageStyle),
+		Script:            template.JS(pageScript),
+		Summary:           summary(r),
+		Watching:          coverage(r.Coverage),
+		Filter:            filter,
+		Problems:          problems,
+		Expanded:          len(problems.Shown) <= maxExpanded,
+		Permissions:       shownReviewsOf(r, filter),
+		AcceptedOrSkipped: matching(acceptedOrSkipped(r), filter.result),
 	}
 	p.Episodes = matching(p.Episodes, filter.episode)
 	p.Authorities = matching(p.Authorities, filter.authority)

@@ -1,16 +1,16 @@
 "use strict";
-const refreshEvery = 10_000, patience = 8_000, typingPause = 200;
+const refreshEvery = 10_000, requestTimeout = 8_000, typingPause = 200;
 const byId = id => document.getElementById(id);
 const parts = page => [...page.querySelectorAll("[data-live]")];
 
-// What the exporter last sent of each part, which opening a fold does not change.
+// The HTML that the exporter last sent for each part. Unlike the DOM, it does not change when a <details> opens.
 const served = new Map(parts(document).map(part => [part.id, part.outerHTML]));
 // Ages count from here, since this device's clock may differ from the exporter's.
-let heard = Date.now();
+let lastUpdate = Date.now();
 const form = byId("filter");
 let shownQuery = location.search, lastRequest = 0, typing;
 
-function span(seconds) {
+function formatAge(seconds) {
   for (const [size, unit] of [[86400, "days"], [3600, "hours"], [60, "minutes"]]) {
     if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit}`;
   }
@@ -19,7 +19,7 @@ function span(seconds) {
 
 function showAge() {
   const age = byId("age");
-  age.textContent = span(Number(age.dataset.seconds) + (Date.now() - heard) / 1000);
+  age.textContent = formatAge(Number(age.dataset.seconds) + (Date.now() - lastUpdate) / 1000);
 }
 
 // Opens the problem that the address names, or says that there is none.
@@ -39,37 +39,37 @@ function replace(part, newQuery) {
   const old = byId(part.id);
   if (served.get(part.id) === part.outerHTML) return;
   served.set(part.id, part.outerHTML);
-  for (const fold of part.querySelectorAll("details[id]")) {
+  for (const details of part.querySelectorAll("details[id]")) {
     // A new filter opens the one problem that it leaves, as its link would.
-    if (!(newQuery && fold.open)) fold.open = byId(fold.id)?.open ?? fold.open;
+    if (!(newQuery && details.open)) details.open = byId(details.id)?.open ?? details.open;
   }
   const focused = old.querySelector("details[id] > summary:focus")?.parentElement.id;
   old.replaceWith(part);
   if (focused) byId(focused)?.querySelector("summary")?.focus({preventScroll: true});
 }
 
-function setLost(lost, title) {
-  byId("lost").hidden = !lost;
-  document.body.classList.toggle("lost", lost);
+function setOffline(offline, title) {
+  byId("lost").hidden = !offline;
+  document.body.classList.toggle("lost", offline);
   document.title = title;
 }
 
 async function refresh() {
   const request = ++lastRequest, query = location.search;
   try {
-    const response = await fetch(location.pathname + query, {signal: AbortSignal.timeout(patience)});
+    const response = await fetch(location.pathname + query, {signal: AbortSignal.timeout(requestTimeout)});
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     // A slow answer must not undo a later one.
     if (request !== lastRequest) return;
-    // A proxy's login page is no answer either.
+    // A proxy's login page counts as a failure too.
     if (!response.ok || !page.getElementById("age")) throw new Error(response.statusText);
     for (const part of parts(page)) replace(part, query !== shownQuery);
     shownQuery = query;
-    heard = Date.now();
-    setLost(false, page.title);
+    lastUpdate = Date.now();
+    setOffline(false, page.title);
     showLinked(false);
   } catch {
-    if (request === lastRequest) setLost(true, "no answer · kube-auth-exporter");
+    if (request === lastRequest) setOffline(true, "no answer · kube-auth-exporter");
   }
   showAge();
 }

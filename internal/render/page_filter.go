@@ -18,8 +18,8 @@ type Filter struct {
 	words  []string
 }
 
-// ParseFilter cuts untrusted text to size, and ignores a status that does not
-// exist. The page's form shows what is left.
+// ParseFilter truncates untrusted text, and ignores a status that does not exist. The page's form shows
+// the filter as it was parsed.
 func ParseFilter(text, status string) Filter {
 	var kept []rune
 	for _, r := range text {
@@ -65,7 +65,7 @@ func (f Filter) episode(e report.Episode) bool { return f.matches(e.Status, e.Co
 func (f Filter) workload(w report.Watched) bool { return f.matches("", w.Component, w.Workload, w.Why) }
 
 func (f Filter) authority(a report.Authority) bool {
-	return f.matches("", append(dependence(a, true), authority(a))...)
+	return f.matches("", append(dependentLines(a, true), authority(a))...)
 }
 
 func (f Filter) certificate(c statusCertificate) bool {
@@ -76,7 +76,7 @@ func (f Filter) certificate(c statusCertificate) bool {
 	return f.matches(status, c.Component, c.Source, c.Subject, c.Issuer)
 }
 
-// matching copies, since other requests share the report.
+// matching returns a new list of the items that match. It leaves all unchanged, because reports are shared.
 func matching[T any](all []T, matches func(T) bool) []T {
 	var kept []T
 	for _, item := range all {

@@ -11,11 +11,12 @@ type review struct {
 	report.Result
 	// Forbidden is set when the healthy answer is a refusal.
 	Forbidden bool
-	// Answer is the server's, since "ok" would pass for "allowed". Without one it is the status.
+	// Answer is "allowed" or "refused", because the status "ok" could be misread as "allowed". If the API
+	// server gave no answer, it is the status.
 	Answer string
 }
 
-// reviews are one component's, the worst first.
+// reviews are the reviews of one component, the worst first.
 type reviews []review
 
 // AllRefused reports whether every request must be refused, and is.
@@ -29,24 +30,13 @@ type shownReviews struct {
 }
 
 func shownReviewsOf(r *report.Report, filter Filter) []shownReviews {
-	var components []shownReviews
-	for _, all := range reviewsOf(r) {
-		if shown := matching(all, filter.review); len(shown) > 0 {
-			components = append(components, shownReviews{all, shown})
-		}
-	}
-	return components
-}
-
-func reviewsOf(r *report.Report) []reviews {
 	answers := map[report.Key]report.Permission{}
 	for _, p := range r.Permissions {
 		answers[report.Key{Check: report.CheckPermission, Component: p.Component, Target: p.Request.String()}] = p
 	}
-	permissions := slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool { return r.Check != report.CheckPermission })
-	var all []reviews
-	for _, group := range report.GroupBy(permissions, func(r report.Result) string { return r.Component }) {
-		var own reviews
+	var components []shownReviews
+	for _, group := range byComponent(matching(r.Results, isPermission)) {
+		var all reviews
 		for _, result := range group {
 			answer, answered := answers[result.Key]
 			row := review{Result: result, Forbidden: answer.Forbidden, Answer: "refused"}
@@ -55,9 +45,13 @@ func reviewsOf(r *report.Report) []reviews {
 			} else if answer.Allowed {
 				row.Answer = "allowed"
 			}
-			own = append(own, row)
+			all = append(all, row)
 		}
-		all = append(all, own)
+		if shown := matching(all, filter.review); len(shown) > 0 {
+			components = append(components, shownReviews{all, shown})
+		}
 	}
-	return all
+	return components
 }
+
+func isPermission(r report.Result) bool { return r.Check == report.CheckPermission }

@@ -13,19 +13,19 @@ type problemList struct {
 	Shown     []shownProblem
 	HiddenIDs []string
 	Total     int
-	// HiddenConsequences counts those of the shown problems.
+	// HiddenConsequences counts the consequences of the shown problems that the filter hides.
 	HiddenConsequences int
 }
 
 type shownProblem struct {
 	problem
-	// Hurt has the consequences that match, and Hidden counts the rest.
-	Hurt   []hurtComponent
-	Hidden int
+	// Affected has the consequences that match, and Hidden counts the rest.
+	Affected []affectedComponent
+	Hidden   int
 }
 
-// hurtComponent is one component's consequences, the worst first.
-type hurtComponent []report.Result
+// affectedComponent is one component's consequences, the worst first.
+type affectedComponent []report.Result
 
 func problemListOf(results []report.Result, filter Filter) problemList {
 	all := problemsOf(results)
@@ -37,33 +37,35 @@ func problemListOf(results []report.Result, filter Filter) problemList {
 			continue
 		}
 		hidden := len(p.Consequences) - len(consequences)
-		list.Shown = append(list.Shown, shownProblem{p, hurtComponents(consequences), hidden})
+		list.Shown = append(list.Shown, shownProblem{p, affectedComponents(consequences), hidden})
 		list.HiddenConsequences += hidden
 	}
 	return list
 }
 
-// hurtComponents puts the worst first, and of those the one with the most consequences.
-func hurtComponents(consequences []report.Result) []hurtComponent {
-	var all []hurtComponent
-	for _, group := range report.GroupBy(consequences, func(r report.Result) string { return r.Component }) {
+// affectedComponents groups consequences by component, sorted by worst status and then by number.
+func affectedComponents(consequences []report.Result) []affectedComponent {
+	var all []affectedComponent
+	for _, group := range byComponent(consequences) {
 		all = append(all, group)
 	}
 	order := report.Statuses()
-	slices.SortStableFunc(all, func(a, b hurtComponent) int {
+	slices.SortStableFunc(all, func(a, b affectedComponent) int {
 		return cmp.Or(slices.Index(order, a[0].Status)-slices.Index(order, b[0].Status), len(b)-len(a))
 	})
 	return all
 }
 
-// HurtSummary names the first few components.
-func (p shownProblem) HurtSummary() string {
-	return report.List(p.Hurt, func(c hurtComponent) string { return fmt.Sprintf("%s (%d)", c[0].Component, len(c)) })
+// AffectedSummary names the first few components.
+func (p shownProblem) AffectedSummary() string {
+	return report.List(p.Affected, func(c affectedComponent) string {
+		return fmt.Sprintf("%s (%d)", c[0].Component, len(c))
+	})
 }
 
-// Count speaks of requests only if there is nothing else, such as a certificate.
-func (c hurtComponent) Count() string {
-	if slices.ContainsFunc(c, func(r report.Result) bool { return r.Check != report.CheckPermission }) {
+// Count counts the consequences, and calls them requests if all of them are permissions.
+func (c affectedComponent) Count() string {
+	if slices.ContainsFunc(c, func(r report.Result) bool { return !isPermission(r) }) {
 		return report.Count(len(c), "consequence")
 	}
 	return report.Count(len(c), "request")

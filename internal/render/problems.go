@@ -1,9 +1,7 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -13,7 +11,7 @@ import (
 // fieldIndent is the column at which the text of a cause, impact or fix starts.
 const fieldIndent = len("  Impact: ")
 
-// problem is a root problem with what follows from it.
+// problem is a root problem with its consequences.
 type problem struct {
 	report.Result
 	Consequences []report.Result
@@ -37,10 +35,12 @@ func problemsOf(results []report.Result) []problem {
 	var roots, problems []problem
 	for _, result := range results {
 		if result.IsRootProblem() {
-			roots = append(roots, problem{Result: result, Consequences: consequences[place{result.Context, result.Key}]})
+			own := consequences[place{result.Context, result.Key}]
+			roots = append(roots, problem{Result: result, Consequences: own})
 		}
 	}
-	for _, same := range report.GroupBy(roots, func(p problem) string { return p.ID() + string(p.Status) + string(p.Reason) }) {
+	identity := func(p problem) string { return p.ID() + string(p.Status) + string(p.Reason) }
+	for _, same := range report.GroupBy(roots, identity) {
 		same[0].elsewhere = same[1:]
 		problems = append(problems, same[0])
 	}
@@ -56,21 +56,21 @@ func (p *printer) problems(results []report.Result) {
 	}
 }
 
-// forReview returns the details with the line that accepts them, for a pull request.
-func (pr problem) forReview() string {
+// reviewText returns the details of a problem, with its accept entries, for a pull request.
+func (pr problem) reviewText() string {
 	p := &printer{TextOptions: TextOptions{Accept: true}}
 	p.details(pr)
 	return strings.TrimRight(p.out.String(), "\n")
 }
 
-// details writes all of a problem but its heading. Contexts share the words that they have in common.
+// details writes all of a problem except its heading. Contexts with the same explanation are printed together.
 func (p *printer) details(first problem) {
-	words := func(pr problem) string {
+	explanation := func(pr problem) string {
 		own := &printer{TextOptions: p.TextOptions}
 		own.explanation(pr)
 		return own.out.String()
 	}
-	for i, same := range report.GroupBy(append([]problem{first}, first.elsewhere...), words) {
+	for i, same := range report.GroupBy(append([]problem{first}, first.elsewhere...), explanation) {
 		var results []report.Result
 		for _, pr := range same {
 			results = append(results, pr.Result)
@@ -80,7 +80,7 @@ func (p *printer) details(first problem) {
 		}
 		p.field("In", contextsOf(results))
 		p.explanation(same[0])
-		// Commands stand at the margin, since indentation would break a here-document.
+		// Commands are not indented, because indentation would break a here-document.
 		for _, result := range results {
 			if script := result.Fix.Script(); script != "" {
 				p.blank()
@@ -94,18 +94,18 @@ func (p *printer) explanation(problem problem) {
 	p.field("Cause", problem.Message)
 	p.field("Impact", problem.Impact)
 	if all := problem.Consequences; len(all) > 0 {
-		p.field("Effect", report.Count(len(all), "consequence")+", which the same fix mends.")
-		// A cause names a few of its denials itself.
-		p.list(fieldIndent, slices.DeleteFunc(slices.Clone(all), func(r report.Result) bool { return !p.Verbose && r.Reason == report.ReasonDenied }),
-			func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
+		p.field("Effect", "Fixing this problem also resolves "+report.Count(len(all), "consequence")+".")
+		// Denials are listed only with Verbose, because the root's message names a few of them already.
+		listed := matching(all, func(r report.Result) bool { return p.Verbose || r.Reason != report.ReasonDenied })
+		p.list(fieldIndent, listed, func(r report.Result) string { return fmt.Sprintf("%s [%s]", r.Key, r.Reason) })
 	}
 	if (p.Verbose || p.Accept) && problem.Status.IsFault() {
 		for _, entry := range config.AcceptancesOf(problem.Result, problem.Consequences) {
 			p.field("Accept", "- "+entry.String())
 		}
 	}
-	// Each line of a fix is the exporter's own, and may hold a rule to copy.
-	prose := strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", cmp.Or(p.Program, "kube-auth-exporter")+" check")
+	// The exporter wrote each line of a fix, and a line may be a rule to copy, so these lines get no bar in front.
+	prose := strings.ReplaceAll(problem.Fix.Prose(), "kube-auth-exporter check", p.program()+" check")
 	if prose != "" {
 		p.line("  Fix:    %s", strings.Join(report.EscapeLines(prose), "\n"+strings.Repeat(" ", fieldIndent)))
 	}
@@ -113,6 +113,6 @@ func (p *printer) explanation(problem problem) {
 
 func (p *printer) field(label, text string) {
 	if text != "" {
-		p.hanging(fmt.Sprintf("%-*s", fieldIndent, "  "+label+":"), fieldIndent, text)
+		p.multiline(fmt.Sprintf("%-*s", fieldIndent, "  "+label+":"), fieldIndent, text)
 	}
 }

@@ -17,8 +17,8 @@ func (s Selection) matches(r report.Result) bool {
 	return (s.ID == "" || s.ID == r.ID()) && (s.Component == "" || s.Component == r.Component)
 }
 
-// of returns the selected causes with their consequences. A selected consequence
-// brings its cause, which has the fix.
+// of returns the selected root problems with their consequences. Selecting a consequence selects its root,
+// which has the fix.
 func (s Selection) of(results []report.Result) []report.Result {
 	var selected []report.Result
 	for _, p := range problemsOf(results) {
@@ -32,26 +32,29 @@ func (s Selection) of(results []report.Result) []report.Result {
 // StatusText writes the selected problems, or what Text does if there are none,
 // under a line that says where and when they were found.
 func StatusText(w io.Writer, live Live, only Selection) error {
-	p, isFound := selected(live, only)
+	p, isFound := printSelection(live, only)
 	if _, err := io.WriteString(w, p.out.String()); err != nil || isFound {
 		return err
 	}
 	return Text(w, live.Report, TextOptions{})
 }
 
-// ProblemText is StatusText for a caller who may see one problem, and nothing else.
+// ProblemText is StatusText for a client that may see only the problem with this id.
 func ProblemText(w io.Writer, live Live, id string) error {
 	live.ReloadError = nil // It may quote the configuration.
-	p, _ := selected(live, Selection{ID: cmp.Or(id, `""`)})
+	// An empty ID would select everything.
+	p, _ := printSelection(live, Selection{ID: cmp.Or(id, `""`)})
 	_, err := io.WriteString(w, p.out.String())
 	return err
 }
 
-func selected(live Live, only Selection) (p *printer, isFound bool) {
+// printSelection prints the header and the selected problems, and reports whether there are any.
+func printSelection(live Live, only Selection) (p *printer, isFound bool) {
 	p, from := &printer{}, live.origin()
-	p.line("%s (%s scope), checked %s ago, at %s.", report.Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
+	p.line("%s (%s scope), checked %s ago, at %s.",
+		report.Escape(from.Place), from.Scope, from.Ago(), report.Second(from.Checked))
 	for _, warning := range from.Warnings {
-		p.hanging("", 2, warning)
+		p.multiline("", 2, warning)
 	}
 	p.blank()
 	if only == (Selection{}) {

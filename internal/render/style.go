@@ -50,5 +50,7 @@ func (p *printer) mark(status report.Status) string {
 
 func (p *printer) heading(status report.Status) string {
 	_, color := style(status)
-	return p.paint(color, strings.ToUpper(string(status)))
+	return p.paint(color, upper(status))
 }
+
+func upper(status report.Status) string { return strings.ToUpper(string(status)) }

@@ -1,4 +1,5 @@
-// Package render writes a Report for people and for programs.
+// Package render writes a Report as text, JSON, CSV, Markdown, GitHub annotations, manifests or the status
+// page. It escapes all text that comes from a cluster or a host.
 package render
 
 import (
@@ -19,15 +20,15 @@ type TextOptions struct {
 	Verbose bool
 	// Program replaces the exporter's name in fixes, when it is not empty.
 	Program string
-	// Detail gives healthy results their messages.
+	// Detail prints the messages of healthy results.
 	Detail bool
-	// Accept gives each problem the line that accepts it, as Verbose does.
+	// Accept prints the configuration's accept entry for each problem, as Verbose does.
 	Accept bool
-	// Expiries lists the certificates and tokens, in the place of what is healthy.
+	// Expiries lists the certificates and tokens instead of the healthy results.
 	Expiries bool
 }
 
-// listLimit is how many lines a folded list takes without Verbose.
+// listLimit is the most lines that a list takes without Verbose.
 const listLimit = 4
 
 // Text writes r for a person: what was checked; each cause once, worst first, with
@@ -37,7 +38,8 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	if len(r.Members) > 0 {
 		p.members(r.Members)
 	} else if r.Scope != "" {
-		p.line("%s", strings.TrimSuffix(fmt.Sprintf("Checked %s. %s", p.bold(report.Escape(r.Scope)), coverage(r.Coverage)), ". "))
+		checked := fmt.Sprintf("Checked %s. %s", p.bold(report.Escape(r.Scope)), coverage(r.Coverage))
+		p.line("%s", strings.TrimSuffix(checked, ". "))
 	}
 	if r.History != "" {
 		p.line("History: %s.", report.Escape(r.History))
@@ -52,16 +54,16 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 		p.expiries(r)
 	}
 	p.problems(r.Results)
-	p.setAside(report.Accepted, r.Results)
-	p.setAside(report.Skipped, slices.DeleteFunc(slices.Clone(r.Results), func(r report.Result) bool {
-		return !p.Verbose && !isWorthShowing(r, p.Expiries)
+	p.grouped(report.Accepted, r.Results)
+	p.grouped(report.Skipped, matching(r.Results, func(r report.Result) bool {
+		return p.Verbose || isNotableSkip(r, p.Expiries)
 	}))
 	p.authorities(r.Authorities)
 	if p.Verbose {
 		p.watched(r.Coverage)
 	}
 	if options.Detail {
-		p.setAside(report.OK, r.Results)
+		p.grouped(report.OK, r.Results)
 	} else if !p.Expiries && len(r.Members) == 0 && (p.Verbose || r.Verdict() == report.OK) {
 		p.healthy(r.Results)
 	}
@@ -70,19 +72,22 @@ func Text(w io.Writer, r *report.Report, options TextOptions) error {
 	return err
 }
 
-// isWorthShowing picks among skipped results. Something is always out of sight, but a limit
-// of our own is news. So are unread Secrets, beside a list that would otherwise seem whole.
-func isWorthShowing(r report.Result, listsExpiries bool) bool {
-	return r.Reason == report.ReasonTooLarge || r.Check == report.CheckConfig || r.Component == report.ExporterKey().Component ||
+// isNotableSkip reports whether a skipped result is shown without Verbose. Most are routine, but those
+// about the exporter's own limits, configuration or access are not. Unread Secrets are shown with a list
+// of expiries, which would otherwise look complete.
+func isNotableSkip(r report.Result, listsExpiries bool) bool {
+	return r.Reason == report.ReasonTooLarge || r.Check == report.CheckConfig ||
+		r.Component == report.ExporterKey().Component ||
 		(listsExpiries && r.Check == report.CheckSecret && r.Reason == report.ReasonNotVisible)
 }
 
-// printer collects the text. Whatever comes from a Result passes through
-// Escape on its way to line.
+// printer collects the text. Callers must pass anything that comes from a Result through report.Escape.
 type printer struct {
 	TextOptions
 	out strings.Builder
 }
+
+func (p *printer) program() string { return cmp.Or(p.Program, "kube-auth-exporter") }
 
 func (p *printer) line(format string, args ...any) {
 	fmt.Fprintf(&p.out, format+"\n", args...)
@@ -94,9 +99,9 @@ func (p *printer) blank() {
 	}
 }
 
-// hanging writes text after prefix, with its later lines at indent. They start with
-// a bar, so that a line break in a name cannot make a line that a shell would run.
-func (p *printer) hanging(prefix string, indent int, text string) {
+// multiline writes text after prefix, and indents its later lines. They start with a bar, so that a line
+// break in a name cannot produce a line that a shell would run.
+func (p *printer) multiline(prefix string, indent int, text string) {
 	p.line("%s%s", prefix, strings.Join(report.EscapeLines(text), "\n"+strings.Repeat(" ", indent-2)+"| "))
 }
 
@@ -110,26 +115,27 @@ func (p *printer) list(indent int, results []report.Result, describe func(report
 		p.line("%*s%s %s", indent, "", p.mark(result.Status), report.Escape(describe(result)))
 	}
 	if rest := len(results) - len(shown); rest > 0 {
-		p.line("%*sand %d more, which -v lists", indent, "", rest)
+		p.line("%*sand %d more (-v lists all)", indent, "", rest)
 	}
 }
 
-// setAside writes results that need no action, folded by component and message.
-func (p *printer) setAside(status report.Status, results []report.Result) {
+// grouped writes the results with a status that needs no action, grouped by component and message.
+func (p *printer) grouped(status report.Status, results []report.Result) {
 	results = withStatus(status, results)
 	if len(results) == 0 {
 		return
 	}
 	p.line("%s", p.heading(status))
 	for _, group := range byMessage(results) {
-		p.hanging("  "+p.bold(report.Escape(group[0].Component))+report.Escape(inContexts(group))+": ", 6, group[0].Message)
+		who := p.bold(report.Escape(group[0].Component)) + report.Escape(inContexts(group))
+		p.multiline("  "+who+": ", 6, group[0].Message)
 		for _, own := range report.GroupBy(group, func(r report.Result) string { return r.Context }) {
 			if script := own[0].Fix.Script(); status == report.Skipped && script != "" {
-				script = strings.Replace(script, "| kube-auth-exporter ", "| "+cmp.Or(p.Program, "kube-auth-exporter")+" ", 1)
+				script = strings.Replace(script, "| kube-auth-exporter ", "| "+p.program()+" ", 1)
 				p.line("    %s", report.Escape(script))
 			}
 		}
-		p.list(4, distinct(group), subject)
+		p.list(4, distinct(group), func(r report.Result) string { return r.Check + ": " + r.Target })
 	}
 	p.blank()
 }
@@ -181,11 +187,6 @@ func summary(r *report.Report) string {
 	return strings.Join(parts, ", ")
 }
 
-// subject names a result within its component.
-func subject(r report.Result) string {
-	return r.Check + ": " + r.Target
-}
-
 // noun is what one result of a check is called.
 func noun(check string) string {
 	switch check {
@@ -198,17 +199,19 @@ func noun(check string) string {
 	}
 }
 
-// byMessage groups the results of one component that say the same.
+// byMessage groups results that have the same component and message.
 func byMessage(results []report.Result) [][]report.Result {
 	return report.GroupBy(results, func(r report.Result) [2]string { return [2]string{r.Component, r.Message} })
 }
 
+func byComponent(results []report.Result) [][]report.Result {
+	return report.GroupBy(results, func(r report.Result) string { return r.Component })
+}
+
 func withStatus(status report.Status, results []report.Result) []report.Result {
-	var matching []report.Result
-	for _, result := range results {
-		if result.Status == status {
-			matching = append(matching, result)
-		}
-	}
-	return matching
+	return matching(results, func(r report.Result) bool { return r.Status == status })
+}
+
+func acceptedOrSkipped(r *report.Report) []report.Result {
+	return slices.Concat(withStatus(report.Accepted, r.Results), withStatus(report.Skipped, r.Results))
 }

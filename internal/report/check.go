@@ -24,13 +24,13 @@ const (
 	CheckIdentityMap = "identitymap"
 )
 
-// The names of checks that only certificates and --valid-for add.
+// The names of checks that run only for the certificates command and for --valid-for.
 const (
 	CheckCaller = "caller"
 	CheckAgents = "agents"
 )
 
-// The names of checks that only explain, diff and preflight make.
+// The names of checks that appear only in the reports of explain, diff and preflight.
 const (
 	CheckLog      = "log"
 	CheckGrant    = "grant"
@@ -39,5 +39,5 @@ const (
 	CheckUpgrade  = "upgrade"
 )
 
-// NoComponent is the component of a result about an RBAC object that is no component's own.
+// NoComponent is the component of a result about an RBAC object that belongs to no one component.
 const NoComponent = "rbac"

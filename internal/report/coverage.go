@@ -2,38 +2,39 @@ package report
 
 // Coverage says which of a cluster's workloads are watched, and how deeply.
 type Coverage struct {
-	// Workloads counts them all, watched or not.
+	// Workloads counts all workloads, watched or not.
 	Workloads int       `json:"workloads"`
 	Watched   []Watched `json:"watched"`
 }
 
-// Watched is a workload, with the component that its results go by.
+// Watched is a watched workload, with the component name that its results carry.
 type Watched struct {
 	Workload  string `json:"workload"`
 	Component string `json:"component"`
 	Depth     Depth  `json:"depth"`
-	// Why says on whose word, for people.
+	// Why is a clause that says why the workload is watched.
 	Why string `json:"why"`
-	// User is its account.
+	// User is the user name of the workload's service account.
 	User string `json:"-"`
 }
 
-// Depth is how much is known of what a workload needs. Each includes those below it.
+// Depth is how much is known about what a workload needs. Each depth includes the checks of those after it.
 type Depth string
 
 // The depths.
 const (
-	// DepthProfile means that a profile names its requests.
+	// DepthProfile means that a profile lists the workload's requests.
 	DepthProfile Depth = "profile"
-	// DepthHistory means that it is held to what it could do before.
+	// DepthHistory means that the workload's permissions are compared with those that it had before.
 	DepthHistory Depth = "history"
-	// DepthBindings means that its bindings and its release's roles must fit.
+	// DepthBindings means that the workload's bindings and its release's roles must match each other.
 	DepthBindings Depth = "bindings"
-	// DepthAccount means that its account must exist. It logs in with a kubeconfig that cannot be seen.
+	// DepthAccount means that only the workload's service account must exist, because the workload logs in
+	// with a kubeconfig that the exporter cannot read.
 	DepthAccount Depth = "account"
 )
 
-// Depths lists them, the deepest first.
+// Depths lists every depth, the deepest first.
 func Depths() []Depth { return []Depth{DepthProfile, DepthHistory, DepthBindings, DepthAccount} }
 
 // Count returns how many workloads are watched to a depth.

@@ -19,7 +19,7 @@ const (
 	KindToken       = "token"
 )
 
-// Expiry is a certificate or token in the list of all of them.
+// Expiry is one row in the list of all certificates and tokens.
 type Expiry struct {
 	Context   string `json:"context,omitempty"`
 	Cluster   string `json:"cluster,omitempty"`
@@ -29,14 +29,14 @@ type Expiry struct {
 	Source    string `json:"source"`
 	Subject   string `json:"subject"`
 	Issuer    string `json:"issuer"`
-	// NotAfter is zero for a token that states no end.
+	// NotAfter is zero for a token that states no expiry.
 	NotAfter time.Time `json:"notAfter,omitzero"`
-	// Status is the verdict on its dates alone, and Skipped if it gets none.
+	// Status is the verdict on its dates alone, or Skipped if they are not judged.
 	Status Status `json:"status"`
 	Renewer
 }
 
-// Expiries lists every certificate and token of r, the first to end first.
+// Expiries lists every certificate and token of r, in order of expiry. Tokens that state none come last.
 func (r *Report) Expiries() []Expiry {
 	all := slices.Clone(r.OnNodes)
 	node, isNode := r.Node()
@@ -71,7 +71,7 @@ func (r *Report) Expiries() []Expiry {
 	return Prefer(all, func(e Expiry) bool { return !e.NotAfter.IsZero() })
 }
 
-// ReadsCertificates reports whether a check sees certificates or tokens.
+// ReadsCertificates reports whether a check reads certificates or tokens.
 func ReadsCertificates(check string) bool {
 	return slices.Contains([]string{
 		CheckCertificate, CheckChain, CheckServed, CheckCredential, CheckOpenShift, CheckAPIServer,
@@ -79,10 +79,10 @@ func ReadsCertificates(check string) bool {
 	}, check)
 }
 
-// OfCertificates returns r without the results that bear on no certificate or token.
+// OfCertificates returns r with only the results that concern certificates or tokens.
 func (r Report) OfCertificates() *Report {
 	r.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
-		// A discovery that has failed may hide some.
+		// A failed discovery is kept, because it may have missed certificates.
 		return !ReadsCertificates(result.Check) && (result.Check != CheckDiscovery || result.Status != Unknown)
 	})
 	kept := ByKey(r.Results)

@@ -1,6 +1,8 @@
 package report
 
-import "time"
+import (
+	"time"
+)
 
 // Fault is a fact about what is wrong. A check says only what it saw itself.
 // Package diagnose joins the faults of all checks by their fields.
@@ -15,7 +17,7 @@ type Subject struct {
 	Groups []string
 }
 
-// Need is a request that a component must be allowed. With no component, it is everyone's.
+// Need is a request that a component must be allowed. If Component is empty, every component needs it.
 type Need struct {
 	Component string
 	Request   Request
@@ -23,38 +25,38 @@ type Need struct {
 
 // Faults of access.
 type (
-	// Denied is a request that the API server refuses to an identity. Both may
-	// hold NodeName. Who is zero when a token does not say whose it is.
+	// Denied is a request that the API server refuses to an identity. Who and Request may contain NodeName.
+	// Who is zero for a token that does not name its user.
 	Denied struct {
 		Who     Subject
 		Request Request
-		// Nodes are the names that stood for NodeName when it was refused.
+		// Nodes are the names that replaced NodeName in the refused reviews.
 		Nodes []string
 		// Holder is set when Who was read from a credential.
 		Holder   *Holder
 		Evidence Evidence
-		// Unvouched is set when nothing vouches for the workload.
+		// Unvouched is set when the workload is not vouched.
 		Unvouched bool
 		// FromLog is set when an event or a log named the request.
 		FromLog bool
-		// Unconfirmed is set when no review could be sent, and RBAC objects alone say so.
+		// Unconfirmed is set when no review could be sent, so that only the RBAC objects show the denial.
 		Unconfirmed bool
 		// NoCommand, if set, says why its fix must not be a command.
 		NoCommand string
-		// Untried counts further requests of the same grant, which were lost and not reviewed.
+		// Untried counts further requests of the same grant that were lost but not reviewed.
 		Untried int
-		// Partial is set when the component is known to need more than was tried.
+		// Partial is set when the component is known to need more than was reviewed.
 		Partial bool
-		// From is the minor version that will refuse it, and is zero for a present refusal.
+		// From is the first minor version that will refuse the request, or zero if it is refused now.
 		From int
-		// Unapplied is set if manifests that are yet to be applied change the subject's roles or their holders.
+		// Unapplied is set if manifests that are not applied yet change the subject's roles, or who is bound to them.
 		Unapplied bool
 	}
-	// WrongIdentity is a kubelet's credential that is not its node's.
+	// WrongIdentity is a kubelet's credential that does not name the kubelet's node.
 	WrongIdentity struct {
 		// Source holds the credential.
 		Source string
-		// OtherNode is set when it is a node's, and so lacks only what names a node.
+		// OtherNode is set when the credential names another node, so that only node-specific requests fail.
 		OtherNode bool
 	}
 	// BrokenBinding is a binding whose role does not exist.
@@ -63,26 +65,26 @@ type (
 		// GoneAccounts are the user names of its accounts that do not exist either.
 		GoneAccounts []string
 	}
-	// Stalled is work that is not being done, and that takes these permissions.
+	// Stalled is work that is not being done, with the permissions that the work needs.
 	Stalled struct{ Needs []Need }
 	// Allowed is a request that must be refused, and is not.
 	Allowed struct{}
-	// Misspelt is a user or a resource that the configuration names by mistake.
+	// Misspelt is a user or a resource whose name in the configuration looks like a typo.
 	Misspelt struct{ User, APIGroup, Resource string }
-	// Gained is a new permission. Escalation says what else it lets its holder do, if anything.
+	// Gained is a new permission. Escalation says how it lets its subject escalate, if it does.
 	Gained struct{ Escalation string }
-	// Exposed is a grant that lets everyone in Group escalate. Source gives it, if that is known.
+	// Exposed is a grant that lets everyone in Group escalate. Source is the object that grants it, if known.
 	Exposed struct{ Group, Source string }
-	// AuthorizerDown is an authorizer that fails, and so refuses what it is asked about.
+	// AuthorizerDown is an authorizer that fails, so that the requests that reach it are refused.
 	AuthorizerDown struct{}
 	// AllowsEverything is an authorizer that refuses nothing.
 	AllowsEverything struct{}
 )
 
-// Holder says where a component's credential is, and whom it should name.
+// Holder says where a component's credential is, and which identity it should have.
 type Holder struct {
 	Source string
-	// Usual has the user, if there is a usual one, and groups of which any one will do.
+	// Usual is the component's usual user, if it has one, and its usual groups. Any one of the groups is enough.
 	Usual Subject
 	// Reissue gives the component a credential for Usual.
 	Reissue Fix
@@ -93,18 +95,18 @@ type (
 	// Unusable is a file, object or server that is missing, empty or damaged.
 	Unusable struct {
 		Source string
-		// CopyOf is the object that an operator keeps it equal to, if any.
+		// CopyOf is the object that an operator copies it from, if any.
 		CopyOf string
 	}
-	// OutOfDate is a certificate that has ended, is about to, or has yet to start.
+	// OutOfDate is a certificate that has expired, is about to, or is not valid yet.
 	OutOfDate struct {
-		// Leaf is the certificate that fails with it, which may be itself.
+		// Leaf is the certificate that fails because of Certificate. The two may be the same.
 		Certificate, Leaf Fingerprint
 		Validity
-		// Batch is set when renewing that mends it.
+		// Batch is set when renewing the batch repairs the certificate.
 		Batch *Batch
 	}
-	// Unsuitable is a certificate that lacks a name, a usage or a key that its place demands.
+	// Unsuitable is a certificate that lacks a name, a key usage or a key that it needs. Demand says which.
 	Unsuitable struct {
 		Certificate Fingerprint
 		Demand      string
@@ -113,21 +115,21 @@ type (
 	Untrusted struct {
 		Certificate   Fingerprint
 		Issuer, Trust string
-		// Damaged is a source that may have held the issuer, and Via one through
-		// which the issuer is meant to get into Trust. Both may be empty.
+		// Damaged is a damaged source that may have held the issuer. Via is a source from which the issuer is
+		// meant to be copied into Trust. Both may be empty.
 		Damaged, Via string
 	}
-	// NotReloaded is a server that presents another certificate than its file holds.
+	// NotReloaded is a server that presents a different certificate from the one in its file.
 	NotReloaded struct{ Served, Stored Fingerprint }
 	// Uncallable is a webhook or an aggregated API that the API server cannot verify.
 	Uncallable struct {
 		Server string
-		// Bundle is the SHA-256 of its caBundle, and zero if we only saw a call fail.
+		// Bundle is the SHA-256 of its caBundle, or zero if only a failed call is known.
 		Bundle [32]byte
 	}
 )
 
-// Validity is when a credential is valid. An end that is not known is zero.
+// Validity is the period in which a credential is valid. A bound that is not known is zero.
 type Validity struct{ NotBefore, NotAfter time.Time }
 
 // Covers reports whether moment is within v.
@@ -141,7 +143,7 @@ type (
 	Rejected struct {
 		// Certificate is zero for a token.
 		Certificate Fingerprint
-		// Issuer is set when another certificate from it would fare no better.
+		// Issuer is set when any other certificate from that issuer would be rejected too.
 		Issuer string
 		Validity
 	}
@@ -149,30 +151,30 @@ type (
 	AuditedUnauthorized struct{ Component string }
 	// Recreated is a service account that is newer than pods which run as it.
 	Recreated struct{}
-	// LoggedAuthError is a workload's own word that it gets 401, or cannot verify a certificate.
+	// LoggedAuthError is a 401 or a certificate verification error that a workload reports itself.
 	LoggedAuthError struct {
 		Component string
 		Reason    Reason
 	}
 	// NotRestarted is a process that sends a credential that its file no longer holds.
 	NotRestarted struct{}
-	// TreatedAsAnonymous is a server that takes a client with a credential for anonymous.
+	// TreatedAsAnonymous is a server that treats a client as anonymous although it sent a credential.
 	TreatedAsAnonymous struct{ Server string }
 	// NoAnonymous is an API server that refuses clients without a credential, as AlwaysAllow makes it do.
 	NoAnonymous struct{}
 	// TokenRejected is a service account token of the exporter's that gets 401.
 	TokenRejected struct {
-		// Differs is a setting of a refusing server that does not fit the token, if one shows.
+		// Differs is the setting of a rejecting server that does not match the token, if one is known.
 		Differs Setting
-		// Old is set when a fresh token passes where this one does not.
+		// Old is set when a new token is accepted and this one is not.
 		Old bool
 	}
-	// ProxyRejected is an aggregated API that refuses the API server's front-proxy
-	// certificate. Trust holds the CAs that it verifies by.
+	// ProxyRejected is an aggregated API that rejects the API server's front-proxy certificate. Trust is the
+	// source of the CAs that it verifies against.
 	ProxyRejected struct{ Trust string }
 	// Disagreement is a setting that differs among the API servers.
 	Disagreement struct{ Setting Setting }
-	// ClockSkew says how far our clock is ahead of an API server's.
+	// ClockSkew says how far this host's clock is ahead of an API server's.
 	ClockSkew struct {
 		Skew time.Duration
 		// AmongServers is set when the servers' own clocks differ too.
@@ -180,10 +182,10 @@ type (
 	}
 )
 
-// Setting is something that all API servers of a cluster should share.
+// Setting is something that should be the same on all API servers of a cluster.
 type Setting string
 
-// The settings, by the targets of their results.
+// The settings. Each value is the target of the result about that setting.
 const (
 	SettingClientCAs Setting = "client CAs"
 	SettingIssuer    Setting = "token issuer"
@@ -191,17 +193,17 @@ const (
 	SettingClock     Setting = "clocks"
 )
 
-// Reasons for having no verdict.
+// Faults that leave a result without a verdict.
 type (
 	// RequestFailed is a request of the exporter's own that failed.
 	RequestFailed struct {
-		// Distrusted is the server's certificate, if we could not verify it.
+		// Distrusted is the server's certificate, if it could not be verified.
 		Distrusted Fingerprint
 		// Rejected is set for a 401.
 		Rejected bool
-		// Authorizer is what the API server said of an authorizer that is down, if that is why.
+		// Authorizer is the API server's error message, if the cause is an authorizer that is down.
 		Authorizer string
-		// Lacks has a user if that is the caller, and the grant would end the failure.
+		// Lacks is the grant that would end the failure. Its user is set only if the caller lacks that grant.
 		Lacks Grant
 	}
 	// NoResponse is a component's login that got no answer from Server.
@@ -210,16 +212,16 @@ type (
 		// Everywhere is set when no other API server answered either.
 		Everywhere bool
 	}
-	// APIUnavailable is something that we may have missed for want of the Kubernetes API.
+	// APIUnavailable marks something that may have been missed because the Kubernetes API could not be read.
 	APIUnavailable struct{}
-	// WorkloadRemoved is a fault that was never seen repaired, of a workload that has just gone.
+	// WorkloadRemoved is a fault that was not seen to be repaired before its workload was removed.
 	WorkloadRemoved struct{}
 	// Overdue is a check that has not finished in time.
 	Overdue struct{ Check string }
 	// Panicked is a bug of the exporter's, which ended a check or the diagnosis.
 	Panicked struct{ Stack string }
 
-	// Unchecked is a question that was not put, because of a fault in Source.
+	// Unchecked marks something that was not checked because of a fault in Source.
 	Unchecked struct{ Source string }
 )
 
@@ -258,7 +260,7 @@ func (Overdue) isFault()             {}
 func (Panicked) isFault()            {}
 func (Unchecked) isFault()           {}
 
-// Faults is shorthand for a result's list.
+// Faults is shorthand for the list in Result.Faults.
 func Faults(faults ...Fault) []Fault { return faults }
 
 // FaultOf returns r's first fault of type F.
@@ -270,3 +272,24 @@ func FaultOf[F Fault](r Result) (fault F, found bool) {
 	}
 	return fault, found
 }
+
+// Evidence is why a request is expected to be allowed. It decides how severe the
+// request's denial can be, and whether its fix is a command.
+type Evidence int
+
+// The kinds of evidence.
+const (
+	// Declared means that the configuration says so, or the profile of a vouched workload.
+	Declared Evidence = iota
+	// Shipped means that this version of Kubernetes gives it to this running component.
+	Shipped
+	// Seen means that the exporter saw this subject hold it.
+	Seen
+	// Refused means that the audit log, or a vouched workload's own log or events, show that it is refused.
+	Refused
+	// Guessed means that names look alike, or that a tenant could have chosen the request.
+	Guessed
+)
+
+// HowToVouch is the advice for a problem that has no command because its workload is not vouched.
+const HowToVouch = "If the workload is part of the platform, list it under workloads.watch in the configuration."

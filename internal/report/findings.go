@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Findings is what one run of a check returns. An observation that could not
-// be made is left out: absence is how metrics say "unknown".
+// Findings is what one run of a check returns. An observation that could not be made is left out, because
+// metrics express "unknown" by an absent series.
 type Findings struct {
 	Results     []Result
 	Permissions []Permission
@@ -17,7 +17,7 @@ type Findings struct {
 	Certificates []*Certificate
 	Chains       []Chain
 	Tokens       []Token
-	// OnNodes are the certificates and tokens that agents have told of.
+	// OnNodes are the certificates and tokens that the node agents report.
 	OnNodes []Expiry `json:"-"`
 	// Authorities are the CAs that share a bundle with another.
 	Authorities []Authority
@@ -33,7 +33,7 @@ type Findings struct {
 	// Coverage is nil where the workloads are not known.
 	Coverage        *Coverage
 	StoppedAccounts []StoppedAccount `json:"-"`
-	// History says which one was used, for people. It is empty in the node scope.
+	// History describes where the history was read from. It is empty in the node scope.
 	History string `json:"-"`
 }
 
@@ -41,7 +41,7 @@ type Findings struct {
 type StoppedAccount struct {
 	User  string
 	Since time.Time
-	// Uninstalled is set if the account is gone too, or else its roles and bindings.
+	// Uninstalled is set if the account, or else its roles and bindings, are gone too.
 	Uninstalled bool
 }
 
@@ -78,14 +78,14 @@ type Permission struct {
 	Forbidden bool
 }
 
-// Grant is what would end the denial at Key. It is for User, or for the first
-// of Groups if there is none.
+// Grant is the permission that would fix the denial at Key. It is for User or, if User is empty, for the
+// first of Groups.
 type Grant struct {
 	Key     Key      `json:"denial"`
 	User    string   `json:"user,omitempty"`
 	Groups  []string `json:"groups,omitempty"`
 	Request Request  `json:"request"`
-	// NoCommand says why it may only be shown for review. It is empty if it may be applied.
+	// NoCommand says why the grant may only be shown for review. It is empty if the grant may be applied.
 	NoCommand string `json:"-"`
 }
 
@@ -112,9 +112,9 @@ type Identity struct {
 	Method    Method
 }
 
-// Credential records whether the API server takes a component's credential.
+// Credential records whether the API server accepts a component's credential.
 type Credential struct {
-	// Key is that of the result about it, and Source where it is kept.
+	// Key identifies the result about the credential, and Source is where the credential is kept.
 	Key
 	Source   string
 	Accepted bool
@@ -129,7 +129,7 @@ type Certificate struct {
 	IssuerCN  string
 	NotBefore time.Time
 	NotAfter  time.Time
-	// Lifetime is the verdict on its dates alone, and Skipped if it gets none.
+	// Lifetime is the verdict on its dates alone, or Skipped if they are not judged.
 	Lifetime Status
 	Renewer  Renewer
 	CertificateID
@@ -151,24 +151,24 @@ type Chain struct {
 	Source    string
 	Trust     string
 	Valid     bool
-	// NotAfter is when the best chain ends, or zero when there is none.
+	// NotAfter is when the best chain expires, or zero if no chain verifies.
 	NotAfter time.Time
 }
 
-// Authority is a CA that shares a bundle with another, as in a rotation, and
-// what in sight would break without it. The lists hold sources, sorted.
+// Authority is a CA that shares a bundle with another, as during a rotation, with everything that is known
+// to depend on it. The lists hold sources, sorted.
 type Authority struct {
 	Subject string `json:"subject"`
 	KeyID   string `json:"keyID"`
-	// NotBefore tells an old CA from its successor of the same name.
+	// NotBefore distinguishes an old CA from its successor of the same name.
 	NotBefore time.Time `json:"notBefore"`
-	// Bundles hold it beside another.
+	// Bundles hold this CA together with another.
 	Bundles []string `json:"bundles"`
-	// Credentials are the certificates that chain to it and to no other.
+	// Credentials are the certificates that chain to this CA and to no other.
 	Credentials []string `json:"credentials"`
-	// TrustedAloneBy are the kubeconfigs and CA files that hold no other.
+	// TrustedAloneBy are the kubeconfigs and CA files that hold no other CA.
 	TrustedAloneBy []string `json:"trustedAloneBy"`
-	// NotCounted says what else may depend on it, and could not be read or placed.
+	// NotCounted describes what else may depend on this CA, but could not be read or matched to a CA.
 	NotCounted []string `json:"notCounted,omitempty"`
 }
 
@@ -189,15 +189,15 @@ type RequestCount struct {
 // AuditCount is a kind of line in the audit log.
 type AuditCount struct {
 	Outcome string
-	// Platform is set for trouble that may become a problem.
+	// Platform is set for lines that are tracked because they may become a problem.
 	Platform bool
 }
 
-// Token records when the token in Source ends.
+// Token records when the token in Source expires.
 type Token struct {
 	Component string
 	Source    string
-	// Expires is zero for a token that states no end.
+	// Expires is zero for a token that states no expiry.
 	Expires         time.Time
 	Subject, Issuer string
 	// Lifetime is the verdict on its dates alone.

@@ -12,20 +12,20 @@ import (
 type Fix struct {
 	// Advice has a line for each thing to do.
 	Advice []string
-	// Cautions are to be weighed before Commands are pasted.
+	// Cautions are to be read before Commands are run.
 	Cautions []string
-	// Review are objects to read and to apply by hand, where a command is withheld.
+	// Review has objects to read and apply by hand, when a command is withheld.
 	Review   []runtime.Object
 	Commands []Command
-	// Printed is the whole of a fix that was read from a snapshot, as it was written.
+	// Printed is the full text of a fix that was read from a snapshot.
 	Printed string
 }
 
 // Command is one line for a shell.
 type Command struct {
-	// Line has every word quoted already: see Words.
+	// Line has every argument quoted already, as NewCommand does.
 	Line string
-	// Otherwise is another such line, for when the first fails.
+	// Otherwise is a second line, which runs if the first fails.
 	Otherwise string
 	// Input goes to the command's standard input, as YAML.
 	Input []runtime.Object
@@ -38,11 +38,11 @@ func Advise(advice string, commands ...Command) Fix {
 	return Fix{Advice: []string{advice}, Commands: commands}
 }
 
-// NewCommand returns the command of these words, which may come from a cluster.
-func NewCommand(words ...string) Command {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = Quote(word)
+// NewCommand quotes args, which may be untrusted, and joins them into a command.
+func NewCommand(args ...string) Command {
+	quoted := make([]string, len(args))
+	for i, arg := range args {
+		quoted[i] = Quote(arg)
 	}
 	return Command{Line: strings.Join(quoted, " ")}
 }
@@ -53,16 +53,16 @@ func (c Command) With(objects ...runtime.Object) Command {
 	return c
 }
 
-// IntoExplain returns c with its output piped to the command explain.
+// IntoExplain returns c with its output piped to the explain command.
 func (c Command) IntoExplain() Command { return Command{Line: c.Line + intoExplain} }
 
 const intoExplain = " | kube-auth-exporter explain"
 
-// WithClusterFlags returns f with flags, which choose a cluster, on each command that talks to one.
+// WithClusterFlags returns f with flags, which select a cluster, added to each kubectl, oc and explain command.
 func (f Fix) WithClusterFlags(flags ...string) Fix {
 	chosen := NewCommand(flags...).Line
-	aim := func(line string) string {
-		// Only the ends of a line are sure to be outside the quotes of a name.
+	addFlags := func(line string) string {
+		// Only the start and the end of a line are certain to be outside a quoted argument.
 		program, rest, _ := strings.Cut(line, " ")
 		if (program != "kubectl" && program != "oc") || strings.HasPrefix(rest, "--kubeconfig") {
 			return line
@@ -73,13 +73,13 @@ func (f Fix) WithClusterFlags(flags ...string) Fix {
 	}
 	f.Advice, f.Commands = slices.Clone(f.Advice), slices.Clone(f.Commands)
 	for i := range f.Commands {
-		f.Commands[i].Line, f.Commands[i].Otherwise = aim(f.Commands[i].Line), aim(f.Commands[i].Otherwise)
+		f.Commands[i].Line, f.Commands[i].Otherwise = addFlags(f.Commands[i].Line), addFlags(f.Commands[i].Otherwise)
 	}
 	for i, advice := range f.Advice {
 		// Advice has its commands between backticks.
 		parts := strings.Split(advice, "`")
 		for j := 1; j < len(parts); j += 2 {
-			parts[j] = aim(parts[j])
+			parts[j] = addFlags(parts[j])
 		}
 		f.Advice[i] = strings.Join(parts, "`")
 	}
@@ -107,8 +107,8 @@ func union(lines, more []string) []string {
 	return lines
 }
 
-// Prose returns what is to be read. A name's line break cannot start a line of
-// its own, where it would pass for a command.
+// Prose returns the part of f that is to be read. Line breaks within a line are escaped, so that a name
+// cannot start a line that looks like a command.
 func (f Fix) Prose() string {
 	lines := slices.Clone(f.Advice)
 	for _, caution := range f.Cautions {
@@ -117,17 +117,18 @@ func (f Fix) Prose() string {
 	for i, line := range lines {
 		lines[i] = strings.ReplaceAll(line, "\n", `\n`)
 	}
-	// As comments they do nothing if they are pasted.
+	// The objects are commented out, so that pasting them does nothing.
 	for line := range strings.Lines(YAML(f.Review...)) {
 		lines = append(lines, "# "+strings.TrimSuffix(line, "\n"))
 	}
 	return strings.Join(lines, "\n")
 }
 
-// Script returns what is to be pasted.
+// Script returns the part of f that is to be pasted into a shell.
 func (f Fix) Script() string {
 	var lines []string
-	commands := slices.SortedStableFunc(slices.Values(f.Commands), func(a, b Command) int { return int(a.Stage - b.Stage) })
+	commands := slices.Clone(f.Commands)
+	slices.SortStableFunc(commands, func(a, b Command) int { return int(a.Stage - b.Stage) })
 	for i, command := range commands {
 		line := command.Line
 		if command.Otherwise != "" {
@@ -137,7 +138,7 @@ func (f Fix) Script() string {
 			line += " &&"
 		}
 		if command.Input != nil {
-			// The quotes keep the shell out of the text.
+			// Quoting EOF stops the shell from expanding the text.
 			line += " <<'EOF'\n" + YAML(command.Input...) + "EOF"
 		}
 		lines = append(lines, line)
@@ -150,13 +151,46 @@ func (f Fix) String() string { return strings.TrimSpace(f.Prose() + "\n" + f.Scr
 // MarshalText makes a fix one string in JSON.
 func (f Fix) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
-// UnmarshalText keeps a stored fix as it stands.
+// UnmarshalText keeps the text of a stored fix without parsing it.
 func (f *Fix) UnmarshalText(text []byte) error {
 	*f = Fix{Printed: string(text)}
 	return nil
 }
 
-// Lines returns text, which a profile or the configuration wrote, as advice.
+// Lines returns a fix with each line of text, from a profile or the configuration, as advice.
 func Lines(text string) Fix {
 	return Fix{Advice: strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })}
 }
+
+// CredentialFixes are the ways to repair one credential. Each also restarts the processes that use it.
+type CredentialFixes struct {
+	// Renew signs the same credential again, which repairs its dates and its issuer.
+	Renew Fix
+	// Reissue creates a new credential, whatever is there now.
+	Reissue Fix
+	// Restart makes the process load a file that is already correct.
+	Restart Fix
+	// Batch is set when one fix renews this credential together with others.
+	Batch *Batch
+}
+
+// SingleFix returns the fixes of a credential that has the same fix for every fault.
+func SingleFix(fix Fix) CredentialFixes {
+	return CredentialFixes{Renew: fix, Reissue: fix, Restart: fix}
+}
+
+// Batch is a set of certificates that one fix renews. Batches with the same name are the same set.
+type Batch struct {
+	Name string
+	Fix  Fix
+}
+
+// Stage orders the commands of merged fixes, so that nothing restarts before every file is repaired. If a
+// command with a stage fails, the commands after it do not run.
+type Stage int
+
+// The stages.
+const (
+	StageRepair Stage = iota + 1
+	StageRestart
+)

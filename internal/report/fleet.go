@@ -30,7 +30,7 @@ func OfFleet(members []Member, now time.Time) *Report {
 	return fleet
 }
 
-// AddClusterFlags puts flags, which choose a cluster, on the commands of each fix of r.
+// AddClusterFlags adds flags, which select a cluster, to the commands of each fix in r.
 func (r *Report) AddClusterFlags(flags ...string) {
 	for i := range r.Results {
 		r.Results[i].Fix = r.Results[i].Fix.WithClusterFlags(flags...)

@@ -34,10 +34,10 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Minute writes a certificate's or a request's time.
+// Minute formats t in UTC to the minute, which is enough for a certificate or a signing request.
 func Minute(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
-// Second writes a time that may be looked up in a log.
+// Second formats t in UTC to the second, for a time that may be looked up in a log.
 func Second(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 // GroupBy splits items by key. Groups and their members keep their order.

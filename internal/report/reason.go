@@ -28,9 +28,9 @@ const (
 
 // Reasons about certificates and tokens.
 const (
-	// ReasonExpiring means that little of a certificate's or token's life is left.
+	// ReasonExpiring means that a certificate or token is close to its expiry.
 	ReasonExpiring Reason = "expiring"
-	// ReasonExpired means that a certificate or token has ended.
+	// ReasonExpired means that a certificate or token has expired.
 	ReasonExpired Reason = "expired"
 	// ReasonNotYetValid means that a certificate or token starts in the future.
 	ReasonNotYetValid Reason = "not_yet_valid"
@@ -60,7 +60,8 @@ const (
 const (
 	// ReasonMissing means that a file, object or key does not exist.
 	ReasonMissing Reason = "missing"
-	// ReasonMisspelt means that the configuration names something that the cluster lacks, and that is a slip away from what it has.
+	// ReasonMisspelt means that the configuration names something that the cluster does not have, and the
+	// cluster has something with a very similar name.
 	ReasonMisspelt Reason = "misspelt"
 	// ReasonEmpty means that a file or key exists and holds nothing.
 	ReasonEmpty Reason = "empty"
@@ -80,19 +81,20 @@ const (
 	ReasonTimeout Reason = "timeout"
 	// ReasonThrottled means that the API server answered 429, or --kube.qps held the request back.
 	ReasonThrottled Reason = "throttled"
-	// ReasonServerError means that a server answered with an error, or with nonsense.
+	// ReasonServerError means that a server answered with an error, or with an invalid response.
 	ReasonServerError Reason = "server_error"
 	// ReasonNotReady means that a refusal came from an API server that is not ready, so it proves nothing.
 	ReasonNotReady Reason = "not_ready"
 	// ReasonStale means that a check has not finished for three of its intervals.
 	ReasonStale Reason = "stale"
-	// ReasonInternalError means that a bug in the exporter ended a check. Its log has the stack.
+	// ReasonInternalError means that a bug in the exporter ended a check. The exporter's log has the stack trace.
 	ReasonInternalError Reason = "internal_error"
-	// ReasonNotVisible means that the thing to check cannot be seen from here.
+	// ReasonNotVisible means that the exporter cannot read what it needs for the check.
 	ReasonNotVisible Reason = "not_visible"
 	// ReasonUnknownVersion means that the API server is of a version whose stock policy the exporter does not know.
 	ReasonUnknownVersion Reason = "unknown_version"
-	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin. A host's is never run, and the exporter's own has failed.
+	// ReasonExecPlugin means that a kubeconfig gets its credential from a plugin. Either it is a host's
+	// kubeconfig, whose plugin is never run, or the exporter's own plugin has failed.
 	ReasonExecPlugin Reason = "exec_plugin"
 )
 
@@ -112,5 +114,5 @@ func Reasons() []Reason {
 	}
 }
 
-// IsOfRBAC reports whether a role or binding is what mends a problem of this reason.
+// IsOfRBAC reports whether a problem with this reason is fixed by changing a role or a binding.
 func (r Reason) IsOfRBAC() bool { return r == ReasonDenied || r == ReasonRoleMissing }

@@ -13,23 +13,23 @@ type Report struct {
 	Scope string
 	// Cluster is its name or address, where that is known.
 	Cluster string
-	// Owners are by component.
+	// Owners maps each component to its configured owner.
 	Owners map[string]string
 	// Findings holds diagnosed results with unique keys, worst first.
 	Findings
-	// Problems has each root problem, and each further component that one hurts.
+	// Problems has each root problem, and an entry for each further component that it affects.
 	Problems []Problem
-	// Unconfirmed are the faults that have not ended, and cannot be seen just now.
+	// Unconfirmed are the faults that have not been seen to end, and cannot be checked right now.
 	Unconfirmed []Key
-	// Grants are what would end each denial. Only one-off runs list them.
+	// Grants are the permissions that would fix each denial. Only one-off runs list them.
 	Grants []Grant
 	// Runs has an entry for each check that has finished, and has results.
 	Runs []Run
-	// Traces remembers recent warnings and failures, healed or not.
-	Traces []Trace
+	// RecentFaults are the recent warnings and failures, including those that have ended.
+	RecentFaults []RecentFault
 	// Changes are the latest changes of status, newest first.
 	Changes []Change
-	// Episodes are the causes that last, then the latest that ended.
+	// Episodes are the open root problems, followed by those that ended most recently.
 	Episodes []Episode
 	// Log is set when the report explains a log.
 	Log *Log
@@ -37,15 +37,16 @@ type Report struct {
 	Members []Member
 }
 
-// DescribedProblems bounds the problems that metrics describe in sentences. The worst come first.
+// DescribedProblems is how many problems, the worst first, have their cause and impact in metrics.
 const DescribedProblems = 50
 
-// Problem is one component's share of a root problem, at that component's own severity.
+// Problem is a root problem as it affects one component, with that component's own severity.
 type Problem struct {
 	Result
-	// Root has the fix.
+	// Root is the key of the result that has the fix.
 	Root Key
-	// Members are the results that it stands for. Only a root of NoComponent has those of others.
+	// Members are the results that the problem stands for. They belong to its own component, unless it is a
+	// root with NoComponent.
 	Members []Key
 }
 
@@ -57,16 +58,16 @@ type Change struct {
 	Reason Reason `json:"reason"`
 }
 
-// Episode is the time for which a root problem lasted.
+// Episode is the period from the start of a root problem to its end.
 type Episode struct {
 	Key
 	// Status and Reason are those of its worst fault, if it was ever known to be one.
 	Status Status    `json:"status"`
 	Reason Reason    `json:"reason"`
 	Start  time.Time `json:"start"`
-	// End is zero while it lasts.
+	// End is zero while the episode is open.
 	End time.Time `json:"end,omitzero"`
-	// CausedBy is set while it lasts under another problem.
+	// CausedBy is set while the episode is open and has become a consequence of another problem.
 	CausedBy Key `json:"causedBy,omitzero"`
 }
 
@@ -77,11 +78,11 @@ type Run struct {
 	Duration time.Duration
 }
 
-// Trace is when a result was last a warning or a failure.
-type Trace struct {
+// RecentFault records when a result was last a warning or a failure.
+type RecentFault struct {
 	Key
 	LastSeen time.Time
-	// Episodes counts the times that it began, with health in between.
+	// Episodes counts how often the result has turned from healthy to a fault.
 	Episodes int
 }
 
@@ -107,4 +108,30 @@ func (r *Report) Verdict() Status {
 		return Unknown
 	}
 	return worst
+}
+
+// Log is what was found in a log.
+type Log struct {
+	Lines int `json:"lines"`
+	// Skipped counts the lines in which nothing was recognized.
+	Skipped int `json:"skipped"`
+	// Entries are sorted with the most frequent first.
+	Entries []LogEntry `json:"entries"`
+}
+
+// LogEntry is a refused request or certificate. Its key and status are those of the result that says
+// whether it is still refused.
+type LogEntry struct {
+	Key
+	Status Status `json:"status"`
+	Count  int    `json:"count"`
+
+	// User, Groups and Request are set for a request, and Certificate otherwise.
+	User        string        `json:"user,omitempty"`
+	Groups      []string      `json:"groups,omitempty"`
+	Request     Request       `json:"request,omitzero"`
+	Certificate CertificateID `json:"certificate,omitzero"`
+
+	// Notes tell the reader what was assumed or recognized.
+	Notes []string `json:"notes,omitempty"`
 }

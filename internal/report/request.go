@@ -59,7 +59,7 @@ func (r Request) String() string {
 	return Escape(text)
 }
 
-// InWords is String, but spells out the two requests that stand for what cluster-admin allows.
+// InWords is like String, but spells out the two wildcard requests that make up cluster-admin.
 func (r Request) InWords() string {
 	switch r {
 	case Request{Verb: "*", APIGroup: "*", Resource: "*"}:

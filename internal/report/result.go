@@ -1,5 +1,5 @@
-// Package report holds what checks find: verdicts, and the raw observations
-// behind them. It imports nothing else of this module.
+// Package report defines what checks find: results, faults and fixes, and the observations behind them. It
+// also has the helpers that format, quote and escape their text, and that decode stored files.
 package report
 
 import (
@@ -113,31 +113,30 @@ type Result struct {
 	Message string `json:"message"`
 	Impact  string `json:"impact,omitempty"`
 	Fix     Fix    `json:"fix"`
-	// CausedBy is the problem whose fix mends this one too. Package diagnose
-	// decides it, from the fields below.
+	// CausedBy is the problem whose fix repairs this one too. Package diagnose sets it, from the fields below.
 	CausedBy *Key `json:"causedBy"`
 
 	// Source is the file, object or server that the result is about, if any.
 	Source string `json:"-"`
 	// At is the manifest that it is about, if any.
 	At Position `json:"-"`
-	// FaultyObject says which role or binding is at fault, in words that stay the same from run to run.
+	// FaultyObject says which role or binding is at fault. Its text stays the same from run to run.
 	FaultyObject string `json:"-"`
-	// Faults are all that is wrong. A problem with none is nothing's consequence.
+	// Faults lists everything that is wrong. A problem with no faults is always a root.
 	Faults []Fault `json:"-"`
-	// Renewal is the part of Fix that replaces this very credential, or nil.
+	// Renewal is the part of Fix that replaces this particular credential, or nil.
 	Renewal *Fix `json:"-"`
 }
 
-// IsRootProblem reports whether r is a problem that is no other's consequence.
+// IsRootProblem reports whether r is a problem that is not a consequence of another.
 func (r Result) IsRootProblem() bool {
 	return r.Status.IsProblem() && r.CausedBy == nil
 }
 
 // IsRequestFailure reports whether r is unknown because the exporter's own request failed.
 func (r Result) IsRequestFailure() bool {
-	_, blind := FaultOf[RequestFailed](r)
-	return blind
+	_, failed := FaultOf[RequestFailed](r)
+	return failed
 }
 
 // InternalError is the result for a panic during the named check or step.
@@ -146,8 +145,8 @@ func InternalError(check, message, stack string) Result {
 		Key:    Key{Check: check, Component: ExporterKey().Component, Target: "internal error"},
 		Status: Unknown, Reason: ReasonInternalError, Faults: Faults(Panicked{Stack: stack}),
 		Message: "A bug in the exporter ended this step: " + Escape(message),
-		Impact:  "A fault that it would find or explain goes unreported.",
-		Fix:     Advise("Report it, with the stack from the exporter's log."),
+		Impact:  "Faults that this step would find or explain are not reported.",
+		Fix:     Advise("Report the bug, with the stack trace from the exporter's log."),
 	}
 }
 

@@ -7,13 +7,13 @@ import (
 	"unicode/utf8"
 )
 
-const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
+const shellSafe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
-// Quote returns word as a POSIX shell must be given it to read one literal word.
-// The result is one line of visible text, so no word can pose as a command.
+// Quote quotes word so that a POSIX shell reads it as one literal argument. The result is a single line of
+// visible text, so that no part of it can look like a command.
 func Quote(word string) string {
 	// zsh expands a leading "=" to the path of a command.
-	if word != "" && word[0] != '=' && strings.Trim(word, plain) == "" {
+	if word != "" && word[0] != '=' && strings.Trim(word, shellSafe) == "" {
 		return word
 	}
 	var quoted strings.Builder
@@ -25,8 +25,7 @@ func Quote(word string) string {
 		case unicode.IsGraphic(r) && r != utf8.RuneError:
 			quoted.WriteRune(r)
 		default:
-			// Only digits go inside $'', so a shell that predates it misreads
-			// the word and runs nothing.
+			// Only octal escapes go inside $'', so that a shell without that syntax misreads the word but runs nothing.
 			for _, b := range []byte(word[:size]) {
 				fmt.Fprintf(&quoted, `'$'\%03o''`, b)
 			}

@@ -32,7 +32,8 @@ func DecodeStored[T any](r io.Reader, newest StoredHeader, limit int, into *T) e
 	case header.Kind != newest.Kind || header.Version < 1:
 		return fmt.Errorf("not a %s that kube-auth-exporter wrote", noun)
 	case header.Version > newest.Version:
-		return fmt.Errorf("the %s has format %d, and this exporter reads up to %d, so upgrade it", noun, header.Version, newest.Version)
+		return fmt.Errorf("the %s has format %d, and this exporter reads up to %d; upgrade the exporter",
+			noun, header.Version, newest.Version)
 	}
 	if err := checkLists(data); err != nil {
 		return fmt.Errorf("too large a %s: %w", noun, err)

@@ -14,27 +14,28 @@ import (
 // YAML returns a document for each object.
 func YAML(objects ...runtime.Object) string {
 	var text strings.Builder
-	words := scalars{}
+	cache := scalars{}
 	for i, object := range objects {
 		if i > 0 {
 			text.WriteString("---\n")
 		}
-		// An encoder holds on to all that it has written, so each object gets its own.
+		// An encoder keeps everything that it has written in memory, so each object gets a new one.
 		encoder := yaml.NewEncoder(&text)
 		encoder.SetIndent(2)
 		encoder.CompactSeqIndent()
-		// The API's types have only JSON tags, and these hold only strings.
+		// The API types have only JSON tags, so they are converted first. That cannot fail for these objects,
+		// which hold only strings.
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		utilruntime.Must(err)
-		utilruntime.Must(encoder.Encode(words.nodeOf(content)))
+		utilruntime.Must(encoder.Encode(cache.nodeOf(content)))
 	}
 	return text.String()
 }
 
-// scalars has the node of each string, since the library takes long to choose its quotes.
+// scalars caches the node of each string, because the library is slow to choose a quoting style.
 type scalars map[string]*yaml.Node
 
-// nodeOf puts lists of words, labels and annotations on one line each.
+// nodeOf converts value, with each list of scalars and each map of labels or annotations on one line.
 func (s scalars) nodeOf(value any) *yaml.Node {
 	node := &yaml.Node{}
 	switch v := value.(type) {
@@ -68,7 +69,8 @@ func (s scalars) nodeOf(value any) *yaml.Node {
 // scalarOf quotes text that spans lines, which could otherwise end a here-document.
 func scalarOf(text string) *yaml.Node {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: strings.ToValidUTF8(text, "\uFFFD")}
+		text = strings.ToValidUTF8(text, "\uFFFD")
+		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
 	}
 	node := &yaml.Node{}
 	utilruntime.Must(node.Encode(text))

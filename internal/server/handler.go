@@ -1,8 +1,8 @@
-// Package server is the exporter's HTTP side. No request waits on the cluster.
+// Package server serves the metrics, the status page, the runbooks and the health and reload endpoints. No
+// request waits for the cluster.
 package server
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,9 +10,10 @@ import (
 	"net/url"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
@@ -24,15 +25,15 @@ import (
 type Options struct {
 	TelemetryPath string
 	Gatherer      prometheus.Gatherer
-	// Ready reports whether the first cycle has ended, even in failure.
+	// Ready reports whether the first round of checks has ended, even in failure.
 	Ready  func() bool
 	Reload func() error
-	// Report returns nil before the first. Without it there is no status page.
+	// Report returns the latest report, or nil before the first. If the field is nil, there is no status page.
 	Report func() *report.Report
 	// ReloadError returns why the last reload failed, if it did.
 	ReloadError func() error
 	Logger      *slog.Logger
-	// LoopbackOnly keeps the status page and the reload off other addresses.
+	// LoopbackOnly serves the status page and /-/reload only on 127.0.0.1 and ::1.
 	LoopbackOnly bool
 }
 
@@ -42,32 +43,32 @@ func Handler(o Options) (http.Handler, error) {
 	if err := validateTelemetryPath(o.TelemetryPath); err != nil {
 		return nil, err
 	}
-	whole, err := o.wholeRoutes()
+	all, err := o.allRoutes()
 	if err != nil || !o.LoopbackOnly {
-		return whole, err
+		return all, err
 	}
-	open := o.openRoutes()
+	public := o.publicRoutes()
 	if o.Report != nil {
-		open.HandleFunc("GET "+statusPath+".txt", o.serveProblem)
+		public.HandleFunc("GET "+statusPath+".txt", o.serveProblem)
 	}
-	limited := underAnyPrefix(open)
+	limited := underAnyPrefix(public)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isOnLocalhost(r) {
-			whole.ServeHTTP(w, r)
+			all.ServeHTTP(w, r)
 		} else {
 			limited.ServeHTTP(w, r)
 		}
 	}), nil
 }
 
-// isOnLocalhost goes by the socket, since any header is the caller's to choose.
+// isOnLocalhost looks at the socket's local address, because a client can set any header.
 func isOnLocalhost(r *http.Request) bool {
 	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return isTCP && (local.IP.Equal(net.IPv4(127, 0, 0, 1)) || local.IP.Equal(net.IPv6loopback))
 }
 
-// openRoutes are for anyone who can reach the port.
-func (o Options) openRoutes() *http.ServeMux {
+// publicRoutes are for anyone who can reach the port.
+func (o Options) publicRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+exactly(o.TelemetryPath), promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
 		ErrorLog: slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
@@ -82,8 +83,8 @@ func (o Options) openRoutes() *http.ServeMux {
 	return mux
 }
 
-func (o Options) wholeRoutes() (http.Handler, error) {
-	mux := o.openRoutes()
+func (o Options) allRoutes() (http.Handler, error) {
+	mux := o.publicRoutes()
 	mux.HandleFunc("POST /-/reload", o.serveReload)
 	mux.HandleFunc("PUT /-/reload", o.serveReload)
 	if o.Report != nil {
@@ -100,7 +101,7 @@ func (o Options) wholeRoutes() (http.Handler, error) {
 	return underAnyPrefix(mux), nil
 }
 
-// validateTelemetryPath refuses what ServeMux would panic on, or read as a wildcard.
+// validateTelemetryPath rejects a reserved path, and a path that ServeMux would panic on or read as a wildcard.
 func validateTelemetryPath(p string) error {
 	plain := (&url.URL{Path: p}).EscapedPath() == p
 	clean := path.Clean(p) == p || path.Clean(p)+"/" == p && p != "//"
@@ -131,18 +132,20 @@ func (o Options) landingPage() (http.Handler, error) {
 	if o.Report == nil {
 		links = links[1:]
 	}
-	// Links that start with this work under any proxy's prefix.
+	// Relative links work under any proxy's path prefix.
 	const relative = "./"
 	page, err := web.NewLandingPage(web.LandingConfig{
 		RoutePrefix: relative,
 		Name:        "kube-auth-exporter",
-		Description: "Can the parts of this cluster still prove who they are, and do what they must?",
+		Description: "Checks the RBAC permissions, credentials and certificates of Kubernetes components.",
 		Version:     version.Info(),
 		Profiling:   "false",
 		Links:       links,
 	})
-	// The toolkit answers only at the path that its links start with.
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { page.ServeHTTP(w, withPath(r, relative)) }), err
+	// The toolkit serves the page only at its RoutePrefix.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		page.ServeHTTP(w, withPath(r, relative))
+	}), err
 }
 
 func (o Options) serveReady(w http.ResponseWriter, _ *http.Request) {
@@ -161,40 +164,15 @@ func (o Options) serveReload(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "Reloaded.")
 }
 
-const (
-	// readTimeout covers the TLS handshake and the request, which has no body.
-	readTimeout  = 10 * time.Second
-	writeTimeout = time.Minute
-	// idleTimeout outlasts usual scrape intervals, so Prometheus keeps its connection.
-	idleTimeout = 5 * time.Minute
-	// shutdownGrace is how long requests in flight may delay an exit.
-	shutdownGrace = 3 * time.Second
-)
-
-// ListenAndServe serves handler, with the TLS and basic auth of the web config
-// file, until ctx ends. It then lets requests in flight finish and returns nil.
-func ListenAndServe(ctx context.Context, handler http.Handler, flags *web.FlagConfig, logger *slog.Logger) error {
-	server := &http.Server{
-		Handler:      handler,
-		ReadTimeout:  readTimeout,
-		WriteTimeout: writeTimeout,
-		IdleTimeout:  idleTimeout,
-	}
-	defer server.Close()
-
-	stopped := make(chan error, 1)
-	go func() { stopped <- web.ListenAndServe(server, flags, logger) }()
-	select {
-	case err := <-stopped:
-		return fmt.Errorf("serving HTTP: %w", err)
-	case <-ctx.Done():
-	}
-
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if err := server.Shutdown(grace); err != nil {
-		logger.Warn("Closing connections that did not finish in time", "err", err)
-	}
-	<-stopped
-	return nil
+// NewRegistry returns a registry with the given collectors, kubeauth_build_info
+// and the standard Go and process metrics.
+func NewRegistry(own ...prometheus.Collector) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		versioncollector.NewCollector("kubeauth"),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	registry.MustRegister(own...)
+	return registry
 }

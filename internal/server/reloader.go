@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Reloader runs config reloads one at a time, and is the collector of their outcome.
+// Reloader runs config reloads one at a time, and exports their outcome as metrics.
 type Reloader struct {
 	load   func() error
 	now    func() time.Time

@@ -18,7 +18,7 @@ const (
 	plainText    = "text/plain; charset=utf-8"
 )
 
-// pagePath matches the end of a path that is meant for people.
+// pagePath matches the end of the path of a status page or a runbook.
 var pagePath = regexp.MustCompile(`/(status(/|\.json|\.txt)?|runbooks/[^/]+)$`)
 
 func (o Options) routeStatus(mux *http.ServeMux) {
@@ -34,7 +34,9 @@ func (o Options) routeStatus(mux *http.ServeMux) {
 	})
 	mux.HandleFunc("GET "+statusPath+".txt", func(w http.ResponseWriter, r *http.Request) {
 		only := render.Selection{ID: r.URL.Query().Get("id"), Component: r.URL.Query().Get("component")}
-		o.serveStatus(w, r, plainText, func(w io.Writer, live render.Live) error { return render.StatusText(w, live, only) })
+		o.serveStatus(w, r, plainText, func(w io.Writer, live render.Live) error {
+			return render.StatusText(w, live, only)
+		})
 	})
 	mux.HandleFunc("GET "+exactly(statusPath+"/"), func(w http.ResponseWriter, _ *http.Request) {
 		// http.Redirect would make the address absolute, and lose a proxy's prefix.
@@ -43,17 +45,22 @@ func (o Options) routeStatus(mux *http.ServeMux) {
 	})
 }
 
-// serveProblem answers an alert's command, and nothing else.
+// serveProblem serves the one problem that an alert's command asks for by its id.
 func (o Options) serveProblem(w http.ResponseWriter, r *http.Request) {
 	if !r.URL.Query().Has("id") {
-		http.Error(w, "On this address, only /status.txt?id=ID is answered. The whole page is on the node's loopback address.", http.StatusNotFound)
+		http.Error(w, "This address serves only /status.txt?id=ID. "+
+			"The full status page is on the node's loopback address.", http.StatusNotFound)
 		return
 	}
-	o.serveStatus(w, r, plainText, func(w io.Writer, live render.Live) error { return render.ProblemText(w, live, r.URL.Query().Get("id")) })
+	o.serveStatus(w, r, plainText, func(w io.Writer, live render.Live) error {
+		return render.ProblemText(w, live, r.URL.Query().Get("id"))
+	})
 }
 
-func (o Options) serveStatus(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer, render.Live) error) {
-	// Half a first round would look healthy.
+func (o Options) serveStatus(
+	w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer, render.Live) error,
+) {
+	// A report from before the end of the first round could look healthy when it is not.
 	if !o.Ready() {
 		o.serveReady(w, r)
 		return
@@ -75,7 +82,7 @@ func serveRunbook(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	setHeaders(w, plainText)
-	_, _ = w.Write(text) // The reader has gone.
+	_, _ = w.Write(text) // An error only means that the client has gone.
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {
@@ -85,7 +92,7 @@ func setHeaders(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Cache-Control", "no-store")
 }
 
-// underAnyPrefix serves the pages behind a proxy that leaves its prefix on.
+// underAnyPrefix also serves the status page and the runbooks behind a proxy that does not strip its path prefix.
 func underAnyPrefix(mux *http.ServeMux) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" {

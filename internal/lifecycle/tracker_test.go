@@ -16,36 +16,36 @@ func failing(target string) report.Result {
 	return report.Result{Key: report.Key{Check: "check", Target: target}, Status: report.Failing, Reason: report.ReasonMissing}
 }
 
-func observe(l *Tracker, second int, isBlind bool, results ...report.Result) *report.Report {
+func observe(tracker *Tracker, second int, hasNoData bool, results ...report.Result) *report.Report {
 	r := diagnose.Case{Findings: report.Findings{Results: results}, Now: at(second)}.Report()
-	l.Observe(r, func(string) bool { return isBlind })
+	tracker.Observe(r, func(string) bool { return hasNoData })
 	return r
 }
 
-func TestAnEpisodeOutlastsBlindness(t *testing.T) {
-	var l Tracker
+func TestAnEpisodeOutlastsAnOutage(t *testing.T) {
+	var tracker Tracker
 	fault := failing("secret")
-	observe(&l, 0, false, report.Result{Key: fault.Key, Status: report.Warning})
-	observe(&l, 1, false, fault)
+	observe(&tracker, 0, false, report.Result{Key: fault.Key, Status: report.Warning})
+	observe(&tracker, 1, false, fault)
 	api := report.Result{Key: report.ExporterKey(), Status: report.Unknown}
-	blind := observe(&l, 2, true, api, report.Result{Key: fault.Key, Status: report.Unknown, Faults: report.Faults(report.APIUnavailable{})})
-	if !slices.Equal(blind.Unconfirmed, []report.Key{fault.Key}) {
-		t.Errorf("unseen: %v", blind.Unconfirmed)
+	outage := observe(&tracker, 2, true, api, report.Result{Key: fault.Key, Status: report.Unknown, Faults: report.Faults(report.APIUnavailable{})})
+	if !slices.Equal(outage.Unconfirmed, []report.Key{fault.Key}) {
+		t.Errorf("unconfirmed: %v", outage.Unconfirmed)
 	}
 	want := []report.Episode{
 		{Key: fault.Key, Status: report.Failing, Reason: report.ReasonMissing, Start: at(0), End: at(3)},
 		{Key: api.Key, Status: report.Unknown, Start: at(2), End: at(3)},
 	}
-	if got := observe(&l, 3, false); !slices.Equal(got.Episodes, want) || got.Unconfirmed != nil {
+	if got := observe(&tracker, 3, false); !slices.Equal(got.Episodes, want) || got.Unconfirmed != nil {
 		t.Errorf("got %+v", got)
 	}
 }
 
-func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
-	var l Tracker
+func TestOnlyEndedEpisodesAreDropped(t *testing.T) {
+	var tracker Tracker
 	var r *report.Report
 	for i := range 2 * maxEnded {
-		r = observe(&l, i, false, failing("lasting"), failing(strconv.Itoa(i)))
+		r = observe(&tracker, i, false, failing("lasting"), failing(strconv.Itoa(i)))
 	}
 	if len(r.Episodes) != maxEnded+2 || r.Episodes[1].Target != "lasting" {
 		t.Errorf("got %d episodes, starting with %+v", len(r.Episodes), r.Episodes[:2])
@@ -53,14 +53,14 @@ func TestOnlyEndedEpisodesAreForgotten(t *testing.T) {
 }
 
 func TestANewProcessEndsNothingBeforeItHasLooked(t *testing.T) {
-	var old, l Tracker
-	observe(&old, 0, false, failing("lasts"), failing("mended"))
-	l.Restore(old.Episodes())
-	if got := observe(&l, 10, true); len(got.Unconfirmed) != 2 {
+	var old, tracker Tracker
+	observe(&old, 0, false, failing("lasts"), failing("repaired"))
+	tracker.Restore(old.Episodes())
+	if got := observe(&tracker, 10, true); len(got.Unconfirmed) != 2 {
 		t.Errorf("before its first run: %+v", got)
 	}
-	got := observe(&l, 20, false, failing("lasts")).Episodes
-	if len(got) != 2 || got[0].Start != at(0) || !got[0].End.IsZero() || got[1].Target != "mended" || got[1].End != at(20) {
+	got := observe(&tracker, 20, false, failing("lasts")).Episodes
+	if len(got) != 2 || got[0].Start != at(0) || !got[0].End.IsZero() || got[1].Target != "repaired" || got[1].End != at(20) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -87,24 +87,24 @@ func TestReplicasEraseNothingOfEachOthers(t *testing.T) {
 }
 
 func TestADeadReplicasEpisodeEnds(t *testing.T) {
-	var dead, l Tracker
-	l.Restore(nil)
+	var dead, tracker Tracker
+	tracker.Restore(nil)
 	observe(&dead, 0, false, failing("brief"))
 	for _, second := range []int{1, 300, 601} {
-		l.Restore(dead.Episodes())
-		observe(&l, second, false)
+		tracker.Restore(dead.Episodes())
+		observe(&tracker, second, false)
 	}
-	if got := observe(&l, 9000, false, failing("brief")).Episodes; len(got) != 2 || got[0].Start != at(9000) {
+	if got := observe(&tracker, 9000, false, failing("brief")).Episodes; len(got) != 2 || got[0].Start != at(9000) {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestWhatANewProcessCannotSeeHasNotEnded(t *testing.T) {
-	var old, l Tracker
+	var old, tracker Tracker
 	observe(&old, 0, false, failing("mapping"))
-	l.Restore(old.Episodes())
-	unseen := report.Result{Key: failing("mapping").Key, Status: report.Skipped, Faults: report.Faults(report.APIUnavailable{})}
-	if got := observe(&l, 1, false, unseen); len(got.Unconfirmed) != 1 {
+	tracker.Restore(old.Episodes())
+	skipped := report.Result{Key: failing("mapping").Key, Status: report.Skipped, Faults: report.Faults(report.APIUnavailable{})}
+	if got := observe(&tracker, 1, false, skipped); len(got.Unconfirmed) != 1 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -113,10 +113,10 @@ func TestADenialThatIsSeenJustBeforeItsCauseIsNoSecondProblem(t *testing.T) {
 	cause, denial := failing("binding"), failing("request")
 	cause.Reason, denial.Reason = report.ReasonRoleMissing, report.ReasonDenied
 	for seconds, want := range map[int]int{1: 1, 60: 2} {
-		var l Tracker
-		observe(&l, 0, false, cause, denial)
+		var tracker Tracker
+		observe(&tracker, 0, false, cause, denial)
 		r := &report.Report{Time: at(seconds), Problems: []report.Problem{{Result: cause, Root: cause.Key, Members: []report.Key{cause.Key, denial.Key}}}}
-		if l.Observe(r, func(string) bool { return false }); len(r.Problems) != want {
+		if tracker.Observe(r, func(string) bool { return false }); len(r.Problems) != want {
 			t.Errorf("after %d s: %+v", seconds, r.Problems)
 		}
 	}

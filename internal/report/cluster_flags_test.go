@@ -6,7 +6,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestAgainstChoosesTheCluster(t *testing.T) {
+func TestWithClusterFlags(t *testing.T) {
 	for want, command := range map[string]report.Command{
 		`kubectl '--context=a b' delete pod 'x | kubectl y'`:                          report.NewCommand("kubectl", "delete", "pod", "x | kubectl y"),
 		`kubectl '--context=a b' logs p | kube-auth-exporter explain '--context=a b'`: report.NewCommand("kubectl", "logs", "p").IntoExplain(),
