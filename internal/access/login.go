@@ -15,9 +15,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// ForbiddenUser returns the user that a 403 names, or "" for one that names none,
-// such as a proxy's. Only the message tells an anonymous client from one that
-// lacks a permission.
+// ForbiddenUser returns the user that a 403 names, or "" if it names none, as with a proxy's 403. Only the
+// message distinguishes an anonymous client from one that lacks a permission.
 func ForbiddenUser(err error) string {
 	if !apierrors.IsForbidden(err) {
 		return ""
@@ -38,10 +37,10 @@ func NotReady(ctx context.Context, clients ...*kube.Client) error {
 	return nil
 }
 
-var errUntold = errors.New("the API server does not say whether it is ready")
+var errReadinessUnknown = errors.New("the API server does not say whether it is ready")
 
 // readiness returns nil if the API server is ready. The first of clients that
-// may read /readyz decides, and if none may, the error is errUntold.
+// may read /readyz decides, and if none may, the error is errReadinessUnknown.
 func readiness(ctx context.Context, clients ...*kube.Client) error {
 	for _, client := range clients {
 		switch _, err := client.GetPath(ctx, "/readyz"); {
@@ -52,7 +51,7 @@ func readiness(ctx context.Context, clients ...*kube.Client) error {
 			return err
 		}
 	}
-	return errUntold
+	return errReadinessUnknown
 }
 
 // notReady names the checks that a /readyz answer lists as failed.

@@ -68,8 +68,8 @@ func (p *Pass) Ask(ctx context.Context, questions []Question) []Answer {
 
 // AskOnce is Ask without the confirmation, for refusals that raise no alarm.
 func (p *Pass) AskOnce(ctx context.Context, questions []Question) []Answer {
-	// The very first review goes alone, and then the first of each sender, so
-	// that an outage or a missing right to ask costs one request.
+	// Send the first review alone, and then the first of each sender, so that an outage or a missing
+	// permission to review costs only one request.
 	firstOf := map[string]int{}
 	var firsts, rest []int
 	for i, question := range questions {
@@ -110,6 +110,7 @@ func (p *Pass) sendAll(ctx context.Context, questions []Question, answers []Answ
 	})
 }
 
+// ended returns the error that ended the pass, or nil.
 func (p *Pass) ended() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -135,10 +136,11 @@ func (p *Pass) record(err error) error {
 // ConcernsOneQuestion reports whether the error of an Answer is about that
 // question alone, and is no sign of an outage.
 func ConcernsOneQuestion(err error) bool {
-	return errors.Is(err, ErrEvaluation) || errors.Is(err, kube.ErrBackingOff) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	return errors.Is(err, ErrEvaluation) || errors.Is(err, kube.ErrBackingOff) ||
+		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// ready returns an error unless the API server is ready, or will not say.
+// ready returns an error unless the API server is ready, or /readyz may not be read.
 func (p *Pass) ready(ctx context.Context) error {
 	if err := p.ended(); err != nil {
 		return err
@@ -146,7 +148,7 @@ func (p *Pass) ready(ctx context.Context) error {
 	switch err := readiness(ctx, p.client); {
 	case err == nil, errors.Is(err, ErrNotReady):
 		return err
-	case errors.Is(err, errUntold):
+	case errors.Is(err, errReadinessUnknown):
 		// The lost grant under review may also be why /readyz is refused, so the
 		// pass goes on. The pause gives a server that is starting time to finish.
 		select {

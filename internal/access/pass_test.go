@@ -97,7 +97,7 @@ func TestRefusalNeedsConfirming(t *testing.T) {
 	}
 }
 
-func TestSickServerIsSpared(t *testing.T) {
+func TestAFailingServerGetsFewReviews(t *testing.T) {
 	hang := func(_ http.ResponseWriter, r *http.Request, _ int32) {
 		_, _ = io.Copy(io.Discard, r.Body) // Until then the server does not notice a hang-up.
 		<-r.Context().Done()

@@ -1,5 +1,5 @@
-// Package access asks the API server whether it takes a credential, and what an
-// identity may do, and turns its answers into facts.
+// Package access sends access reviews to the API server, and turns the answers into results. It also
+// decides how severe a denial is.
 package access
 
 import (
@@ -61,8 +61,8 @@ var (
 	ErrEvaluation = errors.New("an authorizer could not decide")
 )
 
-// sender is equal for questions that take the same right to send. The API server
-// refuses all of one sender's reviews or none.
+// sender returns the same value for questions that need the same permission to be sent. The API server
+// refuses all of those reviews or none.
 func (q Question) sender() string {
 	if q.Method == report.MethodImpersonate {
 		return fmt.Sprintf("%q %q", q.As.User, q.As.Groups)
@@ -73,7 +73,7 @@ func (q Question) sender() string {
 func (q Question) send(ctx context.Context, client *kube.Client) Answer {
 	status, err := q.post(ctx, client)
 	switch {
-	// Everyone who has logged in may ask about themselves.
+	// Every authenticated user may review itself, so a refusal of that points to an authorizer.
 	case err != nil && q.Method != report.MethodSubject && q.As.User != rbac.Anonymous:
 		return Answer{Err: kube.AsAuthorizerError(err)}
 	case err != nil:
@@ -117,9 +117,11 @@ func (q Question) post(ctx context.Context, client *kube.Client) (authorizationv
 	return reply.Status, cmp.Or(err, echoed(need, reply.Spec.ResourceAttributes, reply.Spec.NonResourceAttributes))
 }
 
-// echoed fails for a reply that does not repeat the question. A proxy's "{}"
-// would otherwise read as a refusal.
-func echoed(need report.Request, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes) error {
+// echoed returns an error for a reply that does not repeat the question. A proxy's "{}" would otherwise
+// count as a refusal.
+func echoed(
+	need report.Request, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes,
+) error {
 	if resource == nil && path == nil {
 		return &kube.RequestError{Need: need, Err: errors.New("the answer is not a review")}
 	}
@@ -132,7 +134,9 @@ func attributes(r report.Request) (*authorizationv1.ResourceAttributes, *authori
 	if r.IsNonResource() {
 		return nil, &authorizationv1.NonResourceAttributes{Verb: r.Verb, Path: r.Resource}
 	}
-	a := &authorizationv1.ResourceAttributes{Verb: r.Verb, Group: r.APIGroup, Namespace: r.Namespace, Name: rbac.ObjectName(r)}
+	a := &authorizationv1.ResourceAttributes{
+		Verb: r.Verb, Group: r.APIGroup, Namespace: r.Namespace, Name: rbac.ObjectName(r),
+	}
 	a.Resource, a.Subresource, _ = strings.Cut(r.Resource, "/")
 	if r.FieldSelector != "" {
 		// Servers that cannot authorize by selector drop it silently.

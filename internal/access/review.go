@@ -34,7 +34,7 @@ func NewReview(component plan.Component, nodes []string) Review {
 	}
 }
 
-// Questions returns one for each node that permission must be tried on.
+// Questions returns a question for each node that permission must be tried on.
 func (r Review) Questions(permission plan.Permission) []Question {
 	nodes := []string{""}
 	if r.Who.NamesNode() || permission.Request.NamesNode() {
@@ -56,7 +56,7 @@ func (r Review) Questions(permission plan.Permission) []Question {
 // Asker answers questions, in their order.
 type Asker func([]Question) []Answer
 
-// Asker asks through p.
+// Asker returns an Asker that calls p.Ask.
 func (p *Pass) Asker(ctx context.Context) Asker {
 	return func(questions []Question) []Answer { return p.Ask(ctx, questions) }
 }
@@ -66,7 +66,7 @@ func ByPolicy(policy *rbac.Policy, q Question) Answer {
 	return Answer{Allowed: q.As.NeedsNoRole(q.Request) || policy.Allows(q.As, q.Request)}
 }
 
-// Severity is the status of the wrong answer to p.
+// Severity returns the status of a result if the answer for p is not the healthy one.
 func Severity(p plan.Permission) report.Status {
 	switch {
 	case p.Evidence == report.Guessed:
@@ -138,16 +138,18 @@ func (r Review) judge(permission plan.Permission, answer func(Question) Answer) 
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
 		result.Message = "there is no node whose name could be tried"
 	case len(wrong) > 0 && permission.Forbidden:
-		result.Status, result.Reason, result.Faults = Severity(permission), report.ReasonAllowed, report.Faults(report.Allowed{})
+		result.Status, result.Reason = Severity(permission), report.ReasonAllowed
+		result.Faults = report.Faults(report.Allowed{})
 		result.Message = strings.TrimSuffix(may+onNodes(wrong, tried)+": "+allowedBy, ": ")
 		result.Fix = report.Advise("Remove the grant that allows it, or accept this result.")
 	case len(wrong) > 0:
-		result.Status, result.Reason, result.Message = Severity(permission), report.ReasonDenied, mayNot+onNodes(wrong, tried)
+		result.Status, result.Reason = Severity(permission), report.ReasonDenied
+		result.Message = mayNot + onNodes(wrong, tried)
 		result.Faults = report.Faults(report.Denied{
 			Who: report.Subject(r.Who), Request: permission.Request, Nodes: wrong, Holder: r.holder(),
-			Evidence: permission.Evidence, Unvouched: r.Component.Unvouched, FromLog: permission.FromLog, Untried: permission.Untried,
-			NoCommand: permission.NoCommand,
-			Partial:   r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
+			Evidence: permission.Evidence, Unvouched: r.Component.Unvouched, FromLog: permission.FromLog,
+			Untried: permission.Untried, NoCommand: permission.NoCommand,
+			Partial: r.Component.Stock && !r.Who.IsNode() && r.Who.User != "system:node",
 		})
 	case unknown != nil:
 		return Unknown(result.Key, unknown)
@@ -161,16 +163,19 @@ func (r Review) holder() *report.Holder {
 	if r.Credential == "" {
 		return nil
 	}
-	return &report.Holder{Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.CredentialFixes().Reissue}
+	return &report.Holder{
+		Source: r.Credential, Usual: r.Component.Identity.Usual, Reissue: r.Component.CredentialFixes().Reissue,
+	}
 }
 
-// Unknown is the result for key when an Answer holds err.
+// Unknown returns the result for key when an Answer holds err.
 func Unknown(key report.Key, err error) report.Result {
 	result := kube.RequestFailed(key, err)
 	switch {
 	case errors.Is(err, ErrNotReady):
 		result.Reason = report.ReasonNotReady
-		result.Fix = report.Advise("If the API server is not just starting or stopping, see what it waits for:", report.NewCommand("kubectl", "get", "--raw", "/readyz?verbose"))
+		result.Fix = report.Advise("If the API server is not just starting or stopping, see what it waits for:",
+			report.NewCommand("kubectl", "get", "--raw", "/readyz?verbose"))
 	case errors.Is(err, ErrEvaluation):
 		result.Fix = report.Advise("Check the API server's authorization webhooks, and its connection to them.")
 	}

@@ -17,7 +17,8 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 	var components []plan.Component
 	var findings report.Findings
 	for _, component := range p.Components {
-		if component.Identity == nil || component.Identity.Kubeconfig != "" || (len(component.Permissions) == 0 && !component.Stock) {
+		hasNeeds := len(component.Permissions) > 0 || component.Stock
+		if component.Identity == nil || component.Identity.Kubeconfig != "" || !hasNeeds {
 			continue
 		}
 		if path := component.Identity.Certificate; path != "" {
@@ -29,7 +30,8 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 				if cause.Status == report.Skipped {
 					status = report.Skipped
 				}
-				findings.Add(NotReviewed(component, status, reason, path+" does not say whom to ask about", report.Unchecked{Source: path}))
+				why := "no user could be read from " + path
+				findings.Add(NotReviewed(component, status, reason, why, report.Unchecked{Source: path}))
 				continue
 			}
 			component.Identity = &identity
@@ -40,7 +42,9 @@ func Subjects(fs *host.FS, p *plan.Plan) ([]plan.Component, report.Findings) {
 }
 
 // NotReviewed returns the results of a component's permissions when none was reviewed.
-func NotReviewed(component plan.Component, status report.Status, reason report.Reason, why string, faults ...report.Fault) report.Findings {
+func NotReviewed(
+	component plan.Component, status report.Status, reason report.Reason, why string, faults ...report.Fault,
+) report.Findings {
 	var findings report.Findings
 	for _, permission := range component.Permissions {
 		findings.Results = append(findings.Results, report.Result{
@@ -53,7 +57,8 @@ func NotReviewed(component plan.Component, status report.Status, reason report.R
 	return findings
 }
 
-// readSubject takes the first certificate of the file, as a client does.
+// readSubject returns identity with the user and groups of its certificate. Like a client, it uses the
+// first in the file.
 func readSubject(fs *host.FS, identity plan.Identity) (plan.Identity, report.Reason, error) {
 	data, err := fs.ReadFile(identity.Certificate)
 	if err != nil {
@@ -64,25 +69,28 @@ func readSubject(fs *host.FS, identity plan.Identity) (plan.Identity, report.Rea
 		return identity, pki.ReasonFor(err), fmt.Errorf("%s cannot be used: %w", identity.Certificate, err)
 	}
 	if len(bundle.Certificates) == 0 || bundle.Certificates[0].Subject.CommonName == "" {
-		return identity, report.ReasonMalformed, fmt.Errorf("%s has no certificate with a common name, so it names no user", identity.Certificate)
+		return identity, report.ReasonMalformed,
+			fmt.Errorf("%s has no certificate with a common name, so it names no user", identity.Certificate)
 	}
 	subject := bundle.Certificates[0].Subject
 	identity.User, identity.Groups = subject.CommonName, subject.Organization
 	return identity, "", nil
 }
 
+// unidentified returns the result about a client certificate from which no user could be read.
 func unidentified(component plan.Component, reason report.Reason, err error) report.Result {
 	path := component.Identity.Certificate
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckPermission, Component: component.Name, Target: path},
 		Status: report.Failing, Reason: reason, Message: err.Error(), Impact: component.Impact,
-		Fix:    report.Advise("Restore the certificate, or issue it anew.").And(component.CredentialFixes().Reissue),
+		Fix:    report.Advise("Restore the certificate, or issue it again.").And(component.CredentialFixes().Reissue),
 		Source: path, Faults: report.Faults(report.Unusable{Source: path}),
 	}
-	if reason == report.ReasonUnreadable || reason == report.ReasonTooLarge || reason == report.ReasonTimeout {
-		result.Status, result.Fix = report.Unknown, report.Advise("Check that this is the right file, and that the exporter may read it.")
-	}
-	if reason == report.ReasonNotVisible {
+	switch reason {
+	case report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout:
+		result.Status = report.Unknown
+		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")
+	case report.ReasonNotVisible:
 		result.Status, result.Fix = report.Skipped, report.Fix{}
 	}
 	return result

@@ -9,7 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestABatchSpeaksOnlyForWhatItMends(t *testing.T) {
+func TestABatchCoversOnlyWhatItRenews(t *testing.T) {
 	now, batch := time.Now(), &report.Batch{Name: "control-plane", Fix: report.Advise("Renew all.")}
 	ending := func(name string, left time.Duration, batch *report.Batch, more ...report.Fault) report.Result {
 		id := report.Fingerprint{name[0]}

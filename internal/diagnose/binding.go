@@ -8,24 +8,24 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// brokenBinding returns the result about the binding that denied blame, under the key that it keeps.
+// brokenBinding returns the result about the broken binding that causes these denials.
 func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
-	binding := chief(denied).Cause.Binding
+	binding := representative(denied).Cause.Binding
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: binding.String()},
 		Status: report.Warning, Reason: report.ReasonRoleMissing,
 	}
-	// The binding check may have yet to see it, or have too many to show.
+	// Prefer the result of the binding check. There is none if that check has not run yet, or found too many to list.
 	if found := d.broken[result.Target]; found != nil {
 		result = *found
 	}
 	if result.Component == report.NoComponent {
-		result.Component = chief(denied).Component
+		result.Component = representative(denied).Component
 	}
 	d.keepKey(&result)
 	d.describeBinding(&result, binding)
-	if cause := chief(denied).Cause; cause.Expected != nil && !cause.Expected.Lost.IsZero() {
-		result.FaultyObject = cause.Summary // It adds when the role went, and whose it was.
+	if cause := representative(denied).Cause; cause.Expected != nil && !cause.Expected.Lost.IsZero() {
+		result.FaultyObject = cause.Summary // It also says when the role was deleted, and what managed it.
 	}
 	result.Message += fmt.Sprintf("\n%s: %s.", refusedTo(denied), requestsIn(denied))
 	if successor := d.Policy.Successor(binding, rbac.RequestsOf(grantsFor(denied))); successor != nil {
@@ -34,14 +34,15 @@ func (d *diagnosis) brokenBinding(denied []*Denial) report.Result {
 	return result
 }
 
-// explainBinding words a broken binding that explains no denial. Nothing shows that
+// explainBinding writes the message and fix for a broken binding that causes no denial. Nothing shows that
 // its subjects need anything, so only a stock role is restored by a command.
 func (d *diagnosis) explainBinding(result *report.Result, restoredBy map[rbac.Ref]*report.Result) {
 	defer d.accept(result)
 	d.keepKey(result)
 	result.Impact = "Whatever relied on this binding is refused."
-	result.Fix = report.Advise("Restore the role from the manifest that installed it, or delete the binding if nothing needs it.")
-	fault, _ := report.FaultOf[report.BrokenBinding](*result)
+	result.Fix = report.Advise("Restore the role from the manifest that installed it, " +
+		"or delete the binding if nothing needs it.")
+	fault := faultOf[report.BrokenBinding](*result)
 	binding := d.Policy.BrokenBinding(rbac.Ref{Namespace: fault.Namespace, Name: fault.Name})
 	if binding == nil {
 		return
@@ -52,13 +53,16 @@ func (d *diagnosis) explainBinding(result *report.Result, restoredBy map[rbac.Re
 		return
 	}
 	if successor := d.Policy.Successor(binding, nil); successor != nil {
-		result.Message += fmt.Sprintf(" The existing %s has a like name.", successor.AsRole())
-		result.Fix.Advice = append(result.Fix.Advice, "There is no command, since a like name does not show that its subjects should hold that role.")
+		result.Message += fmt.Sprintf(" The existing %s has a similar name.", successor.AsRole())
+		result.Fix.Advice = append(result.Fix.Advice,
+			"There is no command, since a similar name does not show that the binding's subjects should hold that role.")
 	}
 	for _, e := range d.Policy.Expectations.Shipped {
 		if e.Binding.Ref == binding.Ref && e.Role.Ref == binding.Role {
-			p := proposal{Edit: d.Policy.Restore(e, nil, nil), advice: "Restore the role as Kubernetes ships it:", restores: []*rbac.Expected{e}}
-			p.subjects = e.Binding.Subjects()
+			p := proposal{
+				Edit: d.Policy.Restore(e, nil, nil), advice: "Restore the role as Kubernetes ships it:",
+				subjects: e.Binding.Subjects(), restores: []*rbac.Expected{e},
+			}
 			if v := d.gate(p, nil, nil); v.withheld == "" {
 				result.Fix = p.fix(v)
 			}
@@ -68,31 +72,32 @@ func (d *diagnosis) explainBinding(result *report.Result, restoredBy map[rbac.Re
 
 func (d *diagnosis) describeBinding(result *report.Result, binding *rbac.Binding) {
 	result.FaultyObject = binding.DescribeBroken() + "."
-	result.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.DescribeBroken(), report.List(binding.Subjects(), rbac.Subject.String))
+	subjects := report.List(binding.Subjects(), rbac.Subject.String)
+	result.Message = fmt.Sprintf("%s, so it grants nothing to %s.", binding.DescribeBroken(), subjects)
 	if gone := d.goneAccounts(binding); len(gone) > 0 {
-		result.Message += " Also gone: " + report.List(gone, func(user string) string { return rbac.Subject{User: user}.String() }) + "."
+		describe := func(user string) string { return rbac.Subject{User: user}.String() }
+		result.Message += " Also gone: " + report.List(gone, describe) + "."
 	}
 }
 
 func (d *diagnosis) goneAccounts(binding *rbac.Binding) []string {
-	var fault report.BrokenBinding
 	if found := d.broken[binding.String()]; found != nil {
-		fault, _ = report.FaultOf[report.BrokenBinding](*found)
+		return faultOf[report.BrokenBinding](*found).GoneAccounts
 	}
-	return fault.GoneAccounts
+	return nil
 }
 
-// namesOnly reports whether each subject of binding is gone, or stands for one of the denied.
+// namesOnly reports whether each subject of binding is gone, or matches one of the denied identities.
 func (d *diagnosis) namesOnly(binding *rbac.Binding, denied []*Denial) bool {
-	return !slices.ContainsFunc(binding.Subjects(), func(who rbac.Subject) bool {
-		return !slices.Contains(d.goneAccounts(binding), who.User) && !slices.ContainsFunc(denied, func(n *Denial) bool {
+	return every(binding.Subjects(), func(who rbac.Subject) bool {
+		return slices.Contains(d.goneAccounts(binding), who.User) || slices.ContainsFunc(denied, func(n *Denial) bool {
 			return slices.ContainsFunc(binding.NamesOf(n.Identity()), who.Is)
 		})
 	})
 }
 
-// keepKey leaves a role or binding with the component that it has had since it
-// broke, whomever it hurts by now.
+// keepKey gives the result about a role or binding the key of its open problem, if it has one. The alert's
+// labels then stay the same when the affected components change.
 func (d *diagnosis) keepKey(result *report.Result) {
 	for _, earlier := range d.Earlier {
 		if earlier.Check == result.Check && earlier.Target == result.Target {

@@ -13,6 +13,7 @@ const maxImpacts = 2
 
 // conclude points each consequence at its root, and returns the problems, worst first.
 func (d *diagnosis) conclude() []report.Problem {
+	// An acceptance of listed targets does not cover their consequences, so undo it for a cause that has any.
 	for _, result := range d.results {
 		for cause := d.causes[result]; cause != nil && result.Status.IsFault(); cause = d.causes[cause] {
 			if was, isAlone := d.acceptedAlone[cause]; isAlone && cause.Status == report.Accepted {
@@ -20,7 +21,7 @@ func (d *diagnosis) conclude() []report.Problem {
 			}
 		}
 	}
-	// The worst go first, so that their impacts do.
+	// Sort by status, so that a root takes the impacts of its worst consequences.
 	results := slices.SortedStableFunc(slices.Values(d.results), func(a, b *report.Result) int { return byStatus(*a, *b) })
 	for _, result := range results {
 		if root := d.causes.rootOf(result); root.Status == report.Accepted {
@@ -35,9 +36,10 @@ func (d *diagnosis) conclude() []report.Problem {
 		for cause := d.causes[result]; cause != nil && result.Status.IsFault(); cause = d.causes[cause] {
 			isRoot := d.causes[cause] == nil
 			if result.Status == report.Failing && (isRoot || d.isShared[cause]) {
-				cause.Status = report.Failing // A cause is as loud as what it breaks.
+				cause.Status = report.Failing // A cause is as severe as what it breaks.
 			}
-			if all := impacts[cause]; isRoot && result.Impact != "" && len(all) < maxImpacts && !slices.Contains(all, result.Impact) {
+			all := impacts[cause]
+			if isRoot && result.Impact != "" && len(all) < maxImpacts && !slices.Contains(all, result.Impact) {
 				impacts[cause] = append(all, result.Impact)
 			}
 		}
@@ -48,19 +50,20 @@ func (d *diagnosis) conclude() []report.Problem {
 	return report.Distinct(problems, func(p report.Problem) report.Key { return p.Key }, nil)
 }
 
-// problems has one entry for each root, and one for each further component that it
-// hurts. Otherwise that component's alert would resolve when a wider cause is found.
+// problems returns an entry for each root, and one for each further component that the root affects.
+// Otherwise that component's alert would resolve when a wider cause is found.
 func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
-	type share struct {
+	type problemKey struct {
 		cause     *report.Result
 		component string
 	}
 	var problems []report.Problem
-	at := map[share]int{}
-	count := func(s share, about *report.Result, result *report.Result) {
+	at := map[problemKey]int{}
+	count := func(s problemKey, about *report.Result, result *report.Result) {
 		i, seen := at[s]
 		if !seen {
-			i, at[s] = len(problems), len(problems)
+			i = len(problems)
+			at[s] = i
 			problems = append(problems, report.Problem{Result: *about, Root: d.causes.rootOf(about).Key})
 			problems[i].Component, problems[i].Status = s.component, result.Status
 			if about.Component != s.component {
@@ -75,7 +78,7 @@ func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
 		if !result.Status.IsFault() && !result.IsRootProblem() {
 			continue
 		}
-		// top is the nearest to the root that is the component's own.
+		// top is the result of the same component that is nearest to the root.
 		top := result
 		for cause := d.causes[result]; cause != nil; cause = d.causes[cause] {
 			if cause.Component == result.Component {
@@ -84,15 +87,15 @@ func (d *diagnosis) problems(worstFirst []*report.Result) []report.Problem {
 		}
 		switch cause := d.causes[top]; {
 		case cause == nil, cause.Key == StockPolicyKey():
-			count(share{top, top.Component}, top, result)
+			count(problemKey{top, top.Component}, top, result)
 		case d.isShared[cause]:
-			count(share{cause, top.Component}, cause, result)
+			count(problemKey{cause, top.Component}, cause, result)
 		default:
-			count(share{cause, top.Component}, top, result)
+			count(problemKey{cause, top.Component}, top, result)
 		}
-		// A root that is no component's own stands for them all.
+		// A root that belongs to no component also counts the results of all components.
 		if root.Component == report.NoComponent {
-			count(share{root, root.Component}, root, result)
+			count(problemKey{root, root.Component}, root, result)
 		}
 	}
 	return problems

@@ -18,43 +18,43 @@ type Denial struct {
 	Cause rbac.Cause
 }
 
-// Identity is who was refused, on the first node that was tried.
+// Identity returns the subject that was refused, on the first node that was tried.
 func (n *Denial) Identity() rbac.Subject { return rbac.Subject(n.Who).OnNode(n.Nodes[0]) }
 
 func (n *Denial) subject() string { return rbac.Subject(n.Who).Named().String() }
 
-// Asked is what was refused there.
+// Asked returns the request that was refused, on the first node that was tried.
 func (n *Denial) Asked() report.Request { return n.Request.ForNode(n.Nodes[0]) }
 
-// Manifests words the causes of denials that a change would bring. Their fixes are
-// edits of its files, and not commands.
+// Manifests describes the causes of the denials that unapplied manifests would bring. The fixes are edits
+// to the files, and not commands.
 type Manifests interface {
-	// Blame names the object to put right.
+	// Blame names the object to fix.
 	Blame(*Denial) string
-	// Explain returns the result about the one that denials blame. It may be one of the case's own.
+	// Explain returns the result about the object that causes denials. It may have the key of an existing result.
 	Explain(denials []*Denial) report.Result
 }
 
-// shared is equal for denials that one fix mends.
-type shared struct {
+// causeKey is equal for denials that one fix ends.
+type causeKey struct {
 	kind rbac.CauseKind
-	// object is set where the cause is plain. Denials whose cause is only likely
-	// are kept together by their identity, so that guesses do not split them.
+	// object is set where the cause is certain. Denials whose cause is only likely are grouped by identity, so
+	// that different guesses do not split them.
 	object, identity string
 	fromLog          bool
 }
 
-func (n *Denial) shared() shared {
-	own := shared{identity: cmp.Or(rbac.Subject(n.Who).String(), n.Component), fromLog: n.FromLog}
+func (n *Denial) causeKey() causeKey {
+	own := causeKey{identity: cmp.Or(rbac.Subject(n.Who).String(), n.Component), fromLog: n.FromLog}
 	switch {
 	// A role with a likely name is bound to one subject at a time.
 	case n.Cause.Kind == rbac.RoleUnbound, n.Cause.Kind == rbac.WrongNamespace:
-		return shared{kind: n.Cause.Kind, object: n.Cause.Object, identity: own.identity}
-	// A role that comes back mends all its bindings.
+		return causeKey{kind: n.Cause.Kind, object: n.Cause.Object, identity: own.identity}
+	// Restoring a role fixes all of its bindings.
 	case n.Cause.Kind == rbac.RoleMissing && n.Cause.Expected != nil:
-		return shared{kind: n.Cause.Kind, object: n.Cause.Expected.Role.AsRole()}
+		return causeKey{kind: n.Cause.Kind, object: n.Cause.Expected.Role.AsRole()}
 	case n.Cause.IsCertain():
-		return shared{kind: n.Cause.Kind, object: n.Cause.Object}
+		return causeKey{kind: n.Cause.Kind, object: n.Cause.Object}
 	case n.Cause.Kind == rbac.NotRBAC:
 		own.kind = rbac.NotRBAC
 	}
@@ -64,13 +64,13 @@ func (n *Denial) shared() shared {
 	return own
 }
 
-// loss is equal for the denials that one identity has from one lost grant.
-type loss struct {
+// lossKey is equal for the denials that one identity has from one lost grant.
+type lossKey struct {
 	user     string
 	expected *rbac.Expected
 }
 
-func (n *Denial) lostBy() loss { return loss{n.Who.User, n.Cause.Expected} }
+func (n *Denial) lossKey() lossKey { return lossKey{n.Who.User, n.Cause.Expected} }
 
 // explainDenials gives the denials that share a cause one result, which names
 // that cause and carries the one fix. A lone denial is that result itself,
@@ -79,42 +79,42 @@ func (d *diagnosis) explainDenials() {
 	denials := d.findCauses()
 	if d.Manifests != nil {
 		for _, group := range report.GroupBy(denials, d.Manifests.Blame) {
-			d.follow(d.Manifests.Explain(group), group)
+			d.addCause(d.Manifests.Explain(group), group)
 		}
 		return
 	}
-	// All that is accepted must be known before the first command is made.
-	groups := slices.DeleteFunc(report.GroupBy(denials, (*Denial).shared), func(group []*Denial) bool {
+	// Collect the accepted denials first, since the gate needs them all before it passes any command.
+	groups := slices.DeleteFunc(report.GroupBy(denials, (*Denial).causeKey), func(group []*Denial) bool {
 		cause, isOwn := d.causeOf(group)
 		i := d.acceptance(cause)
 		isAccepted := !isOwn && i >= 0 && len(d.Accept[i].Targets) == 0
 		if isAccepted {
-			d.follow(cause, group)
+			d.addCause(cause, group)
 			d.accepted = append(d.accepted, group...)
 		}
 		return isAccepted
 	})
-	mended := map[*report.Result]remedy{}
+	fixed := map[*report.Result]groupFix{}
 	for _, group := range groups {
 		if isWrongIdentity(group[0].Denied) && group[0].Cause.Kind != rbac.RoleMissing {
-			d.follow(wrongIdentity(group), group)
+			d.addCause(wrongIdentity(group), group)
 			continue
 		}
-		for _, r := range d.remedies(group) {
+		for _, r := range d.fixesFor(group) {
 			cause, isOwn := d.causeOf(r.denials)
 			if cause.Check == report.CheckBinding && d.isShared[d.byKey[cause.Key]] {
 				cause, isOwn = d.sharedCause(r.denials), len(r.denials) == 1
 			}
 			result := r.denials[0].Result
 			if !isOwn {
-				result = d.follow(cause, r.denials)
+				result = d.addCause(cause, r.denials)
 			}
-			result.Fix, mended[result] = r.fix, r
+			result.Fix, fixed[result] = r.fix, r
 		}
 	}
 	restoredBy := map[rbac.Ref]*report.Result{}
 	for _, result := range d.results {
-		if r := mended[result]; r.passed != nil && len(r.passed.restores) > 0 {
+		if r := fixed[result]; r.passed != nil && len(r.passed.restores) > 0 {
 			for _, role := range r.passed.Roles {
 				restoredBy[role.Ref] = cmp.Or(restoredBy[role.Ref], result)
 			}
@@ -125,10 +125,11 @@ func (d *diagnosis) explainDenials() {
 			d.explainBinding(result, restoredBy)
 		}
 	}
-	d.joinStock(mended)
+	d.joinStock(fixed)
 }
 
-// findCauses returns the denials that are left to explain.
+// findCauses indexes the results, and returns the denials that are not accepted and follow from no other
+// fault, each with its RBAC cause.
 func (d *diagnosis) findCauses() []*Denial {
 	var denials []*Denial
 	for _, result := range d.results {
@@ -144,12 +145,13 @@ func (d *diagnosis) findCauses() []*Denial {
 		case !ok || d.causes[result] != nil:
 		case result.Status == report.Accepted:
 			d.accepted = append(d.accepted, n)
-		case d.Manifests != nil && n.Check == report.CheckGrant: // They know what granted it.
+		case d.Manifests != nil && n.Check == report.CheckGrant: // Manifests finds the cause of these.
 			denials = append(denials, n)
 		case d.Policy != nil && rbac.Subject(n.Who).IsKnown():
 			n.Cause = d.Policy.Explain(n.Component, n.Identity(), n.Asked())
 			if d.Manifests == nil {
-				n.Message, n.FaultyObject = strings.TrimSuffix(n.Message, ".")+". "+n.Cause.Why, n.Cause.Why
+				n.Message = strings.TrimSuffix(n.Message, ".") + ". " + n.Cause.Why
+				n.FaultyObject = n.Cause.Why
 			}
 			d.denials[result] = n
 			denials = append(denials, n)
@@ -158,7 +160,7 @@ func (d *diagnosis) findCauses() []*Denial {
 			denials = append(denials, n)
 		}
 	}
-	known := slices.DeleteFunc(slices.Clone(denials), func(n *Denial) bool { return !d.isKnown(n) })
+	known := filter(denials, d.isKnown)
 	for _, n := range report.Distinct(known, func(n *Denial) *rbac.Role { return n.Cause.Expected.Role }, nil) {
 		e := n.Cause.Expected
 		d.lostRoles[e.Role.Ref] = append(d.lostRoles[e.Role.Ref], e)
@@ -166,7 +168,8 @@ func (d *diagnosis) findCauses() []*Denial {
 	return denials
 }
 
-// causeOf returns the result about what group has in common. isOwn is set if that is its lone denial.
+// causeOf returns the result about the cause of group. isOwn is set if the group's only denial serves as
+// that result.
 func (d *diagnosis) causeOf(group []*Denial) (cause report.Result, isOwn bool) {
 	switch {
 	case group[0].Cause.Kind == rbac.RoleMissing:
@@ -179,8 +182,9 @@ func (d *diagnosis) causeOf(group []*Denial) (cause report.Result, isOwn bool) {
 	}
 }
 
-// follow adds cause, or puts it in the place of the result that it was made from.
-func (d *diagnosis) follow(cause report.Result, group []*Denial) *report.Result {
+// addCause makes the denials in group consequences of cause, and returns the stored result. cause replaces
+// an existing result about the same object.
+func (d *diagnosis) addCause(cause report.Result, group []*Denial) *report.Result {
 	// One object can be at fault in two ways.
 	for n, target := 2, cause.Target; d.isShared[d.byKey[cause.Key]]; n++ {
 		cause.Target = fmt.Sprintf("%s (%d)", target, n)
@@ -207,7 +211,8 @@ func seeCause(cause *report.Result) report.Fix {
 	return report.Advise(fmt.Sprintf("See the fix of its cause, %s.", cause.Key))
 }
 
-// sharedCause is a warning, until conclude raises it to the worst of its consequences.
+// sharedCause returns the result about the common cause of group. It is a warning, until conclude raises
+// it to the status of its worst consequence.
 func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	first := likeliest(group)
 	result := report.Result{
@@ -224,9 +229,9 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	if first.FromLog {
 		result.Message += "\n" + first.Message // It says who reported it.
 	}
-	// Of several components, it stays with the one that it first went by.
+	// A cause that affects several components keeps the component that it was first reported under.
 	if slices.ContainsFunc(group, func(n *Denial) bool { return n.Component != result.Component }) {
-		result.Component = chief(group).Component
+		result.Component = representative(group).Component
 		if first.Cause.IsCertain() {
 			d.keepKey(&result)
 		}
@@ -234,36 +239,37 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 	return result
 }
 
-// chief returns the denial that a group goes by: a failing one, and never a guess if there is another.
-func chief(group []*Denial) *Denial {
-	backed := report.Prefer(group, func(n *Denial) bool { return n.Evidence != report.Guessed })
-	return report.Prefer(backed, func(n *Denial) bool { return n.Status == report.Failing })[0]
+// representative returns the denial that represents group. It prefers a failing one, and then one that is not a guess.
+func representative(group []*Denial) *Denial {
+	ranked := report.Prefer(group, func(n *Denial) bool { return n.Evidence != report.Guessed })
+	return report.Prefer(ranked, func(n *Denial) bool { return n.Status == report.Failing })[0]
 }
 
-// likeliest returns the first denial that points at a role, or else the first.
+// likeliest returns the first denial whose cause names an object, or else the first denial.
 func likeliest(group []*Denial) *Denial {
 	return group[max(0, slices.IndexFunc(group, func(n *Denial) bool { return n.Cause.Object != "" }))]
 }
 
-// refusedFrom has a line for each version that will refuse some of group.
+// refusedFrom returns a line for each version that will refuse some of group.
 func refusedFrom(group []*Denial) string {
 	var lines []string
-	byVersion := slices.SortedStableFunc(slices.Values(group), func(a, b *Denial) int { return cmp.Compare(a.From, b.From) })
+	byVersion := slices.SortedStableFunc(slices.Values(group), func(a, b *Denial) int { return a.From - b.From })
 	for _, same := range report.GroupBy(byVersion, func(n *Denial) int { return n.From }) {
 		var requests []report.Request
 		for _, n := range report.Prefer(same, func(n *Denial) bool { return n.Status == report.Failing }) {
 			requests = append(requests, n.Asked())
 		}
-		lines = append(lines, fmt.Sprintf("From 1.%d, %s may not: %s.", same[0].From, namesIn(same), report.Join(rbac.Summarize(requests))))
+		summary := report.Join(rbac.Summarize(requests))
+		lines = append(lines, fmt.Sprintf("From 1.%d, %s may not: %s.", same[0].From, namesIn(same), summary))
 	}
 	return strings.Join(lines, "\n")
 }
 
-// refusedTo says who is refused how much.
+// refusedTo says who is refused, and how many requests.
 func refusedTo(group []*Denial) string {
 	authority := "The API server"
 	if group[0].Unconfirmed {
-		authority = "Though it is unconfirmed, RBAC"
+		authority = "Though this is unconfirmed, RBAC"
 	}
 	return fmt.Sprintf("%s refuses %s %s", authority, namesIn(group), report.Count(len(group), "request"))
 }
@@ -284,25 +290,27 @@ func namesIn(group []*Denial) string {
 }
 
 func requestsIn(group []*Denial) string {
-	text, untried := report.List(report.Distinct(slices.Clone(group), (*Denial).Asked, nil), func(n *Denial) string {
-		return n.Asked().InWords()
-	}), 0
+	distinct := report.Distinct(slices.Clone(group), (*Denial).Asked, nil)
+	text := report.List(distinct, func(n *Denial) string { return n.Asked().InWords() })
+	untried := 0
 	for _, n := range group {
 		untried += n.Untried
 	}
 	if untried > 0 {
-		text += fmt.Sprintf(". The same change took %d more, which were not reviewed", untried)
+		text += fmt.Sprintf(". The same change removed %d more, which were not reviewed", untried)
 	}
 	return text
 }
 
-// isWrongIdentity reports whether a credential names another than it usually does.
+// isWrongIdentity reports whether a credential lacks the user or group that its component usually has.
 func isWrongIdentity(denied report.Denied) bool {
-	if denied.Holder == nil || denied.Who.User == "" || restsOnKubeletBinding(denied) {
+	if denied.Holder == nil || denied.Who.User == "" || needsKubeletBinding(denied) {
 		return false
 	}
-	usual, isMember := denied.Holder.Usual, func(group string) bool { return slices.Contains(denied.Who.Groups, group) }
-	return (usual.User != "" && usual.User != denied.Who.User) || (len(usual.Groups) > 0 && !slices.ContainsFunc(usual.Groups, isMember))
+	usual := denied.Holder.Usual
+	isMember := func(group string) bool { return slices.Contains(denied.Who.Groups, group) }
+	lacksGroup := len(usual.Groups) > 0 && !slices.ContainsFunc(usual.Groups, isMember)
+	return lacksGroup || (usual.User != "" && usual.User != denied.Who.User)
 }
 
 func wrongIdentity(group []*Denial) report.Result {
@@ -320,6 +328,7 @@ func wrongIdentity(group []*Denial) report.Result {
 		Status: report.Warning, Reason: report.ReasonWrongIdentity,
 		Message: fmt.Sprintf("The credential in %s is for %s, where %s is usual.\nThe API server refuses it %s: %s.",
 			holder.Source, group[0].Identity(), wanted, report.Count(len(group), "request"), requestsIn(group)),
-		Fix: report.Advise("Issue it again for " + wanted + ". If its present identity is meant, grant that the requests instead.").And(holder.Reissue),
+		Fix: report.Advise("Issue the credential again for " + wanted + ". " +
+			"If its present identity is intended, grant the requests to that identity instead.").And(holder.Reissue),
 	}
 }

@@ -64,7 +64,7 @@ func TestDenialsThatShareACause(t *testing.T) {
 		}
 	}
 
-	// The stock role never granted c, so restoring the binding would not mend it.
+	// The stock role never granted c, so restoring the binding would not fix it.
 	results := Case{Findings: report.Findings{Results: refusals(report.Subject{User: scheduler}, nil, "a", "b", "c")}, Policy: lostBinding}.Report().Results
 	if len(rootsOf(results)) != 2 {
 		t.Errorf("want two causes, got %q", summary(results))
@@ -83,8 +83,8 @@ func TestABrokenBindingKeepsItsKey(t *testing.T) {
 		Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: "ClusterRoleBinding r"},
 		Status: report.Warning, Reason: report.ReasonRoleMissing, Faults: report.Faults(report.BrokenBinding{Name: "r"}),
 	}
-	alone, hurting := []report.Result{broken}, append(refusals(report.Subject{User: "jane"}, nil, "a"), broken)
-	for want, rounds := range map[string][][]report.Result{"component": {hurting, alone, hurting}, report.NoComponent: {alone, hurting, alone}} {
+	alone, withDenial := []report.Result{broken}, append(refusals(report.Subject{User: "jane"}, nil, "a"), broken)
+	for want, rounds := range map[string][][]report.Result{"component": {withDenial, alone, withDenial}, report.NoComponent: {alone, withDenial, alone}} {
 		c := Case{Policy: rbac.NewPolicy(nil, bindingOf("r", "jane"))}
 		for i, found := range rounds {
 			c.Results = slices.Clone(found)

@@ -1,6 +1,6 @@
-// Package diagnose turns the facts of separate checks into one account of what
-// is wrong: each cause is one root problem with one fix, and the rest point to
-// it. It is pure.
+// Package diagnose joins the faults that separate checks report, so that each cause is one root problem
+// with one fix. It builds every RBAC fix, passes it through the gate, and applies the accept list. It does
+// no I/O.
 package diagnose
 
 import (
@@ -15,16 +15,16 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Case is all that a diagnosis goes by.
+// Case is the input of a diagnosis.
 type Case struct {
 	report.Findings
 	// Policy is what the reviews were read against, or nil if that is not known.
 	Policy *rbac.Policy
-	// Components say what must stay refused.
+	// Components list the forbidden requests, which no fix may allow.
 	Components []plan.Component
 	// Manifests is set for a change that has yet to be applied.
 	Manifests Manifests
-	// Earlier are the keys of the problems that were open before, which are kept.
+	// Earlier are the keys of the problems that are already open. Those problems keep their keys.
 	Earlier []report.Key
 	Accept  []config.Acceptance
 	// ListsGrants asks for Report.Grants.
@@ -32,16 +32,20 @@ type Case struct {
 	Now         time.Time
 }
 
-// Report returns the final verdicts, with unique keys, worst first. It takes
-// over the lists of c's findings, which may be long, and changes them.
+// Report returns the final results, with unique keys, worst first. It changes the slices in c.Findings in
+// place, since they may be long.
 func (c Case) Report() *report.Report {
 	r := &report.Report{Time: c.Now, Findings: c.Findings}
 	r.Authorities = withDependents(c.Findings)
-	r.Certificates = report.Distinct(c.Certificates, func(c *report.Certificate) certificateID { return certificateID{c.Component, c.Source, c.Index} }, nil)
-	r.Chains = report.Distinct(c.Chains, func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
+	r.Certificates = report.Distinct(c.Certificates, func(c *report.Certificate) certificateID {
+		return certificateID{c.Component, c.Source, c.Index}
+	}, nil)
+	r.Chains = report.Distinct(c.Chains,
+		func(c report.Chain) [3]string { return [3]string{c.Component, c.Source, c.Trust} },
 		func(a, b report.Chain) bool { return !a.Valid && b.Valid })
-	// Two checks may reach one target, and the bad news must survive.
-	r.Results = report.Distinct(foldSilence(foldOwnFailures(c.Results)), func(r report.Result) report.Key { return r.Key },
+	// Two checks may report the same key, and the worse result wins.
+	r.Results = report.Distinct(addNoResponse(foldOwnFailures(c.Results)),
+		func(r report.Result) report.Key { return r.Key },
 		func(a, b report.Result) bool { return a.Status.WorseThan(b.Status) })
 
 	d := &diagnosis{
@@ -54,7 +58,7 @@ func (c Case) Report() *report.Report {
 		d.results = append(d.results, &r.Results[i])
 	}
 	if caught := parallel.Catch(d.run); caught != nil {
-		// Each result then stands for itself.
+		// After a panic, report each result on its own.
 		d.results, d.causes, d.grants = d.results[:len(r.Results)], forest{}, nil
 		d.add(report.InternalError(report.CheckDiagnosis, caught.Message, caught.Stack))
 	}
@@ -66,29 +70,30 @@ func (c Case) Report() *report.Report {
 	return r
 }
 
-// diagnosis is the work on one case.
+// diagnosis holds the state of one call of Case.Report.
 type diagnosis struct {
 	Case
 	results []*report.Result
 	causes  forest
 	// isShared is true of the results about a role or binding that denials follow from.
 	isShared map[*report.Result]bool
-	// byKey has the results that are not OK, and broken those about a broken binding, by its name.
+	// byKey has the results that are not OK. broken has the results about broken bindings, by target.
 	byKey  map[report.Key]*report.Result
 	broken map[string]*report.Result
 	// accepted are the denials that no command may end.
 	accepted []*Denial
-	// acceptedAlone has, as they were before, the results whose acceptance covers no consequence.
+	// acceptedAlone has the original form of each result whose acceptance does not cover its consequences.
 	acceptedAlone map[*report.Result]report.Result
-	// denials are those whose cause was sought, and lostRoles the forms in which fixes may restore each role.
-	denials   map[*report.Result]*Denial
+	// denials are those whose cause was looked up in the policy.
+	denials map[*report.Result]*Denial
+	// lostRoles has each form in which a fix may restore a role.
 	lostRoles map[rbac.Ref][]*rbac.Expected
 	grants    []report.Grant
 }
 
 func (d *diagnosis) run() {
 	for _, result := range d.results {
-		// A broken binding's key is not settled yet.
+		// A broken binding is matched against the accept list later, once its key is final.
 		if _, isBinding := report.FaultOf[report.BrokenBinding](*result); !isBinding {
 			d.accept(result)
 		}
@@ -118,30 +123,16 @@ func (f forest) rootOf(result *report.Result) *report.Result {
 	return result
 }
 
-func (d *diagnosis) accept(result *report.Result) {
-	if i := d.acceptance(*result); i >= 0 && result.Status.IsProblem() {
-		if len(d.Accept[i].Targets) > 0 {
-			d.acceptedAlone[result] = *result
-		}
-		result.Status = report.Accepted
-		if why := d.Accept[i].Why; why != "" {
-			result.Message += " Accepted: " + why
-		}
-	}
-}
-
-// acceptance returns the index of the first that covers result, or -1.
-func (d *diagnosis) acceptance(result report.Result) int {
-	return slices.IndexFunc(d.Accept, func(a config.Acceptance) bool { return a.Matches(result, d.Now) })
-}
-
 // WorstFirst orders results by status, with causes before consequences, and
 // gains that let their holder escalate before others.
 func WorstFirst(a, b report.Result) int {
-	aGain, _ := report.FaultOf[report.Gained](a)
-	bGain, _ := report.FaultOf[report.Gained](b)
-	aEscalates, bEscalates := aGain.Escalation != "", bGain.Escalation != ""
-	return cmp.Or(byStatus(a, b), trueFirst(a.CausedBy == nil, b.CausedBy == nil), trueFirst(aEscalates, bEscalates), a.Compare(b.Key))
+	escalates := func(r report.Result) bool { return faultOf[report.Gained](r).Escalation != "" }
+	return cmp.Or(
+		byStatus(a, b),
+		trueFirst(a.CausedBy == nil, b.CausedBy == nil),
+		trueFirst(escalates(a), escalates(b)),
+		a.Compare(b.Key),
+	)
 }
 
 type certificateID struct {
@@ -162,4 +153,41 @@ func trueFirst(a, b bool) int {
 	default:
 		return 1
 	}
+}
+
+// withDependents returns the CAs of f, each with the credentials and clients that other checks found to
+// depend on it.
+func withDependents(f report.Findings) []report.Authority {
+	// merge copies, since the lists belong to a check. It never returns nil, which would be null in JSON.
+	merge := func(a, b []string) []string {
+		return append([]string{}, slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))...)
+	}
+	all := slices.Clone(f.Authorities)
+	for i := range all {
+		ca := &all[i]
+		ca.NotCounted = f.NotCounted
+		for _, found := range f.Dependents {
+			if found.KeyID == ca.KeyID && found.Subject == ca.Subject {
+				ca.Credentials = merge(ca.Credentials, found.Credentials)
+				ca.TrustedAloneBy = merge(ca.TrustedAloneBy, found.TrustedAloneBy)
+			}
+		}
+	}
+	return all
+}
+
+// faultOf returns r's fault of type F, or the zero F if it has none.
+func faultOf[F report.Fault](r report.Result) F {
+	fault, _ := report.FaultOf[F](r)
+	return fault
+}
+
+// filter returns the items for which keep is true, in a new slice.
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// every reports whether ok is true for all items. It is true if there are none.
+func every[T any](items []T, ok func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !ok(item) })
 }

@@ -61,7 +61,7 @@ func TestVerdicts(t *testing.T) {
 			found: []report.Result{result("a", report.Failing, report.ReasonDenied, "absent"), result("b", report.Failing, report.ReasonDenied, "healthy"), result("healthy", report.OK, "")},
 			want:  []string{"a failing", "b failing", "healthy ok"},
 		},
-		"a cause is as loud as what it breaks": {
+		"a cause is as severe as what it breaks": {
 			found: []report.Result{result("binding", report.Warning, report.ReasonRoleMissing), result("denial", report.Failing, report.ReasonDenied, "binding")},
 			want:  []string{"binding failing", "denial failing from binding"},
 		},
@@ -70,16 +70,16 @@ func TestVerdicts(t *testing.T) {
 			accept: "denial",
 			want:   []string{"binding warning", "denial accepted"},
 		},
-		"an accepted cause takes doubts with it, and no faults": {
+		"an accepted cause covers unknown results, and no faults": {
 			found: []report.Result{
 				result("binding", report.Warning, report.ReasonRoleMissing),
 				result("denial", report.Failing, report.ReasonDenied, "binding"),
-				result("doubt", report.Unknown, report.ReasonUnreadable, "binding"),
+				result("unread", report.Unknown, report.ReasonUnreadable, "binding"),
 			},
 			accept: "binding",
-			want:   []string{"denial failing", "binding accepted", "doubt accepted"},
+			want:   []string{"denial failing", "binding accepted", "unread accepted"},
 		},
-		"a fault does not hide behind a doubt": {
+		"a fault is no consequence of an unknown result": {
 			found: []report.Result{result("leaf", report.Unknown, report.ReasonUnreadable), result("credential", report.Failing, report.ReasonUnauthenticated, "leaf")},
 			want:  []string{"credential failing", "leaf unknown"},
 		},
@@ -104,16 +104,16 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-func TestBlindnessIsReportedOnce(t *testing.T) {
-	blind := func(k report.Key, reason report.Reason, fix string) report.Result {
+func TestFailedRequestsAreReportedOnce(t *testing.T) {
+	failed := func(k report.Key, reason report.Reason, fix string) report.Result {
 		return report.Result{Key: k, Status: report.Unknown, Reason: reason, Fix: report.Advise(fix), Faults: report.Faults(report.RequestFailed{})}
 	}
 	results := diagnosed([]report.Result{
 		{Key: report.ExporterKey(), Status: report.OK},
-		blind(report.ExporterKey(), report.ReasonDenied, "Allow nodes."),
-		blind(key("a"), report.ReasonDenied, "Allow reviews."),
-		blind(key("b"), report.ReasonDenied, "Allow reviews."),
-		blind(key("c"), report.ReasonServerError, "Look at the server."),
+		failed(report.ExporterKey(), report.ReasonDenied, "Allow nodes."),
+		failed(key("a"), report.ReasonDenied, "Allow reviews."),
+		failed(key("b"), report.ReasonDenied, "Allow reviews."),
+		failed(key("c"), report.ReasonServerError, "Look at the server."),
 	})
 
 	want := []string{"Kubernetes API unknown", "a unknown from Kubernetes API", "b unknown from Kubernetes API", "c unknown from Kubernetes API"}

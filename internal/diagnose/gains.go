@@ -11,106 +11,113 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const hardening = "%s may have lost this on purpose, as hardening, and the exporter never saw it hold it"
+// hardening is the reason to withhold a command for a binding that many clusters remove on purpose.
+const hardening = "%s may have lost this grant on purpose, as hardening, and the exporter never saw the grant in place"
 
-// judge is the part of the gate that looks at what one proposal gives to whom.
-type judge struct {
+// gainCheck is the part of the gate that checks what a proposal gives to whom.
+type gainCheck struct {
 	*diagnosis
 	proposal
 	denials []*Denial
-	// hurt has the proposal's subjects, by their names.
-	hurt map[string]bool
-	// held has the grants that it restores, by their bindings.
+	// affected has the names of the proposal's subjects.
+	affected map[string]bool
+	// held has the grants that the proposal restores, by binding.
 	held map[rbac.Ref][]*rbac.Expected
-	// isShipped is set if it restores a stock grant.
+	// isShipped is set if the proposal restores a stock grant.
 	isShipped bool
-	// isHearsay is set if any denial rests on a log, and wasSeen if all are of what was seen.
-	isHearsay, wasSeen bool
+	// anyRefused is set if any denial has the evidence Refused, and allSeen if all have the evidence Seen.
+	anyRefused, allSeen bool
 }
 
-func (d *diagnosis) judgeOf(p proposal, denials []*Denial) judge {
-	j := judge{diagnosis: d, proposal: p, denials: denials, hurt: map[string]bool{}, held: map[rbac.Ref][]*rbac.Expected{}}
+func (d *diagnosis) newGainCheck(p proposal, denials []*Denial) gainCheck {
+	c := gainCheck{
+		diagnosis: d, proposal: p, denials: denials,
+		affected: map[string]bool{}, held: map[rbac.Ref][]*rbac.Expected{},
+	}
 	for _, who := range p.subjects {
-		j.hurt[who.Named().String()] = true
+		c.affected[who.Named().String()] = true
 	}
 	for _, e := range p.restores {
-		j.held[e.Binding.Ref] = append(j.held[e.Binding.Ref], e)
-		j.isShipped = j.isShipped || e.Evidence == report.Shipped
+		c.held[e.Binding.Ref] = append(c.held[e.Binding.Ref], e)
+		c.isShipped = c.isShipped || e.Evidence == report.Shipped
 	}
-	j.isHearsay = slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Refused })
-	j.wasSeen = len(denials) > 0 && !slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence != report.Seen })
-	return j
+	c.anyRefused = slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Refused })
+	c.allSeen = len(denials) > 0 && every(denials, func(n *Denial) bool { return n.Evidence == report.Seen })
+	return c
 }
 
-func (j judge) hasProblem(who rbac.Subject) bool { return j.hurt[who.String()] }
+func (c gainCheck) hasProblem(who rbac.Subject) bool { return c.affected[who.String()] }
 
-// objection says why gain must not be, and is empty if it may.
-func (j judge) objection(gain rbac.Change) string {
-	isPlatform := j.isPlatform(gain.Binding.Namespace)
+// objection says why gain is not acceptable. It returns "" if it is.
+func (c gainCheck) objection(gain rbac.Change) string {
+	isPlatform := c.isPlatform(gain.Binding.Namespace)
 	switch {
 	case gain.IsExposure() && isPlatform:
-		return fmt.Sprintf("it would let everyone in %s escalate", gain.Who)
-	case gain.Who.IsForPeopleOrJoining() && !j.mayGainAgain(gain):
+		return fmt.Sprintf("the fix would let everyone in %s escalate", gain.Who)
+	case gain.Who.IsForPeopleOrJoining() && !c.mayGainAgain(gain):
 		return fmt.Sprintf(hardening, gain.Who)
-	case j.hasProblem(gain.Who):
-		return j.excess(gain)
+	case c.hasProblem(gain.Who):
+		return c.excess(gain)
 	// Only a restored role may reach others, through the bindings that they have.
-	case len(j.restores) == 0, !j.isBound(gain), gain.Who.IsEveryone() && isPlatform && !j.isShipped:
+	case len(c.restores) == 0, !c.isBound(gain), gain.Who.IsEveryone() && isPlatform && !c.isShipped:
 		return fmt.Sprintf("%s would gain too", gain.Who)
 	}
 	return ""
 }
 
-func (j judge) isBound(gain rbac.Change) bool {
-	live := j.Policy.Binding(gain.Binding.Ref)
+// isBound reports whether the binding of gain exists and names its subject already.
+func (c gainCheck) isBound(gain rbac.Change) bool {
+	live := c.Policy.Binding(gain.Binding.Ref)
 	return live != nil && live.Names(gain.Who)
 }
 
-// excess objects to what a subject with the problem would gain beyond its evidence.
-func (j judge) excess(gain rbac.Change) string {
+// excess is objection for a subject that has the problem. It objects to gains that the evidence does not support.
+func (c gainCheck) excess(gain rbac.Change) string {
 	// Most gains are just what their binding gave before, so that is tried first.
-	unbacked, loggedIn := gain.Rules, gain.Who.LoggedIn()
-	for _, grants := range [][]*rbac.Expected{j.held[gain.Binding.Ref], j.restores} {
-		for i := 0; i < len(grants) && len(unbacked) > 0; i++ {
-			if j.isExact || j.isShipped || grants[i].Binding.Names(loggedIn) {
-				unbacked = rbac.Subtract(unbacked, grants[i].Rules())
+	unsupported, loggedIn := gain.Rules, gain.Who.LoggedIn()
+	for _, grants := range [][]*rbac.Expected{c.held[gain.Binding.Ref], c.restores} {
+		for i := 0; i < len(grants) && len(unsupported) > 0; i++ {
+			if c.isExact || c.isShipped || grants[i].Binding.Names(loggedIn) {
+				unsupported = rbac.Subtract(unsupported, grants[i].Rules())
 			}
 		}
 	}
-	// What is declared may escalate.
-	for _, rule := range unbacked {
-		if request, way := rbac.EscalationIn(rule); way != "" && (j.isHearsay || len(j.restores) > 0) {
+	// A grant of declared requests may let its holder escalate. A grant based on a refusal may not, and
+	// neither may a restored grant beyond what it held.
+	for _, rule := range unsupported {
+		if request, escalation := rbac.EscalationIn(rule); escalation != "" && (c.anyRefused || len(c.restores) > 0) {
 			request.Namespace = gain.Binding.Namespace
-			return fmt.Sprintf("%s could escalate through %s, and %s", gain.Who, request, way)
+			return fmt.Sprintf("%s could escalate through %s, and %s", gain.Who, request, escalation)
 		}
 	}
 	// A stock role may be newer than the recorded one. A tenant may bind anything in its own namespace.
-	if len(unbacked) == 0 || j.isExact || j.isLikely || j.isShipped || (len(j.restores) > 0 && !j.isPlatform(gain.Binding.Namespace)) {
+	if len(unsupported) == 0 || c.isExact || c.isLikely || c.isShipped ||
+		(len(c.restores) > 0 && !c.isPlatform(gain.Binding.Namespace)) {
 		return ""
 	}
-	asked := rbac.RulesFor(slices.DeleteFunc(rbac.RequestsOf(grantsFor(j.denials)), func(r report.Request) bool {
+	asked := rbac.RulesFor(slices.DeleteFunc(rbac.RequestsOf(grantsFor(c.denials)), func(r report.Request) bool {
 		return r.Namespace != "" && r.Namespace != gain.Binding.Namespace
 	}))
-	if extra := rbac.Expand(rbac.Subtract(unbacked, asked), gain.Binding.Namespace, 1); len(extra) > 0 {
-		return fmt.Sprintf("%s would also gain %s, which nothing shows that it needs", gain.Who, extra[0])
+	if extra := rbac.Expand(rbac.Subtract(unsupported, asked), gain.Binding.Namespace, 1); len(extra) > 0 {
+		return fmt.Sprintf("%s would also gain %s, with no evidence that it needs that", gain.Who, extra[0])
 	}
 	return ""
 }
 
-// mayGainAgain reports whether one of kubeadm's subjects for people or for joining may have a gain.
-func (j judge) mayGainAgain(gain rbac.Change) bool {
-	if j.Policy == nil {
-		return j.wasSeen
+// mayGainAgain reports whether gain is acceptable for one of kubeadm's subjects for people or for joining.
+func (c gainCheck) mayGainAgain(gain rbac.Change) bool {
+	if c.Policy == nil {
+		return c.allSeen
 	}
-	expected := j.Policy.Expectations
-	// Nodes need kubeadm's settings too, through the same bindings.
+	expected := c.Policy.Expectations
+	// Some of these bindings also name the nodes, which need them to read kubeadm's settings.
 	isShared := slices.ContainsFunc(expected.Shipped, func(e *rbac.Expected) bool {
 		return e.Binding.Ref == gain.Binding.Ref && !e.IsForPeopleOrJoining()
 	})
-	return j.wasSeen || isShared || expected.Had[gain.Binding.Ref] || j.isBound(gain)
+	return c.allSeen || isShared || expected.Had[gain.Binding.Ref] || c.isBound(gain)
 }
 
-// mayBeHardening reports whether n follows from the want of one of kubeadm's bindings
+// mayBeHardening reports whether n follows from the absence of one of kubeadm's bindings
 // for people or for joining, which the cluster was never seen to have.
 func (d *diagnosis) mayBeHardening(n *Denial) bool {
 	e := n.Cause.Expected
@@ -121,7 +128,8 @@ func (d *diagnosis) mayBeHardening(n *Denial) bool {
 	return !d.Policy.Expectations.Had[e.Binding.Ref] && (live == nil || !live.Names(n.Identity().LoggedIn()))
 }
 
-// isOfAdministrator reports whether n is that of people who were seen to hold an administrator's grant.
+// isOfAdministrator reports whether n's subject is a person or group that was seen to hold an
+// administrator's grant.
 func (n *Denial) isOfAdministrator() bool {
 	e := n.Cause.Expected
 	return n.Evidence == report.Seen && n.Identity().IsPerson() && e != nil && e.New == nil && e.IsAdministrative()
@@ -149,8 +157,8 @@ func (d *diagnosis) growsElsewhere(p proposal) string {
 	return ""
 }
 
-// nameReached names everyone who gains through the platform's bindings. Of those
-// whom tenants have bound, in any number, it names a few.
+// nameReached names every subject that gains through the platform's bindings. Tenants can bind any number
+// of subjects, so it names only the first few of those.
 func (d *diagnosis) nameReached(gains []rbac.Change) string {
 	var names, tenants []string
 	gains = report.Prefer(gains, func(gain rbac.Change) bool { return d.isPlatform(gain.Binding.Namespace) })

@@ -16,37 +16,38 @@ type proposal struct {
 	cautions []string
 	// subjects are those that have the problem, as bindings name them.
 	subjects []rbac.Subject
-	// restores are the grants that it brings back. Their roles may reach others.
+	// restores are the grants that the edit restores. Their roles may be bound to other subjects too.
 	restores []*rbac.Expected
-	// isExact is set if its roles were made from the denied requests.
+	// isExact is set if the edit's roles were made from the denied requests.
 	isExact bool
-	// isLikely is set if it binds a role with a likely name, which may hold more than is known.
+	// isLikely is set if the edit binds a role with a likely name, which may allow more than is known to be needed.
 	isLikely bool
 }
 
 // verdict is what the gate says of a proposal.
 type verdict struct {
-	// withheld completes "There is no command, since …", and is empty if it passes.
+	// withheld completes "There is no command, since …". It is empty if the proposal passes.
 	withheld string
 	// reached names the subjects that gain without having the problem.
 	reached string
-	// mended are the denials that it ends.
-	mended map[*Denial]bool
+	// fixed are the denials that the proposal ends.
+	fixed map[*Denial]bool
 }
 
-// gate applies p to the present policy in memory, and passes it only if it ends the
-// denials and does no harm. bystanders are further denials that it may happen to end.
-func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
+// gate applies p to the present policy in memory, and passes it only if it ends the denials and does no
+// harm. others are further denials, which p may also end but does not have to.
+func (d *diagnosis) gate(p proposal, denials, others []*Denial) verdict {
 	guards := d.guards(denials)
 	var identities []rbac.Subject
-	for _, n := range slices.Concat(denials, bystanders) {
+	for _, n := range slices.Concat(denials, others) {
 		identities = append(identities, n.Identity())
 	}
 	for _, g := range guards {
 		identities = append(identities, g.who)
 	}
+	identities = report.Distinct(identities, rbac.Subject.String, nil)
 	// Without a policy, only objects under new names are proposed.
-	diff := cmp.Or(d.Policy, rbac.NewPolicy(nil, nil)).Preview(p.Edit, report.Distinct(identities, rbac.Subject.String, nil))
+	diff := cmp.Or(d.Policy, rbac.NewPolicy(nil, nil)).Preview(p.Edit, identities)
 	withheld := func(format string, args ...any) verdict { return verdict{withheld: fmt.Sprintf(format, args...)} }
 	if losses := diff.Losses(); len(losses) > 0 {
 		return withheld("%s would lose what %s grants", losses[0].Who, losses[0].Binding)
@@ -60,36 +61,37 @@ func (d *diagnosis) gate(p proposal, denials, bystanders []*Denial) verdict {
 	if role := d.growsElsewhere(p); role != "" {
 		return withheld("another fix would give %s more than it had for this subject", role)
 	}
-	judge := d.judgeOf(p, denials)
+	check := d.newGainCheck(p, denials)
 	var reached []rbac.Change
 	for _, gain := range diff.Gains() {
-		if why := judge.objection(gain); why != "" {
+		if why := check.objection(gain); why != "" {
 			return verdict{withheld: why}
-		} else if !judge.hasProblem(gain.Who) {
+		} else if !check.hasProblem(gain.Who) {
 			reached = append(reached, gain)
 		}
 	}
-	v := verdict{mended: map[*Denial]bool{}, reached: d.nameReached(reached)}
+	v := verdict{fixed: map[*Denial]bool{}, reached: d.nameReached(reached)}
 	for _, g := range guards {
 		if diff.After.Allows(g.who, g.request) && !diff.Before.Allows(g.who, g.request) {
-			return withheld("it would let %s %s, which %s", g.who, g.request, g.why)
+			return withheld("the fix would let %s %s, which %s", g.who, g.request, g.why)
 		}
 	}
-	// Trying each of very many requests against as many rules would take minutes.
-	isExact := p.isExact && !slices.ContainsFunc(p.Bindings, func(b *rbac.Binding) bool { return diff.After.Binding(b.Ref) != b })
+	// An exact edit whose bindings are applied unchanged allows its requests by construction. Testing each of
+	// very many requests against as many rules would take minutes.
+	isExact := p.isExact && every(p.Bindings, func(b *rbac.Binding) bool { return diff.After.Binding(b.Ref) == b })
 	for _, n := range denials {
 		if diff.Before.Allows(n.Identity(), n.Asked()) || (!isExact && !diff.After.Allows(n.Identity(), n.Asked())) {
 			return withheld("no role would end the refusal of %s", n.Asked())
 		}
-		v.mended[n] = true
+		v.fixed[n] = true
 	}
-	for _, n := range bystanders {
-		v.mended[n] = v.mended[n] || diff.After.Allows(n.Identity(), n.Asked())
+	for _, n := range others {
+		v.fixed[n] = v.fixed[n] || diff.After.Allows(n.Identity(), n.Asked())
 	}
 	return v
 }
 
-func (v verdict) mends(n *Denial) bool { return v.mended[n] }
+func (v verdict) ends(n *Denial) bool { return v.fixed[n] }
 
 func (d *diagnosis) isPlatform(namespace string) bool {
 	return d.Policy == nil || d.Policy.Expectations.IsPlatform(namespace)
@@ -111,7 +113,7 @@ func (d *diagnosis) guards(denials []*Denial) []guard {
 	}
 	for _, component := range d.Components {
 		who := component.Identity.Who()
-		// Only its credential may tell who a component is.
+		// A component's identity may be known only from its credential, which the denial has.
 		if i := slices.IndexFunc(denials, func(n *Denial) bool { return n.Component == component.Name }); i >= 0 {
 			who = rbac.Subject(denials[i].Who)
 		}
@@ -127,8 +129,8 @@ func (d *diagnosis) guards(denials []*Denial) []guard {
 	if len(d.Accept) == 0 {
 		return guards
 	}
-	// Of a large loss, only some requests were reviewed.
-	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
+	// Only some requests of a large loss were reviewed, so look for accepted ones among the rest too.
+	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lossKey, nil) {
 		for _, request := range d.lostRequests(n) {
 			key := report.Key{Check: n.Check, Component: n.Component, Target: request.String()}
 			if d.acceptance(report.Result{Key: key, Reason: report.ReasonDenied}) >= 0 {
@@ -149,7 +151,9 @@ func (p proposal) fix(v verdict) report.Fix {
 	case b != nil && b.Namespace == "":
 		fix.Commands = []report.Command{report.NewCommand("kubectl", "delete", "clusterrolebinding/"+b.Name)}
 	case b != nil:
-		fix.Commands = []report.Command{report.NewCommand("kubectl", "delete", "rolebinding/"+b.Name, "--namespace="+b.Namespace)}
+		fix.Commands = []report.Command{
+			report.NewCommand("kubectl", "delete", "rolebinding/"+b.Name, "--namespace="+b.Namespace),
+		}
 	}
 	command := report.NewCommand("kubectl", "apply", "-f", "-")
 	if p.Reconcile {
@@ -159,14 +163,15 @@ func (p proposal) fix(v verdict) report.Fix {
 	return fix
 }
 
-// listGrants has what would end each denial, and marks those that the gate withholds.
+// listGrants records the grants that would end each denial, and marks those that the gate withholds.
 func (d *diagnosis) listGrants() {
 	for _, result := range d.results {
 		denied, ok := report.FaultOf[report.Denied](*result)
 		if !ok {
 			continue
 		}
-		denials, withheld := []*Denial{cmp.Or(d.denials[result], &Denial{Result: result, Denied: denied})}, unvouched
+		denials := []*Denial{cmp.Or(d.denials[result], &Denial{Result: result, Denied: denied})}
+		withheld := unvouched
 		if denied.Evidence != report.Guessed && rbac.Subject(denied.Who).IsKnown() {
 			withheld = d.gate(granting(denials, grantsFor(denials)), denials, nil).withheld
 		}

@@ -9,14 +9,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// index finds results by the fields of their faults. Of several, it keeps the best.
+// index finds results by the fields of their faults. Where several match, it keeps the first in the order
+// of bestCauseFirst.
 type index struct {
 	now   time.Time
 	byKey map[report.Key]*report.Result
-	// byFault holds the forms that sameAs gives.
+	// byFault is keyed by the forms that sameAs returns.
 	byFault map[report.Fault]*report.Result
-	// bySource holds what is wrong with a file or object, and byLeaf what makes
-	// peers refuse a certificate. Neither holds what is only about to end.
+	// bySource has the problems of each file or object. byLeaf has the problems that make peers refuse a
+	// certificate. Neither has those that are only about to expire.
 	bySource map[string]*report.Result
 	byLeaf   map[report.Fingerprint]*report.Result
 	// stale holds servers by the certificate that they should no longer present.
@@ -24,7 +25,7 @@ type index struct {
 	denials map[report.Need]*report.Result
 	// byRequest holds the denials of watched components, without object names and namespaces.
 	byRequest map[report.Request][]*report.Result
-	// logins holds what keeps each component from logging in.
+	// logins has the fault that keeps each component from logging in.
 	logins map[string]*report.Result
 	// credentials holds each component's known faults of accounts, tokens and certificates.
 	credentials map[string][]*report.Result
@@ -33,10 +34,15 @@ type index struct {
 
 func newIndex(problems []*report.Result, now time.Time) *index {
 	x := &index{
-		now:   now,
-		byKey: map[report.Key]*report.Result{}, byFault: map[report.Fault]*report.Result{},
-		bySource: map[string]*report.Result{}, byLeaf: map[report.Fingerprint]*report.Result{}, stale: map[report.Fingerprint]*report.Result{},
-		denials: map[report.Need]*report.Result{}, byRequest: map[report.Request][]*report.Result{}, logins: map[string]*report.Result{},
+		now:         now,
+		byKey:       map[report.Key]*report.Result{},
+		byFault:     map[report.Fault]*report.Result{},
+		bySource:    map[string]*report.Result{},
+		byLeaf:      map[report.Fingerprint]*report.Result{},
+		stale:       map[report.Fingerprint]*report.Result{},
+		denials:     map[report.Need]*report.Result{},
+		byRequest:   map[report.Request][]*report.Result{},
+		logins:      map[string]*report.Result{},
 		credentials: map[string][]*report.Result{},
 	}
 	for _, result := range slices.Backward(problems) {
@@ -63,7 +69,8 @@ func (x *index) add(result *report.Result, fault report.Fault) {
 		x.logins[result.Component] = result
 	}
 	switch fault.(type) {
-	case report.Recreated, report.Unusable, report.Rejected, report.OutOfDate, report.Unsuitable, report.Untrusted, report.NotReloaded:
+	case report.Recreated, report.Unusable, report.Rejected, report.OutOfDate,
+		report.Unsuitable, report.Untrusted, report.NotReloaded:
 		x.credentials[result.Component] = append(x.credentials[result.Component], result)
 	}
 	switch f := fault.(type) {
@@ -86,7 +93,8 @@ func (x *index) add(result *report.Result, fault report.Fault) {
 	}
 }
 
-// sameAs returns the forms in which fault equals itself in other places.
+// sameAs returns fault without the fields that depend on where it was found. Two faults are the same if
+// they have one of these forms in common.
 func sameAs(fault report.Fault) []report.Fault {
 	switch f := fault.(type) {
 	case report.Unusable:
@@ -108,8 +116,8 @@ func sameAs(fault report.Fault) []report.Fault {
 		if f.Issuer != "" {
 			return report.Faults(report.Rejected{Issuer: f.Issuer})
 		}
-	case report.Exposed, report.WrongIdentity, report.Unsuitable, report.NotReloaded, report.TreatedAsAnonymous, report.ProxyRejected, report.Disagreement, report.Overdue,
-		report.AllowsEverything, report.AuthorizerDown:
+	case report.Exposed, report.WrongIdentity, report.Unsuitable, report.NotReloaded, report.TreatedAsAnonymous,
+		report.ProxyRejected, report.Disagreement, report.Overdue, report.AllowsEverything, report.AuthorizerDown:
 		return report.Faults(f)
 	case report.Uncallable:
 		return report.Faults(f, report.Uncallable{Server: f.Server})
@@ -121,8 +129,8 @@ func sameAs(fault report.Fault) []report.Fault {
 	return nil
 }
 
-// twins returns the best results about the very same fault.
-func (x *index) twins(fault report.Fault) []*report.Result {
+// duplicates returns, for each form of fault, the first result that has the same fault.
+func (x *index) duplicates(fault report.Fault) []*report.Result {
 	forms := sameAs(fault)
 	if _, isCall := fault.(report.Uncallable); isCall {
 		forms = forms[:1] // Another caBundle for the same server needs a fix of its own.
@@ -147,13 +155,13 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 	case report.Untrusted:
 		return found(x.bySource[f.Damaged], x.bySource[f.Via], x.stale[f.Certificate])
 	case report.OutOfDate:
-		return found(x.clockThatMoves(f.Validity, false), x.stale[f.Certificate])
+		return found(x.skewedClock(f.Validity, false), x.stale[f.Certificate])
 	case report.Unsuitable:
 		return found(x.stale[f.Certificate])
 	case report.NotReloaded:
-		return found(x.byLeaf[f.Stored]) // While the file is faulty, a restart is no cure.
+		return found(x.byLeaf[f.Stored]) // While the file is faulty, a restart does not help.
 	case report.Rejected:
-		return found(x.clockThatMoves(f.Validity, true), x.byLeaf[f.Certificate])
+		return found(x.skewedClock(f.Validity, true), x.byLeaf[f.Certificate])
 	case report.TokenRejected:
 		if f.Differs == report.SettingClock {
 			return x.clocks
@@ -162,7 +170,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 	case report.AuditedUnauthorized:
 		return found(x.logins[f.Component])
 	case report.LoggedAuthError:
-		return x.originsOfComplaint(f)
+		return x.originsOfLoggedError(f)
 	case report.Allowed, report.NoAnonymous:
 		return found(x.byFault[report.AllowsEverything{}])
 	case report.Denied:
@@ -174,9 +182,9 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 		}
 		return denials
 	case report.NoResponse:
-		return found(x.byKey[silenceKey(f)], x.byKey[report.ExporterKey()])
+		return found(x.byKey[noResponseKey(f)], x.byKey[report.ExporterKey()])
 	case report.APIUnavailable, report.Overdue: // A server that hangs makes checks late.
-		return found(x.byKey[report.ExporterKey()], x.byKey[silenceKey(report.NoResponse{Everywhere: true})])
+		return found(x.byKey[report.ExporterKey()], x.byKey[noResponseKey(report.NoResponse{Everywhere: true})])
 	case report.RequestFailed:
 		if f.Authorizer != "" {
 			return found(x.byFault[report.AuthorizerDown{}])
@@ -190,24 +198,28 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 	return nil
 }
 
-// originsOfComplaint returns what other checks have proved by a login, a handshake or a date.
-func (x *index) originsOfComplaint(c report.LoggedAuthError) []*report.Result {
+// originsOfLoggedError returns the faults that other checks have confirmed, and that would explain a logged error.
+func (x *index) originsOfLoggedError(c report.LoggedAuthError) []*report.Result {
 	isLogin := c.Reason == report.ReasonUnauthenticated
-	found := slices.DeleteFunc(slices.Clone(x.credentials[c.Component]), func(r *report.Result) bool {
+	found := filter(x.credentials[c.Component], func(r *report.Result) bool {
 		isOfAccount := r.Check == report.CheckDiscovery && r.Reason == report.ReasonMissing
-		explains := r.Reason == c.Reason || (isLogin && isOfAccount) || (!isLogin && r.Reason == report.ReasonNotReloaded)
-		return !explains
+		return r.Reason == c.Reason || (isLogin && isOfAccount) || (!isLogin && r.Reason == report.ReasonNotReloaded)
 	})
 	if isLogin {
-		found = append(found, x.logins[c.Component], x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])
+		found = append(found, x.logins[c.Component],
+			x.byFault[report.TokenRejected{}], x.byFault[report.TokenRejected{Old: true}])
 	}
 	return found
 }
 
-// originsOfDenial leaves what RBAC objects explain to explainDenials.
+// originsOfDenial returns the possible causes of a denial, apart from the RBAC objects, which
+// explainDenials covers.
 func (x *index) originsOfDenial(denied report.Denied) []*report.Result {
 	resource, _, _ := strings.Cut(denied.Request.Resource, "/")
-	found := []*report.Result{x.byFault[report.Misspelt{User: denied.Who.User}], x.byFault[report.Misspelt{APIGroup: denied.Request.APIGroup, Resource: resource}]}
+	found := []*report.Result{
+		x.byFault[report.Misspelt{User: denied.Who.User}],
+		x.byFault[report.Misspelt{APIGroup: denied.Request.APIGroup, Resource: resource}],
+	}
 	if holder := denied.Holder; holder != nil {
 		found = append(found, x.byFault[report.WrongIdentity{Source: holder.Source}])
 		if denied.Request.NamesNode() {
@@ -216,7 +228,8 @@ func (x *index) originsOfDenial(denied report.Denied) []*report.Result {
 	}
 	if denied.FromLog {
 		for _, result := range x.byRequest[kindOf(denied.Request)] {
-			if watched, _ := report.FaultOf[report.Denied](*result); watched.Who.User == denied.Who.User && rbac.Covers(watched.Request, denied.Request) {
+			watched := faultOf[report.Denied](*result)
+			if watched.Who.User == denied.Who.User && rbac.Covers(watched.Request, denied.Request) {
 				found = append(found, result)
 			}
 		}
@@ -228,11 +241,11 @@ func kindOf(r report.Request) report.Request {
 	return report.Request{Verb: r.Verb, APIGroup: r.APIGroup, Resource: r.Resource}
 }
 
-// clockThatMoves returns the result about a clock by which alone a credential is
-// valid: ours if validHere, or else the API server's.
-func (x *index) clockThatMoves(life report.Validity, validHere bool) *report.Result {
+// skewedClock returns a clock skew that makes a credential valid on one side only: by our clock if
+// validHere is set, and otherwise by the API server's.
+func (x *index) skewedClock(life report.Validity, validHere bool) *report.Result {
 	for _, result := range x.clocks {
-		clock, _ := report.FaultOf[report.ClockSkew](*result)
+		clock := faultOf[report.ClockSkew](*result)
 		if life.Covers(x.now) == validHere && life.Covers(x.now.Add(-clock.Skew)) != validHere {
 			return result
 		}

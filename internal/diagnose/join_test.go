@@ -23,43 +23,43 @@ func TestJoins(t *testing.T) {
 	expired, damaged := report.OutOfDate{Certificate: one, Leaf: one}, report.Unusable{Source: "cause"}
 	untrusted := report.Untrusted{Certificate: one, Issuer: "ca", Trust: "bundle"}
 	pods := report.Request{Verb: "get", Resource: "pods"}
-	denied := func(user string, request report.Request, hearsay bool) report.Denied {
-		return report.Denied{Who: report.Subject{User: user}, Request: request, Nodes: []string{""}, Holder: &report.Holder{Source: "file"}, FromLog: hearsay}
+	denied := func(user string, request report.Request, fromLog bool) report.Denied {
+		return report.Denied{Who: report.Subject{User: user}, Request: request, Nodes: []string{""}, Holder: &report.Holder{Source: "file"}, FromLog: fromLog}
 	}
 	for name, test := range map[string]struct {
 		cause, effect report.Fault
 		joined        bool
 	}{
-		"a question left unasked":    {damaged, report.Unchecked{Source: "cause"}, true},
-		"a copy":                     {damaged, report.Unusable{Source: "copy", CopyOf: "cause"}, true},
-		"another file":               {damaged, report.Unusable{Source: "other"}, false},
-		"a damaged bundle":           {damaged, report.Untrusted{Damaged: "cause"}, true},
-		"a CA's way into a bundle":   {damaged, report.Untrusted{Via: "cause"}, true},
-		"the front proxy's CAs":      {damaged, report.ProxyRejected{Trust: "cause"}, true},
-		"401 after expiry":           {expired, report.Rejected{Certificate: one}, true},
-		"401 of another certificate": {expired, report.Rejected{Certificate: two}, false},
-		"401 of a token":             {report.Untrusted{}, report.Rejected{}, false},
-		"401 for a usage":            {report.Unsuitable{Certificate: one}, report.Rejected{Certificate: one}, true},
-		"401 for a dropped CA":       {untrusted, report.Rejected{Certificate: one}, true},
-		"401 by a fast clock":        {report.ClockSkew{Skew: time.Hour}, report.Rejected{Validity: fresh}, true},
-		"401 despite a fast clock":   {report.ClockSkew{Skew: time.Second}, report.Rejected{Validity: fresh}, false},
-		"early by a slow clock":      {report.ClockSkew{Skew: -time.Hour}, report.OutOfDate{Validity: early}, true},
-		"still served":               {report.NotReloaded{Served: one, Stored: two}, expired, true},
-		"a faulty file not loaded":   {expired, report.NotReloaded{Served: two, Stored: one}, true},
-		"signing keys differ":        {report.Disagreement{Setting: report.SettingKeys}, report.TokenRejected{Differs: report.SettingKeys}, true},
-		"something else differs":     {report.Disagreement{Setting: report.SettingClientCAs}, report.TokenRejected{Differs: report.SettingKeys}, false},
-		"clocks differ":              {report.ClockSkew{AmongServers: true}, report.TokenRejected{Differs: report.SettingClock}, true},
-		"everything is allowed":      {report.AllowsEverything{}, report.Allowed{}, true},
-		"a kubelet's wrong group":    {report.WrongIdentity{Source: "file"}, denied("u", pods, false), true},
-		"another node's own":         {report.WrongIdentity{Source: "file", OtherNode: true}, denied("u", report.Request{Name: report.NodeName}, false), true},
-		"what any node may do":       {report.WrongIdentity{Source: "file", OtherNode: true}, denied("u", pods, false), false},
-		"hearsay of a known denial":  {denied("u", pods, false), denied("u", report.Request{Verb: "get", Resource: "pods", Namespace: "n"}, true), true},
-		"hearsay of another user":    {denied("u", pods, false), denied("v", pods, true), false},
-		"work that a denial stalls":  {denied("u", pods, false), report.Stalled{Needs: []report.Need{{Component: "component", Request: pods}}}, true},
-		"one bundle lacks one CA":    {untrusted, report.Untrusted{Certificate: two, Issuer: "ca", Trust: "bundle"}, true},
-		"one bundle lacks two CAs":   {untrusted, report.Untrusted{Certificate: two, Issuer: "other", Trust: "bundle"}, false},
-		"a call that failed":         {report.Uncallable{Server: "s", Bundle: one}, report.Uncallable{Server: "s"}, true},
-		"another caBundle":           {report.Uncallable{Server: "s", Bundle: one}, report.Uncallable{Server: "s", Bundle: two}, false},
+		"a question left unasked":     {damaged, report.Unchecked{Source: "cause"}, true},
+		"a copy":                      {damaged, report.Unusable{Source: "copy", CopyOf: "cause"}, true},
+		"another file":                {damaged, report.Unusable{Source: "other"}, false},
+		"a damaged bundle":            {damaged, report.Untrusted{Damaged: "cause"}, true},
+		"the source of a bundle's CA": {damaged, report.Untrusted{Via: "cause"}, true},
+		"the front proxy's CAs":       {damaged, report.ProxyRejected{Trust: "cause"}, true},
+		"401 after expiry":            {expired, report.Rejected{Certificate: one}, true},
+		"401 of another certificate":  {expired, report.Rejected{Certificate: two}, false},
+		"401 of a token":              {report.Untrusted{}, report.Rejected{}, false},
+		"401 for a usage":             {report.Unsuitable{Certificate: one}, report.Rejected{Certificate: one}, true},
+		"401 for a dropped CA":        {untrusted, report.Rejected{Certificate: one}, true},
+		"401 by a fast clock":         {report.ClockSkew{Skew: time.Hour}, report.Rejected{Validity: fresh}, true},
+		"401 despite a fast clock":    {report.ClockSkew{Skew: time.Second}, report.Rejected{Validity: fresh}, false},
+		"early by a slow clock":       {report.ClockSkew{Skew: -time.Hour}, report.OutOfDate{Validity: early}, true},
+		"still served":                {report.NotReloaded{Served: one, Stored: two}, expired, true},
+		"a faulty file not loaded":    {expired, report.NotReloaded{Served: two, Stored: one}, true},
+		"signing keys differ":         {report.Disagreement{Setting: report.SettingKeys}, report.TokenRejected{Differs: report.SettingKeys}, true},
+		"something else differs":      {report.Disagreement{Setting: report.SettingClientCAs}, report.TokenRejected{Differs: report.SettingKeys}, false},
+		"clocks differ":               {report.ClockSkew{AmongServers: true}, report.TokenRejected{Differs: report.SettingClock}, true},
+		"everything is allowed":       {report.AllowsEverything{}, report.Allowed{}, true},
+		"a kubelet's wrong group":     {report.WrongIdentity{Source: "file"}, denied("u", pods, false), true},
+		"another node's own":          {report.WrongIdentity{Source: "file", OtherNode: true}, denied("u", report.Request{Name: report.NodeName}, false), true},
+		"what any node may do":        {report.WrongIdentity{Source: "file", OtherNode: true}, denied("u", pods, false), false},
+		"a known denial, from a log":  {denied("u", pods, false), denied("u", report.Request{Verb: "get", Resource: "pods", Namespace: "n"}, true), true},
+		"another user, from a log":    {denied("u", pods, false), denied("v", pods, true), false},
+		"work that a denial stalls":   {denied("u", pods, false), report.Stalled{Needs: []report.Need{{Component: "component", Request: pods}}}, true},
+		"one bundle lacks one CA":     {untrusted, report.Untrusted{Certificate: two, Issuer: "ca", Trust: "bundle"}, true},
+		"one bundle lacks two CAs":    {untrusted, report.Untrusted{Certificate: two, Issuer: "other", Trust: "bundle"}, false},
+		"a call that failed":          {report.Uncallable{Server: "s", Bundle: one}, report.Uncallable{Server: "s"}, true},
+		"another caBundle":            {report.Uncallable{Server: "s", Bundle: one}, report.Uncallable{Server: "s", Bundle: two}, false},
 	} {
 		want := []string{"cause failing", "effect failing"}
 		if test.joined {
@@ -96,16 +96,16 @@ func TestADroppedCANamesAndRenewsBothCredentials(t *testing.T) {
 	}
 }
 
-func TestSilenceIsTheExportersResult(t *testing.T) {
-	silent := func(target string, everywhere bool) report.Result {
+func TestNoResponseIsTheExportersResult(t *testing.T) {
+	noResponse := func(target string, everywhere bool) report.Result {
 		return faulty(target, report.Unknown, report.NoResponse{Server: "https://s", Everywhere: everywhere})
 	}
 	for want, found := range map[string][]report.Result{
-		"exporter discovery: Kubernetes API from this host": {silent("a", true)},
-		"exporter discovery: API server https://s":          {silent("a", false), silent("b", false)},
-		"exporter discovery: Kubernetes API":                {silent("a", true), faulty("b", report.Unknown, report.RequestFailed{})},
+		"exporter discovery: Kubernetes API from this host": {noResponse("a", true)},
+		"exporter discovery: API server https://s":          {noResponse("a", false), noResponse("b", false)},
+		"exporter discovery: Kubernetes API":                {noResponse("a", true), faulty("b", report.Unknown, report.RequestFailed{})},
 		// While other servers answer, the mistake may be this kubeconfig's.
-		"component check: a": {silent("a", false)},
+		"component check: a": {noResponse("a", false)},
 	} {
 		if roots := rootsOf(diagnosed(found)); len(roots) != 1 || roots[0].String() != want {
 			t.Errorf("want %s, got %v", want, roots)

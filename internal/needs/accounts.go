@@ -21,32 +21,34 @@ func accountRef(user string) kube.Ref {
 	return kube.Ref{Kind: kube.ServiceAccount, Namespace: namespace, Name: name}
 }
 
-// accountKey is the same whether the account is missing or was made again, since that is one problem.
+// accountKey returns the same key for a missing account and for a recreated one, since they are one problem.
 func accountKey(component string, account kube.Ref) report.Key {
 	return report.Key{Check: report.CheckDiscovery, Component: component, Target: account.Target()}
 }
 
-// addMissingAccount sees what reviews cannot: they pass for as long as a binding remains.
+// addMissingAccount reports a deleted service account. Reviews do not notice this, since they pass for as
+// long as a binding remains.
 func (b *builder) addMissingAccount(component plan.Component) {
 	ref := accountRef(component.Identity.User)
 	result := ref.Missing(accountKey(component.Name, ref))
 	result.Impact = component.Impact
 	result.Message = fmt.Sprintf("%s needs service account %s/%s, which does not exist. "+
 		"Its tokens are refused, and no new one is issued.", component.Workload, ref.Namespace, ref.Name)
-	const again = "Apply its manifest again, which also restores the account's annotations"
-	result.Fix = report.Advise(again+", or create it as follows. Either way its pods need new tokens:",
+	const again = "Apply the account's manifest again, which also restores its annotations"
+	result.Fix = report.Advise(again+", or create the account as follows. Either way the pods need new tokens:",
 		report.NewCommand("kubectl", "--namespace="+ref.Namespace, "create", "serviceaccount", ref.Name))
 	if !strings.HasPrefix(component.Workload, "CronJob") {
 		result.Fix.Commands = append(result.Fix.Commands, kube.RestartCommand(component.Workload))
 	}
 	// A tenant can delete its own account.
 	if component.Unvouched {
-		result.Status, result.Fix = report.Warning, report.Advise(again+", and restart its pods. "+report.HowToVouch)
+		result.Status = report.Warning
+		result.Fix = report.Advise(again + ", and restart the pods. " + report.HowToVouch)
 	}
 	b.Results = append(b.Results, result)
 }
 
-// addRecreated names the pods whose tokens are of a former account of the same name.
+// addRecreated reports the pods whose tokens belong to a deleted account of the same name.
 func (b *builder) addRecreated(r cluster.Recreated) {
 	ref := accountRef(r.User)
 	component, _ := b.platform.ComponentOf(r.User)
@@ -61,32 +63,36 @@ func (b *builder) addRecreated(r cluster.Recreated) {
 	result := report.Result{
 		Key: key, Status: report.Warning, Reason: report.ReasonUnauthenticated,
 		Source: ref.Target(), Faults: report.Faults(report.Recreated{}), Fix: restartOf(ref.Namespace, r.Pods),
-		Message: fmt.Sprintf("%s was made at %s, after these pods started: %s. Their tokens are of a former account of that name.",
+		Message: fmt.Sprintf("%s was created at %s, after these pods started: %s. "+
+			"Their tokens belong to a former account of that name.",
 			ref, report.Second(r.Created), report.List(r.Pods, func(p cluster.OldPod) string { return p.Name })),
-		Impact: "They get 401 from the API server until they are restarted.",
+		Impact: "The pods get 401 from the API server until they are restarted.",
 	}
-	if last := slices.MaxFunc(r.Pods, func(a, b cluster.OldPod) int { return a.Renewal.Compare(b.Renewal) }); !last.Renewal.IsZero() {
-		result.Impact = "They get 401 from the API server until they are restarted, or their tokens are renewed: by " +
-			report.Minute(last.Renewal) + "."
+	last := slices.MaxFunc(r.Pods, func(a, b cluster.OldPod) int { return a.Renewal.Compare(b.Renewal) })
+	if !last.Renewal.IsZero() {
+		result.Impact = "The pods get 401 from the API server until they are restarted, " +
+			"or their tokens are renewed: by " + report.Minute(last.Renewal) + "."
 	}
 	// A tenant can delete its own account, and a program with no grant may never send its token.
-	if b.platform.Vouches(r.User) && slices.ContainsFunc(b.Policy.Grants(rbac.Subject{User: r.User}), rbac.Grant.GivesRequests) {
+	grants := b.Policy.Grants(rbac.Subject{User: r.User})
+	if b.platform.Vouches(r.User) && slices.ContainsFunc(grants, rbac.Grant.GivesRequests) {
 		result.Status = report.Failing
 	}
 	b.Results = append(b.Results, result)
 }
 
 func restartOf(namespace string, pods []cluster.OldPod) report.Fix {
-	fix := report.Advise("Restart them, which gives them new tokens.")
+	fix := report.Advise("Restart the pods, which gives them new tokens.")
 	for _, pod := range pods {
 		switch {
 		case pod.Workload != nil && pod.Workload.RollsOut():
 			fix = fix.And(report.Fix{Commands: []report.Command{kube.RestartCommand(pod.Workload.String())}})
 		case pod.Owner == "":
-			fix = fix.And(report.Advise("Nothing would replace a pod that has no owner, so make that one anew yourself."))
+			fix = fix.And(report.Advise("Nothing would replace a pod that has no owner, so recreate such a pod yourself."))
 		case len(fix.Commands) < maxRestarts:
 			fix = fix.And(report.Fix{
-				Cautions: []string{"If these pods hold data or a quorum, delete one at a time, and wait until its successor is ready."},
+				Cautions: []string{"If these pods hold data or a quorum, delete one at a time, " +
+					"and wait until its replacement is ready."},
 				Commands: []report.Command{report.NewCommand("kubectl", "--namespace="+namespace, "delete", "pod", pod.Name)},
 			})
 		}

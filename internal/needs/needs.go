@@ -1,7 +1,6 @@
-// Package needs says which requests should be allowed, each with its evidence. To
-// what the plan declares, it adds whatever a component lacks of the grants that
-// Kubernetes ships for it, that it was seen to hold, or that seem meant for it. It
-// compares objects, so a healthy cluster costs no review. It does no I/O.
+// Package needs lists the requests that should be allowed, each with its evidence. To those that the plan
+// declares, it adds whatever a component lacks of its stock, past or likely grants. It compares RBAC
+// objects without I/O, so a healthy cluster costs no further review.
 package needs
 
 import (
@@ -19,35 +18,39 @@ import (
 )
 
 const (
-	// These bound the reviews and series of one account: so many requests of so many grants.
+	// maxGrants and maxRequests limit an account's reviews and series: the lost grants, and the requests of each.
 	maxRequests = 10
 	maxGrants   = 4
 	// maxNew is more than any version has added to one stock role.
 	maxNew = 100
 	// maxTenantGrants bounds one subject's new needs in tenants' namespaces.
 	maxTenantGrants = 50
-	// maxCounted bounds the requests that one grant is taken to stand for.
+	// maxCounted limits the requests that one grant is expanded to.
 	maxCounted = 10_000
 )
 
 // Needs is what is to be reviewed.
 type Needs struct {
 	Components []plan.Component
-	// Policy knows what it should be. It is nil if the view has none.
+	// Policy has its Expectations set. It is nil if the view has no policy.
 	Policy *rbac.Policy
-	// Findings are what takes no review.
+	// Findings are the results that need no review.
 	report.Findings
 }
 
-// Of adds to components, which are those of p whose identities are known.
+// Of returns the needs of a cluster. components are those of p whose identities are known.
 func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
+	findings := report.Findings{History: v.HistorySource}
 	if v.Policy == nil {
-		return Needs{Components: components, Findings: report.Findings{History: v.HistorySource}}
+		return Needs{Components: components, Findings: findings}
 	}
 	b := &builder{
-		platform: PlatformOf(p, v), Needs: Needs{Components: slices.Clone(components), Policy: v.Policy, Findings: report.Findings{History: v.HistorySource}},
-		at:           map[string]int{},
-		expectations: rbac.Expectations{Own: map[string][]*rbac.Expected{}, Orphaned: v.Orphaned, Had: v.Had, Trusts: p.Watch.Trusts},
+		Needs:    Needs{Components: slices.Clone(components), Policy: v.Policy, Findings: findings},
+		platform: PlatformOf(p, v),
+		at:       map[string]int{},
+		expectations: rbac.Expectations{
+			Own: map[string][]*rbac.Expected{}, Orphaned: v.Orphaned, Had: v.Had, Trusts: p.Watch.Trusts,
+		},
 	}
 	for i, component := range components {
 		b.at[component.Name] = i
@@ -59,20 +62,20 @@ func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 				b.addStock(component)
 			}
 		}
-		// Where the stock policy is known, it says more than the history can.
+		// The history is used only where the stock policy of the server's version is not known.
 		if p.Stock.Inexact {
 			b.addBuiltIn()
 		}
 		b.addNew(v.NewNeeds, func(plan.Component) bool { return true })
-		// Any other holder may still run an older version.
+		// Only stock components count, since any other holder of the role may still run an older version.
 		b.addNew(v.Policy.MissedAdditions(p.Stock), func(c plan.Component) bool { return c.Stock })
 	}
 	b.addExposure()
 	if v.Inventory != nil {
 		b.addWorkloads()
 	}
-	for _, outsider := range v.ExternalUsers {
-		b.addOutsider(outsider)
+	for _, user := range v.ExternalUsers {
+		b.addExternalUser(user)
 	}
 	for _, holder := range v.Others {
 		b.addHolder(holder)
@@ -82,7 +85,7 @@ func Of(v *cluster.View, p *plan.Plan, components []plan.Component) Needs {
 	return b.Needs
 }
 
-// builder is one call of Of.
+// builder holds the state of one call of Of.
 type builder struct {
 	Needs
 	platform     *Platform
@@ -91,6 +94,7 @@ type builder struct {
 	at map[string]int
 }
 
+// addStock adds what component lacks of the grants that Kubernetes ships for it.
 func (b *builder) addStock(component plan.Component) {
 	who := component.Identity.Who()
 	b.expectations.Own[who.User] = b.Policy.Rebound(who, b.expectations.Shipped)
@@ -111,11 +115,12 @@ func (b *builder) addStock(component plan.Component) {
 	}
 }
 
-// addHolder lists a subject's losses under its own name.
+// addHolder adds the losses of a subject as a component that is named after the subject.
 func (b *builder) addHolder(holder cluster.SubjectLosses) {
 	who := holder.Who
 	component := plan.Component{
-		Name: who.OnNode("<node>").String(), Check: report.CheckGrant, Identity: &plan.Identity{User: who.User, Groups: who.Groups},
+		Name: who.OnNode("<node>").String(), Check: report.CheckGrant,
+		Identity: &plan.Identity{User: who.User, Groups: who.Groups},
 	}
 	for _, planned := range b.platform.Components {
 		if planned.Identity != nil && planned.Identity.Who().String() == who.String() {
@@ -124,50 +129,64 @@ func (b *builder) addHolder(holder cluster.SubjectLosses) {
 	}
 	listed := map[report.Request]bool{}
 	for _, loss := range holder.Losses {
-		need := plan.Permission{Evidence: b.platform.evidenceOf(who, loss.Binding), Harm: holder.Harmful[loss.Binding.Ref]}
-		need.Impact = holder.Impact
+		need := plan.Permission{
+			Evidence: b.platform.evidenceOf(who, loss.Binding),
+			Harm:     holder.Harmful[loss.Binding.Ref], Impact: holder.Impact,
+		}
 		for _, need.Request = range rbac.Expand(loss.Rules, loss.Binding.Namespace, max(1, holder.Limit-len(listed))) {
 			if !listed[need.Request] {
-				listed[need.Request], component.Permissions = true, append(component.Permissions, rated(component, need))
+				listed[need.Request] = true
+				component.Permissions = append(component.Permissions, withSeverity(component, need))
 			}
 		}
 	}
 	b.Components = append(b.Components, component)
 }
 
-// add has the requests of rules reviewed for component. Those past limit are only counted.
-// It reports whether any is new, and not accepted.
-func (b *builder) add(component plan.Component, rules []rbacv1.PolicyRule, namespace string, need plan.Permission, limit int) (isNews bool) {
+// add adds the requests of rules to component's permissions, each as a copy of need. Requests past limit
+// are only counted. It reports whether it added a request that is not accepted.
+func (b *builder) add(
+	component plan.Component, rules []rbacv1.PolicyRule, namespace string, need plan.Permission, limit int,
+) (added bool) {
 	if _, known := b.at[component.Name]; !known {
-		b.at[component.Name], b.Components = len(b.Components), append(b.Components, component)
+		b.at[component.Name] = len(b.Components)
+		b.Components = append(b.Components, component)
 	}
 	own := &b.Components[b.at[component.Name]]
 	own.Permissions = slices.Clone(own.Permissions)
-	// A component's own impact is that of the requests which its profile names.
-	need.Impact = cmp.Or(need.Impact, component.Name+" cannot do the part of its work that takes these requests.")
-	// What is accepted uses up no limit, or it would hide the rest. A pattern may accept any number, so it has its own.
+	// component.Impact describes only the requests that its profile names, so it is not used here.
+	need.Impact = cmp.Or(need.Impact, component.Name+" cannot do the part of its work that needs these requests.")
+	// Accepted requests do not count against limit, or they would hide the rest. A pattern may accept any
+	// number of requests, so those have a separate limit.
 	patternLimit := limit
 	for _, need.Request = range rbac.Expand(rules, namespace, maxCounted) {
 		accepted := b.acceptanceOf(own.Key(need.Request))
-		switch i := slices.IndexFunc(own.Permissions, func(p plan.Permission) bool { return p.Request == need.Request }); {
+		switch i := indexOf(own.Permissions, need.Request); {
 		case i >= 0 && own.Permissions[i].Evidence == report.Guessed && !own.Permissions[i].Forbidden:
 			own.Permissions[i].Evidence, own.Permissions[i].Harm = need.Evidence, need.Harm
 		case i >= 0:
 		case accepted != nil && len(accepted.Targets) > 0:
-			own.Permissions = append(own.Permissions, rated(*own, need))
+			own.Permissions = append(own.Permissions, withSeverity(*own, need))
 		case accepted != nil && patternLimit > 0:
-			own.Permissions, patternLimit = append(own.Permissions, rated(*own, need)), patternLimit-1
+			own.Permissions = append(own.Permissions, withSeverity(*own, need))
+			patternLimit--
 		case accepted != nil:
 		case limit == 0:
 			own.Permissions[len(own.Permissions)-1].Untried++
 		default:
-			own.Permissions, limit, isNews = append(own.Permissions, rated(*own, need)), limit-1, true
+			own.Permissions = append(own.Permissions, withSeverity(*own, need))
+			limit--
+			added = true
 		}
 	}
-	return isNews
+	return added
 }
 
-// acceptanceOf returns the first that covers a denial at key, or nil.
+func indexOf(permissions []plan.Permission, request report.Request) int {
+	return slices.IndexFunc(permissions, func(p plan.Permission) bool { return p.Request == request })
+}
+
+// acceptanceOf returns the first acceptance that matches a denial at key, or nil.
 func (b *builder) acceptanceOf(key report.Key) *config.Acceptance {
 	for i, a := range b.platform.Accept {
 		if a.Matches(report.Result{Key: key, Reason: report.ReasonDenied}, b.platform.View.Now) {
@@ -177,9 +196,10 @@ func (b *builder) acceptanceOf(key report.Key) *config.Acceptance {
 	return nil
 }
 
-// rated gives need the severity and impact that component's profile has for losing it.
-func rated(component plan.Component, need plan.Permission) plan.Permission {
-	if i := slices.IndexFunc(component.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, need.Request) }); i >= 0 {
+// withSeverity gives need the severity and impact that component's profile has for losing it.
+func withSeverity(component plan.Component, need plan.Permission) plan.Permission {
+	i := slices.IndexFunc(component.IfLost, func(p plan.Permission) bool { return rbac.Covers(p.Request, need.Request) })
+	if i >= 0 {
 		need.Severity, need.Impact = component.IfLost[i].Severity, component.IfLost[i].Impact
 	}
 	return need

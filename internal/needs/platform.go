@@ -15,21 +15,21 @@ import (
 // user name is, and whether anyone vouches for it. It is never changed.
 type Platform struct {
 	*plan.Plan
-	// View is nil in the node scope, which has only the namespaces to go by.
+	// View is nil in the node scope, where trust depends on the namespace alone.
 	View     *cluster.View
 	Accounts []Account
 
 	byUser map[string]plan.Component
 }
 
-// Account is a watched one with its component: the first that the plan has for
-// it, or else one that is named after its oldest workload and needs nothing yet.
+// Account is a watched service account with its component. That is the plan's first component for the
+// account, or else a new one that is named after its oldest workload.
 type Account struct {
 	cluster.Account
 	Component plan.Component
 }
 
-// PlatformOf takes nil for no view.
+// PlatformOf returns the Platform of p and v. v may be nil.
 func PlatformOf(p *plan.Plan, v *cluster.View) *Platform {
 	platform := &Platform{Plan: p, View: v, byUser: map[string]plan.Component{}}
 	for _, component := range slices.Backward(p.Components) {
@@ -56,17 +56,20 @@ func (p *Platform) add(account cluster.Account) {
 	component, isPlanned := p.byUser[account.User]
 	if !isPlanned {
 		component = plan.Component{
-			Name: cmp.Or(account.Name, first.Path()), Impact: first.String() + " cannot do the work that takes these requests.",
+			Name:     cmp.Or(account.Name, first.Path()),
+			Impact:   first.String() + " cannot do the work that needs these requests.",
 			Identity: &plan.Identity{User: account.User, Method: p.Method},
 		}
 	}
-	component.Workload, component.Unvouched = cmp.Or(component.Workload, first.String()), !account.Vouched
-	if p.byUser[account.User] = component; !slices.Contains(p.Disabled, component.Name) {
+	component.Workload = cmp.Or(component.Workload, first.String())
+	component.Unvouched = !account.Vouched
+	p.byUser[account.User] = component
+	if !slices.Contains(p.Disabled, component.Name) {
 		p.Accounts = append(p.Accounts, Account{account, component})
 	}
 }
 
-// ComponentOf returns whose user it is, if that is watched.
+// ComponentOf returns the component that logs in as user. isWatched is false if there is none, or it is disabled.
 func (p *Platform) ComponentOf(user string) (component plan.Component, isWatched bool) {
 	who := rbac.Subject{User: user}
 	if who.NodeName() != "" {
@@ -100,12 +103,14 @@ func (p *Platform) Vouches(user string) bool {
 // cluster-wide objects if it is empty.
 func (p *Platform) Trusts(namespace string) bool { return namespace == "" || p.Watch.Trusts(namespace) }
 
-// evidenceOf says how much it proves that who was seen to hold a binding. A
-// tenant can give and take at will in its namespace, and is one of everyone.
+// evidenceOf returns the evidence for a binding that who was seen to hold. It is only Guessed where a
+// tenant has a choice: a tenant controls the bindings in its namespace, and its accounts are in the groups
+// for everyone.
 func (p *Platform) evidenceOf(who rbac.Subject, binding *rbac.Binding) report.Evidence {
 	own, _, isAccount := who.ServiceAccount()
 	isVouched := !isAccount || p.Vouches(who.User)
-	if isVouched && binding.Namespace == own || p.Trusts(binding.Namespace) && (isVouched || !binding.IsWideFor(who)) {
+	isOwn := isVouched && binding.Namespace == own
+	if isOwn || (p.Trusts(binding.Namespace) && (isVouched || !binding.IsWideFor(who))) {
 		return report.Seen
 	}
 	return report.Guessed

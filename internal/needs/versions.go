@@ -26,15 +26,17 @@ func (b *builder) addBuiltIn() {
 	}
 }
 
-// addNew adds what each subject of these grants lacks of them.
+// addNew adds the new needs in grants that their subjects lack, for the components for which counts is true.
 func (b *builder) addNew(grants []*rbac.Expected, counts func(plan.Component) bool) {
-	// Tenants can bind one subject in any number of namespaces. The rest show as these are mended.
+	// Tenants can bind one subject in any number of namespaces, so those are limited. The rest are reported as
+	// the first are fixed.
 	inTenants := map[string]int{}
 	for _, e := range grants {
 		isLacking := false
 		for _, who := range e.Binding.Subjects() {
 			component, isChecked := b.holderOf(who, e)
-			if !isChecked || !counts(component) || (inTenants[component.Name] == maxTenantGrants && !b.platform.Trusts(e.Binding.Namespace)) {
+			isOverLimit := inTenants[component.Name] == maxTenantGrants && !b.platform.Trusts(e.Binding.Namespace)
+			if !isChecked || !counts(component) || isOverLimit {
 				continue
 			}
 			if rules := b.Policy.Lacking(who, e); len(rules) > 0 {
@@ -63,10 +65,11 @@ func (b *builder) holderOf(who rbac.Subject, e *rbac.Expected) (component plan.C
 	// A stock binding names programs that may not run here.
 	case component.Identity == nil && e.Evidence == report.Shipped && e.Binding.IsStock():
 		return component, false
-	case component.Identity == nil || component.Identity.User != who.User || b.platform.evidenceOf(who, e.Binding) == report.Guessed:
+	case component.Identity == nil || component.Identity.User != who.User,
+		b.platform.evidenceOf(who, e.Binding) == report.Guessed:
 		component = plan.Component{Name: who.String(), Identity: &plan.Identity{User: who.User, Groups: who.Groups}}
 	}
-	// A second scheduler breaks as the first does.
+	// Another instance of a program, such as a second scheduler, is affected as the first is.
 	if i, isKnown := b.at[e.New.Program]; isKnown && component.Name != e.New.Program {
 		component.IfLost = slices.Concat(component.IfLost, b.Components[i].IfLost)
 	}

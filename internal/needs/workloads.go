@@ -21,10 +21,12 @@ func (b *builder) addWorkloads() {
 	isWatched := map[string]bool{}
 	for _, account := range b.platform.Accounts {
 		for _, w := range account.Workloads {
-			watched := report.Watched{Workload: w.String(), Component: account.Component.Name, Depth: b.depthOf(w), Why: w.Why, User: account.User}
-			b.Coverage.Watched = append(b.Coverage.Watched, watched)
+			b.Coverage.Watched = append(b.Coverage.Watched, report.Watched{
+				Workload: w.String(), Component: account.Component.Name, Depth: b.depthOf(w), Why: w.Why, User: account.User,
+			})
 		}
-		if isWatched[account.User] = true; account.Missing {
+		isWatched[account.User] = true
+		if account.Missing {
 			b.addMissingAccount(account.Component)
 		}
 		if i := slices.IndexFunc(account.Workloads, cluster.Workload.UsesAccount); i >= 0 {
@@ -56,6 +58,7 @@ func (b *builder) depthOf(w cluster.Workload) report.Depth {
 	}
 }
 
+// addAccount adds the losses of a watched account and, if it is vouched, the grants that seem meant for it.
 func (b *builder) addAccount(account Account, first cluster.Workload) {
 	who, losses := rbac.Subject{User: account.User}, slices.Clip(account.Losses)
 	if account.Vouched {
@@ -67,21 +70,26 @@ func (b *builder) addAccount(account Account, first cluster.Workload) {
 	}
 	if quiet := b.addLosses(account.Component, who, losses, plan.Permission{}); quiet != "" {
 		b.skipLosses(account.Component, fmt.Sprintf(
-			"%s does without these, which it lost with a new image, together with others, or over %s ago: %s. "+
-				"That is a problem again if it turns unready or restarts.", first, model.Duration(b.platform.Watch.WarnFor), quiet))
+			"%s runs without these permissions, which it lost with a new image, together with others, or over %s ago: %s. "+
+				"The loss is a problem again if the workload turns unready or restarts.",
+			first, model.Duration(b.platform.Watch.WarnFor), quiet))
 	}
 	if account.LossesTruncated {
 		b.skip(account.Component, "older losses", report.ReasonTooLarge,
-			"It has lost more grants than are remembered, so the oldest are no longer checked.")
+			"This account has lost more grants than the history keeps, so the oldest are no longer checked.")
 	}
 }
 
-// addLosses has the loud losses reviewed, and lists the requests of the quiet ones. need has what they share.
-func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses []cluster.Loss, need plan.Permission) string {
+// addLosses adds the requests of the losses that are not quiet, each as a copy of need. It returns the
+// requests of the quiet losses, as text.
+func (b *builder) addLosses(
+	component plan.Component, who rbac.Subject, losses []cluster.Loss, need plan.Permission,
+) string {
 	evidence := func(e *rbac.Expected) report.Evidence {
 		return max(e.Evidence, b.platform.evidenceOf(who, e.Binding))
 	}
-	// The first that would allow a request is its cause, so the loudest go first.
+	// The first loss that would allow a request is taken as its cause, so the strongest evidence and the most
+	// severe go first.
 	losses = slices.SortedStableFunc(slices.Values(losses), func(a, b cluster.Loss) int {
 		return cmp.Or(cmp.Compare(evidence(a.Expected), evidence(b.Expected)), cmp.Compare(b.Level, a.Level))
 	})
@@ -90,13 +98,14 @@ func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses [
 	for _, l := range losses {
 		b.expectations.Own[who.User] = append(b.expectations.Own[who.User], l.Expected)
 		need.Evidence, need.Harm = evidence(l.Expected), l.Level == cluster.Harmful
-		switch rules, at := rbac.Subtract(b.Policy.Lacking(who, l.Expected), b.platform.View.Unserved), l.Binding.Namespace; {
+		rules := rbac.Subtract(b.Policy.Lacking(who, l.Expected), b.platform.View.Unserved)
+		switch at := l.Binding.Namespace; {
 		case len(rules) == 0:
 		case l.Level == cluster.Quiet:
 			quiet = append(quiet, rbac.Expand(rules, at, maxCounted)...)
 		case reviewed == maxGrants:
 			waiting = append(waiting, rbac.Expand(rules, at, maxCounted)...)
-		// What is accepted, or reviewed for another loss, must not keep a later one waiting.
+		// A loss that is accepted, or that another loss covers, does not count against maxGrants.
 		case b.add(component, rules, at, need, maxRequests):
 			reviewed++
 		}
@@ -106,7 +115,7 @@ func (b *builder) addLosses(component plan.Component, who rbac.Subject, losses [
 	}
 	if len(waiting) > 0 {
 		b.skip(component, "further losses", report.ReasonTooLarge,
-			"These are reviewed once its other losses are mended or accepted: "+list(waiting)+".")
+			"These requests are reviewed once the subject's other losses are fixed or accepted: "+list(waiting)+".")
 	}
 	return list(quiet)
 }

@@ -38,7 +38,7 @@ type Plan struct {
 	KubeletFiles []string
 	// OpenShift has the operands of an OpenShift cluster's control plane, and is empty elsewhere.
 	OpenShift []profile.Operand
-	// Connection changes when the exporter's own CA or credential does, so that all is checked anew.
+	// Connection changes when the exporter's own CA or credential does, so that every check runs again.
 	Connection int
 	// APIServers replaces the endpoints of the kubernetes Service, when set.
 	APIServers []string
@@ -46,7 +46,7 @@ type Plan struct {
 	Disabled []string
 	Accept   []config.Acceptance
 	Expiry   config.Expiry
-	// OwnExpiry and Owners are by component.
+	// OwnExpiry and Owners are keyed by component name.
 	OwnExpiry map[string]config.Expiry
 	Owners    map[string]string
 	Refusals  Refusals
@@ -62,7 +62,7 @@ type Plan struct {
 // Refusals is config.Refusals, in plain durations.
 type Refusals struct{ RecurFor, ForgetAfter time.Duration }
 
-// At returns how certificates are judged at a moment.
+// At returns the policy for judging certificates at the time now.
 func (p *Plan) At(now time.Time) pki.Policy {
 	return pki.Policy{Now: now, Expiry: p.Expiry, ValidFor: p.ValidFor}
 }
@@ -81,10 +81,12 @@ func (p *Plan) ServerRenewer() report.Renewer {
 	return report.Renewer{Name: p.Provider, Automatic: p.Provider != ""}
 }
 
-// CertManager returns what renews the objects that cert-manager has annotated. Its annotations outlast it.
+// CertManager returns the renewer of objects with cert-manager's annotations. It is zero if cert-manager
+// does not run here, since the annotations remain after it is removed.
 func (p *Plan) CertManager() report.Renewer {
 	const name = "cert-manager"
-	if !slices.ContainsFunc(p.Components, func(c Component) bool { return strings.HasPrefix(c.Name, name) && !c.Unvouched }) {
+	isCertManager := func(c Component) bool { return strings.HasPrefix(c.Name, name) && !c.Unvouched }
+	if !slices.ContainsFunc(p.Components, isCertManager) {
 		return report.Renewer{}
 	}
 	return report.Renewer{Name: name, Automatic: true}
@@ -104,9 +106,9 @@ func (p *Plan) Forbids(grant rbac.Grant, who rbac.Subject) bool {
 type Component struct {
 	Name   string
 	Impact string
-	// Check names its results, and is empty for report.CheckPermission.
+	// Check is the check name of its results. If empty, that is report.CheckPermission.
 	Check string
-	// Workload is the one that it was found in, such as "Deployment kube-system/coredns".
+	// Workload is where the component was found, such as "Deployment kube-system/coredns".
 	Workload string
 	// Unvouched is set when a tenant could have chosen that workload's image and requests.
 	Unvouched bool
@@ -130,13 +132,15 @@ type Component struct {
 
 // OnlyForbids reports whether all that is known of c is what it must not do.
 func (c Component) OnlyForbids() bool {
-	return !c.Stock && len(c.Permissions) > 0 && !slices.ContainsFunc(c.Permissions, func(p Permission) bool { return !p.Forbidden })
+	return !c.Stock && len(c.Permissions) > 0 &&
+		!slices.ContainsFunc(c.Permissions, func(p Permission) bool { return !p.Forbidden })
 }
 
 // CredentialFixes returns the fixes for the credential of c's identity.
 func (c Component) CredentialFixes() report.CredentialFixes {
 	for _, own := range c.Certificates {
-		if own.Commands != nil && c.Identity != nil && own.File == c.Identity.Certificate && own.Kubeconfig == c.Identity.Kubeconfig {
+		if own.Commands != nil && c.Identity != nil &&
+			own.File == c.Identity.Certificate && own.Kubeconfig == c.Identity.Kubeconfig {
 			return own.Fixes(c.Renewal)
 		}
 	}
@@ -168,7 +172,7 @@ type Identity struct {
 	Usual report.Subject
 }
 
-// Who returns the user and groups, which are zero where only a credential tells.
+// Who returns the user and groups, which are zero if only its credential names them.
 func (i *Identity) Who() rbac.Subject {
 	if i == nil {
 		return rbac.Subject{}
@@ -181,7 +185,7 @@ type Permission struct {
 	Request report.Request
 	// Forbidden is set when the healthy answer is a refusal.
 	Forbidden bool
-	// Severity is what its rule says of the wrong answer. access.Severity has the last word.
+	// Severity is what the rule sets for the wrong answer. access.Severity decides the final status.
 	Severity report.Status
 	Impact   string
 	Evidence report.Evidence
@@ -191,11 +195,11 @@ type Permission struct {
 	FromLog bool
 	// NoCommand, if set, says why its fix must not be a command.
 	NoCommand string
-	// Untried counts further requests that it stands for.
+	// Untried counts the further requests of the same loss that are not reviewed.
 	Untried int
 }
 
-// Key is the key of the result about one of c's requests.
+// Key returns the key of the result about one of c's requests.
 func (c Component) Key(request report.Request) report.Key {
 	return report.Key{Check: cmp.Or(c.Check, report.CheckPermission), Component: c.Name, Target: request.String()}
 }

@@ -28,7 +28,10 @@ func (w Watch) Trusts(namespace string) bool {
 // Declares reports whether the configuration names who, as a binding would.
 func (w Watch) Declares(who rbac.Subject) bool {
 	return slices.ContainsFunc(w.Declared, func(declared rbac.Subject) bool {
-		return (who.User != "" && who.User == declared.User) || (who.User == "" && slices.Contains(declared.Groups, who.Groups[0]))
+		if who.User != "" {
+			return who.User == declared.User
+		}
+		return slices.Contains(declared.Groups, who.Groups[0])
 	})
 }
 
@@ -45,7 +48,7 @@ func names(patterns []string, namespace, name string) bool {
 
 func matchesAny(patterns []string, text string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		// Every workload meets every pattern, and few get past its start.
+		// Each workload is tested against each pattern, so rule out most by the prefix first.
 		if start, _, _ := strings.Cut(pattern, "*"); !strings.HasPrefix(text, start) {
 			return false
 		}

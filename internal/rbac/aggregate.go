@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// PartsOf returns the roles whose rules an aggregated role is filled with, through
-// any others that are aggregated themselves.
+// PartsOf returns the roles that an aggregated role gets its rules from, directly or through other
+// aggregated roles. It returns nil for any other role.
 func (p *Policy) PartsOf(role *Role) []*Role {
 	if role == nil || role.Aggregation == nil {
 		return nil
@@ -35,14 +35,16 @@ func (p *Policy) PartsOf(role *Role) []*Role {
 			}
 		}
 	}
-	slices.SortFunc(parts, func(a, b *Role) int { return a.Compare(b.Ref) })
+	slices.SortFunc(parts, rolesByRef)
 	p.parts.Store(role, parts)
 	return parts
 }
 
+// selects reports whether the aggregation rule of r matches the labels of part.
 func (r *Role) selects(part *Role) bool {
 	return slices.ContainsFunc(r.Aggregation.ClusterRoleSelectors, func(s metav1.LabelSelector) bool {
-		// Few roles come close, and parsing is costly. A key's last part needs no escapes.
+		// Parsing is costly, so first look for each key in the encoded labels. The last segment of a key is never
+		// escaped.
 		for key := range s.MatchLabels {
 			if !strings.Contains(string(part.Labels), path.Base(key)) {
 				return false
@@ -67,8 +69,8 @@ func (p *Policy) Filled() *Policy {
 	return NewPolicy(roles, slices.Collect(maps.Values(p.bindings)))
 }
 
-// rulesOf returns nothing for a nil role. An aggregated one stands for its parts,
-// since its own rules lag behind them, and are empty whenever its manifest is applied.
+// rulesOf returns the rules of role, which may be nil. For an aggregated role it returns the rules of its
+// parts, since the role's own rules lag behind, and are empty just after its manifest is applied.
 func (p *Policy) rulesOf(role *Role) []rbacv1.PolicyRule {
 	switch {
 	case role == nil:

@@ -30,14 +30,16 @@ func (r Ref) reaches(request report.Request) bool {
 	return r.Namespace == "" || (r.Namespace == request.Namespace && !request.IsNonResource())
 }
 
-// allows is false for a nil role.
+// allows reports whether a rule of r allows request. It is false for a nil role.
 func (r *Role) allows(request report.Request) bool {
-	return r != nil && slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool { return gapOf(rule, request) == 0 })
+	return r != nil && slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool {
+		return RuleAllows(rule, request)
+	})
 }
 
 // Covers reports whether a grant of wide would allow request.
 func Covers(wide, request report.Request) bool {
-	return Ref{Namespace: wide.Namespace}.reaches(request) && gapOf(ruleFor(wide), request) == 0
+	return Ref{Namespace: wide.Namespace}.reaches(request) && RuleAllows(ruleFor(wide), request)
 }
 
 // RuleAllows reports whether rule, bound cluster-wide, would allow request.
@@ -47,18 +49,18 @@ func RuleAllows(rule rbacv1.PolicyRule, request report.Request) bool {
 
 // Overlaps reports whether other allows any of r's requests, apart from writing events.
 func (r *Role) Overlaps(other *Role) bool {
-	return len(shared(r.Rules, other.Rules)) > 0 || len(shared(other.Rules, r.Rules)) > 0
+	return countCommon(r.Rules, other.Rules) > 0 || countCommon(other.Rules, r.Rules) > 0
 }
 
-// Naming returns the parts of wanted that rules allow by the resource's own name, and not through a wildcard for all.
+// Naming returns the parts of wanted that rules allow by naming the resource. The wildcard "*" does not count.
 func Naming(rules []rbacv1.PolicyRule, wanted rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	var parts []rbacv1.PolicyRule
 	for _, rule := range rules {
-		named := slices.DeleteFunc(slices.Clone(rule.Resources), func(resource string) bool { return resource == "*" })
+		named := filter(rule.Resources, func(resource string) bool { return resource != "*" })
 		part := rbacv1.PolicyRule{
-			APIGroups:     slices.DeleteFunc(slices.Clone(wanted.APIGroups), func(group string) bool { return !covers(rule.APIGroups, group) }),
-			Resources:     slices.DeleteFunc(slices.Clone(wanted.Resources), func(resource string) bool { return !coversResource(named, resource) }),
-			Verbs:         slices.DeleteFunc(slices.Clone(wanted.Verbs), func(verb string) bool { return !covers(rule.Verbs, verb) }),
+			APIGroups:     filter(wanted.APIGroups, func(group string) bool { return covers(rule.APIGroups, group) }),
+			Resources:     filter(wanted.Resources, func(resource string) bool { return coversResource(named, resource) }),
+			Verbs:         filter(wanted.Verbs, func(verb string) bool { return covers(rule.Verbs, verb) }),
 			ResourceNames: rule.ResourceNames,
 		}
 		if len(part.APIGroups) > 0 && len(part.Resources) > 0 && len(part.Verbs) > 0 {
@@ -68,8 +70,8 @@ func Naming(rules []rbacv1.PolicyRule, wanted rbacv1.PolicyRule) []rbacv1.Policy
 	return parts
 }
 
-// gap is a bit set of the parts of a request that a rule does not cover. Smaller
-// values are nearer misses.
+// gap is a bit set of the parts of a request that a rule does not cover. The smaller the value, the closer
+// the rule is to allowing the request.
 type gap int
 
 const (
@@ -88,7 +90,7 @@ func gapOf(rule rbacv1.PolicyRule, request report.Request) gap {
 		if len(rule.NonResourceURLs) == 0 {
 			missed |= gapGroup
 		}
-		if !slices.ContainsFunc(rule.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, request.Resource) }) {
+		if !coversPath(rule.NonResourceURLs, request.Resource) {
 			missed |= gapResource
 		}
 		return missed
@@ -115,11 +117,14 @@ func coversResource(listed []string, resource string) bool {
 	return covers(listed, resource) || (subresource != "" && slices.Contains(listed, "*/"+subresource))
 }
 
-func coversPath(pattern, path string) bool {
-	return pattern == path || (strings.HasSuffix(pattern, "*") && strings.HasPrefix(path, strings.TrimRight(pattern, "*")))
+func coversPath(patterns []string, path string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		isPrefix := strings.HasSuffix(pattern, "*")
+		return pattern == path || (isPrefix && strings.HasPrefix(path, strings.TrimRight(pattern, "*")))
+	})
 }
 
-// Requests yields the cross-product that rule stands for, in namespace.
+// Requests yields each request that rule allows when it is bound in namespace.
 func Requests(rule rbacv1.PolicyRule, namespace string) iter.Seq[report.Request] {
 	names := rule.ResourceNames
 	if len(names) == 0 {
@@ -153,3 +158,34 @@ func Requests(rule rbacv1.PolicyRule, namespace string) iter.Seq[report.Request]
 		}
 	}
 }
+
+// Expand returns at most limit of the distinct requests that rules allow when they are bound in namespace.
+func Expand(rules []rbacv1.PolicyRule, namespace string, limit int) []report.Request {
+	var requests []report.Request
+	seen := map[report.Request]bool{}
+	for _, rule := range rules {
+		for request := range Requests(rule, namespace) {
+			if len(requests) >= limit {
+				return requests
+			}
+			if !seen[request] {
+				seen[request] = true
+				requests = append(requests, request)
+			}
+		}
+	}
+	return requests
+}
+
+// maxCompared limits the requests that are counted. It is ten times as many as the largest stock role has.
+const maxCompared = 2000
+
+// countCommon counts the requests of rules that others allow too. Events are left out, since every program writes them.
+func countCommon(rules, others []rbacv1.PolicyRule) int {
+	other := &Role{Rules: others}
+	isCommon := func(r report.Request) bool { return r.Resource != "events" && other.allows(r) }
+	return len(filter(Expand(rules, "", maxCompared), isCommon))
+}
+
+// countRequests counts the requests of rules as countCommon does.
+func countRequests(rules []rbacv1.PolicyRule) int { return countCommon(rules, rules) }

@@ -9,7 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// CauseKind sorts the causes of denials.
+// CauseKind classifies the cause of a denial.
 type CauseKind string
 
 // The kinds of cause.
@@ -26,42 +26,43 @@ const (
 	WrongNamespace CauseKind = "wrong namespace"
 	// EmptyAggregate means that a bound role is aggregated and has no rules.
 	EmptyAggregate CauseKind = "empty aggregate"
-	// RuleMissing means that a bound role comes close.
+	// RuleMissing means that a bound role almost allows the request, or is named after the subject.
 	RuleMissing CauseKind = "rule missing"
-	// Unbound means that nothing bound to the subject comes close.
+	// Unbound means that no role of the subject is related to the request.
 	Unbound CauseKind = "unbound"
 )
 
 // AdminRecovery is advice for administrators whose own binding is gone.
-const AdminRecovery = "If kubectl refuses you too, use a credential in the group system:masters, which needs no binding: " +
-	"with kubeadm, /etc/kubernetes/super-admin.conf on the first control-plane node, or admin.conf before 1.29."
+const AdminRecovery = "If kubectl refuses you too, use a credential in the group system:masters, " +
+	"which needs no binding: with kubeadm, /etc/kubernetes/super-admin.conf on the first control-plane node, " +
+	"or admin.conf before 1.29."
 
 // Cause is why a request is denied.
 type Cause struct {
 	Kind CauseKind
 	// Binding is the one at fault, or nil.
 	Binding *Binding
-	// Expected is the grant that would mend it, if that is known.
+	// Expected is the grant that would allow the request, or nil if none is known.
 	Expected *Expected
-	// Object names the role or binding to put right, if there is one.
+	// Object names the role or binding to fix, if there is one.
 	Object string
-	// Role is set when that is a role.
+	// Role is set when Object is a role.
 	Role Ref
-	// Why explains this denial, and Summary all that share the cause.
+	// Why explains this denial. Summary explains all denials that have this cause.
 	Why, Summary string
-	// Advice, if any, is one line on the lasting repair.
+	// Advice is one line on the lasting fix, and may be empty.
 	Advice string
-	// IsVague is set when the role is named only for want of a better one.
-	IsVague bool
 }
 
 // IsCertain reports whether the objects show the cause, and do not only suggest it.
 func (c Cause) IsCertain() bool {
-	return c.Expected != nil || c.Kind == GrantLost || c.Kind == RoleMissing || c.Kind == WrongNamespace || c.Kind == EmptyAggregate
+	certain := []CauseKind{GrantLost, RoleMissing, WrongNamespace, EmptyAggregate}
+	return c.Expected != nil || slices.Contains(certain, c.Kind)
 }
 
-// inquiry is the search for one denial's cause.
-type inquiry struct {
+// causeSearch is the search for one denial's cause. Each method that returns a Cause tests one
+// explanation, and returns the zero Cause if it does not apply.
+type causeSearch struct {
 	*Policy
 	who     Subject
 	request report.Request
@@ -81,38 +82,44 @@ func (p *Policy) Explain(component string, who Subject, request report.Request) 
 
 func (p *Policy) explain(component string, who Subject, request report.Request) Cause {
 	if who.NeedsNoRole(request) {
-		return Cause{Kind: NotRBAC, Why: "The Node authorizer should allow this without any role.", Advice: "Check that the API server runs the Node authorizer."}
+		return Cause{
+			Kind: NotRBAC, Why: "The Node authorizer should allow this without any role.",
+			Advice: "Check that the API server runs the Node authorizer.",
+		}
 	}
 	if binding := p.Allowing(who, request); binding != nil {
-		return Cause{Kind: NotRBAC, Why: fmt.Sprintf(
-			"%s allows it, so an authorizer ahead of RBAC refuses it, RBAC is off, or the API server has yet to see a change.", binding)}
+		return Cause{Kind: NotRBAC, Why: binding.String() + " allows it, so an authorizer ahead of RBAC refuses it, " +
+			"RBAC is off, or the API server has yet to see a change."}
 	}
-	q := inquiry{Policy: p, who: who, request: request, names: namesOf(component, who)}
+	q := causeSearch{Policy: p, who: who, request: request, names: namesOf(component, who)}
 	q.own = q.considered(p.bindingsOf(who))
-	var cause Cause
+	cause := Cause{Kind: Unbound, Why: "No binding grants it."}
 	// The strongest evidence comes first.
 	for _, find := range []func() Cause{
-		q.lost, q.renamedRole, q.accountElsewhere, q.likelyBroken, q.unboundRole, q.bindingElsewhere, q.emptyAggregate, q.ruleMissing, q.unbound,
+		q.lost, q.renamedRole, q.accountElsewhere, q.likelyBroken,
+		q.unboundRole, q.bindingElsewhere, q.emptyAggregate, q.ruleMissing,
 	} {
-		if cause = find(); cause.Kind != "" {
+		if found := find(); found.Kind != "" {
+			cause = found
 			break
 		}
 	}
-	if suspects := q.suspects(); len(suspects) > 0 && slices.Contains([]CauseKind{EmptyAggregate, RuleMissing, Unbound}, cause.Kind) {
-		cause.Why += fmt.Sprintf(" Possibly related: %s, though nothing shows that it granted this.", suspects[0].DescribeBroken())
+	isWeak := slices.Contains([]CauseKind{EmptyAggregate, RuleMissing, Unbound}, cause.Kind)
+	if broken := q.possiblyBroken(); len(broken) > 0 && isWeak {
+		cause.Why += " Possibly related: " + broken[0].DescribeBroken() + ", though nothing shows that it granted this."
 	}
 	return cause
 }
 
-// considers leaves out the namespaces in which a tenant could plant a cause: all
-// but the platform's, the request's and the account's own.
-func (q inquiry) considers(namespace string) bool {
+// considers reports whether an object in namespace may be named as the cause. Only the platform's, the
+// request's and the account's own namespaces count, since a tenant could fake a cause in any other.
+func (q causeSearch) considers(namespace string) bool {
 	own, _, _ := q.who.ServiceAccount()
 	return namespace == own || namespace == q.request.Namespace || q.Expectations.IsPlatform(namespace)
 }
 
-func (q inquiry) considered(bindings []*Binding) []*Binding {
-	return slices.DeleteFunc(bindings, func(b *Binding) bool { return !q.considers(b.Namespace) })
+func (q causeSearch) considered(bindings []*Binding) []*Binding {
+	return filter(bindings, func(b *Binding) bool { return q.considers(b.Namespace) })
 }
 
 // DescribeBroken says what is wrong with a broken binding, as a clause.
@@ -120,90 +127,99 @@ func (b *Binding) DescribeBroken() string {
 	return fmt.Sprintf("%s names %s, which does not exist", b, b.Role.AsRole())
 }
 
-func blame(binding *Binding, evidence string) Cause {
+// roleMissing returns a broken binding as the cause. evidence completes the sentence that describes it.
+func roleMissing(binding *Binding, evidence string) Cause {
 	return Cause{Kind: RoleMissing, Binding: binding, Object: binding.String(), Why: binding.DescribeBroken() + evidence}
 }
 
 // renamedRole finds a broken binding whose renamed role grants the request.
-func (q inquiry) renamedRole() Cause {
+func (q causeSearch) renamedRole() Cause {
 	for _, binding := range q.considered(q.onlyBroken().bindingsOf(q.who.LoggedIn())) {
 		if role := q.Successor(binding, []report.Request{q.request}); role != nil {
-			return blame(binding, fmt.Sprintf("; %s would grant this.", role.AsRole()))
+			return roleMissing(binding, fmt.Sprintf("; %s would grant this.", role.AsRole()))
 		}
 	}
 	return Cause{}
 }
 
-// suspects are the subject's broken bindings that may have granted the request.
-func (q inquiry) suspects() []*Binding {
-	return slices.DeleteFunc(slices.Clone(q.own), func(b *Binding) bool {
+// possiblyBroken returns the subject's broken bindings that may have granted the request. It leaves out
+// those whose deleted role is known.
+func (q causeSearch) possiblyBroken() []*Binding {
+	return filter(q.own, func(b *Binding) bool {
 		isKnown := slices.ContainsFunc(q.Expectations.Orphaned, func(e *Expected) bool { return e.Role.Ref == b.Role })
-		return q.roles[b.Role] != nil || isKnown || !b.reaches(q.request)
+		return q.roles[b.Role] == nil && !isKnown && b.reaches(q.request)
 	})
 }
 
 // likelyBroken finds a broken binding that is plainly the subject's main one.
-func (q inquiry) likelyBroken() Cause {
-	suspects := q.suspects()
-	for _, binding := range suspects {
+func (q causeSearch) likelyBroken() Cause {
+	broken := q.possiblyBroken()
+	for _, binding := range broken {
 		// A related name is not enough: "coredns-psp" never let CoreDNS list anything.
-		if max(likenessToAny(binding.Name, q.names), likenessToAny(binding.Role.Name, q.names)) >= synonymous {
-			return blame(binding, ", and by its name is this component's own.")
+		if max(similarityToAny(binding.Name, q.names), similarityToAny(binding.Role.Name, q.names)) >= synonymous {
+			return roleMissing(binding, ". By its name, the binding is this component's own.")
 		}
 	}
-	// A kubelet gets its rights from the Node authorizer, so its only binding proves nothing.
-	if len(suspects) == 1 && len(q.own) == 1 && !q.who.IsNode() {
-		return blame(suspects[0], ", and it has no other binding.")
+	// A kubelet is authorized by the Node authorizer, so having only one binding proves nothing.
+	if len(broken) == 1 && len(q.own) == 1 && !q.who.IsNode() {
+		return roleMissing(broken[0], ", and this subject has no other binding.")
 	}
 	return Cause{}
 }
 
 // bindingElsewhere finds a binding that grants the request in another namespace.
-func (q inquiry) bindingElsewhere() Cause {
+func (q causeSearch) bindingElsewhere() Cause {
 	for _, binding := range q.own {
 		if q.roles[binding.Role].allows(q.request) {
-			return Cause{Kind: WrongNamespace, Binding: binding, Object: binding.String(), Why: fmt.Sprintf("%s grants it only within namespace %s.", binding, binding.Namespace)}
-		}
-	}
-	return Cause{}
-}
-
-func (q inquiry) emptyAggregate() Cause {
-	for _, binding := range q.own {
-		if role := q.roles[binding.Role]; role != nil && role.Aggregation != nil && len(role.Rules) == 0 && binding.reaches(q.request) {
 			return Cause{
-				Kind: EmptyAggregate, Binding: binding, Role: role.Ref, Object: role.AsRole(),
-				Why:    fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
-				Advice: "Check that the controller-manager runs its clusterrole-aggregation controller, and that some ClusterRole has the labels that the aggregationRule selects.",
+				Kind: WrongNamespace, Binding: binding, Object: binding.String(),
+				Why: fmt.Sprintf("%s grants it only within namespace %s.", binding, binding.Namespace),
 			}
 		}
 	}
 	return Cause{}
 }
 
-// ruleMissing finds the bound role that misses the request by one part, or else
-// the one that is named after the subject.
-func (q inquiry) ruleMissing() Cause {
+// emptyAggregate finds a bound role that is aggregated and has no rules.
+func (q causeSearch) emptyAggregate() Cause {
+	for _, binding := range q.own {
+		role := q.roles[binding.Role]
+		if role != nil && role.Aggregation != nil && len(role.Rules) == 0 && binding.reaches(q.request) {
+			return Cause{
+				Kind: EmptyAggregate, Binding: binding, Role: role.Ref, Object: role.AsRole(),
+				Why: fmt.Sprintf("%s, bound by %s, is aggregated and has no rules.", role.AsRole(), binding),
+				Advice: "Check that the controller-manager runs its clusterrole-aggregation controller, " +
+					"and that some ClusterRole has the labels that the aggregationRule selects.",
+			}
+		}
+	}
+	return Cause{}
+}
+
+// ruleMissing finds the bound role with a rule that differs from the request in one part only. Failing
+// that, it finds the role that is named after the subject.
+func (q causeSearch) ruleMissing() Cause {
 	const noRule = gapGroup | gapResource
 	var nearest *Binding
 	var missed gap
-	var nearestLike likeness
+	var nearestMatch similarity
 	for _, binding := range q.own {
 		role := q.roles[binding.Role]
 		if role == nil || !binding.reaches(q.request) {
 			continue
 		}
-		own, like := noRule, likenessToAny(role.Name, q.names)
+		own, match := noRule, similarityToAny(role.Name, q.names)
 		if role.Name == "system:node" {
-			like = unlike - 1 // RKE1's user has this name too, but an add-on's rules never belong in this role.
+			match = unrelated - 1 // RKE1's user has this name too, but an add-on's rules never belong in this role.
 		}
 		for _, rule := range role.Rules {
 			if g := gapOf(rule, q.request); bits.OnesCount(uint(g)) <= 1 {
 				own = min(own, g)
 			}
 		}
-		if (own != noRule || like > unlike) && (nearest == nil || own < missed || (own == missed && like > nearestLike)) {
-			nearest, missed, nearestLike = binding, own, like
+		isCloser := nearest == nil || own < missed || (own == missed && match > nearestMatch)
+		if isCloser && (own != noRule || match > unrelated) {
+			nearest, missed, nearestMatch = binding, own, match
 		}
 	}
 	if nearest == nil {
@@ -212,25 +228,25 @@ func (q inquiry) ruleMissing() Cause {
 	role := q.roles[nearest.Role]
 	cause := Cause{
 		Kind: RuleMissing, Binding: nearest, Role: role.Ref, Object: role.AsRole(),
-		IsVague: missed >= gapResource && nearestLike < synonymous,
-		Why:     fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.lack(missed)),
+		Why:     fmt.Sprintf("%s, bound by %s, %s.", role.AsRole(), nearest, q.describeGap(missed)),
 		Summary: fmt.Sprintf("%s, bound by %s, lacks rules.", role.AsRole(), nearest),
 	}
-	if cause.IsVague && len(q.own) > 1 {
-		cause.Object = "" // Any of its roles may be the one, and an alert must not be named after a guess.
+	isGuess := missed >= gapResource && nearestMatch < synonymous
+	if isGuess && len(q.own) > 1 {
+		cause.Object = "" // Any of its roles may be at fault, and an alert must not be named after a guess.
 	}
 	switch {
 	case role.isFrozen():
 		cause.Advice = "The role is annotated autoupdate=false, so upgrades add no rule to it."
 	case role.ManagedBy() != "":
-		cause.Advice = fmt.Sprintf("The role belongs to %s, so mend it there: an edit would be undone.", role.ManagedBy())
+		cause.Advice = "The role belongs to " + role.ManagedBy() + ", so fix it there: a direct edit would be undone."
 	case role.Aggregation != nil:
 		cause.Advice = "Do not edit the role: it is aggregated, so its rules are overwritten."
 	}
 	return cause
 }
 
-func (q inquiry) lack(missed gap) string {
+func (q causeSearch) describeGap(missed gap) string {
 	switch missed {
 	case gapName:
 		if name := ObjectName(q.request); name != "" {
@@ -246,11 +262,7 @@ func (q inquiry) lack(missed gap) string {
 	}
 }
 
-func (q inquiry) unbound() Cause {
-	return Cause{Kind: Unbound, Why: "No binding grants it."}
-}
-
-// namesOf are what the roles of a component and its identity might be called after.
+// namesOf returns the names that the roles of a component and its identity might be named after.
 func namesOf(component string, who Subject) []string {
 	names := append([]string{component, who.User}, who.Groups...)
 	if _, account, ok := who.ServiceAccount(); ok {

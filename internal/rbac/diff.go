@@ -15,7 +15,7 @@ import (
 // is allowed, so neither the names of roles nor the shape of their rules matter.
 type Diff struct {
 	Before, After *Policy
-	// These hold just the bindings that grant something else in the other policy.
+	// removed and added hold the bindings of Before and of After whose subjects or rules differ in the other policy.
 	removed, added func() *Policy
 }
 
@@ -26,7 +26,7 @@ type Change struct {
 	Rules []rbacv1.PolicyRule
 }
 
-// NewDiff compares nothing until it is asked.
+// NewDiff returns the difference between two policies. It is computed on first use.
 func NewDiff(before, after *Policy) *Diff {
 	return &Diff{
 		Before: before, After: after,
@@ -40,7 +40,7 @@ func (d *Diff) Lost(who Subject) []Change {
 	return d.Before.changes(who, d.removed().bindingsOf(who.LoggedIn()), d.After)
 }
 
-// LostByName returns what who loses of the grants that name its user, or its groups if it has none.
+// LostByName returns what who loses of the grants that name it as Subject.Named does.
 func (d *Diff) LostByName(who Subject) []Change {
 	return d.Before.changes(who, d.removed().bindingsOf(who.Named()), d.After)
 }
@@ -61,7 +61,7 @@ func (d *Diff) Losses() []Change { return forEach(d.removed().Bound(), d.LostByN
 // Gains is Losses for what they gain.
 func (d *Diff) Gains() []Change { return forEach(d.added().Bound(), d.GainedByName) }
 
-// Touches reports whether any grant of who's in namespaces differs, even in form alone.
+// Touches reports whether any of who's grants in namespaces has changed, even if it still allows the same.
 func (d *Diff) Touches(namespaces []string, who Subject) bool {
 	who = who.LoggedIn()
 	return len(d.removed().GrantsIn(namespaces, who))+len(d.added().GrantsIn(namespaces, who)) > 0
@@ -89,6 +89,7 @@ func (p *Policy) changes(who Subject, bindings []*Binding, other *Policy) []Chan
 	return changes
 }
 
+// differingFrom returns a policy of just those bindings of p whose subjects or rules differ in other.
 func (p *Policy) differingFrom(other *Policy) *Policy {
 	var bindings []*Binding
 	for ref, bound := range p.byRole {
@@ -107,8 +108,9 @@ func (p *Policy) differingFrom(other *Policy) *Policy {
 
 func sameRules(a, b []rbacv1.PolicyRule) bool {
 	return slices.EqualFunc(a, b, func(a, b rbacv1.PolicyRule) bool {
-		return slices.Equal(a.Verbs, b.Verbs) && slices.Equal(a.APIGroups, b.APIGroups) && slices.Equal(a.Resources, b.Resources) &&
-			slices.Equal(a.ResourceNames, b.ResourceNames) && slices.Equal(a.NonResourceURLs, b.NonResourceURLs)
+		return slices.Equal(a.Verbs, b.Verbs) && slices.Equal(a.APIGroups, b.APIGroups) &&
+			slices.Equal(a.Resources, b.Resources) && slices.Equal(a.ResourceNames, b.ResourceNames) &&
+			slices.Equal(a.NonResourceURLs, b.NonResourceURLs)
 	})
 }
 
@@ -121,8 +123,8 @@ func (c Change) Allows(request report.Request) bool {
 func (c Change) IsExposure() bool {
 	isEveryone := c.Who.IsEveryone() || c.Binding.IsWideFor(c.Who)
 	return isEveryone && slices.ContainsFunc(c.Rules, func(rule rbacv1.PolicyRule) bool {
-		_, way := UnsafeForEveryone(rule, c.Binding.Namespace)
-		return way != ""
+		_, escalation := UnsafeForEveryone(rule, c.Binding.Namespace)
+		return escalation != ""
 	})
 }
 
@@ -143,5 +145,5 @@ func (p *Policy) Unexposed(trusts func(namespace string) bool) *Policy {
 	}
 	bindings := maps.Clone(p.bindings)
 	maps.Copy(bindings, closed)
-	return NewPolicy(slices.Collect(maps.Values(p.roles)), slices.Collect(maps.Values(bindings)))
+	return policyFrom(p.roles, bindings)
 }

@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,7 @@ import (
 
 // Edit is a change that a fix would make.
 type Edit struct {
-	// Delete goes first, and may be nil.
+	// Delete is a binding to delete before the rest is applied. It may be nil.
 	Delete   *Binding
 	Roles    []*Role
 	Bindings []*Binding
@@ -20,7 +21,7 @@ type Edit struct {
 	Reconcile bool
 }
 
-// Objects returns e's roles and bindings as the API has them.
+// Objects returns e's roles and bindings as API objects.
 func (e Edit) Objects() []runtime.Object {
 	var objects []runtime.Object
 	for _, role := range e.Roles {
@@ -32,7 +33,7 @@ func (e Edit) Objects() []runtime.Object {
 	return objects
 }
 
-// Add takes in the objects of other, and merges those of the same name.
+// Add adds the objects of other to e, and merges those of the same name.
 func (e *Edit) Add(other Edit) {
 	for _, role := range other.Roles {
 		if i := slices.IndexFunc(e.Roles, func(r *Role) bool { return r.Ref == role.Ref }); i >= 0 {
@@ -51,25 +52,32 @@ func (e *Edit) Add(other Edit) {
 	}
 }
 
+// with returns a copy of r that also allows rules.
 func (r *Role) with(rules []rbacv1.PolicyRule) *Role {
 	merged := *r
 	merged.Rules = slices.Concat(r.Rules, Subtract(rules, r.Rules))
 	return &merged
 }
 
+// with returns a copy of b that also names subjects, each as Subject.Named does.
 func (b *Binding) with(subjects []Subject) *Binding {
 	merged := *b
 	merged.Users, merged.Groups = slices.Clone(b.Users), slices.Clone(b.Groups)
 	for _, who := range subjects {
-		if !merged.Names(who.Named()) {
-			merged.add(who)
+		switch {
+		case merged.Names(who.Named()):
+		case who.User != "":
+			merged.Users = append(merged.Users, who.User)
+		default:
+			merged.Groups = append(merged.Groups, who.Groups[0])
 		}
 	}
 	return &merged
 }
 
-// Restore returns what brings back e for subjects, without the rules in except.
-// It never names a binding that has another role by now, which kubectl would delete.
+// Restore returns the edit that restores e for subjects, without the rules in except. If the binding now
+// names another role, the edit uses a new name, since kubectl auth reconcile would delete the existing
+// binding.
 func (p *Policy) Restore(e *Expected, subjects []Subject, except []rbacv1.PolicyRule) Edit {
 	edit := Edit{Reconcile: true}
 	for _, role := range append([]*Role{e.Role}, e.Parts...) {
@@ -99,15 +107,14 @@ func (p *Policy) Restore(e *Expected, subjects []Subject, except []rbacv1.Policy
 	return edit
 }
 
-// Bind returns a binding whose name starts with owner, and that no other content has.
+// Bind returns a binding of role to subjects. Its name is owner followed by a hash of its content.
 func Bind(owner, namespace string, role Ref, subjects []Subject) *Binding {
 	name := hashedName(owner, fmt.Sprint(role, subjects))
 	return (&Binding{Ref: Ref{Namespace: namespace, Name: name}, Role: role}).with(subjects)
 }
 
-// Preview makes an edit in memory, as kubectl would. Both policies of the result
-// are cut down to the subjects that the edit reaches, and to others, so that its
-// cost does not grow with the cluster.
+// Preview applies edit in memory, as kubectl would. Both policies of the result hold only the bindings of
+// others and of the subjects that the edit affects, so that the cost does not grow with the cluster.
 func (p *Policy) Preview(edit Edit, others []Subject) *Diff {
 	roles, bindings := p.edited(edit)
 	reached := slices.Collect(maps.Values(bindings))
@@ -154,15 +161,17 @@ func (p *Policy) edited(edit Edit) (map[Ref]*Role, map[Ref]*Binding) {
 		}
 		roles[role.Ref] = role
 	}
+	// Add the new rules to each aggregated role that selects a changed role.
 	for queue := slices.Collect(maps.Values(roles)); len(queue) > 0; queue = queue[1:] {
 		for _, whole := range p.roleIndex().aggregated {
-			if filled, seen := roles[whole.Ref]; queue[0].Namespace == "" && whole.selects(queue[0]) {
-				if !seen {
-					filled = whole
-				}
-				if roles[whole.Ref] = filled.with(queue[0].Rules); len(roles[whole.Ref].Rules) > len(filled.Rules) {
-					queue = append(queue, roles[whole.Ref])
-				}
+			if queue[0].Namespace != "" || !whole.selects(queue[0]) {
+				continue
+			}
+			before := cmp.Or(roles[whole.Ref], whole)
+			after := before.with(queue[0].Rules)
+			roles[whole.Ref] = after
+			if len(after.Rules) > len(before.Rules) {
+				queue = append(queue, after)
 			}
 		}
 	}
@@ -187,7 +196,7 @@ func (p *Policy) edited(edit Edit) (map[Ref]*Role, map[Ref]*Binding) {
 	return roles, bindings
 }
 
-// narrowed returns a policy of bindings and their roles. Those in edited go before p's own.
+// narrowed returns a policy of just bindings and their roles. A role in edited replaces p's own.
 func (p *Policy) narrowed(bindings map[Ref]*Binding, edited map[Ref]*Role) *Policy {
 	var kept []*Binding
 	var roles []*Role
@@ -195,11 +204,8 @@ func (p *Policy) narrowed(bindings map[Ref]*Binding, edited map[Ref]*Role) *Poli
 		if binding == nil {
 			continue
 		}
-		role, isEdited := edited[binding.Role]
-		if !isEdited {
-			role = p.roles[binding.Role]
-		}
-		if kept = append(kept, binding); role != nil {
+		kept = append(kept, binding)
+		if role := cmp.Or(edited[binding.Role], p.roles[binding.Role]); role != nil {
 			roles = append(roles, &Role{Ref: role.Ref, Rules: role.Rules})
 		}
 	}

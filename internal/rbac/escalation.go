@@ -19,10 +19,12 @@ func Escalation(request report.Request) string {
 
 // EscalationIn returns a request of rule that has an Escalation, if there is one.
 func EscalationIn(rule rbacv1.PolicyRule) (report.Request, string) {
-	request, gain := firstWay(rule, func(way) bool { return true })
+	request, gain := firstEscalation(rule, func(escalationPath) bool { return true })
 	// Verbs such as impersonate:user-info, and resources such as uids, serve the same end.
-	if i := slices.IndexFunc(rule.Verbs, func(v string) bool { return strings.HasPrefix(v, "impersonate") }); gain == "" && i >= 0 {
-		return report.Request{Verb: rule.Verbs[i], APIGroup: cmp.Or(rule.APIGroups...), Resource: cmp.Or(rule.Resources...)}, actAsOthers
+	i := slices.IndexFunc(rule.Verbs, func(verb string) bool { return strings.HasPrefix(verb, "impersonate") })
+	if gain == "" && i >= 0 {
+		request = report.Request{Verb: rule.Verbs[i], APIGroup: cmp.Or(rule.APIGroups...)}
+		request.Resource, gain = cmp.Or(rule.Resources...), actAsOthers
 	}
 	return request, gain
 }
@@ -37,20 +39,22 @@ func Escalates(rule rbacv1.PolicyRule) bool {
 // with its Escalation. Using a security policy and reading a named Secret do not
 // count, since healthy clusters grant those to everyone.
 func UnsafeForEveryone(rule rbacv1.PolicyRule, namespace string) (report.Request, string) {
-	request, gain := firstWay(rule, func(w way) bool { return w.verbs != "use" && (w.verbs != read || len(rule.ResourceNames) == 0) })
+	request, gain := firstEscalation(rule, func(path escalationPath) bool {
+		return path.verbs != "use" && (path.verbs != read || len(rule.ResourceNames) == 0)
+	})
 	request.Namespace, request.Name = namespace, cmp.Or(rule.ResourceNames...)
 	return request, gain
 }
 
-func firstWay(rule rbacv1.PolicyRule, counts func(way) bool) (report.Request, string) {
-	for _, w := range ways() {
-		if !covers(rule.APIGroups, w.group) || !counts(w) {
+func firstEscalation(rule rbacv1.PolicyRule, counts func(escalationPath) bool) (report.Request, string) {
+	for _, path := range escalationPaths() {
+		if !covers(rule.APIGroups, path.group) || !counts(path) {
 			continue
 		}
-		for resource := range strings.FieldsSeq(w.resources) {
-			for verb := range strings.FieldsSeq(w.verbs) {
+		for resource := range strings.FieldsSeq(path.resources) {
+			for verb := range strings.FieldsSeq(path.verbs) {
 				if coversResource(rule.Resources, resource) && covers(rule.Verbs, verb) {
-					return report.Request{Verb: verb, APIGroup: w.group, Resource: resource}, w.gain
+					return report.Request{Verb: verb, APIGroup: path.group, Resource: resource}, path.gain
 				}
 			}
 		}
@@ -58,29 +62,36 @@ func firstWay(rule rbacv1.PolicyRule, counts func(way) bool) (report.Request, st
 	return report.Request{}, ""
 }
 
-// way is a kind of request through which its holder can escalate. verbs and
-// resources are lists of words.
-type way struct{ verbs, group, resources, gain string }
+// escalationPath is a kind of request that lets its holder escalate. verbs and resources are separated by
+// spaces, and gain says what the holder could do.
+type escalationPath struct{ verbs, group, resources, gain string }
 
 const read, write = "get list watch", "create update patch"
 
-func ways() []way {
-	return []way{
+func escalationPaths() []escalationPath {
+	return []escalationPath{
 		{"impersonate", "", "users groups serviceaccounts", actAsOthers},
-		{"bind escalate " + write, "rbac.authorization.k8s.io", "roles clusterroles rolebindings clusterrolebindings", "hand out permissions"},
+		{
+			"bind escalate " + write, rbacv1.GroupName, "roles clusterroles rolebindings clusterrolebindings",
+			"grant permissions",
+		},
 		{read, "", "secrets", "read credentials"},
 		{write, "", "secrets serviceaccounts/token", "get a service account's token"},
 		{write, "", "pods pods/ephemeralcontainers replicationcontrollers", runAsAnyone},
 		{write, "apps", "deployments daemonsets statefulsets replicasets", runAsAnyone},
 		{write, "batch", "jobs cronjobs", runAsAnyone},
-		// A WebSocket opens with a get.
+		// A WebSocket connection is authorized as a get.
 		{"get create", "", "pods/exec pods/attach nodes/proxy", "run commands in others' containers"},
 		{write, "", "persistentvolumes", "mount a node's files"},
-		{"update patch", "", "namespaces", "lift Pod Security"},
-		{"update patch", "", "nodes", "draw others' pods to a node"},
+		{"update patch", "", "namespaces", "turn off Pod Security"},
+		{"update patch", "", "nodes", "have others' pods scheduled on a node"},
 		{"approve sign " + write, "certificates.k8s.io", "signers certificatesigningrequests/approval", issueCertificates},
 		{"create", "certificates.k8s.io", "certificatesigningrequests/nodeclient", issueCertificates},
-		{write, "admissionregistration.k8s.io", "mutatingwebhookconfigurations validatingwebhookconfigurations mutatingadmissionpolicies", "read or change what others write"},
+		{
+			write, "admissionregistration.k8s.io",
+			"mutatingwebhookconfigurations validatingwebhookconfigurations mutatingadmissionpolicies",
+			"read or change what others write",
+		},
 		{write, "apiregistration.k8s.io", "apiservices", "receive others' requests"},
 		{"use", "security.openshift.io", "securitycontextconstraints", runPrivileged},
 		{"use", "policy", "podsecuritypolicies", runPrivileged},

@@ -1,8 +1,6 @@
 package rbac
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +14,7 @@ type Expected struct {
 	Grant
 	// Evidence is report.Seen, report.Shipped, or report.Guessed for a role with a likely name.
 	Evidence report.Evidence
-	// Gated are those of the role's requests that a feature gate may have taken away.
+	// Gated are the role's rules that a feature gate may have removed.
 	Gated []rbacv1.PolicyRule
 	// Parts are the roles that an aggregated role was filled from.
 	Parts []*Role
@@ -26,9 +24,10 @@ type Expected struct {
 	IsRebound bool
 	// Lost is when a seen grant was found to have changed.
 	Lost time.Time
-	// Substitute is the minor that a shipped grant was recorded from, if that is not the server's.
+	// Substitute is the minor version that a shipped grant was recorded from, if that is not the server's.
 	Substitute int
-	// New is set if Role, or else its one part, has just the rules that a newer version calls for.
+	// New is set if the grant is one that a newer version needs. Role, or its single part, then has only the
+	// added rules.
 	New *NewNeed
 }
 
@@ -43,7 +42,7 @@ func (e *Expected) IsSame(other *Expected) bool {
 	return e.Binding.Ref == other.Binding.Ref && e.Role.Ref == other.Role.Ref && sameRules(e.Rules(), other.Rules())
 }
 
-// PolicyOf returns a policy that holds just these grants. Bindings of one name become one, with all their subjects.
+// PolicyOf returns a policy of just these grants. Bindings of the same name and role are merged.
 func PolicyOf(held []*Expected) *Policy {
 	roles, bindings := map[Ref]*Role{}, map[Ref]*Binding{}
 	for _, e := range held {
@@ -55,11 +54,9 @@ func PolicyOf(held []*Expected) *Policy {
 		roles[e.Role.Ref], bindings[b.Ref] = e.Role, b
 	}
 	for _, b := range bindings {
-		slices.Sort(b.Users)
-		slices.Sort(b.Groups)
-		b.Users, b.Groups = slices.Compact(b.Users), slices.Compact(b.Groups)
+		b.Users, b.Groups = sortedSet(b.Users), sortedSet(b.Groups)
 	}
-	p := NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings)))
+	p := policyFrom(roles, bindings)
 	for _, e := range held {
 		p.parts.Store(e.Role, e.Parts)
 	}
@@ -78,10 +75,11 @@ func (e *Expected) Rules() []rbacv1.PolicyRule {
 	return Subtract(append(parts, Subtract(e.Role.Rules, parts)...), e.Gated)
 }
 
-// IsForPeopleOrJoining reports whether e is one of kubeadm's bindings that many remove on purpose.
+// IsForPeopleOrJoining reports whether e is one of kubeadm's bindings for administrators or for joining
+// nodes, which many clusters remove on purpose.
 func (e *Expected) IsForPeopleOrJoining() bool {
 	subjects := e.Binding.Subjects()
-	return len(subjects) > 0 && !slices.ContainsFunc(subjects, func(s Subject) bool { return !s.IsForPeopleOrJoining() })
+	return len(subjects) > 0 && every(subjects, Subject.IsForPeopleOrJoining)
 }
 
 func (e *Expected) allows(request report.Request) bool {
@@ -91,12 +89,12 @@ func (e *Expected) allows(request report.Request) bool {
 
 // Expectations are the grants that a cluster should hold.
 type Expectations struct {
-	// Own is keyed by user name, and has the strongest evidence first. Those of groups are under "".
+	// Own has the grants of each user, the strongest evidence first. The grants of groups are under "".
 	Own map[string][]*Expected
 	// Shipped and Orphaned apply to whomever their bindings name. The roles of
 	// Orphaned were deleted while their bindings stayed.
 	Shipped, Orphaned []*Expected
-	// New do too, and have rules that newer versions call for.
+	// New also apply to whomever their bindings name, and have the rules that newer versions need.
 	New []*Expected
 	// Had are the bindings for people and for joining that the cluster was seen to have.
 	Had map[Ref]bool
@@ -104,19 +102,20 @@ type Expectations struct {
 	Trusts func(namespace string) bool
 }
 
-// Of returns what who should hold, the stock policy first. What it was seen to hold
-// goes before a stock binding that the cluster may never have had.
+// Of returns what who should hold, stock grants first. An optional stock grant, which the cluster may
+// never have had, comes after the grants in Own.
 func (e Expectations) Of(who Subject) []*Expected {
 	loggedIn := who.LoggedIn()
 	naming := func(all []*Expected) []*Expected {
-		return slices.DeleteFunc(slices.Clone(all), func(e *Expected) bool { return !e.Binding.Names(loggedIn) })
+		return filter(all, func(e *Expected) bool { return e.Binding.Names(loggedIn) })
 	}
 	own := naming(e.Own[""])
 	if who.User != "" {
 		own = slices.Concat(e.Own[who.User], own)
 	}
 	all := slices.Concat(naming(e.Shipped), own)
-	return slices.Concat(report.Prefer(all, func(e *Expected) bool { return !e.Optional || len(own) == 0 }), naming(e.Orphaned), naming(e.New))
+	all = report.Prefer(all, func(e *Expected) bool { return !e.Optional || len(own) == 0 })
+	return slices.Concat(all, naming(e.Orphaned), naming(e.New))
 }
 
 // IsPlatform reports whether an object in namespace can only be an administrator's.
@@ -124,7 +123,7 @@ func (e Expectations) IsPlatform(namespace string) bool {
 	return namespace == "" || (e.Trusts != nil && e.Trusts(namespace))
 }
 
-// Expecting returns p with what Explain should compare it to.
+// Expecting returns a copy of p that Explain compares with expectations.
 func (p *Policy) Expecting(expectations Expectations) *Policy {
 	with := *p
 	with.Expectations = expectations
@@ -134,26 +133,11 @@ func (p *Policy) Expecting(expectations Expectations) *Policy {
 // Lacking returns the rules of e that no binding allows to who.
 func (p *Policy) Lacking(who Subject, e *Expected) []rbacv1.PolicyRule {
 	binding, role := p.bindings[e.Binding.Ref], p.roles[e.Role.Ref]
-	if e.Binding.equal(binding) && binding.Names(who.LoggedIn()) && e.Parts == nil && sameRules(p.rulesOf(role), e.Role.Rules) {
+	isBound := e.Binding.equal(binding) && binding.Names(who.LoggedIn())
+	if isBound && e.Parts == nil && sameRules(p.rulesOf(role), e.Role.Rules) {
 		return nil
 	}
 	return p.uncovered(who)(e.Binding.Namespace, e.Rules())
-}
-
-// Expand returns at most limit of the distinct requests that rules stand for in namespace.
-func Expand(rules []rbacv1.PolicyRule, namespace string, limit int) []report.Request {
-	var requests []report.Request
-	seen := map[report.Request]bool{}
-	for _, rule := range rules {
-		for request := range Requests(rule, namespace) {
-			if len(requests) >= limit {
-				return requests
-			} else if !seen[request] {
-				seen[request], requests = true, append(requests, request)
-			}
-		}
-	}
-	return requests
 }
 
 // isFrozen reports whether an administrator has turned off the automatic update of e's objects.
@@ -162,7 +146,7 @@ func (p *Policy) isFrozen(e *Expected) bool {
 	return (binding != nil && binding.isFrozen()) || (role != nil && role.isFrozen())
 }
 
-// ManagerOf returns what looks after e's objects, and so may undo their repair.
+// ManagerOf names the tool that manages the objects of e, and so may undo a fix. It returns "" if there is none.
 func (p *Policy) ManagerOf(e *Expected) string {
 	metas := []Meta{e.Binding.Meta}
 	if live := p.roles[e.Role.Ref]; live != nil {
@@ -174,90 +158,4 @@ func (p *Policy) ManagerOf(e *Expected) string {
 		}
 	}
 	return ""
-}
-
-// lost finds the expected grant that would allow the request, and says how it has changed.
-func (q inquiry) lost() Cause {
-	for _, e := range q.Expectations.Of(q.who) {
-		switch {
-		case !e.allows(q.request) || !q.considers(e.Binding.Namespace):
-		case e.New != nil:
-			return e.shortfall()
-		case e.Evidence == report.Guessed:
-			return q.likely(e)
-		default:
-			return q.change(e)
-		}
-	}
-	return Cause{}
-}
-
-// change says how the live objects differ from e.
-func (q inquiry) change(e *Expected) Cause {
-	binding, role := q.bindings[e.Binding.Ref], q.roles[e.Role.Ref]
-	cause := Cause{Kind: GrantLost, Expected: e, Binding: binding, Object: e.Binding.String()}
-	seen := q.seenLoss(e)
-	var what string
-	// live is the metadata of the object that changed, and former of one that is gone.
-	var live, former Meta
-	switch {
-	case binding == nil && role == nil:
-		what, former = "is gone, and so is its "+e.Role.AsRole(), seen.Binding.Meta
-	case binding == nil:
-		what, former = "is gone", seen.Binding.Meta
-	case binding.Role != e.Role.Ref:
-		what, live = fmt.Sprintf("names %s instead of %s", binding.Role.AsRole(), e.Role.AsRole()), binding.Meta
-	case role == nil:
-		cause.Kind, what = RoleMissing, fmt.Sprintf("names %s, which is gone", e.Role.AsRole())
-	case !binding.Names(q.who.LoggedIn()):
-		what, live = "no longer names this subject", binding.Meta
-	case role.Aggregation != nil:
-		grants := func(part *Role) bool { return part.allows(q.request) }
-		i := slices.IndexFunc(e.Parts, grants)
-		if i < 0 || slices.ContainsFunc(q.PartsOf(role), grants) {
-			return Cause{} // Its rules come from other roles, so restoring it would not help.
-		}
-		cause.Role, cause.Object, what = e.Parts[i].Ref, e.Parts[i].AsRole(), "no longer gives these rules to the aggregated "+role.AsRole()
-		if part := q.roles[cause.Role]; part != nil {
-			live = part.Meta
-		} else {
-			former = e.Parts[i].Meta
-		}
-	default:
-		cause.Role, cause.Object, what, live = role.Ref, role.AsRole(), "has lost rules", role.Meta
-	}
-	cause.Why = cause.Object + " " + what
-	if e.Evidence == report.Shipped {
-		cause.Why = "The stock " + cause.Why
-	}
-	if !seen.Lost.IsZero() {
-		cause.Why += ", as of " + report.Second(seen.Lost)
-	}
-	cause.Why += "."
-	if live.Manager != "" {
-		cause.Why += fmt.Sprintf(" Its latest field manager is %q.", live.Manager)
-	}
-	// A deletion leaves no field manager, and an object's owner need not be who changed it.
-	switch {
-	case live.ManagedBy() != "":
-		cause.Why += " It belongs to " + live.ManagedBy() + "."
-	case former.ManagedBy() != "":
-		cause.Why += " It belonged to " + former.ManagedBy() + "."
-	case role == nil && seen.Role.ManagedBy() != "":
-		cause.Why += " The role belonged to " + seen.Role.ManagedBy() + "."
-	}
-	return cause
-}
-
-// seenLoss returns what the history has on the loss of e, or else e. A stock grant has no time or owner of its own.
-func (q inquiry) seenLoss(e *Expected) *Expected {
-	if e.Evidence != report.Shipped {
-		return e
-	}
-	for _, own := range q.Expectations.Of(q.who) {
-		if !own.Lost.IsZero() && own.Binding.Ref == e.Binding.Ref && own.allows(q.request) {
-			return own
-		}
-	}
-	return e
 }

@@ -13,25 +13,24 @@ func (p *Policy) IsBoundClusterWide(user string) bool {
 	return p != nil && slices.ContainsFunc(p.byUser[user], func(b *Binding) bool { return b.Namespace == "" })
 }
 
-// HasClusterRoleOf reports whether a ClusterRole says that it belongs to release,
-// and that the release is in namespace. Only an administrator can make it say so.
-// p may be nil.
+// HasClusterRoleOf reports whether a ClusterRole's metadata names release, and places it in namespace.
+// Only an administrator can write such metadata. p may be nil.
 func (p *Policy) HasClusterRoleOf(release Release, namespace string) bool {
-	return p != nil && release.Namespace == namespace && slices.ContainsFunc(p.releases()[release], func(r *Role) bool { return r.Namespace == "" })
+	return p != nil && release.Namespace == namespace &&
+		slices.ContainsFunc(p.releases()[release], func(r *Role) bool { return r.Namespace == "" })
 }
 
-// Likely returns the grants that a workload's account seems meant to have, going
-// by the names of the objects as they are.
+// Likely guesses, from the names of the existing objects, which grants a workload's account is meant to have.
 func (p *Policy) Likely(user, workload string, release Release, exists func(user string) bool) []*Expected {
 	namespace, account, _ := Subject{User: user}.ServiceAccount()
 	var likely []*Expected
 	// An account with cluster-wide grants of its own does not need those that an earlier install
 	// left behind, and every namespace has an account called default.
 	if !p.IsBoundClusterWide(user) && account != DefaultAccount {
-		for _, namesake := range p.accountIndex().clusterWide[account] {
-			for _, grant := range p.GrantsIn([]string{""}, Subject{User: namesake}) {
+		for _, sameName := range p.accountIndex().clusterWide[account] {
+			for _, grant := range p.GrantsIn([]string{""}, Subject{User: sameName}) {
 				// Kubernetes itself binds accounts that may never exist.
-				if grant.Role != nil && !exists(namesake) && !grant.Binding.IsStock() {
+				if grant.Role != nil && !exists(sameName) && !grant.Binding.IsStock() {
 					likely = append(likely, &Expected{Grant: grant, Evidence: report.Guessed})
 				}
 			}
@@ -42,38 +41,40 @@ func (p *Policy) Likely(user, workload string, release Release, exists func(user
 		isOwn := release.Namespace == namespace && (role.Namespace == "" || role.Namespace == namespace)
 		switch {
 		case !isOwn || len(p.byRole[role.Ref]) > 0 || role.isForPeople():
-		case likenessToAny(role.Name, []string{account, workload}) >= synonymous:
-			synonyms = append(synonyms, unbound(role))
+		case similarityToAny(role.Name, []string{account, workload}) >= synonymous:
+			synonyms = append(synonyms, guessBinding(role))
 		// Many accounts need no binding, so the role must at least be called after this one.
 		case len(p.byUser[user]) == 0 && startsWith(role.Name, account):
-			prefixed = append(prefixed, unbound(role))
+			prefixed = append(prefixed, guessBinding(role))
 		}
 	}
-	if likely = append(likely, synonyms...); synonyms == nil {
+	likely = append(likely, synonyms...)
+	if synonyms == nil {
 		likely = append(likely, prefixed...)
 	}
 	slices.SortFunc(likely, func(a, b *Expected) int { return byRef(a.Binding, b.Binding) })
 	return likely
 }
 
-// isForPeople reports whether r is one of those that charts ship for others to bind.
+// isForPeople reports whether r looks like a role that a chart ships for its users to bind.
 func (r *Role) isForPeople() bool {
 	return r.Aggregation != nil || strings.Contains(string(r.Labels), "aggregate") || r.hasPeoplesName()
 }
 
 func (r *Role) hasPeoplesName() bool {
-	return slices.ContainsFunc([]string{"view", "read", "edit", "admin", "user", "psp"}, func(word string) bool { return strings.Contains(r.Name, word) })
+	typical := []string{"view", "read", "edit", "admin", "user", "psp"}
+	return slices.ContainsFunc(typical, func(word string) bool { return strings.Contains(r.Name, word) })
 }
 
-// unbound guesses that role should have a binding of its own name. The role's
-// metadata lets its release adopt that binding.
-func unbound(role *Role) *Expected {
+// guessBinding guesses that role should have a binding of the same name. The binding copies the role's
+// metadata, so that the role's release can adopt it.
+func guessBinding(role *Role) *Expected {
 	binding := &Binding{Ref: role.Ref, Role: role.Ref, Meta: Meta{Labels: role.Labels, Annotations: role.Annotations}}
 	return &Expected{Grant: Grant{binding, role}, Evidence: report.Guessed}
 }
 
-// BindLikely returns a binding of a likely role to subjects alone, or nil if the role is too much
-// to offer. It may take the name of deleted, which may be nil.
+// BindLikely returns a binding of a guessed role to subjects alone, or nil if the role is too powerful to
+// suggest. The binding may reuse the name of deleted, which may be nil.
 func (p *Policy) BindLikely(owner string, e *Expected, subjects []Subject, deleted *Binding) *Binding {
 	switch live := p.bindings[e.Binding.Ref]; {
 	case e.Role.isPowerful():
@@ -84,11 +85,11 @@ func (p *Policy) BindLikely(owner string, e *Expected, subjects []Subject, delet
 	return e.Binding.with(subjects)
 }
 
-// likely says what is amiss with a guessed grant.
-func (q inquiry) likely(e *Expected) Cause {
+// likely returns the cause for a guessed grant: its role is not bound, or is bound in another namespace.
+func (q causeSearch) likely(e *Expected) Cause {
 	_, name, _ := q.who.ServiceAccount()
-	namesake := slices.IndexFunc(e.Binding.Users, func(user string) bool { return strings.HasSuffix(user, ":"+name) })
-	if namesake < 0 {
+	sameName := slices.IndexFunc(e.Binding.Users, func(user string) bool { return strings.HasSuffix(user, ":"+name) })
+	if sameName < 0 {
 		return Cause{
 			Kind: RoleUnbound, Expected: e, Role: e.Role.Ref, Object: e.Role.AsRole(),
 			Why: fmt.Sprintf("%s would grant it, and is not bound to this subject.", e.Role.AsRole()),
@@ -97,19 +98,19 @@ func (q inquiry) likely(e *Expected) Cause {
 	return Cause{
 		Kind: WrongNamespace, Expected: e, Binding: e.Binding, Object: e.Binding.String(),
 		Why: fmt.Sprintf("%s grants it to %s, an account of the same name in another namespace.",
-			e.Binding, Subject{User: e.Binding.Users[namesake]}),
+			e.Binding, Subject{User: e.Binding.Users[sameName]}),
 	}
 }
 
 // accountElsewhere finds a binding that grants the request to an account of the
 // same name in another namespace.
-func (q inquiry) accountElsewhere() Cause {
+func (q causeSearch) accountElsewhere() Cause {
 	_, name, ok := q.who.ServiceAccount()
 	if !ok || name == DefaultAccount {
 		return Cause{}
 	}
-	for _, namesake := range q.accountIndex().users[name] {
-		for _, grant := range q.grantsOf(q.bindingsFor(q.request.Namespace, Subject{User: namesake})) {
+	for _, sameName := range q.accountIndex().users[name] {
+		for _, grant := range q.grantsOf(q.bindingsFor(q.request.Namespace, Subject{User: sameName})) {
 			if e := (&Expected{Grant: grant, Evidence: report.Guessed}); e.allows(q.request) {
 				return q.likely(e)
 			}
@@ -120,13 +121,14 @@ func (q inquiry) accountElsewhere() Cause {
 
 // unboundRole finds a role that seems made for the subject or for this very
 // request, and that only lacks a binding.
-func (q inquiry) unboundRole() Cause {
-	role := closest(q.roleIndex().all.usableIn(q.request.Namespace), q.names, []report.Request{q.request}, func(role *Role, like likeness) bool {
-		isRelated := like == related && !strings.HasPrefix(role.Name, systemPrefix) && !role.isForPeople()
-		return role.IsSinglePurpose() || (q.isSpare(role) && (like >= synonymous || (isRelated && !role.escalates())))
-	})
+func (q causeSearch) unboundRole() Cause {
+	fits := func(role *Role, match similarity) bool {
+		isRelated := match == related && !strings.HasPrefix(role.Name, systemPrefix) && !role.isForPeople()
+		return role.IsSinglePurpose() || (q.isUnused(role) && (match >= synonymous || (isRelated && !role.escalates())))
+	}
+	role := closest(q.roleIndex().all.usableIn(q.request.Namespace), q.names, []report.Request{q.request}, fits)
 	if role == nil {
 		return Cause{}
 	}
-	return q.likely(unbound(role))
+	return q.likely(guessBinding(role))
 }

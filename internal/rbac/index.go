@@ -53,7 +53,7 @@ func (p *Policy) indexAccounts() accountIndex {
 	return index
 }
 
-// indexReleases leaves out the releases whose namespace is not known.
+// indexReleases groups the roles by release. It leaves out releases whose namespace is not known.
 func (p *Policy) indexReleases() map[Release][]*Role {
 	releases := map[Release][]*Role{}
 	for _, role := range p.roles {

@@ -15,9 +15,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// GrantsFor returns what would end the denial at key, or nothing if it is not
-// known who was denied. What was tried on a sample of nodes is granted for all:
-// anything less would end the alert and leave the other nodes broken.
+// GrantsFor returns the grants that would end the denial at key, or nil if the subject is not known. A
+// request that was reviewed on a sample of nodes is granted for all nodes, since anything less would end
+// the alert and leave the other nodes broken.
 func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
 	who, request := Subject(denied.Who), denied.Request
 	switch {
@@ -33,7 +33,9 @@ func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
 	}
 	var grants []report.Grant
 	for _, node := range denied.Nodes {
-		grants = append(grants, report.Grant{Key: key, User: who.OnNode(node).User, Groups: who.Groups, Request: request.ForNode(node)})
+		grants = append(grants, report.Grant{
+			Key: key, User: who.OnNode(node).User, Groups: who.Groups, Request: request.ForNode(node),
+		})
 	}
 	return grants
 }
@@ -42,10 +44,9 @@ func GrantsFor(key report.Key, denied report.Denied) []report.Grant {
 // kubectl apply copies it to.
 const maxRules = 500
 
-// Granting returns what allows grants, and as little else as RBAC can express: a
-// role and a binding for each subject and namespace. They bind the user, or the
-// first group if there is none. Their names start with owner and end in a hash
-// of what they grant, so that applying some never takes away what others gave.
+// Granting returns an edit that allows grants, and as little else as RBAC can express. It has a role and a
+// binding for each subject and namespace. Their names start with owner and end in a hash of what they
+// grant, so that one fix never overwrites the objects of another.
 func Granting(owner string, grants []report.Grant) Edit {
 	var edit Edit
 	holder := func(g report.Grant) [2]string { return [2]string{HolderOf(g).String(), g.Request.Namespace} }
@@ -72,30 +73,34 @@ func RequestsOf(grants []report.Grant) []report.Request {
 	return requests
 }
 
-// Object returns r as the API has it.
+// Object returns r as an API object.
 func (r *Role) Object() runtime.Object {
 	// A Role has the same fields.
-	return &rbacv1.ClusterRole{TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(r.Meta), Rules: r.Rules, AggregationRule: r.Aggregation}
+	return &rbacv1.ClusterRole{
+		TypeMeta: typeMeta(r.roleKind()), ObjectMeta: r.meta(r.Meta), Rules: r.Rules, AggregationRule: r.Aggregation,
+	}
 }
 
-// Object returns b as the API has it.
+// Object returns b as an API object.
 func (b *Binding) Object() runtime.Object {
 	binding := &rbacv1.RoleBinding{
 		TypeMeta: typeMeta(b.roleKind() + "Binding"), ObjectMeta: b.meta(b.Meta),
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: b.Role.roleKind(), Name: b.Role.Name},
 	}
 	for _, who := range b.Subjects() {
-		binding.Subjects = append(binding.Subjects, bindable(who))
+		binding.Subjects = append(binding.Subjects, apiSubject(who))
 	}
 	return binding
 }
 
 func (r Ref) meta(m Meta) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, Labels: m.Labels.Map(), Annotations: m.Annotations.Map()}
+	return metav1.ObjectMeta{
+		Namespace: r.Namespace, Name: r.Name, Labels: m.Labels.Map(), Annotations: m.Annotations.Map(),
+	}
 }
 
-// ObjectName is the name that r is authorized under. A real list or watch
-// takes it from a selector on metadata.name, which a review does not do.
+// ObjectName returns the name that r is authorized under. For a list or watch, the API server takes the
+// name from a field selector on metadata.name. It does not do so for a review, so the name must be sent.
 func ObjectName(r report.Request) string {
 	if r.Name != "" || (r.Verb != "list" && r.Verb != "watch") {
 		return r.Name
@@ -129,14 +134,16 @@ func ruleFor(request report.Request) rbacv1.PolicyRule {
 	if request.IsNonResource() {
 		return rbacv1.PolicyRule{Verbs: []string{request.Verb}, NonResourceURLs: []string{request.Resource}}
 	}
-	rule := rbacv1.PolicyRule{Verbs: []string{request.Verb}, APIGroups: []string{request.APIGroup}, Resources: []string{request.Resource}}
+	rule := rbacv1.PolicyRule{
+		Verbs: []string{request.Verb}, APIGroups: []string{request.APIGroup}, Resources: []string{request.Resource},
+	}
 	if name := ObjectName(request); name != "" {
 		rule.ResourceNames = []string{name}
 	}
 	return rule
 }
 
-func bindable(who Subject) rbacv1.Subject {
+func apiSubject(who Subject) rbacv1.Subject {
 	if namespace, name, ok := who.ServiceAccount(); ok {
 		return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}
 	}

@@ -13,8 +13,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Meta is the little that is kept of an object's metadata: what it takes to make
-// the object again, and to say who looks after it.
+// Meta is the part of an object's metadata that is needed to create the object again, and to say what manages it.
 type Meta struct {
 	Labels      Tags `json:"labels,omitempty"`
 	Annotations Tags `json:"annotations,omitempty"`
@@ -35,14 +34,15 @@ const (
 	argoTracking     = "argocd.argoproj.io/tracking-id"
 )
 
-// HistoryAnnotation is how the exporter's own ClusterRole says where the history is kept.
-const HistoryAnnotation = "kube-auth-exporter/history"
+// historyAnnotation, on the exporter's own ClusterRole, names the ConfigMap that holds the history.
+const historyAnnotation = "kube-auth-exporter/history"
 
-// MetaOf keeps only annotations whose meaning it knows: others may be large, or secret.
+// MetaOf returns the Meta of object. It keeps only known annotations, since others may be large or secret.
 func MetaOf(object metav1.Object) Meta {
 	m := Meta{
-		Labels:      tagsOf(object.GetLabels(), slices.Collect(maps.Keys(object.GetLabels()))...),
-		Annotations: tagsOf(object.GetAnnotations(), autoUpdate, releaseName, releaseNamespace, argoTracking, HistoryAnnotation),
+		Labels: tagsOf(object.GetLabels(), slices.Collect(maps.Keys(object.GetLabels()))...),
+		Annotations: tagsOf(object.GetAnnotations(),
+			autoUpdate, releaseName, releaseNamespace, argoTracking, historyAnnotation),
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		m.Controller = owner.Kind + " " + owner.Name
@@ -66,17 +66,17 @@ func tagsOf(all map[string]string, keys ...string) Tags {
 	return Tags(kept.Encode())
 }
 
-// over returns t with those of others whose keys it lacks.
-func (t Tags) over(others map[string]string) Tags {
-	if len(others) == 0 {
+// withDefaults returns t plus the tags in defaults whose keys t lacks.
+func (t Tags) withDefaults(defaults map[string]string) Tags {
+	if len(defaults) == 0 {
 		return t
 	}
-	all := maps.Clone(others)
+	all := maps.Clone(defaults)
 	maps.Copy(all, t.Map())
 	return tagsOf(all, slices.Collect(maps.Keys(all))...)
 }
 
-// Map returns nil for no tags.
+// Map decodes t. It returns nil if t is empty.
 func (t Tags) Map() map[string]string {
 	if t == "" {
 		return nil
@@ -92,11 +92,11 @@ func (t Tags) Map() map[string]string {
 // IsStock reports whether the object is labelled as one that the API server makes.
 func (m Meta) IsStock() bool { return m.Labels.Map()["kubernetes.io/bootstrapping"] != "" }
 
-// isFrozen reports whether an administrator has told the API server, and
-// kubectl auth reconcile, to leave the object as it is.
+// isFrozen reports whether the object is annotated autoupdate=false. The API server and kubectl auth
+// reconcile leave such an object as it is.
 func (m Meta) isFrozen() bool { return m.Annotations.Map()[autoUpdate] == "false" }
 
-// Release is a set of objects that one tool installs and keeps.
+// Release is a set of objects that one tool installs and manages.
 type Release struct {
 	// Kind is such as "Helm release", and is empty for none.
 	Kind string
@@ -130,7 +130,7 @@ func (m Meta) Release() Release {
 	return Release{}
 }
 
-// ManagedBy names what would undo an edit of the object, or is empty.
+// ManagedBy names the tool that would undo an edit of the object. It returns "" if there is none.
 func (m Meta) ManagedBy() string { return report.Escape(m.manager()) }
 
 func (m Meta) manager() string {

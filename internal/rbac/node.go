@@ -7,7 +7,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// A kubelet is known to the Node authorizer by both of these.
+// The Node authorizer recognizes a kubelet by this user prefix together with this group.
 const (
 	NodeUserPrefix = "system:node:"
 	NodesGroup     = "system:nodes"
@@ -33,7 +33,8 @@ func (s Subject) IsNode() bool {
 // a pod on its node uses the object, so that a refusal is often routine.
 func (s Subject) FollowsPods(request report.Request) bool {
 	return s.NodeName() != "" && request.Name != "" && slices.Contains([]string{
-		"secrets", "configmaps", "serviceaccounts/token", "persistentvolumeclaims", "persistentvolumes", "pods", "pods/status", "resourceclaims", "volumeattachments",
+		"secrets", "configmaps", "serviceaccounts/token", "persistentvolumeclaims", "persistentvolumes",
+		"pods", "pods/status", "resourceclaims", "volumeattachments",
 	}, request.Resource)
 }
 
@@ -85,9 +86,10 @@ func IsKubeletRequest(request report.Request) bool {
 	if request.Resource == "leases" && request.Namespace != "kube-node-lease" {
 		return false
 	}
-	// From 1.32 it lets a node read only what is its own.
+	// From 1.32, a node may read only its own Node and pods.
 	isOwn := ObjectName(request) != "" || request.FieldSelector != ""
-	if (request.Resource == "nodes" || request.Resource == "pods") && hasWord("get list watch", request.Verb) && !isOwn {
+	isRead := hasWord("get list watch", request.Verb)
+	if (request.Resource == "nodes" || request.Resource == "pods") && isRead && !isOwn {
 		return false
 	}
 	return hasWord(verbs, request.Verb)

@@ -32,7 +32,7 @@ func (r Ref) roleKind() string {
 // AsRole names the role at r, such as "Role kube-system/reader".
 func (r Ref) AsRole() string { return r.roleKind() + " " + r.path() }
 
-// path is quoted if need be: a name may hold anything, even a line that looks like a command.
+// path returns namespace/name, quoted if need be. A name may hold anything, even a line that looks like a command.
 func (r Ref) path() string {
 	if r.Namespace == "" {
 		return report.Quote(r.Name)
@@ -49,15 +49,17 @@ type Role struct {
 	Aggregation *rbacv1.AggregationRule `json:"aggregationRule,omitempty"`
 }
 
-// NewRole keeps what matters of a role. aggregation is nil for most.
+// NewRole returns the Role for an API object. aggregation may be nil.
 func NewRole(object metav1.Object, rules []rbacv1.PolicyRule, aggregation *rbacv1.AggregationRule) *Role {
-	return &Role{Ref: Ref{object.GetNamespace(), object.GetName()}, Meta: MetaOf(object), Rules: rules, Aggregation: aggregation}
+	ref := Ref{object.GetNamespace(), object.GetName()}
+	return &Role{Ref: ref, Meta: MetaOf(object), Rules: rules, Aggregation: aggregation}
 }
 
-// Inheriting returns r with further labels, and with what live says of its release and its updates.
+// Inheriting returns a copy of r that also has labels, and the annotations of live. r's own values take precedence.
 func (r *Role) Inheriting(labels map[string]string, live *Role) *Role {
 	merged := *r
-	merged.Labels, merged.Annotations = r.Labels.over(labels), r.Annotations.over(live.Annotations.Map())
+	merged.Labels = r.Labels.withDefaults(labels)
+	merged.Annotations = r.Annotations.withDefaults(live.Annotations.Map())
 	return &merged
 }
 
@@ -98,15 +100,16 @@ func (b *Binding) String() string { return b.roleKind() + "Binding " + b.path() 
 
 // Names reports whether b names who's user, or one of its groups.
 func (b *Binding) Names(who Subject) bool {
-	return (who.User != "" && slices.Contains(b.Users, who.User)) || slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
+	return (who.User != "" && slices.Contains(b.Users, who.User)) ||
+		slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(b.Groups, group) })
 }
 
-// NamesOf returns b's subjects that stand for who, once logged in.
+// NamesOf returns b's subjects that match who, once logged in.
 func (b *Binding) NamesOf(who Subject) []Subject {
 	return b.For(who).Subjects()
 }
 
-// For returns b with only the subjects that stand for who, once logged in.
+// For returns b with only the subjects that match who, once logged in.
 func (b *Binding) For(who Subject) *Binding {
 	narrowed := &Binding{Ref: b.Ref, Meta: b.Meta, Role: b.Role}
 	if slices.Contains(b.Users, who.User) {
@@ -123,21 +126,13 @@ func (b *Binding) For(who Subject) *Binding {
 // IsWideFor reports whether b reaches who only through a group that everyone is in.
 func (b *Binding) IsWideFor(who Subject) bool {
 	names := b.NamesOf(who)
-	return len(names) > 0 && !slices.ContainsFunc(names, func(s Subject) bool { return !s.IsEveryone() })
+	return len(names) > 0 && every(names, Subject.IsEveryone)
 }
 
 // equal reports whether other, which may be nil, gives the same role to the same subjects.
 func (b *Binding) equal(other *Binding) bool {
-	return other != nil && b.Role == other.Role && slices.Equal(b.Users, other.Users) && slices.Equal(b.Groups, other.Groups)
-}
-
-// add makes b name who's user, or who's first group if it has no user.
-func (b *Binding) add(who Subject) {
-	if who.User != "" {
-		b.Users = append(b.Users, who.User)
-	} else {
-		b.Groups = append(b.Groups, who.Groups[0])
-	}
+	return other != nil && b.Role == other.Role &&
+		slices.Equal(b.Users, other.Users) && slices.Equal(b.Groups, other.Groups)
 }
 
 // Subjects returns each group and each user that b names.
@@ -153,3 +148,5 @@ func (b *Binding) Subjects() []Subject {
 }
 
 func byRef(a, b *Binding) int { return a.Compare(b.Ref) }
+
+func rolesByRef(a, b *Role) int { return a.Compare(b.Ref) }

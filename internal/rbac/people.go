@@ -14,12 +14,13 @@ import (
 // KubeadmAdmins is the group of kubeadm's admin.conf.
 const KubeadmAdmins = "kubeadm:cluster-admins"
 
-// IsPerson reports whether s, as a binding names it, stands for people and not for a part of the cluster.
+// IsPerson reports whether s, as a binding names it, is a person or a group of people, and no cluster component.
 // The group system:masters is left out, since it needs no binding.
 func (s Subject) IsPerson() bool {
 	name := s.name()
-	isPart := IsSystemName(name) || strings.HasPrefix(name, BootstrapUserPrefix)
-	return s.IsKnown() && (!isPart || slices.Contains([]string{KubeadmAdmins, "system:cluster-admins", "system:admin"}, name))
+	isComponent := IsSystemName(name) || strings.HasPrefix(name, BootstrapUserPrefix)
+	isAdmin := slices.Contains([]string{KubeadmAdmins, "system:cluster-admins", "system:admin"}, name)
+	return s.IsKnown() && (!isComponent || isAdmin)
 }
 
 // IsAdministrative reports whether g is an administrator's grant: one that manages
@@ -38,7 +39,7 @@ func (g Grant) ManagesAccess() bool {
 func (p *Policy) Administrators() []Subject { return p.administrators() }
 
 // HasAccessManager reports whether a binding lets any person manage access to the whole cluster.
-func (p *Policy) HasAccessManager() bool { return p.hasWayIn() }
+func (p *Policy) HasAccessManager() bool { return p.hasAccessManager() }
 
 func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 	var people []Subject
@@ -52,8 +53,7 @@ func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 			}
 		}
 	}
-	people = slices.DeleteFunc(people, func(who Subject) bool { return !who.IsPerson() })
-	return report.Distinct(people, Subject.String, nil)
+	return report.Distinct(filter(people, Subject.IsPerson), Subject.String, nil)
 }
 
 // IsWholeGrant reports whether loss is that of a whole grant, and not of some of its role's rules.
@@ -66,19 +66,22 @@ func (d *Diff) IsWholeGrant(loss Change) bool {
 	return now.Role == nil || len(now.Role.Rules) == 0 || (loss.ManagesAccess() && !now.ManagesAccess())
 }
 
-// IsRename reports whether loss is the last step of renaming a person or a group: a successor held
-// the same before, and still does. That is a namesake, or a group that has joined the same binding
-// of late. arrived is zero for a subject that was there from the start.
+// IsRename reports whether loss is the last step of renaming a person or a group: a successor held the
+// same permissions before, and still does. A successor has a similar name, or is a group that was recently
+// added to the same binding. arrived returns when a subject first appeared, or zero if it was there from
+// the start.
 func (d *Diff) IsRename(loss Change, arrived func(Subject) time.Time, now time.Time) bool {
 	const overlap = 30 * 24 * time.Hour
 	held := &Expected{Grant: Grant{loss.Binding, &Role{Rules: loss.Rules}}}
 	return slices.ContainsFunc(d.Before.Administrators(), func(other Subject) bool {
 		isNew := arrived(other).After(arrived(loss.Who)) && now.Sub(arrived(other)) < overlap
-		isSuccessor := other.User == "" && loss.Who.User == "" && isNew && loss.Binding.Names(other) && !IsSystemName(other.name()) &&
-			!IsSystemName(loss.Who.name())
+		areGroups := other.User == "" && loss.Who.User == ""
+		isSystem := IsSystemName(other.name()) || IsSystemName(loss.Who.name())
+		isSuccessor := areGroups && !isSystem && isNew && loss.Binding.Names(other)
 		if other.HasSimilarName(loss.Who) {
-			// Two prefixes may also be two organizations.
-			isSuccessor = isNew || loss.Binding.Names(other) || other.name() == other.bareName() || loss.Who.name() == loss.Who.bareName()
+			// Two different prefixes may also be two organizations, so those need further evidence.
+			lacksPrefix := other.name() == other.bareName() || loss.Who.name() == loss.Who.bareName()
+			isSuccessor = isNew || loss.Binding.Names(other) || lacksPrefix
 		}
 		return isSuccessor && len(d.Before.Lacking(other, held)) == 0 && len(d.After.Lacking(other, held)) == 0
 	})
@@ -91,6 +94,7 @@ func (s Subject) HasSimilarName(other Subject) bool {
 
 func (s Subject) name() string { return cmp.Or(s.User, cmp.Or(s.Groups...)) }
 
+// bareName returns the name of s without an identity provider's prefix.
 func (s Subject) bareName() string {
 	if IsSystemName(s.name()) {
 		return s.name()

@@ -26,12 +26,12 @@ type Policy struct {
 	broken          []*Binding
 
 	// A policy is rebuilt after every change, so these are built only on first use.
-	roleIndex      func() roleIndex
-	accountIndex   func() accountIndex
-	releases       func() map[Release][]*Role
-	onlyBroken     func() *Policy
-	administrators func() []Subject
-	hasWayIn       func() bool
+	roleIndex        func() roleIndex
+	accountIndex     func() accountIndex
+	releases         func() map[Release][]*Role
+	onlyBroken       func() *Policy
+	administrators   func() []Subject
+	hasAccessManager func() bool
 	// parts caches PartsOf, by *Role.
 	parts *sync.Map
 }
@@ -46,15 +46,18 @@ func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
 		byGroup:  map[string][]*Binding{},
 		parts:    &sync.Map{},
 	}
-	p.roleIndex, p.accountIndex, p.releases = sync.OnceValue(p.indexRoles), sync.OnceValue(p.indexAccounts), sync.OnceValue(p.indexReleases)
+	p.roleIndex = sync.OnceValue(p.indexRoles)
+	p.accountIndex = sync.OnceValue(p.indexAccounts)
+	p.releases = sync.OnceValue(p.indexReleases)
 	p.onlyBroken = sync.OnceValue(func() *Policy { return NewPolicy(nil, p.broken) })
 	p.administrators = sync.OnceValue(func() []Subject { return p.peopleWith(Grant.IsAdministrative) })
-	p.hasWayIn = sync.OnceValue(func() bool { return len(p.peopleWith(Grant.ManagesAccess)) > 0 })
+	p.hasAccessManager = sync.OnceValue(func() bool { return len(p.peopleWith(Grant.ManagesAccess)) > 0 })
 	for _, role := range roles {
 		p.roles[role.Ref] = role
 	}
 	for _, binding := range bindings {
-		p.bindings[binding.Ref], p.byRole[binding.Role] = binding, append(p.byRole[binding.Role], binding)
+		p.bindings[binding.Ref] = binding
+		p.byRole[binding.Role] = append(p.byRole[binding.Role], binding)
 		if p.roles[binding.Role] == nil {
 			p.broken = append(p.broken, binding)
 		}
@@ -75,10 +78,14 @@ func NewPolicy(roles []*Role, bindings []*Binding) *Policy {
 	return p
 }
 
-// Role returns nil if there is none at ref.
+func policyFrom(roles map[Ref]*Role, bindings map[Ref]*Binding) *Policy {
+	return NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings)))
+}
+
+// Role returns the role at ref, or nil.
 func (p *Policy) Role(ref Ref) *Role { return p.roles[ref] }
 
-// Binding returns nil if there is none at ref.
+// Binding returns the binding at ref, or nil.
 func (p *Policy) Binding(ref Ref) *Binding { return p.bindings[ref] }
 
 // Objects returns p's roles and bindings, in maps that the caller may change.
@@ -106,15 +113,17 @@ func (p *Policy) HasBindingTo(clusterRole string) bool {
 // BindingsTo returns the bindings of the role at ref, in no order.
 func (p *Policy) BindingsTo(ref Ref) []*Binding { return p.byRole[ref] }
 
-// HistoryName returns the namespace/name of the ConfigMap that the first ClusterRole with HistoryAnnotation names, if any.
+// HistoryName returns the namespace/name of the history ConfigMap, or "" if no ClusterRole is annotated
+// with one. If several are, the first by name decides.
 func (p *Policy) HistoryName() string {
 	var first *Role
 	for _, role := range p.roles {
-		if role.Namespace == "" && role.Annotations.Map()[HistoryAnnotation] != "" && (first == nil || role.Name < first.Name) {
+		isFirst := role.Namespace == "" && (first == nil || role.Name < first.Name)
+		if isFirst && role.Annotations.Map()[historyAnnotation] != "" {
 			first = role
 		}
 	}
-	return cmp.Or(first, &Role{}).Annotations.Map()[HistoryAnnotation]
+	return cmp.Or(first, &Role{}).Annotations.Map()[historyAnnotation]
 }
 
 // Bound returns each user and each group that some binding names, in no order.
@@ -136,7 +145,8 @@ type Grant struct {
 	Role *Role
 }
 
-// GivesRequests reports whether g allows a program anything. Admission alone asks for the verb use.
+// GivesRequests reports whether g allows any API request. The verb "use" does not count, since only
+// admission checks it.
 func (g Grant) GivesRequests() bool {
 	return g.Role != nil && slices.ContainsFunc(g.Role.Rules, func(rule rbacv1.PolicyRule) bool {
 		return !slices.Equal(rule.Verbs, []string{"use"})
@@ -154,8 +164,8 @@ func (g Grant) NamesAnyGroup(groups []string) bool {
 // ordered by binding. It adds no groups: see Subject.LoggedIn.
 func (p *Policy) Grants(subject Subject) []Grant { return p.grantsOf(p.bindingsOf(subject)) }
 
-// GrantsIn is Grants for the bindings of some namespaces, in their order. The
-// empty one stands for the ClusterRoleBindings.
+// GrantsIn is Grants for the bindings in namespaces, in that order. The namespace "" selects the
+// ClusterRoleBindings.
 func (p *Policy) GrantsIn(namespaces []string, subject Subject) []Grant {
 	var bindings []*Binding
 	for _, namespace := range namespaces {
@@ -207,3 +217,16 @@ func (p *Policy) bindingsFor(namespace string, subject Subject) []*Binding {
 	}
 	return append(p.bindingsIn("", subject), p.bindingsIn(namespace, subject)...)
 }
+
+// filter returns the items for which keep is true, in a new slice.
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// every reports whether ok is true for all items. It is true if there are none.
+func every[T any](items []T, ok func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !ok(item) })
+}
+
+// sortedSet returns the distinct values in order, in a new slice.
+func sortedSet(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

@@ -23,7 +23,7 @@ type Stock struct {
 	Grants []StockGrant
 	// Inexact is set when the server's version is not the one that was recorded.
 	Inexact bool
-	// IsNewest is set when no later one was.
+	// IsNewest is set when no later version was recorded.
 	IsNewest bool
 }
 
@@ -31,7 +31,7 @@ type Stock struct {
 type StockRole struct {
 	*Role
 	Kubeadm bool
-	// Added has what each version has added to it, the newest first.
+	// Added has the rules that each version added to the role, the newest first.
 	Added []Addition
 }
 
@@ -41,12 +41,13 @@ type Addition struct {
 	Rules []rbacv1.PolicyRule
 }
 
-// hasJustAdded reports whether the first of added is of the server's own version.
+// hasJustAdded reports whether the newest addition is from the server's own version.
 func (s *Stock) hasJustAdded(added []Addition) bool {
 	return !s.Inexact && len(added) > 0 && added[0].Minor == s.Minor
 }
 
-// Additions compares the forms of a role, which are by minor.
+// Additions returns what each version added to a role, the newest first. forms has the role's rules by
+// minor version.
 func Additions(forms map[int][]rbacv1.PolicyRule) []Addition {
 	var added []Addition
 	minors := slices.Sorted(maps.Keys(forms))
@@ -63,11 +64,11 @@ type StockGrant struct {
 	Grant
 	// KubeadmBinding and KubeadmRole are set for what kubeadm makes.
 	KubeadmBinding, KubeadmRole bool
-	// GatedBinding is set when a feature gate can take the binding away, and
-	// GatedRules are what one can take from the role.
+	// GatedBinding is set when a feature gate can remove the binding. GatedRules are the rules that a gate can
+	// remove from the role.
 	GatedBinding bool
 	GatedRules   []rbacv1.PolicyRule
-	// Added is that of its role.
+	// Added is the same as in its StockRole.
 	Added []Addition
 }
 
@@ -81,19 +82,20 @@ func (p *Policy) Shipped(stock *Stock) []*Expected {
 		e := &Expected{Grant: g.Grant, Evidence: report.Shipped, Gated: gated(g)}
 		e.Optional = g.KubeadmBinding && !g.KubeadmRole && binding == nil
 		// Another version may lack a controller, but then nothing makes its account either.
-		mayBeAbsent := g.KubeadmRole || g.GatedBinding || (stock.Inexact && !g.isOfProgram())
+		mayBeAbsent := g.KubeadmRole || g.GatedBinding || (stock.Inexact && !g.isForProgram())
 		if (g.KubeadmBinding && !isKubeadm) || (mayBeAbsent && binding == nil && role == nil) || p.isFrozen(e) {
 			continue
 		}
-		// What a role lacks that no one but the server has changed, its version does without.
-		// k3s and MicroK8s run the server under names of their own.
-		isUntouched := role != nil && len(role.Rules) > 0 && slices.Contains([]string{"kube-apiserver", "k3s", "kubelite"}, role.Manager)
+		// If only the API server has written a role, any rule that it lacks is absent from that version. k3s and
+		// MicroK8s run the server under names of their own.
+		isUntouched := role != nil && len(role.Rules) > 0 &&
+			slices.Contains([]string{"kube-apiserver", "k3s", "kubelite"}, role.Manager)
 		switch {
 		case stock.Inexact && role != nil && (isUntouched || role.Manager == "" || g.KubeadmRole):
 			e.Role, e.Gated = role, nil
 		case stock.Inexact:
 			e.Substitute = stock.Minor
-		// A patch may have brought what was recorded for this minor.
+		// The recorded rules may have been added in a later patch release than the one that the server runs.
 		case isUntouched && stock.hasJustAdded(g.Added):
 			e.Gated = slices.Concat(e.Gated, Subtract(g.Added[0].Rules, role.Rules))
 		}
@@ -109,14 +111,15 @@ func (p *Policy) IsKubeadm(stock *Stock) bool {
 	})
 }
 
-// isOfProgram reports whether g is made for a controller or a control-plane program.
-func (g StockGrant) isOfProgram() bool {
-	return !g.KubeadmBinding && (strings.HasPrefix(g.Binding.Name, controllerPrefix) || slices.ContainsFunc(g.Binding.Users, IsControlPlane))
+// isForProgram reports whether g is made for a controller or a control-plane program.
+func (g StockGrant) isForProgram() bool {
+	isController := strings.HasPrefix(g.Binding.Name, controllerPrefix)
+	return !g.KubeadmBinding && (isController || slices.ContainsFunc(g.Binding.Users, IsControlPlane))
 }
 
-// gatedIn returns a function for the rules of a grant whose feature gate may be off.
-// A gate must be on if stock roles name an API group or a resource only behind it,
-// and one of this cluster's stock roles does name it.
+// gatedIn returns a function that gives the rules of a grant whose feature gate may be off. A gate is
+// known to be on if one of the cluster's stock roles names an API group or resource that only gated rules
+// name.
 func (p *Policy) gatedIn(stock *Stock) func(StockGrant) []rbacv1.PolicyRule {
 	always, named := sets.New[schema.GroupResource](), sets.New[schema.GroupResource]()
 	for _, g := range stock.Grants {
@@ -125,12 +128,12 @@ func (p *Policy) gatedIn(stock *Stock) func(StockGrant) []rbacv1.PolicyRule {
 			named.Insert(apisOf(live.Rules...)...)
 		}
 	}
-	open := named.Difference(always)
+	enabled := named.Difference(always)
 	return func(g StockGrant) []rbacv1.PolicyRule {
 		if g.GatedBinding {
 			return nil // A gate that makes a whole role is on if that role is here.
 		}
-		return slices.DeleteFunc(slices.Clone(g.GatedRules), func(rule rbacv1.PolicyRule) bool { return open.HasAny(apisOf(rule)...) })
+		return filter(g.GatedRules, func(rule rbacv1.PolicyRule) bool { return !enabled.HasAny(apisOf(rule)...) })
 	}
 }
 
@@ -147,8 +150,8 @@ func apisOf(rules ...rbacv1.PolicyRule) []schema.GroupResource {
 	return apis
 }
 
-// Reconciled returns p as an API server leaves it that starts with stock. It only
-// adds, and leaves frozen objects alone. Of kubeadm's roles, those that exist are renewed.
+// Reconciled returns p as it would be after an API server with this stock policy has started. That only
+// adds, and skips objects with autoupdate=false. kubeadm's roles are updated only if they exist.
 func (p *Policy) Reconciled(stock *Stock) *Policy {
 	edit := Edit{Reconcile: true}
 	for _, role := range stock.Roles {
@@ -165,7 +168,7 @@ func (p *Policy) Reconciled(stock *Stock) *Policy {
 	editedRoles, editedBindings := p.edited(edit)
 	maps.Copy(roles, editedRoles)
 	maps.Copy(bindings, editedBindings)
-	return NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings))).Filled()
+	return policyFrom(roles, bindings).Filled()
 }
 
 // Rebound returns the grants in which a distribution's own binding gives who a
@@ -174,9 +177,11 @@ func (p *Policy) Rebound(who Subject, shipped []*Expected) []*Expected {
 	var expected []*Expected
 	for _, binding := range p.bindingsOf(who) {
 		isStock := slices.ContainsFunc(shipped, func(e *Expected) bool { return e.Binding.Ref == binding.Ref })
-		if i := slices.IndexFunc(shipped, func(e *Expected) bool { return e.Role.Ref == binding.Role }); i >= 0 && !isStock {
+		i := slices.IndexFunc(shipped, func(e *Expected) bool { return e.Role.Ref == binding.Role })
+		if i >= 0 && !isStock {
 			expected = append(expected, &Expected{
-				Grant: Grant{binding, shipped[i].Role}, Evidence: report.Shipped, Gated: shipped[i].Gated, Substitute: shipped[i].Substitute, IsRebound: true,
+				Grant: Grant{binding, shipped[i].Role}, Evidence: report.Shipped, IsRebound: true,
+				Gated: shipped[i].Gated, Substitute: shipped[i].Substitute,
 			})
 		}
 	}
@@ -193,7 +198,7 @@ func (s *Stock) Controllers() []string {
 			}
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(accounts)))
+	return sortedSet(accounts)
 }
 
 // BuiltIn returns the controllers and control-plane programs that the API server's own

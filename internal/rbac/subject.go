@@ -24,7 +24,7 @@ const (
 // Subject is a user with groups. User is empty for groups alone.
 type Subject report.Subject
 
-// IsKnown is false for the zero subject.
+// IsKnown reports whether s has a user or a group.
 func (s Subject) IsKnown() bool { return s.User != "" || len(s.Groups) > 0 }
 
 // ServiceAccount returns the service account that s is, if it is one.
@@ -49,12 +49,19 @@ func AccountsOf(group string) (namespace string, ok bool) {
 
 // Everyone lists the subjects whose members no administrator chooses, the widest first.
 func Everyone() []Subject {
-	return []Subject{{User: Anonymous}, {Groups: []string{unauthenticated}}, {Groups: []string{authenticated}}, {Groups: []string{serviceAccounts}}}
+	return []Subject{
+		{User: Anonymous},
+		{Groups: []string{unauthenticated}},
+		{Groups: []string{authenticated}},
+		{Groups: []string{serviceAccounts}},
+	}
 }
 
 // IsEveryone reports whether s is one of the subjects that Everyone lists.
 func (s Subject) IsEveryone() bool {
-	return slices.ContainsFunc(Everyone(), func(e Subject) bool { return e.User == s.User && slices.Equal(e.Groups, s.Groups) })
+	return slices.ContainsFunc(Everyone(), func(e Subject) bool {
+		return e.User == s.User && slices.Equal(e.Groups, s.Groups)
+	})
 }
 
 // IsBroad reports whether s is everyone, or all accounts of a namespace.
@@ -63,14 +70,18 @@ func (s Subject) IsBroad() bool {
 }
 
 func (s Subject) isAccountsOfNamespace() bool {
-	return s.User == "" && slices.ContainsFunc(s.Groups, func(group string) bool { _, ok := AccountsOf(group); return ok })
+	return s.User == "" && slices.ContainsFunc(s.Groups, func(group string) bool {
+		_, ok := AccountsOf(group)
+		return ok
+	})
 }
 
 // IsSystemName reports whether a user or group is Kubernetes' or a distribution's own.
 func IsSystemName(name string) bool {
-	isNamed := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	prefixes := []string{"system:", "kubeadm:", "eks:", "k3s-", "rke2-"}
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	// A bootstrap token's user is left out, since it lives for only a day.
-	return IsControlPlane(name) || (!isNamed(BootstrapUserPrefix) && slices.ContainsFunc([]string{"system:", "kubeadm:", "eks:", "k3s-", "rke2-"}, isNamed))
+	return IsControlPlane(name) || (!hasPrefix(BootstrapUserPrefix) && slices.ContainsFunc(prefixes, hasPrefix))
 }
 
 // PeopleAndJoining has the subjects of kubeadm's bindings for administrators and

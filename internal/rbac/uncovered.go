@@ -18,11 +18,12 @@ func (p *Policy) uncovered(who Subject) func(namespace string, rules []rbacv1.Po
 			seen := map[Ref]bool{}
 			for _, binding := range p.bindingsFor(namespace, loggedIn) {
 				if !seen[binding.Role] {
-					seen[binding.Role], held[namespace] = true, append(held[namespace], p.rulesOf(p.roles[binding.Role])...)
+					seen[binding.Role] = true
+					held[namespace] = append(held[namespace], p.rulesOf(p.roles[binding.Role])...)
 				}
 			}
 		}
-		// Paths have no namespace.
+		// A RoleBinding cannot grant non-resource URLs.
 		return slices.DeleteFunc(Subtract(rules, held[namespace]), func(rule rbacv1.PolicyRule) bool {
 			return namespace != "" && len(rule.NonResourceURLs) > 0
 		})
@@ -50,7 +51,7 @@ func Subtract(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	return left
 }
 
-// withoutEqual drops the rules that others have word for word. An aggregated role
+// withoutEqual drops the rules that others contain exactly. An aggregated role
 // has as many as it has parts, and comparing each with each would take quadratic time.
 func withoutEqual(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	const few = 32
@@ -65,7 +66,7 @@ func withoutEqual(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	for _, rule := range others {
 		held[key(rule)] = true
 	}
-	return slices.DeleteFunc(slices.Clone(rules), func(rule rbacv1.PolicyRule) bool { return held[key(rule)] })
+	return filter(rules, func(rule rbacv1.PolicyRule) bool { return !held[key(rule)] })
 }
 
 // dimension is one of the lists whose cross-product a rule stands for, with a
@@ -81,18 +82,19 @@ func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	var dimensions []dimension
 	if len(rule.NonResourceURLs) > 0 {
 		dimensions = append(dimensions, dimension{&rule.NonResourceURLs, func(path string) bool {
-			return slices.ContainsFunc(other.NonResourceURLs, func(pattern string) bool { return coversPath(pattern, path) || pattern == "/*" })
+			return coversPath(other.NonResourceURLs, path) || slices.Contains(other.NonResourceURLs, "/*")
 		}})
 	} else {
 		dimensions = append(dimensions,
 			dimension{&rule.Resources, func(resource string) bool { return coversResource(other.Resources, resource) }},
 			dimension{&rule.APIGroups, func(group string) bool { return covers(other.APIGroups, group) }})
 		if len(other.ResourceNames) > 0 { // If rule lists no names, other covers none of it.
-			dimensions = append(dimensions, dimension{&rule.ResourceNames, func(name string) bool { return slices.Contains(other.ResourceNames, name) }})
+			isListed := func(name string) bool { return slices.Contains(other.ResourceNames, name) }
+			dimensions = append(dimensions, dimension{&rule.ResourceNames, isListed})
 		}
 	}
 	dimensions = append(dimensions, dimension{&rule.Verbs, func(verb string) bool { return covers(other.Verbs, verb) }})
-	if slices.ContainsFunc(dimensions, func(d dimension) bool { return !slices.ContainsFunc(*d.values, d.isCovered) }) {
+	if !every(dimensions, func(d dimension) bool { return slices.ContainsFunc(*d.values, d.isCovered) }) {
 		return []rbacv1.PolicyRule{rule}
 	}
 	// Each step splits off what is not covered in one dimension, and narrows rule to the rest.
@@ -103,7 +105,7 @@ func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		if len(*d.values) > 0 {
 			left = append(left, rule)
 		}
-		*d.values = slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !d.isCovered(value) })
+		*d.values = filter(values, d.isCovered)
 	}
 	return left
 }

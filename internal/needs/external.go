@@ -10,9 +10,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// addOutsider adds what a person or a pipeline has lost.
-func (b *builder) addOutsider(o cluster.ExternalUser) {
-	component := b.componentOfOutsider(o.Who)
+// addExternalUser adds what a person or a pipeline has lost.
+func (b *builder) addExternalUser(o cluster.ExternalUser) {
+	component := b.componentOfExternalUser(o.Who)
 	losses := slices.DeleteFunc(slices.Clone(o.Losses), func(l cluster.Loss) bool {
 		return b.platform.Forbids(l.Grant, o.Who)
 	})
@@ -23,7 +23,7 @@ func (b *builder) addOutsider(o cluster.ExternalUser) {
 		b.addDeletedAccount(component, o.Who)
 		return
 	}
-	// A provider has ways in that no binding shows.
+	// On a managed cluster, the provider can give access that no binding shows.
 	isLockout := o.LockedOut && b.platform.Provider == ""
 	for i := range losses {
 		if isLockout && losses[i].ManagesAccess() {
@@ -35,11 +35,11 @@ func (b *builder) addOutsider(o cluster.ExternalUser) {
 		need.NoCommand = b.whyNotAdministrator(o.Who)
 	}
 	if quiet := b.addLosses(component, o.Who, losses, need); quiet != "" {
-		b.skipLosses(component, "It has lost these, which seems to have been meant: "+quiet+".")
+		b.skipLosses(component, "This subject has lost these permissions, probably on purpose: "+quiet+".")
 	}
 }
 
-// whyNotAdministrator says why no command may make who an administrator again, if that is so.
+// whyNotAdministrator says why no command may make who an administrator again. It returns "" if a command may.
 func (b *builder) whyNotAdministrator(who rbac.Subject) string {
 	switch namespace, name, isAccount := who.ServiceAccount(); {
 	case who.User == "", b.platform.Watch.Declares(who):
@@ -47,27 +47,29 @@ func (b *builder) whyNotAdministrator(who rbac.Subject) string {
 	case !isAccount:
 		return "removing a person is routine, and nothing shows that this was a mistake"
 	case name == rbac.DefaultAccount, !b.platform.Trusts(namespace):
-		return "whoever can start a pod in " + namespace + " would be an administrator, and the configuration does not declare this account"
+		return "whoever can start a pod in " + namespace + " would be an administrator, " +
+			"and the configuration does not declare this account"
 	}
 	return ""
 }
 
-// addDeletedAccount is for one that was used from outside, and whose bindings are left.
+// addDeletedAccount reports a deleted service account that was used from outside the cluster, and whose
+// bindings remain.
 func (b *builder) addDeletedAccount(component plan.Component, who rbac.Subject) {
 	ref := accountRef(who.User)
 	result := ref.Missing(accountKey(component.Name, ref))
 	result.Message = ref.String() + " has been deleted, and its bindings are left."
-	result.Impact = cmp.Or(component.Impact, "Whatever logs in as it from outside, such as a pipeline, gets 401.")
-	result.Fix = report.Advise("If it is still needed, make it again and hand out a new token, since its old ones stay invalid. " +
-		"Otherwise delete its bindings.")
+	result.Impact = cmp.Or(component.Impact, "External clients of this account, such as pipelines, get 401.")
+	result.Fix = report.Advise("If the account is still needed, create it again and issue a new token, " +
+		"since its old tokens stay invalid. Otherwise delete its bindings.")
 	if !b.platform.Watch.Declares(who) {
 		result.Status = report.Warning
 	}
 	b.Results = append(b.Results, result)
 }
 
-// componentOfOutsider returns the planned component that logs in as who, or else one that is named after it.
-func (b *builder) componentOfOutsider(who rbac.Subject) plan.Component {
+// componentOfExternalUser returns the planned component that logs in as who, or else one that is named after it.
+func (b *builder) componentOfExternalUser(who rbac.Subject) plan.Component {
 	for _, planned := range b.platform.Components {
 		if planned.Identity.Who().Is(who) && !planned.OnlyForbids() {
 			return planned
@@ -82,19 +84,20 @@ func (b *builder) componentOfOutsider(who rbac.Subject) plan.Component {
 	return component
 }
 
-// ImpactOnExternalUser says what it means that who has lost a grant.
+// ImpactOnExternalUser returns the impact of a lost grant on who. isLockout is set if no administrator has
+// access left.
 func ImpactOnExternalUser(who rbac.Subject, isLockout bool) string {
-	impact := "Its members are locked out of what this grant gave them."
+	impact := "The members of this group are locked out of what this grant gave them."
 	switch {
 	case !who.IsPerson():
-		return "No workload in sight runs as this account. What else uses it, such as a pipeline, is refused."
+		return "No known workload runs as this account. Any other client that uses it, such as a pipeline, is refused."
 	case who.User != "":
 		impact = "This user is locked out of what this grant gave."
 	case who.Groups[0] == rbac.KubeadmAdmins:
 		impact = "kubeadm and every copy of admin.conf are refused, and kubectl logs and exec may be too."
 	}
 	if isLockout {
-		impact += " No binding is left that gives an administrator a way in."
+		impact += " No binding is left that gives an administrator access."
 	}
 	return impact
 }

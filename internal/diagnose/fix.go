@@ -12,7 +12,7 @@ import (
 const (
 	// unvouched is why a guess has no command.
 	unvouched = "this goes by names, or by what a tenant could have chosen"
-	// maxLost bounds the requests that one lost grant is taken to stand for.
+	// maxLost limits the requests that one lost grant is expanded to.
 	maxLost = 10_000
 	// maxTriedAlone bounds the denials that are tried one by one, once the gate has withheld them together.
 	maxTriedAlone = 200
@@ -20,68 +20,80 @@ const (
 	maxReviewed = 50
 )
 
-// remedy is a fix with the denials that it is for.
-type remedy struct {
+// groupFix is a fix together with the denials that it is for.
+type groupFix struct {
 	denials []*Denial
 	fix     report.Fix
 	// passed is the proposal behind the fix's commands, if it has any.
 	passed *proposal
 }
 
-// remedies returns one fix for denials that share a cause. If a command can end
+// fixesFor returns one fix for denials that share a cause. If a command can end
 // only some of them, the rest get a fix of their own.
-func (d *diagnosis) remedies(group []*Denial) []remedy {
+func (d *diagnosis) fixesFor(group []*Denial) []groupFix {
 	switch first := likeliest(group); {
 	case !rbac.Subject(first.Who).IsKnown():
-		return []remedy{{denials: group, fix: report.Advise("Allow the user of this credential to " + requestsIn(group) + ".")}}
+		fix := report.Advise("Allow the user of this credential to " + requestsIn(group) + ".")
+		return []groupFix{{denials: group, fix: fix}}
 	case slices.ContainsFunc(group, func(n *Denial) bool { return n.Unapplied }):
-		return []remedy{{denials: group, fix: d.withoutCommand(group, "the manifests change these grants, so the rules belong in them")}}
+		fix := d.withoutCommand(group, "the manifests change these grants, so the rules belong in them")
+		return []groupFix{{denials: group, fix: fix}}
 	case d.Policy == nil && first.Cause.Kind != "":
-		return []remedy{{denials: group, fix: d.remedyOnNode(group)}}
+		return []groupFix{{denials: group, fix: d.fixOnNode(group)}}
 	case d.Policy == nil && first.Partial:
-		// A grant of the few requests that were tried would end the problem, and mend nothing.
-		return []remedy{{denials: group, fix: report.Advise("It needs more than these, so grant nothing by hand. " +
-			"Run check in the cluster scope, which reads the roles and bindings, and prints what restores them.")}}
+		// Granting only the requests that were tried would end the alert and leave the component broken.
+		fix := report.Advise("The component needs more than these requests, so grant nothing by hand. " +
+			"Run check in the cluster scope, which reads the roles and bindings, and prints what restores them.")
+		return []groupFix{{denials: group, fix: fix}}
 	}
-	var remedies []remedy
+	var fixes []groupFix
 	for len(group) > 0 {
-		backed := d.bestBacked(group)
-		passed, v := d.choose(backed, group)
+		eligible := d.eligibleForCommand(group)
+		passed, v := d.choose(eligible, group)
 		withheld := v.withheld
-		if passed == nil && len(backed) > 1 && len(backed) <= maxTriedAlone {
-			backed = slices.DeleteFunc(backed, func(n *Denial) bool { alone, _ := d.choose([]*Denial{n}, nil); return alone == nil })
-			passed, v = d.choose(backed, group)
+		if passed == nil && len(eligible) > 1 && len(eligible) <= maxTriedAlone {
+			eligible = filter(eligible, func(n *Denial) bool {
+				alone, _ := d.choose([]*Denial{n}, nil)
+				return alone != nil
+			})
+			passed, v = d.choose(eligible, group)
 		}
 		if passed == nil {
-			return append(remedies, remedy{denials: group, fix: d.withoutCommand(group, cmp.Or(withheld, unvouched))})
+			return append(fixes, groupFix{denials: group, fix: d.withoutCommand(group, cmp.Or(withheld, unvouched))})
 		}
-		mended := slices.DeleteFunc(slices.Clone(group), func(n *Denial) bool { return !v.mends(n) })
-		remedies = append(remedies, remedy{denials: mended, fix: d.adviceFor(backed).And(passed.fix(v)), passed: passed})
-		group = slices.DeleteFunc(slices.Clone(group), v.mends)
+		fix := d.adviceFor(eligible).And(passed.fix(v))
+		fixes = append(fixes, groupFix{denials: filter(group, v.ends), fix: fix, passed: passed})
+		group = slices.DeleteFunc(slices.Clone(group), v.ends)
 	}
-	return remedies
+	return fixes
 }
 
-// bestBacked returns the denials that a command may be for: those of a grant that
+// eligibleForCommand returns the denials that a command may be for: those of a grant that
 // is known, if there are any, and never a guess.
-func (d *diagnosis) bestBacked(group []*Denial) []*Denial {
-	backed := slices.DeleteFunc(slices.Clone(group), func(n *Denial) bool { return n.Evidence == report.Guessed })
-	if slices.ContainsFunc(backed, d.isKnown) {
-		return slices.DeleteFunc(backed, func(n *Denial) bool { return !d.isKnown(n) })
+func (d *diagnosis) eligibleForCommand(group []*Denial) []*Denial {
+	eligible := withoutGuesses(group)
+	if slices.ContainsFunc(eligible, d.isKnown) {
+		return filter(eligible, d.isKnown)
 	}
-	return backed
+	return eligible
+}
+
+func withoutGuesses(denials []*Denial) []*Denial {
+	return filter(denials, func(n *Denial) bool { return n.Evidence != report.Guessed })
 }
 
 // choose returns the first proposal that passes the gate, or else why the last does not.
-func (d *diagnosis) choose(denials, bystanders []*Denial) (*proposal, verdict) {
+func (d *diagnosis) choose(denials, others []*Denial) (*proposal, verdict) {
 	var v verdict
 	if len(denials) == 0 {
 		return nil, v
 	}
 	// The strongest evidence comes first.
-	for _, propose := range []func([]*Denial) *proposal{d.restoring, d.bindingLikelyRole, d.standingInForRole, d.grantingAnew} {
+	for _, propose := range []func([]*Denial) *proposal{
+		d.restoring, d.bindingLikelyRole, d.creatingMissingRole, d.grantingUnderNewNames,
+	} {
 		if p := propose(denials); p != nil {
-			if v = d.gate(*p, denials, bystanders); v.withheld == "" {
+			if v = d.gate(*p, denials, others); v.withheld == "" {
 				p.cautions = append(p.cautions, cautions(denials, *p)...)
 				return p, v
 			}
@@ -102,7 +114,7 @@ func (d *diagnosis) isOwnOrPlatform(n *Denial, binding *rbac.Binding) bool {
 	return binding.Namespace == own || d.isPlatform(binding.Namespace)
 }
 
-// restoring puts back the objects that the denials' causes expect.
+// restoring proposes to restore the roles and bindings that the denials' causes expect.
 func (d *diagnosis) restoring(denials []*Denial) *proposal {
 	if !d.isKnown(denials[0]) {
 		return nil
@@ -111,12 +123,14 @@ func (d *diagnosis) restoring(denials []*Denial) *proposal {
 	if first.New != nil && first.Evidence == report.Shipped && !d.isOwnRole(first.Role.Ref, denials) {
 		return nil
 	}
-	p := &proposal{Edit: rbac.Edit{Reconcile: true}, advice: "Restore it as it was seen, for those who have lost it:"}
+	p := &proposal{Edit: rbac.Edit{Reconcile: true}}
 	switch {
 	case first.New != nil:
 		p.advice = "Add the rules to the role:"
 	case first.Evidence == report.Shipped:
-		p.advice = "Restore it as Kubernetes ships it:"
+		p.advice = "Restore the grant as Kubernetes ships it:"
+	default:
+		p.advice = "Restore the grant as it was seen, for the subjects that lost it:"
 	}
 	var except []report.Request
 	for _, g := range d.guards(denials) {
@@ -140,11 +154,11 @@ func (d *diagnosis) restoring(denials []*Denial) *proposal {
 func (d *diagnosis) isOwnRole(ref rbac.Ref, denials []*Denial) bool {
 	role := d.Policy.Role(ref)
 	return role != nil && !role.IsStock() && role.Aggregation == nil && !d.Policy.IsPart(role) &&
-		!slices.ContainsFunc(d.Policy.BindingsTo(ref), func(b *rbac.Binding) bool { return !d.namesOnly(b, denials) })
+		every(d.Policy.BindingsTo(ref), func(b *rbac.Binding) bool { return d.namesOnly(b, denials) })
 }
 
-// subjectsOf returns whom e's binding is to name again: all of a stock binding's
-// subjects, and of another's only those that stand for the denied.
+// subjectsOf returns the subjects that e's restored binding should name. For a stock binding those are all
+// of its subjects, and otherwise only those that match the denied identities.
 func subjectsOf(e *rbac.Expected, denials []*Denial) []rbac.Subject {
 	if e.Evidence == report.Shipped && !e.IsRebound && e.New == nil {
 		return e.Binding.Subjects()
@@ -160,7 +174,7 @@ func subjectsOf(e *rbac.Expected, denials []*Denial) []rbac.Subject {
 	return report.Distinct(subjects, rbac.Subject.String, nil)
 }
 
-// bindingLikelyRole binds a role with a likely name that covers the declared or
+// bindingLikelyRole proposes to bind a role with a likely name that covers the declared or
 // refused requests, to their subject alone.
 func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 	first, grants := denials[0], grantsFor(denials)
@@ -168,7 +182,8 @@ func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 	if first.Cause.Kind == rbac.RoleMissing && likely == nil {
 		if role := d.Policy.Successor(broken, rbac.RequestsOf(grants)); role != nil {
 			at := rbac.Ref{Namespace: cmp.Or(role.Namespace, broken.Namespace), Name: broken.Name}
-			likely = &rbac.Expected{Grant: rbac.Grant{Binding: &rbac.Binding{Ref: at, Meta: broken.Meta, Role: role.Ref}, Role: role}}
+			binding := &rbac.Binding{Ref: at, Meta: broken.Meta, Role: role.Ref}
+			likely = &rbac.Expected{Grant: rbac.Grant{Binding: binding, Role: role}}
 		}
 	} else if likely != nil && likely.Evidence != report.Guessed {
 		return nil
@@ -177,43 +192,49 @@ func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 	if likely == nil || wasSeen || !d.isOwnOrPlatform(first, likely.Binding) {
 		return nil
 	}
-	p := &proposal{advice: "Bind the role that seems to be meant, to this subject alone:", subjects: holdersOf(grants), isLikely: true}
+	p := &proposal{subjects: holdersOf(grants), isLikely: true}
+	p.advice = "Bind the role that seems to be meant, to this subject alone:"
 	if first.Cause.Kind == rbac.RoleMissing && d.namesOnly(broken, denials) {
-		p.Delete, p.advice = broken, "Delete the broken binding, and bind the role that seems to be meant, to this subject alone:"
+		p.Delete = broken
+		p.advice = "Delete the broken binding, and bind the role that seems to be meant, to this subject alone:"
 	}
 	binding := d.Policy.BindLikely(first.Component, likely, p.subjects, p.Delete)
 	if binding == nil {
 		return nil
 	}
 	p.Bindings = []*rbac.Binding{binding}
-	p.cautions = []string{"This goes by names, so make sure that " + likely.Role.AsRole() + " is this component's to hold."}
+	p.cautions = []string{"This goes by names, so make sure that " + likely.Role.AsRole() + " is for this component."}
 	if manager := d.Policy.ManagerOf(likely); manager != "" {
 		p.cautions = append(p.cautions, undoneBy(manager))
 	}
 	return p
 }
 
-// standingInForRole makes a role that was never seen, with just the known requests.
-func (d *diagnosis) standingInForRole(denials []*Denial) *proposal {
-	if cause := denials[0].Cause; cause.Kind != rbac.RoleMissing || cause.Expected != nil || !d.isOwnOrPlatform(denials[0], cause.Binding) {
+// creatingMissingRole proposes to create a missing role whose rules were never seen, with just the known requests.
+func (d *diagnosis) creatingMissingRole(denials []*Denial) *proposal {
+	cause := denials[0].Cause
+	if cause.Kind != rbac.RoleMissing || cause.Expected != nil || !d.isOwnOrPlatform(denials[0], cause.Binding) {
 		return nil
 	}
 	grants := grantsFor(denials)
-	role := &rbac.Role{Ref: denials[0].Cause.Binding.Role, Rules: rbac.RulesFor(rbac.RequestsOf(grants))}
+	role := &rbac.Role{Ref: cause.Binding.Role, Rules: rbac.RulesFor(rbac.RequestsOf(grants))}
 	return &proposal{
 		Edit: rbac.Edit{Roles: []*rbac.Role{role}, Reconcile: true}, subjects: holdersOf(grants),
-		advice: "Restore the role from the manifest that installed it. Until then, this grants just the requests that are known:",
+		advice: "Restore the role from the manifest that installed it. " +
+			"Until then, this grants just the requests that are known:",
 	}
 }
 
-// grantingAnew gives each subject what it has lost, or else what it is refused, under new names.
-func (d *diagnosis) grantingAnew(denials []*Denial) *proposal {
+// grantingUnderNewNames proposes new roles and bindings that give each subject what it has lost, or else
+// what it is refused.
+func (d *diagnosis) grantingUnderNewNames(denials []*Denial) *proposal {
 	grants, guards := grantsFor(denials), d.guards(denials)
 	var restores []*rbac.Expected
-	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lostBy, nil) {
+	for _, n := range report.Distinct(slices.Clone(denials), (*Denial).lossKey, nil) {
 		denied := n.Denied
 		for _, denied.Request = range d.lostRequests(n) {
-			if !slices.ContainsFunc(guards, func(g guard) bool { return g.who.Is(n.Identity()) && g.request == denied.Request }) {
+			isGuarded := func(g guard) bool { return g.who.Is(n.Identity()) && g.request == denied.Request }
+			if !slices.ContainsFunc(guards, isGuarded) {
 				grants = append(grants, rbac.GrantsFor(n.Key, denied)...)
 			}
 		}
@@ -222,14 +243,17 @@ func (d *diagnosis) grantingAnew(denials []*Denial) *proposal {
 		}
 	}
 	p := granting(denials, grants)
-	if p.restores = restores; len(restores) > 0 && restores[0].New != nil {
-		p.advice = "This leaves the role as it is, and grants just these under a new name:"
+	p.restores = restores
+	if len(restores) > 0 && restores[0].New != nil {
+		p.advice = "This leaves the role as it is, and grants just these requests under a new name:"
 	} else if len(restores) > 0 {
-		p.advice = "The lost objects cannot safely be restored as they were. This gives the same back under new names, to those who have lost it:"
+		p.advice = "The lost objects cannot safely be restored as they were. " +
+			"This grants the same permissions under new names, to the subjects that lost them:"
 	}
 	return &p
 }
 
+// granting proposes new roles and bindings that allow exactly grants.
 func granting(denials []*Denial, grants []report.Grant) proposal {
 	return proposal{
 		Edit: rbac.Granting(denials[0].Component+"-restored", grants), subjects: holdersOf(grants), isExact: true,
@@ -246,7 +270,7 @@ func (d *diagnosis) lostRequests(n *Denial) []report.Request {
 	return rbac.Expand(d.Policy.Lacking(n.Identity(), n.Cause.Expected), n.Cause.Expected.Binding.Namespace, maxLost)
 }
 
-// adviceFor says what to do for good, whether or not there is a command.
+// adviceFor returns the advice on a lasting fix, which applies whether or not there is a command.
 func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 	if d.Policy == nil {
 		return report.Advise("To see which role or binding has changed, run check in the cluster scope.")
@@ -258,7 +282,7 @@ func (d *diagnosis) adviceFor(denials []*Denial) report.Fix {
 	return fix
 }
 
-// withoutCommand says why there is none, and what to look at.
+// withoutCommand returns a fix that says why there is no command, and what to look at.
 func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
 	first, lookAt := likeliest(denials), "the component's manifests"
 	if first.NoCommand != "" {
@@ -267,23 +291,25 @@ func (d *diagnosis) withoutCommand(denials []*Denial, why string) report.Fix {
 	if first.Cause.Object != "" {
 		lookAt = first.Cause.Object + " and " + lookAt
 	}
-	fix := d.adviceFor(denials).And(report.Advise(fmt.Sprintf("There is no command, since %s. Look at %s.", why, lookAt)))
+	advice := fmt.Sprintf("There is no command, since %s. Look at %s.", why, lookAt)
+	fix := d.adviceFor(denials).And(report.Advise(advice))
 	if e := first.Cause.Expected; e != nil && e.Evidence != report.Shipped && d.Policy.ManagerOf(e) != "" {
-		fix = fix.And(report.Advise("It belongs to " + d.Policy.ManagerOf(e) + "."))
+		fix = fix.And(report.Advise("The grant belongs to " + d.Policy.ManagerOf(e) + "."))
 	}
 	if first.Unvouched {
 		fix = fix.And(report.Advise(report.HowToVouch))
 	}
 	if (first.FromLog || first.From > 0) && first.Who.User != rbac.Anonymous {
 		grants := grantsFor(denials)
-		fix = fix.And(report.Advise("If the component is meant to make these requests, review this grant and apply it by hand:"))
+		fix = fix.And(report.Advise("If the component is meant to make these requests, " +
+			"review this grant and apply it by hand:"))
 		fix.Review = granting(denials, grants[:min(len(grants), maxReviewed)]).Objects()
 	}
 	return fix
 }
 
 func undoneBy(manager string) string {
-	return fmt.Sprintf("It belongs to %s, which may undo this edit. Make the change there too.", manager)
+	return fmt.Sprintf("The grant belongs to %s, which may undo this edit. Make the change there too.", manager)
 }
 
 func grantsFor(denials []*Denial) []report.Grant {
@@ -302,11 +328,12 @@ func holdersOf(grants []report.Grant) []rbac.Subject {
 	return report.Distinct(holders, rbac.Subject.String, nil)
 }
 
-// cautions say where a grant may reach further than the denials call for.
+// cautions returns the warnings for a command that may grant more than the denials call for.
 func cautions(denials []*Denial, p proposal) []string {
 	var lines []string
 	if slices.ContainsFunc(denials, func(n *Denial) bool { return n.FromLog }) {
-		lines = append(lines, "The user and the request come from an event or a log, so make sure that they are the component's own.")
+		lines = append(lines, "The user and the request come from an event or a log, "+
+			"so make sure that they are the component's own.")
 	}
 	for _, e := range p.restores {
 		if e.New != nil && e.New.Caution != "" && !slices.Contains(lines, e.New.Caution) {
@@ -314,19 +341,23 @@ func cautions(denials []*Denial, p proposal) []string {
 		}
 	}
 	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.Substitute > 0 }); i >= 0 {
-		lines = append(lines, fmt.Sprintf("These are the rules of 1.%d. To get those of this version instead, restart an API server.", p.restores[i].Substitute))
+		lines = append(lines, fmt.Sprintf("These are the rules of 1.%d. "+
+			"To get the rules of the cluster's own version instead, restart an API server.", p.restores[i].Substitute))
 	}
-	if i := slices.IndexFunc(p.restores, func(e *rbac.Expected) bool { return e.Evidence == report.Seen && e.Role.AllowsAll() }); i >= 0 {
-		lines = append(lines, p.restores[i].Role.AsRole()+" allows everything. If it was taken away on purpose, accept this problem instead.")
+	allowsAll := func(e *rbac.Expected) bool { return e.Evidence == report.Seen && e.Role.AllowsAll() }
+	if i := slices.IndexFunc(p.restores, allowsAll); i >= 0 {
+		lines = append(lines, p.restores[i].Role.AsRole()+" allows everything. "+
+			"If the grant was removed on purpose, accept this problem instead.")
 	}
 	for _, who := range p.subjects {
 		switch _, name, _ := who.ServiceAccount(); {
 		case len(p.restores) > 0 && p.Reconcile: // It had the same before.
 		case who.Is(rbac.Subject{Groups: []string{rbac.NodesGroup}}):
-			lines = append(lines, "This grants to every node, through the group "+rbac.NodesGroup+", and not only for its own objects.")
+			lines = append(lines, "This grants to every node, through the group "+rbac.NodesGroup+
+				", and not only for each node's own objects.")
 		case name == rbac.DefaultAccount:
-			lines = append(lines, "This grants to a default account, which every pod of its namespace gets unless it names another. "+
-				"Better give the workload an account of its own.")
+			lines = append(lines, "This grants to a default account, "+
+				"which every pod of its namespace gets unless it names another. Give the workload an account of its own instead.")
 		}
 	}
 	return lines

@@ -13,14 +13,15 @@ import (
 
 const systemPrefix = "system:"
 
-// words splits a name, and drops the words that any name might have.
+// words splits a name into words, and drops the generic ones, such as "system" and "role".
 func words(name string) []string {
-	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	parts := strings.FieldsFunc(strings.ToLower(name), isSeparator)
 	return slices.DeleteFunc(parts, func(word string) bool {
 		switch word {
 		case "system", "kube", "kubeadm", "kubernetes", "k8s", "io", "openshift", "eks", "gke", "aks", "rke", "rke2", "k3s",
-			"cluster", "role", "binding", "clusterrole", "rolebinding", "clusterrolebinding", "rbac", "sa", "service", "account", "serviceaccount",
-			"controller", "node", "nodes", "default":
+			"cluster", "role", "binding", "clusterrole", "rolebinding", "clusterrolebinding", "rbac",
+			"sa", "service", "account", "serviceaccount", "controller", "node", "nodes", "default":
 			return true
 		}
 		return false
@@ -33,19 +34,19 @@ func startsWith(name, start string) bool {
 	return len(short) > 0 && len(long) > len(short) && slices.Equal(long[:len(short)], short)
 }
 
-// likeness is how plainly two names belong together.
-type likeness int
+// similarity is how closely two names match.
+type similarity int
 
 const (
-	unlike likeness = iota
+	unrelated similarity = iota
 	// related names start with the same word, or one has all the other's words.
 	related
-	// synonymous names differ only in words that any name might have.
+	// synonymous names differ only in generic words.
 	synonymous
 	identical
 )
 
-func likenessOf(a, b string) likeness {
+func similarityOf(a, b string) similarity {
 	short, long := words(a), words(b)
 	if len(short) > len(long) {
 		short, long = long, short
@@ -54,29 +55,29 @@ func likenessOf(a, b string) likeness {
 	case a == b:
 		return identical
 	case len(short) == 0:
-		return unlike
+		return unrelated
 	case slices.Equal(short, long):
 		return synonymous
-	case short[0] == long[0], !slices.ContainsFunc(short, func(word string) bool { return !slices.Contains(long, word) }):
+	case short[0] == long[0], every(short, func(word string) bool { return slices.Contains(long, word) }):
 		return related
 	default:
-		return unlike
+		return unrelated
 	}
 }
 
-func likenessToAny(name string, others []string) likeness {
-	best := unlike
+func similarityToAny(name string, others []string) similarity {
+	best := unrelated
 	for _, other := range others {
-		best = max(best, likenessOf(name, other))
+		best = max(best, similarityOf(name, other))
 	}
 	return best
 }
 
-// Successor returns the role that a broken binding should likely name: one of a
-// like name that would grant all of requests. It returns nil if there is none.
+// Successor returns the role that a broken binding should likely name: one with a
+// similar name that would grant all of requests. It returns nil if there is none.
 func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 	var candidates []*Role
-	if !slices.ContainsFunc(requests, func(r report.Request) bool { return !broken.reaches(r) }) {
+	if every(requests, broken.reaches) {
 		candidates = p.roleIndex().all.usableIn(broken.Namespace)
 	}
 	// The binding may be in the wrong namespace. With no request to go by, only
@@ -88,30 +89,31 @@ func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 	if role := p.roles[elsewhere]; role != nil && role.Namespace != "" && role.Namespace != broken.Namespace {
 		candidates = append(candidates, role)
 	}
-	return closest(candidates, []string{broken.Role.Name, broken.Name}, requests, func(role *Role, like likeness) bool {
-		// One that lets its holder escalate, and is another's or only related by name, was made for more than this.
+	names := []string{broken.Role.Name, broken.Name}
+	return closest(candidates, names, requests, func(role *Role, match similarity) bool {
+		// A role that lets its holder escalate needs better evidence: a matching name, and no other holder.
 		if role.escalates() {
-			return like >= synonymous && p.isSpare(role)
+			return match >= synonymous && p.isUnused(role)
 		}
-		return like >= synonymous || (like == related && len(requests) > 0 && !strings.HasPrefix(role.Name, systemPrefix))
+		return match >= synonymous || (match == related && len(requests) > 0 && !strings.HasPrefix(role.Name, systemPrefix))
 	})
 }
 
 // closest picks among the roles that fit and grant all requests. It prefers the
 // one whose name is most like one of names, and then the narrowest.
-func closest(roles []*Role, names []string, requests []report.Request, fits func(*Role, likeness) bool) *Role {
+func closest(roles []*Role, names []string, requests []report.Request, fits func(*Role, similarity) bool) *Role {
 	var best *Role
-	var bestLike likeness
+	var bestMatch similarity
 	for _, role := range roles {
-		if slices.ContainsFunc(requests, func(r report.Request) bool { return !role.reaches(r) || !role.allows(r) }) || role.isPowerful() {
+		if !every(requests, role.reaches) || !every(requests, role.allows) || role.isPowerful() {
 			continue
 		}
-		like := likenessToAny(role.Name, names)
-		if !fits(role, like) {
+		match := similarityToAny(role.Name, names)
+		if !fits(role, match) {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(bestLike, like), cmp.Compare(role.breadth(), best.breadth()), role.Compare(best.Ref)) < 0 {
-			best, bestLike = role, like
+		if best == nil || cmp.Or(int(bestMatch-match), role.breadth()-best.breadth(), role.Compare(best.Ref)) < 0 {
+			best, bestMatch = role, match
 		}
 	}
 	return best
@@ -119,8 +121,11 @@ func closest(roles []*Role, names []string, requests []report.Request, fits func
 
 // IsSinglePurpose reports whether Kubernetes ships r for anyone who needs it.
 func (r *Role) IsSinglePurpose() bool {
-	return r.Namespace == "" && (r.Name == "system:auth-delegator" || strings.HasPrefix(r.Name, "system:certificates.k8s.io:certificatesigningrequests:")) ||
-		r.Ref == Ref{"kube-system", "extension-apiserver-authentication-reader"}
+	if r.Namespace != "" {
+		return r.Ref == Ref{"kube-system", "extension-apiserver-authentication-reader"}
+	}
+	return r.Name == "system:auth-delegator" ||
+		strings.HasPrefix(r.Name, "system:certificates.k8s.io:certificatesigningrequests:")
 }
 
 // IsUserFacing reports whether r is one of the general roles that Kubernetes ships for people.
@@ -128,14 +133,12 @@ func (r *Role) IsUserFacing() bool {
 	return r.Namespace == "" && slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, r.Name)
 }
 
-// isPowerful reports whether r is too much to suggest for any one request.
+// isPowerful reports whether r grants too much to be suggested as the fix for a single request.
 func (r *Role) isPowerful() bool {
-	if r.IsUserFacing() {
-		return true
-	}
-	return slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool {
+	isPrivileged := func(verb string) bool { return verb == "escalate" || verb == "bind" || verb == "impersonate" }
+	return r.IsUserFacing() || slices.ContainsFunc(r.Rules, func(rule rbacv1.PolicyRule) bool {
 		return slices.Contains(rule.Resources, "*") || slices.Contains(rule.NonResourceURLs, "*") ||
-			slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb == "escalate" || verb == "bind" || verb == "impersonate" }) ||
+			slices.ContainsFunc(rule.Verbs, isPrivileged) ||
 			(slices.Contains(rule.Verbs, "*") && covers(rule.APIGroups, rbacv1.GroupName))
 	})
 }
@@ -145,8 +148,9 @@ func (r *Role) AllowsAll() bool {
 	return r.allows(report.Request{Verb: "*", APIGroup: "*", Resource: "*"})
 }
 
-// isSpare reports whether role is nobody's. Tenants may bind any ClusterRole in their namespaces.
-func (p *Policy) isSpare(role *Role) bool {
+// isUnused reports whether role has no binding. A tenant's RoleBinding to a ClusterRole does not count,
+// since tenants may bind any ClusterRole in their namespaces.
+func (p *Policy) isUnused(role *Role) bool {
 	return !slices.ContainsFunc(p.byRole[role.Ref], func(b *Binding) bool {
 		return b.Namespace == role.Namespace || p.Expectations.IsPlatform(b.Namespace)
 	})

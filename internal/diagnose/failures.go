@@ -8,15 +8,16 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// foldOwnFailures reports the exporter's own failed requests once. Results about
-// other components stay, as consequences, so that nothing heals by vanishing.
+// foldOwnFailures merges the exporter's own failed requests into one result. Results about other
+// components stay as its consequences, so that their alerts do not resolve.
 func foldOwnFailures(found []report.Result) []report.Result {
 	exporter := report.ExporterKey()
 	var failed []report.Result
 	results := found[:0]
 	for _, result := range found {
 		if result.IsRequestFailure() {
-			if failed = append(failed, result); result.Component == exporter.Component {
+			failed = append(failed, result)
+			if result.Component == exporter.Component {
 				continue
 			}
 			result.Faults = report.Faults(report.APIUnavailable{})
@@ -32,21 +33,23 @@ func foldOwnFailures(found []report.Result) []report.Result {
 	own := report.Result{
 		Key: exporter, Status: report.Unknown, Reason: failed[0].Reason, Faults: failed[0].Faults,
 		Message: "The exporter's own request failed: " + failed[0].Message,
-		Impact:  "What it cannot ask about is unknown, and a fault there goes unreported.",
+		Impact:  "Whatever the exporter cannot check is unknown, and a fault there goes unreported.",
 	}
 	for _, result := range failed {
-		// One that knows the grant to add says most.
-		if failure, _ := report.FaultOf[report.RequestFailed](result); result.Reason == own.Reason && failure.Lacks.User != "" {
-			own.Message, own.Faults = "The exporter's own request failed: "+result.Message, result.Faults
+		if result.Reason != own.Reason {
+			continue
 		}
-		if result.Reason == own.Reason {
-			own.Fix = own.Fix.And(result.Fix)
+		own.Fix = own.Fix.And(result.Fix)
+		// Prefer a failure that names the missing permission.
+		if faultOf[report.RequestFailed](result).Lacks.User != "" {
+			own.Message, own.Faults = "The exporter's own request failed: "+result.Message, result.Faults
 		}
 	}
 	slices.Sort(own.Fix.Advice)
 	for _, result := range failed {
-		if failure, _ := report.FaultOf[report.RequestFailed](result); failure.Authorizer != "" {
-			if results = append(results, kube.AuthorizerDown(failure.Authorizer)); result.Reason == own.Reason {
+		if failure := faultOf[report.RequestFailed](result); failure.Authorizer != "" {
+			results = append(results, kube.AuthorizerDown(failure.Authorizer))
+			if result.Reason == own.Reason {
 				own.Faults = result.Faults
 			}
 			break
@@ -55,14 +58,14 @@ func foldOwnFailures(found []report.Result) []report.Result {
 	return append(results, own)
 }
 
-// grantToCaller adds a command to the exporter's own failure, if it knows what its caller lacks.
+// grantToCaller adds a command to the exporter's own failure, if the permission that its user lacks is known.
 func (d *diagnosis) grantToCaller() {
 	own := d.byKey[report.ExporterKey()]
 	if own == nil {
 		return
 	}
-	if failure, _ := report.FaultOf[report.RequestFailed](*own); failure.Lacks.User != "" {
-		denied := report.Denied{Who: report.Subject{User: failure.Lacks.User}, Request: failure.Lacks.Request, Nodes: []string{""}}
+	if lacks := faultOf[report.RequestFailed](*own).Lacks; lacks.User != "" {
+		denied := report.Denied{Who: report.Subject{User: lacks.User}, Request: lacks.Request, Nodes: []string{""}}
 		denials := []*Denial{{Result: own, Denied: denied}}
 		p := granting(denials, grantsFor(denials))
 		if v := d.gate(p, denials, nil); v.withheld == "" {
@@ -71,7 +74,7 @@ func (d *diagnosis) grantToCaller() {
 	}
 }
 
-// precedence orders failures by how early in a request they strike, since the
+// precedence orders failures by how early in a request they occur, since the
 // earliest must be fixed first.
 func precedence(reason report.Reason) uint {
 	return uint(slices.Index([]report.Reason{
@@ -81,22 +84,24 @@ func precedence(reason report.Reason) uint {
 	}, reason))
 }
 
-// foldSilence adds a result for an API server that answers none of several
-// components. It is the exporter's, since no one of them is to blame.
-func foldSilence(results []report.Result) []report.Result {
-	isCutOff := slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == report.ExporterKey() && r.Status.IsProblem() })
+// addNoResponse adds one result for an API server that several components get no response from. The result
+// belongs to the exporter, since none of the components is the cause.
+func addNoResponse(results []report.Result) []report.Result {
+	isCutOff := slices.ContainsFunc(results, func(r report.Result) bool {
+		return r.Key == report.ExporterKey() && r.Status.IsProblem()
+	})
 	var unanswered []report.Result
 	for _, result := range results {
 		if _, ok := report.FaultOf[report.NoResponse](result); ok && !isCutOff {
 			unanswered = append(unanswered, result)
 		}
 	}
-	faultOf := func(r report.Result) report.NoResponse { f, _ := report.FaultOf[report.NoResponse](r); return f }
-	for _, same := range report.GroupBy(unanswered, func(r report.Result) report.Key { return silenceKey(faultOf(r)) }) {
-		// While other servers answer, one that only one kubeconfig names may be that file's mistake.
-		if first := same[0]; len(same) > 1 || faultOf(first).Everywhere {
+	keyOf := func(r report.Result) report.Key { return noResponseKey(faultOf[report.NoResponse](r)) }
+	for _, same := range report.GroupBy(unanswered, keyOf) {
+		// If other servers respond and only one kubeconfig names this one, that kubeconfig may be wrong.
+		if first := same[0]; len(same) > 1 || faultOf[report.NoResponse](first).Everywhere {
 			results = append(results, report.Result{
-				Key: silenceKey(faultOf(first)), Status: report.Unknown, Reason: first.Reason, Message: first.Message, Fix: first.Fix,
+				Key: keyOf(first), Status: report.Unknown, Reason: first.Reason, Message: first.Message, Fix: first.Fix,
 				Impact: "Whether the credentials of this host work is unknown, and its components may be cut off too.",
 			})
 		}
@@ -104,7 +109,7 @@ func foldSilence(results []report.Result) []report.Result {
 	return results
 }
 
-func silenceKey(f report.NoResponse) report.Key {
+func noResponseKey(f report.NoResponse) report.Key {
 	key := report.ExporterKey()
 	if key.Target += " from this host"; !f.Everywhere {
 		key.Target = "API server " + f.Server
