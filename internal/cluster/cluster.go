@@ -16,9 +16,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Source is all that readers get of a Cluster.
+// Source is the read-only side of a Cluster.
 type Source interface {
-	// View returns the latest one. It waits for the first under the current settings.
+	// View returns the latest view. It waits for the first view that uses the current settings.
 	View(ctx context.Context) *View
 	// Subscribe returns a new channel that receives when there is a new View.
 	Subscribe() chan struct{}
@@ -27,14 +27,14 @@ type Source interface {
 // Settings say which workloads matter. A reload replaces them whole.
 type Settings interface {
 	Watch() plan.Watch
-	// Describes reports whether a profile knows an image, so that its pod template must be kept.
+	// Describes reports whether a profile matches an image. Pod templates are kept only for such images.
 	Describes(image string) bool
 }
 
-// Options are what a Cluster works with.
+// Options configure a Cluster.
 type Options struct {
 	Client *kube.Client
-	// Interval is zero for a single look, which only reads the history.
+	// Interval is zero to read the cluster once. The history is then read but not written.
 	Interval time.Duration
 	// StateFile and StateConfigMap, as namespace/name, keep the history across restarts. Either may be empty.
 	StateFile, StateConfigMap string
@@ -42,31 +42,32 @@ type Options struct {
 	Logger                    *slog.Logger
 }
 
-// Cluster is a Source that follows an API server.
+// Cluster is a Source that watches an API server.
 type Cluster struct {
 	Options
 	watcher    *watch.Watcher
 	settings   atomic.Pointer[Settings]
 	configured chan struct{}
 
-	// These belong to Run. loaded are the settings under which the workloads were listed.
+	// Only Run uses these fields.
 	lookups *lookups
-	loaded  *Settings
-	// hasOpened is set once it is known which cluster this is, and so its history has been looked for.
-	hasOpened bool
-	keeping   sync.WaitGroup
+	// loaded are the settings with which the workloads were last listed.
+	loaded *Settings
+	// storesOpened is set once the cluster's UID is known and its stored history has been looked for.
+	storesOpened bool
+	syncing      sync.WaitGroup
 
-	memory memory
-	// keepers are changed only by Run, under mu.
-	keepers []*keeper
-	// recalled receives when a keeper has news.
-	recalled chan struct{}
+	shared sharedState
+	// syncers are changed only by Run, under mu.
+	syncers []*syncer
+	// storeChanged receives when a syncer has merged stored state, or has different results.
+	storeChanged chan struct{}
 	// stopped is closed when Run has returned.
 	stopped chan struct{}
 
 	mu   sync.Mutex
 	view *View
-	// ready is closed once view is under the current settings.
+	// ready is closed once view reflects the current settings.
 	ready       chan struct{}
 	isReady     bool
 	subscribers []chan struct{}
@@ -76,7 +77,7 @@ type Cluster struct {
 func New(o Options, settings Settings) *Cluster {
 	c := &Cluster{
 		Options: o, configured: make(chan struct{}, 1), ready: make(chan struct{}), loaded: &settings,
-		recalled: make(chan struct{}, 1), stopped: make(chan struct{}),
+		storeChanged: make(chan struct{}, 1), stopped: make(chan struct{}),
 		lookups: newLookups(o.Client, nil),
 	}
 	c.settings.Store(c.loaded)
@@ -84,11 +85,12 @@ func New(o Options, settings Settings) *Cluster {
 	return c
 }
 
-// Configure takes up new settings.
+// Configure replaces the settings.
 func (c *Cluster) Configure(settings Settings) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.settings.Store(&settings); c.isReady {
+	c.settings.Store(&settings)
+	if c.isReady {
 		c.ready, c.isReady = make(chan struct{}), false
 	}
 	parallel.Signal(c.configured)
@@ -106,12 +108,12 @@ func (c *Cluster) View(ctx context.Context) *View {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.view == nil {
-		return unknown(ctx.Err())
+		return unknownView(ctx.Err())
 	}
 	return c.view
 }
 
-func unknown(err error) *View {
+func unknownView(err error) *View {
 	return &View{Objects: Objects{PolicyErr: err, InventoryErr: err, NamespacesErr: err}}
 }
 
@@ -132,7 +134,7 @@ func (c *Cluster) Run(ctx context.Context) {
 		return
 	}
 	go c.watcher.Run(ctx, c.Interval)
-	defer c.keeping.Wait()
+	defer c.syncing.Wait()
 	for ticks := time.Tick(c.Interval); ctx.Err() == nil; {
 		due := ticks
 		if !c.publish(ctx) {
@@ -142,38 +144,41 @@ func (c *Cluster) Run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-c.watcher.Changed():
 		case <-c.configured:
-		case <-c.recalled:
+		case <-c.storeChanged:
 		case <-due:
 			c.lookups = newLookups(c.Client, c.lookups)
 		}
 	}
 }
 
-// Wait returns once Run has, and so has written the history for the last time.
+// Wait blocks until Run has returned, and so has written the history for the last time.
 func (c *Cluster) Wait() { <-c.stopped }
 
-var errPanicked = errors.New("a bug in the exporter keeps it from following the cluster")
+var errPanicked = errors.New("a bug in the exporter stops it from watching the cluster")
 
-// publish reports whether the view can change while no object does.
+// publish builds and publishes a view. It reports whether the view must be rebuilt at the next interval even
+// if no object changes.
 func (c *Cluster) publish(ctx context.Context) (isDue bool) {
 	settings := c.settings.Load()
-	v := unknown(errPanicked)
-	if caught := parallel.Catch(func() { v = c.look(ctx, settings) }); caught != nil {
+	v := unknownView(errPanicked)
+	if caught := parallel.Catch(func() { v = c.buildView(ctx, settings) }); caught != nil {
 		v.Results = []report.Result{report.InternalError(report.CheckDiscovery, caught.Message, caught.Stack)}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.view = v; !c.isReady && settings == c.settings.Load() {
+	c.view = v
+	if !c.isReady && settings == c.settings.Load() {
 		c.isReady = true
 		close(c.ready)
 	}
 	for _, subscriber := range c.subscribers {
 		parallel.Signal(subscriber)
 	}
-	return v.isDue || slices.ContainsFunc(v.Watched, func(a Account) bool { return a.Missing }) || len(v.Results) > 0 || c.loaded != settings
+	lacksAccount := slices.ContainsFunc(v.Watched, func(a Account) bool { return a.Missing })
+	return v.isDue || lacksAccount || len(v.Results) > 0 || c.loaded != settings
 }
 
-func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
+func (c *Cluster) buildView(ctx context.Context, settings *Settings) *View {
 	if c.loaded != settings && c.watcher.ReloadWorkloads(ctx) == nil {
 		c.loaded = settings
 	}
@@ -182,18 +187,20 @@ func (c *Cluster) look(ctx context.Context, settings *Settings) *View {
 	settling := c.watcher.Settling()
 	o.Inventory, o.InventoryErr = c.watcher.Inventory(ctx)
 	o.Namespaces, o.NamespacesErr = c.watcher.Namespaces(ctx)
-	results := c.open(ctx, o)
+	results := c.openStores(ctx, o)
 
-	c.memory.Lock()
-	defer c.memory.Unlock()
-	before := c.memory.changes
-	v := c.memory.Observe((*settings).Watch(), o, c.Now())
+	c.shared.Lock()
+	defer c.shared.Unlock()
+	before := c.shared.changes
+	v := c.shared.Observe((*settings).Watch(), o, c.Now())
 	c.lookups.refine(ctx, v, (*settings).Watch(), c.Interval > 0)
-	c.memory.Judge(v)
-	if c.memory.changes != before {
-		c.wakeKeepers()
+	c.shared.Judge(v)
+	if c.shared.changes != before {
+		c.wakeSyncers()
 	}
-	v.Settling, v.isDue, v.Results = settling, v.isDue || c.memory.isDue(), slices.Concat(results, v.Results, c.lookups.results())
+	v.Settling = settling
+	v.isDue = v.isDue || c.shared.isDue()
+	v.Results = slices.Concat(results, v.Results, c.lookups.results())
 	c.describeHistory(v)
 	return v
 }

@@ -19,14 +19,14 @@ import (
 
 const (
 	historyKey = "history.json.gz"
-	// maxPacked leaves a little of a ConfigMap's 1 MiB.
+	// maxPacked stays a little under a ConfigMap's limit of 1 MiB.
 	maxPacked = 1<<20 - 16<<10
 )
 
-// errForeign is content that is not a history at all.
+// errForeign means that a store holds something other than a history.
 var errForeign = errors.New("it holds other data than a history")
 
-// configMap is a store in the cluster.
+// configMap stores the gzipped history in a ConfigMap.
 type configMap struct {
 	kube.Ref
 	client *kube.Client
@@ -39,7 +39,7 @@ func (*configMap) target() string { return "history" }
 func (*configMap) pack(plain []byte) ([]byte, bool) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(plain) // Memory gives no error.
+	_, _ = w.Write(plain) // Writing to a buffer cannot fail.
 	_ = w.Close()
 	return packed.Bytes(), packed.Len() <= maxPacked
 }
@@ -52,28 +52,31 @@ func (*configMap) unpack(data []byte) (io.Reader, error) {
 	return r, nil
 }
 
-func (c *configMap) remedy() report.Fix {
-	return report.Advise(fmt.Sprintf("Make sure that %s exists, and that the exporter may get and update it. Applying the chart again does both.", c))
+func (c *configMap) accessFix() report.Fix {
+	return report.Advise("Make sure that " + c.String() + " exists, and that the exporter may get and update it. " +
+		"Applying the chart again does both.")
 }
 
 func (c *configMap) read(ctx context.Context) ([]byte, error) {
+	c.last = nil
 	object := &corev1.ConfigMap{}
-	err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), c.Namespace, c.Name, object)
-	if c.last = nil; apierrors.IsNotFound(err) {
+	err := c.client.Get(ctx, coreResource("configmaps"), c.Namespace, c.Name, object)
+	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+	c.last = object
 	data, isOurs := object.BinaryData[historyKey]
-	if c.last = object; !isOurs && len(object.Data)+len(object.BinaryData) > 0 {
+	if !isOurs && len(object.Data)+len(object.BinaryData) > 0 {
 		return nil, errForeign
 	}
 	return data, nil
 }
 
-// write carries the resource version that was read, so that the API server refuses it after another's.
+// write sends the resource version that was read, so the API server refuses it if another replica wrote first.
 func (c *configMap) write(ctx context.Context, data, _ []byte) error {
-	resource, need := corev1.SchemeGroupVersion.WithResource("configmaps"), c.Request()
+	resource, need := coreResource("configmaps"), c.Request()
 	object, request := c.last.DeepCopy(), c.client.Request(http.MethodPut, resource, c.Namespace).Name(c.Name)
 	if need.Verb = "update"; object == nil {
 		object = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}}
@@ -90,8 +93,9 @@ func (c *configMap) write(ctx context.Context, data, _ []byte) error {
 	return err
 }
 
-// setAside leaves it alone, since the exporter may write no other object.
+// setAside leaves the ConfigMap alone, since the exporter may write no other object.
 func (c *configMap) setAside() (string, report.Fix) {
-	return "", report.Advise(fmt.Sprintf("If a newer exporter wrote it, upgrade this one. If it serves another purpose, name another in --state.configmap. "+
-		"Otherwise save a copy, and remove all data from %s: the history then starts anew.", c))
+	return "", report.Advise("If a newer exporter wrote it, upgrade this exporter. " +
+		"If it serves another purpose, name another ConfigMap in --state.configmap. " +
+		"Otherwise save a copy, and remove all data from " + c.String() + ": the history then starts anew.")
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// partialMark is in the name of a file that is still being written.
-const partialMark = ".partial-"
+// partialInfix is in the name of a file that is still being written.
+const partialInfix = ".partial-"
 
-// stateFile is a store at a path.
+// stateFile stores the history in the file at this path.
 type stateFile string
 
 func (f stateFile) String() string { return "state file " + string(f) }
@@ -29,7 +29,7 @@ func (stateFile) pack(plain []byte) ([]byte, bool) { return plain, true }
 
 func (stateFile) unpack(data []byte) (io.Reader, error) { return bytes.NewReader(data), nil }
 
-func (stateFile) remedy() report.Fix {
+func (stateFile) accessFix() report.Fix {
 	return report.Advise("Make room for --state.file, in a directory that the exporter may write to.")
 }
 
@@ -44,19 +44,19 @@ func (f stateFile) read(context.Context) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxStateSize+1))
 }
 
-// write leaves the old file or the new one, whenever the process or the machine stops.
+// write is atomic: a crash of the process or the machine leaves either the old file or the new file.
 func (f stateFile) write(ctx context.Context, data, old []byte) error {
 	dir, err := os.Open(filepath.Dir(string(f)))
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	// Replicas may share the file. On a file system without locks, they only compare.
+	// Replicas may use the same file. On a file system without locks, only the comparison below protects them.
 	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return errConflict
 	}
-	// What a killed process has left only takes room.
-	prefix := filepath.Base(string(f)) + partialMark
+	// Remove the partial files that killed processes have left.
+	prefix := filepath.Base(string(f)) + partialInfix
 	names, _ := dir.Readdirnames(0)
 	for _, name := range names {
 		if strings.HasPrefix(name, prefix) {

@@ -19,7 +19,7 @@ import (
 
 const (
 	stateKind = "kube-auth-exporter state file"
-	// stateVersion changes only with a migration: everything stored must keep opening.
+	// stateVersion changes only with a migration, since every earlier format must stay readable.
 	stateVersion = 2
 	maxStateSize = 32 << 20
 	// maxTarget is longer than any target with names that Kubernetes accepts.
@@ -32,13 +32,13 @@ type State struct {
 	Episodes []lifecycle.Episode
 }
 
-// state is a Memory as JSON. Each role and each binding stands in it once.
-type state struct {
+// storedState is the JSON form of a State. It holds each role and each binding once.
+type storedState struct {
 	report.StoredHeader
 	// Cluster is the UID of kube-system, as in a snapshot.
 	Cluster string       `json:"cluster"`
 	Roles   []*rbac.Role `json:"roles"`
-	// Bindings have no subjects. Those that matter are with each use.
+	// Bindings have no subjects. Each storedGrant holds the subjects that matter to it.
 	Bindings []storedBinding     `json:"bindings"`
 	Accounts []storedAccount     `json:"accounts"`
 	Orphaned []storedGrant       `json:"orphaned,omitempty"`
@@ -46,7 +46,7 @@ type state struct {
 	Episodes []lifecycle.Episode `json:"episodes,omitempty"`
 }
 
-// storedBinding has indexes in Roles.
+// storedBinding refers to its role, and to the roles which that aggregates, by their indexes in Roles.
 type storedBinding struct {
 	rbac.Ref
 	rbac.Meta
@@ -54,23 +54,24 @@ type storedBinding struct {
 	Parts []int `json:"parts,omitempty"`
 }
 
-// storedGrant has an index in Bindings. Within an account, ByName stands for its own user.
+// storedGrant refers to its binding by an index in Bindings. ByName means that the binding names the user of
+// the enclosing account.
 type storedGrant struct {
 	Binding int       `json:"binding"`
 	ByName  bool      `json:"byName,omitempty"`
 	Users   []string  `json:"users,omitempty"`
 	Groups  []string  `json:"groups,omitempty"`
 	Lost    time.Time `json:"lost,omitzero"`
-	fate
+	lossState
 }
 
 type storedAccount struct {
 	// One of these is set.
 	User  string `json:"user,omitempty"`
 	Group string `json:"group,omitempty"`
-	standing
+	accountState
 	RollOuts map[string]rollOut `json:"rollOuts,omitempty"`
-	// Grants are held, unless they say when they were lost.
+	// Grants are still held, unless their Lost is set.
 	Grants []storedGrant `json:"grants,omitempty"`
 }
 
@@ -81,13 +82,13 @@ const (
 	platformGrants
 	orphanedRoles
 	builtInGrants
-	outsideGrants
+	externalGrants
 	endedEpisodes
 	tenantGrants
 	tenantEpisodes
 )
 
-// part is what is kept or left out as one.
+// part is a piece of the state that is either stored whole or left out.
 type part struct {
 	rank     int
 	user     string
@@ -95,11 +96,11 @@ type part struct {
 	episodes []lifecycle.Episode
 }
 
-// Encode returns as much of m as fits once it is packed, and says what is left out.
+// Encode returns as much of m as fits after packing, and describes what it left out.
 func (m State) Encode(cluster string, pack func([]byte) (packed []byte, fits bool)) (data []byte, leftOut []string) {
 	parts := m.parts()
 	try := func(n int) ([]byte, bool) {
-		plain, _ := json.Marshal(m.stateOf(cluster, parts[:n])) // It has no type that can fail.
+		plain, _ := json.Marshal(m.stateOf(cluster, parts[:n])) // These types always marshal.
 		packed, fits := pack(plain)
 		return packed, fits && len(plain) <= maxStateSize
 	}
@@ -127,12 +128,13 @@ func (p part) String() string {
 	}
 }
 
+// parts splits m into parts, the most important first.
 func (m State) parts() []part {
 	var parts []part
 	for _, user := range slices.Sorted(maps.Keys(m.records)) {
 		r, who := m.records[user], subjectAt(user)
 		grants, holder := slices.Clone(r.losses), who.LoggedIn()
-		if r.Outside {
+		if r.External {
 			holder = who
 		}
 		for _, g := range m.policy.GrantsIn(m.counted(who), holder) {
@@ -144,16 +146,16 @@ func (m State) parts() []part {
 		}
 		usual := platformGrants
 		if r.BuiltIn {
-			usual = builtInGrants // On most versions, the stock policy says as much.
-		} else if r.Outside && !who.IsPerson() {
-			usual = outsideGrants
+			usual = builtInGrants // On most versions, the stock policy has the same grants.
+		} else if r.External && !who.IsPerson() {
+			usual = externalGrants
 		}
 		own := map[int][]loss{usual: nil}
 		for _, g := range grants {
 			rank := usual
 			if !r.Vouched && !m.trusted.Has(g.Binding.Namespace) {
 				rank = tenantGrants
-			} else if isMeant := g.Outlived || g.Upgraded || g.Meant || g.Binding.IsWideFor(who); !g.Lost.IsZero() && (g.Hurt || !isMeant || !r.HarmedSince.IsZero()) {
+			} else if r.isOpen(g, who) {
 				rank = openLosses
 			}
 			own[rank] = append(own[rank], g)
@@ -169,7 +171,7 @@ func (m State) parts() []part {
 	}
 	for _, e := range m.Episodes {
 		p := part{rank: endedEpisodes, episodes: []lifecycle.Episode{e}}
-		// A tenant chooses how long its targets are.
+		// A tenant can make a target long, so long targets get the lowest rank.
 		if r := m.records[e.User]; (r != nil && !r.Vouched) || len(e.Target) > maxTarget {
 			p.rank = tenantEpisodes
 		} else if e.End.IsZero() {
@@ -181,14 +183,21 @@ func (m State) parts() []part {
 	return parts
 }
 
-func (m State) stateOf(cluster string, parts []part) state {
-	s := state{StoredHeader: report.StoredHeader{Kind: stateKind, Version: stateVersion}, Cluster: cluster}
+// isOpen reports whether l is a lost grant that may still be reported as a problem.
+func (r *record) isOpen(l loss, who rbac.Subject) bool {
+	mayBeQuiet := l.PastWarnFor || l.Upgraded || l.Intended || l.Binding.IsWideFor(who)
+	return !l.Lost.IsZero() && (l.CausedHarm || !mayBeQuiet || !r.HarmedSince.IsZero())
+}
+
+func (m State) stateOf(cluster string, parts []part) storedState {
+	s := storedState{StoredHeader: report.StoredHeader{Kind: stateKind, Version: stateVersion}, Cluster: cluster}
 	s.Had = slices.SortedFunc(maps.Keys(m.had), rbac.Ref.Compare)
-	roles, bindings, accounts := map[*rbac.Role]int{}, map[string]int{}, map[string]int{}
-	alike := map[string]int{}
+	// These hold indexes in s. Roles are looked up by pointer first, which saves marshaling them again.
+	roles, rolesByJSON := map[*rbac.Role]int{}, map[string]int{}
+	bindings, accounts := map[string]int{}, map[string]int{}
 	indexOf := func(role *rbac.Role) int {
 		if _, known := roles[role]; !known {
-			roles[role] = intern(&s.Roles, alike, role)
+			roles[role] = intern(&s.Roles, rolesByJSON, role)
 		}
 		return roles[role]
 	}
@@ -197,7 +206,8 @@ func (m State) stateOf(cluster string, parts []part) state {
 		list := &s.Orphaned
 		if p.user != "" {
 			if _, known := accounts[p.user]; !known {
-				accounts[p.user], s.Accounts = len(s.Accounts), append(s.Accounts, m.records[p.user].stored(p.user))
+				accounts[p.user] = len(s.Accounts)
+				s.Accounts = append(s.Accounts, m.records[p.user].stored(p.user))
 			}
 			list = &s.Accounts[accounts[p.user]].Grants
 		}
@@ -206,8 +216,12 @@ func (m State) stateOf(cluster string, parts []part) state {
 			for _, role := range g.Parts {
 				binding.Parts = append(binding.Parts, indexOf(role))
 			}
-			grant := storedGrant{Binding: intern(&s.Bindings, bindings, binding), Groups: g.Binding.Groups, Lost: g.Lost, fate: g.fate}
-			if grant.ByName = p.user != "" && len(g.Binding.Users) > 0; p.user == "" {
+			grant := storedGrant{
+				Binding: intern(&s.Bindings, bindings, binding),
+				ByName:  p.user != "" && len(g.Binding.Users) > 0,
+				Groups:  g.Binding.Groups, Lost: g.Lost, lossState: g.lossState,
+			}
+			if p.user == "" {
 				grant.Users = g.Binding.Users
 			}
 			*list = append(*list, grant)
@@ -218,16 +232,17 @@ func (m State) stateOf(cluster string, parts []part) state {
 
 func (r *record) stored(key string) storedAccount {
 	who := subjectAt(key)
-	account := storedAccount{User: who.User, Group: cmp.Or(who.Groups...), standing: r.standing}
+	account := storedAccount{User: who.User, Group: cmp.Or(who.Groups...), accountState: r.accountState}
 	if len(r.losses) > 0 {
 		account.RollOuts = r.rollOuts
 	}
 	return account
 }
 
-// intern returns the index in list of what equals item, and adds that if it is new.
+// intern returns the index of item in list, and appends item if it is new. at maps each item's JSON to its
+// index.
 func intern[T any](list *[]T, at map[string]int, item T) int {
-	text, _ := json.Marshal(item) // It has no type that can fail.
+	text, _ := json.Marshal(item) // These types always marshal.
 	if _, known := at[string(text)]; !known {
 		at[string(text)], *list = len(*list), append(*list, item)
 	}
@@ -236,7 +251,8 @@ func intern[T any](list *[]T, at map[string]int, item T) int {
 
 var errDamaged = errors.New("it is damaged: a grant lacks its binding or role")
 
-// Decode reads a Memory of any format so far. It must be that of the cluster with this UID.
+// Decode reads a State in the current or any earlier format. The state must belong to the cluster with this
+// UID.
 func Decode(r io.Reader, cluster string) (State, error) {
 	var plain bytes.Buffer
 	var head struct {
@@ -250,7 +266,7 @@ func Decode(r io.Reader, cluster string) (State, error) {
 	if head.Cluster != cluster {
 		return State{}, fmt.Errorf("it is that of another cluster, whose kube-system has UID %.40q", head.Cluster)
 	}
-	var s state
+	var s storedState
 	var err error
 	if head.Version == 1 {
 		s, err = fromFormat1(plain.Bytes())
@@ -260,11 +276,12 @@ func Decode(r io.Reader, cluster string) (State, error) {
 	if err != nil {
 		return State{}, fmt.Errorf("a damaged state file: %w", err)
 	}
-	return s.memory()
+	return s.expand()
 }
 
-func (s state) memory() (State, error) {
-	var shared []rbac.Expected
+// expand resolves the indexes in s.
+func (s storedState) expand() (State, error) {
+	var grants []rbac.Expected
 	for _, b := range s.Bindings {
 		var roles []*rbac.Role
 		for _, i := range append([]int{b.Role}, b.Parts...) {
@@ -273,20 +290,22 @@ func (s state) memory() (State, error) {
 			}
 			roles = append(roles, s.Roles[i])
 		}
-		e := rbac.Expected{Grant: rbac.Grant{Binding: &rbac.Binding{Ref: b.Ref, Meta: b.Meta, Role: roles[0].Ref}, Role: roles[0]}, Evidence: report.Seen}
+		binding := &rbac.Binding{Ref: b.Ref, Meta: b.Meta, Role: roles[0].Ref}
+		e := rbac.Expected{Grant: rbac.Grant{Binding: binding, Role: roles[0]}, Evidence: report.Seen}
 		if len(roles) > 1 {
 			e.Parts = roles[1:]
 		}
-		shared = append(shared, e)
+		grants = append(grants, e)
 	}
 	var err error
-	expand := func(g storedGrant, user string) *rbac.Expected {
-		if g.Binding < 0 || g.Binding >= len(shared) {
+	resolve := func(g storedGrant, user string) *rbac.Expected {
+		if g.Binding < 0 || g.Binding >= len(grants) {
 			err = errDamaged
 			return nil
 		}
-		e, binding := shared[g.Binding], *shared[g.Binding].Binding
-		switch binding.Groups = g.Groups; {
+		e, binding := grants[g.Binding], *grants[g.Binding].Binding
+		binding.Groups = g.Groups
+		switch {
 		case user == "":
 			binding.Users = g.Users
 		case g.ByName:
@@ -298,25 +317,25 @@ func (s state) memory() (State, error) {
 	m := State{History: History{records: map[string]*record{}, had: map[rbac.Ref]bool{}}, Episodes: s.Episodes}
 	var held []*rbac.Expected
 	for _, account := range s.Accounts {
-		r := &record{standing: account.standing, rollOuts: account.RollOuts}
+		r := &record{accountState: account.accountState, rollOuts: account.RollOuts}
 		key := keyOf(rbac.Subject{User: account.User, Groups: []string{account.Group}})
 		for _, g := range account.Grants {
-			if e := expand(g, account.User); g.Lost.IsZero() {
+			if e := resolve(g, account.User); err != nil {
+				return State{}, err
+			} else if g.Lost.IsZero() {
 				held = append(held, e)
 			} else {
-				r.losses = append(r.losses, loss{e, g.fate})
+				r.losses = append(r.losses, loss{e, g.lossState})
 			}
 		}
+		sortByTime(r.losses)
 		m.records[key] = r
 	}
 	for _, g := range s.Orphaned {
-		m.orphaned = append(m.orphaned, expand(g, ""))
+		m.orphaned = append(m.orphaned, resolve(g, ""))
 	}
 	if err != nil {
 		return State{}, err
-	}
-	for _, r := range m.records {
-		slices.SortStableFunc(r.losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })
 	}
 	for _, ref := range s.Had {
 		m.had[ref] = true

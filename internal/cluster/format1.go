@@ -8,9 +8,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// fromFormat1 migrates a state file that has its roles and bindings within each account.
-// Its hashes of pod templates cannot tell a new image from a restart, and so are of no use.
-func fromFormat1(data []byte) (state, error) {
+// fromFormat1 migrates format 1, which repeats roles and bindings within each account. Its hashes of pod
+// templates are dropped, since they cannot distinguish a new image from a restart.
+func fromFormat1(data []byte) (storedState, error) {
 	var old struct {
 		Accounts []struct {
 			User   string
@@ -24,15 +24,15 @@ func fromFormat1(data []byte) (state, error) {
 		}
 	}
 	if err := json.Unmarshal(data, &old); err != nil {
-		return state{}, err
+		return storedState{}, err
 	}
-	var s state
+	var s storedState
 	roles, bindings := map[string]int{}, map[string]int{}
 	for _, a := range old.Accounts {
-		account := storedAccount{User: a.User, standing: standing{Named: a.Named}}
+		account := storedAccount{User: a.User, accountState: accountState{Named: a.Named}}
 		for _, g := range a.Grants {
 			if g.Binding == nil {
-				return state{}, errDamaged
+				return storedState{}, errDamaged
 			}
 			binding := storedBinding{Ref: g.Binding.Ref, Meta: g.Binding.Meta, Role: intern(&s.Roles, roles, g.Role)}
 			for _, part := range g.Parts {
@@ -42,7 +42,7 @@ func fromFormat1(data []byte) (state, error) {
 				Binding: intern(&s.Bindings, bindings, binding), ByName: slices.Contains(g.Binding.Users, a.User),
 				Groups: g.Binding.For(rbac.Subject{User: a.User}).Groups, Lost: g.Lost,
 			})
-			// That format took a workload to have been healthy ever since.
+			// Format 1 assumed that a workload had been healthy since its first loss.
 			if !g.Lost.IsZero() && (account.HealthySince.IsZero() || g.Lost.Before(account.HealthySince)) {
 				account.HealthySince = instant(g.Lost)
 			}

@@ -16,21 +16,21 @@ import (
 const (
 	// maxLosses bounds the losses of one account, and maxOwnLosses those that a tenant can cause.
 	maxLosses, maxOwnLosses = 100, 16
-	// keptWithAccount is how long a workload that is gone is remembered, while its account is left.
+	// keptWithAccount is how long the record of a deleted workload is kept if its service account still exists.
 	keptWithAccount = 24 * time.Hour
 )
 
-// History is what a cluster's watched accounts could do before, and how they have
-// fared since. It does no I/O, and the zero History remembers nothing. A copy stays as it is.
+// History tracks the grants that a cluster's watched accounts have lost, and the health of their workloads
+// since. It does no I/O. The zero History is empty, and a copy is unaffected by later observations.
 type History struct {
-	// policy is the last one that was observed, and trusted the namespaces whose bindings counted then.
+	// policy is the last observed policy. trusted are the namespaces whose bindings counted then.
 	policy  *rbac.Policy
 	trusted sets.Set[string]
-	// records are by user name, or as keyOf has it.
+	// records are keyed by keyOf, which is the user name for all but groups.
 	records  map[string]*record
 	orphaned []*rbac.Expected
 	had      map[rbac.Ref]bool
-	// last is what was last observed whole.
+	// last is the last observation that had both the policy and the inventory.
 	last observation
 	// changes counts the observations that changed what is stored.
 	changes int
@@ -42,15 +42,16 @@ type observation struct {
 	now     time.Time
 }
 
-// Observe brings h up to date, and returns the view of these objects, for Judge to
-// finish. What changes while some are not known is found later.
+// Observe updates h and returns the view of these objects, which Judge must then finish. If the policy or the
+// inventory is unknown, h stays as it is, and a later call finds the changes.
 func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *View {
 	v := &View{Now: now, Objects: objects}
 	if v.Inventory != nil {
-		v.watch(rules, func(user string) standing { return cmp.Or(h.records[user], &record{}).standing })
+		v.watch(rules, h.stateAt)
 	}
-	if v.isWhole() {
-		// What lets everyone escalate is reported, and will go. It must cover no loss, and leave none.
+	if v.isComplete() {
+		// A binding that lets everyone escalate is reported and will be removed. Ignore it, so that it hides no loss
+		// and its removal is not a loss.
 		h.trusted = trusted(rules, objects)
 		policy := v.Policy.Unexposed(h.trusted.Has)
 		h.observeAccounts(v, rules, rbac.NewDiff(h.policy, policy))
@@ -61,8 +62,8 @@ func (h *History) Observe(rules plan.Watch, objects Objects, now time.Time) *Vie
 	return v
 }
 
-// trusted returns the namespaces whose RoleBindings are the platform's affair. One
-// that has no account left has been deleted, along with its bindings.
+// trusted returns the namespaces whose RoleBindings belong to the platform, and "" for ClusterRoleBindings. A
+// namespace with no service account has been deleted, along with its bindings.
 func trusted(rules plan.Watch, objects Objects) sets.Set[string] {
 	names := sets.New("kube-system", "kube-public", "kube-node-lease")
 	for account := range objects.Accounts {
@@ -74,14 +75,15 @@ func trusted(rules plan.Watch, objects Objects) sets.Set[string] {
 	return names.Insert("")
 }
 
-// counted returns the namespaces whose bindings count for who. Tenants may give
-// and take as they please, so those are the trusted ones and its own.
+// counted returns the namespaces whose bindings count for who: the trusted ones and its own. Other tenants may
+// grant and revoke access as they like.
 func (h *History) counted(who rbac.Subject) []string {
 	own, _, _ := who.ServiceAccount()
 	return sets.List(h.trusted.Clone().Insert(own))
 }
 
-// observeAccounts gives v's accounts their losses. It also follows those whose workloads have gone.
+// observeAccounts updates the records and fills in the losses of v's accounts. It also keeps the records of
+// accounts whose workloads were recently deleted.
 func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 	records, now := make(map[string]*record, len(v.Watched)), instant(v.Now)
 	builtIn := h.builtIn(v)
@@ -90,7 +92,7 @@ func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 		counted := h.counted(who)
 		if old != nil {
 			*r = *old
-			r.Outside = false
+			r.External = false
 			r.losses = slices.Concat(old.losses, r.newLosses(who, diff, now))
 		}
 		r.Named = r.Named || v.Policy.IsBoundClusterWide(user)
@@ -99,23 +101,23 @@ func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 		})
 		if r.BuiltIn = account == nil && builtIn.Has(user); r.BuiltIn {
 			r.Vouched = true
-			r.losses = slices.DeleteFunc(r.losses, func(l loss) bool { return !l.Binding.IsStock() || l.Binding.IsWideFor(who) })
+			r.losses = slices.DeleteFunc(r.losses, func(l loss) bool {
+				return !l.Binding.IsStock() || l.Binding.IsWideFor(who)
+			})
 		} else if account != nil {
 			r.observeWorkloads(account, v.Policy, now)
 		} else {
-			r.rollOuts = map[string]rollOut{} // Its return is a roll-out.
+			r.rollOuts = map[string]rollOut{} // If a workload comes back, that counts as a roll-out.
 		}
 		r.limit(h.trusted)
-		if records[user] = r; old == nil || !r.equal(old) || diff.Touches(counted, who) {
-			h.changes++
-		}
+		h.put(records, user, r, diff)
 	}
 	for i := range v.Watched {
 		account := &v.Watched[i]
 		observe(account.User, account)
 		account.Losses = records[account.User].unjudged()
 	}
-	// An account that still has a workload is no longer to be watched.
+	// An unwatched account that still has a workload is no longer meant to be watched, so its record is dropped.
 	left := maps.Clone(h.records)
 	for _, w := range v.Workloads {
 		delete(left, w.User())
@@ -127,18 +129,34 @@ func (h *History) observeAccounts(v *View, rules plan.Watch, diff *rbac.Diff) {
 		}
 	}
 	for user, r := range left {
-		if r.BuiltIn || r.Outside || builtIn.Has(user) {
+		if r.BuiltIn || r.External || builtIn.Has(user) {
 			continue
 		}
-		if away := now.Sub(r.GoneSince); r.GoneSince.IsZero() || away < lifecycle.RemovalGracePeriod || (away < keptWithAccount && v.HasAccount(user)) {
+		goneFor := now.Sub(r.GoneSince)
+		isRecent := r.GoneSince.IsZero() || goneFor < lifecycle.RemovalGracePeriod
+		if isRecent || (goneFor < keptWithAccount && v.HasAccount(user)) {
 			observe(user, nil)
 		}
 	}
-	h.observeOutsiders(v, rules, diff, records)
+	h.observeExternalUsers(v, rules, diff, records)
 	if len(records) != len(h.records) {
 		h.changes++
 	}
 	h.records = records
+}
+
+// put adds r to the next records, and counts a change if what is stored about its subject differs.
+func (h *History) put(next map[string]*record, key string, r *record, diff *rbac.Diff) {
+	next[key] = r
+	who := subjectAt(key)
+	if old := h.records[key]; old == nil || !r.equal(old) || diff.Touches(h.counted(who), who) {
+		h.changes++
+	}
+}
+
+// stateAt returns the state in the record with this key, or the zero state if there is no such record.
+func (h *History) stateAt(key string) accountState {
+	return cmp.Or(h.records[key], &record{}).accountState
 }
 
 // builtIn returns the controllers that have an account, and the control-plane programs.
@@ -149,15 +167,17 @@ func (h *History) builtIn(v *View) sets.Set[string] {
 			users.Insert(user)
 		}
 	}
-	maps.DeleteFunc(users, func(user string, _ sets.Empty) bool { return !rbac.IsControlPlane(user) && !v.HasAccount(user) })
+	maps.DeleteFunc(users, func(user string, _ sets.Empty) bool {
+		return !rbac.IsControlPlane(user) && !v.HasAccount(user)
+	})
 	return users
 }
 
-// instant is t as it is stored, so that == holds for the two.
+// instant rounds t as the stored format does, so that a time still equals itself after a round trip.
 func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-// observeBindings keeps the roles that bindings have outlived, and notes which of
-// kubeadm's bindings for people and for joining the cluster has.
+// observeBindings keeps the deleted roles that bindings still refer to. It also records which of kubeadm's
+// bindings for people and for joining the cluster has had.
 func (h *History) observeBindings(policy *rbac.Policy) {
 	known := map[rbac.Ref]*rbac.Expected{}
 	for _, e := range h.orphaned {
@@ -187,8 +207,8 @@ func (h *History) observeBindings(policy *rbac.Policy) {
 	h.had = had
 }
 
-// Merge takes in a history that was stored, by this process before it began or by
-// another replica. What that one held and the cluster now lacks is a loss too.
+// Merge adds a history that an earlier process or another replica stored. A grant that the stored history
+// holds and the cluster now lacks becomes a loss.
 func (h *History) Merge(other History) {
 	if h.policy == nil {
 		other.changes = h.changes
@@ -198,7 +218,7 @@ func (h *History) Merge(other History) {
 	if h.last.objects.Policy != nil {
 		other.Observe(h.last.rules, h.last.objects, h.last.now)
 	} else {
-		// Both are stored ones, and are yet to be held against the cluster.
+		// Both histories were stored, and neither has been compared with the cluster yet.
 		h.policy = rbac.PolicyOf(slices.Concat(other.held(), h.held()))
 	}
 	records, had := maps.Clone(other.records), maps.Clone(h.had)
@@ -212,7 +232,7 @@ func (h *History) Merge(other History) {
 	}
 }
 
-// held returns what h's accounts were last seen to hold.
+// held returns the grants that h's accounts were last seen to hold.
 func (h *History) held() []*rbac.Expected {
 	var held []*rbac.Expected
 	seen := map[*rbac.Binding]bool{}

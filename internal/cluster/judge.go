@@ -11,18 +11,20 @@ import (
 )
 
 const (
-	// proof is how long a workload must do without a grant before harm is taken to have another cause.
-	proof = time.Hour
-	// lasting is how long a workload must be unready before that is more than a pod on the move.
-	lasting = time.Minute
-	// relapse is how long harm counts after it ends. An operator is ready until its caches time out.
-	relapse = 10 * time.Minute
+	// proofPeriod is how long a workload must stay healthy without a grant before later harm is assumed to have
+	// another cause.
+	proofPeriod = time.Hour
+	// minHarm is how long a workload must be unready to rule out a pod that is only being rescheduled.
+	minHarm = time.Minute
+	// harmHoldTime is how long harm still counts after it ends, since an operator that restarts is ready until
+	// its caches time out.
+	harmHoldTime = 10 * time.Minute
 )
 
-// Judge finishes the view that Observe returned last, once its accounts' harm is known.
-// It says which losses are quiet, and which accounts have no workload left.
+// Judge finishes the view that Observe last returned, once the harm to its accounts is known. It sets the
+// level of each loss, and lists the accounts that no longer run a workload.
 func (h *History) Judge(v *View) {
-	if !v.isWhole() {
+	if !v.isComplete() {
 		return
 	}
 	now, running := instant(v.Now), map[string]*Account{}
@@ -31,19 +33,21 @@ func (h *History) Judge(v *View) {
 			running[account.User] = &v.Watched[i]
 		}
 	}
-	h.judgeOutsiders(v)
+	h.judgeExternalUsers(v)
 	for _, user := range slices.Sorted(maps.Keys(h.records)) {
 		r, account := h.records[user], running[user]
-		if r.BuiltIn || r.Outside {
+		if r.BuiltIn || r.External {
 			continue
 		}
-		before := record{r.standing, slices.Clone(r.losses), r.rollOuts}
-		if r.observeHealth(account, now); account == nil {
-			v.StoppedAccounts = append(v.StoppedAccounts, report.StoppedAccount{User: user, Since: r.GoneSince, Uninstalled: h.isUninstalled(v, user)})
+		before := record{r.accountState, slices.Clone(r.losses), r.rollOuts}
+		r.observeHealth(account, now)
+		if account == nil {
+			stopped := report.StoppedAccount{User: user, Since: r.GoneSince, Uninstalled: h.isUninstalled(v, user)}
+			v.StoppedAccounts = append(v.StoppedAccounts, stopped)
 		} else {
-			account.LossesTruncated = r.Forgot
+			account.LossesTruncated = r.Truncated
 			for i := range r.losses {
-				account.Losses[i].Level = h.standingOf(v, account, r, &r.losses[i])
+				account.Losses[i].Level = h.levelOf(v, account, r, &r.losses[i])
 			}
 		}
 		if !r.equal(&before) {
@@ -52,11 +56,14 @@ func (h *History) Judge(v *View) {
 	}
 }
 
-// observeHealth takes nil for an account that runs nothing.
+// observeHealth records since when the account has been healthy, harmed or gone. account is nil if it runs
+// nothing.
 func (r *record) observeHealth(account *Account, now time.Time) {
 	var healthy, harmed, gone time.Time
-	// A roll-out that is under way is no harm, but neither does it end any.
-	isShort := account != nil && slices.ContainsFunc(account.Workloads, func(w Workload) bool { return w.UsesAccount() && w.Short })
+	// A roll-out that is under way is not harm, but it does not end earlier harm either.
+	isShort := account != nil && slices.ContainsFunc(account.Workloads, func(w Workload) bool {
+		return w.UsesAccount() && w.Short
+	})
 	switch {
 	case account == nil:
 		gone = cmp.Or(r.GoneSince, now)
@@ -69,27 +76,28 @@ func (r *record) observeHealth(account *Account, now time.Time) {
 	r.HealthySince, r.HarmedSince, r.GoneSince = healthy, harmed, gone
 }
 
-// standingOf also brings l's fate up to date.
-func (h *History) standingOf(v *View, account *Account, r *record, l *loss) LossLevel {
+// levelOf returns the level of l, and updates l's state.
+func (h *History) levelOf(v *View, account *Account, r *record, l *loss) LossLevel {
 	now, warnFor, who := instant(v.Now), h.last.rules.WarnFor, rbac.Subject{User: account.User}
 	healthyFor := min(now.Sub(r.HealthySince), now.Sub(l.Lost))
 	if !account.Harmed {
-		if l.Proven = l.Proven || healthyFor >= proof; healthyFor >= warnFor {
-			l.Outlived, l.Hurt = true, false
+		l.Unneeded = l.Unneeded || healthyFor >= proofPeriod
+		if healthyFor >= warnFor {
+			l.PastWarnFor, l.CausedHarm = true, false
 		}
 	}
 	isWide := l.Binding.IsWideFor(who)
-	isBare := slices.Contains(l.Binding.Users, who.User) && !h.holdsAnything(who)
-	isOfUninstalled := v.isOfUninstalled(l.Expected, who)
-	mayBeMeant := isWide || l.Outlived || (l.Upgraded && r.Images.replaces(l.Images)) || isOfUninstalled
-	isQuiet := mayBeMeant && !l.Hurt && !isBare && (isWide || !h.isUnbound(l.Role, who))
+	hasNoRules := slices.Contains(l.Binding.Users, who.User) && !h.hasOwnRules(who)
+	isFromUninstalled := v.isFromUninstalled(l.Expected, who)
+	mayBeIntended := isWide || l.PastWarnFor || (l.Upgraded && r.Images.replaces(l.Images)) || isFromUninstalled
+	isQuiet := mayBeIntended && !l.CausedHarm && !hasNoRules && (isWide || !h.isUnbound(l.Role, who))
 	switch {
-	case account.Harmed && isQuiet && (l.Proven || isOfUninstalled):
+	case account.Harmed && isQuiet && (l.Unneeded || isFromUninstalled):
 		return Uncertain
 	case account.Harmed:
-		l.Hurt = l.Hurt || account.Restarts || now.Sub(r.HarmedSince) >= lasting
+		l.CausedHarm = l.CausedHarm || account.Restarts || now.Sub(r.HarmedSince) >= minHarm
 		return Harmful
-	case l.Hurt && healthyFor < relapse, isBare:
+	case l.CausedHarm && healthyFor < harmHoldTime, hasNoRules:
 		return Harmful
 	case isQuiet:
 		return Quiet
@@ -98,24 +106,28 @@ func (h *History) standingOf(v *View, account *Account, r *record, l *loss) Loss
 	}
 }
 
-// holdsAnything reports whether a binding that names who itself gives it any rule.
-func (h *History) holdsAnything(who rbac.Subject) bool {
-	return slices.ContainsFunc(h.policy.GrantsIn(h.counted(who), who), func(g rbac.Grant) bool {
-		return g.Role != nil && len(g.Role.Rules) > 0
-	})
+// hasOwnRules reports whether a binding that names who itself gives it any rule.
+func (h *History) hasOwnRules(who rbac.Subject) bool {
+	return HasRules(h.policy.GrantsIn(h.counted(who), who))
 }
 
-// isUnbound reports whether role is left, and has no binding that counts for who.
+// HasRules reports whether any of grants has a role with a rule. The losses of an account with no rule left
+// never go quiet.
+func HasRules(grants []rbac.Grant) bool {
+	return slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Role != nil && len(g.Role.Rules) > 0 })
+}
+
+// isUnbound reports whether role still exists but has no binding that counts for who.
 func (h *History) isUnbound(role *rbac.Role, who rbac.Subject) bool {
 	counted := h.counted(who)
-	return h.policy.Role(role.Ref) != nil && !slices.ContainsFunc(h.policy.BindingsTo(role.Ref), func(b *rbac.Binding) bool {
-		return slices.Contains(counted, b.Namespace)
-	})
+	counts := func(b *rbac.Binding) bool { return slices.Contains(counted, b.Namespace) }
+	return h.policy.Role(role.Ref) != nil && !slices.ContainsFunc(h.policy.BindingsTo(role.Ref), counts)
 }
 
-// isOfUninstalled reports whether all that who lacks of view, edit or admin came from releases that run no more.
-// Helm leaves their CRDs, so their APIs are still served. Any other role's parts were made for its holder.
-func (v *View) isOfUninstalled(e *rbac.Expected, who rbac.Subject) bool {
+// isFromUninstalled reports whether e's role is view, edit or admin, and every rule that who lacks was
+// aggregated from a release that no longer runs. Helm leaves CRDs behind, so those APIs are still served.
+// Other aggregated roles do not qualify, since their parts were made for their holders.
+func (v *View) isFromUninstalled(e *rbac.Expected, who rbac.Subject) bool {
 	if !e.Role.IsUserFacing() {
 		return false
 	}
@@ -129,19 +141,25 @@ func (v *View) isOfUninstalled(e *rbac.Expected, who rbac.Subject) bool {
 	return rest.Gated != nil && len(v.Policy.Lacking(who, &rest)) == 0
 }
 
-// isUninstalled reports whether an account that runs nothing has gone too, or else its roles and bindings.
+// isUninstalled reports whether an account that runs nothing was deleted, or else its roles and bindings were.
 func (h *History) isUninstalled(v *View, user string) bool {
-	hasRole := func(l loss) bool { return v.Policy.Role(l.Role.Ref) != nil && v.Policy.BindingsTo(l.Role.Ref) == nil }
+	roleRemains := func(l loss) bool { return v.Policy.Role(l.Role.Ref) != nil && v.Policy.BindingsTo(l.Role.Ref) == nil }
 	who := rbac.Subject{User: user}
-	return !v.HasAccount(user) || (len(v.Policy.GrantsIn(h.counted(who), who)) == 0 && !slices.ContainsFunc(h.records[user].losses, hasRole))
+	isBound := len(v.Policy.GrantsIn(h.counted(who), who)) > 0
+	return !v.HasAccount(user) || (!isBound && !slices.ContainsFunc(h.records[user].losses, roleRemains))
 }
 
-// isDue reports whether the passing of time can change what h says.
+// isDue reports whether the passing of time alone can change h.
 func (h *History) isDue() bool {
 	for _, r := range h.records {
-		isRolling := slices.ContainsFunc(slices.Collect(maps.Values(r.rollOuts)), func(o rollOut) bool { return !o.Since.IsZero() })
-		if len(r.losses) > 0 || r.Earlier != "" || (!r.GoneSince.IsZero() && h.last.now.Sub(r.GoneSince) < keptWithAccount) || isRolling {
+		isRecentlyGone := !r.GoneSince.IsZero() && h.last.now.Sub(r.GoneSince) < keptWithAccount
+		if len(r.losses) > 0 || r.EarlierImages != "" || isRecentlyGone {
 			return true
+		}
+		for _, o := range r.rollOuts {
+			if !o.Since.IsZero() {
+				return true
+			}
 		}
 	}
 	return false

@@ -24,96 +24,99 @@ import (
 )
 
 const (
-	// maxLookups bounds the lists of pods in an interval, and the beliefs that are confirmed.
+	// maxLookups limits each kind of lookup in an interval.
 	maxLookups = 50
 	// maxPods is how many of one workload's pods are read.
 	maxPods = 250
-	// maxAsked is how many of one loss's requests are held against what is served.
+	// maxAsked is how many of one loss's requests are compared with the APIs that the cluster serves.
 	maxAsked = 1000
 )
 
-// lookups ask the API server what the watches cannot tell, and only about a
-// workload that seems to have a problem. Answers are kept for an interval.
+// lookups asks the API server for what the watches do not provide, and only about workloads that seem to have
+// a problem. It caches the answers for an interval.
 type lookups struct {
 	client *kube.Client
-	// sightings are by workload, and outlast the interval. lists counts those of this one.
-	sightings map[string]sighting
+	// podStates are by workload, and are kept across intervals. lists counts this interval's lists of pods.
+	podStates map[string]podState
 	lists     int
 	accounts  newAccounts
 	// round counts the intervals.
 	round int
-	// catalog has been asked about groups.
+	// groups are the API groups that catalog has been asked about.
 	catalog *kube.Catalog
 	groups  sets.Set[string]
 	// refused is set if the exporter may not list pods.
 	refused error
-	// confirmed are the watches' beliefs that need no further look.
-	confirmed map[belief]bool
-	// hangs is set after a time-out, since each further lookup would take as long.
-	hangs bool
+	// confirmed holds what the API server has been asked to confirm, and did not contradict.
+	confirmed map[cachedObject]bool
+	// timedOut stops further lookups, since each would take as long.
+	timedOut bool
 }
 
-// sighting is what a workload's pods last showed.
-type sighting struct {
-	// workload is as it was then.
+// podState is the outcome of the last list of a workload's pods.
+type podState struct {
+	// workload is the version of the workload at that time.
 	workload *kube.Workload
 	round    int
 	restarts bool
 }
 
-// belief is that an object exists, or that it does not.
-type belief struct {
+// cachedObject is whether an object exists, according to a watch.
+type cachedObject struct {
 	resource        schema.GroupVersionResource
 	namespace, name string
 	exists          bool
 }
 
-// newLookups takes those of the last interval, or nil.
+// newLookups starts an interval. last is the previous interval's lookups, or nil.
 func newLookups(client *kube.Client, last *lookups) *lookups {
-	l := &lookups{client: client, sightings: map[string]sighting{}, confirmed: map[belief]bool{}, round: 1}
+	l := &lookups{client: client, podStates: map[string]podState{}, confirmed: map[cachedObject]bool{}, round: 1}
 	l.accounts.lists = map[bool]int{}
 	if last != nil {
-		l.sightings, l.accounts.pods, l.round = last.sightings, last.accounts.pods, last.round+1
+		l.podStates, l.accounts.pods, l.round = last.podStates, last.accounts.pods, last.round+1
 	}
 	return l
 }
 
-// refine adds to v's troubled accounts what takes a request to find out.
+// refine adds to v what takes a request to find out, for the accounts that are missing or have losses.
 func (l *lookups) refine(ctx context.Context, v *View, rules plan.Watch, watchesMayLag bool) {
-	var troubled []*Account
+	var affected []*Account
 	for i, account := range v.Watched {
 		if account.Missing || len(account.Losses) > 0 {
-			troubled = append(troubled, &v.Watched[i])
+			affected = append(affected, &v.Watched[i])
 		}
 	}
-	// Lookups are few, so accounts take turns: the vouched first, and of those whoever has changed or waited longest.
+	// Lookups are limited, so accounts take turns. Vouched accounts go first. Within each class, those whose
+	// workload has changed or that have waited longest go first.
 	turn := func(a *Account) int {
-		if s := l.sightings[a.Workloads[0].String()]; s.workload == a.Workloads[0].Workload {
+		if s := l.podStates[a.Workloads[0].String()]; s.workload == a.Workloads[0].Workload {
 			return s.round
 		}
 		return 0
 	}
-	slices.SortStableFunc(troubled, func(a, b *Account) int { return cmp.Compare(turn(a), turn(b)) })
-	troubled = report.Prefer(troubled, func(a *Account) bool { return a.Vouched })
-	sightings := map[string]sighting{}
-	for _, account := range troubled {
+	slices.SortStableFunc(affected, func(a, b *Account) int { return cmp.Compare(turn(a), turn(b)) })
+	affected = report.Prefer(affected, func(a *Account) bool { return a.Vouched })
+	podStates := map[string]podState{}
+	for _, account := range affected {
 		if watchesMayLag {
 			account.Missing = account.Missing && !l.hasAccount(ctx, account.User)
-			account.Workloads = slices.DeleteFunc(account.Workloads, func(w Workload) bool { return l.isGone(ctx, w.Workload) })
+			account.Workloads = slices.DeleteFunc(account.Workloads, func(w Workload) bool {
+				return l.isGone(ctx, w.Workload)
+			})
 		}
 		for _, w := range account.Workloads {
 			if len(account.Losses) > 0 && w.UsesAccount() {
-				sightings[w.String()] = l.sight(ctx, w.Workload, v.Now)
-				account.Restarts = account.Restarts || sightings[w.String()].restarts
+				podStates[w.String()] = l.checkPods(ctx, w.Workload, v.Now)
+				account.Restarts = account.Restarts || podStates[w.String()].restarts
 			}
 		}
 		account.Harmed = account.Harmed || account.Restarts
 	}
-	if v.isWhole() {
-		l.sightings, v.Unserved = sightings, l.unserved(ctx, v, troubled)
+	if v.isComplete() {
+		l.podStates, v.Unserved = podStates, l.unserved(ctx, v, affected)
 	}
 	v.Watched = slices.DeleteFunc(v.Watched, func(a Account) bool { return len(a.Workloads) == 0 })
-	if v.isWhole() {
+	if v.isComplete() {
 		l.findRecreated(ctx, v, rules)
 	}
 }
@@ -123,7 +126,7 @@ func (l *lookups) unserved(ctx context.Context, v *View, accounts []*Account) []
 	isNew := func(a *Account) bool {
 		return slices.ContainsFunc(a.Losses, func(l Loss) bool { return l.Lost.Equal(instant(v.Now)) })
 	}
-	// An API goes together with its roles, so an earlier answer is too old for a new loss.
+	// An API is often removed together with its roles, so a new loss needs a fresh catalog.
 	if l.catalog == nil || slices.ContainsFunc(accounts, isNew) {
 		l.catalog, l.groups = kube.NewCatalog(l.client), sets.New[string]()
 	}
@@ -133,14 +136,19 @@ func (l *lookups) unserved(ctx context.Context, v *View, accounts []*Account) []
 	seen := sets.New[report.Request]()
 	for _, account := range accounts {
 		for _, loss := range account.Losses {
-			for _, request := range rbac.Expand(v.Policy.Lacking(rbac.Subject{User: account.User}, loss.Expected), "", maxAsked) {
+			lacking := v.Policy.Lacking(rbac.Subject{User: account.User}, loss.Expected)
+			for _, request := range rbac.Expand(lacking, "", maxAsked) {
 				api := report.Request{APIGroup: request.APIGroup, Resource: request.Resource}
-				if request.IsNonResource() || seen.Has(api) || (!l.groups.Has(api.APIGroup) && l.groups.Len() >= maxLookups) {
+				isOverLimit := !l.groups.Has(api.APIGroup) && l.groups.Len() >= maxLookups
+				if request.IsNonResource() || seen.Has(api) || isOverLimit {
 					continue
 				}
 				seen.Insert(api)
-				if l.groups.Insert(api.APIGroup); l.catalog.Lacks(ctx, api) {
-					rules = append(rules, rbacv1.PolicyRule{Verbs: []string{"*"}, APIGroups: []string{api.APIGroup}, Resources: []string{api.Resource}})
+				l.groups.Insert(api.APIGroup)
+				if l.catalog.Lacks(ctx, api) {
+					rules = append(rules, rbacv1.PolicyRule{
+						Verbs: []string{"*"}, APIGroups: []string{api.APIGroup}, Resources: []string{api.Resource},
+					})
 				}
 			}
 		}
@@ -155,16 +163,21 @@ func (l *lookups) results() []report.Result {
 	return []report.Result{kube.RequestFailed(report.ExporterKey(), l.refused)}
 }
 
-// sight says whether a pod of w has restarted of late. While its pods cannot be read, the last answer stands.
-func (l *lookups) sight(ctx context.Context, w *kube.Workload, now time.Time) sighting {
-	last := l.sightings[w.String()]
+// checkPods finds whether a pod of w has restarted recently. If the pods cannot be read, it keeps the last
+// answer.
+func (l *lookups) checkPods(ctx context.Context, w *kube.Workload, now time.Time) podState {
+	last := l.podStates[w.String()]
 	if (last.round == l.round && last.workload == w) || w.Selector == "" || l.lists == maxLookups || l.refused != nil {
 		return last
 	}
 	l.lists++
-	s := sighting{workload: w, round: l.round}
-	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: w.Namespace, LabelSelector: w.Selector, Limit: maxPods}
-	err := lookUp(ctx, l, listing, &corev1.PodList{}, func(pod *corev1.Pod) { s.restarts = s.restarts || kube.IsCrashing(pod, now) })
+	s := podState{workload: w, round: l.round}
+	listing := kube.Listing{
+		Resource: coreResource("pods"), Namespace: w.Namespace, LabelSelector: w.Selector, Limit: maxPods,
+	}
+	err := lookUp(ctx, l, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
+		s.restarts = s.restarts || kube.IsCrashing(pod, now)
+	})
 	if apierrors.IsForbidden(err) {
 		l.refused = err
 	} else if err != nil && !errors.Is(err, kube.ErrTooMany) {
@@ -173,42 +186,49 @@ func (l *lookups) sight(ctx context.Context, w *kube.Workload, now time.Time) si
 	return s
 }
 
-// isGone reports whether w has been deleted without the watch having said so yet.
+// isGone reports whether w has been deleted, although the watch does not show that yet.
 func (l *lookups) isGone(ctx context.Context, w *kube.Workload) bool {
 	resource := appsv1.SchemeGroupVersion.WithResource(strings.ToLower(w.Kind) + "s")
 	if w.Kind == "CronJob" {
 		resource.Group = batchv1.GroupName
 	}
-	return l.refutes(ctx, belief{resource, w.Namespace, w.Name, true})
+	return l.isOutdated(ctx, cachedObject{resource, w.Namespace, w.Name, true})
 }
 
-// hasAccount reports whether an account has been made without the watch having said so yet.
+// hasAccount reports whether an account has been created, although the watch does not show that yet.
 func (l *lookups) hasAccount(ctx context.Context, user string) bool {
 	namespace, name, _ := rbac.Subject{User: user}.ServiceAccount()
-	return l.refutes(ctx, belief{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, name, false})
+	return l.isOutdated(ctx, cachedObject{coreResource("serviceaccounts"), namespace, name, false})
 }
 
-// refutes is needed because each kind has a watch of its own. When one lags, an
-// install looks like a missing account, and an uninstall like a lost grant.
-func (l *lookups) refutes(ctx context.Context, b belief) bool {
-	if l.confirmed[b] || len(l.confirmed) == maxLookups {
+// isOutdated reports whether the API server contradicts a watch. Each kind has its own watch. When one lags,
+// an install looks like a missing account, and an uninstall like a lost grant.
+func (l *lookups) isOutdated(ctx context.Context, o cachedObject) bool {
+	if l.confirmed[o] || len(l.confirmed) == maxLookups {
 		return false
 	}
 	exists := false
-	listing := kube.Listing{Resource: b.resource, Namespace: b.namespace, FieldSelector: "metadata.name=" + b.name}
-	err := lookUp(ctx, l, listing, &metav1.PartialObjectMetadataList{}, func(*metav1.PartialObjectMetadata) { exists = true })
-	if err == nil && exists != b.exists {
+	listing := kube.Listing{Resource: o.resource, Namespace: o.namespace, FieldSelector: "metadata.name=" + o.name}
+	err := lookUp(ctx, l, listing, &metav1.PartialObjectMetadataList{}, func(*metav1.PartialObjectMetadata) {
+		exists = true
+	})
+	if err == nil && exists != o.exists {
 		return true
 	}
-	l.confirmed[b] = true
+	l.confirmed[o] = true
 	return false
 }
 
-func lookUp[T kube.Object](ctx context.Context, l *lookups, listing kube.Listing, empty kube.List, visit func(T)) error {
-	if l.hangs {
+func coreResource(name string) schema.GroupVersionResource {
+	return corev1.SchemeGroupVersion.WithResource(name)
+}
+
+// lookUp is kube.Each, except that it fails at once after a timeout.
+func lookUp[T kube.Object](ctx context.Context, l *lookups, what kube.Listing, empty kube.List, visit func(T)) error {
+	if l.timedOut {
 		return context.DeadlineExceeded
 	}
-	err := kube.Each(ctx, l.client, listing, empty, visit)
-	l.hangs = kube.ReasonFor(err) == report.ReasonTimeout
+	err := kube.Each(ctx, l.client, what, empty, visit)
+	l.timedOut = kube.ReasonFor(err) == report.ReasonTimeout
 	return err
 }

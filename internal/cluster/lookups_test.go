@@ -37,8 +37,8 @@ func TestOnlyAListOfPodsEndsACrash(t *testing.T) {
 			t.Fatal(err)
 		}
 		l = newLookups(client, l)
-		l.sightings[workload.String()] = l.sight(t.Context(), workload, time.Now())
-		if got := l.sightings[workload.String()].restarts; got != interval.want {
+		l.podStates[workload.String()] = l.checkPods(t.Context(), workload, time.Now())
+		if got := l.podStates[workload.String()].restarts; got != interval.want {
 			t.Errorf("interval %d: crashing is %t, want %t", i, got, interval.want)
 		}
 	}

@@ -16,90 +16,93 @@ import (
 )
 
 const (
-	// together is how far apart a loss and a new image may be, in one upgrade.
-	together = 10 * time.Minute
-	// pruning is how long after a finished roll-out an upgrade may still remove old roles.
-	pruning = time.Minute
+	// upgradeWindow is how far apart a loss and a new image may be, and still count as one upgrade.
+	upgradeWindow = 10 * time.Minute
+	// pruneWindow is how long after a finished roll-out an upgrade may still remove old roles.
+	pruneWindow = time.Minute
 	// rollOutDeadline stands in for the progress deadline that only Deployments have.
 	rollOutDeadline = 10 * time.Minute
 )
 
 // record is what is known of one account. It is replaced at each observation.
 type record struct {
-	standing
+	accountState
 	losses []loss
 	// rollOuts are by workload, and are stored only while the account has losses.
 	rollOuts map[string]rollOut
 }
 
-// standing is how an account and its workloads have fared.
-type standing struct {
+// accountState is the stored state of an account and its workloads.
+type accountState struct {
 	// Named is set once a ClusterRoleBinding has named the account.
 	Named   bool `json:"named,omitempty"`
 	Vouched bool `json:"vouched,omitempty"`
 	// BuiltIn is set for a controller or a control-plane program, which has no workload.
 	BuiltIn bool `json:"builtIn,omitempty"`
-	// Outside is set for an Outsider, and the next two are as it has them.
-	Outside bool      `json:"outside,omitempty"`
-	Arrived time.Time `json:"arrived,omitzero"`
-	IsGuest bool      `json:"guest,omitempty"`
-	// Release is the one whose ClusterRole vouches for it, or did when a loss began.
+	// External is set for an ExternalUser, which documents the next two fields.
+	External    bool      `json:"outside,omitempty"`
+	GrantedAt   time.Time `json:"arrived,omitzero"`
+	IsTemporary bool      `json:"guest,omitempty"`
+	// Release is the release whose ClusterRole vouches for the account, or did when a loss began.
 	Release string `json:"release,omitempty"`
-	// Name is the workload that it goes by. It stays while the account has losses.
+	// Name is the workload after which the component is named. It does not change while the account has losses.
 	Name   string   `json:"name,omitempty"`
 	Images imageSet `json:"images,omitempty"`
-	// Earlier are the images before the upgrade that began at Upgraded, while that lasts.
-	Earlier  imageSet  `json:"earlierImages,omitempty"`
-	Upgraded time.Time `json:"upgraded,omitzero"`
-	// At most one of these is set, and the first two only while it has losses.
+	// EarlierImages ran before the upgrade that began at Upgraded. Both are cleared when that upgrade ends.
+	EarlierImages imageSet  `json:"earlierImages,omitempty"`
+	Upgraded      time.Time `json:"upgraded,omitzero"`
+	// At most one of these is set, and the first two only while the account has losses.
 	HealthySince time.Time `json:"healthySince,omitzero"`
 	HarmedSince  time.Time `json:"harmedSince,omitzero"`
 	GoneSince    time.Time `json:"goneSince,omitzero"`
-	// Forgot is set once a loss had to make room for a later one.
-	Forgot bool `json:"forgot,omitempty"`
+	// Truncated is set once a loss was dropped to make room for a later loss.
+	Truncated bool `json:"forgot,omitempty"`
 }
 
-// loss is a grant as it was before it gave less. Its binding names only who stands for the account.
+// loss is a grant as it was before it was reduced or removed. Its binding keeps only the subjects that match
+// the account.
 type loss struct {
 	*rbac.Expected
-	fate
+	lossState
 }
 
-// fate is what has come of a loss.
-type fate struct {
+// lossState is the stored state of a loss.
+type lossState struct {
 	// Images are those that ran with the grant.
 	Images imageSet `json:"images,omitempty"`
-	// Upgraded is set if they were replaced together with it.
+	// Upgraded is set if those images were replaced together with the loss.
 	Upgraded bool `json:"upgraded,omitempty"`
-	// Meant is set if an outsider's loss was part of a rename, or of an upgrade beside it.
-	Meant bool `json:"meant,omitempty"`
-	// Proven is set after a healthy hour without it, and Outlived after warnFor.
-	Proven   bool `json:"proven,omitempty"`
-	Outlived bool `json:"outlived,omitempty"`
-	// Hurt is set once lasting harm has followed it, until it is outlived.
-	Hurt bool `json:"hurt,omitempty"`
+	// Intended is set if an external user's loss was part of a rename, or of an upgrade in its namespace, or
+	// removed a binding that let everyone escalate.
+	Intended bool `json:"meant,omitempty"`
+	// Unneeded is set after a healthy proofPeriod without the grant, and PastWarnFor after warnFor.
+	Unneeded    bool `json:"proven,omitempty"`
+	PastWarnFor bool `json:"outlived,omitempty"`
+	// CausedHarm is set once lasting harm has followed the loss, until the workload has been healthy for warnFor.
+	CausedHarm bool `json:"hurt,omitempty"`
 }
 
-// rollOut is what a workload was last asked to run, and since when it has been working on that.
+// rollOut is the template and scale that a workload was last given, and its progress toward them.
 type rollOut struct {
 	Template uint64 `json:"template"`
 	Wanted   int32  `json:"wanted"`
 	Updated  int32  `json:"updated,omitempty"`
-	// Since is when it last got on with that, and is zero once it is settled.
+	// Since is when the roll-out last made progress. It is zero once the workload is settled.
 	Since time.Time `json:"since,omitzero"`
 }
 
-// next takes a workload that was as last, unless this is the first sight of its account.
-func (last rollOut) next(w *kube.Workload, isFirstSight bool, now time.Time) rollOut {
+// next returns the roll-out of w, given the previous one. isNewAccount is set if w's account has no earlier
+// record.
+func (last rollOut) next(w *kube.Workload, isNewAccount bool, now time.Time) rollOut {
 	if w.Settled {
 		return rollOut{Template: w.Template, Wanted: w.Wanted}
 	}
 	current := rollOut{Template: w.Template, Wanted: w.Wanted, Updated: w.Updated, Since: last.Since}
 	switch {
-	case !isFirstSight && last.Template != w.Template, !last.Since.IsZero() && w.Updated > last.Updated && !w.Down:
+	case !isNewAccount && last.Template != w.Template, !last.Since.IsZero() && w.Updated > last.Updated && !w.Down:
 		current.Since = now
-	// A change of scale is a roll-out too, and for most the status shows it.
-	case (!isFirstSight && last.Wanted != w.Wanted) || (w.Short && !w.Unready):
+	// A change of scale is a roll-out too. Most workloads show it in their status.
+	case (!isNewAccount && last.Wanted != w.Wanted) || (w.Short && !w.Unready):
 		current.Since = cmp.Or(last.Since, now)
 	}
 	return current
@@ -118,17 +121,17 @@ func imagesOf(workloads []Workload) imageSet {
 	return imageSet(strings.Join(sets.List(hashes), " "))
 }
 
-// replaces reports whether no workload still runs what one did in old.
+// replaces reports whether s and old have no workload's images in common.
 func (s imageSet) replaces(old imageSet) bool {
 	return old != "" && !sets.New(strings.Fields(string(s))...).HasAny(strings.Fields(string(old))...)
 }
 
 func (r *record) equal(other *record) bool {
-	return r.standing == other.standing && slices.Equal(r.losses, other.losses) &&
+	return r.accountState == other.accountState && slices.Equal(r.losses, other.losses) &&
 		(len(r.losses) == 0 || maps.Equal(r.rollOuts, other.rollOuts))
 }
 
-// unjudged returns r's losses, each as open.
+// unjudged returns r's losses, each at the level Open.
 func (r *record) unjudged() []Loss {
 	var losses []Loss
 	for _, l := range r.losses {
@@ -140,21 +143,22 @@ func (r *record) unjudged() []Loss {
 func (r *record) newLosses(who rbac.Subject, diff *rbac.Diff, now time.Time) []loss {
 	var losses []loss
 	for _, change := range diff.Lost(who) {
-		losses = append(losses, loss{lostAt(diff, change, now), fate{Images: cmp.Or(r.Earlier, r.Images)}})
+		losses = append(losses, loss{lostAt(diff, change, now), lossState{Images: cmp.Or(r.EarlierImages, r.Images)}})
 	}
 	return losses
 }
 
-// lostAt returns the grant that change took, as it was.
+// lostAt returns the grant as it was before change, marked as lost now.
 func lostAt(diff *rbac.Diff, change rbac.Change, now time.Time) *rbac.Expected {
 	seen := diff.Before.Seen(change.Binding)
 	seen.Binding, seen.Lost = seen.Binding.For(change.Who), now
 	return seen
 }
 
-// observeWorkloads notes new images and roll-outs, and says which of account's workloads are unready.
+// observeWorkloads records new images and roll-outs, and marks which of account's workloads are unready.
 func (r *record) observeWorkloads(account *Account, policy *rbac.Policy, now time.Time) {
-	if r.Vouched = account.Vouched; len(r.losses) == 0 {
+	r.Vouched = account.Vouched
+	if len(r.losses) == 0 {
 		r.Name, r.Release = "", ""
 	}
 	r.Name = cmp.Or(r.Name, account.Name)
@@ -169,54 +173,56 @@ func (r *record) observeWorkloads(account *Account, policy *rbac.Policy, now tim
 		if !current.Since.IsZero() && !w.Conclusive {
 			w.Unready = w.Short && now.Sub(current.Since) > rollOutDeadline
 		}
-		rollOuts[w.String()], isSettled = current, isSettled && (w.Settled || w.Idle)
+		rollOuts[w.String()] = current
+		isSettled = isSettled && (w.Settled || w.Idle)
 		account.Harmed = account.Harmed || (w.UsesAccount() && w.Unready)
 	}
 	r.rollOuts = rollOuts
 
 	if images := imagesOf(account.Workloads); images != r.Images {
-		r.Earlier, r.Images, r.Upgraded = cmp.Or(r.Earlier, r.Images), images, now
+		r.EarlierImages, r.Images, r.Upgraded = cmp.Or(r.EarlierImages, r.Images), images, now
 	}
-	hasExplained := false
+	explainsLoss := false
 	for i := range r.losses {
 		l := &r.losses[i]
 		l.Images = cmp.Or(l.Images, r.Images)
-		if r.Images.replaces(l.Images) && (now.Sub(l.Lost) <= together || !r.GoneSince.IsZero()) {
+		if r.Images.replaces(l.Images) && (now.Sub(l.Lost) <= upgradeWindow || !r.GoneSince.IsZero()) {
 			l.Upgraded = true
 		}
-		hasExplained = hasExplained || (l.Upgraded && l.Images == r.Earlier)
+		explainsLoss = explainsLoss || (l.Upgraded && l.Images == r.EarlierImages)
 	}
-	if age := now.Sub(r.Upgraded); r.Earlier == "" || age > together || (isSettled && (hasExplained || age > pruning)) {
-		r.Earlier, r.Upgraded = "", time.Time{}
+	age := now.Sub(r.Upgraded)
+	if r.EarlierImages == "" || age > upgradeWindow || (isSettled && (explainsLoss || age > pruneWindow)) {
+		r.EarlierImages, r.Upgraded = "", time.Time{}
 	}
 }
 
-// limit drops the oldest losses past the limits, those that seem harmless first.
+// limit drops losses beyond the limits. Those that seem harmless go first, and then the oldest.
 func (r *record) limit(trusted sets.Set[string]) {
 	isOwn := func(l loss) bool { return !r.Vouched && !trusted.Has(l.Binding.Namespace) }
 	own := 0
 	for i, l := range slices.Backward(r.losses) {
 		if isOwn(l) {
 			if own++; own > maxOwnLosses {
-				r.losses, r.Forgot = slices.Delete(r.losses, i, i+1), true
+				r.losses, r.Truncated = slices.Delete(r.losses, i, i+1), true
 			}
 		}
 	}
 	for len(r.losses) > maxLosses {
-		i := max(0, slices.IndexFunc(r.losses, func(l loss) bool { return isOwn(l) || (l.Outlived && !l.Hurt) }))
-		r.losses, r.Forgot = slices.Delete(r.losses, i, i+1), true
+		i := max(0, slices.IndexFunc(r.losses, func(l loss) bool { return isOwn(l) || (l.PastWarnFor && !l.CausedHarm) }))
+		r.losses, r.Truncated = slices.Delete(r.losses, i, i+1), true
 	}
-	r.Forgot = r.Forgot && len(r.losses) > 0
+	r.Truncated = r.Truncated && len(r.losses) > 0
 }
 
-// merged returns r with what only other, which may be nil, knows.
+// merged returns r combined with other, which may be nil.
 func (r *record) merged(other *record) *record {
 	if other == nil {
 		return r
 	}
 	m := *r
-	m.Arrived, m.IsGuest = cmp.Or(r.Arrived, other.Arrived), r.IsGuest || other.IsGuest
-	m.Named, m.Forgot, m.losses = r.Named || other.Named, r.Forgot || other.Forgot, slices.Clone(r.losses)
+	m.GrantedAt, m.IsTemporary = cmp.Or(r.GrantedAt, other.GrantedAt), r.IsTemporary || other.IsTemporary
+	m.Named, m.Truncated, m.losses = r.Named || other.Named, r.Truncated || other.Truncated, slices.Clone(r.losses)
 	if len(r.losses) == 0 && len(other.losses) > 0 {
 		m.Name, m.HealthySince, m.HarmedSince = other.Name, other.HealthySince, other.HarmedSince
 	}
@@ -229,13 +235,17 @@ func (r *record) merged(other *record) *record {
 			m.losses = append(m.losses, theirs)
 			continue
 		}
-		// Whoever saw it first has seen more of what followed.
-		l, hurt := &m.losses[i], m.losses[i].Hurt || theirs.Hurt
+		// The replica that saw the loss first has seen more of what followed.
+		l, causedHarm := &m.losses[i], m.losses[i].CausedHarm || theirs.CausedHarm
 		if theirs.Lost.Before(l.Lost) {
 			*l = theirs
 		}
-		l.Hurt = hurt
+		l.CausedHarm = causedHarm
 	}
-	slices.SortStableFunc(m.losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })
+	sortByTime(m.losses)
 	return &m
+}
+
+func sortByTime(losses []loss) {
+	slices.SortStableFunc(losses, func(a, b loss) int { return a.Lost.Compare(b.Lost) })
 }

@@ -1,6 +1,6 @@
-// Package cluster is the one writer of what is known of a cluster: its policy,
-// accounts and workloads, who is watched and why, and what they had before. It
-// publishes that as a View, which everything else only reads.
+// Package cluster builds the View: a cluster's policy, accounts and workloads, which of them are watched, and
+// the grants that they have lost. It also stores that history in a file or a ConfigMap. Other packages only
+// read the View.
 package cluster
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Objects are what a cluster holds. Each is nil exactly when its error is not.
+// Objects are the objects of a cluster. Each field is nil exactly when its error is set.
 type Objects struct {
 	Policy *rbac.Policy
 	*watch.Inventory
@@ -37,9 +37,9 @@ type View struct {
 	// BuiltIn are the controllers and control-plane programs, with their losses of stock grants.
 	BuiltIn   []Account
 	Recreated []Recreated
-	// ExternalUsers are those that have losses, or whose arrival is known.
+	// ExternalUsers are those that have losses, are missing, or got their grant at a known time.
 	ExternalUsers []ExternalUser
-	// NewNeeds are what the version of a future view newly calls for.
+	// NewNeeds are the grants that the Kubernetes version of a predicted view newly requires.
 	NewNeeds []*rbac.Expected
 	// Others are further subjects whose losses are known.
 	Others []SubjectLosses
@@ -48,27 +48,28 @@ type View struct {
 	Had      map[rbac.Ref]bool
 	// StoppedAccounts are the accounts that were watched, and run nothing now.
 	StoppedAccounts []report.StoppedAccount
-	// Unserved stands for the requests of losses that are for APIs which the cluster does not serve.
+	// Unserved matches the lost requests that are for APIs which the cluster does not serve.
 	Unserved []rbacv1.PolicyRule
-	// HasHistory is set if a loss would be on record. Recalled says from where, for people.
+	// HasHistory is set if a loss would be on record. HistorySource describes where the history comes from.
 	HasHistory    bool
 	HistorySource string
-	// Results say what keeps the exporter from looking or remembering.
+	// Results report what keeps the exporter from reading the cluster or storing the history.
 	Results []report.Result
 
-	// isDue is set if the passing of time can change it.
+	// isDue is set if the passing of time alone can change the view.
 	isDue bool
-	// releases is filled before the view is published, if at all.
+	// releases is the cache of runs. It is filled before the view is published, if at all.
 	releases map[rbac.Release]bool
 }
 
 // Account is the watched workloads that log in as one service account.
 type Account struct {
 	User string
-	// Name is the namespace and name of the oldest, or of the one that was when a loss began.
+	// Name is the namespace and name of the oldest workload, or of the one that was oldest when a loss began.
 	Name      string
 	Workloads []Workload
-	// Vouched is set if any of them is, and Harmed if any is unready or Restarts.
+	// Vouched is set if any workload is vouched, Restarts if any restarts, and Harmed if any restarts or is
+	// unready.
 	Vouched, Harmed, Restarts bool
 	// Missing is set when the service account does not exist.
 	Missing bool
@@ -77,20 +78,20 @@ type Account struct {
 	LossesTruncated bool
 }
 
-// Loss is a grant as it was before it gave less.
+// Loss is a grant as it was before it was reduced or removed.
 type Loss struct {
 	*rbac.Expected
 	Level LossLevel
 }
 
-// LossLevel is how loud a loss is.
+// LossLevel is how serious a loss is.
 type LossLevel int
 
-// The standings, the quietest first.
+// The levels, the least serious first.
 const (
-	// Quiet seems to have been meant, and is only on record.
+	// Quiet seems intended, and is only recorded.
 	Quiet LossLevel = iota - 2
-	// Uncertain was quiet, and its workload is in harm that may have another cause.
+	// Uncertain was quiet, but its workload now shows harm that may have another cause.
 	Uncertain
 	// Open has done no harm so far.
 	Open
@@ -98,15 +99,15 @@ const (
 	Harmful
 )
 
-// Workload is a watched one.
+// Workload is a watched workload.
 type Workload struct {
 	*kube.Workload
-	// Vouched is set when an administrator's word makes it part of the platform.
-	// Otherwise it may be a tenant's, and what it says or runs proves nothing.
+	// Vouched is set when something that only an administrator controls makes it part of the platform. Otherwise
+	// it may be a tenant's, and its logs, events and images prove nothing.
 	Vouched bool
-	// Unready differs from the workload's own while a roll-out that its status does not show is under way.
+	// Unready overrides kube.Workload.Unready during a roll-out that the workload's status does not show.
 	Unready bool
-	// Why says why it is watched, for people.
+	// Why is the reason that it is watched, as shown to the user.
 	Why string
 }
 
@@ -114,7 +115,7 @@ type Workload struct {
 type SubjectLosses struct {
 	Who    rbac.Subject
 	Losses []rbac.Change
-	// Harmful has the bindings whose loss is sure to do harm.
+	// Harmful has the bindings whose loss is certain to do harm.
 	Harmful map[rbac.Ref]bool
 	// Impact may be empty.
 	Impact string
@@ -122,7 +123,7 @@ type SubjectLosses struct {
 	Limit int
 }
 
-func (v *View) isWhole() bool { return v.Inventory != nil && v.Policy != nil }
+func (v *View) isComplete() bool { return v.Inventory != nil && v.Policy != nil }
 
 // runs reports whether any workload belongs to release.
 func (v *View) runs(release rbac.Release) bool {
@@ -143,10 +144,9 @@ func (v *View) LacksAccount(user string) bool {
 	return isAccount && name != rbac.DefaultAccount && !v.HasAccount(user) && !v.Namespaces[namespace].Terminating
 }
 
-// watch fills in v.Watched. Only what an administrator controls counts: an image or
-// a label is never enough. What counted before still does, since
-// losing that role or binding is the very fault to catch.
-func (v *View) watch(rules plan.Watch, before func(user string) standing) {
+// watch fills in v.Watched. Only what an administrator controls counts: an image or a label is never enough. A
+// role or binding that counted before still counts, since its loss is the fault to report.
+func (v *View) watch(rules plan.Watch, before func(user string) accountState) {
 	var watched []Workload
 	for _, w := range v.Workloads {
 		own, user := Workload{Workload: w, Vouched: true, Unready: w.Unready}, w.User()
@@ -155,7 +155,8 @@ func (v *View) watch(rules plan.Watch, before func(user string) standing) {
 			continue
 		case rules.Includes(w.Namespace, w.Name), rules.Declares(rbac.Subject{User: user}):
 			own.Why = "it is in a platform namespace, or the configuration names it"
-		case v.Policy.HasClusterRoleOf(w.Release, w.Namespace), w.Release.Kind != "" && before(user).Release == w.Release.String():
+		case v.Policy.HasClusterRoleOf(w.Release, w.Namespace),
+			w.Release.Kind != "" && before(user).Release == w.Release.String():
 			own.Why = "a ClusterRole belongs to its " + w.Release.Kind
 		case before(user).Named, v.Policy.IsBoundClusterWide(user):
 			own.Vouched, own.Why = false, "a ClusterRoleBinding names its account, or did; nothing vouches for it"

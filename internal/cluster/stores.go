@@ -11,15 +11,16 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// open reads the history, once it is known which cluster this is, and starts to keep it.
-func (c *Cluster) open(ctx context.Context, o Objects) []report.Result {
+// openStores reads the stored history once the cluster's UID is known, and starts the syncers.
+func (c *Cluster) openStores(ctx context.Context, o Objects) []report.Result {
 	name, isGiven := c.StateConfigMap, c.StateFile != "" || c.StateConfigMap != ""
-	// Only an administrator can annotate a ClusterRole. A process that writes must be told where.
+	// A single run may take the name from a ClusterRole's annotation, which only an administrator can set. A
+	// process that writes the history needs a flag.
 	if !isGiven && c.Interval == 0 && o.Policy != nil {
 		name = o.Policy.HistoryName()
 	}
 	switch {
-	case c.hasOpened || (name == "" && !isGiven):
+	case c.storesOpened || (name == "" && !isGiven):
 		return nil
 	case o.NamespacesErr != nil && !isGiven:
 		return []report.Result{kube.SkipIfForbidden(exporterKey("history"), o.NamespacesErr)}
@@ -27,36 +28,39 @@ func (c *Cluster) open(ctx context.Context, o Objects) []report.Result {
 		return []report.Result{kube.RequestFailed(report.ExporterKey(), o.NamespacesErr)}
 	}
 	var stores []store
-	if c.hasOpened = true; c.StateFile != "" {
+	c.storesOpened = true
+	if c.StateFile != "" {
 		stores = append(stores, stateFile(c.StateFile))
 	}
 	if namespace, name, found := strings.Cut(name, "/"); found {
-		stores = append(stores, &configMap{Ref: kube.Ref{Kind: kube.ConfigMap, Namespace: namespace, Name: name}, client: c.Client})
+		ref := kube.Ref{Kind: kube.ConfigMap, Namespace: namespace, Name: name}
+		stores = append(stores, &configMap{Ref: ref, client: c.Client})
 	}
-	for _, s := range stores {
-		k := &keeper{
-			store: s, memory: &c.memory, logger: c.Logger, cluster: o.Namespaces["kube-system"].UID,
+	for _, store := range stores {
+		s := &syncer{
+			store: store, shared: &c.shared, logger: c.Logger, cluster: o.Namespaces["kube-system"].UID,
 			writable: c.Interval > 0, isOptional: !isGiven, changed: make(chan struct{}, 1),
 		}
-		if _, _, err := k.sync(ctx); err != nil {
-			parallel.Signal(k.changed)
+		if _, _, err := s.sync(ctx); err != nil {
+			parallel.Signal(s.changed)
 		}
 		c.mu.Lock()
-		c.keepers = append(c.keepers, k)
+		c.syncers = append(c.syncers, s)
 		c.mu.Unlock()
-		if k.writable {
-			c.keeping.Go(func() { k.run(ctx, c.Interval, func() { parallel.Signal(c.recalled) }) })
+		if s.writable {
+			c.syncing.Go(func() { s.run(ctx, c.Interval, func() { parallel.Signal(c.storeChanged) }) })
 		}
 	}
 	return nil
 }
 
-// describeHistory tells v which history it has, and what keeps the stores from being used.
+// describeHistory records in v where its history comes from, and any problems with the stores.
 func (c *Cluster) describeHistory(v *View) {
 	var used []string
-	for _, k := range c.keepers {
-		if v.Results = append(v.Results, k.results...); k.holds || (k.writable && k.results == nil) {
-			used = append(used, k.String())
+	for _, s := range c.syncers {
+		v.Results = append(v.Results, s.results...)
+		if s.hadHistory || (s.writable && s.results == nil) {
+			used = append(used, s.String())
 		}
 	}
 	v.HasHistory, v.HistorySource = c.Interval > 0 || used != nil, strings.Join(used, " and ")
@@ -69,21 +73,22 @@ func (c *Cluster) describeHistory(v *View) {
 	}
 }
 
-func (c *Cluster) wakeKeepers() {
-	for _, k := range c.keepers {
-		parallel.Signal(k.changed)
+func (c *Cluster) wakeSyncers() {
+	for _, s := range c.syncers {
+		parallel.Signal(s.changed)
 	}
 }
 
 // StoredEpisodes returns the stored episodes, or nil before they have been read. The pointer changes when they do.
-func (c *Cluster) StoredEpisodes() *[]lifecycle.Episode { return c.memory.recalled.Load() }
+func (c *Cluster) StoredEpisodes() *[]lifecycle.Episode { return c.shared.loadedEpisodes.Load() }
 
-// StoreEpisodes has episodes stored. It never waits for the API server.
+// StoreEpisodes schedules episodes to be stored. It never waits for the API server.
 func (c *Cluster) StoreEpisodes(episodes []lifecycle.Episode) {
-	if old := c.memory.episodes.Load(); (old == nil && len(episodes) > 0) || (old != nil && !reflect.DeepEqual(*old, episodes)) {
-		c.memory.episodes.Store(&episodes)
+	old := c.shared.episodes.Load()
+	if (old == nil && len(episodes) > 0) || (old != nil && !reflect.DeepEqual(*old, episodes)) {
+		c.shared.episodes.Store(&episodes)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.wakeKeepers()
+		c.wakeSyncers()
 	}
 }

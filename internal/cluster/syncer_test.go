@@ -22,15 +22,16 @@ import (
 )
 
 // openAt reads a file, as serve would in the cluster whose UID is "a".
-func openAt(t *testing.T, path string) *keeper {
+func openAt(t *testing.T, path string) *syncer {
 	t.Helper()
-	k := &keeper{store: stateFile(path), memory: &memory{}, cluster: "a", writable: true, logger: slog.New(slog.DiscardHandler)}
-	_, _, _ = k.sync(t.Context()) // Its results tell.
-	return k
+	s := &syncer{store: stateFile(path), shared: &sharedState{}, cluster: "a", writable: true, logger: slog.New(slog.DiscardHandler)}
+	_, _, _ = s.sync(t.Context()) // The tests check s.results.
+	return s
 }
 
-// opened has read content, beside the leftover of an interrupted write.
-func opened(t *testing.T, content []byte) (k *keeper, path string) {
+// opened returns a syncer that has read content. The directory also holds the leftover of an interrupted
+// write.
+func opened(t *testing.T, content []byte) (s *syncer, path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "state.json")
 	for _, name := range []string{path, path + ".partial-1"} {
@@ -41,14 +42,14 @@ func opened(t *testing.T, content []byte) (k *keeper, path string) {
 	return openAt(t, path), path
 }
 
-// rewrite has k write, as after a change.
-func rewrite(t *testing.T, k *keeper) {
-	k.memory.trusted, k.memory.had = sets.New(""), map[rbac.Ref]bool{{Name: strconv.Itoa(k.memory.changes)}: true}
-	k.memory.changes++
-	_, _, _ = k.sync(t.Context()) // Its results tell.
+// rewrite makes s write, as after a change.
+func rewrite(t *testing.T, s *syncer) {
+	s.shared.trusted, s.shared.had = sets.New(""), map[rbac.Ref]bool{{Name: strconv.Itoa(s.shared.changes)}: true}
+	s.shared.changes++
+	_, _, _ = s.sync(t.Context()) // The tests check s.results.
 }
 
-// The file is never regenerated: users have stored its like.
+// The file is never regenerated, since users have stored files in this format.
 func format1(t testing.TB) []byte {
 	t.Helper()
 	stored, err := os.ReadFile("testdata/format-1.json")
@@ -59,10 +60,10 @@ func format1(t testing.TB) []byte {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	k, path := opened(t, format1(t))
-	rewrite(t, k)
-	if written, _ := os.ReadFile(path); !bytes.Contains(written, []byte(`"version":2`)) || k.results != nil {
-		t.Fatalf("%v, with %s", k.results, written)
+	s, path := opened(t, format1(t))
+	rewrite(t, s)
+	if written, _ := os.ReadFile(path); !bytes.Contains(written, []byte(`"version":2`)) || s.results != nil {
+		t.Fatalf("%v, with %s", s.results, written)
 	}
 	if files, _ := filepath.Glob(path + "*"); len(files) != 1 {
 		t.Errorf("want no leftover of an interrupted write, got %v", files)
@@ -80,7 +81,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	for _, e := range want {
 		e.Evidence, e.Binding.Groups = report.Seen, nil // The group is not the account's.
 	}
-	for _, h := range []History{k.memory.History, openAt(t, path).memory.History} {
+	for _, h := range []History{s.shared.History, openAt(t, path).shared.History} {
 		r := h.records[old.Accounts[0].User]
 		if diff := cmp.Diff(want, append(h.held(), r.losses[0].Expected)); diff != "" || !r.Named {
 			t.Errorf("named %t\n%s", r.Named, diff)
@@ -106,21 +107,21 @@ func TestFormat2OpensWhole(t *testing.T) {
 }
 
 func TestAFailedWriteWarnsUntilOneSucceeds(t *testing.T) {
-	k, path := opened(t, format1(t))
-	k.store = stateFile(filepath.Join(t.TempDir(), "absent", "state.json"))
-	if rewrite(t, k); len(k.results) != 1 || k.results[0].Status != report.Warning {
-		t.Errorf("want a warning, got %v", k.results)
+	s, path := opened(t, format1(t))
+	s.store = stateFile(filepath.Join(t.TempDir(), "absent", "state.json"))
+	if rewrite(t, s); len(s.results) != 1 || s.results[0].Status != report.Warning {
+		t.Errorf("want a warning, got %v", s.results)
 	}
-	k.store = stateFile(path)
-	if _, hasWritten, _ := k.sync(t.Context()); !hasWritten || len(k.results) != 0 {
-		t.Errorf("want none, got %v", k.results)
+	s.store = stateFile(path)
+	if _, hasWritten, _ := s.sync(t.Context()); !hasWritten || len(s.results) != 0 {
+		t.Errorf("want none, got %v", s.results)
 	}
 }
 
 func TestAGrantWithoutItsRoleIsDamage(t *testing.T) {
-	k, _ := opened(t, bytes.Replace(format1(t), []byte(`"parts":[`), []byte(`"parts":[null,`), 1))
-	if len(k.memory.records) != 0 || len(k.results) != 1 || !strings.Contains(k.results[0].Message, "damaged") {
-		t.Errorf("got %v and %v", k.memory.records, k.results)
+	s, _ := opened(t, bytes.Replace(format1(t), []byte(`"parts":[`), []byte(`"parts":[null,`), 1))
+	if len(s.shared.records) != 0 || len(s.results) != 1 || !strings.Contains(s.results[0].Message, "damaged") {
+		t.Errorf("got %v and %v", s.shared.records, s.results)
 	}
 }
 
@@ -153,15 +154,15 @@ func TestAWriteThatFailsMidwayLeavesTheOldFile(t *testing.T) {
 func TestAKillInMidWriteLeavesAWholeFile(t *testing.T) {
 	const variable = "STATE_FILE_TO_REWRITE"
 	if path := os.Getenv(variable); path != "" {
-		k := openAt(t, path)
+		s := openAt(t, path)
 		fmt.Print("!")
 		for {
-			rewrite(t, k)
+			rewrite(t, s)
 		}
 	}
 	want, path := opened(t, format1(t))
 	partials := func() []string {
-		names, _ := filepath.Glob(path + partialMark + "*")
+		names, _ := filepath.Glob(path + partialInfix + "*")
 		return names
 	}
 	deadline := time.Now().Add(time.Minute)
@@ -181,8 +182,8 @@ func TestAKillInMidWriteLeavesAWholeFile(t *testing.T) {
 		}
 		_ = writer.Process.Kill() // What it leaves is judged below.
 		_ = writer.Wait()
-		if k := openAt(t, path); k.results != nil || len(k.memory.records) != len(want.memory.records) {
-			t.Fatalf("after a kill, the file gives %v", k.results)
+		if s := openAt(t, path); s.results != nil || len(s.shared.records) != len(want.shared.records) {
+			t.Fatalf("after a kill, the file gives %v", s.results)
 		}
 		if len(partials()) > 1 || time.Now().After(deadline) {
 			t.Fatalf("%d kills in mid-write have left %v", interrupted, partials())
@@ -199,17 +200,17 @@ func FuzzState(f *testing.F) {
 		f.Add(stored[:len(stored)/2])
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		k, path := opened(t, content)
-		if k.results != nil {
+		s, path := opened(t, content)
+		if s.results != nil {
 			aside, _ := filepath.Glob(path + ".set-aside-*")
 			if kept, _ := os.ReadFile(strings.Join(aside, "")); !bytes.Equal(kept, content) {
-				t.Fatalf("%v has kept %q", k.results, kept)
+				t.Fatalf("%v has kept %q", s.results, kept)
 			}
 			return
 		}
-		rewrite(t, k)
-		if again := openAt(t, path); k.results != nil || again.results != nil || len(again.memory.records) != len(k.memory.records) {
-			t.Fatalf("got %v, and then %v", k.results, again.results)
+		rewrite(t, s)
+		if again := openAt(t, path); s.results != nil || again.results != nil || len(again.shared.records) != len(s.shared.records) {
+			t.Fatalf("got %v, and then %v", s.results, again.results)
 		}
 	})
 }

@@ -20,11 +20,12 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxNewAccounts is how many new accounts' pods are listed in an interval, for the vouched and for the rest.
+// maxNewAccounts is how many new accounts have their pods listed in an interval. Vouched accounts and the rest
+// each have this limit.
 const maxNewAccounts = 25
 
-// Recreated is a service account that was made again while pods ran as it.
-// Their tokens name the former account, and get 401 until the kubelet renews them.
+// Recreated is a service account that was deleted and created again while pods ran as it. Their tokens name
+// the former account, and get 401 until the kubelet renews them.
 type Recreated struct {
 	User    string
 	Created time.Time
@@ -33,58 +34,60 @@ type Recreated struct {
 	Err error
 }
 
-// OldPod is older than its service account.
+// OldPod is a pod that is older than its service account.
 type OldPod struct {
 	Name string
-	// Workload is the watched one that it belongs to, or nil. Owner is the kind and name of its controller, if any.
+	// Workload is the watched workload of the pod, or nil. Owner is the kind and name of its controller, if any.
 	Workload *kube.Workload
 	Owner    string
-	// Renewal is when its token has been replaced at the latest, and is zero if it never is.
+	// Renewal is the latest time at which its token is replaced, or zero if it never is.
 	Renewal time.Time
 }
 
-// accountAt is one life of a service account.
-type accountAt struct {
+// accountInstance distinguishes a service account from earlier ones of the same name.
+type accountInstance struct {
 	rbac.Ref
 	created int64
 }
 
-// newAccounts remembers which of them have been looked at.
+// newAccounts caches the older pods of recently created service accounts.
 type newAccounts struct {
-	// pods is empty for an account that has no older pod, which then never changes.
-	pods map[accountAt][]OldPod
-	// lists counts those of this interval, by whether the account is vouched.
+	// pods is empty for an account that has no older pod. That is final, so its pods are not listed again.
+	pods map[accountInstance][]OldPod
+	// lists counts this interval's lists of pods, by whether the account is vouched.
 	lists map[bool]int
 	// isRefused is set if pods may not be listed, until the next interval.
 	isRefused bool
 }
 
-// findRecreated finds the pods that are older than their accounts, if they are of a watched workload or operator.
+// findRecreated finds the pods of watched workloads and operators that are older than their service accounts.
 func (l *lookups) findRecreated(ctx context.Context, v *View, rules plan.Watch) {
 	var waiting []string
-	known := map[accountAt][]OldPod{}
+	known := map[accountInstance][]OldPod{}
 	candidates, watched := v.newAccounts(rules)
 	for _, at := range candidates {
 		user := rbac.AccountUser(at.Namespace, at.Name)
 		isVouched := watched[user].Vouched || rules.Trusts(at.Namespace)
 		pods, isKnown := l.accounts.pods[at]
+		isWatched := watched[user].User != ""
+		mayList := l.accounts.lists[isVouched] < maxNewAccounts || (!isKnown && watched[user].Vouched)
 		var err error
 		switch {
 		case isKnown && len(pods) == 0:
-		case !l.accounts.isRefused && (l.accounts.lists[isVouched] < maxNewAccounts || (!isKnown && watched[user].Vouched)):
+		case !l.accounts.isRefused && mayList:
 			l.accounts.lists[isVouched]++
 			var fresh []OldPod
 			if fresh, err = l.oldPods(ctx, v, at, watched[user].Workloads); err == nil {
 				pods, isKnown = fresh, true
 			}
 			l.accounts.isRefused = apierrors.IsForbidden(err)
-		case !isKnown && !l.accounts.isRefused && (watched[user].User != "" || v.Accounts[at.Ref].IsOwned):
+		case !isKnown && !l.accounts.isRefused && (isWatched || v.Accounts[at.Ref].IsOwned):
 			waiting = append(waiting, at.Namespace+"/"+at.Name)
 		}
 		if isKnown {
 			known[at], err = pods, nil
 		}
-		if len(pods) > 0 || (err != nil && watched[user].User != "") {
+		if len(pods) > 0 || (err != nil && isWatched) {
 			v.Recreated = append(v.Recreated, Recreated{User: user, Created: time.Unix(at.created, 0), Pods: pods, Err: err})
 		}
 	}
@@ -93,45 +96,52 @@ func (l *lookups) findRecreated(ctx context.Context, v *View, rules plan.Watch) 
 	if len(waiting) > 0 {
 		v.Results = append(v.Results, report.Result{
 			Key: exporterKey("new service accounts"), Status: report.Skipped, Reason: report.ReasonTooLarge,
-			Message: "These were not yet searched for pods that are older than they are: " + report.Join(waiting) + ".",
+			Message: "These service accounts were not yet searched for older pods: " + report.Join(waiting) + ".",
 		})
 	}
 }
 
-// newAccounts returns those that may have older pods, the likeliest first, and the watched ones by user name.
-func (v *View) newAccounts(rules plan.Watch) ([]accountAt, map[string]Account) {
-	watched, others := map[string]Account{}, map[string]bool{}
+// newAccounts returns the service accounts that may have older pods, the likeliest first. It also returns the
+// watched accounts by user name.
+func (v *View) newAccounts(rules plan.Watch) ([]accountInstance, map[string]Account) {
+	watched := map[string]Account{}
 	for _, account := range v.Watched {
 		watched[account.User] = account
 	}
+	// An account that is older than its workloads is older than their pods, and a built-in account has no pods.
+	// Accounts that are not in this map have no known workload.
+	hasOlderWorkload := map[string]bool{}
 	for _, account := range v.BuiltIn {
-		others[account.User] = true
+		hasOlderWorkload[account.User] = false
 	}
-	// An account that is older than its workloads is older than their pods.
-	isOlder := map[string]bool{}
 	for _, w := range v.Workloads {
 		if account := v.Account(w.User()); account != nil {
-			others[w.User()], isOlder[w.User()] = true, isOlder[w.User()] || w.Created < account.Created
+			hasOlderWorkload[w.User()] = hasOlderWorkload[w.User()] || w.Created < account.Created
 		}
 	}
-	var candidates []accountAt
+	var candidates []accountInstance
 	for ref, account := range v.Accounts {
 		user := rbac.AccountUser(ref.Namespace, ref.Name)
+		isOlder, isKnown := hasOlderWorkload[user]
 		mayMatter := v.Now.Sub(time.Unix(account.Created, 0)) < kube.MaxTokenAge || watched[user].Harmed
-		if mayMatter && (isOlder[user] || (!others[user] && !account.IsHook)) && !rules.Excludes(ref.Namespace, ref.Name) {
-			candidates = append(candidates, accountAt{ref, account.Created})
+		if mayMatter && (isOlder || (!isKnown && !account.IsHook)) && !rules.Excludes(ref.Namespace, ref.Name) {
+			candidates = append(candidates, accountInstance{ref, account.Created})
 		}
 	}
-	slices.SortFunc(candidates, func(a, b accountAt) int { return cmp.Or(cmp.Compare(b.created, a.created), a.Compare(b.Ref)) })
-	candidates = report.Prefer(candidates, func(at accountAt) bool { return v.Accounts[at.Ref].IsOwned })
-	return report.Prefer(candidates, func(at accountAt) bool { return watched[rbac.AccountUser(at.Namespace, at.Name)].User != "" }), watched
+	slices.SortFunc(candidates, func(a, b accountInstance) int {
+		return cmp.Or(cmp.Compare(b.created, a.created), a.Compare(b.Ref))
+	})
+	isOwned := func(at accountInstance) bool { return v.Accounts[at.Ref].IsOwned }
+	isWatched := func(at accountInstance) bool { return watched[rbac.AccountUser(at.Namespace, at.Name)].User != "" }
+	return report.Prefer(report.Prefer(candidates, isOwned), isWatched), watched
 }
 
-// oldPods takes the account's watched workloads, if it has any.
-func (l *lookups) oldPods(ctx context.Context, v *View, at accountAt, workloads []Workload) ([]OldPod, error) {
+// oldPods lists the pods that still hold a token of a former account. workloads are the account's watched
+// workloads, if it has any.
+func (l *lookups) oldPods(ctx context.Context, v *View, at accountInstance, workloads []Workload) ([]OldPod, error) {
 	var pods []OldPod
 	listing := kube.Listing{
-		Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: at.Namespace,
+		Resource: coreResource("pods"), Namespace: at.Namespace,
 		FieldSelector: "spec.serviceAccountName=" + at.Name, Limit: maxPods,
 	}
 	err := lookUp(ctx, l, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
@@ -146,7 +156,7 @@ func (l *lookups) oldPods(ctx context.Context, v *View, at accountAt, workloads 
 		if i := slices.IndexFunc(workloads, func(w Workload) bool { return w.Selects(pod) }); i >= 0 {
 			old.Workload = workloads[i].Workload
 		}
-		if len(workloads) > 0 || v.isOfOperator(pod) {
+		if len(workloads) > 0 || v.belongsToOperator(pod) {
 			pods = append(pods, old)
 		}
 	})
@@ -156,8 +166,9 @@ func (l *lookups) oldPods(ctx context.Context, v *View, at accountAt, workloads 
 	return pods, err
 }
 
-// isOfOperator reports whether pod, or its workload, belongs to a custom resource that a watched workload looks after.
-func (v *View) isOfOperator(pod *corev1.Pod) bool {
+// belongsToOperator reports whether pod, or its workload, is owned by a custom resource that a watched
+// workload manages.
+func (v *View) belongsToOperator(pod *corev1.Pod) bool {
 	var groups []string
 	for _, owner := range pod.OwnerReferences {
 		groups = append(groups, schema.FromAPIVersionAndKind(owner.APIVersion, "").Group)
