@@ -23,8 +23,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// secondPermissions returns the grants whose requests take a further permission from w's version on.
-func (u *upgrade) secondPermissions(w world) []*rbac.Expected {
+// additionalNeeds returns the grants whose requests need an additional permission from w's version on.
+func (u *upgrade) additionalNeeds(w plannedView) []*rbac.Expected {
 	var needs []*rbac.Expected
 	_, bindings := w.Policy.Objects()
 	for _, change := range u.changes {
@@ -46,7 +46,7 @@ func (u *upgrade) secondPermissions(w world) []*rbac.Expected {
 				grant.Parts = []*rbac.Role{grant.Role}
 			}
 			for _, part := range grant.Parts {
-				if rules := secondRules(change, part); len(rules) > 0 {
+				if rules := additionalRules(change, part); len(rules) > 0 {
 					needs = append(needs, rbac.Needing(grant.Grant, part, rules, evidence, why))
 				}
 			}
@@ -55,8 +55,8 @@ func (u *upgrade) secondPermissions(w world) []*rbac.Expected {
 	return needs
 }
 
-// secondRules returns what the holders of role newly need.
-func secondRules(change profile.Change, role *rbac.Role) []rbacv1.PolicyRule {
+// additionalRules returns what the holders of role newly need.
+func additionalRules(change profile.Change, role *rbac.Role) []rbacv1.PolicyRule {
 	rules := rbac.Naming(role.Rules, change.Holds[0].Policy())
 	for i := range rules {
 		if change.Needs.Verbs != nil {
@@ -69,8 +69,9 @@ func secondRules(change profile.Change, role *rbac.Role) []rbacv1.PolicyRule {
 	return rules
 }
 
-// notices returns a result for each other change that w's version brings to this cluster.
-func (u *upgrade) notices(ctx context.Context, w world) []report.Result {
+// notices returns a result for each change in w's version that affects this cluster, other than those of
+// additionalNeeds.
+func (u *upgrade) notices(ctx context.Context, w plannedView) []report.Result {
 	var results []report.Result
 	for _, change := range u.changes {
 		first := max(change.Since, u.Minor+1)
@@ -78,9 +79,10 @@ func (u *upgrade) notices(ctx context.Context, w world) []report.Result {
 			continue
 		}
 		result := report.Result{
-			Key:    report.Key{Check: report.CheckUpgrade, Component: "kubernetes", Target: change.Name},
-			Status: cmp.Or(change.Status, report.OK), Message: fmt.Sprintf("From 1.%d: %s", first, change.Message),
-			Impact: change.Impact, Fix: report.Lines(change.Fix),
+			Key:     keyOf(report.CheckUpgrade, "kubernetes", change.Name),
+			Status:  cmp.Or(change.Status, report.OK),
+			Message: fmt.Sprintf("From 1.%d: %s", first, change.Message),
+			Impact:  change.Impact, Fix: report.Lines(change.Fix),
 		}
 		if result.Status != report.OK {
 			result.Reason = report.ReasonDenied
@@ -98,8 +100,8 @@ func (u *upgrade) notices(ctx context.Context, w world) []report.Result {
 	return results
 }
 
-// affectedBy runs a change's resolver.
-func (u *upgrade) affectedBy(ctx context.Context, change profile.Change, w world) ([]string, error) {
+// affectedBy returns the names of what a change affects, using the resolver that change.Find names.
+func (u *upgrade) affectedBy(ctx context.Context, change profile.Change, w plannedView) ([]string, error) {
 	switch change.Find {
 	case "":
 		return nil, nil
@@ -108,11 +110,12 @@ func (u *upgrade) affectedBy(ctx context.Context, change profile.Change, w world
 	case "shared-front-proxy-ca":
 		return u.sharedFrontProxyCAs(ctx, w)
 	case "kubelet-kubeconfig":
-		return w.borrowers(), nil
+		return w.kubeletCredentialUsers(), nil
 	case "device-status-writers":
 		return w.deviceStatusWriters(), nil
 	case "missing-kubeadm-binding":
-		if binding := (&rbac.Binding{Ref: rbac.Ref{Name: change.Name}}); w.Policy.IsKubeadm(w.plan.Stock) && w.Policy.Binding(binding.Ref) == nil {
+		binding := &rbac.Binding{Ref: rbac.Ref{Name: change.Name}}
+		if w.Policy.IsKubeadm(w.plan.Stock) && w.Policy.Binding(binding.Ref) == nil {
 			return []string{binding.String()}, nil
 		}
 		return nil, nil
@@ -121,8 +124,9 @@ func (u *upgrade) affectedBy(ctx context.Context, change profile.Change, w world
 	}
 }
 
-// generatedTokens returns the accounts that are used from outside, if at all, through a token that Kubernetes made.
-func (u *upgrade) generatedTokens(ctx context.Context, w world) ([]string, error) {
+// generatedTokens returns the bound service accounts that have an auto-generated token Secret and no workload.
+// If they are used at all, it is from outside the cluster.
+func (u *upgrade) generatedTokens(ctx context.Context, w plannedView) ([]string, error) {
 	if u.Client == nil {
 		return nil, nil
 	}
@@ -134,7 +138,9 @@ func (u *upgrade) generatedTokens(ctx context.Context, w world) ([]string, error
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("serviceaccounts")}
 	err := kube.Each(ctx, u.Client, listing, &corev1.ServiceAccountList{}, func(account *corev1.ServiceAccount) {
 		who := rbac.Subject{User: rbac.AccountUser(account.Namespace, account.Name)}
-		hasToken := slices.ContainsFunc(account.Secrets, func(s corev1.ObjectReference) bool { return strings.Contains(s.Name, "-token-") })
+		hasToken := slices.ContainsFunc(account.Secrets, func(s corev1.ObjectReference) bool {
+			return strings.Contains(s.Name, "-token-")
+		})
 		isBound := slices.ContainsFunc(w.Policy.Grants(who), func(g rbac.Grant) bool { return !g.Binding.IsStock() })
 		if hasToken && isBound && !isInside.Has(who.User) {
 			found = append(found, account.Namespace+"/"+account.Name)
@@ -146,14 +152,16 @@ func (u *upgrade) generatedTokens(ctx context.Context, w world) ([]string, error
 	}), err
 }
 
-// sharedFrontProxyCAs returns the CAs whose every certificate may speak for any user.
-func (u *upgrade) sharedFrontProxyCAs(ctx context.Context, w world) ([]string, error) {
+// sharedFrontProxyCAs returns the client CAs that are also front-proxy CAs, with no limit on names. Any
+// certificate that they issue can impersonate any user.
+func (u *upgrade) sharedFrontProxyCAs(ctx context.Context, w plannedView) ([]string, error) {
 	if u.Client == nil || w.plan.Provider != "" {
 		return nil, nil
 	}
-	values, err := u.Client.Values(ctx, kube.Ref{Kind: kube.ConfigMap, Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"})
+	ref := kube.Ref{Kind: kube.ConfigMap, Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"}
+	values, err := u.Client.Values(ctx, ref)
 	var allowed []string
-	if invalid := json.Unmarshal(values["requestheader-allowed-names"], &allowed); err != nil || (invalid == nil && len(allowed) > 0) {
+	if err != nil || (json.Unmarshal(values["requestheader-allowed-names"], &allowed) == nil && len(allowed) > 0) {
 		return nil, err
 	}
 	var shared []string
@@ -165,16 +173,21 @@ func (u *upgrade) sharedFrontProxyCAs(ctx context.Context, w world) ([]string, e
 	return shared, nil
 }
 
-// borrowers returns the watched workloads that log in as their node, and whose needs no profile knows.
-func (w world) borrowers() []string {
+// kubeletCredentialUsers returns the watched workloads that use the kubelet's kubeconfig and have no profile.
+func (w plannedView) kubeletCredentialUsers() []string {
 	node := rbac.Subject{User: rbac.NodeUserPrefix + nodeOf(w.plan), Groups: []string{rbac.NodesGroup}}
-	if w.Policy.Allows(node, report.Request{Verb: "list", Resource: "nodes"}) && w.Policy.Allows(node, report.Request{Verb: "list", Resource: "pods"}) {
+	mayList := func(resource string) bool {
+		return w.Policy.Allows(node, report.Request{Verb: "list", Resource: resource})
+	}
+	if mayList("nodes") && mayList("pods") {
 		return nil
 	}
 	var found []string
 	for _, account := range w.Watched {
 		for _, workload := range account.Workloads {
-			isProfiled := slices.ContainsFunc(w.plan.Components, func(c plan.Component) bool { return c.Workload == workload.String() })
+			isProfiled := slices.ContainsFunc(w.plan.Components, func(c plan.Component) bool {
+				return c.Workload == workload.String()
+			})
 			if !workload.Idle && !isProfiled && slices.Contains(w.plan.KubeletFiles, workload.Kubeconfig) {
 				found = append(found, workload.String())
 			}
@@ -183,21 +196,22 @@ func (w world) borrowers() []string {
 	return found
 }
 
-// deviceStatusWriters returns the watched workloads that may write a claim's status, and are no schedulers.
-func (w world) deviceStatusWriters() []string {
-	const group = "resource.k8s.io"
-	names := func(grants []rbac.Grant, rule rbacv1.PolicyRule) bool {
-		return slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Role != nil && len(rbac.Naming(g.Role.Rules, rule)) > 0 })
-	}
-	status := rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{"resourceclaims/status"}, Verbs: []string{"update", "patch"}}
-	driver := rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{"resourceclaims/driver"}, Verbs: []string{
-		"associated-node:update", "associated-node:patch", "arbitrary-node:update", "arbitrary-node:patch",
-	}}
+// deviceStatusWriters returns the watched workloads, other than schedulers, that may write a ResourceClaim's
+// status but have no rule for resourceclaims/driver.
+func (w plannedView) deviceStatusWriters() []string {
 	var found []string
 	for _, account := range w.Watched {
 		who := rbac.Subject{User: account.User}
+		hasRule := func(resource string, verbs ...string) bool {
+			rule := rbacv1.PolicyRule{APIGroups: []string{"resource.k8s.io"}, Resources: []string{resource}, Verbs: verbs}
+			return slices.ContainsFunc(w.Policy.Grants(who), func(g rbac.Grant) bool {
+				return g.Role != nil && len(rbac.Naming(g.Role.Rules, rule)) > 0
+			})
+		}
+		isDriver := hasRule("resourceclaims/driver",
+			"associated-node:update", "associated-node:patch", "arbitrary-node:update", "arbitrary-node:patch")
 		isScheduler := w.Policy.Allows(who, report.Request{Verb: "create", Resource: "pods/binding"})
-		if grants := w.Policy.Grants(who); names(grants, status) && !names(grants, driver) && !isScheduler {
+		if hasRule("resourceclaims/status", "update", "patch") && !isDriver && !isScheduler {
 			found = append(found, account.Workloads[0].String())
 		}
 	}

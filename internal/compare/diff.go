@@ -14,18 +14,19 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/snapshot"
 )
 
-// Live is the cluster, where a loss can be confirmed and explained.
+// Live is the running cluster, in which a loss can be confirmed and explained.
 type Live struct {
 	View *cluster.View
 	Plan *plan.Plan
 	Ask  access.Asker
 }
 
-// Diff reports what has changed. Changes that do no harm are OK. live is nil
-// unless after is the cluster as it is now. Otherwise p has the configuration.
+// Diff reports what has changed between two snapshots. Harmless changes are OK. live is set if after is the
+// cluster as it is now. Otherwise p supplies the configuration.
 func Diff(before, after *snapshot.Snapshot, live *Live, p *plan.Plan, now time.Time) (*report.Report, error) {
 	if before.Origin() != after.Origin() {
-		return nil, fmt.Errorf("cannot compare %s with %s: check --kubeconfig, --context and --scope", before.Origin(), after.Origin())
+		return nil, fmt.Errorf("cannot compare %s with %s: check --kubeconfig, --context and --scope",
+			before.Origin(), after.Origin())
 	}
 	if live != nil {
 		p = live.Plan
@@ -36,18 +37,17 @@ func Diff(before, after *snapshot.Snapshot, live *Live, p *plan.Plan, now time.T
 			earlier = append(earlier, result.Key)
 		}
 	}
-	facts := diagnose.Case{Components: p.Components, Earlier: earlier, Accept: p.Accept, Now: now}
 	grants, policy := diffGrants(before, after, live, p)
-	problems := weigh(newProblems(before, after, live != nil), after.Needs, grants)
-	compared := report.Result{
-		Key: report.Key{Check: report.CheckCoverage, Component: "snapshot", Target: "of " + before.Taken.Format(time.RFC3339)}, Status: report.OK,
-		Message: fmt.Sprintf("Compared %d subjects, %d CAs and %d results.", len(before.Subjects), len(before.Authorities), len(before.Results)),
-	}
+	problems := joinLosses(newProblems(before, after, live != nil), after.Needs, grants)
+	summary := fmt.Sprintf("Compared %d subjects, %d CAs and %d results.",
+		len(before.Subjects), len(before.Authorities), len(before.Results))
 	if omitted := max(before.Omitted, after.Omitted); omitted > 0 {
-		compared.Message += fmt.Sprintf(" Left out: the grants of %d users, groups and accounts that are neither the platform's nor a watched workload's.", omitted)
+		summary += fmt.Sprintf(" Left out: the grants of %d users, groups and accounts "+
+			"that are neither the platform's nor a watched workload's.", omitted)
 	}
-	facts.Results = slices.Concat(problems, grants, diffAuthorities(before, after), lostCoverage(before, after), []report.Result{compared})
-	facts.Policy = policy
+	facts := diagnose.Case{Policy: policy, Components: p.Components, Earlier: earlier, Accept: p.Accept, Now: now}
+	facts.Results = append(slices.Concat(problems, grants, diffAuthorities(before, after), lostCoverage(before, after)),
+		okResult(keyOf(report.CheckCoverage, "snapshot", "of "+before.Taken.Format(time.RFC3339)), summary))
 	return facts.Report(), nil
 }
 
@@ -57,15 +57,17 @@ func newProblems(before, after *snapshot.Snapshot, isLive bool) []report.Result 
 	var problems []report.Result
 	for _, result := range after.Results {
 		old := was[result.Key]
+		wasReported := old.Reason == result.Reason && old.Status != report.Skipped && old.Status != report.Accepted
+		isUnchanged := wasReported && !result.Status.WorseThan(old.Status)
 		// The exporter's own failure always counts as new, since it hides other changes.
-		if !result.Status.IsProblem() || (old.Reason == result.Reason && old.Status != report.Skipped && old.Status != report.Accepted &&
-			!result.Status.WorseThan(old.Status) && result.Key != report.ExporterKey()) {
+		if !result.Status.IsProblem() || (isUnchanged && result.Key != report.ExporterKey()) {
 			continue
 		}
 		result.Faults = nil // They are diagnosed already, and a stored snapshot has none.
 		// A stored command was not checked against the policy as it is now, if at all.
 		if !isLive && result.Reason.IsOfRBAC() {
-			result.Fix = report.Advise("Run kube-auth-exporter check for the fix, which depends on the cluster as it is now.")
+			result.Fix = report.Advise(
+				"Run kube-auth-exporter check for the fix, which depends on the cluster as it is now.")
 		}
 		problems = append(problems, result)
 	}
@@ -76,9 +78,7 @@ func newProblems(before, after *snapshot.Snapshot, isLive bool) []report.Result 
 // target that has gone, such as a server's address or one version's rule, as long
 // as its check still covers the component.
 func lostCoverage(before, after *snapshot.Snapshot) []report.Result {
-	area := func(r report.Result) report.Key {
-		return report.Key{Check: report.CheckCoverage, Component: r.Component, Target: r.Check}
-	}
+	area := func(r report.Result) report.Key { return keyOf(report.CheckCoverage, r.Component, r.Check) }
 	covered := map[report.Key]bool{}
 	for _, result := range after.Results {
 		covered[area(result)] = covered[area(result)] || result.Status != report.Skipped
@@ -94,8 +94,9 @@ func lostCoverage(before, after *snapshot.Snapshot) []report.Result {
 			Key: area(old), Status: report.Warning, Reason: report.ReasonNotVisible,
 			Message: cmp.Or(current.Message, "It was checked before, and is not found now."),
 			Impact:  "A fault there goes unreported.",
-			Fix:     report.Advise("If it is still there, use the same configuration and rights as for the earlier snapshot, and see whether it was renamed."),
-			Faults:  report.Faults(report.APIUnavailable{}),
+			Fix: report.Advise("If it is still there, use the same configuration and rights as for the earlier snapshot, " +
+				"and see whether it was renamed."),
+			Faults: report.Faults(report.APIUnavailable{}),
 		}
 		if covered[area(old)] {
 			result.Target += ": " + old.Target
@@ -115,15 +116,16 @@ func diffAuthorities(before, after *snapshot.Snapshot) []report.Result {
 			Key: authorityKey(ca), Status: report.Warning, Reason: report.ReasonMissing,
 			Message: "This CA was trusted there before, and is not now.",
 			Impact:  "Certificates that it signed are refused.",
-			Fix:     report.Advise("Put it back, unless all that it signed has been issued anew. check --scope=node shows that for a node."),
+			Fix: report.Advise("Put it back, unless all that it signed has been issued anew. " +
+				"check --scope=node shows that for a node."),
 		}
 		if !ca.NotAfter.IsZero() && ca.NotAfter.Before(after.Taken) {
-			result = report.Result{Key: authorityKey(ca), Status: report.OK, Message: "Dropped after it had expired."}
+			result = okResult(authorityKey(ca), "Dropped after it had expired.")
 		}
 		results = append(results, result)
 	}
 	for _, ca := range onlyIn(after, before) {
-		results = append(results, report.Result{Key: authorityKey(ca), Status: report.OK, Message: "Newly trusted."})
+		results = append(results, okResult(authorityKey(ca), "Newly trusted."))
 	}
 	return results
 }
@@ -133,19 +135,20 @@ func authorityKey(ca snapshot.Authority) report.Key {
 	if id := cmp.Or(ca.KeyID, ca.ID); id != "" {
 		name += " (" + id + ")"
 	}
-	return report.Key{Check: report.CheckTrust, Component: ca.Component, Target: name + " in " + ca.Source}
+	return keyOf(report.CheckTrust, ca.Component, name+" in "+ca.Source)
 }
 
 // onlyIn returns the CAs that own has and other lacks. It leaves out the sources
 // that other lacks altogether, since their own results say why.
 func onlyIn(own, other *snapshot.Snapshot) []snapshot.Authority {
-	type entry struct{ component, source, ca string }
-	sources, trusted := map[entry]bool{}, map[entry]bool{}
+	type place struct{ component, source string }
+	trusted := map[place][]string{}
 	for _, ca := range other.Authorities {
-		sources[entry{component: ca.Component, source: ca.Source}] = true
-		trusted[entry{ca.Component, ca.Source, cmp.Or(ca.ID, ca.Name)}] = true
+		at := place{ca.Component, ca.Source}
+		trusted[at] = append(trusted[at], cmp.Or(ca.ID, ca.Name))
 	}
-	return slices.DeleteFunc(slices.Clone(own.Authorities), func(ca snapshot.Authority) bool {
-		return !sources[entry{component: ca.Component, source: ca.Source}] || trusted[entry{ca.Component, ca.Source, cmp.Or(ca.ID, ca.Name)}]
+	return filter(own.Authorities, func(ca snapshot.Authority) bool {
+		ids := trusted[place{ca.Component, ca.Source}]
+		return ids != nil && !slices.Contains(ids, cmp.Or(ca.ID, ca.Name))
 	})
 }

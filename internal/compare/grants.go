@@ -23,26 +23,28 @@ const (
 	maxConfirmed = 2000
 )
 
-// recorded is a subject of one snapshot, as another sees it.
-type recorded struct {
+// subjectChanges is what one snapshot grants a subject and the other snapshot does not.
+type subjectChanges struct {
 	who rbac.Subject
-	// isGone is set for an account that the other lacks, and isUnrecorded for one that it says nothing about.
+	// isGone is set for an account or namespace that the other snapshot knows not to exist. isUnrecorded is set
+	// for an account that it does not record.
 	isGone, isUnrecorded bool
 	changes              []rbac.Change
 }
 
-// changesOf returns the subjects of own to which it grants what other does not.
-func changesOf(own, other *snapshot.Snapshot, changes func(rbac.Subject) []rbac.Change) []recorded {
+// changesOf returns the subjects to which own grants something that other does not.
+func changesOf(own, other *snapshot.Snapshot, changes func(rbac.Subject) []rbac.Change) []subjectChanges {
 	counterparts, namespaces := map[[2]string]snapshot.Subject{}, sets.New(other.Namespaces...).Insert("")
 	for _, s := range other.Subjects {
 		counterparts[[2]string{s.User, s.Group}] = s
 	}
-	var found []recorded
+	var found []subjectChanges
 	for _, s := range own.Subjects {
 		counterpart, isRecorded := counterparts[[2]string{s.User, s.Group}]
-		r := recorded{who: s.Who(), isUnrecorded: !isRecorded && !s.IsSystem()}
+		r := subjectChanges{who: s.Who(), isUnrecorded: !isRecorded && !s.IsSystem()}
 		if namespace, _, isAccount := r.who.ServiceAccount(); isAccount {
-			r.isGone = !namespaces.Has(namespace) || !s.Missing && (counterpart.Missing || !isRecorded && s.IsSystem())
+			isMissingThere := counterpart.Missing || (!isRecorded && s.IsSystem())
+			r.isGone = !namespaces.Has(namespace) || (!s.Missing && isMissingThere)
 		} else if r.isUnrecorded {
 			continue // It is no longer watched, which is lost coverage.
 		} else if namespace, ok := rbac.AccountsOf(s.Group); ok {
@@ -59,10 +61,12 @@ func changesOf(own, other *snapshot.Snapshot, changes func(rbac.Subject) []rbac.
 	return found
 }
 
-// diffGrants also returns the live policy with what it should be, or nil.
+// diffGrants reports the gained and lost grants. With live, it also returns the policy and its expected
+// grants.
 func diffGrants(before, after *snapshot.Snapshot, live *Live, p *plan.Plan) ([]report.Result, *rbac.Policy) {
 	diff, v := rbac.NewDiff(before.Policy(), after.Policy()), cluster.View{}
-	if v.Policy = diff.After; live != nil {
+	v.Policy = diff.After
+	if live != nil {
 		v = *live.View
 	}
 	var gained gains
@@ -73,7 +77,7 @@ func diffGrants(before, after *snapshot.Snapshot, live *Live, p *plan.Plan) ([]r
 	}
 	results, left, isUnrecorded := gained.results(), budget(maxChanged), map[string]bool{}
 	for _, r := range changesOf(before, after, diff.LostByName) {
-		all := report.Result{Key: report.Key{Check: report.CheckGrant, Component: r.who.String(), Target: "all"}, Status: report.OK}
+		all := okResult(keyOf(report.CheckGrant, r.who.String(), "all"), "")
 		losses := slices.DeleteFunc(r.changes, rbac.Change.IsExposure)
 		switch {
 		case r.isGone:
@@ -82,17 +86,20 @@ func diffGrants(before, after *snapshot.Snapshot, live *Live, p *plan.Plan) ([]r
 			all.Message = "It has lost a grant that let everyone escalate."
 		case !left.spend(&v, cluster.SubjectLosses{Who: r.who, Losses: losses}):
 			all.Status, all.Reason = report.Warning, report.ReasonTooLarge
-			all.Message = fmt.Sprintf("It has lost more than is listed, since the lost rules stand for more than the limit of %d requests.", maxChanged)
+			all.Message = fmt.Sprintf("It has lost more than is listed, "+
+				"since the lost rules stand for more than the limit of %d requests.", maxChanged)
 			all.Fix = report.Advise("Compare its roles and bindings with those of the earlier snapshot.")
 		}
-		if isUnrecorded[r.who.User] = r.isUnrecorded; all.Message != "" {
+		isUnrecorded[r.who.User] = r.isUnrecorded
+		if all.Message != "" {
 			results = append(results, all)
 		}
 	}
 	needed, reviews := needs.Of(&v, p, nil), maxConfirmed
 	for _, component := range needed.Components {
 		if component.Check == report.CheckGrant {
-			results = append(results, judgeLoss(component, nodeOf(p), live, &reviews, isUnrecorded[component.Identity.User])...)
+			unrecorded := isUnrecorded[component.Identity.User]
+			results = append(results, judgeLoss(component, nodeOf(p), live, &reviews, unrecorded)...)
 		}
 	}
 	if live == nil {
@@ -101,7 +108,8 @@ func diffGrants(before, after *snapshot.Snapshot, live *Live, p *plan.Plan) ([]r
 	return results, needed.Policy
 }
 
-// judgeLoss has the API server confirm as many of component's requests as reviews allows.
+// judgeLoss returns a result for each of component's lost requests. With live, the API server confirms up to
+// *reviews of them, and *reviews is reduced by that many.
 func judgeLoss(component plan.Component, node string, live *Live, reviews *int, isUnrecorded bool) []report.Result {
 	confirmed := 0
 	results := access.NewReview(component, []string{node}).Run(func(questions []access.Question) []access.Answer {
@@ -134,14 +142,14 @@ func judgeLoss(component plan.Component, node string, live *Live, reviews *int, 
 	return results
 }
 
-// weigh makes each loss as severe as the new denials that it causes, and gives both
-// one root. It returns problems without the roots that have nothing left to explain.
-func weigh(problems []report.Result, lacking []report.Grant, losses []report.Result) []report.Result {
+// joinLosses makes each loss as severe as the new denials that it causes, and gives both one root. It changes
+// losses in place, and returns problems without the roots that no longer have a consequence.
+func joinLosses(problems []report.Result, lacking []report.Grant, losses []report.Result) []report.Result {
 	byKey, replaced := map[report.Key]*report.Result{}, map[report.Key]bool{}
 	for i := range problems {
 		byKey[problems[i].Key] = &problems[i]
 	}
-	// Each need stands under every user and group whose grants could meet it.
+	// Index each need by every user and group whose grants could meet it.
 	needsOf := map[string][]report.Grant{}
 	for _, need := range lacking {
 		if byKey[need.Key] != nil {
@@ -161,7 +169,8 @@ func weigh(problems []report.Result, lacking []report.Grant, losses []report.Res
 				continue
 			}
 			denial := byKey[need.Key]
-			if loss.Impact = cmp.Or(loss.Impact, denial.Impact); denial.Status == report.Failing {
+			loss.Impact = cmp.Or(loss.Impact, denial.Impact)
+			if denial.Status == report.Failing {
 				loss.Status = report.Failing
 			}
 			switch root := byKey[*cmp.Or(denial.CausedBy, &denial.Key)]; {
@@ -172,12 +181,12 @@ func weigh(problems []report.Result, lacking []report.Grant, losses []report.Res
 				replaced[root.Key], denial.CausedBy = root != denial, &loss.Key
 			}
 		}
-		loss.Impact = cmp.Or(loss.Impact, "Whatever relied on it is refused. No watched component is known to.")
+		loss.Impact = cmp.Or(loss.Impact, "Whatever relied on it is refused. No watched component is known to need it.")
 	}
 	for _, problem := range problems {
 		if problem.CausedBy != nil {
 			delete(replaced, *problem.CausedBy)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(problems), func(r report.Result) bool { return replaced[r.Key] })
+	return filter(problems, func(r report.Result) bool { return !replaced[r.Key] })
 }

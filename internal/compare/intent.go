@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
@@ -15,25 +14,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// intent tells the losses that the manifests' makers mean from those that they do not.
-type intent struct {
-	*forecast
-	// upgraded are the namespaces in which a workload of the manifests gets a new image.
-	upgraded sets.Set[string]
-}
-
-func (f *forecast) intent() intent {
-	i := intent{f, sets.New[string]()}
-	for _, o := range f.Applied.Objects {
-		if o.Workload != nil && f.getsNewImage(o.Workload) {
-			i.upgraded.Insert(o.Namespace)
-		}
-	}
-	return i
-}
-
-// getsNewImage reports whether w stops running something. A mirror or an added digest is the same program.
-func (f *forecast) getsNewImage(w *kube.Workload) bool {
+// getsNewImage reports whether w stops running one of its images. Moving to a mirror, or adding a digest, does
+// not count.
+func (p *prediction) getsNewImage(w *kube.Workload) bool {
 	isSame := func(a, b string) bool {
 		_, aTag := kube.SplitImage(a)
 		_, bTag := kube.SplitImage(b)
@@ -41,34 +24,36 @@ func (f *forecast) getsNewImage(w *kube.Workload) bool {
 		_, bDigest, _ := strings.Cut(b, "@")
 		return programIn(a) == programIn(b) && aTag == bTag && (aDigest == bDigest || aDigest == "" || bDigest == "")
 	}
-	old := f.earlier[workloadID(w)]
+	old := p.oldWorkloads[workloadID(w)]
 	return old != nil && slices.ContainsFunc(old.Images, func(was string) bool {
 		return !slices.ContainsFunc(w.Images, func(image string) bool { return isSame(was, image) })
 	})
 }
 
-// standingOf follows the rules by which a running exporter lets a loss go quiet.
-func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.LossLevel {
-	workloads := i.users[who.User]
-	runsOldImage := func(w *kube.Workload) bool { return i.earlier[workloadID(w)] != nil && !i.getsNewImage(w) }
-	account := accountID(who.User)
-	usesToken := slices.ContainsFunc(workloads, func(w *kube.Workload) bool { return w.HasToken(i.after.Account(w.User())) })
+// levelOf predicts whether a loss is intended, by the rules by which a running exporter lets a loss go quiet.
+func (p *prediction) levelOf(who rbac.Subject, loss rbac.Change) cluster.LossLevel {
+	workloads, account := p.newByUser[who.User], accountID(who.User)
+	runsOldImage := func(w *kube.Workload) bool { return p.oldWorkloads[workloadID(w)] != nil && !p.getsNewImage(w) }
+	hasToken := func(w *kube.Workload) bool { return w.HasToken(p.after.Account(w.User())) }
+	// An account with no rule left, or a role that loses its last binding, never goes quiet.
+	neverQuiet := func() bool { return !cluster.HasRules(p.after.Policy.Grants(who)) || p.isUnbound(loss) }
 	switch {
-	case who.IsPerson() && loss.Who.Is(who.Named()) && i.diff.IsWholeGrant(loss):
-		return i.standingOfPerson(loss)
-	case len(workloads) == 0 && !i.retired[who.User] && account.Name != "" && i.Watch.Declares(who) && i.diff.IsWholeGrant(loss):
-		return cluster.Harmful
-	case i.retired[who.User]:
+	case who.IsPerson() && loss.Who.Is(who.Named()) && p.diff.IsWholeGrant(loss):
+		return p.levelForPerson(loss)
+	case p.retired[who.User]:
 		return cluster.Quiet // Only its old pods are left to lose it.
-	case usesToken && !loss.Binding.IsWideFor(who) && (i.isBare(who) || i.isUnbound(loss) || i.isEmptied(who, loss) || i.isCutOff(who, loss)):
+	case len(workloads) == 0 && account.Name != "" && p.Watch.Declares(who) && p.diff.IsWholeGrant(loss):
 		return cluster.Harmful
-	// The roles view, edit and admin follow what an add-on serves.
-	case len(i.upgraded) > 0 && loss.Role.IsUserFacing() && i.isStillBound(who, loss):
+	case slices.ContainsFunc(workloads, hasToken) && !loss.Binding.IsWideFor(who) &&
+		(neverQuiet() || p.isEmptied(who, loss) || p.losesClusterBinding(who, loss)):
+		return cluster.Harmful
+	// The roles view, edit and admin change with the APIs that an add-on serves.
+	case len(p.upgraded) > 0 && loss.Role.IsUserFacing() && p.isStillBound(who, loss):
 		return cluster.Quiet
-	case slices.ContainsFunc(workloads, i.getsNewImage) && !slices.ContainsFunc(workloads, runsOldImage):
+	case slices.ContainsFunc(workloads, p.getsNewImage) && !slices.ContainsFunc(workloads, runsOldImage):
 		return cluster.Quiet
-	// An account with no workload is that of the pods which the release's operator runs.
-	case len(workloads) == 0 && i.Applied.Objects[account] != nil && i.upgraded.Has(account.Namespace) && !i.isBare(who) && !i.isUnbound(loss):
+	// An account with no workload is used by the pods that the release's operator creates.
+	case len(workloads) == 0 && p.Applied.Objects[account] != nil && p.upgraded.Has(account.Namespace) && !neverQuiet():
 		return cluster.Quiet
 	default:
 		return cluster.Open
@@ -76,54 +61,52 @@ func (i intent) standingOf(who rbac.Subject, loss rbac.Change) cluster.LossLevel
 }
 
 // isEmptied reports whether who keeps a binding whose role is left with no rule.
-func (i intent) isEmptied(who rbac.Subject, loss rbac.Change) bool {
-	role := i.after.Policy.Role(loss.Role.Ref)
-	return role != nil && len(role.Rules) == 0 && loss.Binding.Namespace == "" && i.isStillBound(who, loss)
+func (p *prediction) isEmptied(who rbac.Subject, loss rbac.Change) bool {
+	role := p.after.Policy.Role(loss.Role.Ref)
+	return role != nil && len(role.Rules) == 0 && loss.Binding.Namespace == "" && p.isStillBound(who, loss)
 }
 
-func (i intent) isStillBound(who rbac.Subject, loss rbac.Change) bool {
-	binding := i.after.Policy.Binding(loss.Binding.Ref)
+func (p *prediction) isStillBound(who rbac.Subject, loss rbac.Change) bool {
+	binding := p.after.Policy.Binding(loss.Binding.Ref)
 	return binding != nil && binding.Role == loss.Role.Ref && binding.Names(who.LoggedIn())
 }
 
-func (i intent) isBare(who rbac.Subject) bool {
-	return !slices.ContainsFunc(i.after.Policy.Grants(who), func(g rbac.Grant) bool { return g.Role != nil && len(g.Role.Rules) > 0 })
-}
-
-// isCutOff reports whether who loses a ClusterRoleBinding and gets no binding in its place. A maker
-// means that only if the role goes too and others are left, or if the role serves one purpose.
-func (i intent) isCutOff(who rbac.Subject, loss rbac.Change) bool {
-	if loss.Binding.Namespace != "" || loss.Role.IsSinglePurpose() || i.isStillBound(who, loss) {
+// losesClusterBinding reports whether who loses a ClusterRoleBinding and gets no binding in its place. That is
+// likely intended only if the role has a single purpose, or is removed too while who keeps others.
+func (p *prediction) losesClusterBinding(who rbac.Subject, loss rbac.Change) bool {
+	if loss.Binding.Namespace != "" || loss.Role.IsSinglePurpose() || p.isStillBound(who, loss) {
 		return false
 	}
-	grants := slices.DeleteFunc(i.after.Policy.GrantsIn([]string{"", accountID(who.User).Namespace}, who), func(g rbac.Grant) bool {
-		return g.Role == nil || g.Role.IsSinglePurpose()
-	})
+	grants := p.after.Policy.GrantsIn([]string{"", accountID(who.User).Namespace}, who)
+	grants = slices.DeleteFunc(grants, func(g rbac.Grant) bool { return g.Role == nil || g.Role.IsSinglePurpose() })
 	isReplaced := slices.ContainsFunc(grants, func(g rbac.Grant) bool {
-		old := i.before.Policy.Binding(g.Binding.Ref)
+		old := p.before.Policy.Binding(g.Binding.Ref)
 		return (old == nil || old.Role != g.Binding.Role || !old.Names(who)) && g.Role.Overlaps(loss.Role)
 	})
 	hasOthers := slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Binding.Namespace == "" })
-	return !isReplaced && (i.after.Policy.Role(loss.Role.Ref) != nil || !hasOthers)
+	return !isReplaced && (p.after.Policy.Role(loss.Role.Ref) != nil || !hasOthers)
 }
 
-// isUnbound reports whether the role of a loss still has its rules, and is left with no holder that exists.
-func (i intent) isUnbound(loss rbac.Change) bool {
-	role := i.after.Policy.Role(loss.Role.Ref)
-	if role == nil || role.IsStock() || reflect.DeepEqual(rbac.Subtract(loss.Rules, role.Rules), rbac.Subtract(loss.Rules, nil)) {
+// isUnbound reports whether the role of a loss still has some of the lost rules, but no holder that exists.
+func (p *prediction) isUnbound(loss rbac.Change) bool {
+	role := p.after.Policy.Role(loss.Role.Ref)
+	if role == nil || role.IsStock() {
 		return false
 	}
-	return !slices.ContainsFunc(i.after.Policy.BindingsTo(role.Ref), func(b *rbac.Binding) bool {
-		return len(b.Groups) > 0 || slices.ContainsFunc(b.Users, func(user string) bool { return !i.after.LacksAccount(user) && !i.retired[user] })
+	keepsRules := !reflect.DeepEqual(rbac.Subtract(loss.Rules, role.Rules), rbac.Subtract(loss.Rules, nil))
+	isInUse := func(user string) bool { return !p.after.LacksAccount(user) && !p.retired[user] }
+	return keepsRules && !slices.ContainsFunc(p.after.Policy.BindingsTo(role.Ref), func(b *rbac.Binding) bool {
+		return len(b.Groups) > 0 || slices.ContainsFunc(b.Users, isInUse)
 	})
 }
 
-// meantLosses lists what goes on purpose.
-func (f *forecast) meantLosses() []report.Result {
+// intendedLosses lists the losses that seem intended.
+func (p *prediction) intendedLosses() []report.Result {
 	var results []report.Result
-	for _, loss := range f.meant {
-		object, why := f.place(append(f.partsOf(f.before, loss.Role), bindingID(loss.Binding.Ref))...), "together with a new image"
-		if f.retired[loss.Who.User] {
+	for _, loss := range p.intended {
+		object := p.locate(append(p.partsOf(p.before, loss.Role), bindingID(loss.Binding.Ref))...)
+		why := "together with a new image"
+		if p.retired[loss.Who.User] {
 			why = "from an account that the new pods no longer use"
 		}
 		why += ". Only old pods may miss it, during the roll-out"
@@ -132,7 +115,8 @@ func (f *forecast) meantLosses() []report.Result {
 		}
 		for _, request := range rbac.Expand(loss.Rules, loss.Binding.Namespace, maxGains-len(results)) {
 			results = append(results, report.Result{
-				Key: report.Key{Check: report.CheckGrant, Component: loss.Who.String(), Target: request.String()}, Status: report.OK, At: object.At,
+				Key:    keyOf(report.CheckGrant, loss.Who.String(), request.String()),
+				Status: report.OK, At: object.At,
 				Message: fmt.Sprintf("Dropped through %s: %s, %s.", object.At, object, why),
 			})
 		}
@@ -140,29 +124,34 @@ func (f *forecast) meantLosses() []report.Result {
 	return results
 }
 
-// olderRoles notes the workloads whose image moves to a later minor version than their
-// roles say that they are of. Most such releases need nothing new, so it does not warn.
-func (f *forecast) olderRoles() []report.Result {
+func hasVersion(role *rbac.Role, tag string) bool {
+	const label = "app.kubernetes.io/version"
+	return role != nil && strings.TrimPrefix(role.Labels.Map()[label], "v") == strings.TrimPrefix(tag, "v")
+}
+
+// olderRoles notes the workloads whose image moves to a later minor version while a role keeps the old version
+// label. Most such releases need nothing new, so it does not warn.
+func (p *prediction) olderRoles() []report.Result {
 	var results []report.Result
-	for _, o := range f.Applied.Sorted() {
-		if o.Workload == nil || !f.getsNewImage(o.Workload) {
+	for _, o := range p.Applied.Sorted() {
+		if o.Workload == nil || !p.getsNewImage(o.Workload) {
 			continue
 		}
-		_, was := kube.SplitImage(f.earlier[o.ID].Images[0])
+		_, was := kube.SplitImage(p.oldWorkloads[o.ID].Images[0])
 		_, now := kube.SplitImage(o.Workload.Images[0])
-		from, notFrom := version.ParseGeneric(was)
-		to, notTo := version.ParseGeneric(now)
-		if notFrom != nil || notTo != nil || !to.WithPatch(0).GreaterThan(from.WithPatch(0)) {
+		from, fromErr := version.ParseGeneric(was)
+		to, toErr := version.ParseGeneric(now)
+		if fromErr != nil || toErr != nil || !to.WithPatch(0).GreaterThan(from.WithPatch(0)) {
 			continue
 		}
-		grants := f.after.Policy.Grants(rbac.Subject{User: o.Workload.User()})
-		if i := slices.IndexFunc(grants, func(g rbac.Grant) bool {
-			return g.Role != nil && strings.TrimPrefix(g.Role.Labels.Map()["app.kubernetes.io/version"], "v") == strings.TrimPrefix(was, "v")
-		}); i >= 0 {
+		grants := p.after.Policy.Grants(rbac.Subject{User: o.Workload.User()})
+		if i := slices.IndexFunc(grants, func(g rbac.Grant) bool { return hasVersion(g.Role, was) }); i >= 0 {
 			results = append(results, report.Result{
-				Key: report.Key{Check: report.CheckCoverage, Component: f.nameOf(o.Workload.User()), Target: o.String()}, Status: report.OK, At: o.At,
+				Key:    keyOf(report.CheckCoverage, p.nameOf(o.Workload.User()), o.String()),
+				Status: report.OK, At: o.At,
 				Message: fmt.Sprintf("%s: its image goes to %s, and %s is still labelled as that of %s. "+
-					"Whether the new image needs more cannot be seen from here: compare the role with its maker's.", o.At, to, grants[i].Role.AsRole(), from),
+					"Whether the new image needs more cannot be seen from here: compare the role with the upstream role.",
+					o.At, to, grants[i].Role.AsRole(), from),
 			})
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxLosses bounds the lost requests that get results of their own, and maxReviews
-// those that are asked about. A fix still lists every lost rule.
+// maxLosses limits the lost requests that get their own results, and maxReviews those that the API server is
+// asked about. A fix still lists every lost rule.
 const (
 	maxLosses  = 20_000
 	maxReviews = 200
@@ -33,97 +33,120 @@ func (b *budget) spend(v *cluster.View, holder cluster.SubjectLosses) bool {
 	for _, loss := range holder.Losses {
 		*b -= budget(len(rbac.Expand(loss.Rules, loss.Binding.Namespace, int(*b)+1)))
 	}
-	isWhole := *b >= 0
+	allListed := *b >= 0
 	*b = max(0, *b)
-	return isWhole
+	return allListed
 }
 
-// nodeOf returns the name that stands for report.NodeName.
+// nodeOf returns the node name to substitute for report.NodeName.
 func nodeOf(p *plan.Plan) string { return cmp.Or(cmp.Or(p.Nodes...), "any-node") }
 
-// recordLosses gives the future view what its identities would lose. They are the
-// components, the accounts of the workloads that remain, administrators, and the system's other
-// identities that a binding names.
-func (f *forecast) recordLosses() {
-	var order []rbac.Subject
-	seen, intent := map[[2]string]bool{}, f.intent()
+// recordLosses adds the losses to the predicted view, except those that seem intended.
+func (p *prediction) recordLosses() {
+	left := budget(maxLosses)
+	for _, who := range p.findLosses() {
+		holder := cluster.SubjectLosses{Who: who, Harmful: map[rbac.Ref]bool{}}
+		for _, loss := range p.losses[who.String()] {
+			if who.IsPerson() {
+				holder.Impact = needs.ImpactOnExternalUser(who, p.locksOut(loss))
+			}
+			level := p.levelOf(who, loss)
+			if level == cluster.Quiet {
+				p.intended = append(p.intended, loss)
+				continue
+			}
+			holder.Losses = append(holder.Losses, loss)
+			holder.Harmful[loss.Binding.Ref] = holder.Harmful[loss.Binding.Ref] || level == cluster.Harmful
+		}
+		left.spend(p.after.View, holder)
+	}
+}
+
+// findLosses fills in p.losses, and returns the subjects that have losses. It considers the components, the
+// accounts of the remaining workloads, administrators, and other system identities that a binding names.
+func (p *prediction) findLosses() (subjects []rbac.Subject) {
+	record := func(who rbac.Subject, lost []rbac.Change) {
+		if len(lost) > 0 && p.losses[who.String()] == nil {
+			subjects = append(subjects, who)
+		}
+		p.losses[who.String()] = append(p.losses[who.String()], lost...)
+	}
+	// add records what a client loses that logs in as was today, and as who afterwards.
+	seen := map[[2]string]bool{}
 	add := func(was, who rbac.Subject) {
-		id, onNode := [2]string{was.String(), who.String()}, who.OnNode(nodeOf(f.after.plan))
+		id := [2]string{was.String(), who.String()}
 		if seen[id] {
 			return
 		}
-		lost := f.diff.Lost(onNode)
-		if seen[id] = true; was.User != who.User {
-			lost = f.diff.LostByMoving(was, who)
+		seen[id] = true
+		lost := p.diff.Lost(who.OnNode(nodeOf(p.after.plan)))
+		if was.User != who.User {
+			lost = p.diff.LostByMoving(was, who)
 		}
-		if lost = slices.DeleteFunc(lost, f.wasTooWide); len(lost) > 0 && f.losses[id[1]] == nil {
-			order = append(order, who)
-		}
-		f.losses[id[1]] = append(f.losses[id[1]], lost...)
+		record(who, slices.DeleteFunc(lost, p.wasTooWide))
 	}
-	for _, component := range f.after.plan.Components {
+	for _, component := range p.after.plan.Components {
 		if who := component.Identity.Who(); who.IsKnown() && who.User != rbac.Anonymous {
 			add(who, who)
 		}
 	}
-	for _, w := range f.after.Workloads {
-		if old := f.earlier[workloadID(w)]; old != nil && w.UsesAccount() {
+	for _, w := range p.after.Workloads {
+		if old := p.oldWorkloads[workloadID(w)]; old != nil && w.UsesAccount() {
 			was := rbac.Subject{User: old.User()}
-			if add(was, rbac.Subject{User: w.User()}); f.retired[was.User] {
-				add(was, was) // Its old pods.
+			add(was, rbac.Subject{User: w.User()})
+			if p.retired[was.User] {
+				add(was, was) // The old pods keep the old account.
 			}
 		}
 	}
-	for _, user := range slices.Sorted(maps.Keys(f.movedTo)) {
-		was, who := rbac.Subject{User: user}, rbac.Subject{User: f.movedTo[user].User()}
-		// Its roles may name it and its namespace, so only what is sure to harm it counts.
-		if lost := f.diff.LostByMoving(was, who); f.losses[who.String()] == nil {
-			isMeant := func(loss rbac.Change) bool { return intent.standingOf(who, loss) != cluster.Harmful }
-			if f.losses[who.String()] = slices.DeleteFunc(lost, isMeant); len(f.losses[who.String()]) > 0 {
-				order = append(order, who)
+	for _, user := range slices.Sorted(maps.Keys(p.movedTo)) {
+		was, who := rbac.Subject{User: user}, rbac.Subject{User: p.movedTo[user].User()}
+		// A moved workload's roles may refer to its old name and namespace, so only harmful losses count.
+		if lost := p.diff.LostByMoving(was, who); p.losses[who.String()] == nil {
+			isHarmless := func(loss rbac.Change) bool { return p.levelOf(who, loss) != cluster.Harmful }
+			if p.losses[who.String()] = slices.DeleteFunc(lost, isHarmless); len(p.losses[who.String()]) > 0 {
+				subjects = append(subjects, who)
 			}
 		}
 	}
-	all := f.diff.Losses()
-	for _, own := range report.GroupBy(f.lossesOfPeople(all), func(loss rbac.Change) string { return loss.Who.String() }) {
-		if who := own[0].Who; f.losses[who.String()] == nil {
-			f.losses[who.String()], order = own, append(order, who)
+	all := p.diff.Losses()
+	for _, own := range report.GroupBy(p.lossesOfPeople(all), func(c rbac.Change) string { return c.Who.String() }) {
+		if who := own[0].Who; p.losses[who.String()] == nil {
+			record(who, own)
 		}
 	}
 	for _, loss := range all {
-		who := loss.Who
-		_, _, isAccount := who.ServiceAccount()
-		switch {
+		switch who := loss.Who; {
 		case who.IsPerson():
 		case who.NodeName() != "":
 			who.Groups = []string{rbac.NodesGroup}
-			fallthrough
-		// An account with no workload in sight may be that of an operator's pods, a Job or a CNI plugin.
-		case isAccount && !f.retired[who.User] && !f.before.LacksAccount(who.User) && !f.after.LacksAccount(who.User),
-			!isAccount && !who.IsBroad() && rbac.IsSystemName(who.User+cmp.Or(who.Groups...)) && !slices.Contains(who.Groups, rbac.NodesGroup):
+			add(who, who)
+		case p.mayBeInUse(who):
 			add(who, who)
 		}
 	}
-	left := budget(maxLosses)
-	for _, who := range order {
-		holder := cluster.SubjectLosses{Who: who, Harmful: map[rbac.Ref]bool{}}
-		for _, loss := range f.losses[who.String()] {
-			if who.IsPerson() {
-				holder.Impact = needs.ImpactOnExternalUser(who, f.locksOut(loss))
-			}
-			if standing := intent.standingOf(who, loss); standing == cluster.Quiet {
-				f.meant = append(f.meant, loss)
-			} else {
-				holder.Losses, holder.Harmful[loss.Binding.Ref] = append(holder.Losses, loss), holder.Harmful[loss.Binding.Ref] || standing == cluster.Harmful
-			}
-		}
-		left.spend(f.after.View, holder)
-	}
+	return subjects
 }
 
-// denials returns what w's identities need and are refused. It also returns w's policy with what it should be.
-func (w world) denials(answer func(access.Question) access.Answer) ([]report.Result, *rbac.Policy) {
-	known := slices.DeleteFunc(slices.Clone(w.plan.Components), func(c plan.Component) bool { return !c.Identity.Who().IsKnown() })
+// mayBeInUse reports whether who is a specific system identity, or a service account that exists and is not
+// retired. An account with no known workload may be used by an operator's pods, a Job or a CNI plugin.
+func (p *prediction) mayBeInUse(who rbac.Subject) bool {
+	if isAccount(who) {
+		return !p.retired[who.User] && !p.before.LacksAccount(who.User) && !p.after.LacksAccount(who.User)
+	}
+	isSystem := rbac.IsSystemName(who.User + cmp.Or(who.Groups...))
+	return isSystem && !who.IsBroad() && !slices.Contains(who.Groups, rbac.NodesGroup)
+}
+
+func isAccount(who rbac.Subject) bool {
+	_, _, ok := who.ServiceAccount()
+	return ok
+}
+
+// denials returns the requests that w's identities need and are denied. It also returns w's policy with its
+// expected grants.
+func (w plannedView) denials(answer func(access.Question) access.Answer) ([]report.Result, *rbac.Policy) {
+	known := filter(w.plan.Components, func(c plan.Component) bool { return c.Identity.Who().IsKnown() })
 	needed := needs.Of(w.View, w.plan, known)
 	var results []report.Result
 	for _, component := range needed.Components {
@@ -136,10 +159,10 @@ func (w world) denials(answer func(access.Question) access.Answer) ([]report.Res
 	return results, needed.Policy
 }
 
-func (w world) answer(q access.Question) access.Answer { return access.ByPolicy(w.Policy, q) }
+func (w plannedView) answer(q access.Question) access.Answer { return access.ByPolicy(w.Policy, q) }
 
-// askOtherAuthorizers clears the denials that an authorizer other than RBAC allows
-// today. One that comes after RBAC is seen only where RBAC refuses the request today.
+// askOtherAuthorizers clears the denials that an authorizer other than RBAC allows today. An authorizer that
+// comes after RBAC answers only where RBAC denies the request today.
 func (c Change) askOtherAuthorizers(ctx context.Context, denials []report.Result) {
 	questions := make([]access.Question, min(len(denials), maxReviews))
 	for i := range questions {
@@ -150,11 +173,10 @@ func (c Change) askOtherAuthorizers(ctx context.Context, denials []report.Result
 	for i, answer := range access.NewPass(c.Client).AskOnce(ctx, questions) {
 		// A version may change what the Node authorizer allows.
 		denied, _ := report.FaultOf[report.Denied](denials[i])
-		if answer.Allowed && !strings.HasPrefix(answer.AllowedBy, "RBAC:") && (denied.From == 0 || !questions[i].As.IsNode()) {
-			denials[i] = report.Result{
-				Key: denials[i].Key, Status: report.OK,
-				Message: "RBAC would not allow it. Another authorizer does today, so the loss is uncertain.",
-			}
+		isAllowed := answer.Allowed && !strings.HasPrefix(answer.AllowedBy, "RBAC:")
+		if isAllowed && (denied.From == 0 || !questions[i].As.IsNode()) {
+			denials[i] = okResult(denials[i].Key,
+				"RBAC would not allow it. Another authorizer does today, so the loss is uncertain.")
 		}
 	}
 }

@@ -1,6 +1,6 @@
-// Package compare puts a past or a future view of a cluster beside the present one:
-// a snapshot's for diff, and the one that manifests would bring for preflight. No
-// API server can be asked about a future, so there package rbac decides access.
+// Package compare compares a cluster with a snapshot, for diff, or with what manifests or a newer Kubernetes
+// would make of it, for preflight. No API server can review a future policy, so preflight evaluates RBAC
+// itself.
 package compare
 
 import (
@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -25,7 +27,7 @@ import (
 // Change is manifests that are about to be applied.
 type Change struct {
 	Applied, Replaced *manifest.Set
-	// Existing is what else the cluster has, offline. It may be nil.
+	// Existing describes the rest of the cluster when offline. It may be nil.
 	Existing *manifest.Set
 	// Today is the live cluster, or else the stock policy.
 	Today cluster.Objects
@@ -43,27 +45,29 @@ type Change struct {
 	edit *edit
 }
 
-// forecast is the work on one change.
-type forecast struct {
+// prediction holds the cluster before and after a Change, and what is derived from the two.
+type prediction struct {
 	Change
-	before, after world
+	before, after plannedView
 	diff          *rbac.Diff
-	// earlier are the workloads of before.
-	earlier map[manifest.ID]*kube.Workload
-	// users are the running workloads of after, by their accounts. retired are the accounts that only before runs.
-	users   map[string][]*kube.Workload
+	// oldWorkloads are the workloads before the change, and oldByUser the same by their accounts' user names.
+	oldWorkloads map[manifest.ID]*kube.Workload
+	oldByUser    map[string][]*kube.Workload
+	// newByUser are the workloads that use an account after the change, by its user name.
+	newByUser map[string][]*kube.Workload
+	// retired are the accounts that have workloads only before the change.
 	retired map[string]bool
-	// movedTo has the workload that takes the place of a retired account's.
+	// movedTo maps a retired account to the workload that replaces its workload.
 	movedTo map[string]*kube.Workload
-	// ranAs are the workloads of before, by their accounts.
-	ranAs map[string][]*kube.Workload
-	// losses are by subject. meant are those of them that the manifests' makers intend.
-	losses map[string][]rbac.Change
-	meant  []rbac.Change
-	// missingRole is by the name of the binding.
+	// upgraded are the namespaces in which a workload of the manifests gets a new image.
+	upgraded sets.Set[string]
+	// losses are by subject. intended are those of them that the manifests' authors seem to intend.
+	losses   map[string][]rbac.Change
+	intended []rbac.Change
+	// missingRole has the result for each binding whose role would not exist, by the binding's name.
 	missingRole map[string]report.Result
-	// strays are the grants that seem meant for an account and do not reach it, by its user name.
-	strays            map[string][]stray
+	// misbound are the grants that seem intended for an account and are not bound to it, by its user name.
+	misbound          map[string][]misboundGrant
 	newAdministrators func() []rbac.Subject
 	// parts caches partsOf.
 	parts map[*rbac.Role][]manifest.ID
@@ -75,69 +79,82 @@ func (c Change) Preflight(ctx context.Context) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := c.forecast(ctx)
+	p, err := c.newPrediction(ctx)
 	if err != nil {
 		return nil, err
 	}
-	today, _ := f.before.denials(f.before.answer)
-	denials, policy := f.after.denials(f.after.answer)
+	today, _ := p.before.denials(p.before.answer)
+	denials, policy := p.after.denials(p.after.answer)
 	isOld := report.ByKey(today)
 	denials = slices.DeleteFunc(denials, func(r report.Result) bool {
 		denied, _ := report.FaultOf[report.Denied](r)
-		// Whatever else it lacks is among the losses, if the manifests take it.
+		// Other requests that the manifests take away are already reported as losses.
 		return isOld[r.Key].Status != "" || (denied.Evidence != report.Declared && r.Check != report.CheckGrant)
 	})
 	if c.Client != nil {
-		f.askOtherAuthorizers(ctx, denials)
+		p.askOtherAuthorizers(ctx, denials)
 	}
-	read := report.Result{
-		Key: report.Key{Check: report.CheckCoverage, Component: "manifests", Target: "objects"}, Status: report.OK,
-		Message: fmt.Sprintf("Read %s, of which %d bear on access or trust.", report.Count(c.Applied.Count, "object"), len(c.Applied.Objects)),
-	}
+	summary := fmt.Sprintf("Read %s, of which %d bear on access or trust.",
+		report.Count(c.Applied.Count, "object"), len(c.Applied.Objects))
 	if c.Replaced.Count == 0 {
-		read.Message += " Without --replaces, nothing is taken to be removed."
+		summary += " Without --replaces, nothing is taken to be removed."
 	}
-	facts := diagnose.Case{Policy: policy, Manifests: f, Accept: f.after.plan.Accept, Now: c.Now}
-	facts.Results = slices.Concat(f.missingRoles(), f.changedRoleRefs(), f.blockedHooks(), f.missingAccounts(), f.strayGrants(),
-		f.lostIdentities(), f.lostMappings(ctx), denials, f.gains(), f.meantLosses(), f.olderRoles(), f.distrusted(ctx), []report.Result{read})
+	facts := diagnose.Case{Policy: policy, Manifests: p, Accept: p.after.plan.Accept, Now: c.Now}
+	facts.Results = slices.Concat(
+		p.missingRoles(), p.changedRoleRefs(), p.blockedHooks(), p.missingAccounts(), p.misboundResults(),
+		p.lostIdentities(), p.lostMappings(ctx), denials, p.gains(), p.intendedLosses(), p.olderRoles(),
+		p.untrustedServers(ctx), []report.Result{okResult(keyOf(report.CheckCoverage, "manifests", "objects"), summary)},
+	)
 	found := facts.Report()
-	found.Scope = "the manifests against " + f.after.plan.Scope
+	found.Scope = "the manifests against " + p.after.plan.Scope
 	return found, nil
 }
 
-func (c Change) forecast(ctx context.Context) (*forecast, error) {
-	f := &forecast{
-		Change: c, earlier: map[manifest.ID]*kube.Workload{}, users: map[string][]*kube.Workload{}, retired: map[string]bool{},
-		ranAs:  map[string][]*kube.Workload{},
-		losses: map[string][]rbac.Change{}, missingRole: map[string]report.Result{}, parts: map[*rbac.Role][]manifest.ID{},
+func (c Change) newPrediction(ctx context.Context) (*prediction, error) {
+	p := &prediction{
+		Change:       c,
+		oldWorkloads: map[manifest.ID]*kube.Workload{},
+		oldByUser:    map[string][]*kube.Workload{},
+		newByUser:    map[string][]*kube.Workload{},
+		retired:      map[string]bool{},
+		upgraded:     sets.New[string](),
+		losses:       map[string][]rbac.Change{},
+		missingRole:  map[string]report.Result{},
+		parts:        map[*rbac.Role][]manifest.ID{},
 	}
 	var beforeErr, afterErr error
-	f.before, beforeErr = c.look(ctx, with(c.Today, edit{}), c.Minor)
-	f.after, afterErr = c.look(ctx, with(c.Today, *c.edit), c.Minor)
+	p.before, beforeErr = c.viewOf(ctx, withEdit(c.Today, edit{}), c.Minor)
+	p.after, afterErr = c.viewOf(ctx, withEdit(c.Today, *c.edit), c.Minor)
 	if err := cmp.Or(beforeErr, afterErr); err != nil {
 		return nil, err
 	}
-	f.diff = rbac.NewDiff(f.before.Policy, f.after.Policy)
-	for _, w := range f.before.Workloads {
-		f.earlier[workloadID(w)], f.ranAs[w.User()] = w, append(f.ranAs[w.User()], w)
+	p.diff = rbac.NewDiff(p.before.Policy, p.after.Policy)
+	for _, w := range p.before.Workloads {
+		p.oldWorkloads[workloadID(w)] = w
+		p.oldByUser[w.User()] = append(p.oldByUser[w.User()], w)
 	}
-	for _, w := range f.after.Workloads {
+	for _, w := range p.after.Workloads {
 		if w.UsesAccount() {
-			f.users[w.User()] = append(f.users[w.User()], w)
+			p.newByUser[w.User()] = append(p.newByUser[w.User()], w)
 		}
 	}
-	for user := range f.ranAs {
-		f.retired[user] = len(f.users[user]) == 0
+	for user := range p.oldByUser {
+		p.retired[user] = len(p.newByUser[user]) == 0
 	}
-	f.newAdministrators = sync.OnceValue(f.findNewAdministrators)
-	f.findMoves()
-	f.findStrays()
-	f.recordLosses()
-	return f, nil
+	for _, o := range p.Applied.Objects {
+		if o.Workload != nil && p.getsNewImage(o.Workload) {
+			p.upgraded.Insert(o.Namespace)
+		}
+	}
+	p.newAdministrators = sync.OnceValue(p.findNewAdministrators)
+	p.findMoves()
+	p.findMisbound()
+	p.recordLosses()
+	return p, nil
 }
 
-// look returns the world of these objects at a version.
-func (c Change) look(ctx context.Context, objects cluster.Objects, minor config.Minor) (w world, err error) {
+// viewOf returns the view and the plan for these objects at a Kubernetes version.
+func (c Change) viewOf(ctx context.Context, objects cluster.Objects, minor config.Minor) (w plannedView, err error) {
 	// Whoever applies a workload vouches for it.
 	for _, object := range slices.Concat(c.Applied.Sorted(), c.Replaced.Sorted()) {
 		if object.Workload != nil {
@@ -149,50 +166,55 @@ func (c Change) look(ctx context.Context, objects cluster.Objects, minor config.
 	return w, err
 }
 
-// find returns an object as it is applied, or else as it was.
-func (f *forecast) find(id manifest.ID) *manifest.Object {
-	return cmp.Or(f.Applied.Objects[id], f.Replaced.Objects[id], f.edit.removed[id])
+// hook returns the applied hook with this ID, or nil.
+func (p *prediction) hook(id manifest.ID) *manifest.Object {
+	if i := slices.IndexFunc(p.Applied.Hooks, func(hook *manifest.Object) bool { return hook.ID == id }); i >= 0 {
+		return p.Applied.Hooks[i]
+	}
+	return nil
 }
 
-// place returns the first of ids that is in the manifests. Failing that, it returns
-// the replaced Namespace that holds one of them, or a stand-in for the cluster.
-func (f *forecast) place(ids ...manifest.ID) *manifest.Object {
+// locate returns the first of ids that is in the applied or the replaced manifests. Failing that, it returns
+// the replaced Namespace that holds one of them, or a placeholder whose position is "the cluster".
+func (p *prediction) locate(ids ...manifest.ID) *manifest.Object {
 	for _, id := range ids {
-		if object := f.find(id); object != nil {
+		if object := cmp.Or(p.Applied.Objects[id], p.Replaced.Objects[id], p.edit.removed[id]); object != nil {
 			return object
 		}
 	}
 	for _, id := range ids {
-		if object := f.Replaced.Objects[manifest.ID{Kind: manifest.Namespace, Name: id.Namespace}]; object != nil {
+		if object := p.Replaced.Objects[manifest.ID{Kind: manifest.Namespace, Name: id.Namespace}]; object != nil {
 			return object
 		}
 	}
 	return &manifest.Object{ID: ids[0], At: manifest.Position{File: "the cluster"}}
 }
 
-func (f *forecast) gains() []report.Result {
+func (p *prediction) gains() []report.Result {
 	var gained gains
-	for _, gain := range f.diff.Gains() {
+	for _, gain := range p.diff.Gains() {
 		ids := []manifest.ID{bindingID(gain.Binding.Ref), roleID(gain.Role.Ref)}
-		if old := f.before.Policy.Binding(gain.Binding.Ref); old != nil && old.Role == gain.Role.Ref && old.Names(gain.Who) {
-			ids = append(f.partsOf(f.after, gain.Role), ids[0])
+		old := p.before.Policy.Binding(gain.Binding.Ref)
+		if old != nil && old.Role == gain.Role.Ref && old.Names(gain.Who) {
+			ids = append(p.partsOf(p.after, gain.Role), ids[0])
 		}
-		gained.add(gain, f.place(ids...))
+		gained.add(gain, p.locate(ids...))
 	}
 	return gained.results()
 }
 
 // partsOf returns the IDs of the changed roles that role aggregates, and then its own.
-func (f *forecast) partsOf(w world, role *rbac.Role) []manifest.ID {
-	if ids, isKnown := f.parts[role]; isKnown {
+func (p *prediction) partsOf(w plannedView, role *rbac.Role) []manifest.ID {
+	if ids, isKnown := p.parts[role]; isKnown {
 		return ids
 	}
 	var ids []manifest.ID
 	for _, part := range w.Policy.PartsOf(role) {
-		if a, b := f.before.Policy.Role(part.Ref), f.after.Policy.Role(part.Ref); a == nil || b == nil || a.Labels != b.Labels || !reflect.DeepEqual(a.Rules, b.Rules) {
+		a, b := p.before.Policy.Role(part.Ref), p.after.Policy.Role(part.Ref)
+		if a == nil || b == nil || a.Labels != b.Labels || !reflect.DeepEqual(a.Rules, b.Rules) {
 			ids = append(ids, roleID(part.Ref))
 		}
 	}
-	f.parts[role] = slices.Clip(append(ids, roleID(role.Ref)))
-	return f.parts[role]
+	p.parts[role] = slices.Clip(append(ids, roleID(role.Ref)))
+	return p.parts[role]
 }

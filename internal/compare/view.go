@@ -14,35 +14,35 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// world is a cluster as it is, or as it would be.
-type world struct {
+// plannedView is a present or predicted view, with the plan for it.
+type plannedView struct {
 	*cluster.View
 	plan *plan.Plan
 }
 
-// has reports whether an object of a kind that the view keeps exists.
-func has(w cluster.Objects, id manifest.ID) bool {
-	switch ref := (rbac.Ref{Namespace: id.Namespace, Name: id.Name}); {
+// exists reports whether the view has an object.
+func exists(objects cluster.Objects, id manifest.ID) bool {
+	switch ref := refOf(id); {
 	case id == roleID(ref):
-		return w.Policy.Role(ref) != nil
+		return objects.Policy.Role(ref) != nil
 	case id == bindingID(ref):
-		return w.Policy.Binding(ref) != nil
+		return objects.Policy.Binding(ref) != nil
 	case id.Kind == manifest.ServiceAccount:
-		return w.Accounts[ref] != nil
+		return objects.Accounts[ref] != nil
 	}
-	return slices.ContainsFunc(w.Workloads, func(workload *kube.Workload) bool { return workloadID(workload) == id })
+	return slices.ContainsFunc(objects.Workloads, func(w *kube.Workload) bool { return workloadID(w) == id })
 }
 
-// with returns w after an edit.
-func with(w cluster.Objects, e edit) cluster.Objects {
-	roles, bindings := w.Policy.Objects()
-	accounts, workloads := maps.Clone(w.Accounts), map[manifest.ID]*kube.Workload{}
-	for _, workload := range w.Workloads {
+// withEdit returns a copy of objects with e applied.
+func withEdit(objects cluster.Objects, e edit) cluster.Objects {
+	roles, bindings := objects.Policy.Objects()
+	accounts, workloads := maps.Clone(objects.Accounts), map[manifest.ID]*kube.Workload{}
+	for _, workload := range objects.Workloads {
 		workloads[workloadID(workload)] = workload
 	}
 	gone := map[string]bool{}
 	for id, o := range e.removed {
-		switch ref := (rbac.Ref{Namespace: id.Namespace, Name: id.Name}); {
+		switch ref := refOf(id); {
 		case o.Role != nil:
 			delete(roles, ref)
 		case o.Binding != nil:
@@ -55,7 +55,7 @@ func with(w cluster.Objects, e edit) cluster.Objects {
 		delete(workloads, id)
 	}
 	for id, o := range e.put {
-		switch ref := (rbac.Ref{Namespace: id.Namespace, Name: id.Name}); {
+		switch ref := refOf(id); {
 		case o.Role != nil:
 			roles[ref] = o.Role
 		case o.Binding != nil:
@@ -64,7 +64,8 @@ func with(w cluster.Objects, e edit) cluster.Objects {
 			accounts[ref] = o.Account
 		case o.Workload != nil:
 			workload := *o.Workload
-			workload.Created = math.MaxInt64 // A new install sorts last, so that an older one keeps the component's name.
+			// A new install sorts last, so that an older install keeps the component's name.
+			workload.Created = math.MaxInt64
 			if old := workloads[id]; old != nil {
 				workload.Created = old.Created
 			}
@@ -75,15 +76,20 @@ func with(w cluster.Objects, e edit) cluster.Objects {
 	maps.DeleteFunc(roles, func(ref rbac.Ref, _ *rbac.Role) bool { return gone[ref.Namespace] })
 	maps.DeleteFunc(bindings, func(ref rbac.Ref, _ *rbac.Binding) bool { return gone[ref.Namespace] })
 	maps.DeleteFunc(accounts, func(ref rbac.Ref, _ *kube.Account) bool { return gone[ref.Namespace] })
-	maps.DeleteFunc(workloads, func(id manifest.ID, _ *kube.Workload) bool { return gone[id.Namespace] && e.put[id] == nil })
+	maps.DeleteFunc(workloads, func(id manifest.ID, _ *kube.Workload) bool {
+		return gone[id.Namespace] && e.put[id] == nil
+	})
+	sorted := slices.SortedFunc(maps.Values(workloads), func(a, b *kube.Workload) int {
+		return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.String(), b.String()))
+	})
 	return cluster.Objects{
-		Namespaces: w.Namespaces,
+		Namespaces: objects.Namespaces,
 		Policy:     rbac.NewPolicy(slices.Collect(maps.Values(roles)), slices.Collect(maps.Values(bindings))).Filled(),
-		Inventory: &watch.Inventory{Accounts: accounts, Workloads: slices.SortedFunc(maps.Values(workloads), func(a, b *kube.Workload) int {
-			return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.String(), b.String()))
-		})},
+		Inventory:  &watch.Inventory{Accounts: accounts, Workloads: sorted},
 	}
 }
+
+func refOf(id manifest.ID) rbac.Ref { return rbac.Ref{Namespace: id.Namespace, Name: id.Name} }
 
 func workloadID(w *kube.Workload) manifest.ID {
 	return manifest.ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}

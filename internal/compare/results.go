@@ -1,0 +1,25 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
+)
+
+func keyOf(check, component, target string) report.Key {
+	return report.Key{Check: check, Component: component, Target: target}
+}
+
+func okResult(key report.Key, message string) report.Result {
+	return report.Result{Key: key, Status: report.OK, Message: message}
+}
+
+func advise(format string, args ...any) report.Fix {
+	return report.Advise(fmt.Sprintf(format, args...))
+}
+
+// filter returns a new slice of the items that match.
+func filter[T any](items []T, matches func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(item) })
+}
