@@ -18,7 +18,8 @@ func withCredentialsListed(components []plan.Component) []plan.Component {
 	components = slices.Clone(components)
 	for i, c := range components {
 		if c.Identity != nil && c.Identity.Kubeconfig != "" && len(c.Certificates) == 0 {
-			components[i].Certificates = []config.Certificate{{Source: config.Source{Kubeconfig: c.Identity.Kubeconfig}}}
+			source := config.Source{Kubeconfig: c.Identity.Kubeconfig}
+			components[i].Certificates = []config.Certificate{{Source: source}}
 		}
 	}
 	return components
@@ -31,16 +32,21 @@ func answerCertificate(rejected *refusal.Rejected, found *report.Report) (report
 		Status: report.Unknown, Reason: report.ReasonNotVisible,
 		Impact: "Its client gets 401 to every request.",
 	}
-	i := slices.IndexFunc(found.Certificates, func(c *report.Certificate) bool { return c.CertificateID == rejected.CertificateID })
+	i := slices.IndexFunc(found.Certificates, func(c *report.Certificate) bool {
+		return c.CertificateID == rejected.CertificateID
+	})
 	if i < 0 {
-		result.Message = "No certificate that this scope can see is the one in the log. It is elsewhere, or has been replaced."
+		result.Message = "No certificate that this scope can see is the one in the log. " +
+			"It is elsewhere, or has been replaced."
 		if rejected.Serial == "" {
 			result.Message = "The log does not say which certificate it was."
 		}
-		result.Fix = report.Advise("Run this with --scope=node on each node that has lost its access. check --scope=node finds a rejected credential without a log.")
+		result.Fix = report.Advise("Run this with --scope=node on each node that has lost its access. " +
+			"check --scope=node finds a rejected credential without a log.")
 	} else {
 		cert := found.Certificates[i]
-		identified := fmt.Sprintf("It is %q in %s, of the component %s, issued by %q.", cert.SubjectCN, cert.Source, cert.Component, cert.IssuerCN)
+		identified := fmt.Sprintf("It is %q in %s, of the component %s, issued by %q.",
+			cert.SubjectCN, cert.Source, cert.Component, cert.IssuerCN)
 		entry.Notes, result.Message = []string{identified}, identified
 		judge(&result, cert, found)
 	}
@@ -61,7 +67,7 @@ func describe(rejected *refusal.Rejected) string {
 	return text + ": " + string(rejected.Reason)
 }
 
-// judge says how cert fares now. Only a login shows that it is accepted.
+// judge sets result from the present results about cert. Only a successful login shows that it is accepted.
 func judge(result *report.Result, cert *report.Certificate, found *report.Report) {
 	logins := map[report.Key]bool{}
 	for _, credential := range found.Credentials {
@@ -100,7 +106,8 @@ func describeIssuer(keyID string, found *report.Report) string {
 	text := fmt.Sprintf("Its CA is %q, in %s.", name, report.Join(slices.Compact(sources)))
 	isIssuer := func(advertised string) bool { return strings.Contains(advertised+",", "CN="+name+",") }
 	if name != "" && len(found.ClientCAs) > 0 && !slices.ContainsFunc(found.ClientCAs, isIssuer) {
-		text += " It is not among the client CAs that every API server advertises: add it to their --client-ca-file, or issue the certificate anew."
+		text += " It is not among the client CAs that every API server advertises: " +
+			"add it to their --client-ca-file, or issue the certificate anew."
 	}
 	return text
 }

@@ -19,64 +19,70 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Explanation is the explanation of one tally.
+// Explanation explains the refusals and rejected certificates of one log.
 type Explanation struct {
 	tally    *refusal.Tally
 	requests []report.LogEntry
 }
 
-// New returns an inquiry that knows no component yet.
+// New returns an Explanation that knows no component until Extend is called.
 func New(tally *refusal.Tally) *Explanation {
-	q := &Explanation{tally: tally}
-	q.Extend(&plan.Plan{}, nil)
-	return q
+	e := &Explanation{tally: tally}
+	e.Extend(&plan.Plan{}, nil)
+	return e
 }
 
 // Extend returns p with what must be checked to explain the log. v is nil in the node scope.
-func (q *Explanation) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
+func (e *Explanation) Extend(p *plan.Plan, v *cluster.View) *plan.Plan {
 	extended := *p
 	var asked []plan.Component
-	q.requests, asked = questions(q.tally.Refused, needs.PlatformOf(p, v))
+	e.requests, asked = questions(e.tally.Refused, needs.PlatformOf(p, v))
 	extended.Components = slices.Concat(withCredentialsListed(p.Components), asked)
 	return &extended
 }
 
 // Answer returns the part of found that concerns the log.
-func (q *Explanation) Answer(found *report.Report) *report.Report {
+func (e *Explanation) Answer(found *report.Report) *report.Report {
 	all := report.ByKey(found.Results)
-	log := &report.Log{Lines: q.tally.Lines, Skipped: q.tally.Skipped, Entries: []report.LogEntry{}}
+	log := &report.Log{Lines: e.tally.Lines, Skipped: e.tally.Skipped, Entries: []report.LogEntry{}}
 	var results []report.Result
 	add := func(entry report.LogEntry, result report.Result) {
 		entry.Key, entry.Status = result.Key, result.Status
 		log.Entries, results = append(log.Entries, entry), append(results, result)
 	}
-	for _, entry := range q.requests {
+	for _, entry := range e.requests {
 		add(answerRequest(entry, all))
 	}
-	for _, rejected := range q.tally.Rejected {
+	for _, rejected := range e.tally.Rejected {
 		add(answerCertificate(rejected, found))
 	}
 	slices.SortStableFunc(log.Entries, func(a, b report.LogEntry) int { return cmp.Compare(b.Count, a.Count) })
 
-	whole := report.Result{Key: report.Key{Check: report.CheckLog, Component: "log", Target: "input"}, Status: report.Unknown}
-	if q.tally.Unparsed > 0 {
-		garbled := whole
-		garbled.Target, garbled.Reason = "unreadable lines", report.ReasonMalformed
-		garbled.Message = fmt.Sprintf("Lines that look like a refusal and cannot be read: %d. Look at line %s.", q.tally.Unparsed, report.List(q.tally.UnparsedAt, strconv.Itoa))
-		garbled.Fix = report.Advise("Keep each message whole, on one line of at most 1 MiB. For objects, use kubectl get -o json, since YAML folds long lines.")
-		results = append(results, garbled)
+	key := report.Key{Check: report.CheckLog, Component: "log", Target: "input"}
+	whole := report.Result{Key: key, Status: report.Unknown}
+	if e.tally.Unparsed > 0 {
+		unread := whole
+		unread.Target, unread.Reason = "unreadable lines", report.ReasonMalformed
+		unread.Message = fmt.Sprintf("Lines that look like a refusal and cannot be read: %d. Look at line %s.",
+			e.tally.Unparsed, report.List(e.tally.UnparsedAt, strconv.Itoa))
+		unread.Fix = report.Advise("Keep each message whole, on one line of at most 1 MiB. " +
+			"For objects, use kubectl get -o json, since YAML folds long lines.")
+		results = append(results, unread)
 	}
 	switch {
-	case q.tally.Omitted > 0:
-		whole.Reason, whole.Fix = report.ReasonTooLarge, report.Advise("Pass on fewer lines, such as those of one user or one hour.")
-		whole.Message = fmt.Sprintf("Refusals that were left out: %d. The limit is %d different ones, and %d that differ only in node, namespace or name.",
-			q.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
+	case e.tally.Omitted > 0:
+		whole.Reason = report.ReasonTooLarge
+		whole.Fix = report.Advise("Pass on fewer lines, such as those of one user or one hour.")
+		whole.Message = fmt.Sprintf("Refusals that were left out: %d. "+
+			"The limit is %d different ones, and %d that differ only in node, namespace or name.",
+			e.tally.Omitted, refusal.MaxEntries, refusal.MaxAlike)
 		results = append(results, whole)
-	case len(results) == 0 && len(q.tally.LoggedErrors) > 0:
-		results = complaintsIn(q.tally)
+	case len(results) == 0 && len(e.tally.LoggedErrors) > 0:
+		results = loggedErrors(e.tally)
 	case len(results) == 0:
 		whole.Reason, whole.Message = report.ReasonEmpty, "No line holds a refusal or a rejected certificate."
-		whole.Fix = report.Advise("Unpack a compressed log first, and keep each message on one line. A 401 shows its cause only in the API server's log.")
+		whole.Fix = report.Advise("Unpack a compressed log first, and keep each message on one line. " +
+			"A 401 shows its cause only in the API server's log.")
 		results = append(results, whole)
 	}
 	explained := withCauses(found, results)
@@ -84,14 +90,15 @@ func (q *Explanation) Answer(found *report.Report) *report.Report {
 	return explained
 }
 
-// complaintsIn is for a log that holds no refusal, and so nothing that a review could confirm.
-func complaintsIn(tally *refusal.Tally) []report.Result {
+// loggedErrors returns the results for a log that holds errors but no refusal. No review can confirm them.
+func loggedErrors(tally *refusal.Tally) []report.Result {
 	var results []report.Result
 	for _, c := range tally.LoggedErrors {
 		results = append(results, report.Result{
 			Key:    report.Key{Check: report.CheckLog, Component: "log", Target: c.String()},
 			Status: report.Warning, Reason: c.Reason, Fix: c.Advice("restart its pods"),
-			Message: fmt.Sprintf("The log says %s, in %s. Whether that still happens was not tested.", c, report.Count(c.Count, "line")),
+			Message: fmt.Sprintf("The log says %s, in %s. Whether that still happens was not tested.",
+				c, report.Count(c.Count, "line")),
 		})
 	}
 	return results
@@ -110,7 +117,8 @@ func Component(found *report.Report, name string) (*report.Report, error) {
 	}
 	if len(own) == 0 {
 		slices.Sort(others)
-		return nil, fmt.Errorf("nothing is known of a component %q here: its problem has ended, or is seen with another --scope or --config.file. Components with problems: %s",
+		return nil, fmt.Errorf("nothing is known of a component %q here: "+
+			"its problem has ended, or is seen with another --scope or --config.file. Components with problems: %s",
 			name, cmp.Or(strings.Join(slices.Compact(others), ", "), "none"))
 	}
 	return withCauses(found, own), nil
@@ -119,7 +127,8 @@ func Component(found *report.Report, name string) (*report.Report, error) {
 // withCauses returns a report of results, their causes, and the grants that
 // would end the denials among them.
 func withCauses(found *report.Report, results []report.Result) *report.Report {
-	explained := &report.Report{Time: found.Time, Scope: found.Scope, Cluster: found.Cluster, Findings: report.Findings{Results: results, History: found.History}}
+	explained := &report.Report{Time: found.Time, Scope: found.Scope, Cluster: found.Cluster}
+	explained.History = found.History
 	all, chosen := report.ByKey(found.Results), report.ByKey(results)
 	for _, grant := range found.Grants {
 		if own := chosen[grant.Key]; own.Status.IsFault() && own.Reason != report.ReasonAnonymous {
@@ -159,7 +168,8 @@ func questions(refusals []*refusal.Refused, p *needs.Platform) ([]report.LogEntr
 			componentAt[name] = len(components)
 			identity := &plan.Identity{User: who.User, Groups: who.Groups, Method: report.MethodSubject}
 			_, _, isAccount := who.ServiceAccount()
-			components = append(components, plan.Component{Name: name, Identity: identity, Unvouched: isAccount && !p.Vouches(who.User)})
+			isUnvouched := isAccount && !p.Vouches(who.User)
+			components = append(components, plan.Component{Name: name, Identity: identity, Unvouched: isUnvouched})
 		}
 		component := &components[componentAt[name]]
 		component.Permissions = append(component.Permissions, permission)
@@ -177,18 +187,21 @@ func subjectOf(refused *refusal.Refused, p *plan.Plan) (rbac.Subject, []string) 
 	if !slices.Equal(who.Groups, refused.Subject().Groups) {
 		basis = "the component " + refused.ComponentsIn(p)[0].Name
 	}
-	return who, []string{fmt.Sprintf("The log gives no groups. Assumed from %s: %s.", basis, strings.Join(who.LoggedIn().Groups, ", "))}
+	groups := strings.Join(who.LoggedIn().Groups, ", ")
+	return who, []string{fmt.Sprintf("The log gives no groups. Assumed from %s: %s.", basis, groups)}
 }
 
 // permissionOf returns the permission to check, and notes on it. The impact comes
 // from a component that is known to make the request.
 func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission, []string) {
-	// Whoever brings a log has seen the harm.
 	_, _, isAccount := refused.Subject().ServiceAccount()
 	permission := refusal.Reported{
-		Who: refused.Subject(), Request: refused.Request, Harm: true, InTenantNamespace: isAccount && refused.InTenantNamespace(p),
+		Who: refused.Subject(), Request: refused.Request,
+		Harm:              true, // A user who brings a log has seen the harm.
+		InTenantNamespace: isAccount && refused.InTenantNamespace(p),
 	}.Need(p)
-	// Only an audit event gives groups. A person may be a tenant, who can be refused whatever they like.
+	// Only an audit event has groups. Only system users count, since a person may be a tenant, who can provoke
+	// any refusal.
 	if refused.Groups != nil && !isAccount && rbac.IsSystemName(refused.User) {
 		permission.Evidence = report.Refused
 	}
@@ -200,7 +213,8 @@ func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission,
 	}
 	// A node may list only its own pods, and a log message does not show the selector.
 	node, q := refused.Subject().NodeName(), &permission.Request
-	if node != "" && refused.Groups == nil && (q.Verb == "list" || q.Verb == "watch") && *q == (report.Request{Verb: q.Verb, Resource: "pods"}) {
+	listsPods := (q.Verb == "list" || q.Verb == "watch") && *q == report.Request{Verb: q.Verb, Resource: "pods"}
+	if node != "" && refused.Groups == nil && listsPods {
 		q.FieldSelector = "spec.nodeName=" + node
 		notes = append(notes, "The log gives no selector. Assumed a kubelet's.")
 	}
@@ -210,13 +224,14 @@ func permissionOf(refused *refusal.Refused, p *needs.Platform) (plan.Permission,
 func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (report.LogEntry, report.Result) {
 	result, asked := all[entry.Key]
 	if !asked {
-		result = report.Result{Key: entry.Key, Status: report.Unknown, Reason: report.ReasonNotVisible, Message: "The API server was not asked."}
+		result.Key, result.Status, result.Reason = entry.Key, report.Unknown, report.ReasonNotVisible
+		result.Message = "The API server was not asked."
 		if exporter := all[report.ExporterKey()]; exporter.IsRootProblem() {
 			result.CausedBy = &exporter.Key
 		}
 	}
 	if result.Status == report.Skipped {
-		result.Status = report.Unknown // The user asked about this request, so silence is no answer.
+		result.Status = report.Unknown // The user asked about this request, so it cannot be skipped.
 	}
 	if !result.Status.IsFault() {
 		return entry, result
@@ -224,7 +239,8 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 	if entry.User == rbac.Anonymous {
 		result.Reason, result.CausedBy = report.ReasonAnonymous, nil
 		result.Message = "A client sent no credential, and was rightly refused."
-		result.Fix = report.Advise("If it is one of yours, give it a credential. A grant to " + rbac.Anonymous + " would be a grant to anyone.")
+		result.Fix = report.Advise("If the client is yours, give it a credential. " +
+			"A grant to " + rbac.Anonymous + " would be a grant to anyone.")
 	} else if caution := caution(entry); caution != "" {
 		entry.Notes = append(entry.Notes, caution)
 		if result.CausedBy == nil {
@@ -237,7 +253,8 @@ func answerRequest(entry report.LogEntry, all map[report.Key]report.Result) (rep
 func caution(entry report.LogEntry) string {
 	q := entry.Request
 	if (rbac.Subject{User: entry.User}).FollowsPods(q) {
-		return "This refusal may be right: a node may use this only while one of its pods does, and is refused as a matter of course once that pod is gone."
+		return "This refusal may be right: a node may use this only while one of its pods does, " +
+			"and is refused once that pod is gone."
 	}
 	if gain := rbac.Escalation(q); gain != "" {
 		return "This refusal may be right: a grant lets its holder escalate, and " + gain + "."

@@ -18,21 +18,21 @@ import (
 // document is one YAML document or JSON value of a file.
 type document struct {
 	at Position
-	// text is as it was written, and begins at line start. content is the same as JSON.
+	// text is the document as written, and begins at line start. content is the same document as JSON.
 	text, content []byte
 	start         int
 }
 
 var (
 	separator = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	// A parser's message may quote the input, which may be a Secret.
+	// quoted matches where a parser's message quotes the input, which may be a Secret.
 	quoted      = regexp.MustCompile("'[^']{2,}'|`.*`|\".*\"|invalid map key: .*")
 	lineNumber  = regexp.MustCompile(`^yaml: line (\d+): `)
 	helmSource  = regexp.MustCompile(`\A\s*# Source: (.+)`)
 	placeholder = regexp.MustCompile(`\{\{|\$\{\w`)
 )
 
-// eachDocument reads YAML documents, or JSON values that follow each other, as kubectl does.
+// eachDocument reads YAML documents, or consecutive JSON values, as kubectl does.
 func eachDocument(name string, data []byte, visit func(document) error) error {
 	// YAML ends a line at a lone CR too, and a separator missed there would hide every later document.
 	if bytes.Contains(data, []byte("\r")) {
@@ -72,7 +72,8 @@ func eachValue(name string, text []byte, line int, visit func(document) error) e
 		} else if err != nil {
 			return fmt.Errorf("%s: this is not a whole JSON object", Position{File: name, Line: line})
 		}
-		if err := visit(document{at: Position{File: name, Line: line}, text: value, content: value, start: line}); err != nil {
+		at := Position{File: name, Line: line}
+		if err := visit(document{at: at, text: value, content: value, start: line}); err != nil {
 			return err
 		}
 		line += bytes.Count(value, []byte("\n"))
@@ -80,7 +81,10 @@ func eachValue(name string, text []byte, line int, visit func(document) error) e
 }
 
 func visitYAML(d document, visit func(document) error) error {
-	d.at.Line = d.lineOf(func(line []byte) bool { line = bytes.TrimSpace(line); return len(line) > 0 && line[0] != '#' })
+	d.at.Line = d.lineOf(func(line []byte) bool {
+		line = bytes.TrimSpace(line)
+		return len(line) > 0 && line[0] != '#'
+	})
 	if d.at.Line == 0 {
 		return nil
 	}
@@ -88,7 +92,7 @@ func visitYAML(d document, visit func(document) error) error {
 		d.at.Template = string(source[1])
 	}
 	var err error
-	// A comment in front keeps flow-style YAML from being taken for JSON.
+	// A leading comment stops the parser from mistaking flow-style YAML for JSON.
 	if d.content, err = yaml.ToJSON(append([]byte("#\n"), d.text...)); err == nil {
 		return visit(d)
 	}
@@ -100,14 +104,16 @@ func visitYAML(d document, visit func(document) error) error {
 		line, _ := strconv.Atoi(match[1])
 		d.at.Line, message = max(d.at.Line, d.start+line-2), message[len(match[0]):]
 	}
-	return fmt.Errorf("%s: this is not valid YAML: %s%s", d.at, quoted.ReplaceAllString(message, "…"), report.YAMLHint(d.text, d.start))
+	return fmt.Errorf("%s: this is not valid YAML: %s%s", d.at, redact(message), report.YAMLHint(d.text, d.start))
 }
 
-// lineOf returns the number of the first line that fits, or 0.
-func (d document) lineOf(fits func([]byte) bool) int {
+func redact(message string) string { return quoted.ReplaceAllString(message, "…") }
+
+// lineOf returns the number of the first line that matches, or 0.
+func (d document) lineOf(matches func([]byte) bool) int {
 	line := d.start
 	for text := range bytes.Lines(d.text) {
-		if fits(text) {
+		if matches(text) {
 			return line
 		}
 		line++
@@ -124,10 +130,11 @@ func (d document) unrendered() error {
 	if line == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: this is an unrendered template; give preflight the output of helm template, or of whatever fills it in", Position{File: d.at.File, Line: line})
+	return fmt.Errorf("%s: this is an unrendered template; "+
+		"give preflight the output of helm template, or of whatever fills it in", Position{File: d.at.File, Line: line})
 }
 
-// itemLines returns the line of each item of a List, or nil if that cannot be told.
+// itemLines returns the line of each item of a List, or nil if the lines are unknown.
 func (d document) itemLines() []int {
 	var list struct{ Items []yamlnode.Node }
 	if yamlnode.Unmarshal(d.text, &list) != nil {

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Tool is what applies the manifests. The empty one heeds every tool's annotations.
+// Tool is the tool that applies the manifests. The empty Tool honors every tool's annotations.
 type Tool string
 
 // The tools.
@@ -25,17 +25,17 @@ func (t Tool) mayBe(other Tool) bool { return t == "" || t == other }
 type Lifecycle struct {
 	// OnInstall and OnUpgrade say when it is applied.
 	OnInstall, OnUpgrade bool
-	// Hook is set for an object that is no part of the release. It stays when it leaves the manifests.
+	// Hook is set for an object that is not part of the release. It stays when it leaves the manifests.
 	Hook bool
-	// Early is set for a Helm hook that is made before the release's own objects are removed.
+	// Early is set for a Helm hook that is created before the release's own objects are removed.
 	Early bool
 	// Transient is set for a hook that is deleted once it has run.
 	Transient bool
-	// Recreated is set if an object of its name is deleted first, where that is needed.
+	// Recreated is set if the tool deletes an existing object of the same name first, where that is needed.
 	Recreated bool
-	// Kept is set if it stays when it leaves the manifests.
+	// Kept is set if the object stays in the cluster when it leaves the manifests.
 	Kept bool
-	// Untouched is set if an object of its name is left as it is.
+	// Untouched is set if an existing object of the same name is left as it is.
 	Untouched bool
 }
 
@@ -49,10 +49,10 @@ const (
 func (t Tool) LifecycleOf(meta metav1.ObjectMeta) Lifecycle {
 	has := func(key string, values ...string) bool {
 		return slices.ContainsFunc(strings.Split(meta.Annotations[key], ","), func(item string) bool {
-			return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(item), value) })
+			return slices.ContainsFunc(values, func(v string) bool { return strings.EqualFold(strings.TrimSpace(item), v) })
 		})
 	}
-	// Flux takes a label as well.
+	// Flux accepts a label as well as an annotation.
 	fluxHas := func(key, value string) bool {
 		return t.mayBe(Flux) && (has(flux+key, value) || strings.EqualFold(meta.Labels[flux+key], value))
 	}
@@ -63,15 +63,19 @@ func (t Tool) LifecycleOf(meta metav1.ObjectMeta) Lifecycle {
 	case t.mayBe(ArgoCD) && metav1.HasAnnotation(meta, argoHook):
 		const policy = argoHook + "-delete-policy"
 		runs := has(argoHook, "PreSync", "Sync", "PostSync")
-		l = Lifecycle{Hook: true, OnInstall: runs, OnUpgrade: runs, Transient: has(policy, "HookSucceeded"), Recreated: true}
+		l = Lifecycle{Hook: true, OnInstall: runs, OnUpgrade: runs, Recreated: true}
+		l.Transient = has(policy, "HookSucceeded")
 	case (t.mayBe(Helm) || t == ArgoCD) && metav1.HasAnnotation(meta, helmHook):
 		const policy = helmHook + "-delete-policy"
 		l = Lifecycle{
-			Hook: true, OnInstall: has(helmHook, "pre-install", "post-install"), OnUpgrade: has(helmHook, "pre-upgrade", "post-upgrade"),
-			Early: !has(helmHook, "post-upgrade"), Transient: has(policy, "hook-succeeded"),
+			Hook:      true,
+			OnInstall: has(helmHook, "pre-install", "post-install"),
+			OnUpgrade: has(helmHook, "pre-upgrade", "post-upgrade"),
+			Early:     !has(helmHook, "post-upgrade"),
+			Transient: has(policy, "hook-succeeded"),
 			Recreated: !metav1.HasAnnotation(meta, policy) || has(policy, "before-hook-creation"),
 		}
-		if t == ArgoCD { // It cannot tell an install from an upgrade, and runs both kinds at each sync.
+		if t == ArgoCD { // Argo CD runs both install and upgrade hooks at each sync.
 			runs := l.OnInstall || l.OnUpgrade
 			l.OnInstall, l.OnUpgrade, l.Early, l.Recreated = runs, runs, false, true
 		}
@@ -102,5 +106,5 @@ func (s *Set) addRelease(at Position, r helmRelease) error {
 	for _, hook := range r.Hooks {
 		texts = append(texts, hook.Manifest)
 	}
-	return eachDocument(at.File, []byte(strings.Join(texts, "\n---\n")), func(d document) error { return s.add(d, metav1.TypeMeta{}) })
+	return s.addAll(at.File, []byte(strings.Join(texts, "\n---\n")))
 }

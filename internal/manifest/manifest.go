@@ -1,6 +1,5 @@
-// Package manifest reads Kubernetes manifests as people have them, and keeps the
-// objects that bear on access and trust. Of a Secret it keeps only the
-// certificates, and no error quotes the input.
+// Package manifest reads Kubernetes manifests, and keeps the objects that affect access and trust. It keeps
+// only the certificates of a Secret, and no error quotes the input.
 package manifest
 
 import (
@@ -20,7 +19,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxSize bounds all that one Set reads. The largest real charts have a quarter of it.
+// maxSize limits the total input of one Set. The largest real charts are a quarter of this size.
 const maxSize = 256 << 20
 
 // Position is where an object starts.
@@ -38,9 +37,9 @@ type Set struct {
 	// Namespace is for objects that name none.
 	Namespace string
 	Objects   map[ID]*Object
-	// Hooks are apart, since one may have the name of another object.
+	// Hooks are kept separately, since a hook may have the same ID as another object.
 	Hooks []*Object
-	// Tool may be set by the caller. A release that helm printed as JSON sets it, and its Revision.
+	// Tool may be set by the caller. Reading a release that helm printed as JSON sets Tool and Revision.
 	Tool     Tool
 	Revision int
 	// Count includes the objects of other kinds.
@@ -61,10 +60,14 @@ func (s *Set) Read(name string, file io.Reader) error {
 	if s.size += len(data); s.size > maxSize {
 		return fmt.Errorf("%s: the manifests are larger than the limit of %d MiB", name, maxSize>>20)
 	}
+	return s.addAll(name, data)
+}
+
+func (s *Set) addAll(name string, data []byte) error {
 	return eachDocument(name, data, func(d document) error { return s.add(d, metav1.TypeMeta{}) })
 }
 
-// head is what every object has.
+// head is the type and name that every object has.
 type head struct {
 	metav1.TypeMeta
 	Metadata struct {
@@ -73,38 +76,42 @@ type head struct {
 	} `json:"metadata"`
 }
 
-// add reads one document. An item of a List that has no type of its own gets listed.
-func (s *Set) add(d document, listed metav1.TypeMeta) error {
+// add reads one document. itemType is the default type of a List's items.
+func (s *Set) add(d document, itemType metav1.TypeMeta) error {
 	// Skip empty documents, and the digest that Helm prints ahead of a chart that it has pulled.
-	if string(d.content) == "null" || string(d.content) == "{}" || (bytes.HasPrefix(d.content, []byte(`{"Digest":`)) && !bytes.Contains(d.content, []byte(`"kind"`))) {
+	isDigest := bytes.HasPrefix(d.content, []byte(`{"Digest":`)) && !bytes.Contains(d.content, []byte(`"kind"`))
+	if string(d.content) == "null" || string(d.content) == "{}" || isDigest {
 		return nil
 	}
 	var h head
 	err := kubejson.Unmarshal(d.content, &h)
-	h.Kind, h.APIVersion = cmp.Or(h.Kind, listed.Kind), cmp.Or(h.APIVersion, listed.APIVersion)
+	h.Kind, h.APIVersion = cmp.Or(h.Kind, itemType.Kind), cmp.Or(h.APIVersion, itemType.APIVersion)
+	isTemplate := placeholder.MatchString(h.Kind + h.APIVersion + h.Metadata.Name + h.Metadata.Namespace)
 	var release helmRelease
 	switch {
 	case h.Kind == "" && json.Unmarshal(d.content, &release) == nil && release.Name != "" && release.Version > 0:
 		return s.addRelease(d.at, release)
 	case h.Kind == "Kustomization" && !strings.Contains(h.APIVersion, "fluxcd.io"):
 		return fmt.Errorf("%s: this is a kustomization; give preflight the output of kubectl kustomize", d.at)
-	case err != nil || h.Kind == "" || h.APIVersion == "" || placeholder.MatchString(h.Kind+h.APIVersion+h.Metadata.Name+h.Metadata.Namespace):
-		return cmp.Or(d.unrendered(), fmt.Errorf("%s: this is not a Kubernetes object, with an apiVersion, a kind and a name in text", d.at))
+	case err != nil || h.Kind == "" || h.APIVersion == "" || isTemplate:
+		return cmp.Or(d.unrendered(),
+			fmt.Errorf("%s: this is not a Kubernetes object, with an apiVersion, a kind and a name in text", d.at))
 	case strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == "":
 		return s.addItems(d, h.TypeMeta)
 	}
 	s.Count++
 	object, err := decode(h, s.Namespace, d.content)
 	if typeErr, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("its field %s is of the wrong type", typeErr.Field) // The message would quote a number.
+		err = fmt.Errorf("its field %s is of the wrong type", typeErr.Field) // The original may quote a number.
 	}
 	if err != nil {
-		return cmp.Or(d.unrendered(), fmt.Errorf("%s: this is not a valid %s: %s", d.at, h.Kind, quoted.ReplaceAllString(err.Error(), "…")))
+		return cmp.Or(d.unrendered(), fmt.Errorf("%s: this is not a valid %s: %s", d.at, h.Kind, redact(err.Error())))
 	}
 	if object == nil {
 		return nil
 	}
-	if object.At = d.at; s.Tool.LifecycleOf(object.Meta).Hook {
+	object.At = d.at
+	if s.Tool.LifecycleOf(object.Meta).Hook {
 		s.Hooks = append(s.Hooks, object)
 	} else {
 		s.Objects[object.ID] = object
@@ -134,6 +141,7 @@ func (s *Set) addItems(d document, kind metav1.TypeMeta) error {
 // Sorted returns the objects in the order of their positions.
 func (s *Set) Sorted() []*Object {
 	return slices.SortedFunc(maps.Values(s.Objects), func(a, b *Object) int {
-		return cmp.Or(cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.String(), b.String()))
+		return cmp.Or(cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line),
+			cmp.Compare(a.String(), b.String()))
 	})
 }

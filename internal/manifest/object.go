@@ -25,8 +25,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// Object is a manifest that bears on access or trust. At most one of the fields
-// from Role on is set.
+// Object is a manifest that affects access or trust. At most one of the fields from Role on is set.
 type Object struct {
 	ID
 	At Position
@@ -40,7 +39,7 @@ type Object struct {
 	Binding  *rbac.Binding
 	Workload *kube.Workload
 	Account  *kube.Account
-	// Data is that of the ConfigMap aws-auth,
+	// Data is the data of the ConfigMap aws-auth.
 	Data map[string]string
 	// Backends are those of a webhook configuration or an APIService, unless an injector fills in their caBundle.
 	Backends []extension.Backend
@@ -66,18 +65,22 @@ func decode(h head, namespace string, content []byte) (*Object, error) {
 		fill = o.fillRole
 	case "ClusterRoleBinding.rbac.authorization.k8s.io", "RoleBinding.rbac.authorization.k8s.io":
 		fill = o.fillBinding
-	case "Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "Deployment.extensions", "DaemonSet.extensions", "CronJob.batch":
+	case "Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "CronJob.batch",
+		"Deployment.extensions", "DaemonSet.extensions":
 		fill = o.fillWorkload
-	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "APIService.apiregistration.k8s.io":
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+		"ValidatingWebhookConfiguration.admissionregistration.k8s.io",
+		"APIService.apiregistration.k8s.io":
 		fill, o.Namespace = o.fillBackends, ""
 	case "Secret":
 		fill = o.fillChains
 	case ServiceAccount:
 		fill = o.fillAccount
 	case "ConfigMap":
-		if fill = o.fillData; o.ID != AWSAuth() {
+		if o.ID != AWSAuth() {
 			return nil, nil
 		}
+		fill = o.fillData
 	case Namespace:
 		fill = func([]byte, metav1.ObjectMeta) error { return nil }
 	default:
@@ -100,7 +103,7 @@ func decode(h head, namespace string, content []byte) (*Object, error) {
 	}
 	o.Meta = metav1.ObjectMeta{Labels: meta.Labels, Annotations: meta.Annotations}
 	err := fill(content, meta)
-	// Helm does not look into a hook that it does not run, such as a test.
+	// Helm does not validate a hook that it does not run, such as a test.
 	if l := Helm.LifecycleOf(meta); err != nil && !l.OnInstall && !l.OnUpgrade {
 		return nil, nil
 	}
@@ -114,7 +117,7 @@ func (o *Object) fillRole(content []byte, meta metav1.ObjectMeta) error {
 		role.AggregationRule = nil
 	}
 	o.Role, o.IsPartial = rbac.NewRole(&meta, role.Rules, role.AggregationRule), role.Rules == nil
-	return cmp.Or(err, filledIn(fmt.Sprintf("%q", role.Rules)))
+	return cmp.Or(err, checkRendered(fmt.Sprintf("%q", role.Rules)))
 }
 
 func (o *Object) fillBinding(content []byte, meta metav1.ObjectMeta) error {
@@ -122,19 +125,22 @@ func (o *Object) fillBinding(content []byte, meta metav1.ObjectMeta) error {
 	if err := kubejson.Unmarshal(content, &binding); err != nil {
 		return err
 	}
-	if ref := binding.RoleRef; ref.Name == "" || (ref.Kind != "ClusterRole" && (ref.Kind != "Role" || o.Namespace == "")) {
+	ref := binding.RoleRef
+	if ref.Name == "" || (ref.Kind != "ClusterRole" && (ref.Kind != "Role" || o.Namespace == "")) {
 		return errors.New("its roleRef names no role that it could bind")
 	}
-	if o.Namespace == "" && slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.ServiceAccountKind && s.Namespace == "" }) {
+	lacksNamespace := func(s rbacv1.Subject) bool { return s.Kind == rbacv1.ServiceAccountKind && s.Namespace == "" }
+	if o.Namespace == "" && slices.ContainsFunc(binding.Subjects, lacksNamespace) {
 		return errors.New("a service account among its subjects has no namespace, which the API server refuses")
 	}
 	o.Binding, o.IsPartial = rbac.NewBinding(&meta, binding.RoleRef, binding.Subjects), binding.Subjects == nil
-	return filledIn(slices.Concat(o.Binding.Users, o.Binding.Groups, []string{binding.RoleRef.Name})...)
+	return checkRendered(slices.Concat(o.Binding.Users, o.Binding.Groups, []string{ref.Name})...)
 }
 
 func (o *Object) fillWorkload(content []byte, _ metav1.ObjectMeta) error {
 	object := map[string]runtime.Object{
-		"Deployment": &appsv1.Deployment{}, "DaemonSet": &appsv1.DaemonSet{}, "StatefulSet": &appsv1.StatefulSet{}, "CronJob": &batchv1.CronJob{},
+		"Deployment": &appsv1.Deployment{}, "DaemonSet": &appsv1.DaemonSet{},
+		"StatefulSet": &appsv1.StatefulSet{}, "CronJob": &batchv1.CronJob{},
 	}[o.Kind]
 	if err := kubejson.Unmarshal(content, object); err != nil {
 		return err
@@ -143,7 +149,7 @@ func (o *Object) fillWorkload(content []byte, _ metav1.ObjectMeta) error {
 	if o.Workload = kube.WorkloadOf(object, kube.AnyImage); o.Workload.Pod == nil {
 		return errors.New("it has no container")
 	}
-	return filledIn(append([]string{o.Workload.Account}, o.Workload.Images...)...)
+	return checkRendered(append([]string{o.Workload.Account}, o.Workload.Images...)...)
 }
 
 func (o *Object) fillAccount(content []byte, _ metav1.ObjectMeta) error {
@@ -175,7 +181,7 @@ func (o *Object) fillChains(content []byte, _ metav1.ObjectMeta) error {
 		Data       map[string]string `json:"data"`
 		StringData map[string]string `json:"stringData"`
 	}
-	_ = kubejson.Unmarshal(content, &secret) // What does not decode is no certificate.
+	_ = kubejson.Unmarshal(content, &secret) // A value that does not decode is not a certificate.
 	values := slices.Sorted(maps.Values(secret.StringData))
 	for _, encoded := range slices.Sorted(maps.Values(secret.Data)) {
 		value, _ := base64.StdEncoding.DecodeString(encoded)
@@ -189,7 +195,8 @@ func (o *Object) fillChains(content []byte, _ metav1.ObjectMeta) error {
 	return nil
 }
 
-func filledIn(names ...string) error {
+// checkRendered returns an error if any of names holds a template placeholder.
+func checkRendered(names ...string) error {
 	if slices.ContainsFunc(names, placeholder.MatchString) {
 		return errors.New("a name in it has not been filled in")
 	}

@@ -1,4 +1,5 @@
-// Package snapshot records what a cluster grants and trusts.
+// Package snapshot records what a cluster or a node grants and trusts, so that diff can compare it with a
+// later state.
 package snapshot
 
 import (
@@ -14,7 +15,7 @@ import (
 
 const (
 	kind = "kube-auth-exporter snapshot"
-	// version changes only with a migration: every stored snapshot must keep opening.
+	// version changes only with a migration, since every stored snapshot must stay readable.
 	version = 1
 	maxSize = 64 << 20
 )
@@ -37,7 +38,7 @@ type Snapshot struct {
 	Needs []report.Grant `json:"needs,omitempty"`
 }
 
-// Subject is a user or a group, with the rules that are bound to that very name.
+// Subject is a user or a group, with the rules that are bound directly to its name.
 type Subject struct {
 	User  string `json:"user,omitempty"`
 	Group string `json:"group,omitempty"`
@@ -47,10 +48,6 @@ type Subject struct {
 	Missing bool   `json:"missing,omitempty"`
 	Rules   []Rule `json:"rules,omitempty"`
 }
-
-type subjectID struct{ user, group string }
-
-func (s Subject) id() subjectID { return subjectID{s.User, s.Group} }
 
 // Who returns s as it logs in.
 func (s Subject) Who() rbac.Subject {
@@ -71,8 +68,8 @@ type Authority struct {
 	Component string `json:"component"`
 	Source    string `json:"source"`
 	Name      string `json:"name"`
-	// ID is report.Certificate.Authority. It and the rest are empty for a CA
-	// that a handshake only named.
+	// ID is report.Certificate.Authority. ID, KeyID and NotAfter are empty for a CA that is known only by its
+	// name in a handshake.
 	ID       string    `json:"id,omitempty"`
 	KeyID    string    `json:"keyID,omitempty"`
 	NotAfter time.Time `json:"notAfter,omitzero"`
@@ -109,7 +106,8 @@ func (s *Snapshot) Policy() *rbac.Policy {
 				if subject.Group != "" {
 					binding.Users, binding.Groups = nil, []string{subject.Group}
 				}
-				byNamespace[rule.Namespace], roles, bindings = role, append(roles, role), append(bindings, binding)
+				byNamespace[rule.Namespace] = role
+				roles, bindings = append(roles, role), append(bindings, binding)
 			}
 			role.Rules = append(role.Rules, rule.PolicyRule)
 		}

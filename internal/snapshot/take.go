@@ -26,11 +26,12 @@ func OfNode(p *plan.Plan, found *report.Report) *Snapshot {
 	return s
 }
 
-// OfCluster records the cluster scope. Its subjects include the watched accounts
-// and the subjects of earlier, which may be nil.
+// OfCluster records the cluster scope. Its subjects include the watched accounts, and the subjects of the
+// snapshot earlier, which may be nil.
 func OfCluster(p *needs.Platform, found *report.Report, earlier *Snapshot) *Snapshot {
 	s, accounts := of(found), map[string]bool{}
-	s.Cluster, s.Namespaces = p.View.Namespaces[metav1.NamespaceSystem].UID, slices.Sorted(maps.Keys(p.View.Namespaces))
+	s.Cluster = p.View.Namespaces[metav1.NamespaceSystem].UID
+	s.Namespaces = slices.Sorted(maps.Keys(p.View.Namespaces))
 	for account := range p.View.Accounts {
 		accounts[rbac.AccountUser(account.Namespace, account.Name)] = true
 	}
@@ -43,14 +44,18 @@ func OfCluster(p *needs.Platform, found *report.Report, earlier *Snapshot) *Snap
 }
 
 func of(found *report.Report) *Snapshot {
-	s := &Snapshot{StoredHeader: report.StoredHeader{Kind: kind, Version: version}, Taken: found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants}
+	s := &Snapshot{
+		StoredHeader: report.StoredHeader{Kind: kind, Version: version},
+		Taken:        found.Time.UTC().Truncate(time.Second), Results: found.Results, Needs: found.Grants,
+	}
 	hasLeaf := map[string]bool{}
 	for _, c := range found.Certificates {
 		hasLeaf[c.Source] = hasLeaf[c.Source] || c.Authority == ""
 	}
 	for _, c := range found.Certificates {
 		if !hasLeaf[c.Source] {
-			s.Authorities = append(s.Authorities, Authority{c.Component, c.Source, c.SubjectCN, c.Authority, c.KeyID, c.NotAfter})
+			ca := Authority{c.Component, c.Source, c.SubjectCN, c.Authority, c.KeyID, c.NotAfter}
+			s.Authorities = append(s.Authorities, ca)
 		}
 	}
 	for _, name := range found.ClientCAs {
@@ -59,7 +64,7 @@ func of(found *report.Report) *Snapshot {
 	return s
 }
 
-// wantedSubjects returns those to record whatever their names, even if they have no grant.
+// wantedSubjects returns the subjects that are always recorded, even if they have no grant.
 func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
 	var wanted []Subject
 	if earlier != nil {
@@ -81,12 +86,14 @@ func wantedSubjects(p *plan.Plan, earlier *Snapshot) []Subject {
 // subjectsOf returns the subjects to record, and how many were left out. accounts
 // holds the user names of the service accounts that exist.
 func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject) (sorted []Subject, omitted int) {
-	subjects := map[subjectID]*Subject{}
+	subjects := map[[2]string]*Subject{}
+	id := func(s Subject) [2]string { return [2]string{s.User, s.Group} }
 	record := func(s Subject) *Subject {
-		if subjects[s.id()] == nil {
-			subjects[s.id()] = &Subject{User: s.User, Group: s.Group, MemberOf: refusal.Refusal{User: s.User}.Subject().Groups}
+		own := subjects[id(s)]
+		if own == nil {
+			own = &Subject{User: s.User, Group: s.Group, MemberOf: refusal.Refusal{User: s.User}.Subject().Groups}
+			subjects[id(s)] = own
 		}
-		own := subjects[s.id()]
 		own.MemberOf = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.MemberOf, s.MemberOf))))
 		own.Missing = isAccount(s) && !accounts[s.User]
 		return own
@@ -104,9 +111,10 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		if who.NodeName() != "" {
 			s.User = rbac.NodeUserPrefix + report.NodeName
 		}
-		// An account with a ClusterRoleBinding is taken for an add-on's.
-		isAddOn := isAccount(s) && slices.ContainsFunc(grants, func(g rbac.Grant) bool { return g.Binding.Namespace == "" })
-		if s.IsSystem() || isAddOn || subjects[s.id()] != nil {
+		// An account with a ClusterRoleBinding is assumed to be an add-on's.
+		isClusterWide := func(g rbac.Grant) bool { return g.Binding.Namespace == "" }
+		isAddOn := isAccount(s) && slices.ContainsFunc(grants, isClusterWide)
+		if s.IsSystem() || isAddOn || subjects[id(s)] != nil {
 			own := record(s)
 			own.Rules = append(own.Rules, rulesOf(grants, who.NodeName())...)
 		} else {
@@ -118,7 +126,9 @@ func subjectsOf(policy *rbac.Policy, accounts map[string]bool, wanted []Subject)
 		s.Rules = distinct(s.Rules)
 		sorted = append(sorted, *s)
 	}
-	slices.SortFunc(sorted, func(a, b Subject) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Group, b.Group)) })
+	slices.SortFunc(sorted, func(a, b Subject) int {
+		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Group, b.Group))
+	})
 	return sorted, omitted
 }
 
@@ -160,14 +170,11 @@ func isAccount(s Subject) bool {
 	return ok
 }
 
-// IsSystem goes by the name alone, so every snapshot has all of these that hold a grant.
+// IsSystem reports whether s has a system name or is in a system namespace. It depends on the name alone, so
+// every snapshot records all such subjects that hold a grant.
 func (s Subject) IsSystem() bool {
-	if namespace, _, ok := s.Who().ServiceAccount(); ok {
-		return isSystemNamespace(namespace)
+	if ns, _, ok := s.Who().ServiceAccount(); ok {
+		return strings.HasPrefix(ns, "kube-") || strings.HasPrefix(ns, "openshift-") || strings.HasSuffix(ns, "-system")
 	}
 	return rbac.IsSystemName(s.User + s.Group)
-}
-
-func isSystemNamespace(name string) bool {
-	return strings.HasPrefix(name, "kube-") || strings.HasPrefix(name, "openshift-") || strings.HasSuffix(name, "-system")
 }

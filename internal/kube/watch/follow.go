@@ -28,7 +28,7 @@ const (
 	// A watch lasts an interval, within these bounds.
 	minWatch = 3 * time.Second
 	maxWatch = 5 * time.Minute
-	// watchGrace is how long the server gets to end a watch whose time is up.
+	// watchGrace is how long past its timeout the server may take to end a watch.
 	watchGrace = 5 * time.Second
 )
 
@@ -42,8 +42,8 @@ func (s *store) follow(ctx context.Context, interval time.Duration) {
 	for delay := minRetry; ; delay = min(delay*3/2, longestRetry) {
 		started := time.Now()
 		err := s.listAndWatch(ctx, min(max(interval, minWatch), maxWatch), longestRetry)
-		// Do not back off on connection errors, so that a server is found as soon
-		// as it is back. One that refuses or fails is asked ever less often.
+		// Do not back off on connection errors, so that a server is found as soon as it is back. Back off from a
+		// server that refuses or fails.
 		if kube.ReasonFor(err) == report.ReasonUnreachable || time.Since(started) > maxRetry {
 			delay = minRetry
 		}
@@ -67,12 +67,12 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 	}
 }
 
-// listAndWatch has the server end each watch after lifetime. One that outlasts
-// it is stuck on the way, and its silence proves nothing, so the list is redone.
+// listAndWatch asks the server to end each watch after lifetime. A watch that lasts longer is stuck and may be
+// missing events, so it is cancelled, and the caller lists again.
 func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Duration) error {
-	ctx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	overdue := time.AfterFunc(math.MaxInt64, giveUp)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	overdue := time.AfterFunc(math.MaxInt64, cancel)
 	defer overdue.Stop()
 	source := listThenWatch{&cache.ListWatch{
 		ListWithContextFunc: s.listPage,
@@ -93,8 +93,8 @@ func (s *store) listAndWatch(ctx context.Context, lifetime, longestRetry time.Du
 	}).ListAndWatchWithContext(ctx)
 }
 
-// listThenWatch turns off streamed lists. Most servers would refuse the attempt,
-// and a stream has no deadline by which to tell that a server hangs.
+// listThenWatch turns off streamed lists. Most servers would refuse the attempt, and a stream has no deadline
+// that would reveal a hung server.
 type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
@@ -112,7 +112,7 @@ func (s *store) load(ctx context.Context) error {
 	return s.Replace(objects, "")
 }
 
-// listPage drops each page's metadata, most of its bulk, before the next is read.
+// listPage strips each page's objects before the next page is read, since metadata is most of their size.
 func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the server may ignore the limit and send everything.
 	options = metav1.ListOptions{Limit: s.pageSize, Continue: options.Continue}
@@ -120,12 +120,13 @@ func (s *store) listPage(ctx context.Context, options metav1.ListOptions) (runti
 	if err := s.group.watcher.client.List(ctx, s.resource, "", options, page); err != nil {
 		s.record(ctx, &s.listErr, err)
 		if apierrors.IsResourceExpired(err) {
-			// The reflector would ask for everything in one page, and take the first of ours for that.
+			// On this error the reflector would ask for everything in one page, and mistake our first page for that.
 			err = errListExpired
 		}
 		return nil, err
 	}
-	kept := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}
+	kept := &metainternal.List{}
+	kept.ResourceVersion, kept.Continue = page.GetResourceVersion(), page.GetContinue()
 	return kept, meta.EachListItem(page, func(object runtime.Object) error {
 		kept.Items = append(kept.Items, s.strip(object))
 		return nil
@@ -144,7 +145,7 @@ func (s *store) watch(ctx context.Context, options metav1.ListOptions) (apiwatch
 	return events, err
 }
 
-// record keeps the outcome of a request, unless it was cut short on purpose.
+// record stores the outcome of a request in field, unless the request was cancelled.
 func (s *store) record(ctx context.Context, field *error, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return

@@ -9,7 +9,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// group is kinds of object that are read together, and that fail together.
+// group is a set of kinds that are read together, and that fail together.
 type group struct {
 	// what names the objects in the log.
 	what    string
@@ -21,7 +21,7 @@ type group struct {
 
 	// mu guards the fields below, and the contents of the stores.
 	mu sync.Mutex
-	// changed is set until what was built from the stores is built again.
+	// changed is set if the stores have changed since the last read.
 	changed bool
 	// failing is why the objects cannot be read, or empty.
 	failing report.Reason
@@ -36,7 +36,7 @@ func (w *Watcher) newGroup(what string, kinds []kind) *group {
 	return g
 }
 
-// load lists every kind once. After a failure the rest would fare no better.
+// load lists every kind once. It stops at the first failure, since the rest would fail too.
 func (g *group) load(ctx context.Context) error {
 	for _, s := range g.stores {
 		if err := s.load(ctx); err != nil && !s.isUnserved(err) {
@@ -46,10 +46,10 @@ func (g *group) load(ctx context.Context) error {
 	return nil
 }
 
-// read waits at most patience for the first attempt. It then calls use with the
-// stores held still, or returns the *kube.RequestError that keeps them from being known.
-func (g *group) read(ctx context.Context, patience time.Duration, use func(changed bool)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// read waits at most timeout for the first attempt. It then calls use with the stores locked, or returns the
+// *kube.RequestError that keeps them from being read.
+func (g *group) read(ctx context.Context, timeout time.Duration, use func(changed bool)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
 	case <-g.attempted:
@@ -68,7 +68,7 @@ func (g *group) read(ctx context.Context, patience time.Duration, use func(chang
 	return nil
 }
 
-// update runs change, which reports whether it altered anything, on the stores.
+// update runs change with the stores locked. change reports whether it altered any object.
 func (g *group) update(change func() bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

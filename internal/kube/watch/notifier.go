@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// quiet is how long changes must pause, so that a role that is deleted and
-	// created again in one go is not seen half-way.
-	quiet = 250 * time.Millisecond
-	// patience bounds the wait for that pause.
-	patience = time.Second
-	// followUp is the time from the signal for the last change to one more.
+	// settleTime is how long changes must pause before a signal, so that a role that is deleted and recreated in
+	// one go is never seen missing.
+	settleTime = 250 * time.Millisecond
+	// maxDelay limits the wait for that pause.
+	maxDelay = time.Second
+	// followUp is the time between the signal for the last change and one more signal.
 	followUp = time.Second
 )
 
@@ -51,9 +51,9 @@ func (n *notifier) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-n.touched:
-			settled, again = time.After(quiet), nil
+			settled, again = time.After(settleTime), nil
 			if overdue == nil {
-				overdue = time.After(patience)
+				overdue = time.After(maxDelay)
 			}
 			continue
 		case <-again:

@@ -17,7 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// kind is a kind of object, with empty values of its types.
+// kind is a resource, with empty values of its object and list types.
 type kind struct {
 	resource schema.GroupVersionResource
 	object   runtime.Object
@@ -37,18 +37,19 @@ func rbacKinds() []kind {
 }
 
 func workloadKinds() []kind {
-	apps := appsv1.SchemeGroupVersion.WithResource
+	apps, core := appsv1.SchemeGroupVersion.WithResource, corev1.SchemeGroupVersion.WithResource
 	return []kind{
 		{apps("deployments"), &appsv1.Deployment{}, &appsv1.DeploymentList{}, 100},
 		{apps("daemonsets"), &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}, 100},
 		{apps("statefulsets"), &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, 100},
 		{batchv1.SchemeGroupVersion.WithResource("cronjobs"), &batchv1.CronJob{}, &batchv1.CronJobList{}, 100},
-		{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, 500},
+		{core("serviceaccounts"), &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, 500},
 	}
 }
 
 func namespaceKinds() []kind {
-	return []kind{{corev1.SchemeGroupVersion.WithResource("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, 500}}
+	core := corev1.SchemeGroupVersion.WithResource
+	return []kind{{core("namespaces"), &corev1.Namespace{}, &corev1.NamespaceList{}, 500}}
 }
 
 // entry is all that is kept of an object.
@@ -60,7 +61,7 @@ type entry struct {
 	namespace *Namespace
 }
 
-// stripped stands for an object in a list, so that no page is held whole.
+// stripped replaces an object in a list, so that no full page stays in memory.
 type stripped struct {
 	metav1.TypeMeta
 	ref rbac.Ref
@@ -81,8 +82,8 @@ type store struct {
 	listErr, watchErr error
 }
 
-// strip returns the entry that is held already, if it is equal, so that listing
-// again does not hold everything twice.
+// strip reduces an object to its entry. It reuses an equal entry that the store already holds, so that a new
+// list does not double the memory in use.
 func (s *store) strip(object any) *stripped {
 	if kept, ok := object.(*stripped); ok {
 		return kept
@@ -153,8 +154,9 @@ func (s *store) Replace(objects []any, _ string) error {
 
 func (s *store) Resync() error { return nil }
 
-// isUnserved reports whether err says that the server has no such kind, as one
-// before 1.21 does of stable CronJobs. A proxy's 404 proves nothing.
+// isUnserved reports whether err means that the server does not serve this kind, as servers before 1.21 do not
+// serve batch/v1 CronJobs. A proxy's 404 does not count.
 func (s *store) isUnserved(err error) bool {
-	return s.resource.Group == batchv1.GroupName && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+	return s.resource.Group == batchv1.GroupName && apierrors.IsNotFound(err) &&
+		!apierrors.IsUnexpectedServerError(err)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// Watcher is safe for concurrent use. Call either Run or Load.
+// Watcher keeps the objects up to date. It is safe for concurrent use. Call either Run or Load.
 type Watcher struct {
 	client    *kube.Client
 	logger    *slog.Logger
@@ -35,12 +35,12 @@ type Watcher struct {
 
 // Inventory is a cluster's workloads and accounts at one moment. It is never changed.
 type Inventory struct {
-	// Workloads have the oldest first.
+	// Workloads are sorted by age, the oldest first.
 	Workloads []*kube.Workload
 	Accounts  map[rbac.Ref]*kube.Account
 }
 
-// Namespace is what is kept of one.
+// Namespace is what is kept of a namespace.
 type Namespace struct {
 	UID         string
 	Terminating bool
@@ -55,8 +55,8 @@ func (i *Inventory) Account(user string) *kube.Account {
 	return i.Accounts[rbac.Ref{Namespace: namespace, Name: name}]
 }
 
-// New returns a watcher that has read nothing yet. It keeps the pod templates of
-// only those workloads that have an image which is described.
+// New returns a watcher that has read nothing yet. It keeps a workload's pod template only if described is
+// true for one of its images.
 func New(client *kube.Client, described func(image string) bool, logger *slog.Logger) *Watcher {
 	w := &Watcher{client: client, logger: logger, described: described, notifier: newNotifier()}
 	w.rbac, w.workloads = w.newGroup("RBAC", rbacKinds()), w.newGroup("workloads", workloadKinds())
@@ -64,7 +64,7 @@ func New(client *kube.Client, described func(image string) bool, logger *slog.Lo
 	return w
 }
 
-// Run follows the cluster until ctx ends. It gets over a fault within about an interval.
+// Run watches the cluster until ctx ends. It recovers within about an interval after a failure ends.
 func (w *Watcher) Run(ctx context.Context, interval time.Duration) {
 	var running sync.WaitGroup
 	for _, s := range slices.Concat(w.rbac.stores, w.workloads.stores, w.namespaces.stores) {
@@ -83,11 +83,11 @@ func (w *Watcher) Load(ctx context.Context) error {
 	return all.Wait()
 }
 
-// ReloadWorkloads is for when other images are described than before.
+// ReloadWorkloads lists the workloads again. Call it when the answers of described have changed.
 func (w *Watcher) ReloadWorkloads(ctx context.Context) error { return w.workloads.load(ctx) }
 
-// Policy returns the current policy, or the *kube.RequestError that keeps it
-// from being known. It waits a while for the first attempt to read it.
+// Policy returns the current policy, or the *kube.RequestError that keeps it from being read. It waits a
+// limited time for the first attempt to read it.
 func (w *Watcher) Policy(ctx context.Context) (policy *rbac.Policy, err error) {
 	err = w.rbac.read(ctx, kube.RequestTimeout, func(changed bool) {
 		if changed {
@@ -98,7 +98,7 @@ func (w *Watcher) Policy(ctx context.Context) (policy *rbac.Policy, err error) {
 	return policy, err
 }
 
-// Inventory is Policy for the workloads and accounts, which take longer to list.
+// Inventory is like Policy for the workloads and accounts. It waits longer, since they take longer to list.
 func (w *Watcher) Inventory(ctx context.Context) (inventory *Inventory, err error) {
 	err = w.workloads.read(ctx, 3*kube.RequestTimeout, func(changed bool) {
 		if changed {
@@ -109,7 +109,7 @@ func (w *Watcher) Inventory(ctx context.Context) (inventory *Inventory, err erro
 	return inventory, err
 }
 
-// Namespaces is Policy for the namespaces, by name.
+// Namespaces is like Policy for the namespaces, which it returns by name.
 func (w *Watcher) Namespaces(ctx context.Context) (namespaces map[string]Namespace, err error) {
 	err = w.namespaces.read(ctx, kube.RequestTimeout, func(bool) {
 		namespaces = map[string]Namespace{}
@@ -120,16 +120,13 @@ func (w *Watcher) Namespaces(ctx context.Context) (namespaces map[string]Namespa
 	return namespaces, err
 }
 
-// Changed receives when objects have changed, been
-// lost or been regained. The last change is followed by one more signal, because
-// the API server's authorizer may learn of it later than we do.
+// Changed receives when objects change, become unreadable, or become readable again. One more signal follows
+// the last change, because the API server's authorizer may learn of it later than the watcher.
 func (w *Watcher) Changed() <-chan struct{} { return w.notifier.settled }
 
 // Settling reports whether a signal is still due for a change that
 // Policy already shows.
-func (w *Watcher) Settling() bool {
-	return w.notifier.isDue()
-}
+func (w *Watcher) Settling() bool { return w.notifier.isDue() }
 
 func (w *Watcher) buildPolicy() *rbac.Policy {
 	var roles []*rbac.Role
@@ -158,7 +155,8 @@ func (w *Watcher) buildInventory() *Inventory {
 		}
 	}
 	slices.SortFunc(inventory.Workloads, func(a, b *kube.Workload) int {
-		return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Kind, b.Kind),
+			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return inventory
 }
