@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -98,6 +99,57 @@ func (p *prediction) isUnbound(loss rbac.Change) bool {
 	return keepsRules && !slices.ContainsFunc(p.after.Policy.BindingsTo(role.Ref), func(b *rbac.Binding) bool {
 		return len(b.Groups) > 0 || slices.ContainsFunc(b.Users, isInUse)
 	})
+}
+
+// levelForPerson is stricter than a running exporter about a name that is replaced in one step, since there is
+// still time to bind both names first. Removing a single user is quiet.
+func (p *prediction) levelForPerson(loss rbac.Change) cluster.LossLevel {
+	grantedAt := func(who rbac.Subject) time.Time { return p.externalUser(who).GrantedAt }
+	switch {
+	case p.Watch.Declares(loss.Who), p.locksOut(loss):
+		return cluster.Harmful
+	case p.diff.IsRename(loss, grantedAt, p.Now):
+		return cluster.Quiet
+	case p.isReplaced(loss):
+		return cluster.Harmful
+	case loss.Who.User == "": // It is a group.
+		return cluster.Open
+	default:
+		return cluster.Quiet
+	}
+}
+
+// locksOut reports whether loss is known to leave no administrator with access.
+func (p *prediction) locksOut(loss rbac.Change) bool {
+	seesAll := p.Client != nil || (p.Existing != nil && p.Existing.Count > 0)
+	return seesAll && p.after.plan.Provider == "" &&
+		p.externalUser(loss.Who).LostAdminAccess(loss.Grant) && !p.after.Policy.HasAccessManager()
+}
+
+// isReplaced reports whether a new administrator takes over the grant: any group for a group, or one with a
+// similar name.
+func (p *prediction) isReplaced(loss rbac.Change) bool {
+	return slices.ContainsFunc(p.newAdministrators(), func(other rbac.Subject) bool {
+		return (loss.Who.User == "" && other.User == "") || other.HasSimilarName(loss.Who)
+	})
+}
+
+func (p *prediction) findNewAdministrators() []rbac.Subject {
+	isOld := map[string]bool{}
+	for _, who := range p.before.Policy.Administrators() {
+		isOld[who.String()] = true
+	}
+	return filter(p.after.Policy.Administrators(), func(who rbac.Subject) bool { return !isOld[who.String()] })
+}
+
+// externalUser returns what the live cluster's history records about who.
+func (p *prediction) externalUser(who rbac.Subject) cluster.ExternalUser {
+	for _, user := range p.ExternalUsers {
+		if user.Who.Is(who) {
+			return user
+		}
+	}
+	return cluster.ExternalUser{Who: who}
 }
 
 // intendedLosses lists the losses that seem intended.

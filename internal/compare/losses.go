@@ -143,6 +143,19 @@ func isAccount(who rbac.Subject) bool {
 	return ok
 }
 
+// lossesOfPeople returns the grants that administrators, and the people that the configuration declares, would lose.
+func (p *prediction) lossesOfPeople(all []rbac.Change) []rbac.Change {
+	return filter(all, func(loss rbac.Change) bool {
+		counts := loss.IsAdministrative() || p.Watch.Declares(loss.Who)
+		return loss.Who.IsPerson() && counts && p.diff.IsWholeGrant(loss) && !p.wasTooWide(loss)
+	})
+}
+
+// wasTooWide reports whether the exporter itself reports the lost grant as too wide.
+func (p *prediction) wasTooWide(loss rbac.Change) bool {
+	return loss.IsExposure() || p.before.plan.Forbids(loss.Grant, loss.Who)
+}
+
 // denials returns the requests that w's identities need and are denied. It also returns w's policy with its
 // expected grants.
 func (w plannedView) denials(answer func(access.Question) access.Answer) ([]report.Result, *rbac.Policy) {

@@ -187,7 +187,7 @@ func (p *prediction) locate(ids ...manifest.ID) *manifest.Object {
 			return object
 		}
 	}
-	return &manifest.Object{ID: ids[0], At: manifest.Position{File: "the cluster"}}
+	return &manifest.Object{ID: ids[0], At: report.Position{File: "the cluster"}}
 }
 
 func (p *prediction) gains() []report.Result {

@@ -20,7 +20,7 @@ import (
 // bundleChange is a backend whose caBundle or certificate the manifests change.
 type bundleChange struct {
 	extension.Backend
-	at manifest.Position
+	at report.Position
 	// supplied is the certificate chain that the manifests supply for its server, if any.
 	supplied []*x509.Certificate
 }

@@ -17,7 +17,7 @@ import (
 
 // document is one YAML document or JSON value of a file.
 type document struct {
-	at Position
+	at report.Position
 	// text is the document as written, and begins at line start. content is the same document as JSON.
 	text, content []byte
 	start         int
@@ -43,7 +43,7 @@ func eachDocument(name string, data []byte, visit func(document) error) error {
 		if text := data[begin:offset]; bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && isJSON(text) {
 			return eachValue(name, text, beginLine, visit)
 		}
-		return visitYAML(document{at: Position{File: name}, text: data[begin:offset], start: beginLine}, visit)
+		return visitYAML(document{at: report.Position{File: name}, text: data[begin:offset], start: beginLine}, visit)
 	}
 	for text := range bytes.Lines(data) {
 		if (text[0] == '-' || text[0] == '.') && separator.Match(text) {
@@ -70,9 +70,9 @@ func eachValue(name string, text []byte, line int, visit func(document) error) e
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: this is not a whole JSON object", Position{File: name, Line: line})
+			return fmt.Errorf("%s: this is not a whole JSON object", report.Position{File: name, Line: line})
 		}
-		at := Position{File: name, Line: line}
+		at := report.Position{File: name, Line: line}
 		if err := visit(document{at: at, text: value, content: value, start: line}); err != nil {
 			return err
 		}
@@ -131,7 +131,8 @@ func (d document) unrendered() error {
 		return nil
 	}
 	return fmt.Errorf("%s: this is an unrendered template; "+
-		"give preflight the output of helm template, or of whatever fills it in", Position{File: d.at.File, Line: line})
+		"give preflight the output of helm template, or of whatever fills it in",
+		report.Position{File: d.at.File, Line: line})
 }
 
 // itemLines returns the line of each item of a List, or nil if the lines are unknown.

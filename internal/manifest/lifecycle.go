@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Tool is the tool that applies the manifests. The empty Tool honors every tool's annotations.
@@ -100,7 +102,7 @@ type helmRelease struct {
 }
 
 // addRelease reads the manifests within a release.
-func (s *Set) addRelease(at Position, r helmRelease) error {
+func (s *Set) addRelease(at report.Position, r helmRelease) error {
 	s.Namespace, s.Tool, s.Revision = cmp.Or(r.Namespace, s.Namespace), Helm, r.Version
 	texts := []string{r.Manifest}
 	for _, hook := range r.Hooks {

@@ -22,9 +22,6 @@ import (
 // maxSize limits the total input of one Set. The largest real charts are a quarter of this size.
 const maxSize = 256 << 20
 
-// Position is where an object starts.
-type Position = report.Position
-
 // ID names an object. The cluster-wide kinds have no namespace.
 type ID struct{ Kind, Namespace, Name string }
 

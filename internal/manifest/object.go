@@ -23,12 +23,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // Object is a manifest that affects access or trust. At most one of the fields from Role on is set.
 type Object struct {
 	ID
-	At Position
+	At report.Position
 	// Meta has its labels and annotations.
 	Meta metav1.ObjectMeta
 	// IsPartial is set for a role that has no field rules, a binding that has no field subjects,
