@@ -36,15 +36,15 @@ func planWorkload(t *testing.T, file string, kind config.WorkloadKind, pod strin
 	workload.Kind = string(kind)
 	inventory := &watch.Inventory{Workloads: []*kube.Workload{workload}}
 	known := facts{installs: settings.installsIn(new(cluster.History).Observe(plan.Watch{Include: []string{"ns"}}, cluster.Objects{Inventory: inventory}, time.Time{}))}
-	placed := place(settings, known)
+	matched := matchWorkloads(settings, known)
 	var text strings.Builder
-	for _, c := range build(settings, placed.components, known).Components {
+	for _, c := range build(settings, matched.components, known).Components {
 		for _, p := range c.Permissions {
 			r := p.Request
 			fmt.Fprintf(&text, "%s as %s: %s %s %s/%s\n", c.Name, strings.TrimPrefix(c.Identity.User, "system:serviceaccount:"), r.Verb, r.Resource, r.Namespace, r.Name)
 		}
 	}
-	for _, r := range placed.results {
+	for _, r := range matched.results {
 		fmt.Fprintf(&text, "%s is %s\n", r.Component, r.Status)
 	}
 	return text.String()
@@ -106,7 +106,7 @@ func TestProviderOfVersion(t *testing.T) {
 	}
 	for version, want := range map[string]string{"v1.33.5-eks-113cf36": "EKS", "v1.33.5-gke.1080000": "GKE", "v1.33.5+rke2r1": ""} {
 		c := &Cluster{distributions: distributions}
-		c.recognize(version, metav1.ObjectMeta{})
+		c.detectDistribution(version, metav1.ObjectMeta{})
 		if got := c.known.traits.Provider; got != want {
 			t.Errorf("%s is of %q, want %q", version, got, want)
 		}
@@ -128,7 +128,7 @@ func TestMustExistOnAHost(t *testing.T) {
 // While the API server is down, the installs are those of the configuration before the reload.
 func TestADisabledComponentMayHaveLostItsWorkload(t *testing.T) {
 	settings := &Settings{Config: &config.Config{Disable: []string{"ours"}}, Components: []config.Component{{Name: "ours"}}}
-	if placed := place(settings, facts{installs: installs{"ours": {{}}}}); len(placed.components)+len(placed.disabled) > 0 {
-		t.Errorf("got %+v", placed)
+	if matched := matchWorkloads(settings, facts{installs: installs{"ours": {{}}}}); len(matched.components)+len(matched.disabled) > 0 {
+		t.Errorf("got %+v", matched)
 	}
 }

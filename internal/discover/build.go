@@ -2,6 +2,7 @@ package discover
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// facts are what discovery has learned. The zero value knows nothing, and so
-// leaves out whatever has a condition.
+// facts are what discovery has found out. With the zero value, every component or rule that has a condition
+// is left out.
 type facts struct {
 	minor      config.Minor
 	nodes      []string
@@ -24,11 +25,12 @@ type facts struct {
 	nodeScope  bool
 	workloads  []*kube.Workload
 	accounts   map[rbac.Ref]*kube.Account
-	// kubeletFiles are the kubeconfigs that kubelets have, on any distribution.
+	// kubeletFiles are the paths of the kubelet's kubeconfig on all distributions.
 	kubeletFiles []string
 	installs     installs
 	stock        *rbac.Stock
-	// version is the server's, and bindsKubeletClient is set once kubeadm is known to have made that binding.
+	// version is the API server's. bindsKubeletClient is set once kubeadm is known to have created
+	// rbac.KubeletClientBinding.
 	version            *version.Version
 	bindsKubeletClient bool
 	traits             profile.Traits
@@ -37,14 +39,11 @@ type facts struct {
 	complete bool
 }
 
+// holds reports whether a condition is met. It is false for a condition about a workload.
 func (f facts) holds(condition config.Condition, component config.Component) bool {
 	switch condition {
 	case config.WhenAccountExists:
-		if component.Identity == nil {
-			return false
-		}
-		namespace, name, _ := strings.Cut(component.Identity.ServiceAccount, "/")
-		return f.accounts[rbac.Ref{Namespace: namespace, Name: name}] != nil
+		return component.Identity != nil && f.accounts[accountRef(component.Identity)] != nil
 	case config.WhenNodesRenew:
 		return f.nodesRenew && !f.traits.OwnRenewal
 	case config.WhenSelfManaged:
@@ -54,6 +53,12 @@ func (f facts) holds(condition config.Condition, component config.Component) boo
 	default:
 		return !condition.NeedsWorkload()
 	}
+}
+
+// accountRef returns the service account that identity names.
+func accountRef(identity *config.Identity) rbac.Ref {
+	namespace, name, _ := strings.Cut(identity.ServiceAccount, "/")
+	return rbac.Ref{Namespace: namespace, Name: name}
 }
 
 func (f facts) fitsVersion(rule config.Rule) bool {
@@ -79,10 +84,13 @@ func build(settings *Settings, components []config.Component, known facts) *plan
 		OwnExpiry:      map[string]config.Expiry{},
 		Expiry:         settings.Config.Expiry,
 		ValidFor:       settings.ValidFor,
-		Refusals:       plan.Refusals{RecurFor: time.Duration(settings.Config.Refusals.RecurFor), ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter)},
 		Secrets:        settings.Config.Secrets,
 		Provider:       known.traits.Provider,
 		CSRGracePeriod: time.Duration(settings.Config.CSRGracePeriod),
+		Refusals: plan.Refusals{
+			RecurFor:    time.Duration(settings.Config.Refusals.RecurFor),
+			ForgetAfter: time.Duration(settings.Config.Refusals.ForgetAfter),
+		},
 	}
 	for _, a := range settings.Config.Accept {
 		if known.nodeScope && len(known.nodes) > 0 {
@@ -135,13 +143,15 @@ func identityOf(component config.Component, defaultMethod report.Method) *plan.I
 	if namespace, name, ok := strings.Cut(identity.ServiceAccount, "/"); ok {
 		user = rbac.AccountUser(namespace, name)
 	}
-	return &plan.Identity{User: user, Groups: identity.Groups, Certificate: identity.Certificate, Method: cmp.Or(identity.Method, defaultMethod), Usual: usual}
+	return &plan.Identity{
+		User: user, Groups: identity.Groups, Certificate: identity.Certificate,
+		Method: cmp.Or(identity.Method, defaultMethod), Usual: usual,
+	}
 }
 
-// permissionsOf expands rules, and merges equal requests at the higher severity.
+// permissionsOf expands the rules whose IfLost equals ifLost. A repeated request keeps its highest severity.
 func permissionsOf(component config.Component, known facts, ifLost bool) []plan.Permission {
 	var permissions []plan.Permission
-	position := map[report.Request]int{}
 	for _, rule := range component.Rules {
 		if rule.IfLost != ifLost || rule.NeedsWorkload() || !known.holds(rule.When, component) || !known.fitsVersion(rule) {
 			continue
@@ -156,13 +166,20 @@ func permissionsOf(component config.Component, known facts, ifLost bool) []plan.
 			if component.Unvouched {
 				permission.Evidence = report.Guessed
 			}
-			if i, seen := position[request]; !seen {
-				position[request] = len(permissions)
-				permissions = append(permissions, permission)
-			} else if permission.Severity.WorseThan(permissions[i].Severity) {
-				permissions[i] = permission
-			}
+			permissions = append(permissions, permission)
 		}
 	}
-	return permissions
+	return report.Distinct(permissions,
+		func(p plan.Permission) report.Request { return p.Request },
+		func(a, b plan.Permission) bool { return a.Severity.WorseThan(b.Severity) })
+}
+
+// indexOf returns the index of the first component with a name, or -1.
+func indexOf(components []config.Component, name string) int {
+	return slices.IndexFunc(components, func(c config.Component) bool { return c.Name == name })
+}
+
+// without is slices.DeleteFunc on a copy, for slices that belong to the settings or to a View.
+func without[T any](items []T, drop func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), drop)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,8 +21,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// nodeSample is how many nodes are reviewed. Nodes share their grants, so more
-// would only cost reviews.
+// nodeSample is how many nodes are reviewed. All nodes have the same grants, so more would only cost reviews.
 const nodeSample = 3
 
 // Cluster plans the cluster scope.
@@ -32,13 +32,15 @@ type Cluster struct {
 	settings      func() *Settings
 
 	known facts
-	// misfits are the resources of the settings spellChecked that the cluster does not serve.
-	spellChecked *Settings
-	misfits      []report.Result
+	// unservedResults are the results about resources that the settings spellChecked name, and the cluster does not serve.
+	spellChecked    *Settings
+	unservedResults []report.Result
 }
 
 // NewCluster returns a planner that follows the current settings.
-func NewCluster(client *kube.Client, views cluster.Source, distributions []profile.Distribution, settings func() *Settings) *Cluster {
+func NewCluster(
+	client *kube.Client, views cluster.Source, distributions []profile.Distribution, settings func() *Settings,
+) *Cluster {
 	c := &Cluster{client: client, views: views, distributions: distributions, settings: settings}
 	for i := range distributions {
 		c.known.kubeletFiles = append(c.known.kubeletFiles, kubeletOf(&distributions[i]).Identity.Kubeconfig)
@@ -50,47 +52,49 @@ func NewCluster(client *kube.Client, views cluster.Source, distributions []profi
 func (c *Cluster) Plan(ctx context.Context) (*plan.Plan, report.Findings) {
 	settings := c.settings()
 	c.client.Reopen()
-	results := c.learn(ctx, settings)
+	results := c.updateFacts(ctx, settings)
 	c.known.complete = c.known.complete || len(results) == 0
-	if len(results) == 0 && (c.spellChecked != settings || len(c.misfits) > 0) {
-		c.misfits, c.spellChecked = c.unserved(ctx, settings), settings
+	if len(results) == 0 && (c.spellChecked != settings || len(c.unservedResults) > 0) {
+		c.unservedResults, c.spellChecked = c.unserved(ctx, settings), settings
 	}
-	results = slices.Concat(results, c.misfits, c.known.misnamed(settings))
+	results = slices.Concat(results, c.unservedResults, c.known.unknownNames(settings))
 	// Package diagnose replaces this result if any of the exporter's own requests failed.
-	results = append(results, report.Result{Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter."})
-	p, placements := c.planOf(settings)
+	results = append(results, report.Result{
+		Key: report.ExporterKey(), Status: report.OK, Message: "The API server answers the exporter.",
+	})
+	p, matchResults := c.planOf(settings)
 	results = append(results, c.known.stockNotice()...)
-	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, placements)...)}
+	return p, report.Findings{Results: append(results, settings.presenceInCluster(p, c.known, matchResults)...)}
 }
 
 // planOf makes the plan from the known facts. It also returns the results of
 // matching components to workloads.
 func (c *Cluster) planOf(settings *Settings) (*plan.Plan, []report.Result) {
-	placed := place(settings, c.known)
+	matched := matchWorkloads(settings, c.known)
 	if user := c.known.traits.KubeletUser; user != "" {
-		settings.shareKubeletUser(placed.components, user)
+		settings.setKubeletUser(matched.components, user)
 	}
 	if c.known.bindsKubeletClient {
-		assumeKubeletClient(placed.components)
+		assumeKubeletClient(matched.components)
 	}
-	p := build(settings, append(placed.components, c.known.unlistedControllers(settings.Components)...), c.known)
-	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, placed.disabled)
+	p := build(settings, append(matched.components, c.known.unlistedControllers(settings.Components)...), c.known)
+	p.Watch.Exclude = slices.Concat(p.Watch.Exclude, matched.disabled)
 	if c.client != nil {
 		p.Scope, p.Connection = "cluster "+c.client.Name(), c.client.Generation()
 	}
-	return p, placed.results
+	return p, matched.results
 }
 
-// learn updates the facts that it can, and returns a result for each failure.
-func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result {
+// updateFacts updates the facts that it can, and returns a result for each failure.
+func (c *Cluster) updateFacts(ctx context.Context, settings *Settings) []report.Result {
 	var failures []report.Result
 	for _, step := range []func() error{
-		func() error { return c.learnVersion(ctx) },
-		func() error { return c.learnNodes(ctx) },
-		func() error { return c.learnOpenShift(ctx, settings) },
-		func() error { return c.learnWorkloads(ctx, settings, c.views.View(ctx)) },
-		func() error { return c.learnRenewal(c.views.View(ctx)) },
-		func() error { return c.learnKubeletClient(ctx, c.views.View(ctx).Policy) },
+		func() error { return c.discoverVersion(ctx) },
+		func() error { return c.discoverNodes(ctx) },
+		func() error { return c.discoverOpenShift(ctx, settings) },
+		func() error { return c.discoverWorkloads(ctx, settings, c.views.View(ctx)) },
+		func() error { return c.discoverRenewal(c.views.View(ctx)) },
+		func() error { return c.discoverKubeletClient(ctx, c.views.View(ctx).Policy) },
 	} {
 		err := step()
 		if err == nil {
@@ -98,13 +102,13 @@ func (c *Cluster) learn(ctx context.Context, settings *Settings) []report.Result
 		}
 		failures = append(failures, kube.RequestFailed(report.ExporterKey(), err))
 		if !apierrors.IsForbidden(err) {
-			break // The next request would fare no better, and local checks are waiting.
+			break // The next request would fail too, and checks that need no API server are waiting.
 		}
 	}
 	return failures
 }
 
-func (c *Cluster) learnVersion(ctx context.Context) error {
+func (c *Cluster) discoverVersion(ctx context.Context) error {
 	info, err := kube.GetJSON[version.Info](ctx, c.client, "/version")
 	if err != nil {
 		return err
@@ -118,32 +122,33 @@ func (c *Cluster) learnVersion(ctx context.Context) error {
 	if emulated, err := strconv.Atoi(info.EmulationMinor); err == nil {
 		minor = config.Minor(emulated)
 	}
-	if err := c.learnStock(minor); err != nil {
+	if err := c.loadStock(minor); err != nil {
 		return err
 	}
 	c.known.version = parsed
-	c.recognize(info.GitVersion, metav1.ObjectMeta{})
+	c.detectDistribution(info.GitVersion, metav1.ObjectMeta{})
 	return nil
 }
 
-// learnNodes takes the first page of nodes, which come in order of name: the
-// sample is stable, and costs the same in a cluster of any size.
-func (c *Cluster) learnNodes(ctx context.Context) error {
+// discoverNodes reads the first page of nodes. They are sorted by name, so the sample is stable, and it costs
+// the same in a cluster of any size.
+func (c *Cluster) discoverNodes(ctx context.Context) error {
 	var list metav1.PartialObjectMetadataList
-	if err := c.client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &list); err != nil {
+	nodes := corev1.SchemeGroupVersion.WithResource("nodes")
+	if err := c.client.List(ctx, nodes, "", metav1.ListOptions{Limit: nodeSample}, &list); err != nil {
 		return err
 	}
 	c.known.nodes = nil
 	for _, node := range list.Items[:min(len(list.Items), nodeSample)] {
 		c.known.nodes = append(c.known.nodes, node.Name)
-		c.recognize("", node.ObjectMeta)
+		c.detectDistribution("", node.ObjectMeta)
 	}
 	return nil
 }
 
-// learnRenewal looks for any binding that TLS bootstrapping needs. Once seen
-// it is never forgotten, since losing those bindings is the very fault to catch.
-func (c *Cluster) learnRenewal(v *cluster.View) error {
+// discoverRenewal looks for any binding that TLS bootstrapping needs. Once one has been seen, nodesRenew stays
+// set, since the loss of those bindings is the fault to catch.
+func (c *Cluster) discoverRenewal(v *cluster.View) error {
 	if v.PolicyErr != nil {
 		return v.PolicyErr
 	}
@@ -153,4 +158,45 @@ func (c *Cluster) learnRenewal(v *cluster.View) error {
 		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
 	}, v.Policy.HasBindingTo)
 	return nil
+}
+
+// detectDistribution records the traits of the distribution that a version or a Node identifies. They are kept even
+// when the nodes are gone.
+func (c *Cluster) detectDistribution(gitVersion string, node metav1.ObjectMeta) {
+	for _, distribution := range c.distributions {
+		traits := distribution.Cluster
+		if (traits.Version != "" && strings.Contains(gitVersion, traits.Version)) ||
+			slices.ContainsFunc(traits.NodeLabels, func(key string) bool { return metav1.HasLabel(node, key) }) ||
+			slices.ContainsFunc(traits.NodeAnnotations, func(key string) bool { return metav1.HasAnnotation(node, key) }) {
+			c.known.traits = traits
+		}
+	}
+}
+
+// discoverOpenShift detects OpenShift with one request, which every user may make.
+func (c *Cluster) discoverOpenShift(ctx context.Context, settings *Settings) error {
+	_, err := c.client.GetPath(ctx, "/apis/operator.openshift.io/v1")
+	if apierrors.IsNotFound(err) {
+		c.known.openShift = nil
+		return nil
+	} else if err != nil {
+		return err
+	}
+	operands, err := profile.Operands()
+	c.known.openShift = slices.DeleteFunc(operands, func(o profile.Operand) bool { return settings.disables(o.Name) })
+	return err
+}
+
+// setKubeletUser gives the kubelet component the one user that all kubelets log in as on this
+// distribution, unless the configuration gives it an identity.
+func (s *Settings) setKubeletUser(components []config.Component, user string) {
+	setsIdentity := func(c config.Component) bool { return c.Name == kubelet && c.Identity != nil }
+	if slices.ContainsFunc(s.Config.Components, setsIdentity) {
+		return
+	}
+	for i, component := range components {
+		if component.Name == kubelet {
+			components[i].Identity = &config.Identity{User: user, Groups: component.Identity.Groups}
+		}
+	}
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-// sameTime is how far apart one copy or restore may write two files. Dates that
-// are this close do not show which file is in use.
+// sameTime is how far apart one copy or restore may write two files. Modification times that are this close
+// do not show which file is in use.
 const sameTime = time.Minute
 
-// detect returns the distribution in use, or nil, and the kubelet kubeconfigs
-// that others have left behind. With a name, it picks among the layouts of that one.
+// detect returns the distribution in use, or nil, and the kubelet kubeconfigs that other distributions have
+// left behind. Given a name, it picks among the layouts of that distribution.
 func (d *disk) detect(all []profile.Distribution, name string) (inUse *profile.Distribution, leftovers []string) {
 	var candidates []*profile.Distribution
 	for i, candidate := range all {
@@ -33,12 +33,13 @@ func (d *disk) detect(all []profile.Distribution, name string) (inUse *profile.D
 	}
 	inUse = candidates[0]
 	for _, candidate := range candidates[1:] {
-		if d.kubeletTrace(candidate).isLaterThan(d.kubeletTrace(inUse)) {
+		if d.kubeletActivity(candidate).isLaterThan(d.kubeletActivity(inUse)) {
 			inUse = candidate
 		}
 	}
 	for _, candidate := range candidates {
-		if path := kubeletOf(candidate).Identity.Kubeconfig; path != kubeletOf(inUse).Identity.Kubeconfig && d.has(path) {
+		path := kubeletOf(candidate).Identity.Kubeconfig
+		if path != kubeletOf(inUse).Identity.Kubeconfig && d.has(path) {
 			leftovers = append(leftovers, path)
 		}
 	}
@@ -52,24 +53,25 @@ func (d *disk) fits(distribution profile.Distribution) bool {
 	return slices.ContainsFunc(distribution.Detect, hasAll) && !slices.ContainsFunc(distribution.Unless, d.has)
 }
 
-// trace is what a kubelet leaves on the disk. The one that runs goes on
-// writing and renewing, and one that was replaced does not.
-type trace struct {
+// activity says when a kubelet last wrote its files, and when its certificate expires. A running kubelet goes
+// on writing and renewing, and one that was replaced does not.
+type activity struct {
 	written, expires time.Time
 }
 
-func (t trace) isLaterThan(other trace) bool {
+func (t activity) isLaterThan(other activity) bool {
 	if t.written.Sub(other.written).Abs() > sameTime {
 		return t.written.After(other.written)
 	}
 	return t.expires.After(other.expires)
 }
 
-func (d *disk) kubeletTrace(distribution *profile.Distribution) trace {
-	var t trace
+func (d *disk) kubeletActivity(distribution *profile.Distribution) activity {
+	var t activity
 	kubelet := kubeletOf(distribution)
 	for _, file := range kubelet.FoundBy {
-		if info, err := d.fs.Stat(file); err == nil && info.Mode().IsRegular() && info.Size() > 0 && info.ModTime().After(t.written) {
+		info, err := d.fs.Stat(file)
+		if err == nil && info.Mode().IsRegular() && info.Size() > 0 && info.ModTime().After(t.written) {
 			t.written = info.ModTime()
 		}
 	}

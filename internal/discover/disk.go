@@ -10,8 +10,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// disk is one pass over a host's files. It collects a result for whatever it
-// could not read, so that a hidden file is never taken for an absent one.
+// disk is one pass over a host's files. It collects a result for whatever it could not read, so that an
+// unreadable file is never taken for a missing one.
 type disk struct {
 	fs      *host.FS
 	results []report.Result
@@ -22,11 +22,11 @@ type disk struct {
 func (d *disk) has(file string) bool {
 	if host.IsPattern(file) {
 		matches, err := d.fs.Glob(file)
-		d.noteHidden(file, err)
+		d.reportUnreadable(file, err)
 		return len(matches) > 0
 	}
 	info, err := d.fs.Stat(file)
-	d.noteHidden(file, err)
+	d.reportUnreadable(file, err)
 	return errors.Is(err, host.ErrDangling) || (err == nil && !info.IsDir())
 }
 
@@ -35,37 +35,37 @@ func (d *disk) hasDir(dir string) bool {
 	return d.has(dir + "/*")
 }
 
-// noteHidden reports the directory that keeps file out of sight, if err says that one does.
-func (d *disk) noteHidden(file string, err error) {
+// reportUnreadable adds a result about the directory that blocks access to file, unless err is nil or means "missing".
+func (d *disk) reportUnreadable(file string, err error) {
 	if err == nil || host.ReasonFor(err) == report.ReasonMissing {
 		return
 	}
 	dir := path.Dir(file)
 	for ; dir != "/"; dir = path.Dir(dir) {
-		_, own := d.fs.Stat(dir)
-		_, above := d.fs.Stat(path.Dir(dir))
-		if own == nil || (errors.Is(own, host.ErrStuck) && above == nil) {
+		_, dirErr := d.fs.Stat(dir)
+		_, parentErr := d.fs.Stat(path.Dir(dir))
+		if dirErr == nil || (errors.Is(dirErr, host.ErrStuck) && parentErr == nil) {
 			break
 		}
 	}
 	result := report.Result{
-		Source: dir,
-		Key:    hostKey(dir), Status: report.Unknown, Reason: host.ReasonFor(err),
+		Key: exporterKey(dir), Source: dir, Status: report.Unknown, Reason: host.ReasonFor(err),
 		Message: fmt.Sprintf("The exporter cannot look into %s: %s.", dir, err),
 		Impact:  "Credentials and certificates in there go unchecked.",
-		Fix:     report.Advise("Run the exporter as root, or let its user read the directory. With SELinux, its type must be allowed to as well."),
+		Fix: report.Advise("Run the exporter as root, or let its user read the directory. " +
+			"With SELinux, the exporter's type must be allowed to read it too."),
 	}
 	if errors.Is(err, host.ErrStuck) {
 		result.Fix = report.Advise(host.StuckFix)
 	}
-	d.note(result)
+	d.addResult(result)
 }
 
-// noteReplaced reports the mounts that no longer show what the host has.
-func (d *disk) noteReplaced() {
+// reportReplaced adds a result for each mounted file that the host has since replaced or removed.
+func (d *disk) reportReplaced() {
 	for _, file := range d.fs.FindReplaced() {
-		d.note(report.Result{
-			Key: hostKey(file), Source: file, Status: report.Unknown, Reason: report.ReasonUnreadable,
+		d.addResult(report.Result{
+			Key: exporterKey(file), Source: file, Status: report.Unknown, Reason: report.ReasonUnreadable,
 			Faults:  report.Faults(report.Unusable{Source: file}),
 			Message: fmt.Sprintf("%s is mounted into the agent, and %s.", file, host.ErrReplaced),
 			Impact:  "What the host has there now goes unchecked.",
@@ -74,13 +74,23 @@ func (d *disk) noteReplaced() {
 	}
 }
 
-func (d *disk) note(result report.Result) {
+// addResult adds result, unless there is one with its key already.
+func (d *disk) addResult(result report.Result) {
 	if !slices.ContainsFunc(d.results, func(r report.Result) bool { return r.Key == result.Key }) {
 		d.results = append(d.results, result)
 	}
 }
 
-// hostKey is the key of a result about the exporter's view of the host.
-func hostKey(target string) report.Key {
-	return report.Key{Check: report.CheckDiscovery, Component: report.ExporterKey().Component, Target: target}
+func discoveryKey(component, target string) report.Key {
+	return report.Key{Check: report.CheckDiscovery, Component: component, Target: target}
+}
+
+// exporterKey is the key of a result about what the exporter itself can see.
+func exporterKey(target string) report.Key {
+	return discoveryKey(report.ExporterKey().Component, target)
+}
+
+// skipped is the result for something that exists, or may exist, and that this scope cannot check.
+func skipped(key report.Key, message string) report.Result {
+	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
 }

@@ -2,7 +2,7 @@ package discover
 
 import (
 	"cmp"
-	"fmt"
+	"net"
 	"os"
 	"path"
 	"slices"
@@ -10,11 +10,11 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/discover/cni"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The components that discovery itself knows something of.
+// The components that discovery treats specially.
 const (
 	kubelet           = "kubelet"
 	controllerManager = "kube-controller-manager"
@@ -25,11 +25,11 @@ const (
 type machine struct {
 	*disk
 	distribution *profile.Distribution
-	present      []presence
+	present      []foundComponent
 }
 
-// presence is a component that was found.
-type presence struct {
+// foundComponent is a component that was found.
+type foundComponent struct {
 	profile.HostComponent
 	// pod is nil without a manifest or, for the kubelet, a configuration file.
 	pod *staticPod
@@ -38,71 +38,69 @@ type presence struct {
 }
 
 func newMachine(d *disk, distribution *profile.Distribution) *machine {
-	h := &machine{disk: d, distribution: distribution}
+	m := &machine{disk: d, distribution: distribution}
 	seesControlPlane := distribution.ControlPlaneDir == "" || d.hasDir(distribution.ControlPlaneDir)
 	seesControlPlane = seesControlPlane && (distribution.WorkerMark == "" || !d.has(distribution.WorkerMark))
 	for _, component := range distribution.Components {
-		if h.find(component.Name) != nil || (component.ControlPlane && !seesControlPlane) {
+		if m.find(component.Name) != nil || (component.ControlPlane && !seesControlPlane) {
 			continue
 		}
 		switch {
 		case slices.ContainsFunc(component.FoundBy, d.has), component.Manifest != "" && d.has(component.Manifest):
-			h.present = append(h.present, presence{HostComponent: component, pod: cmp.Or(d.staticPod(component.Name, component.Manifest), d.kubeletConfig(component.Config))})
+			pod := cmp.Or(d.staticPod(component.Name, component.Manifest), d.kubeletConfig(component.Config))
+			m.present = append(m.present, foundComponent{HostComponent: component, pod: pod})
 		case component.Name == kubelet && distribution.Bootstrap != "" && d.has(distribution.Bootstrap):
-			h.present = append(h.present, presence{HostComponent: component, joining: true})
-			d.note(report.Result{
-				Key:    report.Key{Check: report.CheckDiscovery, Component: kubelet, Target: component.Identity.Kubeconfig},
-				Status: report.Skipped, Reason: report.ReasonNotVisible,
-				Message: "The node is joining: its kubelet has only the bootstrap kubeconfig " + distribution.Bootstrap + " so far.",
-			})
+			m.present = append(m.present, foundComponent{HostComponent: component, joining: true})
+			d.addResult(skipped(discoveryKey(kubelet, component.Identity.Kubeconfig),
+				"The node is joining: its kubelet has only the bootstrap kubeconfig "+distribution.Bootstrap+" so far."))
 		}
 	}
-	return h
+	return m
 }
 
-func (h *machine) find(name string) *presence {
-	if i := slices.IndexFunc(h.present, func(p presence) bool { return p.Name == name }); i >= 0 {
-		return &h.present[i]
+func (m *machine) find(name string) *foundComponent {
+	if i := slices.IndexFunc(m.present, func(p foundComponent) bool { return p.Name == name }); i >= 0 {
+		return &m.present[i]
 	}
 	return nil
 }
 
-func (h *machine) role() string {
-	if slices.ContainsFunc(h.present, func(p presence) bool { return p.ControlPlane }) {
+func (m *machine) role() string {
+	if slices.ContainsFunc(m.present, func(p foundComponent) bool { return p.ControlPlane }) {
 		return "control-plane node"
 	}
 	return "worker"
 }
 
-// components returns what is here, with the files that are in use and no rules.
-func (h *machine) components() []config.Component {
+// components returns the components of this host, with the files that they use and without rules.
+func (m *machine) components() []config.Component {
 	var components []config.Component
-	for _, p := range h.present {
+	for _, p := range m.present {
 		component := p.Component
-		for _, usual := range h.atCurrentRevision(p) {
-			certificate, inUse := h.certificate(p, usual)
+		for _, usual := range m.atCurrentRevision(p) {
+			certificate, inUse := m.certificate(p, usual)
 			if inUse {
-				component.Certificates = append(component.Certificates, h.withRenewer(p, certificate))
+				component.Certificates = append(component.Certificates, m.withRenewer(p, certificate))
 			}
 			if usual.Source == credentialOf(p.Identity) {
 				component.Identity = nil
 				if inUse {
-					component.Identity = h.identity(p.Name, certificate.Source)
+					component.Identity = m.identity(p.Name, certificate.Source)
 				}
 			}
 		}
 		components = append(components, component)
 	}
-	h.addNamed(components)
-	return h.withOwnCertificates(components)
+	m.addNamed(components)
+	return m.withCertDirCertificates(components)
 }
 
 // plugins returns the network plugins that log in.
-func (h *machine) plugins(rules []config.Component) []config.Component {
-	plugins, results := cni.Find(h.fs, rules, h.distribution.CNI...)
-	h.results = append(h.results, results...)
+func (m *machine) plugins(rules []config.Component) []config.Component {
+	plugins, results := cni.Find(m.fs, rules, m.distribution.CNI...)
+	m.results = append(m.results, results...)
 	for i, plugin := range plugins {
-		plugins[i].Identity = h.identity(plugin.Name, credentialOf(plugin.Identity))
+		plugins[i].Identity = m.identity(plugin.Name, credentialOf(plugin.Identity))
 		if plugins[i].Identity == nil {
 			plugins[i].Rules = nil
 		}
@@ -119,68 +117,65 @@ func credentialOf(identity *config.Identity) config.Source {
 }
 
 // identity returns source as an identity, or nil if it must not be used.
-func (h *machine) identity(component string, source config.Source) *config.Identity {
-	if h.isAdmin(source.Kubeconfig) {
-		h.note(report.Result{
-			Key:    report.Key{Check: report.CheckDiscovery, Component: component, Target: source.Kubeconfig},
-			Status: report.Skipped, Reason: report.ReasonNotVisible,
-			Message: fmt.Sprintf("%s is an administrator's kubeconfig, which the exporter never logs in with.", source.Kubeconfig),
-		})
+func (m *machine) identity(component string, source config.Source) *config.Identity {
+	if m.isAdmin(source.Kubeconfig) {
+		m.addResult(skipped(discoveryKey(component, source.Kubeconfig),
+			source.Kubeconfig+" is an administrator's kubeconfig, which the exporter never logs in with."))
 		return nil
 	}
 	return &config.Identity{Kubeconfig: source.Kubeconfig, Certificate: source.File}
 }
 
 // isAdmin reports whether file is an administrator's kubeconfig, under any name.
-func (h *machine) isAdmin(file string) bool {
-	administrator := h.find(admin)
+func (m *machine) isAdmin(file string) bool {
+	administrator := m.find(admin)
 	if file == "" || administrator == nil {
 		return false
 	}
-	info, err := h.fs.Stat(file)
+	info, err := m.fs.Stat(file)
 	return err == nil && slices.ContainsFunc(administrator.FoundBy, func(other string) bool {
-		otherInfo, err := h.fs.Stat(other)
+		otherInfo, err := m.fs.Stat(other)
 		return err == nil && os.SameFile(info, otherInfo)
 	})
 }
 
-// withRenewer says what renews c, if that is a leaf.
-func (h *machine) withRenewer(p presence, c config.Certificate) config.Certificate {
+// withRenewer fills in who renews c and how, if c is a leaf certificate.
+func (m *machine) withRenewer(p foundComponent, c config.Certificate) config.Certificate {
 	if c.Usage == "" {
 		return c
 	}
-	c.RenewedWith = h.distribution.RenewedWith
-	isStored := path.Base(c.File) == kubeletClientFile || (c.Kubeconfig != "" && p.Name == kubelet && h.kubeletRenews())
+	c.RenewedWith = m.distribution.RenewedWith
+	isInStore := path.Base(c.File) == kubeletClientFile || (c.Kubeconfig != "" && p.Name == kubelet && m.kubeletRenews())
+	rotates := p.pod == nil || p.pod.flags["rotate-certificates"] != "false"
 	switch {
-	case path.Base(c.File) == kubeletServerFile, isStored && (p.pod == nil || p.pod.flags["rotate-certificates"] != "false"):
+	case path.Base(c.File) == kubeletServerFile, isInStore && rotates:
 		c.RenewedBy = "the kubelet"
 	case p.ControlPlane:
-		c.RenewedBy = h.distribution.RenewedBy
+		c.RenewedBy = m.distribution.RenewedBy
 	}
 	return c
 }
 
-// The files of a kubelet's rotating store.
+// The files of the kubelet's certificate store, which it rotates.
 const kubeletClientFile, kubeletServerFile = "kubelet-client-current.pem", "kubelet-server-current.pem"
 
-// kubeletRenews reports whether the kubelet logs in from its rotating store.
-func (h *machine) kubeletRenews() bool {
-	loaded, err := credential.ReadKubeconfig(h.fs, kubeletOf(h.distribution).Identity.Kubeconfig)
+// kubeletRenews reports whether the kubelet's kubeconfig points into its certificate store.
+func (m *machine) kubeletRenews() bool {
+	loaded, err := credential.ReadKubeconfig(m.fs, kubeletOf(m.distribution).Identity.Kubeconfig)
 	return err == nil && path.Base(loaded.ClientCertificate().Source) == kubeletClientFile
 }
 
-// withoutRepeats removes repeated listings of a file, since each one costs series.
-// A plain listing, which has no trust or usage to check, gives way to any other.
-// Of several plain ones the last stays, since the control plane comes last and
-// has the most to lose.
-func (h *machine) withoutRepeats(components []config.Component) {
+// removeRepeats removes repeated entries for a file, since each entry costs series. A plain entry, which
+// has no trust or usage to check, is dropped if there is any other. Of several plain entries the last is
+// kept, since the control plane comes last and has the worst impact.
+func (m *machine) removeRepeats(components []config.Component) {
 	isPlain := func(c config.Certificate) bool { return c.File != "" && c.TrustedBy == nil && c.Usage == "" }
 	listed := map[string]bool{}
 	for _, component := range components {
 		for _, c := range component.Certificates {
 			if c.Kubeconfig == "" {
 				listed[c.File] = listed[c.File] || !isPlain(c)
-			} else if loaded, err := credential.ReadKubeconfig(h.fs, c.Kubeconfig); err == nil {
+			} else if loaded, err := credential.ReadKubeconfig(m.fs, c.Kubeconfig); err == nil {
 				listed[loaded.CA().Source] = true
 			}
 		}
@@ -192,4 +187,45 @@ func (h *machine) withoutRepeats(components []config.Component) {
 			return repeated
 		})
 	}
+}
+
+// annotate adds to p's components what only the host knows: how to find their
+// processes, and which kubeconfigs are an administrator's.
+func (m *machine) annotate(p *plan.Plan) {
+	for i := range p.Components {
+		component := &p.Components[i]
+		found := m.find(component.Name)
+		if found == nil {
+			continue
+		}
+		component.Process = found.process()
+		if component.Name != admin {
+			continue
+		}
+		for _, c := range component.Certificates {
+			if c.Kubeconfig != "" && slices.Contains(found.FoundBy, c.Kubeconfig) {
+				component.HandshakeOnly = append(component.HandshakeOnly, c.Kubeconfig)
+			}
+		}
+	}
+}
+
+// process says how to find p's running process. It returns nil unless p is a static pod that reads its
+// kubeconfig only at start.
+func (p foundComponent) process() *plan.Process {
+	if p.ReadsOnce == nil || p.pod == nil {
+		return nil
+	}
+	flags := p.pod.flags
+	process := &plan.Process{Pod: cmp.Or(p.pod.name, p.Name)}
+	// A configuration file may name another Lease.
+	if flags["leader-elect"] != "false" && flags["config"] == "" && flags["leader-elect-resource-namespace"] == "" {
+		process.Lease = cmp.Or(flags["leader-elect-resource-name"], p.ReadsOnce.Lease)
+	}
+	// A serving certificate shows the start time only if it is not kept on disk.
+	port := cmp.Or(flags["secure-port"], p.pod.probePort)
+	if port != "" && port != "0" && flags["cert-dir"] == "" && flags["tls-cert-file"] == "" {
+		process.Address = net.JoinHostPort(flags["bind-address"], port)
+	}
+	return process
 }

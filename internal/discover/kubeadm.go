@@ -22,8 +22,8 @@ func bindsKubeletClient(v *version.Version) bool {
 	return v.Minor() > 36 || (isPatched && v.Patch() >= first)
 }
 
-// learnKubeletClient finds out whether the cluster has that binding, or has lost it.
-func (c *Cluster) learnKubeletClient(ctx context.Context, policy *rbac.Policy) error {
+// discoverKubeletClient finds out whether the cluster has rbac.KubeletClientBinding, or should have it.
+func (c *Cluster) discoverKubeletClient(ctx context.Context, policy *rbac.Policy) error {
 	switch {
 	case c.known.bindsKubeletClient || policy == nil || c.known.version == nil:
 		return nil
@@ -34,32 +34,35 @@ func (c *Cluster) learnKubeletClient(ctx context.Context, policy *rbac.Policy) e
 		return nil
 	}
 	// A server may be newer than the kubeadm that last ran.
-	values, err := c.client.Values(ctx, kube.Ref{Kind: kube.ConfigMap, Namespace: metav1.NamespaceSystem, Name: "kubeadm-config"})
+	kubeadmConfig := kube.Ref{Kind: kube.ConfigMap, Namespace: metav1.NamespaceSystem, Name: "kubeadm-config"}
+	values, err := c.client.Values(ctx, kubeadmConfig)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil
 	}
 	var settings struct{ KubernetesVersion string }
 	if err == nil && yaml.Unmarshal(values["ClusterConfiguration"], &settings) == nil {
-		v, invalid := version.ParseGeneric(settings.KubernetesVersion)
-		c.known.bindsKubeletClient = invalid == nil && bindsKubeletClient(v)
+		v, parseErr := version.ParseGeneric(settings.KubernetesVersion)
+		c.known.bindsKubeletClient = parseErr == nil && bindsKubeletClient(v)
 	}
 	return err
 }
 
-// assumeKubeletClient has the cluster scope review the user that kubeadm's binding names. That
-// scope cannot see the certificate, which may be an older one with a group, so it only warns.
+// assumeKubeletClient makes the cluster scope review the user that kubeadm's binding names. A denial is
+// only a warning, since this scope cannot read the certificate, which may be an older one with a group.
 func assumeKubeletClient(components []config.Component) {
 	user := rbac.KubeletClientBinding().Users[0]
 	for i, component := range components {
 		if component.Name != user || component.When != config.WhenNodeScope {
 			continue
 		}
-		component.When, component.Identity, component.Rules = "", &config.Identity{User: user}, slices.Clone(component.Rules)
-		component.Stock = true
+		component.When, component.Stock = "", true
+		component.Identity = &config.Identity{User: user}
+		component.Rules = slices.Clone(component.Rules)
 		for j := range component.Rules {
 			component.Rules[j].Severity = report.Warning
-			component.Rules[j].Impact = "Logs, exec and port-forward fail, unless the API server's certificate is an older one that has a group. " +
-				"check --scope=node on a control-plane node tells which."
+			component.Rules[j].Impact = "Logs, exec and port-forward fail, " +
+				"unless the API server's certificate is an older one that has a group. " +
+				"To find out, run check --scope=node on a control-plane node."
 		}
 		components[i] = component
 	}

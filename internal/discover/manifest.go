@@ -21,13 +21,13 @@ const maxManifestSize = 1 << 20
 // staticPod is what a manifest says about how its program runs.
 type staticPod struct {
 	flags map[string]string
-	// mounts has the host's path for each path in the container.
+	// mounts maps each mount path in the container to its path on the host.
 	mounts map[string]string
 	labels map[string]string
 	name   string
 	// program is the base name of its command.
 	program string
-	// probePort is empty unless the kubelet probes it over TLS.
+	// probePort is the port of its liveness probe, if that uses TLS.
 	probePort string
 }
 
@@ -37,27 +37,26 @@ func (d *disk) staticPod(component, file string) *staticPod {
 		return nil
 	}
 	result := report.Result{
-		Key: report.Key{Check: report.CheckDiscovery, Component: component, Target: file}, Status: report.Unknown,
+		Key: discoveryKey(component, file), Status: report.Unknown,
 		Impact: "The usual files are checked, which may not be those in use.",
 	}
 	data, err := d.fs.ReadAtMost(file, maxManifestSize, "a manifest")
 	if err != nil {
 		result.Reason, result.Message = host.ReasonFor(err), err.Error()+"."
 		result.Fix = report.Advise("Check that this is the manifest, and that the exporter may read it.")
-		d.note(result)
+		d.addResult(result)
 		return nil
 	}
 	pod, err := parseStaticPod(component, data)
 	if err != nil {
 		result.Reason, result.Message = report.ReasonMalformed, fmt.Sprintf("%s %s.", file, err)
 		result.Fix = report.Advise("Correct or restore the manifest: the kubelet cannot start a pod from it either.")
-		d.note(result)
+		d.addResult(result)
 	}
 	return pod
 }
 
-// podManifest is the part of a Pod that is read. A decoder for all of one would
-// stay in every agent's memory.
+// podManifest is the part of a Pod that is read. A decoder for a whole Pod would stay in every agent's memory.
 type podManifest struct {
 	Metadata struct {
 		Name   string
@@ -90,10 +89,17 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 	if len(containers) == 0 {
 		return nil, errors.New("has no container")
 	}
-	container := containers[max(0, slices.IndexFunc(containers, func(c podContainer) bool { return c.Name == component }))]
-	pod := &staticPod{flags: parseFlags(slices.Concat(container.Command, container.Args)), mounts: map[string]string{}, labels: manifest.Metadata.Labels}
-	pod.name, pod.probePort = manifest.Metadata.Name, probePort(container)
-	pod.program = path.Base(cmp.Or(cmp.Or(container.Command...), container.Name))
+	// The component's container has its name, or else is the first.
+	named := slices.IndexFunc(containers, func(c podContainer) bool { return c.Name == component })
+	container := containers[max(0, named)]
+	pod := &staticPod{
+		flags:     parseFlags(slices.Concat(container.Command, container.Args)),
+		mounts:    map[string]string{},
+		labels:    manifest.Metadata.Labels,
+		name:      manifest.Metadata.Name,
+		program:   path.Base(cmp.Or(cmp.Or(container.Command...), container.Name)),
+		probePort: probePort(container),
+	}
 	volumes := map[string]string{}
 	for _, volume := range manifest.Spec.Volumes {
 		if volume.HostPath != nil {
@@ -108,18 +114,18 @@ func parseStaticPod(component string, data []byte) (*staticPod, error) {
 	return pod, nil
 }
 
-// parseFlags takes "--name=value" and "--name value". The last of a name
-// counts, except that each --requestheader-allowed-names adds to a list.
-func parseFlags(words []string) map[string]string {
+// parseFlags accepts "--name=value" and "--name value". If a flag is repeated, the last value counts,
+// except that each --requestheader-allowed-names adds to a list.
+func parseFlags(args []string) map[string]string {
 	flags := map[string]string{}
-	for i, word := range words {
-		flag, isFlag := strings.CutPrefix(word, "--")
+	for i, arg := range args {
+		flag, isFlag := strings.CutPrefix(arg, "--")
 		if !isFlag {
 			continue
 		}
 		name, value, hasValue := strings.Cut(flag, "=")
-		if !hasValue && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-			value = words[i+1]
+		if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			value = args[i+1]
 		}
 		if earlier, repeated := flags[name]; repeated && name == "requestheader-allowed-names" {
 			value = earlier + "," + value
@@ -144,8 +150,8 @@ func (p *staticPod) file(flag string) string {
 	return file
 }
 
-// kubeletConfig returns the files that the kubelet's configuration names, under
-// the names of the equal flags, or nil if no configuration is visible.
+// kubeletConfig reads the first valid KubeletConfiguration among files, or returns nil. It returns the
+// settings as a static pod with the equivalent flags.
 func (d *disk) kubeletConfig(files []string) *staticPod {
 	for _, file := range files {
 		var settings struct {

@@ -44,23 +44,24 @@ func NewNode(fs *host.FS, distributions []profile.Distribution, options NodeOpti
 func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	settings := n.settings()
 	d := &disk{fs: n.fs}
-	d.noteReplaced()
+	d.reportReplaced()
 	known := facts{nodeScope: true}
 	var found []config.Component
 	var flagFiles []string
-	h := &machine{}
+	m := &machine{}
 	summary := n.nothingFound()
 	possible := n.distributions
 
 	if distribution, leftovers := d.detect(n.distributions, n.options.Distribution); distribution != nil {
 		possible = []profile.Distribution{*distribution}
-		h = newMachine(d, distribution)
-		if found = h.components(); len(found) > 0 {
-			summary = describe(h, leftovers)
+		m = newMachine(d, distribution)
+		if found = m.components(); len(found) > 0 {
+			summary = describe(m, leftovers)
 		}
-		found = slices.DeleteFunc(append(found, h.plugins(settings.cniRules)...), func(c config.Component) bool { return settings.disables(c.Name) })
-		h.withoutRepeats(found)
-		known.nodesRenew, flagFiles = h.kubeletRenews(), distribution.KubeletFlags
+		found = append(found, m.plugins(settings.cniRules)...)
+		found = slices.DeleteFunc(found, func(c config.Component) bool { return settings.disables(c.Name) })
+		m.removeRepeats(found)
+		known.nodesRenew, flagFiles = m.kubeletRenews(), distribution.KubeletFlags
 	}
 	name, isGuess := n.name(flagFiles)
 	if name != "" {
@@ -75,8 +76,8 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	if n.options.Agent == CertificatesAgent {
 		components, results = n.onlyPublic(components, append(results, summary))
 	}
-	p := build(settings, n.fitFixes(components, name, isGuess), known)
-	h.annotate(p)
+	p := build(settings, n.adaptFixes(components, name, isGuess), known)
+	m.annotate(p)
 	p.Scope, p.NodeNameIsGuess = "node "+cmp.Or(name, "of unknown name"), isGuess
 	if n.options.Agent != CertificatesAgent {
 		results = slices.Concat(results, settings.presenceOnHost(p, found, possible), []report.Result{summary})
@@ -84,12 +85,13 @@ func (n *Node) Plan(context.Context) (*plan.Plan, report.Findings) {
 	return p, report.Findings{Results: append(results, n.readableKeys()...)}
 }
 
-func describe(h *machine, leftovers []string) report.Result {
-	message := fmt.Sprintf("This host is a %s, and its distribution is %s.", h.role(), h.distribution.Name)
+func describe(m *machine, leftovers []string) report.Result {
+	message := fmt.Sprintf("This host is a %s, and its distribution is %s.", m.role(), m.distribution.Name)
 	if len(leftovers) > 0 {
-		message += fmt.Sprintf(" Taken for left over from another: %s. If that is wrong, set --distribution.", strings.Join(leftovers, ", "))
+		message += " These files seem to be left over from another distribution: " + strings.Join(leftovers, ", ") +
+			". If that is wrong, set --distribution."
 	}
-	return report.Result{Key: hostKey("host"), Status: report.OK, Message: message}
+	return report.Result{Key: exporterKey("host"), Status: report.OK, Message: message}
 }
 
 func (n *Node) nothingFound() report.Result {
@@ -98,10 +100,11 @@ func (n *Node) nothingFound() report.Result {
 		what = "distribution " + n.options.Distribution
 	}
 	return report.Result{
-		Key: hostKey("host"), Status: report.Unknown, Reason: report.ReasonMissing,
+		Key: exporterKey("host"), Status: report.Unknown, Reason: report.ReasonMissing,
 		Message: "Found no kubelet or control-plane files of " + what + " on this host.",
 		Impact:  "No built-in component is checked.",
-		Fix: report.Advise("Run this on a Kubernetes node. In a container, mount the node's directories and set --host.root. " +
+		Fix: report.Advise("Run this on a Kubernetes node. " +
+			"In a container, mount the node's directories and set --host.root. " +
 			"For another layout, name its files in --config.file, and accept this result."),
 	}
 }
@@ -119,9 +122,9 @@ func (n *Node) name(flagFiles []string) (name string, isGuess bool) {
 	return n.findName(profile.HostnameFile, hostnamePattern), true
 }
 
-// findName gives the name in lower case, as the kubelet does.
+// findName returns the name that pattern finds in file, in lower case as the kubelet uses it.
 func (n *Node) findName(file string, pattern *regexp.Regexp) string {
-	data, _ := n.fs.ReadFile(file) // Without it, the next source or the credential has the name.
+	data, _ := n.fs.ReadFile(file) // On failure, the name comes from the next file or from the credential.
 	if match := pattern.FindSubmatch(data); match != nil {
 		return strings.ToLower(string(match[1]))
 	}

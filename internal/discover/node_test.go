@@ -106,8 +106,8 @@ func TestDetection(t *testing.T) {
 		{want: "control-plane node, and its distribution is k0s", files: []string{"/var/lib/k0s/pki/ccm.conf"}},
 		// A worker's mounts show an RKE2 server's manifests, and not the files that they name.
 		{want: "worker, and its distribution is rke2", files: []string{"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml"}},
-		{want: "is k3s. Taken for left over", files: []string{k3s}, old: []string{"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", etc + "kubelet.conf"}},
-		{want: "is kubeadm. Taken for left over from another: " + k3s, files: []string{store}, old: []string{k3s, etc + "kubelet.conf"}},
+		{want: "is k3s. These files seem to be left over", files: []string{k3s}, old: []string{"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", etc + "kubelet.conf"}},
+		{want: "is kubeadm. These files seem to be left over from another distribution: " + k3s, files: []string{store}, old: []string{k3s, etc + "kubelet.conf"}},
 		{want: "Found no kubelet", files: []string{managed + "/made-by-a-mount", "/etc/hostname"}},
 	} {
 		files := tree{}

@@ -7,13 +7,12 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 )
 
-// onHost joins the components found on a host with the built-in rules and the
-// user's entries. Of a built-in component that was not found, only what the
-// user added to it about files remains.
+// onHost merges the components found on a host with the built-in rules and the user's entries. Of a
+// built-in component that was not found, only the files that the user added to it remain.
 func (s *Settings) onHost(found []config.Component) []config.Component {
 	components := slices.Clone(found)
 	for _, merged := range s.Components {
-		i := slices.IndexFunc(components, func(c config.Component) bool { return c.Name == merged.Name })
+		i := indexOf(components, merged.Name)
 		switch {
 		case i >= 0:
 			components[i] = s.extend(components[i], merged)
@@ -22,7 +21,8 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 				components = append(components, merged)
 			}
 		default:
-			if c := s.extend(config.Component{Name: merged.Name}, merged); c.Identity != nil || len(c.Certificates)+len(c.Required) > 0 {
+			c := s.extend(config.Component{Name: merged.Name}, merged)
+			if c.Identity != nil || len(c.Certificates)+len(c.Required) > 0 {
 				components = append(components, c)
 			}
 		}
@@ -35,7 +35,7 @@ func (s *Settings) onHost(found []config.Component) []config.Component {
 func (s *Settings) extend(c, merged config.Component) config.Component {
 	c.Impact, c.Fix, c.Stock = cmp.Or(c.Impact, merged.Impact), cmp.Or(c.Fix, merged.Fix), merged.Stock
 	c.Rules, c.IssuedTo = slices.Concat(c.Rules, merged.Rules), cmp.Or(c.IssuedTo, merged.IssuedTo)
-	// The name that the cluster scope reviews is the one that its credential should have.
+	// The credential should be issued to the user that the cluster scope reviews.
 	if usual := merged.Identity; c.IssuedTo == nil && usual != nil && usual.User != "" && len(usual.Groups) == 0 {
 		c.IssuedTo = &config.Subject{User: usual.User}
 	}

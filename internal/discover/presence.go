@@ -11,15 +11,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func presenceKey(component string) report.Key {
-	return report.Key{Check: report.CheckDiscovery, Component: component, Target: "presence"}
-}
+func presenceKey(component string) report.Key { return discoveryKey(component, "presence") }
 
-func skippedPresence(component, message string) report.Result {
-	return report.Result{Key: presenceKey(component), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
-}
-
-// component returns the entry of a name, which may be that of a further install.
+// component returns the entry for a name. The name may be that of a further install, such as "coredns/ns/account".
 func (s *Settings) component(name string) (config.Component, bool) {
 	i := slices.IndexFunc(s.Components, func(c config.Component) bool {
 		return c.Name == name || (c.Workload != nil && strings.HasPrefix(name, c.Name+"/"))
@@ -35,6 +29,7 @@ func (s *Settings) mustExist() []string {
 	return slices.Compact(slices.Sorted(slices.Values(s.Config.MustExist)))
 }
 
+// presence is the result for a name in mustExist.
 func (s *Settings) presence(name string, found bool, where string) report.Result {
 	if found {
 		return report.Result{Key: presenceKey(name), Status: report.OK, Message: "Found " + where + "."}
@@ -46,12 +41,18 @@ func (s *Settings) presence(name string, found bool, where string) report.Result
 		Fix:     report.Advise("Restore it, or take it out of mustExist."),
 	}
 	switch {
-	case !known && !cni.IsComponent(name) && !slices.Contains(s.profiled, name):
+	case !known && !s.isBuiltIn(name):
 		result.Fix = report.Advise("No component has this name: correct it in mustExist.")
 	case component.Workload != nil && where == inCluster:
-		result.Fix = report.Advise("Install it or scale it up. If it runs from a renamed image, describe that under the component's workload.")
+		result.Fix = report.Advise("Install it or scale it up. " +
+			"If it runs from a renamed image, describe that under the component's workload.")
 	}
 	return result
+}
+
+// isBuiltIn reports whether a profile, a distribution or package cni describes a component.
+func (s *Settings) isBuiltIn(name string) bool {
+	return cni.IsComponent(name) || slices.Contains(s.profiled, name)
 }
 
 const (
@@ -70,8 +71,8 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 		component, isDefined := s.component(name)
 		switch found := isPlanned(p, name); {
 		case slices.ContainsFunc(results, func(r report.Result) bool { return r.Key == presenceKey(name) }):
-		case component.When == config.WhenNodeScope, !isDefined && (cni.IsComponent(name) || slices.Contains(s.profiled, name)):
-			results = append(results, skippedPresence(name, "Only the node scope can find it."))
+		case component.When == config.WhenNodeScope, !isDefined && s.isBuiltIn(name):
+			results = append(results, skipped(presenceKey(name), "Only the node scope can find it."))
 		case !found && isDefined && !known.complete:
 			results = append(results, report.Result{
 				Key: presenceKey(name), Status: report.Unknown, Reason: report.ReasonNotVisible, Impact: component.Impact,
@@ -86,18 +87,22 @@ func (s *Settings) presenceInCluster(p *plan.Plan, known facts, results []report
 
 // presenceOnHost returns a result for each name in mustExist. It skips components
 // that the cluster scope finds, unless one of distributions keeps them on disk.
-func (s *Settings) presenceOnHost(p *plan.Plan, found []config.Component, distributions []profile.Distribution) []report.Result {
+func (s *Settings) presenceOnHost(
+	p *plan.Plan, found []config.Component, distributions []profile.Distribution,
+) []report.Result {
 	var results []report.Result
 	for _, name := range s.mustExist() {
 		component, isDefined := s.component(name)
 		onDisk := cni.IsComponent(name) || slices.ContainsFunc(distributions, func(d profile.Distribution) bool {
 			return slices.ContainsFunc(d.Components, func(c profile.HostComponent) bool { return c.Name == name })
 		})
+		needsAPI := slices.Contains(s.profiled, name) || component.Workload != nil ||
+			component.When == config.WhenAccountExists
 		switch {
 		case onDisk:
-			results = append(results, s.presence(name, slices.ContainsFunc(found, func(c config.Component) bool { return c.Name == name }), onHost))
-		case isDefined && (slices.Contains(s.profiled, name) || component.Workload != nil || component.When == config.WhenAccountExists):
-			results = append(results, skippedPresence(name, "Only the cluster scope can find it."))
+			results = append(results, s.presence(name, indexOf(found, name) >= 0, onHost))
+		case isDefined && needsAPI:
+			results = append(results, skipped(presenceKey(name), "Only the cluster scope can find it."))
 		default:
 			results = append(results, s.presence(name, isPlanned(p, name), onHost))
 		}

@@ -1,5 +1,5 @@
-// Package discover finds out what is here, and turns profiles and
-// configuration into a plan.
+// Package discover finds out which components a cluster or a host runs. It combines them with the built-in
+// profiles and the user's configuration into a plan of what to check.
 package discover
 
 import (
@@ -25,7 +25,7 @@ type Settings struct {
 	Components []config.Component
 	// BuiltIn are the names of all components that the exporter knows without a configuration.
 	BuiltIn []string
-	// Method is for identities that name none.
+	// Method is the review method of identities that set none.
 	Method   report.Method
 	ValidFor time.Duration
 
@@ -63,10 +63,13 @@ func NewSettings(file *config.Config) (*Settings, error) {
 	}, nil
 }
 
-// unprofiled lists the components that checks name by themselves. They have no
-// profile, but they can be disabled like any other.
+// unprofiled lists the components that only checks report on. They have no profile, but can be disabled
+// like any other.
 func unprofiled() []string {
-	return []string{"aws-auth", "cni", "everyone", "multus-cni", "node-join", "oidc", "pod-network", report.NoComponent, "secrets", "system-pods"}
+	return []string{
+		"aws-auth", "cni", "everyone", "multus-cni", "node-join", "oidc", "pod-network",
+		report.NoComponent, "secrets", "system-pods",
+	}
 }
 
 func (s *Settings) disables(component string) bool {
@@ -76,17 +79,20 @@ func (s *Settings) disables(component string) bool {
 // Describes reports whether some component's workload has a container of this image.
 func (s *Settings) Describes(image string) bool {
 	repository, _ := kube.SplitImage(image)
+	isImage := func(want config.Container) bool { return isRepository(repository, want.Image) }
 	return slices.ContainsFunc(s.Components, func(c config.Component) bool {
-		return c.Workload != nil && slices.ContainsFunc(c.Workload.Containers, func(want config.Container) bool { return isRepository(repository, want.Image) })
+		return c.Workload != nil && slices.ContainsFunc(c.Workload.Containers, isImage)
 	})
 }
 
-// Watch says whose workloads are the platform's.
+// Watch returns the rules that decide which workloads are watched and vouched.
 func (s *Settings) Watch() plan.Watch {
 	own := s.Config.Workloads
-	watch := plan.Watch{Include: slices.Concat(s.namespaces, own.Watch), Exclude: own.Exclude, WarnFor: time.Duration(own.WarnFor)}
+	watch := plan.Watch{
+		Include: slices.Concat(s.namespaces, own.Watch), Exclude: own.Exclude, WarnFor: time.Duration(own.WarnFor),
+	}
 	for _, component := range s.Config.Components {
-		// To say only what an account must not do is not to vouch for it.
+		// An entry that only says what an account must not do does not vouch for the account.
 		mayDo := func(r config.Rule) bool { return r.Expect != config.ExpectDenied }
 		if component.Identity != nil && (len(component.Rules) == 0 || slices.ContainsFunc(component.Rules, mayDo)) {
 			watch.Declared = append(watch.Declared, identityOf(component, "").Who())

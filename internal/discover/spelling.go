@@ -12,10 +12,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// misfit is the result about a name in the configuration that the cluster lacks.
+// unknownName is the result about a name in the configuration that the cluster lacks.
 // It is a warning only if the cluster has a similar name, because a file may be
 // shared by many clusters, or be written before the component is installed.
-func misfit(component config.Component, target, problem, meant string, fault report.Misspelt) report.Result {
+func unknownName(component config.Component, target, problem, meant string, fault report.Misspelt) report.Result {
 	result := report.Result{
 		Key:    report.Key{Check: report.CheckConfig, Component: component.Name, Target: target},
 		Status: report.Skipped, Reason: report.ReasonMissing, Message: fmt.Sprintf("%s: %s.", component.Origin, problem),
@@ -23,13 +23,14 @@ func misfit(component config.Component, target, problem, meant string, fault rep
 	if meant != "" {
 		result.Status, result.Reason, result.Faults = report.Warning, report.ReasonMisspelt, report.Faults(fault)
 		result.Message += fmt.Sprintf(" Did you mean %q?", meant)
-		result.Impact, result.Fix = "What was meant is not checked.", report.Advise("Correct the configuration. No grant will help.")
+		result.Impact = "What was meant is not checked."
+		result.Fix = report.Advise("Correct the configuration. No grant will help.")
 	}
 	return result
 }
 
-// misnamed finds the configuration's images and accounts that the cluster lacks.
-func (f facts) misnamed(settings *Settings) []report.Result {
+// unknownNames finds the configuration's images and accounts that the cluster lacks.
+func (f facts) unknownNames(settings *Settings) []report.Result {
 	if !f.complete {
 		return nil
 	}
@@ -42,13 +43,14 @@ func (f facts) misnamed(settings *Settings) []report.Result {
 			image := w.Containers[0].Image
 			meant := config.Nearest(image, f.imagesLike(image))
 			if meant == image {
-				meant = "" // It runs, and is idle, excluded or not as described.
+				meant = "" // The image is right, but its workload is idle, excluded or not as described.
 			}
-			results = append(results, misfit(component, "image "+image, "no running workload fits the image "+image, meant, report.Misspelt{}))
+			results = append(results,
+				unknownName(component, "image "+image, "no running workload fits the image "+image, meant, report.Misspelt{}))
 		}
 		if id := component.Identity; id != nil && id.ServiceAccount != "" && component.When != config.WhenAccountExists {
-			namespace, name, _ := strings.Cut(id.ServiceAccount, "/")
-			if f.accounts[rbac.Ref{Namespace: namespace, Name: name}] != nil || name == rbac.DefaultAccount {
+			ref := accountRef(id)
+			if f.accounts[ref] != nil || ref.Name == rbac.DefaultAccount {
 				continue
 			}
 			var all []string
@@ -56,8 +58,9 @@ func (f facts) misnamed(settings *Settings) []report.Result {
 				all = append(all, account.Namespace+"/"+account.Name)
 			}
 			slices.Sort(all)
-			results = append(results, misfit(component, "serviceaccount/"+id.ServiceAccount, "there is no such account as "+id.ServiceAccount,
-				config.Nearest(id.ServiceAccount, all), report.Misspelt{User: rbac.AccountUser(namespace, name)}))
+			results = append(results, unknownName(component, "serviceaccount/"+id.ServiceAccount,
+				"there is no such account as "+id.ServiceAccount,
+				config.Nearest(id.ServiceAccount, all), report.Misspelt{User: rbac.AccountUser(ref.Namespace, ref.Name)}))
 		}
 	}
 	return results
@@ -77,22 +80,25 @@ func (f facts) imagesLike(image string) []string {
 	return slices.Compact(ends)
 }
 
-// unserved finds the user's resources that the cluster does not serve, since a
-// misspelt one passes under a wildcard, and is always refused without one.
+// unserved finds the resources in the user's rules that the cluster does not serve. A review of a misspelt
+// resource says nothing: a wildcard grant allows it, and it is denied without one.
 func (c *Cluster) unserved(ctx context.Context, settings *Settings) []report.Result {
 	var results []report.Result
 	served := kube.NewCatalog(c.client)
 	for _, component := range settings.Config.Components {
+		if settings.disables(component.Name) {
+			continue
+		}
 		for _, rule := range component.Rules {
 			for _, group := range rule.APIGroups {
 				for _, resource := range rule.Resources {
 					resource, _, _ = strings.Cut(resource, "/")
-					if settings.disables(component.Name) || !served.Lacks(ctx, report.Request{APIGroup: group, Resource: resource}) {
+					if !served.Lacks(ctx, report.Request{APIGroup: group, Resource: resource}) {
 						continue
 					}
 					name := strings.TrimSuffix(resource+"."+group, ".")
 					component.Origin = rule.Origin
-					results = append(results, misfit(component, "resource "+name, "this cluster serves no resource "+name,
+					results = append(results, unknownName(component, "resource "+name, "this cluster serves no resource "+name,
 						config.Nearest(resource, served.Resources(group)), report.Misspelt{APIGroup: group, Resource: resource}))
 				}
 			}

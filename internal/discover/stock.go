@@ -2,7 +2,6 @@ package discover
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
@@ -10,8 +9,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// learnStock loads what the server's version ships, once for each version.
-func (c *Cluster) learnStock(minor config.Minor) error {
+// loadStock loads the stock policy of version 1.minor, unless it is loaded already.
+func (c *Cluster) loadStock(minor config.Minor) error {
 	if c.known.stock != nil && minor == c.known.minor {
 		return nil
 	}
@@ -22,9 +21,13 @@ func (c *Cluster) learnStock(minor config.Minor) error {
 	stock := &rbac.Stock{Minor: recorded.Minor, Inexact: recorded.Minor != int(minor), IsNewest: recorded.IsNewest}
 	roles := map[rbac.Ref]rbac.StockGrant{}
 	for _, r := range recorded.Roles {
-		role := rbac.StockRole{Role: rbac.NewRole(&r, r.Rules, r.AggregationRule), Kubeadm: r.Kubeadm, Added: rbac.Additions(r.Forms)}
+		role := rbac.StockRole{
+			Role: rbac.NewRole(&r, r.Rules, r.AggregationRule), Kubeadm: r.Kubeadm, Added: rbac.Additions(r.Forms),
+		}
 		stock.Roles = append(stock.Roles, role)
-		roles[role.Ref] = rbac.StockGrant{Grant: rbac.Grant{Role: role.Role}, KubeadmRole: r.Kubeadm, GatedRules: r.Gated, Added: role.Added}
+		roles[role.Ref] = rbac.StockGrant{
+			Grant: rbac.Grant{Role: role.Role}, KubeadmRole: r.Kubeadm, GatedRules: r.Gated, Added: role.Added,
+		}
 	}
 	add := func(binding *rbac.Binding, isKubeadm, isGated bool) {
 		if grant, ok := roles[binding.Role]; ok {
@@ -32,7 +35,7 @@ func (c *Cluster) learnStock(minor config.Minor) error {
 			stock.Grants = append(stock.Grants, grant)
 		}
 	}
-	// Patches of several minors have brought this one, so the record cannot say who has it.
+	// This binding arrived in patch releases of several minor versions, so it is added whatever stock.jsonl says.
 	toKubelets := rbac.KubeletClientBinding()
 	add(toKubelets, true, false)
 	for _, b := range recorded.Bindings {
@@ -51,7 +54,7 @@ func (f facts) unlistedControllers(listed []config.Component) []config.Component
 	}
 	var controllers []config.Component
 	for _, name := range f.stock.Controllers() {
-		if !slices.ContainsFunc(listed, func(c config.Component) bool { return c.Name == name }) {
+		if indexOf(listed, name) < 0 {
 			controllers = append(controllers, config.Component{
 				Name: name, Impact: "This built-in controller cannot do all of its work.", Stock: true,
 				When: config.WhenAccountExists, Identity: &config.Identity{ServiceAccount: "kube-system/" + name},
@@ -61,7 +64,7 @@ func (f facts) unlistedControllers(listed []config.Component) []config.Component
 	return controllers
 }
 
-// stockNotice says so when the server's own stock policy is not known.
+// stockNotice returns a result if the stock policy of the server's version was not recorded.
 func (f facts) stockNotice() []report.Result {
 	if f.stock == nil || !f.stock.Inexact {
 		return nil
@@ -71,8 +74,9 @@ func (f facts) stockNotice() []report.Result {
 		age = "newer than any that this release knows"
 	}
 	return []report.Result{{
-		Key: hostKey("stock policy"), Status: report.Skipped, Reason: report.ReasonUnknownVersion,
+		Key: exporterKey("stock policy"), Status: report.Skipped, Reason: report.ReasonUnknownVersion,
 		Message: fmt.Sprintf("Kubernetes 1.%d is %s, so the stock policy of 1.%d stands in. "+
-			"The loss of a controller or rule that 1.%[3]d lacks is found only if serve saw it happen.", f.minor, age, f.stock.Minor),
+			"The loss of a controller or rule that 1.%[3]d lacks is found only if serve saw it happen.",
+			f.minor, age, f.stock.Minor),
 	}}
 }

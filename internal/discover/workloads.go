@@ -3,11 +3,14 @@ package discover
 import (
 	"context"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
@@ -18,19 +21,19 @@ import (
 // install is a workload that runs a component.
 type install struct {
 	*kube.Workload
-	// container is the component's own.
+	// container is the one that runs the component.
 	container corev1.Container
 	vouched   bool
-	// clusterDNS is learned only where a component asks for it.
+	// clusterDNS is filled in only for components that have the condition config.WhenClusterDNS.
 	clusterDNS bool
 }
 
 // installs holds each component's workloads: the vouched first, and then the oldest.
 type installs map[string][]install
 
-// learnWorkloads finds the profiles' workloads among those that are watched. A
+// discoverWorkloads finds the profiles' workloads among those that are watched. A
 // workload that the configuration describes is found in any namespace that is not excluded.
-func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings, v *cluster.View) error {
+func (c *Cluster) discoverWorkloads(ctx context.Context, settings *Settings, v *cluster.View) error {
 	if v.InventoryErr != nil {
 		return v.InventoryErr
 	}
@@ -39,7 +42,7 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings, v *clu
 		if settings.disables(component.Name) {
 			continue
 		}
-		if err := c.learnClusterDNS(ctx, component, found[component.Name]); err != nil {
+		if err := c.discoverClusterDNS(ctx, component, found[component.Name]); err != nil {
 			return err
 		}
 	}
@@ -48,14 +51,14 @@ func (c *Cluster) learnWorkloads(ctx context.Context, settings *Settings, v *clu
 }
 
 func (s *Settings) installsIn(v *cluster.View) installs {
-	vouched := map[*kube.Workload]bool{} // It has an entry for each that is watched.
+	vouched := map[*kube.Workload]bool{} // Each watched workload has an entry.
 	for _, account := range v.Watched {
 		for _, w := range account.Workloads {
 			vouched[w.Workload] = w.Vouched
 		}
 	}
 	rules, found := s.Watch(), installs{}
-	described := slices.DeleteFunc(slices.Clone(v.Workloads), func(w *kube.Workload) bool {
+	described := without(v.Workloads, func(w *kube.Workload) bool {
 		return w.Pod == nil || w.Idle || rules.Excludes(w.Namespace, w.Name)
 	})
 	described = report.Prefer(described, func(w *kube.Workload) bool { return vouched[w] })
@@ -63,11 +66,14 @@ func (s *Settings) installsIn(v *cluster.View) installs {
 		if component.Workload == nil {
 			continue
 		}
-		isOwn := slices.ContainsFunc(s.Config.Components, func(c config.Component) bool { return c.Name == component.Name && c.Workload != nil })
+		isConfigured := slices.ContainsFunc(s.Config.Components, func(c config.Component) bool {
+			return c.Name == component.Name && c.Workload != nil
+		})
 		for _, w := range described {
 			container := ownContainer(component.Workload, config.WorkloadKind(w.Kind), w.Pod.Containers)
-			if isVouched, isWatched := vouched[w]; container != nil && (isOwn || isWatched) {
-				found[component.Name] = append(found[component.Name], install{Workload: w, container: *container, vouched: isVouched})
+			if isVouched, isWatched := vouched[w]; container != nil && (isConfigured || isWatched) {
+				in := install{Workload: w, container: *container, vouched: isVouched}
+				found[component.Name] = append(found[component.Name], in)
 			}
 		}
 	}
@@ -76,10 +82,9 @@ func (s *Settings) installsIn(v *cluster.View) installs {
 
 // ownContainer returns the component's container, or nil if the workload does not match w.
 func ownContainer(w *config.Workload, kind config.WorkloadKind, containers []corev1.Container) *corev1.Container {
-	if w.Kind != "" && w.Kind != kind {
-		return nil
-	}
-	if findContainer(containers, w.NotBeside) != nil || (len(w.Beside) > 0 && findContainer(containers, w.Beside) == nil) {
+	fitsKind := w.Kind == "" || w.Kind == kind
+	hasBeside := len(w.Beside) == 0 || findContainer(containers, w.Beside) != nil
+	if !fitsKind || !hasBeside || findContainer(containers, w.NotBeside) != nil {
 		return nil
 	}
 	return findContainer(containers, w.Containers)
@@ -97,17 +102,17 @@ func findContainer(containers []corev1.Container, wanted []config.Container) *co
 	return nil
 }
 
-// isRepository reports whether repository ends in want, or is a mirror that turns
-// a/b into mirrored-a-b. A single word must be the whole last element, or
-// my-coredns would pass for coredns.
+// isRepository reports whether repository ends in want, or is a mirror that turns a/b into mirrored-a-b. A
+// want without a slash must be the whole last element, or my-coredns would match coredns.
 func isRepository(repository, want string) bool {
 	if repository == want || strings.HasSuffix(repository, "/"+want) {
 		return true
 	}
-	return strings.Contains(want, "/") && strings.HasSuffix("-"+path.Base(repository), "-"+strings.ReplaceAll(want, "/", "-"))
+	mirrored := "-" + strings.ReplaceAll(want, "/", "-")
+	return strings.Contains(want, "/") && strings.HasSuffix("-"+path.Base(repository), mirrored)
 }
 
-// version is nil for an image that is pinned by digest alone, or by a word.
+// version returns the image's version. It is nil if the image has only a digest, or a tag such as latest.
 func (in install) version() *version.Version {
 	_, tag := kube.SplitImage(in.container.Image)
 	parsed, _ := version.ParseGeneric(tag)
@@ -119,4 +124,35 @@ func (in install) version() *version.Version {
 func (in install) predates(release string) bool {
 	own := in.version()
 	return own != nil && own.LessThan(version.MustParseGeneric(release))
+}
+
+var kubernetesPluginPattern = regexp.MustCompile(`(?m)^[ \t]*kubernetes(\s|$)`)
+
+// discoverClusterDNS marks the installs that are the cluster's DNS, by their label or their Corefile. A
+// CoreDNS that serves only other zones needs no permissions.
+func (c *Cluster) discoverClusterDNS(ctx context.Context, component config.Component, list []install) error {
+	isAboutDNS := func(r config.Rule) bool { return r.When == config.WhenClusterDNS }
+	if component.When != config.WhenClusterDNS && !slices.ContainsFunc(component.Rules, isAboutDNS) {
+		return nil
+	}
+	for i := range list {
+		in := &list[i]
+		app := in.Pod.Labels["k8s-app"]
+		in.clusterDNS = app == "kube-dns" || app == "coredns" || len(in.Pod.ConfigMaps) == 0
+		for _, name := range in.Pod.ConfigMaps {
+			if in.clusterDNS || c.client == nil {
+				break
+			}
+			var configMap corev1.ConfigMap
+			err := c.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), in.Namespace, name, &configMap)
+			// The exporter is not expected to read every namespace's ConfigMaps.
+			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+				return err
+			}
+			for _, text := range configMap.Data {
+				in.clusterDNS = in.clusterDNS || kubernetesPluginPattern.MatchString(text)
+			}
+		}
+	}
+	return nil
 }

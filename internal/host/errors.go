@@ -4,25 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"syscall"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 var (
-	// ErrDangling tells a symlink that leads nowhere from a path with nothing
-	// at it. Both are fs.ErrNotExist.
+	// ErrDangling is for a symlink whose target is missing. It wraps fs.ErrNotExist.
 	ErrDangling = fmt.Errorf("dangling symlink: %w", fs.ErrNotExist)
-	// errNotRegular is the refusal to read a directory, FIFO, socket or device.
+	// errNotRegular is for a directory, FIFO, socket or device, which is never read.
 	errNotRegular = errors.New("not a regular file")
-	// ErrTooLarge is the refusal of input past a limit.
+	// ErrTooLarge is for input that exceeds a limit.
 	ErrTooLarge = errors.New("too large")
-	// ErrEmpty follows the name of a file that holds nothing.
+	// ErrEmpty is for an empty file. In a message, it follows the file's name.
 	ErrEmpty = errors.New("is empty")
-	// ErrMalformed follows the name of a file whose content is of no use.
+	// ErrMalformed is for a file that cannot be parsed. In a message, it follows the file's name.
 	ErrMalformed = errors.New("is malformed")
-	// ErrKeyMismatch stands between the names of a certificate and a key.
+	// ErrKeyMismatch is for a certificate with the wrong key. In a message, it stands between their names.
 	ErrKeyMismatch = errors.New("does not match the key")
 )
 
@@ -67,7 +65,7 @@ func (f *FS) pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// cause strips err of the paths that it names, which are ours and not the host's.
+// cause unwraps any PathError, since its path is the exporter's and not the host's.
 func cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return cause(pathErr.Err)
@@ -75,8 +73,12 @@ func cause(err error) error {
 	return err
 }
 
-// IsUnusable reports whether err shows that a file is of no use to anyone.
-// Otherwise its owner may well be able to read what we cannot.
+// IsUnusable reports whether err shows that no program can use a file. If it is false, the file's owner may
+// be able to read what the exporter cannot.
 func IsUnusable(err error) bool {
-	return !slices.Contains([]report.Reason{report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout, report.ReasonNotVisible}, ReasonFor(err))
+	switch ReasonFor(err) {
+	case report.ReasonUnreadable, report.ReasonTooLarge, report.ReasonTimeout, report.ReasonNotVisible:
+		return false
+	}
+	return true
 }

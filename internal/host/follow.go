@@ -17,19 +17,19 @@ import (
 const (
 	// followPause is how long a follower waits at the end of its file.
 	followPause = 200 * time.Millisecond
-	// tailSize is enough of an audit event to hold its time stamps.
+	// tailSize is enough of an audit event to switchTo its time stamps.
 	tailSize = 4 << 10
 	// backupTime is the layout of TIME in audit-TIME.log, to which the API server renames audit.log.
 	backupTime = "2006-01-02T15-04-05.000"
 )
 
-// Follow returns what is written to a log from now on, through rotation and
-// truncation, until ctx ends. The log is the operator's own choice, and so is not
-// read through the host root. status is told why it cannot be read, or nil.
+// Follow returns what is written to a log from now on, through rotation and truncation, until ctx ends. The
+// operator chooses the path, so it is not read through the host root. status is called with the reason why
+// the log cannot be read, or with nil.
 func Follow(ctx context.Context, path string, status func(error)) io.Reader {
 	f := &follower{ctx: ctx, path: path, status: status}
 	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		f.past, f.skipsAll = info, err != nil
+		f.atStart, f.skipsAll = info, err != nil
 	}
 	return f
 }
@@ -39,9 +39,9 @@ type follower struct {
 	path   string
 	status func(error)
 
-	// past describes the log as it was at the start, and that much of it is skipped.
-	// If it could not be examined, skipsAll is set, and reading starts at its end.
-	past     fs.FileInfo
+	// atStart describes the log as it was when Follow was called, and that much of it is skipped. If the log
+	// could not be examined then, skipsAll is set, and reading starts at its end.
+	atStart  fs.FileInfo
 	skipsAll bool
 
 	// log is nil until one has been opened.
@@ -66,7 +66,7 @@ func (f *follower) Read(buffer []byte) (int, error) {
 			f.midLine = buffer[n-1] != '\n'
 			return n, nil
 		}
-		moved, err := f.moveOn(readErr)
+		moved, err := f.openNext(readErr)
 		f.status(err)
 		if !moved {
 			select {
@@ -74,17 +74,17 @@ func (f *follower) Read(buffer []byte) (int, error) {
 			case <-time.After(followPause):
 			}
 		} else if f.midLine && !f.log.isCopy {
-			// The rest of that line will never come, and must not take the next one with it.
+			// The rest of that line will never come. End it, so that it is not joined to the next line.
 			f.midLine = false
 			return copy(buffer, "\n"), nil
 		}
 	}
-	f.hold(nil)
+	f.switchTo(nil)
 	return 0, io.EOF
 }
 
-// moveOn opens the file to read next, if there is one. readErr is why the present one gave nothing.
-func (f *follower) moveOn(readErr error) (moved bool, err error) {
+// openNext opens the file to read next, if there is one. readErr is the error of the last read, if any.
+func (f *follower) openNext(readErr error) (moved bool, err error) {
 	var next *openLog
 	switch {
 	case f.log == nil:
@@ -102,19 +102,21 @@ func (f *follower) moveOn(readErr error) (moved bool, err error) {
 		next, err = f.openSuccessor()
 	}
 	if err == nil {
-		f.hold(next)
+		f.switchTo(next)
 	}
 	return err == nil, err
 }
 
-func (f *follower) hold(log *openLog) {
+// switchTo closes the present file, and makes log the present one.
+func (f *follower) switchTo(log *openLog) {
 	if f.log != nil {
 		f.log.file.Close()
 	}
 	f.log = log
 }
 
-// isReplaced is false while the path names no file, since the old one may still be written to.
+// isReplaced reports whether the path names another file now. It is false while the path names no file,
+// since the old one may still be written to.
 func (f *follower) isReplaced() bool {
 	named, err := os.Stat(f.path)
 	return err == nil && !os.SameFile(f.log.info, named)
@@ -127,8 +129,8 @@ func (f *follower) openFirst() (*openLog, error) {
 	case err != nil:
 	case f.skipsAll:
 		log.skipTo(log.info.Size())
-	case f.past != nil && os.SameFile(f.past, log.info):
-		log.skipTo(f.past.Size())
+	case f.atStart != nil && os.SameFile(f.atStart, log.info):
+		log.skipTo(f.atStart.Size())
 	}
 	return log, err
 }
@@ -189,7 +191,7 @@ func (f *follower) isBackupName(name string) bool {
 
 // siblings are the regular files beside the log whose names match, in order of name.
 func (f *follower) siblings(match func(name string) bool) []fs.FileInfo {
-	entries, _ := os.ReadDir(filepath.Dir(f.path)) // Without them, only the path itself is followed.
+	entries, _ := os.ReadDir(filepath.Dir(f.path)) // On failure, only the path itself is followed.
 	var found []fs.FileInfo
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() || !match(entry.Name()) {
@@ -212,8 +214,8 @@ type openLog struct {
 	// tail is what came just before offset. A truncation shows in it even when
 	// the file has grown back to its old size.
 	tail []byte
-	// isRetired is set once nothing more will be written to it, and isCopy if it
-	// goes on where the file before it was left.
+	// isRetired is set once nothing more will be written to the file. isCopy is set if the file is a copy of
+	// the previous one, and so continues its last line.
 	isRetired, isCopy bool
 }
 
@@ -233,7 +235,7 @@ func openAtStart(path string) (*openLog, error) {
 func (l *openLog) skipTo(offset int64) {
 	if l.info.Mode().IsRegular() {
 		l.offset = offset
-		l.tail, _ = l.readTail() // A tail that falls short matches nothing.
+		l.tail, _ = l.readTail() // On failure the tail is short, and so matches nothing.
 	}
 }
 
@@ -250,7 +252,7 @@ func (l *openLog) read(buffer []byte) (int, error) {
 		return n, unlessEOF(err)
 	}
 	n, err := l.file.ReadAt(buffer, l.offset)
-	// Looking afterwards also catches a truncation in the middle of the read.
+	// Comparing the tail after the read also catches a truncation during the read.
 	tail, tailErr := l.readTail()
 	if err = cmp.Or(unlessEOF(err), tailErr); err != nil {
 		return 0, err

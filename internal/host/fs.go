@@ -1,6 +1,5 @@
-// Package host reads a host's files, which are untrusted, through the
-// directory where they are mounted. Every path that it takes, returns or names
-// in an error is a path as the host knows it.
+// Package host reads a host's files, which are untrusted input, through the directory where they are
+// mounted. Every path that it takes, returns or names in an error is the path on the host.
 package host
 
 import (
@@ -27,12 +26,13 @@ const maxFileSize = 16 << 20
 // concurrent use.
 type FS struct {
 	root string
-	// stillFor is zero unless the FS is patient.
-	stillFor time.Duration
-	mounts   *mounts
-	parsing  *sync.Mutex
-	// parts are what was mounted under root at the start. If there are none, the whole host is visible.
-	parts    []part
+	// settleTime is how long a file must be unchanged before it is accepted. It is zero without WaitingForWrites.
+	settleTime time.Duration
+	stuck      *stuckPaths
+	parsing    *sync.Mutex
+	// mounts are what was mounted under root at the start. If there are none, the whole host is visible.
+	mounts []mount
+	// replaced is what FindReplaced last returned.
 	replaced *atomic.Pointer[[]string]
 }
 
@@ -45,17 +45,17 @@ func New(root string) *FS {
 	if absolute, err := filepath.Abs(root); err == nil {
 		root = absolute
 	}
-	f := &FS{root: root, mounts: &mounts{patience: mountPatience}, parsing: &sync.Mutex{}, replaced: &atomic.Pointer[[]string]{}}
+	f := &FS{root: root, stuck: &stuckPaths{}, parsing: &sync.Mutex{}, replaced: &atomic.Pointer[[]string]{}}
 	if root != "/" {
-		f.parts = partsOf(root, ownMounts())
+		f.mounts = mountsUnder(root, mountTable())
 	}
 	return f
 }
 
 // ReadFile returns the content of a regular file of at most maxFileSize bytes.
 func (f *FS) ReadFile(path string) ([]byte, error) {
-	return inTime(f, "read", path, func() ([]byte, error) {
-		data, err := patiently(f, path, f.readFile)
+	return withTimeout(f, "read", path, func() ([]byte, error) {
+		data, err := withRetries(f, path, f.readFile)
 		if isAbsent(err) && f.IsNotMounted(path) {
 			err = ErrNotMounted
 		} else if f.isReplaced(path) {
@@ -79,7 +79,7 @@ func (f *FS) ReadAtMost(path string, limit int, kind string) ([]byte, error) {
 func (f *FS) ParseLock() sync.Locker { return f.parsing }
 
 func (f *FS) readFile(path string) ([]byte, error) {
-	// Merely opening a device can act on it, so look first.
+	// Opening a device can have side effects, so check the file's type first.
 	info, err := f.stat(path)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (f *FS) readFile(path string) ([]byte, error) {
 	if err := checkSize(int64(content.Len())); err != nil {
 		return nil, err
 	}
-	return content.Bytes(), f.checkStill(file, info)
+	return content.Bytes(), f.checkUnchanged(file, info)
 }
 
 func checkReadable(info fs.FileInfo) error {
@@ -126,10 +126,10 @@ func checkSize(size int64) error {
 	return nil
 }
 
-// Stat describes what path leads to, following symlinks.
+// Stat describes the file at path, following symlinks.
 func (f *FS) Stat(path string) (fs.FileInfo, error) {
-	return inTime(f, "stat", path, func() (fs.FileInfo, error) {
-		info, err := patiently(f, path, f.stat)
+	return withTimeout(f, "stat", path, func() (fs.FileInfo, error) {
+		info, err := withRetries(f, path, f.stat)
 		return info, f.pathError("stat", path, err)
 	})
 }
@@ -154,7 +154,7 @@ func (f *FS) lstat(path string) (fs.FileInfo, error) {
 	})
 }
 
-// open does not wait for the writer of a FIFO.
+// open opens path for reading. It does not wait for the writer of a FIFO.
 func (f *FS) open(path string, flags int) (*os.File, error) {
 	flags |= os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
 	if f.root == "/" {
@@ -165,10 +165,9 @@ func (f *FS) open(path string, flags int) (*os.File, error) {
 	})
 }
 
-// inRoot resolves path as a process confined to dir would, and calls use with
-// the outcome. SecureJoin gives absolute symlinks their meaning, which os.Root
-// refuses to; os.Root holds if a symlink appears after the resolution, which
-// SecureJoin does not.
+// inRoot resolves path as a process chrooted to dir would, and calls use with the result. It needs both
+// libraries: SecureJoin resolves absolute symlinks, which os.Root refuses, and os.Root stays safe if a
+// symlink appears after the resolution, which SecureJoin does not.
 func inRoot[T any](dir, path string, use func(*os.Root, string) (T, error)) (T, error) {
 	var none T
 	root, err := os.OpenRoot(dir)

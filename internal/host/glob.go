@@ -33,7 +33,7 @@ func IsPattern(path string) bool {
 // A directory that cannot be listed is an error, returned along with the
 // matches from the others. Past a limit there are no matches.
 func (f *FS) Glob(pattern string) ([]string, error) {
-	return inTime(f, "match", pattern, func() ([]string, error) { return f.glob(pattern) })
+	return withTimeout(f, "match", pattern, func() ([]string, error) { return f.glob(pattern) })
 }
 
 func (f *FS) glob(pattern string) ([]string, error) {

@@ -12,8 +12,8 @@ import (
 func TestACallThatHangsIsGivenUp(t *testing.T) {
 	root := tree(t, map[string]string{"mount/file": "a", "other": "b"})
 	synctest.Test(t, func(t *testing.T) {
-		host, mended, began := New(root), make(chan struct{}), time.Now()
-		_, err := inTime(host, "read", "/mount", func() (int, error) { <-mended; return 0, nil })
+		host, recovered, began := New(root), make(chan struct{}), time.Now()
+		_, err := withTimeout(host, "read", "/mount", func() (int, error) { <-recovered; return 0, nil })
 		if ReasonFor(err) != report.ReasonTimeout || IsUnusable(err) {
 			t.Errorf("got %v", err)
 		}
@@ -25,10 +25,10 @@ func TestACallThatHangsIsGivenUp(t *testing.T) {
 				t.Errorf("below it, got %v", err)
 			}
 		}
-		if _, err := host.ReadFile("/other"); err != nil || time.Since(began) != mountPatience {
+		if _, err := host.ReadFile("/other"); err != nil || time.Since(began) != callTimeout {
 			t.Errorf("beside it, got %v after %s", err, time.Since(began))
 		}
-		close(mended)
+		close(recovered)
 		synctest.Wait()
 		if _, err := host.ReadFile("/mount/file"); err != nil {
 			t.Errorf("once the call has returned, got %v", err)

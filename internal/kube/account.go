@@ -16,7 +16,7 @@ const (
 	AzureLabel = "azure.workload.identity/use"
 	// MaxTokenAge is when the kubelet renews a token, however long it lasts.
 	MaxTokenAge = 24 * time.Hour
-	// tokenDelay allows for the kubelet's next sync of a pod, and for a client's next reading of the file.
+	// tokenDelay allows for the kubelet's next sync of a pod, and for the client to read the token file again.
 	tokenDelay = 3 * time.Minute
 	tokenDir   = "/run/secrets/kubernetes.io/serviceaccount"
 )
@@ -33,7 +33,7 @@ type Account struct {
 	IsHook, IsOwned bool
 }
 
-// AccountOf strips a ServiceAccount.
+// AccountOf returns the fields of a ServiceAccount that are kept.
 func AccountOf(o *corev1.ServiceAccount) *Account {
 	a := &Account{
 		Created: o.CreationTimestamp.Unix(),
@@ -52,13 +52,7 @@ func AccountOf(o *corev1.ServiceAccount) *Account {
 	return a
 }
 
-// mountsToken reports whether a pod has a token for the API server among its own volumes.
-func mountsToken(pod *corev1.PodSpec) bool {
-	_, hasToken := tokenLife(pod)
-	return hasToken
-}
-
-// tokenLife returns the life of a pod's token for the API server. It is zero for one in a Secret.
+// tokenLife returns the lifetime of the API token among a pod's volumes. It is zero for a token in a Secret.
 func tokenLife(pod *corev1.PodSpec) (life time.Duration, hasToken bool) {
 	for _, volume := range pod.Volumes {
 		isAtUsualPlace := slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
@@ -97,8 +91,8 @@ func HoldsFormerToken(pod *corev1.Pod, created, now time.Time) (renewal time.Tim
 	})
 }
 
-// startedBefore reports whether pod had its volumes by a moment. While an account is missing,
-// a new pod waits for its token, and so its containers start later.
+// startedBefore reports whether pod had mounted its volumes before moment. It goes by the containers' start
+// times, since a pod that is created while its account is missing waits for its token.
 func startedBefore(pod *corev1.Pod, moment time.Time) bool {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	if !pod.CreationTimestamp.Time.Before(moment) || len(statuses) == 0 {
@@ -106,7 +100,8 @@ func startedBefore(pod *corev1.Pod, moment time.Time) bool {
 	}
 	return slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
 		running, ended := c.State.Running, c.State.Terminated
-		return (running != nil && running.StartedAt.Time.Before(moment)) || (ended != nil && ended.StartedAt.Time.Before(moment)) ||
+		return (running != nil && running.StartedAt.Time.Before(moment)) ||
+			(ended != nil && ended.StartedAt.Time.Before(moment)) ||
 			(c.RestartCount > 0 && (pod.Status.StartTime == nil || pod.Status.StartTime.Time.Before(moment)))
 	})
 }

@@ -12,15 +12,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Catalog says which resources a cluster serves. It asks once for each API
-// group, and belongs to one goroutine.
+// Catalog says which resources a cluster serves. It asks once for each API group, and is not safe for concurrent use.
 type Catalog struct {
 	client *Client
-	// groups holds nil for one that could not be read.
+	// groups holds the resources of each API group, and nil for a group that could not be read.
 	groups map[string][]string
 }
 
-// NewCatalog returns one that has asked nothing yet.
+// NewCatalog returns an empty Catalog.
 func NewCatalog(client *Client) *Catalog {
 	return &Catalog{client: client, groups: map[string][]string{}}
 }
@@ -29,7 +28,8 @@ func NewCatalog(client *Client) *Catalog {
 // lists neither every subresource nor the resources that exist only for authorization.
 func (c *Catalog) Lacks(ctx context.Context, request report.Request) bool {
 	resource, _, _ := strings.Cut(request.Resource, "/")
-	if request.APIGroup == "*" || slices.Contains([]string{"users", "groups", "uids", "userextras", "signers"}, resource) {
+	onlyForAuthorization := []string{"users", "groups", "uids", "userextras", "signers"}
+	if request.APIGroup == "*" || slices.Contains(onlyForAuthorization, resource) {
 		return false
 	}
 	served, asked := c.groups[request.APIGroup]
@@ -40,7 +40,7 @@ func (c *Catalog) Lacks(ctx context.Context, request report.Request) bool {
 	return served != nil && !slices.Contains(served, resource) && (resource != "*" || len(served) == 0)
 }
 
-// Resources returns those of a group that Lacks was asked about.
+// Resources returns the resources of a group that Lacks has been asked about.
 func (c *Catalog) Resources(group string) []string { return c.groups[group] }
 
 func (c *Catalog) resourcesOf(ctx context.Context, group string) []string {

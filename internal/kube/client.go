@@ -1,6 +1,6 @@
-// Package kube is the way out to the Kubernetes API, and to TLS servers. Its
-// client knows only the API groups in use, since the generated clientset would
-// add 14 MB to the binary.
+// Package kube talks to the Kubernetes API and to TLS servers, and reduces API objects to the fields that
+// the exporter needs. Its client knows only the API groups in use, since the generated clientset would add
+// 14 MB to the binary.
 package kube
 
 import (
@@ -33,17 +33,16 @@ type Client struct {
 	current atomic.Pointer[connection]
 }
 
-// connection is what one reading of the settings gave.
+// connection is the client for one version of the settings. Reopen replaces it.
 type connection struct {
-	config *rest.Config
-	rest   *rest.RESTClient
-	gate   *gate
-	// generation counts the readings before it that differed.
+	config    *rest.Config
+	rest      *rest.RESTClient
+	transport *credentialTransport
+	// generation counts the connections that came before this one.
 	generation int
 }
 
-// New returns a client for config. Its requests share a budget of qps a
-// second; 0 is unlimited.
+// New returns a client for config. It sends at most qps requests a second; 0 is unlimited.
 func New(config *rest.Config, qps float32) (*Client, error) {
 	c := &Client{}
 	if qps > 0 {
@@ -63,19 +62,19 @@ func (c *Client) connect(given *rest.Config, generation int) error {
 	config.WarningHandler = rest.NoWarnings{}
 	config.QPS, config.RateLimiter = -1, c.limiter
 
-	gate, err := newGate(config)
+	transport, err := newCredentialTransport(config)
 	if err != nil {
 		return fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
 	restClient, err := rest.RESTClientForConfigAndClient(config, &http.Client{
-		Transport: gate,
+		Transport: transport,
 		// A redirect would carry the credential to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	if err != nil {
 		return fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	c.current.Store(&connection{config: config, rest: restClient, gate: gate, generation: generation})
+	c.current.Store(&connection{config: config, rest: restClient, transport: transport, generation: generation})
 	return nil
 }
 
@@ -83,12 +82,16 @@ func (c *Client) connect(given *rest.Config, generation int) error {
 // straight into the type that their reader passes.
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SubjectAccessReview{}, &authorizationv1.SelfSubjectAccessReview{})
-	scheme.AddKnownTypes(rbacv1.SchemeGroupVersion, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
+	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion,
+		&authorizationv1.SubjectAccessReview{}, &authorizationv1.SelfSubjectAccessReview{})
+	scheme.AddKnownTypes(rbacv1.SchemeGroupVersion,
+		&rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
 	scheme.AddKnownTypes(appsv1.SchemeGroupVersion, &appsv1.Deployment{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{})
 	scheme.AddKnownTypes(batchv1.SchemeGroupVersion, &batchv1.CronJob{})
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ServiceAccount{}, &corev1.Namespace{}, &corev1.ConfigMap{})
-	for _, version := range []schema.GroupVersion{corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion} {
+	for _, version := range []schema.GroupVersion{
+		corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion,
+	} {
 		metav1.AddToGroupVersion(scheme, version) // Watch events and errors.
 	}
 	return scheme
@@ -107,13 +110,13 @@ func (c *Client) QPS() int {
 	return max(1, int(c.limiter.QPS()))
 }
 
-// limiter tells our own limit from a server's trouble.
+// limiter returns ErrBackingOff, so that the exporter's own rate limit is not mistaken for a slow server.
 type limiter struct{ flowcontrol.RateLimiter }
 
 func (l limiter) Wait(ctx context.Context) error {
 	err := l.RateLimiter.Wait(ctx)
 	if err != nil && ctx.Err() == nil {
-		return ErrBackingOff // Its turn would come after the deadline.
+		return ErrBackingOff // The wait would outlast the deadline.
 	}
 	return err
 }

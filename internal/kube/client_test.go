@@ -65,7 +65,7 @@ func TestErrorAnswersAreNamedAndNotRetried(t *testing.T) {
 		307: report.ReasonServerError,
 		401: report.ReasonUnauthenticated,
 		403: report.ReasonDenied,
-		404: report.ReasonServerError, // In words that are not the API server's.
+		404: report.ReasonServerError, // The body is not the API server's.
 		429: report.ReasonThrottled,
 		503: report.ReasonServerError,
 		504: report.ReasonTimeout,

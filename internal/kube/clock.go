@@ -7,9 +7,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// MaxSkew is how far two clocks may differ. Past it, a token that one calls
-// fresh the other calls early or ended. Certificates bear more, since they are
-// backdated by five minutes.
+// MaxSkew is how far two clocks may differ. Beyond it, a token that is valid by one clock is not yet valid
+// or expired by the other. Certificates tolerate more, since they are backdated by five minutes.
 const MaxSkew = pki.Leeway
 
 // DescribeSkew compares a clock with another, such as "2m0s ahead of".
@@ -25,6 +24,7 @@ func SkewWarning(key report.Key, fault report.ClockSkew, message string) report.
 	return report.Result{
 		Key: key, Status: report.Warning, Reason: report.ReasonClockSkew, Message: message, Faults: report.Faults(fault),
 		Impact: "Fresh certificates and tokens look not yet valid on one side, and are renewed at the wrong time.",
-		Fix:    report.Advise("Find out which clock is wrong, with timedatectl or chronyc tracking on both hosts, and restore its time synchronization."),
+		Fix: report.Advise("Find out which clock is wrong, with timedatectl or chronyc tracking on both hosts, " +
+			"and restore its time synchronization."),
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The exporter's own troubles, for which no server is to blame.
+// These errors arise in the exporter, and say nothing about the server.
 var (
 	// ErrBackingOff is for a request that --kube.qps has left no time for.
 	ErrBackingOff = errors.New("the exporter's own rate limit has held it back")
@@ -26,7 +26,7 @@ var (
 	errPlugin     = errors.New("the login plugin of the exporter's kubeconfig failed")
 )
 
-// RequestError is a failed request, with the permission that it takes.
+// RequestError is a failed request, with the permission that the request needs.
 type RequestError struct {
 	Need report.Request
 	Err  error
@@ -78,14 +78,15 @@ func RequestFailed(key report.Key, err error) report.Result {
 	reason, advice := ReasonFor(err), "Check that the API server is up, ready, and reachable from the exporter."
 	verification, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, isRequest := errors.AsType[*RequestError](err)
-	switch fault.Authorizer = authorizerDown(err); {
+	switch fault.Authorizer = authorizerFailure(err); {
 	case fault.Authorizer != "":
-		advice = "Mend the API server's authorizer that is down."
+		advice = "Repair the API server's authorizer that is down."
 	case distrusted:
 		fault.Distrusted = pki.Fingerprint(verification.UnverifiedCertificates[0])
 		advice = "Make the API server's certificate verify against the address and the CA that the exporter was given."
 	case reason == report.ReasonDenied && isRequest && failed.Need.Resource == "/version":
-		advice = "Anyone may read /version by default, so the stock bindings seem to be gone too. Run check as an administrator, which prints what restores them. " + rbac.AdminRecovery
+		advice = "Anyone may read /version by default, so the stock bindings seem to be gone too. " +
+			"Run check as an administrator, which prints what restores them. " + rbac.AdminRecovery
 	case reason == report.ReasonDenied && isRequest:
 		advice = fmt.Sprintf("Allow the exporter to %s.", failed.Need)
 	case reason == report.ReasonUnauthenticated:
@@ -94,13 +95,17 @@ func RequestFailed(key report.Key, err error) report.Result {
 	case reason == report.ReasonExpired:
 		advice = "Renew the client certificate in the exporter's kubeconfig."
 	case reason == report.ReasonExecPlugin:
-		advice = "Run the kubeconfig's exec command by hand, as the exporter's user, and put right what it reports. A login may have lapsed."
+		advice = "Run the kubeconfig's exec command by hand, as the exporter's user, and fix what it reports. " +
+			"A login may have expired."
 	case reason == report.ReasonTooLarge:
-		advice = "Find what makes so many, and delete those that are not in use."
+		advice = "Find out what creates so many objects, and delete those that are not in use."
 	case errors.Is(err, ErrBackingOff):
 		advice = "Wait for the exporter to catch up, raise --kube.qps, or configure fewer requests."
 	}
-	return report.Result{Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(), Fix: report.Advise(advice), Faults: report.Faults(fault)}
+	return report.Result{
+		Key: key, Status: report.Unknown, Reason: reason, Message: err.Error(),
+		Fix: report.Advise(advice), Faults: report.Faults(fault),
+	}
 }
 
 // SkipIfForbidden is RequestFailed for a request that the exporter's role need not allow.
@@ -111,7 +116,8 @@ func SkipIfForbidden(key report.Key, err error) report.Result {
 	return RequestFailed(key, err)
 }
 
-// NotPermitted is the result for key when the exporter may not make the request that it takes.
+// NotPermitted is the result for key when the exporter may not make a request that it needs.
 func NotPermitted(key report.Key, need report.Request) report.Result {
-	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: fmt.Sprintf("The exporter may not %s.", need)}
+	message := fmt.Sprintf("The exporter may not %s.", need)
+	return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
 }

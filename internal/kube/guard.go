@@ -9,15 +9,14 @@ import (
 )
 
 const (
-	// maxAnswerSize is far above a page of any list, and keeps an answer that never
-	// ends from taking all memory.
+	// maxAnswerSize is far above the size of any page of a list. It keeps an endless response from taking all memory.
 	maxAnswerSize = 64 << 20
 	// maxErrorSize is as much of an error page as is read.
 	maxErrorSize = 64 << 10
 )
 
-// guard is where every answer is read. It goes below the wrappers that add a
-// credential, so that it knows what an error page may quote.
+// guard limits the size of responses, and redacts the credential in errors. It goes below the wrappers that
+// add the credential, so that it knows what an error page may quote.
 func guard(next http.RoundTripper) http.RoundTripper { return guarded{next} }
 
 type guarded struct{ next http.RoundTripper }
@@ -35,7 +34,7 @@ func (g guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	case response.StatusCode >= http.StatusMultipleChoices:
 		defer response.Body.Close()
-		page, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorSize)) // The status says enough.
+		page, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorSize)) // On failure, the status code is enough.
 		response.Body = io.NopCloser(bytes.NewReader(redact(page, secret)))
 	case !request.URL.Query().Has("watch"):
 		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerSize)
@@ -43,20 +42,20 @@ func (g guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// redact masks secret in text, even where a page has escaped, wrapped or cut it:
-// it looks for each short stretch. Lengths stay, so that protobuf still decodes.
+// redact masks secret in text. It looks for each short substring, and so finds a secret that a page has
+// escaped, wrapped or cut. The length stays the same, so that protobuf still decodes.
 func redact(text []byte, secret string) []byte {
 	if secret == "" {
 		return text
 	}
 	size := min(len(secret), 12)
-	stretches := map[string]bool{}
+	substrings := map[string]bool{}
 	for i := range len(secret) - size + 1 {
-		stretches[secret[i:i+size]] = true
+		substrings[secret[i:i+size]] = true
 	}
 	masked := bytes.Clone(text)
 	for i := range max(0, len(text)-size+1) {
-		if stretches[string(text[i:i+size])] {
+		if substrings[string(text[i:i+size])] {
 			copy(masked[i:], strings.Repeat("*", size))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
@@ -28,7 +29,7 @@ type Target struct {
 	ProxyTLS *tls.Config
 }
 
-// Served is what a server shows to anyone. Nothing in it has been verified.
+// Served is what a server presents in a TLS handshake. Nothing in it has been verified.
 type Served struct {
 	// Chain has the leaf first, and is never empty.
 	Chain []*x509.Certificate
@@ -48,7 +49,7 @@ func Handshake(ctx context.Context, target Target) (Served, error) {
 		Proxy: http.ProxyURL(target.Proxy),
 		TLSClientConfig: &tls.Config{
 			ServerName: target.ServerName,
-			// A certificate that fails verification is the one that we most need to see.
+			// The caller must also see certificates that fail verification.
 			InsecureSkipVerify: true,
 			VerifyConnection: func(state tls.ConnectionState) error {
 				served.Chain = state.PeerCertificates
@@ -108,4 +109,24 @@ func TargetOf(config *rest.Config) (Target, error) {
 		target.ProxyTLS, err = rest.TLSConfigFor(rest.AnonymousClientConfig(config))
 	}
 	return target, err
+}
+
+// LocalAddress returns the address to dial for host:port, and whether it is on this host. It resolves no
+// name, so that DNS cannot redirect the connection.
+func LocalAddress(address string) (string, bool) {
+	host, port, err := net.SplitHostPort(address)
+	ip := net.ParseIP(host)
+	switch {
+	case err != nil:
+		return "", false
+	case host == "", host == "localhost", ip.IsUnspecified():
+		return net.JoinHostPort("127.0.0.1", port), true
+	case ip.IsLoopback():
+		return address, true
+	}
+	own, _ := net.InterfaceAddrs() // If they cannot be listed, none is known to be ours.
+	return address, slices.ContainsFunc(own, func(addr net.Addr) bool {
+		network, ok := addr.(*net.IPNet)
+		return ok && network.IP.Equal(ip)
+	})
 }

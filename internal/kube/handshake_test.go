@@ -27,7 +27,7 @@ func start(t *testing.T, config *tls.Config, handler http.HandlerFunc) *httptest
 	return server
 }
 
-func TestFetchSeesTheChainOfAServerThatRefusesUs(t *testing.T) {
+func TestHandshakeSeesTheChainOfAServerThatRefusesUs(t *testing.T) {
 	ca := pkitest.NewCA(t, "clients")
 	pool := x509.NewCertPool()
 	pool.AddCert(ca.Certificate)
@@ -43,7 +43,7 @@ func TestFetchSeesTheChainOfAServerThatRefusesUs(t *testing.T) {
 	}
 }
 
-func TestFetchGoesThroughAProxyThatVerifies(t *testing.T) {
+func TestHandshakeGoesThroughAProxyThatVerifies(t *testing.T) {
 	server := start(t, &tls.Config{Certificates: []tls.Certificate{pkitest.SelfSigned(t, "behind").TLS()}},
 		func(http.ResponseWriter, *http.Request) { t.Error("a request followed the handshake") })
 	proxy := start(t, nil, func(w http.ResponseWriter, _ *http.Request) {
@@ -70,7 +70,7 @@ func TestFetchGoesThroughAProxyThatVerifies(t *testing.T) {
 	}
 }
 
-func TestFetchGivesUpOnASilentServer(t *testing.T) {
+func TestHandshakeGivesUpOnASilentServer(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

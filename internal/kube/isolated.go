@@ -14,12 +14,12 @@ import (
 	"k8s.io/client-go/util/connrotation"
 )
 
-// maxIsolatedAnswer bounds what a server can make an IsolatedClient hold.
+// maxIsolatedAnswer bounds the size of a response to an IsolatedClient.
 const maxIsolatedAnswer = 1 << 20
 
-// IsolatedClient is a client on connections of its own, which Close ends. client-go would
-// cache a transport for the life of the process, along with the credential and
-// the CA that it was made with. It notes what answers say of their server.
+// IsolatedClient is a client with connections of its own, which Close ends. client-go would cache a
+// transport, with its credential and CA, for the life of the process. An IsolatedClient also records the
+// server's clock skew, Retry-After header and request for a client certificate.
 type IsolatedClient struct {
 	*Client
 	transport *http.Transport
@@ -31,8 +31,8 @@ type IsolatedClient struct {
 	certificateRequest atomic.Pointer[tls.CertificateRequestInfo]
 }
 
-// NewIsolatedClient sends nothing yet. It goes through no proxy but that of config, and
-// verifies the server by the clock now.
+// NewIsolatedClient returns a client that has not connected yet. It uses no proxy but that of config, and
+// verifies the server's certificate at the time that now returns.
 func NewIsolatedClient(config *rest.Config, now func() time.Time) (*IsolatedClient, error) {
 	c := &IsolatedClient{now: now, dialer: connrotation.NewDialer((&net.Dialer{}).DialContext)}
 	config = rest.CopyConfig(config)
@@ -42,7 +42,9 @@ func NewIsolatedClient(config *rest.Config, now func() time.Time) (*IsolatedClie
 		return nil, fmt.Errorf("set up TLS: %w", err)
 	}
 	tlsConfig.Time, tlsConfig.GetClientCertificate = now, c.presenting(tlsConfig.GetClientCertificate)
-	c.transport = &http.Transport{DialContext: c.dialer.DialContext, TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true, Proxy: config.Proxy}
+	c.transport = &http.Transport{
+		DialContext: c.dialer.DialContext, TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true, Proxy: config.Proxy,
+	}
 	if config.Proxy != nil {
 		if target, err := TargetOf(config); err == nil && target.Proxy != nil && target.Proxy.Scheme == "https" {
 			c.dialer = connrotation.NewDialer((&tls.Dialer{Config: target.ProxyTLS}).DialContext)
@@ -57,9 +59,12 @@ func NewIsolatedClient(config *rest.Config, now func() time.Time) (*IsolatedClie
 	return c, err
 }
 
-// presenting notes what the server asks for, and answers with what load gives,
-// even if the server does not list its issuer, as client-go does.
-func (c *IsolatedClient) presenting(load func(*tls.CertificateRequestInfo) (*tls.Certificate, error)) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+// certificateGetter is the type of tls.Config.GetClientCertificate.
+type certificateGetter = func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
+
+// presenting wraps load to record the server's request, and to withhold an expired certificate.
+// Like client-go, it presents the certificate even if the server does not list its issuer.
+func (c *IsolatedClient) presenting(load certificateGetter) certificateGetter {
 	return func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		c.certificateRequest.Store(request)
 		if load == nil {
@@ -79,11 +84,11 @@ func (c *IsolatedClient) RoundTrip(request *http.Request) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	if !strings.HasSuffix(request.URL.Path, metricsPath) { // Those are read as a stream.
+	if !strings.HasSuffix(request.URL.Path, metricsPath) { // Metrics are read as a stream.
 		response.Body = http.MaxBytesReader(nil, response.Body, maxIsolatedAnswer)
 	}
-	// The date is written as the answer leaves, however long that took, and is
-	// cut to a whole second.
+	// The server sets Date as it sends the response, so a slow request does not distort the skew. Date is
+	// rounded down to a second, hence the half second.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		c.skew.Store(new(c.now().Sub(date.Add(time.Second / 2)).Round(time.Second)))
 	}
@@ -93,7 +98,7 @@ func (c *IsolatedClient) RoundTrip(request *http.Request) (*http.Response, error
 	return response, nil
 }
 
-// Skew is how far our clock is ahead of the server's, and nil until an answer tells.
+// Skew is how far the local clock is ahead of the server's. It is nil until a response has a Date header.
 func (c *IsolatedClient) Skew() *time.Duration { return c.skew.Load() }
 
 // RetryAfter is zero unless an answer asked for a pause.
@@ -106,13 +111,14 @@ func (c *IsolatedClient) CertificateRequest() *tls.CertificateRequestInfo {
 	return c.certificateRequest.Load()
 }
 
-// Close also ends the connections that a hanging server keeps from going idle.
+// Close ends all connections, including those on which a request hangs.
 func (c *IsolatedClient) Close() {
 	c.transport.CloseIdleConnections()
 	c.dialer.CloseAll()
 }
 
-// Present makes certificate the client's own. It must come before the first request.
+// Present sets the client certificate. It must be called before the first request.
 func (c *IsolatedClient) Present(certificate *tls.Certificate) {
-	c.transport.TLSClientConfig.GetClientCertificate = c.presenting(func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil })
+	load := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
+	c.transport.TLSClientConfig.GetClientCertificate = c.presenting(load)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Open returns a client with the operator's own credential, which it finds as
-// kubectl does, plugins included, and then a pod's. Both names may be empty.
+// Open returns a client with the operator's own credential. It finds that as kubectl does, plugins
+// included, and falls back to the pod's service account. kubeconfig and context may be empty.
 func Open(kubeconfig, context string, qps float32) (*Client, error) {
 	load := func() (*rest.Config, error) { return loadConfig(kubeconfig, context) }
 	config, err := load()
@@ -29,7 +29,7 @@ func Open(kubeconfig, context string, qps float32) (*Client, error) {
 	return client, err
 }
 
-// ContextNamespace is the one that kubectl would take. With no kubeconfig it is default.
+// ContextNamespace returns the namespace that kubectl would use, or "default" without a kubeconfig.
 func ContextNamespace(kubeconfig, context string) string {
 	namespace, _, _ := clientConfig(kubeconfig, context).Namespace()
 	return cmp.Or(namespace, "default")
@@ -72,14 +72,16 @@ func clientConfig(kubeconfig, context string) clientcmd.ClientConfig {
 func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 	config, err := clientConfig(kubeconfig, context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a file with a current context, run in a pod, or use --scope=node")
+		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a file with a current context, " +
+			"run in a pod, or use --scope=node")
 	}
-	// With their content in hand, a file that has changed makes another configuration.
+	// Load the files' content now, so that Reopen notices when one has changed.
 	if err == nil {
 		err = rest.LoadTLSFiles(config)
 	}
-	if err == nil && (config.CAFile != "" && len(config.CAData) == 0 || config.CertFile != "" && len(config.CertData) == 0) {
-		err = errors.New("its CA or certificate file is empty") // It would pass for one that was never named.
+	isEmpty := func(file string, data []byte) bool { return file != "" && len(data) == 0 }
+	if err == nil && (isEmpty(config.CAFile, config.CAData) || isEmpty(config.CertFile, config.CertData)) {
+		err = errors.New("its CA or certificate file is empty") // It would be treated as if it were not set.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w%s", err, syntaxHint(err, kubeconfig, context))
@@ -88,28 +90,32 @@ func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 	return config, nil
 }
 
-// syntaxHint looks at the file in which err says that there is bad YAML.
+// syntaxHint returns a hint about the kubeconfig file in which err reports bad YAML, or "".
 func syntaxHint(err error, kubeconfig, context string) string {
 	for _, path := range clientConfig(kubeconfig, context).ConfigAccess().GetLoadingPrecedence() {
 		// A pipe has been read already, and would block.
-		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && strings.Contains(err.Error(), path+`": yaml:`) {
-			text, _ := os.ReadFile(path) // Without it there is only no hint.
+		info, statErr := os.Stat(path)
+		if statErr == nil && info.Mode().IsRegular() && strings.Contains(err.Error(), path+`": yaml:`) {
+			text, _ := os.ReadFile(path) // On failure there is no hint.
 			return report.YAMLHint(text, 1)
 		}
 	}
 	return ""
 }
 
-// Reopen takes up a CA or a credential that has been replaced, and reports
-// whether one was. Files that are half written, or that lead to another server,
-// change nothing: `kubectl config use-context` must not move a running exporter.
+// Reopen loads the kubeconfig again, and reports whether it has switched to a new CA or credential. It
+// ignores files that are half written, or that name another server: `kubectl config use-context` must not
+// move a running exporter.
 func (c *Client) Reopen() bool {
 	if c.load == nil {
 		return false
 	}
 	old := c.current.Load()
 	config, err := c.load()
-	if err != nil || config.Host != old.config.Host || reflect.DeepEqual(credentialOf(config), credentialOf(old.config)) {
+	if err != nil || config.Host != old.config.Host {
+		return false
+	}
+	if reflect.DeepEqual(credentialOf(config), credentialOf(old.config)) {
 		return false
 	}
 	return c.connect(config, old.generation+1) == nil
@@ -118,11 +124,14 @@ func (c *Client) Reopen() bool {
 // Generation counts how often Reopen has found a change.
 func (c *Client) Generation() int { return c.current.Load().generation }
 
-// credentialOf keeps what decides who we are, and whom we trust.
+// credentialOf returns the parts of config that hold the credential and the CA.
 func credentialOf(config *rest.Config) rest.Config {
-	kept := rest.Config{TLSClientConfig: config.TLSClientConfig, BearerTokenFile: config.BearerTokenFile, ExecProvider: config.ExecProvider, Impersonate: config.Impersonate}
+	kept := rest.Config{
+		TLSClientConfig: config.TLSClientConfig, BearerTokenFile: config.BearerTokenFile,
+		ExecProvider: config.ExecProvider, Impersonate: config.Impersonate,
+	}
 	if config.BearerTokenFile == "" {
-		kept.BearerToken = config.BearerToken // The transport itself follows a file.
+		kept.BearerToken = config.BearerToken // A token in a file is left out, since the transport reloads it.
 	}
 	return kept
 }

@@ -18,24 +18,27 @@ import (
 
 const (
 	metricsPath = "/metrics"
-	// These bound the lines that are parsed.
+	// These bound the total size of the lines that are parsed.
 	maxServerMetrics, maxPodMetrics = 64 << 10, 16 << 20
 )
 
 // Metrics returns the API server's own samples of these names. It holds no other line in memory.
 func (c *Client) Metrics(ctx context.Context, names ...string) (model.Vector, error) {
-	need := report.Request{Verb: "get", Resource: metricsPath}
-	return readMetrics(ctx, c.pathRequest(metricsPath), need, maxServerMetrics, names)
+	return readMetrics(ctx, c.pathRequest(metricsPath), pathNeed(metricsPath), maxServerMetrics, names)
 }
 
 // PodMetrics is Metrics for a pod, through the API server's proxy. target is "scheme:pod:port".
-func (c *Client) PodMetrics(ctx context.Context, namespace, target, urlPath string, names ...string) (model.Vector, error) {
+func (c *Client) PodMetrics(
+	ctx context.Context, namespace, target, urlPath string, names ...string,
+) (model.Vector, error) {
 	need := report.Request{Verb: "get", Resource: "pods/proxy", Namespace: namespace}
 	request := c.pathRequest(path.Join("/api/v1/namespaces", namespace, "pods", target, "proxy", path.Clean("/"+urlPath)))
 	return readMetrics(ctx, request, need, maxPodMetrics, names)
 }
 
-func readMetrics(ctx context.Context, request *rest.Request, need report.Request, limit int, names []string) (model.Vector, error) {
+func readMetrics(
+	ctx context.Context, request *rest.Request, need report.Request, limit int, names []string,
+) (model.Vector, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	body, err := request.SetHeader("Accept", "text/plain").Stream(ctx)

@@ -12,7 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Kind is a kind of object that components cannot do without.
+// Kind is a kind of object that a component may require.
 type Kind string
 
 // The kinds.
@@ -50,9 +50,10 @@ func RefOf(target string) Ref {
 	return ref
 }
 
-// Request is what it takes to read r.
+// Request is the permission that reading r needs.
 func (r Ref) Request() report.Request {
-	return report.Request{Verb: "get", Resource: strings.ToLower(string(r.Kind)) + "s", Namespace: r.Namespace, Name: r.Name}
+	resource := strings.ToLower(string(r.Kind)) + "s"
+	return report.Request{Verb: "get", Resource: resource, Namespace: r.Namespace, Name: r.Name}
 }
 
 // Values returns the values of r by key. A service account has none.
@@ -77,8 +78,7 @@ func (c *Client) Values(ctx context.Context, r Ref) (map[string][]byte, error) {
 	}
 }
 
-// Judge is the result for key, given what Values returned for r. Each of needed
-// must be a key that holds something.
+// Judge is the result for key, given what Values returned for r. Each key in needed must have a value.
 func (r Ref) Judge(key report.Key, needed []string, values map[string][]byte, err error) report.Result {
 	if apierrors.IsNotFound(err) {
 		return r.Missing(key)

@@ -28,9 +28,9 @@ type Listing struct {
 	// Namespace is empty for all.
 	Namespace                    string
 	FieldSelector, LabelSelector string
-	// Limit is the most objects that are visited, or 0 for any number.
+	// Limit is the most objects that are read, or 0 for any number.
 	Limit int
-	// PageSize is for objects that are too large for the usual one.
+	// PageSize replaces the default page size, for large objects.
 	PageSize int64
 }
 
@@ -38,44 +38,46 @@ func (l Listing) need() report.Request {
 	return report.Request{Verb: "list", APIGroup: l.Resource.Group, Resource: l.Resource.Resource, Namespace: l.Namespace}
 }
 
-// Each visits the objects of a listing. empty is a list of their type.
-func Each[T runtime.Object](ctx context.Context, c *Client, l Listing, empty List, visit func(T)) error {
+// Each calls fn for each object of a listing. empty is a list of their type.
+func Each[T runtime.Object](ctx context.Context, c *Client, l Listing, empty List, fn func(T)) error {
 	return l.each(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page := empty.DeepCopyObject().(List)
 		return page, c.List(ctx, l.Resource, l.Namespace, options, page)
 	}, func(object runtime.Object) error {
-		visit(object.(T))
+		fn(object.(T))
 		return nil
 	})
 }
 
 // EachJSON is Each for objects that are decoded as a T. Small structs and JSON
 // keep API groups out of the binary.
-func EachJSON[T any](ctx context.Context, c *Client, l Listing, visit func(T)) error {
+func EachJSON[T any](ctx context.Context, c *Client, l Listing, fn func(T)) error {
 	return l.each(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := SendJSON[rawList](ctx, c.Request(http.MethodGet, l.Resource, l.Namespace).VersionedParams(&options, metav1.ParameterCodec), l.need())
+		request := c.Request(http.MethodGet, l.Resource, l.Namespace).VersionedParams(&options, metav1.ParameterCodec)
+		page, err := SendJSON[rawList](ctx, request, l.need())
 		if err == nil && page.ResourceVersion == "" {
-			err = requestError(l.need(), errForeign)
+			err = requestError(l.need(), errNotAPIServer)
 		}
 		return &page, err
 	}, func(object runtime.Object) error {
 		var item T
 		err := json.Unmarshal(object.(*runtime.Unknown).Raw, &item)
 		if err == nil {
-			visit(item)
+			fn(item)
 		}
 		return err
 	})
 }
 
-func (l Listing) each(ctx context.Context, page pager.ListPageFunc, visit func(runtime.Object) error) error {
+func (l Listing) each(ctx context.Context, page pager.ListPageFunc, fn func(runtime.Object) error) error {
 	seen := 0
 	pages := pager.ListPager{PageSize: cmp.Or(l.PageSize, pageSize), PageFn: page}
-	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: l.FieldSelector, LabelSelector: l.LabelSelector}, func(object runtime.Object) error {
+	options := metav1.ListOptions{FieldSelector: l.FieldSelector, LabelSelector: l.LabelSelector}
+	err := pages.EachListItem(ctx, options, func(object runtime.Object) error {
 		if seen++; l.Limit > 0 && seen > l.Limit {
 			return fmt.Errorf("%w of %d", ErrTooMany, l.Limit)
 		}
-		return visit(object)
+		return fn(object)
 	})
 	if _, named := errors.AsType[*RequestError](err); named {
 		return err

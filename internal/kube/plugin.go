@@ -7,21 +7,19 @@ import (
 
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// HasPlugin reports whether a program gives the client its credential.
-func (c *Client) HasPlugin() bool { return c.current.Load().gate.plugin }
+// HasPlugin reports whether a login plugin gives the client its credential.
+func (c *Client) HasPlugin() bool { return c.current.Load().transport.plugin }
 
-// MayPrompt reports whether that program may talk to the user.
+// MayPrompt reports whether the client's login plugin may prompt the user.
 func (c *Client) MayPrompt() bool {
 	plugin := c.Config().ExecProvider
 	return plugin != nil && plugin.InteractiveMode != clientcmdapi.NeverExecInteractiveMode
 }
 
-// RunPlugin gets a credential from the client's plugin, and sends nothing. client-go
-// keeps it for later requests. It returns their Authorization header, if they have one.
+// RunPlugin gets a credential from the client's plugin, without sending a request. client-go caches it for
+// later requests. RunPlugin returns the Authorization header that they will have, if any.
 func (c *Client) RunPlugin(ctx context.Context) (authorization string, err error) {
 	if !c.HasPlugin() {
 		return "", nil
@@ -51,7 +49,7 @@ func (c *Client) RunPlugin(ctx context.Context) (authorization string, err error
 	}
 }
 
-// lastRequest stands in for a server.
+// lastRequest is a transport that records a request's headers, and sends nothing.
 type lastRequest struct{ header http.Header }
 
 func (l *lastRequest) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -65,6 +63,6 @@ func (c *Client) Ping(ctx context.Context, authorization string) error {
 	if authorization != "" {
 		request.SetHeader("Authorization", authorization)
 	}
-	_, err := sendRaw(ctx, request, report.Request{Verb: "get", Resource: "/version"})
+	_, err := sendRaw(ctx, request, pathNeed("/version"))
 	return err
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// recently is twice the longest that a kubelet waits between two restarts.
-	recently = 10 * time.Minute
+	// restartWindow is twice the longest that a kubelet waits between two restarts.
+	restartWindow = 10 * time.Minute
 
 	maxTailLines = 500
 	maxTailBytes = 256 << 10
@@ -29,22 +29,29 @@ const (
 
 var errLogCut = errors.New("the log ends in the middle of a line")
 
-// IsCrashing reports whether a container of pod has had to be restarted of late.
+// IsCrashing reports whether a container of pod is in a crash loop, or has restarted recently.
 func IsCrashing(pod *corev1.Pod, now time.Time) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	return slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
 		last, waiting := c.LastTerminationState.Terminated, c.State.Waiting
-		return (last != nil && now.Sub(last.FinishedAt.Time) < recently) || (waiting != nil && waiting.Reason == "CrashLoopBackOff")
+		return (last != nil && now.Sub(last.FinishedAt.Time) < restartWindow) ||
+			(waiting != nil && waiting.Reason == "CrashLoopBackOff")
 	})
 }
 
-// LogTail reads the end of a container's log, or of its previous run's, back to at most since ago.
-// With an error it still returns what came, which is then not all.
-func (c *Client) LogTail(ctx context.Context, pod *corev1.Pod, container string, previous bool, since time.Duration) ([]byte, error) {
-	request := c.Request(http.MethodGet, corev1.SchemeGroupVersion.WithResource("pods"), pod.Namespace).Name(pod.Name).SubResource("log").
-		Param("container", container).Param("previous", strconv.FormatBool(previous)).Param("sinceSeconds", strconv.Itoa(max(1, int(since.Seconds())))).
+// LogTail reads the end of a container's log, or of its previous run's, going back no further than since.
+// With an error, it still returns the part that it has read.
+func (c *Client) LogTail(
+	ctx context.Context, pod *corev1.Pod, container string, previous bool, since time.Duration,
+) ([]byte, error) {
+	request := c.Request(http.MethodGet, corev1.SchemeGroupVersion.WithResource("pods"), pod.Namespace).
+		Name(pod.Name).SubResource("log").
+		Param("container", container).Param("previous", strconv.FormatBool(previous)).
+		Param("sinceSeconds", strconv.Itoa(max(1, int(since.Seconds())))).
 		Param("tailLines", strconv.Itoa(maxTailLines)).Param("limitBytes", strconv.Itoa(maxTailBytes))
 	tail, err := readTail(ctx, request)
-	return tail, requestError(report.Request{Verb: "get", Resource: "pods/log", Namespace: pod.Namespace, Name: pod.Name}, err)
+	need := report.Request{Verb: "get", Resource: "pods/log", Namespace: pod.Namespace, Name: pod.Name}
+	return tail, requestError(need, err)
 }
 
 func readTail(ctx context.Context, request *rest.Request) ([]byte, error) {
@@ -61,7 +68,7 @@ func readTail(ctx context.Context, request *rest.Request) ([]byte, error) {
 	case len(tail) > maxTailAnswer:
 		err = fmt.Errorf("the log is longer than the %d KiB that were asked for", maxTailBytes>>10)
 	case len(tail) > 0 && len(tail) < maxTailBytes && !bytes.HasSuffix(tail, []byte("\n")):
-		// When a kubelet breaks off, the API server ends its own answer as if all were well.
+		// When the kubelet's stream breaks, the API server ends its own response without an error.
 		err = errLogCut
 	}
 	return tail, err

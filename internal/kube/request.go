@@ -17,28 +17,27 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// RequestTimeout bounds every request but a watch, from when its turn under the
-// rate limit has come.
+// RequestTimeout bounds every request but a watch. It starts after any wait for the rate limit.
 const RequestTimeout = 10 * time.Second
 
-// errForeign is for a proxy's "{}" or 404, which would otherwise read as an
+// errNotAPIServer is for a proxy's "{}" or 404, which would otherwise read as an
 // object that is empty or missing.
-var errForeign = errors.New("the answer is not the API server's")
+var errNotAPIServer = errors.New("the answer is not the API server's")
 
-// Object is one that Get can read.
+// Object is an object that Client.Get can read.
 type Object interface {
 	runtime.Object
 	GetName() string
 }
 
-// List is one that Client.List can read.
+// List is a list that Client.List can read.
 type List interface {
 	runtime.Object
 	metav1.ListInterface
 }
 
-// Request starts a request for a resource; an empty namespace means all, or
-// none. It is not retried: the next interval is the retry.
+// Request starts a request for a resource. An empty namespace means all namespaces, or a cluster-scoped
+// resource. The request is not retried, since the next interval repeats it.
 func (c *Client) Request(method string, resource schema.GroupVersionResource, namespace string) *rest.Request {
 	root := "/apis"
 	if resource.Group == "" {
@@ -70,16 +69,20 @@ func SendJSON[T any](ctx context.Context, request *rest.Request, need report.Req
 func sendRaw(ctx context.Context, request *rest.Request, need report.Request) ([]byte, error) {
 	result := request.Timeout(RequestTimeout).Do(ctx)
 	body, _ := result.Raw()
-	// Unlike Raw's error, this one holds the server's own words.
+	// Unlike Raw's error, this one holds the server's own message.
 	return body, requestError(need, result.Error())
 }
 
 // Get reads one object, of a resource that every API server has.
-func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into Object) error {
-	need := report.Request{Verb: "get", APIGroup: resource.Group, Resource: resource.Resource, Namespace: namespace, Name: name}
+func (c *Client) Get(
+	ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into Object,
+) error {
+	need := report.Request{
+		Verb: "get", APIGroup: resource.Group, Resource: resource.Resource, Namespace: namespace, Name: name,
+	}
 	err := Send(ctx, c.Request(http.MethodGet, resource, namespace).Name(name), need, into)
 	if (err == nil && into.GetName() != name) || (apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err)) {
-		return requestError(need, errForeign)
+		return requestError(need, errNotAPIServer)
 	}
 	return err
 }
@@ -93,33 +96,38 @@ func GetObject[T any](ctx context.Context, c *Client, need report.Request) (T, e
 
 // List reads one page of objects. A *metav1.PartialObjectMetadataList gets
 // their metadata alone.
-func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, into List) error {
+func (c *Client) List(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, into List,
+) error {
 	request := c.Request(http.MethodGet, resource, namespace).VersionedParams(&options, metav1.ParameterCodec)
 	if _, metadataOnly := into.(*metav1.PartialObjectMetadataList); metadataOnly {
 		const as = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 		request.SetHeader("Accept", runtime.ContentTypeProtobuf+as+","+runtime.ContentTypeJSON+as)
 	}
-	need := report.Request{Verb: "list", APIGroup: resource.Group, Resource: resource.Resource, Namespace: namespace}
+	need := Listing{Resource: resource, Namespace: namespace}.need()
 	err := Send(ctx, request, need, into)
 	if err == nil && into.GetResourceVersion() == "" {
-		return requestError(need, errForeign)
+		return requestError(need, errNotAPIServer)
 	}
 	return err
 }
 
 // GetPath reads a path such as /readyz.
 func (c *Client) GetPath(ctx context.Context, urlPath string) ([]byte, error) {
-	return sendRaw(ctx, c.pathRequest(urlPath).SetHeader("Accept", runtime.ContentTypeJSON+",*/*"), report.Request{Verb: "get", Resource: urlPath})
+	return sendRaw(ctx, c.pathRequest(urlPath).SetHeader("Accept", runtime.ContentTypeJSON+",*/*"), pathNeed(urlPath))
 }
 
 // GetJSON reads a path such as /version, and decodes it as a T.
 func GetJSON[T any](ctx context.Context, c *Client, urlPath string) (T, error) {
-	return SendJSON[T](ctx, c.pathRequest(urlPath), report.Request{Verb: "get", Resource: urlPath})
+	return SendJSON[T](ctx, c.pathRequest(urlPath), pathNeed(urlPath))
 }
 
 func (c *Client) pathRequest(urlPath string) *rest.Request {
 	return c.current.Load().rest.Get().AbsPath(urlPath).MaxRetries(0)
 }
+
+// pathNeed is the permission that reading a non-resource path needs.
+func pathNeed(urlPath string) report.Request { return report.Request{Verb: "get", Resource: urlPath} }
 
 // SigningKeys reads the JSON Web Keys with which the API server verifies service
 // account tokens, and decodes each as a Key. Without an error, there is at least one.
@@ -128,7 +136,7 @@ func SigningKeys[Key any](ctx context.Context, c *Client) ([]Key, error) {
 	// The server answers 406 to a request for plain JSON.
 	body, err := c.pathRequest(urlPath).SetHeader("Accept", "application/jwk-set+json").Timeout(RequestTimeout).DoRaw(ctx)
 	if err != nil {
-		return nil, requestError(report.Request{Verb: "get", Resource: urlPath}, err)
+		return nil, requestError(pathNeed(urlPath), err)
 	}
 	var set struct{ Keys []Key }
 	if json.Unmarshal(body, &set) != nil || len(set.Keys) == 0 {

@@ -31,24 +31,25 @@ type Workload struct {
 	Images                []string
 	// Selector picks its pods, and is empty for a CronJob.
 	Selector string
-	// Template changes whenever its pods must be replaced.
+	// Template is a hash of its pod template, and so changes whenever its pods must be replaced.
 	Template uint64
 	// Idle is set when it is meant to run no pod, or is being deleted.
 	Idle bool
-	// Settled is set when all its pods are ready and of Template, and Unready
-	// when it is known to lack more than a roll-out explains.
+	// Settled is set when all its pods are ready and up to date. Unready is set when it lacks ready pods, and
+	// no roll-out explains that.
 	Settled, Unready bool
-	// Short is set when it lacks ready pods, even for a roll-out, and Down when it has none.
+	// Short is set when it lacks ready pods, whether or not it is rolling out. Down is set when it has none.
 	Short, Down bool
 	// Conclusive is set when its status says that a roll-out is under way or past its
 	// deadline, as only a Deployment's does.
 	Conclusive bool
-	// Wanted is how many pods it should have, and Updated how many are of Template.
+	// Wanted is how many pods it should have, and Updated how many are up to date.
 	Wanted, Updated int32
-	// Kubeconfig is the file that it logs in with instead of its account, as the
-	// host names it if it comes from there. It is empty for most.
+	// Kubeconfig is the file that it logs in with instead of its account, and is empty for most workloads. For
+	// a file on a hostPath volume, it is the path on the host.
 	Kubeconfig string
-	// NoToken is set if its pods decline a token of their account, and AsksForToken if they overrule the account.
+	// NoToken is set if its pods turn off the account's token. AsksForToken is set if they get a token even
+	// when the account turns it off.
 	NoToken, AsksForToken bool
 	// UsesAzure is set if its pods have AzureLabel.
 	UsesAzure bool
@@ -67,13 +68,13 @@ type Pod struct {
 	ConfigMaps []string
 }
 
-// String is such as "Deployment kube-system/coredns".
+// String returns, for example, "Deployment kube-system/coredns".
 func (w *Workload) String() string { return w.Kind + " " + w.Path() }
 
 // Path is namespace/name.
 func (w *Workload) Path() string { return w.Namespace + "/" + w.Name }
 
-// User is the name of its account.
+// User is the user name of its service account.
 func (w *Workload) User() string { return rbac.AccountUser(w.Namespace, w.Account) }
 
 // UsesAccount reports whether w runs, and logs in as its service account.
@@ -93,17 +94,18 @@ func (w *Workload) Selects(pod *corev1.Pod) bool {
 	return err == nil && selector.Matches(labels.Set(pod.Labels))
 }
 
-// RollsOut reports whether RestartCommand replaces w's pods. An operator would undo it.
+// RollsOut reports whether RestartCommand replaces w's pods. It is false for a workload with an owner,
+// whose operator would undo the restart.
 func (w *Workload) RollsOut() bool { return w.Kind != "CronJob" && !w.OnDelete && w.OwnerGroup == "" }
 
-// RestartCommand takes what Workload.String returns.
+// RestartCommand returns the command that restarts a workload, named as by Workload.String.
 func RestartCommand(workload string) report.Command {
 	kind, path, _ := strings.Cut(workload, " ")
 	namespace, name, _ := strings.Cut(path, "/")
 	return report.NewCommand("kubectl", "--namespace="+namespace, "rollout", "restart", strings.ToLower(kind)+"/"+name)
 }
 
-// SplitImage leaves out a digest.
+// SplitImage returns an image's repository and tag, and drops its digest.
 func SplitImage(image string) (repository, tag string) {
 	image, _, _ = strings.Cut(image, "@")
 	// A colon before the last slash is a registry's port.
@@ -113,28 +115,33 @@ func SplitImage(image string) (repository, tag string) {
 	return image, ""
 }
 
-// AnyImage has WorkloadOf keep every Pod.
+// AnyImage makes WorkloadOf fill in Pod for every workload.
 func AnyImage(string) bool { return true }
 
-// WorkloadOf returns nil for an object of another kind. described reports
-// whether any profile knows an image.
+// WorkloadOf returns the fields of a workload that are kept, or nil for an object of another kind.
+// described reports whether any profile knows an image.
 func WorkloadOf(object runtime.Object, described func(image string) bool) *Workload {
 	var w *Workload
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		w = newWorkload("Deployment", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
-		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
-		w.judgeProgress(o)
+		s, wanted := o.Status, ptr.Deref(o.Spec.Replicas, 1)
+		w.applyRollOut(rollOut{o.Generation, s.ObservedGeneration, wanted, s.Replicas, s.UpdatedReplicas, s.ReadyReplicas})
+		w.applyProgress(o)
 	case *appsv1.StatefulSet:
 		w = newWorkload("StatefulSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
 		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
-		w.judge(rollOut{o.Generation, o.Status.ObservedGeneration, ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.ReadyReplicas})
+		s, wanted := o.Status, ptr.Deref(o.Spec.Replicas, 1)
+		w.applyRollOut(rollOut{o.Generation, s.ObservedGeneration, wanted, s.Replicas, s.UpdatedReplicas, s.ReadyReplicas})
 	case *appsv1.DaemonSet:
 		w = newWorkload("DaemonSet", &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template, described)
 		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
-		// Until its controller has seen it, a DaemonSet's zero means nothing.
+		// Until its controller has seen a DaemonSet, the zeros in its status mean nothing.
 		if s := o.Status; s.ObservedGeneration > 0 || s.DesiredNumberScheduled > 0 {
-			w.judge(rollOut{o.Generation, s.ObservedGeneration, s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady})
+			w.applyRollOut(rollOut{
+				o.Generation, s.ObservedGeneration,
+				s.DesiredNumberScheduled, s.CurrentNumberScheduled, s.UpdatedNumberScheduled, s.NumberReady,
+			})
 		}
 	case *batchv1.CronJob:
 		w = newWorkload("CronJob", &o.ObjectMeta, nil, &o.Spec.JobTemplate.Spec.Template, described)
@@ -147,15 +154,20 @@ func WorkloadOf(object runtime.Object, described func(image string) bool) *Workl
 	return w
 }
 
-func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector, pod *corev1.PodTemplateSpec, described func(string) bool) *Workload {
-	template, _ := pod.Marshal() // It has just been decoded.
+func newWorkload(
+	kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector, pod *corev1.PodTemplateSpec,
+	described func(string) bool,
+) *Workload {
+	template, _ := pod.Marshal() // This cannot fail, since pod has just been decoded.
 	hash := fnv.New64a()
 	hash.Write(template)
+	_, mountsToken := tokenLife(&pod.Spec)
 	w := &Workload{
 		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.Unix(),
-		Account: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, rbac.DefaultAccount), Release: rbac.MetaOf(meta).Release(),
+		Account:  cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, rbac.DefaultAccount),
+		Release:  rbac.MetaOf(meta).Release(),
 		Template: hash.Sum64(), Idle: meta.DeletionTimestamp != nil, Kubeconfig: kubeconfigOf(kind, &pod.Spec),
-		AsksForToken: ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) || mountsToken(&pod.Spec),
+		AsksForToken: ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) || mountsToken,
 		UsesAzure:    pod.Labels[AzureLabel] == "true",
 	}
 	w.NoToken = !ptr.Deref(pod.Spec.AutomountServiceAccountToken, true) && !w.AsksForToken
@@ -168,15 +180,17 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 	if selector != nil {
 		w.Selector = metav1.FormatLabelSelector(selector)
 	}
-	// An init container that is restarted runs beside the others.
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	// An init container with a restart policy is a sidecar, and runs beside the other containers.
+	isOneShot := func(c corev1.Container) bool { return c.RestartPolicy == nil }
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), isOneShot)
 	containers := slices.Concat(pod.Spec.Containers, sidecars)
 	if !slices.ContainsFunc(containers, func(c corev1.Container) bool { return described(c.Image) }) {
 		return w
 	}
 	w.Pod = &Pod{Labels: pod.Labels}
 	for _, c := range containers {
-		w.Pod.Containers = append(w.Pod.Containers, corev1.Container{Name: c.Name, Image: c.Image, Args: slices.Concat(c.Command, c.Args), Env: c.Env})
+		kept := corev1.Container{Name: c.Name, Image: c.Image, Args: slices.Concat(c.Command, c.Args), Env: c.Env}
+		w.Pod.Containers = append(w.Pod.Containers, kept)
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.ConfigMap != nil {
@@ -186,22 +200,23 @@ func newWorkload(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSel
 	return w
 }
 
-// rollOut is what the three kinds that keep pods running say of them.
+// rollOut is the part of the status that Deployments, StatefulSets and DaemonSets have in common.
 type rollOut struct {
 	generation, observed          int64
 	wanted, exist, updated, ready int32
 }
 
-func (w *Workload) judge(r rollOut) {
+func (w *Workload) applyRollOut(r rollOut) {
 	rolling := r.observed < r.generation || r.updated < r.wanted || r.exist > r.wanted
 	w.Idle = w.Idle || r.wanted == 0
 	w.Settled = !rolling && r.ready >= r.wanted
-	w.Short, w.Wanted, w.Updated = (r.observed > 0 || r.exist > 0) && r.ready < r.wanted, r.wanted, r.updated
+	w.Wanted, w.Updated = r.wanted, r.updated
+	w.Short = (r.observed > 0 || r.exist > 0) && r.ready < r.wanted
 	w.Unready, w.Down = w.Short && !rolling, w.Short && r.ready == 0
 }
 
-// judgeProgress goes by the reasons that the Deployment controller gives its condition Progressing.
-func (w *Workload) judgeProgress(d *appsv1.Deployment) {
+// applyProgress corrects Unready by the reason of the Deployment's Progressing condition.
+func (w *Workload) applyProgress(d *appsv1.Deployment) {
 	for _, c := range d.Status.Conditions {
 		if c.Type != appsv1.DeploymentProgressing || d.Status.ObservedGeneration < d.Generation || w.Settled {
 			continue
@@ -215,9 +230,10 @@ func (w *Workload) judgeProgress(d *appsv1.Deployment) {
 	}
 }
 
-// Flags such as --authentication-kubeconfig are about callers, not about the program itself.
+// kubeconfigFlag leaves out flags such as --authentication-kubeconfig, which are for checking the program's callers.
 var kubeconfigFlag = regexp.MustCompile(`^--?(?:k8s-)?kube-?config(?:-file|-path)?(?:=|$)`)
 
+// kubeconfigOf returns the value of Workload.Kubeconfig.
 func kubeconfigOf(kind string, pod *corev1.PodSpec) string {
 	if len(pod.Containers) == 0 {
 		return ""
@@ -246,9 +262,9 @@ func kubeconfigOf(kind string, pod *corev1.PodSpec) string {
 		case pod.Volumes[i].HostPath != nil:
 			return path.Join(pod.Volumes[i].HostPath.Path, mount.SubPath, rest)
 		case pod.Volumes[i].Secret != nil && ptr.Deref(pod.Volumes[i].Secret.Optional, false):
-			return "" // It must be able to do without, as istiod does.
+			return "" // The Secret is optional, so the program can use the pod's token, as istiod does.
 		case pod.Volumes[i].ConfigMap != nil && kind == "DaemonSet":
-			return "" // As with kube-proxy, it holds no secret, and points at the pod's token.
+			return "" // A kubeconfig in a ConfigMap points at the pod's token, as kube-proxy's does.
 		}
 	}
 	return file

@@ -9,18 +9,20 @@ import (
 
 // Change is something that a version changes in authentication or authorization, beyond its stock policy.
 type Change struct {
-	// Since is the first version that has it. Until is set if patches brought it to each version up to that one.
+	// Since is the first version that has the change. If it came in patch releases, Until is the last version
+	// whose patches brought it.
 	Since config.Minor `yaml:"since"`
 	Until config.Minor `yaml:"until"`
 	Name  string       `yaml:"name"`
-	// Whoever is granted all of Holds needs the requests of the first once more, with the fields of Needs.
+	// A subject that is granted all of Holds also needs the requests of Holds[0], with the fields of Needs in
+	// place of their own.
 	Holds []Rule `yaml:"holds"`
 	Needs Rule   `yaml:"needs"`
-	// IsGuess is set if not every holder makes those requests.
+	// IsGuess is set if not every such subject makes those requests.
 	IsGuess bool `yaml:"isGuess"`
 	// NodesLose is what the Node authorizer allowed to every node before.
 	NodesLose Rule `yaml:"nodesLose"`
-	// Find names the resolver that lists what is affected. Message then leads up to that list.
+	// Find names the resolver that lists what is affected. That list is appended to Message.
 	Find string `yaml:"find"`
 	// Status is empty for a notice.
 	Status  report.Status `yaml:"status"`
@@ -37,7 +39,7 @@ type Rule struct {
 	Verbs     []string `yaml:"verbs"`
 }
 
-// Policy returns r as the API has it.
+// Policy returns r as a PolicyRule.
 func (r Rule) Policy() rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: r.APIGroups, Resources: r.Resources, Verbs: r.Verbs}
 }

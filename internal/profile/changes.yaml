@@ -6,7 +6,7 @@
 - since: "1.24"
   name: token Secrets
   message: >-
-    New service accounts get no Secret with a token. Those that exist go on working.
+    New service accounts get no Secret with a token. Existing Secrets keep working.
     A script that reads the Secret of a new account must ask for a token, or make the Secret itself.
 
 - since: "1.29"
@@ -15,27 +15,27 @@
   message: >-
     A token that Kubernetes made for a service account is refused once it has gone unused for a year, and is deleted a year later.
     To keep one for emergencies, take its Secret out of the account's secrets field.
-    These accounts have such a token and a binding, and no workload
+    These accounts have such a token and a binding, but no workload
 
 - since: "1.29"
   name: kubeadm:cluster-admins
   find: missing-kubeadm-binding
   message: >-
-    A new admin.conf is no longer in system:masters, and rests on a binding that kubeadm upgrade apply makes.
-    If you upgrade by replacing control-plane nodes, see that your tool makes it first. The cluster does not have it yet
+    A new admin.conf is no longer in system:masters, and depends on a binding that kubeadm upgrade apply creates.
+    If you upgrade by replacing control-plane nodes, make sure that your tool creates the binding first. The cluster does not have it yet
 
 - since: "1.32"
   name: reads of other nodes
   nodesLose: {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
   message: >-
     A node's credential may read only its own Node and its own pods.
-    A program on a host that borrows the kubelet's kubeconfig for more must get an account of its own.
+    A program on a host that uses the kubelet's kubeconfig for more must get an account of its own.
 
 - since: "1.32"
   name: workloads with the kubelet's kubeconfig
   find: kubelet-kubeconfig
   status: warning
-  message: A node's credential may no longer list nodes, or the pods of other nodes. These workloads log in with one
+  message: A node's credential may no longer list nodes, or the pods of other nodes. These workloads log in with a node's credential
   impact: If they read other nodes or their pods, they are refused.
   fix: Give each a service account of its own, unless it reads only its own Node and pods.
 
@@ -45,8 +45,8 @@
   name: kubeadm:apiserver-kubelet-client
   find: missing-kubeadm-binding
   message: >-
-    In recent patches, a new certificate for the API server's calls to kubelets has no group, and rests on a binding that kubeadm upgrade apply makes.
-    If you upgrade by replacing control-plane nodes, see that your tool makes it first. The cluster does not have it yet
+    In recent patches, a new certificate for the API server's calls to kubelets has no group, and depends on a binding that kubeadm upgrade apply creates.
+    If you upgrade by replacing control-plane nodes, make sure that your tool creates the binding first. The cluster does not have it yet
 
 - since: "1.35"
   name: exec over WebSockets
@@ -83,4 +83,4 @@
   find: device-status-writers
   message: >-
     A driver that writes a resource claim's status.devices also needs a verb such as associated-node:update or arbitrary-node:update on resourceclaims/driver.
-    These may write that status, and have no such verb
+    These subjects may write that status, and have no such verb

@@ -35,9 +35,10 @@ type Distribution struct {
 	// WorkerMark is a file that only a worker has. Where it exists, any
 	// control-plane files are leftovers.
 	WorkerMark string `yaml:"workerMark"`
-	// Balancer is the port of a local proxy that leads to any API server.
+	// Balancer is the port of a local load balancer in front of the API servers.
 	Balancer string `yaml:"balancer"`
-	// RenewedBy renews the control plane's leaves unattended. RenewedWith is how a person renews any leaf.
+	// RenewedBy is what renews the control plane's leaf certificates automatically. RenewedWith is how a
+	// person renews a leaf certificate.
 	RenewedBy   string `yaml:"renewedBy"`
 	RenewedWith string `yaml:"renewedWith"`
 	// Reads is what [Distribution.Mounts] lists. A directory ends in a slash.
@@ -54,7 +55,7 @@ type Distribution struct {
 	Cluster Traits `yaml:"cluster"`
 }
 
-// Traits say how a distribution shows in the API, and how it differs there.
+// Traits say how to recognize a distribution in the API, and how it differs there.
 type Traits struct {
 	// Any one of these identifies it: a part of the API server's version, or a key on a Node.
 	Version         string   `yaml:"version"`
@@ -64,10 +65,10 @@ type Traits struct {
 	Provider string `yaml:"provider"`
 	// OwnRenewal is set where kubelets need no binding to get new certificates.
 	OwnRenewal bool `yaml:"ownRenewal"`
-	// KubeletUser is the user that all kubelets share, if they do.
+	// KubeletUser is set where all kubelets log in as the same user.
 	KubeletUser string `yaml:"kubeletUser"`
-	// HostDecides lists the resolvers that do not work there, because only a
-	// host's files have the name.
+	// HostDecides lists the name resolvers that do not work on this distribution, because only a host's files
+	// have the name.
 	HostDecides []config.NameResolver `yaml:"hostDecides"`
 }
 
@@ -75,16 +76,16 @@ type Traits struct {
 // built-in component of its name.
 type HostComponent struct {
 	config.Component `yaml:",inline"`
-	// FoundBy are files of which any one, or Manifest, shows that it is here.
+	// FoundBy are files that show that the component is on a host. Any one of them is enough, and so is Manifest.
 	FoundBy      []string `yaml:"foundBy"`
 	ControlPlane bool     `yaml:"controlPlane"`
-	// Manifest is its static pod, whose flags outrank the paths given here.
+	// Manifest is its static pod, whose flags override the paths given here.
 	Manifest string `yaml:"manifest"`
 	// Revision is the manifest of an OpenShift static pod, which says what
 	// [CurrentRevision] stands for in the paths given here.
 	Revision     string            `yaml:"revision"`
 	Certificates []HostCertificate `yaml:"certificates"`
-	// Named are certificates that have no usual place.
+	// Named are certificates that have no default path.
 	Named []NamedFile `yaml:"named"`
 	// Config are the places of a kubelet's configuration file. The first valid one is used.
 	Config []string `yaml:"config"`
@@ -94,7 +95,7 @@ type HostComponent struct {
 
 // ReadsOnce describes a static pod that does not reload its kubeconfig.
 type ReadsOnce struct {
-	// Lease is its leader's, in kube-system.
+	// Lease is the name of its leader election Lease, in kube-system.
 	Lease string `yaml:"lease"`
 }
 
@@ -113,8 +114,8 @@ type NamedFile struct {
 // CurrentRevision stands for the number of an OpenShift revision in a path.
 const CurrentRevision = "-pod-current/"
 
-// HostCertificate is a certificate at its usual place. An optional one that is
-// absent is left out, unless a manifest names it.
+// HostCertificate is a certificate at its default path. An optional one that is missing is left out, unless
+// a manifest names it.
 type HostCertificate struct {
 	config.Certificate `yaml:",inline"`
 	// Purpose names an entry of purposes.yaml, which fills in what is not set here.
@@ -132,7 +133,7 @@ type Flags struct {
 	CommonNames Flag `yaml:"commonNames"`
 	// Names hold addresses, URLs or Service ranges that it must be valid for.
 	Names []Flag `yaml:"names"`
-	// Port makes the certificate the one that is served there.
+	// Port is the flag with the port at which the certificate is served.
 	Port Flag `yaml:"port"`
 }
 
@@ -157,7 +158,10 @@ type purpose struct {
 // DistributionNames lists the distributions, the most specific first. If two fit
 // a host equally well, the earlier one is chosen.
 func DistributionNames() []string {
-	return []string{"openshift", "talos", "aks", "gke", "bottlerocket", "eks", "rke2", "k3s", "k0s", "microk8s", "rke1", "kubeadm", "generic"}
+	return []string{
+		"openshift", "talos", "aks", "gke", "bottlerocket", "eks", "rke2", "k3s", "k0s", "microk8s", "rke1",
+		"kubeadm", "generic",
+	}
 }
 
 // Distributions returns every layout, in the order of DistributionNames.
@@ -229,3 +233,35 @@ func HostComponentNames() ([]string, error) {
 }
 
 func distributionFile(name string) string { return "distributions/" + name + ".yaml" }
+
+// HostnameFile is the last source of the node's name.
+const HostnameFile = "/etc/hostname"
+
+// Mount is a host path that the node scope reads. Not every host has it.
+type Mount struct {
+	Path string
+	// IsFile marks a file whose directory holds too much to be mounted.
+	IsFile bool
+}
+
+// Mounts lists what an agent must see to detect d and to check a worker or a
+// control-plane node. It leaves out HostnameFile, since a pod is given its node's name.
+func (d Distribution) Mounts(controlPlane bool) []Mount {
+	paths := slices.Clone(d.Reads.Worker)
+	if controlPlane {
+		paths = append(paths, d.Reads.ControlPlane...)
+	}
+	for _, dir := range d.CNI {
+		paths = append(paths, dir+"/")
+	}
+	// A directory sorts just before all that it holds.
+	slices.Sort(paths)
+	var mounts []Mount
+	for _, path := range paths {
+		if last := len(mounts) - 1; last < 0 || !strings.HasPrefix(path, mounts[last].Path+"/") {
+			path, isDir := strings.CutSuffix(path, "/")
+			mounts = append(mounts, Mount{Path: path, IsFile: !isDir})
+		}
+	}
+	return mounts
+}

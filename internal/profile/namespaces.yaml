@@ -1,6 +1,6 @@
-# Whatever runs in these namespaces is the platform's, and is watched. Kubernetes
-# and OpenShift reserve their prefixes. The rest are distributions' own, and those
-# that add-ons' makers install into. A suffix such as -system proves nothing.
+# Workloads in these namespaces belong to the platform, and are watched. Kubernetes and OpenShift reserve
+# their prefixes. The other names are those that distributions and add-ons install into by default. A suffix
+# such as -system proves nothing.
 - kube-*
 - openshift-*
 - gke-*

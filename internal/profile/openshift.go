@@ -38,11 +38,11 @@ type OperandObject struct {
 	Impact    string       `yaml:"impact"`
 }
 
-// Content is what an object holds. With none, it has only to exist.
+// Content is what an object must hold. An object with no Content only has to exist.
 type Content string
 
-// The kinds of content. Monthly signers stay in a Bundle until they expire, so
-// only the CA that ends last is judged.
+// The kinds of content. OpenShift's monthly signers stay in a Bundle until they expire, so only the CA that
+// expires last is checked.
 const (
 	KeyPair  Content = "keyPair"
 	TokenKey Content = "tokenKey"
@@ -51,7 +51,9 @@ const (
 
 // Keys returns the keys that must not be empty.
 func (c Content) Keys() []string {
-	return map[Content][]string{KeyPair: {"tls.crt", "tls.key"}, TokenKey: {"service-account.key"}, Bundle: {"ca-bundle.crt"}}[c]
+	return map[Content][]string{
+		KeyPair: {"tls.crt", "tls.key"}, TokenKey: {"service-account.key"}, Bundle: {"ca-bundle.crt"},
+	}[c]
 }
 
 // CertificateKey is the one key that is parsed, if there is any.

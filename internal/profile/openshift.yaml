@@ -1,5 +1,5 @@
 # What OpenShift's operators keep in the API for the control plane, as of 4.20.
-# An object with no impact keeps its operator from rolling out a revision.
+# Where no impact is given, the loss of the object keeps its operator from rolling out a revision.
 - name: kube-apiserver
   resource: kubeapiservers
   objects:
@@ -110,7 +110,7 @@
       trustedBy: configmap/openshift-kube-apiserver/client-ca
       via: configmap/openshift-config-managed/csr-controller-ca
       impact: *unsigned
-    # The signer's certificate again, where it takes no Secret to read it.
+    # This copy of the signer's certificate can be read without access to Secrets.
     - object: configmap/openshift-kube-controller-manager-operator/csr-signer-ca
       holds: bundle
       trustedBy: configmap/openshift-kube-apiserver/client-ca

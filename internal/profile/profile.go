@@ -1,5 +1,6 @@
-// Package profile holds what the exporter knows of stock components, written
-// in the schema of the user's configuration.
+// Package profile holds the exporter's built-in knowledge as embedded data: components, distributions,
+// OpenShift's objects, the stock RBAC policy, and the changes between Kubernetes versions. Components use
+// the schema of the user's configuration.
 package profile
 
 import (

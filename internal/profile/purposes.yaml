@@ -1,6 +1,5 @@
-# What each kind of certificate is for, whatever the distribution, and which
-# flags of a static pod say where it is and what verifies it. A certificate has
-# no trustedBy on a host that lacks the component whose flag that is.
+# What each kind of certificate is for, on any distribution, and which flags of a static pod say where it is
+# and what verifies it. A certificate has no trustedBy on a host that does not run the verifying component.
 - name: kubeconfig
   usage: client
   flags: {source: --kubeconfig, trustedBy: &client-ca kube-apiserver --client-ca-file}
@@ -11,7 +10,7 @@
   usage: server
   impact: &logs Clients that verify this kubelet refuse it, so logs, exec and metrics fail for its pods.
   flags: {trustedBy: kube-apiserver --kubelet-certificate-authority}
-# Where the distribution gives every node the CA that signs it.
+# This is for distributions that give every node the CA that signs the certificate.
 - name: kubelet-serving-signed
   usage: server
   impact: *logs

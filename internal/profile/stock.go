@@ -29,8 +29,8 @@ type Stock struct {
 	Bindings []StockBinding
 }
 
-// StockRole is a ClusterRole, or a Role if it has a Namespace. Its Rules are
-// as with default gates; aggregated roles have none.
+// StockRole is a ClusterRole, or a Role if it has a Namespace. Its Rules are those with the default feature
+// gates. An aggregated role has none.
 type StockRole struct {
 	rbacv1.ClusterRole
 	Kubeadm bool
@@ -104,7 +104,9 @@ func StockOf(minor int) (Stock, error) {
 
 func (s *Stock) add(line stockLine, forms map[int][]rbacv1.PolicyRule) {
 	kind := metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: line.Kind}
-	meta := metav1.ObjectMeta{Namespace: line.Namespace, Name: line.Name, Labels: line.Labels, Annotations: line.Annotations}
+	meta := metav1.ObjectMeta{
+		Namespace: line.Namespace, Name: line.Name, Labels: line.Labels, Annotations: line.Annotations,
+	}
 	kubeadm := line.By == "kubeadm"
 	if !kubeadm {
 		// All of the API server's objects have these, so the file leaves them out.

@@ -2,7 +2,7 @@ package cni
 
 import "bytes"
 
-// calico is what decides the requests of Calico's plugin, which Canal runs too.
+// calico holds the settings that decide which requests Calico's plugin makes. Canal runs the same plugin.
 type calico struct {
 	Datastore     string `json:"datastore_type"`
 	EtcdEndpoints string `json:"etcd_endpoints"`
@@ -39,7 +39,7 @@ func calicoUse(p plugin) (use, error) {
 	case c.IPAM.Type == "calico-ipam" && storesInKubernetes:
 		u.features = append(u.features, "calico-ipam", "calico-node-lookup")
 	case c.IPAM.Type == "host-local" && bytes.Contains(bytes.ToLower(p.settings), []byte(`"usepodcidr`)):
-		// The word stands for the Node's subnet, at any depth of the ranges.
+		// usePodCidr stands for the Node's subnet, and may appear at any depth of the ranges.
 		u.features = append(u.features, "calico-node-lookup")
 	}
 	if len(u.features) == 0 {

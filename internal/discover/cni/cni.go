@@ -1,6 +1,6 @@
-// Package cni finds the network plugins of a host that log in to Kubernetes.
-// It follows the configuration that the container runtime uses, since only that
-// says which kubeconfig counts and what is asked with it.
+// Package cni finds the network plugins of a host that log in to Kubernetes. It reads the network
+// configuration that the container runtime uses, since only that says which kubeconfig a plugin uses and
+// which requests it makes.
 package cni
 
 import (
@@ -14,7 +14,7 @@ import (
 // Find returns a component for each plugin with a kubeconfig in the active
 // network configuration: the first valid one in the first of dirs that has any.
 // rules is what Rules returned. The results are about configurations that could
-// not be followed.
+// not be read.
 func Find(fs *host.FS, rules []config.Component, dirs ...string) ([]config.Component, []report.Result) {
 	f := finder{fs: fs, rules: rules}
 	for _, p := range f.active(dirs...).plugins {

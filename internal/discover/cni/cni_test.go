@@ -130,7 +130,7 @@ func TestFindFollowsTheActiveConfiguration(t *testing.T) {
 			tree{"00.conf": `{"type": "multus-shim", "clusterNetwork": "/host/etc/cni/net.d/10.conflist"}`, "10.conflist": calicoList("/a")}, []string{"calico-cni /a"},
 		},
 		"a delegate that is gone": {tree{"00.conf": multusWith(`"clusterNetwork": "/etc/cni/net.d/10.conf"`)}, []string{"multus-cni /multus", "failing missing 10.conf"}},
-		"a delegate out of sight": {
+		"a delegate that is not visible": {
 			tree{"00.conf": `{"type": "multus-shim", "clusterNetwork": "/host/run/multus/10-ovn.conf"}`}, []string{"skipped not_visible 00.conf#delegates"},
 		},
 		"Multus delegates to itself": {tree{"00.conf": multusWith(`"clusterNetwork": "/etc/cni/net.d"`)}, []string{"multus-cni /multus"}},

@@ -20,20 +20,20 @@ const (
 // active returns the first valid network in dirs, or the zero one.
 func (f *finder) active(dirs ...string) network {
 	found, faults := f.first(dirs, func(network) bool { return true })
-	// What the exporter cannot read may be valid, and in use.
-	othersMayServe := found.plugins != nil || slices.ContainsFunc(faults, isUnknown)
+	// A file that the exporter cannot read may be valid, and in use.
+	anotherMayWork := found.plugins != nil || slices.ContainsFunc(faults, isUnknown)
 	for _, fault := range faults {
-		if othersMayServe && !isUnknown(fault) {
+		if anotherMayWork && !isUnknown(fault) {
 			fault.Status, fault.Impact = report.Skipped, ""
-			fault.Message += ". It is passed over, as CRI-O does; containerd may stop at it"
+			fault.Message += ". The exporter skips this file, as CRI-O does; containerd may stop at it"
 		}
 		f.report(fault)
 	}
 	return found
 }
 
-// first returns the first wanted network in dirs, and the faults met on the way.
-// It gives up at what the exporter cannot read, which a runtime may be using.
+// first returns the first wanted network in dirs, and results about the unusable files before it. It stops
+// at a file that the exporter cannot read, since the runtime may be using that file.
 func (f *finder) first(dirs []string, wanted func(network) bool) (network, []report.Result) {
 	var faults []report.Result
 	for _, dir := range dirs {
@@ -50,7 +50,8 @@ func (f *finder) first(dirs []string, wanted func(network) bool) (network, []rep
 				return found, faults
 			}
 			if err != nil {
-				if faults = append(faults, unusable(path, err)); isUnknown(faults[len(faults)-1]) {
+				faults = append(faults, unusable(path, err))
+				if !host.IsUnusable(err) {
 					return network{}, faults
 				}
 			}
@@ -81,7 +82,8 @@ func (f *finder) isDir(path string) bool {
 
 func (f *finder) read(path string) (network, error) {
 	if f.filesRead++; f.filesRead > maxFiles {
-		return network{}, fmt.Errorf("the network configuration is %w: the limit is %d files, and %s is past it", host.ErrTooLarge, maxFiles, path)
+		return network{}, fmt.Errorf("the network configuration is %w: the limit is %d files, and %s is past it",
+			host.ErrTooLarge, maxFiles, path)
 	}
 	data, err := f.fs.ReadAtMost(path, maxFileSize, "a network configuration")
 	if err != nil {
@@ -99,12 +101,14 @@ func unusable(path string, err error) report.Result {
 	result := report.Result{
 		Key: key(path), Status: report.Failing, Reason: host.ReasonFor(err), Message: err.Error(),
 		Impact: "Without a valid network configuration, pods cannot start on this node.",
-		Fix:    report.Advise("Restart the network add-on's pod on this node, which writes the file anew, or remove the file if it is a leftover."),
+		Fix: report.Advise("Restart the network add-on's pod on this node, which rewrites the file, " +
+			"or remove the file if it is a leftover."),
 	}
 	if !host.IsUnusable(err) {
 		result.Status = report.Unknown
 		result.Impact = "The network plugin's credential is not checked."
-		result.Fix = report.Advise("Check that this belongs to the network configuration, and that the exporter may read it.")
+		result.Fix = report.Advise("Check that this belongs to the network configuration, " +
+			"and that the exporter may read it.")
 	}
 	return result
 }

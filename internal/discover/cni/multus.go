@@ -12,7 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The two kinds of Multus. The shim has no kubeconfig: a pod does its work.
+// The two kinds of Multus. The shim has no kubeconfig, since it hands its work to the Multus pod.
 const (
 	thinMultus = "multus"
 	multusShim = "multus-shim"
@@ -41,7 +41,8 @@ func (f *finder) delegates(p plugin) []plugin {
 		// With a cluster network, Multus ignores its inline delegates.
 		for _, reference := range slices.Concat([]string{m.ClusterNetwork}, m.DefaultNetworks) {
 			if f.lookups++; f.lookups > maxLookups {
-				f.report(unusable(p.path, fmt.Errorf("%s is %w: the limit is %d delegates by name or path", p.path, host.ErrTooLarge, maxLookups)))
+				err := fmt.Errorf("%s is %w: the limit is %d delegates by name or path", p.path, host.ErrTooLarge, maxLookups)
+				f.report(unusable(p.path, err))
 				break
 			}
 			plugins = append(plugins, f.lookUp(p, m, reference).plugins...)
@@ -64,14 +65,14 @@ func (f *finder) lookUp(p plugin, m multus, reference string) network {
 		dir := filepath.Join("/", cmp.Or(m.ConfDir, "/etc/cni/multus/net.d"))
 		found, _ := f.first([]string{dir}, func(n network) bool { return n.name == reference })
 		if found.plugins == nil {
-			f.report(outOfSight(p, reference, "which may be an object in the cluster"))
+			f.report(delegateNotVisible(p, reference, "which may be an object in the cluster"))
 		}
 		return found
 	}
 
 	path := filepath.Join("/", reference)
 	if p.kind == multusShim {
-		// The path is one in the Multus pod, which mounts the shim's directory.
+		// The path is inside the Multus pod, which mounts the shim's directory.
 		path = filepath.Join(filepath.Dir(p.path), filepath.Base(path))
 	}
 	if f.isDir(path) {
@@ -82,14 +83,14 @@ func (f *finder) lookUp(p plugin, m multus, reference string) network {
 		result := unusable(path, err)
 		surelyMounted := p.kind == thinMultus && filepath.Dir(path) == filepath.Dir(p.path)
 		if result.Reason == report.ReasonNotVisible || (result.Reason == report.ReasonMissing && !surelyMounted) {
-			result = outOfSight(p, reference, "which is not among the files that the exporter sees")
+			result = delegateNotVisible(p, reference, "which is not among the files that the exporter sees")
 		}
 		f.report(result)
 	}
 	return found
 }
 
-func outOfSight(p plugin, reference, why string) report.Result {
+func delegateNotVisible(p plugin, reference, why string) report.Result {
 	return report.Result{
 		Key: key(p.path + "#delegates"), Status: report.Skipped, Reason: report.ReasonNotVisible,
 		Message: fmt.Sprintf("%s delegates to %.200q, %s", p.path, reference, why),

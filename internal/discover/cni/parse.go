@@ -19,8 +19,8 @@ type network struct {
 	plugins []plugin
 }
 
-// plugin keeps its settings undecoded: a field's type is up to each kind of
-// plugin, so one that means something to Calico may be anything elsewhere.
+// plugin is one plugin of a network. Its settings stay undecoded, since each kind of plugin may give a
+// field of the same name another type.
 type plugin struct {
 	// path is the file that holds it.
 	path     string
@@ -85,7 +85,7 @@ func (h header) network(path string) (network, error) {
 	return n, nil
 }
 
-// decode quotes none of data in its error, since a configuration may hold a token.
+// decode unmarshals JSON. Its error quotes nothing from data, since a configuration may hold a token.
 func decode[T any](path string, data []byte, into *T) error {
 	err := json.Unmarshal(data, into)
 	if err == nil {

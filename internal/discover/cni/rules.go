@@ -24,7 +24,7 @@ type use struct {
 	name       string
 	features   []string
 	kubeconfig string
-	// calicoGroup, when set, is where Calico's resources are instead.
+	// calicoGroup, when set, replaces the API group crd.projectcalico.org in the rules.
 	calicoGroup string
 }
 
@@ -38,8 +38,8 @@ func IsComponent(name string) bool {
 	return name == calicoComponent || name == multusComponent
 }
 
-// KeepsItsToken reports whether a component is given a copy of its pod's token
-// once, as thin Multus is, and so lives on that token's extension by design.
+// KeepsItsToken reports whether a component copies its pod's token once and never renews it, as thin Multus
+// does. By design, it relies on the API server extending that token's expiry.
 func KeepsItsToken(name string) bool { return name == multusComponent }
 
 func (p plugin) use() (use, error) {
@@ -72,7 +72,7 @@ func (u use) component(entries []config.Component) config.Component {
 		}
 	}
 	component.Rules = rules
-	// A plugin runs in the runtime's working directory, the root under systemd.
+	// A relative path starts at the runtime's working directory, which is / under systemd.
 	component.Identity = &config.Identity{Kubeconfig: filepath.Join("/", u.kubeconfig)}
 	return component
 }

@@ -1,9 +1,9 @@
-# An entry named after a plugin describes it. The others are what one part of
-# its configuration adds. Keep Calico to 10 requests: every node sends them all.
+# An entry named after a plugin describes that plugin. Each other entry holds the rules that one of the
+# plugin's settings adds. Keep Calico to 10 requests: every node sends them all.
 components:
   - name: calico-cni
     impact: &down "Pods cannot start or stop: pod networking is down on this node."
-    fix: Restart this node's calico-node or canal pod, which writes the plugin's configuration and token anew.
+    fix: Restart this node's calico-node or canal pod, which rewrites the plugin's configuration and token.
 
   # The plugin reads ClusterInformation first of all, under Canal too. Canal's
   # role calico-cni-plugin lacks it, but there the token is that of account canal.
@@ -34,7 +34,7 @@ components:
 
   - name: multus-cni
     impact: *down
-    fix: Restart this node's Multus pod, which writes the plugin's configuration and token anew.
+    fix: Restart this node's Multus pod, which rewrites the plugin's configuration and token.
     rules:
       - {apiGroups: [""], resources: [pods], verbs: [get]}
       - {apiGroups: [""], resources: [pods/status], verbs: [update]}

@@ -54,15 +54,15 @@ components:
         resources: [nodes]
         verbs: [list, watch]
         when: calico-crds
-        impact: &no-peers Flannel does not learn of other nodes, so pods on new ones cannot be reached.
+        impact: &no-peers Flannel does not learn of other nodes, so pods on new nodes cannot be reached.
       - apiGroups: [""]
         resources: [nodes/status]
         verbs: [patch]
         when: calico-crds
-        impact: &unannounced Flannel cannot announce its node, so a new one gets no pod network.
+        impact: &unannounced Flannel cannot announce its node, so a new node gets no pod network.
 
-  # The node scope adds a namesake's rules to those that the host's own files
-  # call for. Give each a condition, which leaves it out there.
+  # The node scope adds these rules to those in discover/cni/rules.yaml.
+  # Give each rule a condition, so that the node scope leaves it out.
   - name: calico-cni
     impact: "Pods cannot start or stop: pod networking is down."
     workload: {kind: DaemonSet, containers: *calico-node, accountFrom: calico-cni-account}

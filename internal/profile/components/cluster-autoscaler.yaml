@@ -55,5 +55,5 @@ components:
         verbs: [update]
         if: [{flag: scale-down-enabled, is: ["", "true"]}]
         severity: warning
-        impact: Nodes cannot be drained, so idle ones are not removed.
+        impact: Nodes cannot be drained, so idle nodes are not removed.
       - {<<: *scale-down, resources: [pods/eviction], verbs: [create]}

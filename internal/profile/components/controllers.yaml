@@ -1,7 +1,7 @@
 # With --use-service-account-credentials, the controller-manager creates an
 # account for each controller that it starts. The rules are mostly writes,
 # because informers run as the manager itself. A controller that is not listed
-# here is held to its stock role all the same, and any loss is a warning.
+# here is still checked against its stock role, and any loss is a warning.
 components:
   - name: deployment-controller
     impact: Deployments do not roll out or scale.
@@ -148,7 +148,7 @@ components:
       - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [escalate]}
 
   - name: certificate-controller
-    impact: Kubelet certificates are not approved or signed, so nodes cannot join, and each drops out when its own expires.
+    impact: Kubelet certificates are not approved or signed, so nodes cannot join, and each node drops out when its certificate expires.
     stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/certificate-controller}
@@ -195,7 +195,7 @@ components:
       - {apiGroups: [""], resources: [pods], verbs: [delete], ifLost: true}
 
   - name: resourcequota-controller
-    impact: Quotas are not counted anew, so namespaces that have one refuse new objects.
+    impact: Quotas are not recalculated, so namespaces that have a quota refuse new objects.
     stock: true
     when: account-exists
     identity: {serviceAccount: kube-system/resourcequota-controller}

@@ -30,7 +30,7 @@ components:
         sinceImage: "2.0"
         if: [*no-kubeconfig, *no-kubeconfig-env, &elects {flag: leader-election, is: ["true"]}, {flag: leader-election-namespace, is: [""]}]
         severity: warning
-        impact: The sidecar cannot make its lease, and does no work unless it has one that it may renew.
+        impact: The sidecar cannot create its Lease. It does no work unless the Lease exists and it may renew it.
       - &lease-elsewhere
         <<: *lease
         namespaceFrom: leader-election
@@ -170,7 +170,7 @@ components:
         sinceImage: "7.0"
         beforeImage: "8.2"
         if: [*no-kubeconfig, *no-kubeconfig-env, {flag: enable-volume-group-snapshots, is: ["true"]}]
-      # Later ones do without them, which matters only to those who asked for them.
+      # Later versions start without these caches, so only group snapshots fail.
       - &groups-optional
         <<: *groups
         sinceImage: "8.7"

@@ -1,5 +1,5 @@
-# Each --source has its own informers, and it exits if one of them does not fill.
-# Every flag can also be a variable, which turns off the rules that it could change.
+# Each --source has its own informers, and it exits if one of them does not sync.
+# Every flag can also be an environment variable. Setting one turns off the rules that it could change.
 components:
   - name: external-dns
     impact: DNS records are no longer created, changed or removed.
@@ -32,7 +32,7 @@ components:
           - {flag: service-type-filter, is: [""]}
           - {env: EXTERNAL_DNS_SERVICE_TYPE_FILTER, is: [""]}
       - {<<: *unfiltered, apiGroups: [discovery.k8s.io], resources: [endpointslices]}
-      # Many roles let it list nodes but not watch them, and it gets by.
+      # Many roles let it list nodes but not watch them, and it still works.
       - &nodes {apiGroups: [""], resources: [nodes], verbs: [list], sinceImage: "0.7", when: all-namespaces, if: *allTypes}
       - {<<: *nodes, if: [*local, *ownAccount, *byFlag, {flag: source, has: node}]}
       - {<<: *service, resources: [pods], if: [*local, *ownAccount, *byFlag, {flag: source, has: pod}]}

@@ -2,7 +2,7 @@
 # its role may be a namespace's, so the rules for all namespaces are left out.
 #
 # Rancher's older tags, such as nginx-1.2.0-rancher1, show no version and count as
-# the newest. They date from before Kubernetes 1.26, hence the bounds on that.
+# the newest. They date from before Kubernetes 1.26, hence the bounds on the Kubernetes version.
 components:
   - name: ingress-nginx
     impact: Routes go stale, and a restarted controller serves no traffic.

@@ -1,5 +1,5 @@
 # Nothing is asked before 0.33, which could still run on Provisioners and Machines.
-# That also spares Azure's 0.x, whose numbers are its own. Node classes are left
+# That also skips Azure's 0.x, which is numbered differently. Node classes are left
 # out, since the providers' images share a name.
 components:
   - name: karpenter

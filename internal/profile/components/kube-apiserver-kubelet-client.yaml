@@ -1,4 +1,4 @@
-# Whom kubelets see when the API server calls them. Its user and groups vary
+# The identity with which the API server calls kubelets. Its user and groups vary
 # with distribution and version, so they are read from the certificate, which
 # each distribution keeps in a place of its own.
 components:

@@ -38,19 +38,19 @@ components:
       - apiGroups: [""]
         resources: [pods, nodes, namespaces, services, serviceaccounts]
         verbs: [list, watch]
-        impact: &blind Controllers stop seeing changes to this resource, and do not start after a restart.
+        impact: &stale Controllers stop seeing changes to this resource, and do not start after a restart.
       - apiGroups: [apps]
         resources: [deployments, replicasets, daemonsets, statefulsets]
         verbs: [list, watch]
-        impact: *blind
+        impact: *stale
       - apiGroups: [batch]
         resources: [jobs]
         verbs: [list, watch]
-        impact: *blind
+        impact: *stale
       - apiGroups: [coordination.k8s.io]
         resources: [leases]
         verbs: [list, watch]
-        impact: Heartbeats go unseen, so healthy nodes are marked NotReady.
+        impact: The controller-manager misses node heartbeats, so healthy nodes are marked NotReady.
       - apiGroups: [certificates.k8s.io]
         resources: [certificatesigningrequests]
         verbs: [list, watch]

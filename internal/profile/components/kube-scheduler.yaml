@@ -18,7 +18,7 @@ components:
       - apiGroups: [""]
         resources: [pods, nodes, persistentvolumes, persistentvolumeclaims]
         verbs: [list, watch]
-        impact: &blind The scheduler stops seeing changes to this resource, and schedules nothing after a restart.
+        impact: &stale The scheduler stops seeing changes to this resource, and schedules nothing after a restart.
       # It schedules nothing until every one of its informers has listed, and
       # new versions add informers that a role frozen before an upgrade lacks.
       - apiGroups: [""]

@@ -1,5 +1,5 @@
 # A denial loses one resource's metrics and leaves the rest, so only the resources
-# that common alerts read are asked. Each is collected by default, or when
+# that common alerts read are reviewed. Each is collected by default, or when
 # --resources names it. Before 2.0 the flags had other names. OpenShift's image is
 # not matched, as its tags are OpenShift's versions.
 components:

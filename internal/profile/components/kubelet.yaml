@@ -14,12 +14,12 @@ components:
         resources: [nodes]
         resourceNames: ["$(NODE_NAME)"]
         verbs: [get, watch]
-        impact: The kubelet cannot read its own Node, so it admits pods and reports status on stale facts or not at all.
+        impact: The kubelet cannot read its own Node, so it admits pods and reports status from stale data or not at all.
       - apiGroups: [""]
         resources: [nodes/status]
         resourceNames: ["$(NODE_NAME)"]
         verbs: [patch]
-        impact: Nodes cannot report their condition, so one that is NotReady stays so.
+        impact: Nodes cannot report their condition, so a NotReady node stays NotReady.
       - apiGroups: [coordination.k8s.io]
         resources: [leases]
         namespace: kube-node-lease
@@ -52,7 +52,7 @@ components:
         verbs: [create]
         when: nodes-renew
         severity: warning
-        impact: Kubelets cannot ask for new certificates, and each node drops out when its own expires.
+        impact: Kubelets cannot ask for new certificates, and each node drops out when its certificate expires.
       - apiGroups: [certificates.k8s.io]
         resources: [certificatesigningrequests/selfnodeclient]
         verbs: [create]

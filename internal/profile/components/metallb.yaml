@@ -1,4 +1,4 @@
-# Both programs exit if an informer does not fill, even one that only reports status.
+# Both programs exit if an informer does not sync, even one that only reports status.
 # The ConfigMap that configured them before 0.13 is left out, as is FRR-K8s.
 components:
   - name: metallb-controller

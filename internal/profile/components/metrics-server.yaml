@@ -23,11 +23,11 @@ components:
         resourceNames: [extension-apiserver-authentication]
         verbs: [get]
         impact: metrics-server exits when it next starts, since it cannot load the CAs of its clients.
-      # The same stock role gives these, so the get above stands for them until it is seen to lose them.
+      # The same stock role gives these, so the get above covers them unless they are seen to be lost.
       - apiGroups: [""]
         resources: [configmaps]
         namespace: kube-system
         resourceNames: [extension-apiserver-authentication]
         verbs: [list, watch]
         ifLost: true
-        impact: metrics-server stops following the CAs of its clients, and after a restart knows none.
+        impact: metrics-server misses changes to the CAs of its clients, and has no CAs after a restart.

@@ -1,4 +1,4 @@
-# The programs share an image, so their containers' usual names tell them apart.
+# The programs share an image, so their containers' usual names distinguish them.
 components:
   - name: nfd-master
     impact: Nodes get no feature labels, so pods that select them stay pending on new nodes.

@@ -1,5 +1,5 @@
 # Since 0.73 it runs without any controller whose resource it is refused, so only the
-# one for Prometheus is demanded. It also does without ScrapeConfigs, StorageClasses
+# one for Prometheus is required. It also does without ScrapeConfigs, StorageClasses
 # and events. Flags that name namespaces turn off the rules that they narrow.
 components:
   - name: prometheus-operator

@@ -1,4 +1,4 @@
-# One that is confined to a namespace is not checked. Resizing in place is left
+# An install that is confined to a namespace is not checked. Resizing in place is left
 # out, since only some VerticalPodAutoscalers ask for it.
 components:
   - name: vpa-recommender

@@ -7,7 +7,7 @@ reads:
 components:
   - name: kubelet
     foundBy: [&kubelet /etc/kubernetes/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem, /var/lib/kubelet/pki/kubelet-server-current.pem]
-    fix: Drain the node and replace its instance. Its files are written from its settings at each boot.
+    fix: Drain the node and replace its instance. Bottlerocket writes these files from its settings at each boot.
     identity: {kubeconfig: *kubelet}
     certificates:
       - {purpose: client, kubeconfig: *kubelet}

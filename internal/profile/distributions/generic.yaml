@@ -9,7 +9,7 @@ reads:
 components:
   - name: kubelet
     foundBy: [&kubelet /var/lib/kubelet/kubeconfig, /var/lib/kubelet/pki/kubelet-client-current.pem]
-    fix: Have whatever installed the node issue its credentials again, or replace the node. Then restart the kubelet.
+    fix: Reissue the credentials with the tool that installed the node, or replace the node. Then restart the kubelet.
     identity: {kubeconfig: *kubelet}
     certificates:
       - {purpose: client, kubeconfig: *kubelet}

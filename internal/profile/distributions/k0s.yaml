@@ -36,7 +36,7 @@ components:
   - name: kube-apiserver
     controlPlane: true
     foundBy: &apiserver [/var/lib/k0s/pki/server.crt, /var/lib/k0s/pki/server.key]
-    fix: &renew Run `systemctl restart k0scontroller`, which issues its certificates anew, on one controller at a time.
+    fix: &renew Run `systemctl restart k0scontroller`, which reissues its certificates, on one controller at a time.
     certificates:
       - purpose: apiserver-serving
         file: /var/lib/k0s/pki/server.crt

@@ -7,7 +7,7 @@ detect:
 cni: [/var/lib/rancher/k3s/agent/etc/cni/net.d, /etc/cni/net.d]
 renewedWith: a restart of k3s, near its end
 reads:
-  # Their directory also holds the containers' files.
+  # These are listed one by one, since their directory also holds the containers' files.
   worker:
     - /var/lib/rancher/k3s/agent/client-ca.crt
     - /var/lib/rancher/k3s/agent/server-ca.crt
@@ -31,10 +31,10 @@ components:
     foundBy: [&kubelet /var/lib/rancher/k3s/agent/kubelet.kubeconfig, /var/lib/rancher/k3s/agent/client-kubelet.crt]
     fix: &restart-any >-
       Run `systemctl restart k3s-agent`, or `systemctl restart k3s` on a server, which fetches
-      this node's certificates anew. Renew the servers' first.
+      new certificates for this node. Renew the servers' certificates first.
     identity: {kubeconfig: *kubelet}
     certificates:
-      # Every node gets both CAs from the servers. A kubeconfig's is the server
+      # Every node gets both CAs from the servers. The CA in a kubeconfig is the server
       # CA, which verifies no client.
       - {kubeconfig: *kubelet, usage: client, trustedBy: &agent-ca {file: /var/lib/rancher/k3s/agent/client-ca.crt}}
       - purpose: kubelet-serving-signed
@@ -45,7 +45,7 @@ components:
         key: /var/lib/rancher/k3s/agent/client-k3s-controller.key
         usage: client
         optional: true
-        impact: The k3s agent cannot log in, so it stops following which servers there are.
+        impact: The k3s agent cannot log in, so its list of servers goes stale.
 
   - name: kube-proxy
     foundBy: [&proxy /var/lib/rancher/k3s/agent/kubeproxy.kubeconfig]
@@ -58,8 +58,8 @@ components:
     controlPlane: true
     foundBy: &apiserver [/var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt, /var/lib/rancher/k3s/server/cred/api-server.kubeconfig]
     fix: &restart >-
-      Run `systemctl restart k3s`, which renews what is missing or near its end. To renew all, stop it, run
-      `k3s certificate rotate`, and start it.
+      Run `systemctl restart k3s`, which renews certificates that are missing or about to expire. To renew all, stop the service, run
+      `k3s certificate rotate`, and start the service.
     certificates:
       - purpose: apiserver-serving
         file: /var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt

@@ -1,5 +1,5 @@
 # kubeadm renews a certificate by copying it, and issues one only where there is
-# none. It asks the internet for a version unless it is given one.
+# none. It looks up a version on the internet unless it is given one.
 #
 # Also kind, and kubespray, where pki is a symlink to ssl and etcd is no pod.
 detect:
@@ -17,7 +17,7 @@ bootstrap: /etc/kubernetes/bootstrap-kubelet.conf
 kubeletFlags: [/var/lib/kubelet/kubeadm-flags.env, /etc/kubernetes/kubelet.env]
 cni: [/etc/cni/net.d]
 reads:
-  # A control-plane node that lacks its label gets the worker's agent, and has its keys beside these files.
+  # A control-plane node that lacks its label runs the worker agent, so list files and not the directory with the keys.
   worker: [/etc/kubernetes/kubelet.conf, /etc/kubernetes/bootstrap-kubelet.conf, /etc/kubernetes/pki/ca.crt, /var/lib/kubelet/pki/]
   controlPlane: [/etc/kubernetes/, /etc/ssl/etcd/ssl/]
   certificates: [/etc/kubernetes/pki/]
@@ -25,7 +25,7 @@ keys:
   - /etc/kubernetes/pki/*.key
   - /etc/kubernetes/pki/etcd/*.key
   - /etc/kubernetes/*admin.conf
-  # kubespray's.
+  # These are kubespray's.
   - /etc/kubernetes/ssl/*.key
   - /etc/ssl/etcd/ssl/ca-key.pem
   - /etc/ssl/etcd/ssl/admin-*-key.pem
@@ -59,7 +59,7 @@ components:
             - ln -sf /var/lib/kubelet/pki/kubelet-client-reissued.pem /var/lib/kubelet/pki/kubelet-client-current.pem
             - |-
               sed -i 's|\(client-.*\)-data: .*|\1: /var/lib/kubelet/pki/kubelet-client-current.pem|' /etc/kubernetes/kubelet.conf.new
-            # In place, since an agent that has the file mounted would not see another.
+            # Write in place, since an agent that has the file mounted would not see a replacement.
             - (umask 077; f=/etc/kubernetes/kubelet.conf; { test ! -e $f || cp -p $f $f~; } && cat $f.new > $f && chmod 600 $f && rm $f.new)
           restart: [systemctl restart kubelet]
       - purpose: kubelet-serving
@@ -110,9 +110,9 @@ components:
             - for f in /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key; do test ! -e $f || mv $f $f.replaced; done
             - kubeadm init phase certs apiserver --config /etc/kubernetes/reissue.yaml
           caution: >-
-            The first command cannot verify the server, whose certificate is the fault.
+            The first command cannot verify the server, since its certificate is the one that is broken.
             If no API server answers, write the ClusterConfiguration that kubeadm was given to /etc/kubernetes/reissue-cluster.yaml,
-            and paste from the second command on. A name that it lacks must be added there, and to the ConfigMap kubeadm-config.
+            and paste from the second command on. Add any name that the certificate lacks to that file, and to the ConfigMap kubeadm-config.
           restart: &restart-apiserver
             - mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/kube-apiserver.yaml /etc/kubernetes/manifests/
           batch: &all
@@ -135,7 +135,7 @@ components:
           reissue:
             - for f in /etc/kubernetes/pki/front-proxy-client.crt /etc/kubernetes/pki/front-proxy-client.key; do test ! -e $f || mv $f $f.replaced; done
             - kubeadm init phase certs front-proxy-client --kubernetes-version "$(kubeadm version -o short)"
-          caution: kubeadm always names it front-proxy-client, so --requestheader-allowed-names must allow that.
+          caution: kubeadm always gives the certificate the name front-proxy-client, so --requestheader-allowed-names must allow that.
           restart: *restart-apiserver
           batch: *all
       - {purpose: front-proxy-ca, file: /etc/kubernetes/pki/front-proxy-ca.crt, fix: *ca-fix}
@@ -258,7 +258,7 @@ components:
             - kubeadm init phase certs etcd-server --config /etc/kubernetes/reissue.yaml
           caution: &down >-
             If no API server answers, write the ClusterConfiguration that kubeadm was given to /etc/kubernetes/reissue-cluster.yaml,
-            and paste from the second command on. A name that it lacks must be added there, and to the ConfigMap kubeadm-config.
+            and paste from the second command on. Add any name that the certificate lacks to that file, and to the ConfigMap kubeadm-config.
           restart: &restart-etcd
             - mv /etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/ && sleep 20 && mv /etc/kubernetes/etcd.yaml /etc/kubernetes/manifests/
           batch: *all

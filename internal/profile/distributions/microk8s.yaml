@@ -15,7 +15,7 @@ keys:
 components:
   - name: kubelet
     foundBy: [&kubelet /var/snap/microk8s/current/credentials/kubelet.config]
-    fix: &rejoin Restore the file, and run `snap restart microk8s`. A worker gets a new one with `microk8s leave` and `microk8s join`.
+    fix: &rejoin Restore the file, and run `snap restart microk8s`. A worker gets a new file with `microk8s leave` and `microk8s join`.
     identity: {kubeconfig: *kubelet}
     certificates: [{purpose: kubeconfig, kubeconfig: *kubelet}]
 
@@ -28,7 +28,7 @@ components:
   - name: kube-apiserver
     controlPlane: true
     foundBy: [/var/snap/microk8s/current/certs/server.crt]
-    fix: &all Restore the file, and run `snap restart microk8s`. `microk8s refresh-certs --cert ca.crt` issues all of them anew, after which other nodes must join again.
+    fix: &all Restore the file, and run `snap restart microk8s`. `microk8s refresh-certs --cert ca.crt` reissues all certificates, after which other nodes must join again.
     certificates:
       - purpose: apiserver-serving
         file: /var/snap/microk8s/current/certs/server.crt

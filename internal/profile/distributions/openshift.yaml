@@ -1,4 +1,4 @@
-# CA bundles are only trusted, and never listed: they hold monthly signers, each
+# CA bundles appear only under trustedBy, and their expiry is not checked. They hold monthly signers, each
 # with a name of its own, which stay until they expire.
 detect:
   - [/etc/kubernetes/kubelet-ca.crt]
@@ -36,10 +36,10 @@ components:
     revision: &apiserver /etc/kubernetes/manifests/kube-apiserver-pod.yaml
     foundBy: [*apiserver, /etc/kubernetes/static-pod-resources/kube-apiserver-certs/configmaps/client-ca/ca-bundle.crt]
     fix: &renew >-
-      Its operator renews this, so see `oc describe clusteroperator kube-apiserver`. To restart the pod with what it
-      holds, set a new spec.forceRedeploymentReason in `oc edit kubeapiserver cluster`.
+      An OpenShift operator renews this certificate, so see `oc describe clusteroperator kube-apiserver`. To restart the pod with the
+      current certificate, set a new spec.forceRedeploymentReason in `oc edit kubeapiserver cluster`.
     certificates:
-      # It picks among these by the name that a client asks for.
+      # The API server picks among these by the name that a client asks for.
       - purpose: apiserver-serving-by-name
         names: [kubernetes.default.svc]
         file: /etc/kubernetes/static-pod-resources/kube-apiserver-certs/secrets/service-network-serving-certkey/tls.crt
@@ -83,8 +83,8 @@ components:
     controlPlane: true
     foundBy: [/etc/kubernetes/manifests/kube-controller-manager-pod.yaml, &manager /etc/kubernetes/static-pod-resources/kube-controller-manager-certs/secrets/kube-controller-manager-client-cert-key/tls.crt]
     fix: >-
-      Its operator renews this, so see `oc describe clusteroperator kube-controller-manager`. To restart the pod with what it
-      holds, set a new spec.forceRedeploymentReason in `oc edit kubecontrollermanager cluster`.
+      An OpenShift operator renews this certificate, so see `oc describe clusteroperator kube-controller-manager`. To restart the pod with the
+      current certificate, set a new spec.forceRedeploymentReason in `oc edit kubecontrollermanager cluster`.
     identity: {certificate: *manager}
     certificates:
       - purpose: client
@@ -99,8 +99,8 @@ components:
     controlPlane: true
     foundBy: [/etc/kubernetes/manifests/kube-scheduler-pod.yaml, &scheduler /etc/kubernetes/static-pod-resources/kube-scheduler-certs/secrets/kube-scheduler-client-cert-key/tls.crt]
     fix: >-
-      Its operator renews this, so see `oc describe clusteroperator kube-scheduler`. To restart the pod with what it
-      holds, set a new spec.forceRedeploymentReason in `oc edit kubescheduler cluster`.
+      An OpenShift operator renews this certificate, so see `oc describe clusteroperator kube-scheduler`. To restart the pod with the
+      current certificate, set a new spec.forceRedeploymentReason in `oc edit kubescheduler cluster`.
     identity: {certificate: *scheduler}
     certificates:
       - purpose: client
@@ -112,8 +112,8 @@ components:
     controlPlane: true
     foundBy: [&peers /etc/kubernetes/static-pod-resources/etcd-certs/secrets/etcd-all-certs/etcd-peer-*.crt]
     fix: >-
-      Its operator renews this, so see `oc describe clusteroperator etcd`. To restart the pod with what it
-      holds, set a new spec.forceRedeploymentReason in `oc edit etcd cluster`.
+      An OpenShift operator renews this certificate, so see `oc describe clusteroperator etcd`. To restart the pod with the
+      current certificate, set a new spec.forceRedeploymentReason in `oc edit etcd cluster`.
     certificates:
       # Versions differ in where they keep the CAs of these.
       - {purpose: etcd-peer, file: *peers}

@@ -27,7 +27,7 @@ cluster:
 components:
   - name: kubelet
     foundBy: [&kubelet /etc/kubernetes/ssl/kubecfg-kube-node.yaml, /etc/kubernetes/ssl/kube-node.pem]
-    fix: Run `rke cert rotate --service kubelet` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kubelet` here, if it did not.
+    fix: Run `rke cert rotate --service kubelet` where cluster.yml is, or `rke up` to restore a file. If rke did not restart the container, run `docker restart kubelet` here.
     identity: {kubeconfig: *kubelet}
     certificates:
       # RKE has one CA for servers and clients, and gives it to every node.
@@ -36,7 +36,7 @@ components:
 
   - name: kube-proxy
     foundBy: [&proxy /etc/kubernetes/ssl/kubecfg-kube-proxy.yaml, /etc/kubernetes/ssl/kube-proxy.pem]
-    fix: Run `rke cert rotate --service kube-proxy` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-proxy` here, if it did not.
+    fix: Run `rke cert rotate --service kube-proxy` where cluster.yml is, or `rke up` to restore a file. If rke did not restart the container, run `docker restart kube-proxy` here.
     identity: {kubeconfig: *proxy}
     certificates:
       - {kubeconfig: *proxy, usage: client, trustedBy: *ca}
@@ -44,7 +44,7 @@ components:
   - name: kube-apiserver
     controlPlane: true
     foundBy: [&apiserver /etc/kubernetes/ssl/kube-apiserver.pem, /etc/kubernetes/ssl/kube-apiserver-key.pem]
-    fix: &rotate Run `rke cert rotate --service kube-apiserver` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-apiserver` here, if it did not.
+    fix: &rotate Run `rke cert rotate --service kube-apiserver` where cluster.yml is, or `rke up` to restore a file. If rke did not restart the container, run `docker restart kube-apiserver` here.
     certificates:
       # It is also the client certificate towards kubelets.
       - {purpose: apiserver-serving, file: *apiserver, key: /etc/kubernetes/ssl/kube-apiserver-key.pem, trustedBy: *ca, usage: peer}
@@ -69,7 +69,7 @@ components:
     foundBy: [&manager /etc/kubernetes/ssl/kubecfg-kube-controller-manager.yaml, /etc/kubernetes/ssl/kube-controller-manager.pem]
     fix: >-
       Run `rke cert rotate --service kube-controller-manager` where cluster.yml is, or `rke up` to restore a file.
-      Then `docker restart kube-controller-manager` here, if it did not.
+      If rke did not restart the container, run `docker restart kube-controller-manager` here.
     identity: {kubeconfig: *manager}
     certificates:
       - {kubeconfig: *manager, usage: client, trustedBy: *ca}
@@ -77,7 +77,7 @@ components:
   - name: kube-scheduler
     controlPlane: true
     foundBy: [&scheduler /etc/kubernetes/ssl/kubecfg-kube-scheduler.yaml, /etc/kubernetes/ssl/kube-scheduler.pem]
-    fix: Run `rke cert rotate --service kube-scheduler` where cluster.yml is, or `rke up` to restore a file. Then `docker restart kube-scheduler` here, if it did not.
+    fix: Run `rke cert rotate --service kube-scheduler` where cluster.yml is, or `rke up` to restore a file. If rke did not restart the container, run `docker restart kube-scheduler` here.
     identity: {kubeconfig: *scheduler}
     certificates:
       - {kubeconfig: *scheduler, usage: client, trustedBy: *ca}
@@ -85,6 +85,6 @@ components:
   - name: etcd
     controlPlane: true
     foundBy: [&member /etc/kubernetes/ssl/kube-etcd-*.pem]
-    fix: Run `rke cert rotate --service etcd` where cluster.yml is. Then `docker restart etcd` on one node at a time, if it did not.
+    fix: Run `rke cert rotate --service etcd` where cluster.yml is. If rke did not restart the container, run `docker restart etcd` on one node at a time.
     certificates:
       - {purpose: etcd-peer, file: *member, trustedBy: *ca}

@@ -7,7 +7,7 @@ cni: [/etc/cni/net.d]
 controlPlaneDir: /var/lib/rancher/rke2/server/tls
 renewedWith: a restart of RKE2, near its end
 reads:
-  # Their directory also holds the containers' files.
+  # These are listed one by one, since their directory also holds the containers' files.
   worker:
     - /var/lib/rancher/rke2/agent/client-ca.crt
     - /var/lib/rancher/rke2/agent/server-ca.crt
@@ -31,10 +31,10 @@ components:
     foundBy: [&kubelet /var/lib/rancher/rke2/agent/kubelet.kubeconfig, /var/lib/rancher/rke2/agent/client-kubelet.crt]
     fix: &restart-any >-
       Run `systemctl restart rke2-agent`, or `systemctl restart rke2-server` on a server, which fetches
-      this node's certificates anew. Renew the servers' first.
+      new certificates for this node. Renew the servers' certificates first.
     identity: {kubeconfig: *kubelet}
     certificates:
-      # Every node gets both CAs from the servers. A kubeconfig's is the server
+      # Every node gets both CAs from the servers. The CA in a kubeconfig is the server
       # CA, which verifies no client.
       - {kubeconfig: *kubelet, usage: client, trustedBy: &agent-ca {file: /var/lib/rancher/rke2/agent/client-ca.crt}}
       - purpose: kubelet-serving-signed
@@ -45,7 +45,7 @@ components:
         key: /var/lib/rancher/rke2/agent/client-rke2-controller.key
         usage: client
         optional: true
-        impact: The rke2 agent cannot log in, so it stops following which servers there are.
+        impact: The rke2 agent cannot log in, so its list of servers goes stale.
 
   - name: kube-proxy
     foundBy: [&proxy /var/lib/rancher/rke2/agent/kubeproxy.kubeconfig, /var/lib/rancher/rke2/agent/pod-manifests/kube-proxy.yaml]
@@ -59,8 +59,8 @@ components:
     manifest: /var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml
     foundBy: &apiserver [/var/lib/rancher/rke2/server/tls/serving-kube-apiserver.crt, /var/lib/rancher/rke2/server/cred/api-server.kubeconfig]
     fix: &restart >-
-      Run `systemctl restart rke2-server`, which renews what is missing or near its end. To renew all, stop it, run
-      `rke2 certificate rotate`, and start it.
+      Run `systemctl restart rke2-server`, which renews certificates that are missing or about to expire. To renew all, stop the service, run
+      `rke2 certificate rotate`, and start the service.
     certificates:
       - purpose: apiserver-serving
         file: /var/lib/rancher/rke2/server/tls/serving-kube-apiserver.crt

@@ -35,7 +35,7 @@ components:
   - name: kube-apiserver
     controlPlane: true
     foundBy: &apiserver [/system/secrets/kubernetes/kube-apiserver/apiserver.crt, /system/secrets/kubernetes/kube-apiserver/apiserver.key]
-    fix: &renew Talos renews these by itself, so check the clock and `talosctl logs controller-runtime`. `talosctl reboot` issues them anew and restarts the control plane on this node.
+    fix: &renew Talos renews these certificates automatically, so check the clock and `talosctl logs controller-runtime`. `talosctl reboot` reissues them and restarts the control plane on this node.
     certificates:
       - purpose: apiserver-serving
         file: /system/secrets/kubernetes/kube-apiserver/apiserver.crt
@@ -44,7 +44,7 @@ components:
         servedAt: 127.0.0.1:6443
       - purpose: client-ca
         <<: *ca
-        fix: &ca-fix Replace the CA in the machine configuration, with `talosctl rotate-ca` for the Kubernetes one. Talos then restarts what uses it.
+        fix: &ca-fix Replace the CA in the machine configuration, with `talosctl rotate-ca` for the Kubernetes CA. Talos then restarts what uses it.
       - purpose: front-proxy-client
         file: /system/secrets/kubernetes/kube-apiserver/front-proxy-client.crt
         key: /system/secrets/kubernetes/kube-apiserver/front-proxy-client.key

@@ -15,8 +15,7 @@ import (
 
 const calicoCNIAccount = "calico-cni-plugin"
 
-// env returns a variable of the container. It is not known if it comes from
-// another object.
+// env returns an environment variable of the container. known is false if its value comes from another object.
 func (in install) env(name string) (value string, known bool) {
 	for _, variable := range slices.Backward(in.container.Env) {
 		switch from := variable.ValueFrom; {
@@ -34,8 +33,7 @@ func (in install) env(name string) (value string, known bool) {
 	return "", true
 }
 
-// flag returns the last value of a flag. It is not known if it refers to an
-// unknown variable.
+// flag returns the last value of a flag. known is false if the value refers to a variable that is not known.
 func (in install) flag(name string) (value string, known bool) {
 	if values := in.flags(name); len(values) > 0 {
 		value = values[len(values)-1]
@@ -107,7 +105,8 @@ func (in install) hasSetting(setting config.Setting) bool {
 	return (setting.Is == nil || slices.Contains(setting.Is, value)) && !slices.Contains(setting.IsNot, value)
 }
 
-// mayHave is lenient, since a program reads "Gate = False" as it does "Gate=false".
+// mayHave reports whether list holds value, or an unknown variable that might. It ignores case and spaces,
+// since a program reads "Gate = False" as "Gate=false".
 func mayHave(list []string, value string) bool {
 	plain := func(text string) string { return strings.ReplaceAll(text, " ", "") }
 	return slices.ContainsFunc(list, func(item string) bool {
@@ -144,6 +143,7 @@ func (f facts) nameFrom(resolver config.NameResolver, in install) (name string, 
 	}
 }
 
+// webhookCA returns the name of the Secret in which cert-manager's webhook keeps its CA.
 func (in install) webhookCA() (string, bool) {
 	if name, known := in.flag("dynamic-serving-ca-secret-name"); name != "" {
 		namespace, _ := in.flag("dynamic-serving-ca-secret-namespace")
@@ -154,6 +154,7 @@ func (in install) webhookCA() (string, bool) {
 	return in.Name + "-ca", certificate == "" && file == ""
 }
 
+// calicoCNIAccount returns the account whose token calico-node writes for the CNI plugin.
 func (f facts) calicoCNIAccount(in install) (string, bool) {
 	if manages, _ := in.env("CALICO_MANAGE_CNI"); isFalse(manages) {
 		return "", false
@@ -161,7 +162,8 @@ func (f facts) calicoCNIAccount(in install) (string, bool) {
 	if name, known := in.env("CALICO_CNI_SERVICE_ACCOUNT"); name != "" || !known {
 		return name, known
 	}
-	if in.predates("3.26") || (in.version() == nil && f.accounts[rbac.Ref{Namespace: in.Namespace, Name: calicoCNIAccount}] == nil) {
+	hasAccount := f.accounts[rbac.Ref{Namespace: in.Namespace, Name: calicoCNIAccount}] != nil
+	if in.predates("3.26") || (in.version() == nil && !hasAccount) {
 		return in.Account, true
 	}
 	return calicoCNIAccount, true

@@ -11,15 +11,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// sameFiles reports whether the files in use are the usual ones, which are those
-// that a profile's commands write.
+// sameFiles reports whether the files in use are the profile's default ones, which its commands write.
 func (d *disk) sameFiles(usual, inUse config.Certificate) bool {
-	return d.samePlace(usual.File, inUse.File) && d.samePlace(usual.Key, inUse.Key) && d.samePlace(usual.Kubeconfig, inUse.Kubeconfig)
+	return d.samePath(usual.File, inUse.File) && d.samePath(usual.Key, inUse.Key) &&
+		d.samePath(usual.Kubeconfig, inUse.Kubeconfig)
 }
 
-// samePlace reports whether two paths lead to one file. It compares their
-// directories, since the file may be gone.
-func (d *disk) samePlace(a, b string) bool {
+// samePath reports whether two paths name the same file. It compares their directories, since the file may be gone.
+func (d *disk) samePath(a, b string) bool {
 	if a == b || path.Base(a) != path.Base(b) {
 		return a == b
 	}
@@ -28,13 +27,13 @@ func (d *disk) samePlace(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(dirA, dirB)
 }
 
-// fitFixes puts the node's name into fixes, and drops the commands that cannot work on it.
-func (n *Node) fitFixes(components []config.Component, node string, isGuess bool) []config.Component {
-	word := `"${NODE_NAME:?}"` // The shell refuses to go on without it.
+// adaptFixes puts the node's name into fixes, and drops the commands that cannot work on it.
+func (n *Node) adaptFixes(components []config.Component, node string, isGuess bool) []config.Component {
+	quoted := `"${NODE_NAME:?}"` // This stops the shell if the variable is unset.
 	if node != "" {
-		word = report.Quote(node)
+		quoted = report.Quote(node)
 	}
-	withName := strings.NewReplacer(report.NodeName, word)
+	withName := strings.NewReplacer(report.NodeName, quoted)
 	for i := range components {
 		component := &components[i]
 		component.Certificates = slices.Clone(component.Certificates)
@@ -42,8 +41,10 @@ func (n *Node) fitFixes(components []config.Component, node string, isGuess bool
 			c := &component.Certificates[j]
 			if c.Commands != nil {
 				own := n.usable(*c.Commands)
-				if isGuess && node != "" && strings.Contains(cmp.Or(c.Fix, component.Fix)+strings.Join(own.Reissue, ""), report.NodeName) {
-					own.Caution += "\nThe name " + word + " is the host's. If the Node has another, run check again with --node.name."
+				text := cmp.Or(c.Fix, component.Fix) + strings.Join(own.Reissue, "")
+				if isGuess && node != "" && strings.Contains(text, report.NodeName) {
+					own.Caution += "\nThe name " + quoted + " is the host's. " +
+						"If the Node has another name, run check again with --node.name."
 				}
 				c.Commands = replaceIn(own, withName)
 			}
@@ -54,7 +55,7 @@ func (n *Node) fitFixes(components []config.Component, node string, isGuess bool
 	return components
 }
 
-// usable returns only the restart if the host lacks the file that commands need.
+// usable returns commands, or only their restart if the host lacks the file that they need.
 func (n *Node) usable(commands config.Commands) config.Commands {
 	if commands.Needs != "" {
 		if _, err := n.fs.Stat(commands.Needs); err != nil {
@@ -73,7 +74,9 @@ func replaceIn(commands config.Commands, replacer *strings.Replacer) *config.Com
 		}
 		return lines
 	}
-	commands.Renew, commands.Reissue, commands.Restart = replace(commands.Renew), replace(commands.Reissue), replace(commands.Restart)
+	commands.Renew = replace(commands.Renew)
+	commands.Reissue = replace(commands.Reissue)
+	commands.Restart = replace(commands.Restart)
 	if commands.Batch != nil {
 		commands.Batch = new(*commands.Batch)
 		commands.Batch.Renew = replace(commands.Batch.Renew)
@@ -81,7 +84,8 @@ func replaceIn(commands config.Commands, replacer *strings.Replacer) *config.Com
 	return &commands
 }
 
-// withoutCommands is for a component whose fix the user has replaced.
+// withoutCommands drops the commands of the certificates that have no fix of their own. It is for a
+// component whose fix the user has replaced.
 func withoutCommands(certificates []config.Certificate) []config.Certificate {
 	certificates = slices.Clone(certificates)
 	for i, c := range certificates {

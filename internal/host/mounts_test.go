@@ -32,7 +32,7 @@ func TestOnlyAMountedPathCanBeMissing(t *testing.T) {
 		{agent + mount(root+"/proc"), "/data/ca.crt", report.ReasonMissing},
 	} {
 		files := New(root)
-		files.parts = partsOf(root, test.mounts)
+		files.mounts = mountsUnder(root, test.mounts)
 		if _, err := files.WaitingForWrites().ReadFile(test.path); ReasonFor(err) != test.want {
 			t.Errorf("%s: got %v, want %s, with:\n%s", test.path, err, test.want, test.mounts)
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// writersPause is the longest that a writer is taken to stall between its steps.
+	// writersPause is the longest that a writer is assumed to pause between two of its steps.
 	writersPause = 250 * time.Millisecond
 	maxAttempts  = 4
 )
@@ -22,14 +22,14 @@ var errChanging = errors.New("it is being rewritten at every attempt to read it"
 // may be half-way through writing a file. It accepts a file that has just
 // changed only once the file has stayed the same for a moment.
 func (f *FS) WaitingForWrites() *FS {
-	patient := *f
-	patient.stillFor = writersPause
-	return &patient
+	waiting := *f
+	waiting.settleTime = writersPause
+	return &waiting
 }
 
-// patiently calls try again if path changed during the call, or if path is
-// absent and may be about to be replaced.
-func patiently[T any](f *FS, path string, try func(string) (T, error)) (T, error) {
+// withRetries calls try, and calls it again if path changed during the call, or if path is missing from a
+// directory that has just changed.
+func withRetries[T any](f *FS, path string, try func(string) (T, error)) (T, error) {
 	value, err := try(path)
 	if isAbsent(err) && f.waitForDirectory(filepath.Dir(path)) {
 		value, err = try(path)
@@ -40,10 +40,10 @@ func patiently[T any](f *FS, path string, try func(string) (T, error)) (T, error
 	return value, err
 }
 
-// checkStill returns errChanging if file no longer matches info, which was taken
+// checkUnchanged returns errChanging if file no longer matches info, which was taken
 // before the file was read.
-func (f *FS) checkStill(file *os.File, info fs.FileInfo) error {
-	if f.stillFor == 0 {
+func (f *FS) checkUnchanged(file *os.File, info fs.FileInfo) error {
+	if f.settleTime == 0 {
 		return nil
 	}
 	if info.Size() == 0 {
@@ -60,19 +60,20 @@ func (f *FS) checkStill(file *os.File, info fs.FileInfo) error {
 
 // waitForDirectory waits if dir has just changed, and reports whether it did wait.
 func (f *FS) waitForDirectory(dir string) bool {
-	if f.stillFor == 0 {
+	if f.settleTime == 0 {
 		return false
 	}
 	info, err := f.stat(dir)
 	return err == nil && f.waitFor(info)
 }
 
+// waitFor sleeps until the last change in info is f.settleTime old, and reports whether it slept.
 func (f *FS) waitFor(info fs.FileInfo) bool {
-	// A date in the future is a wrong clock, and says nothing of a writer.
+	// A modification time in the future comes from a wrong clock, and says nothing about a writer.
 	age := time.Since(info.ModTime())
-	if age < 0 || age >= f.stillFor {
+	if age < 0 || age >= f.settleTime {
 		return false
 	}
-	time.Sleep(f.stillFor - age)
+	time.Sleep(f.settleTime - age)
 	return true
 }

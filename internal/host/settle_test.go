@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
+func TestAReadWaitsForTheWriter(t *testing.T) {
 	for name, begin := range map[string]func(path string) error{
 		"emptied":      func(path string) error { return os.Truncate(path, 0) },
 		"half written": func(path string) error { return os.WriteFile(path, []byte("wh"), 0o600) },
@@ -17,7 +17,7 @@ func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
 	} {
 		root := tree(t, map[string]string{"file": "old"})
 		// Longer than the real pause, so that a busy machine cannot outlast it.
-		host, path, written := &FS{root: root, stillFor: time.Second, mounts: &mounts{patience: mountPatience}}, filepath.Join(root, "file"), make(chan error)
+		host, path, written := &FS{root: root, settleTime: time.Second, stuck: &stuckPaths{}}, filepath.Join(root, "file"), make(chan error)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			must(t, begin(path))
@@ -30,7 +30,7 @@ func TestAPatientReaderGetsWhatTheWriterMeant(t *testing.T) {
 	}
 }
 
-func TestPatienceHidesNoLastingFault(t *testing.T) {
+func TestWaitingHidesNoLastingFault(t *testing.T) {
 	host := New(tree(t, map[string]string{"empty": ""})).WaitingForWrites()
 	if got, err := host.ReadFile("/empty"); err != nil || len(got) > 0 {
 		t.Errorf("got %q, %v", got, err)
