@@ -27,8 +27,10 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 )
 
-// OfCluster returns the checks of the cluster scope. ledger is nil without an audit log.
-func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuous bool, ledger *refusal.AuditTracker) []engine.Check {
+// OfCluster returns the checks of the cluster scope. audit is nil without an audit log.
+func OfCluster(
+	fs *host.FS, client *kube.Client, views cluster.Source, continuous bool, audit *refusal.AuditTracker,
+) []engine.Check {
 	return []engine.Check{
 		binding.New(fs, views),
 		permission.New(fs, client, views, continuous),
@@ -38,7 +40,7 @@ func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuou
 		required.New(fs, client),
 		openshift.New(client, time.Now),
 		event.New(client, views, time.Now),
-		refusal.NewInCluster(client, views, ledger, continuous, time.Now),
+		refusal.NewInCluster(client, views, audit, continuous, time.Now),
 		apiserver.New(client, time.Now),
 		csr.New(client, time.Now),
 		extension.NewWebhooks(client, continuous, time.Now),
@@ -51,7 +53,7 @@ func OfCluster(fs *host.FS, client *kube.Client, views cluster.Source, continuou
 
 // OfNode returns the checks of the node scope, which reach the API server only
 // with the credentials that they find.
-func OfNode(fs *host.FS, continuous bool, ledger *refusal.AuditTracker) []engine.Check {
+func OfNode(fs *host.FS, continuous bool, audit *refusal.AuditTracker) []engine.Check {
 	credentials := credential.New(fs, time.Now)
 	if continuous {
 		credentials = credential.NewForAgent(fs, time.Now)
@@ -62,13 +64,14 @@ func OfNode(fs *host.FS, continuous bool, ledger *refusal.AuditTracker) []engine
 		certificate.NewServed(fs, time.Now),
 		required.New(fs, nil),
 	}
-	if ledger != nil {
-		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).WithReviewClient, ledger))
+	if audit != nil {
+		checks = append(checks, refusal.NewOnHost(credential.New(fs, time.Now).WithReviewClient, audit))
 	}
 	return checks
 }
 
-// OfLifetimes returns what a one-off command adds to OfCluster, to date everything within the caller's reach.
+// OfLifetimes returns the checks that a one-off command adds to OfCluster,
+// to find every expiry that its caller can read.
 func OfLifetimes(client *kube.Client, views cluster.Source) []engine.Check {
 	return []engine.Check{caller.New(client.Config(), time.Now), agents.New(client, views, time.Now)}
 }

@@ -1,5 +1,5 @@
-// Package credential parses, dates and presents one credential, wherever it was
-// found. It runs no plugin, and none of its errors or messages holds a secret.
+// Package credential parses kubeconfigs, client certificates and tokens, judges their dates, and logs in
+// with them. It runs no plugin, and none of its errors or messages holds a secret.
 package credential
 
 import (
@@ -16,14 +16,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Credential is a client certificate or a token, never both: a good token
-// would hide a bad certificate. The zero Credential is anonymous.
+// Credential is a client certificate or a token. It is never both, since a valid token
+// would hide an invalid certificate. The zero Credential is anonymous.
 type Credential struct {
 	// Source is where it is kept.
 	Source string
-	// Who is zero when only the API server can tell.
+	// Who is zero if only the API server knows the user.
 	Who rbac.Subject
-	// Life has a zero NotAfter when it has no known end.
+	// Life has a zero NotAfter if the expiry is not known.
 	Life pki.Life
 	// Details is a sentence that identifies it in a message.
 	Details string
@@ -56,7 +56,7 @@ func FromKeyPair(certificate, key Part) (Credential, error) {
 	return Credential{}, err
 }
 
-// FromToken takes a bearer token of any kind.
+// FromToken returns the credential for a bearer token of any kind.
 func FromToken(source, token string) Credential {
 	claims, life, isJWT := parseClaims(token)
 	c := Credential{Source: source, Life: pki.Life{Validity: life}, Claims: claims, token: token}
@@ -83,12 +83,12 @@ func (c Credential) IsCertificate() bool { return c.pair.Leaf != nil }
 // IsToken reports whether c is a bearer token.
 func (c Credential) IsToken() bool { return c.token != "" }
 
-// Fits reports whether a server's request names the issuer of c, and an algorithm for its key.
-func (c Credential) Fits(request *tls.CertificateRequestInfo) bool {
+// MatchesRequest reports whether a server's certificate request accepts the issuer and the key type of c.
+func (c Credential) MatchesRequest(request *tls.CertificateRequestInfo) bool {
 	return request.SupportsCertificate(&c.pair) == nil
 }
 
-// ID tells one credential from the next, and holds no secret.
+// ID returns a hash that identifies c, and holds no secret.
 func (c Credential) ID() report.Fingerprint {
 	if c.IsCertificate() {
 		return pki.Fingerprint(c.pair.Leaf)
@@ -96,7 +96,7 @@ func (c Credential) ID() report.Fingerprint {
 	return sha256.Sum256([]byte(c.token))
 }
 
-// String names c by where it is kept, so that printing it gives nothing away.
+// String names c by where it is kept, so that printing it reveals no secret.
 func (c Credential) String() string {
 	if c.IsCertificate() {
 		return "the client certificate in " + c.Source
@@ -104,12 +104,12 @@ func (c Credential) String() string {
 	return "the token in " + c.Source
 }
 
-// HasExpired is false for a credential with no known end.
+// HasExpired is false for a credential with no known expiry.
 func (c Credential) HasExpired(now time.Time) bool {
 	return !c.Life.NotAfter.IsZero() && !now.Before(c.Life.NotAfter)
 }
 
-// JudgeDates returns what c's own dates say of it. The result has no key.
+// JudgeDates returns the verdict on the validity period of c. The result has no key.
 func (c Credential) JudgeDates(policy pki.Policy) report.Result {
 	result := report.Result{Status: report.OK}
 	if !c.Life.NotAfter.IsZero() && !policy.Now.Before(c.Life.NotBefore) {
@@ -127,7 +127,7 @@ func (c Credential) JudgeDates(policy pki.Policy) report.Result {
 		result.Message = fmt.Sprintf("%s is not valid until %s, which is in the future by this host's clock",
 			c, Timestamp(c.Life.NotBefore))
 		advice = "Compare the clocks of this host, the API server and the issuer. " +
-			"If the issuer's was wrong, issue it anew."
+			"If the issuer's clock was wrong, issue the credential again."
 	case result.Reason == report.ReasonExpired:
 		result.Message = fmt.Sprintf("%s expired at %s", c, Timestamp(c.Life.NotAfter))
 	case result.Reason == report.ReasonExpiring:
@@ -145,5 +145,5 @@ func (c Credential) JudgeDates(policy pki.Policy) report.Result {
 	return result
 }
 
-// Timestamp writes a credential's date.
+// Timestamp formats a credential's date.
 func Timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -25,7 +25,7 @@ type Endpoint struct {
 	serverName string
 	// proxy is set only by the exporter's own configuration.
 	proxy func(*http.Request) (*url.URL, error)
-	// unsafe is the setting that keeps credentials from being sent, if there is one.
+	// unsafe names the setting that makes it unsafe to send a credential, if any.
 	unsafe string
 }
 
@@ -41,7 +41,7 @@ func (c cluster) endpoint(source string, ca Part) Endpoint {
 	return e
 }
 
-// OwnEndpoint returns where the exporter's own config leads, through its proxy if it has one.
+// OwnEndpoint returns the server of the exporter's own config, with its proxy if it has one.
 func OwnEndpoint(config *rest.Config) Endpoint {
 	own := cluster{ServerName: config.ServerName, Insecure: config.Insecure}
 	if server, _, err := rest.DefaultServerUrlFor(config); err == nil {
@@ -53,8 +53,8 @@ func OwnEndpoint(config *rest.Config) Endpoint {
 	return e
 }
 
-// Via returns e as it is reached by way of own, which must be the same server.
-// The name and the CA that verify it are still those of e.
+// Via returns e with the address and proxy of own, which must be the same server.
+// The server is still verified by the name and the CA of e.
 func (e Endpoint) Via(own Endpoint) Endpoint {
 	if target, err := e.Target(); err == nil {
 		e.Server, e.serverName, e.proxy = own.Server, target.ServerName, own.proxy
@@ -65,7 +65,7 @@ func (e Endpoint) Via(own Endpoint) Endpoint {
 // cleanURL drops the parts of a URL that may hold a secret. It returns "" if server names no host.
 func cleanURL(server string) string {
 	if !strings.Contains(server, "://") {
-		server = "http://" + server // As clients take it.
+		server = "http://" + server // client-go assumes the same.
 	}
 	parsed, err := url.Parse(server)
 	if err != nil || parsed.Host == "" {
@@ -77,7 +77,7 @@ func cleanURL(server string) string {
 // IsTLS reports whether the server is reached over TLS, verified or not.
 func (e Endpoint) IsTLS() bool { return strings.HasPrefix(e.Server, "https://") }
 
-// Target returns how e is reached, or why no credential may go there.
+// Target returns how to reach e, or why no credential may be sent to it.
 func (e Endpoint) Target() (kube.Target, error) {
 	switch {
 	case !e.IsTLS():
@@ -88,12 +88,12 @@ func (e Endpoint) Target() (kube.Target, error) {
 	return kube.TargetOf(e.config())
 }
 
-// config is that of an anonymous client. It is built by hand, since a kubeconfig is untrusted.
+// config returns the config of an anonymous client. It is built by hand, since a kubeconfig is untrusted.
 func (e Endpoint) config() *rest.Config {
 	config := &rest.Config{Host: e.Server, Proxy: e.proxy}
 	config.CAData, config.ServerName = e.CA.Data, e.serverName
 	if e.proxy == nil {
-		config.Proxy = http.ProxyURL(nil) // Not the one in the exporter's environment.
+		config.Proxy = http.ProxyURL(nil) // Ignore any proxy in the exporter's environment.
 	}
 	return config
 }

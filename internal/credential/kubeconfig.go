@@ -12,8 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// maxKubeconfigSize is the size of the largest one that is parsed. It holds
-// some 700 contexts with embedded certificates.
+// maxKubeconfigSize is enough for about 700 contexts with embedded certificates.
 const maxKubeconfigSize = 4 << 20
 
 // credentialPattern matches PEM, PEM in base64, a JWT and a bootstrap token.
@@ -48,7 +47,7 @@ type Part struct {
 // IsSet reports whether the kubeconfig has the part, readable or not.
 func (p Part) IsSet() bool { return p.Source != "" }
 
-// ReadKubeconfig reads the kubeconfig at path. Without a current context, a lone context is taken.
+// ReadKubeconfig reads the kubeconfig at path. If it has no current-context, it must have exactly one context.
 func ReadKubeconfig(fs *host.FS, path string) (*Kubeconfig, error) {
 	data, err := fs.ReadAtMost(path, maxKubeconfigSize, "a kubeconfig")
 	if err == nil {
@@ -92,7 +91,7 @@ func (k *Kubeconfig) ClientCertificate() Part {
 func (k *Kubeconfig) Token() Part {
 	var token Part
 	if k.user.TokenFile != "" {
-		token = k.referred("tokenFile", k.user.TokenFile)
+		token = k.readFile("tokenFile", k.user.TokenFile)
 	}
 	if k.user.Token != "" && token.Data == nil {
 		token = newPart(k.Path+"#token", []byte(k.user.Token))
@@ -101,7 +100,7 @@ func (k *Kubeconfig) Token() Part {
 	return token
 }
 
-// part reads what field refers to, or what its twin field-data embeds.
+// part reads the file that field names, or the content that the matching "-data" field embeds.
 func (k *Kubeconfig) part(field, file, embedded string) Part {
 	source := k.Path + "#" + field + "-data"
 	switch {
@@ -110,7 +109,7 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 			k.Path, host.ErrMalformed, field)
 		return Part{Source: source, Err: err}
 	case file != "":
-		return k.referred(field, file)
+		return k.readFile(field, file)
 	case embedded == "":
 		return Part{}
 	}
@@ -121,9 +120,9 @@ func (k *Kubeconfig) part(field, file, embedded string) Part {
 	return newPart(source, data)
 }
 
-// referred reads the file that field names. A key or token that was put in the
-// place of its path must not be quoted as one.
-func (k *Kubeconfig) referred(field, file string) Part {
+// readFile reads the file that field names. If field holds a key or a token
+// where a path belongs, the error does not quote it.
+func (k *Kubeconfig) readFile(field, file string) Part {
 	path := k.resolve(file)
 	data, err := k.fs.ReadFile(path)
 	part := Part{Source: path, Err: err}
@@ -158,8 +157,8 @@ func newPart(source string, data []byte) Part {
 	return Part{Source: source, Data: data}
 }
 
-// KeyPair joins certificate, as ClientCertificate returned it, to its key in
-// order to make a connection. Nothing else reads the key.
+// KeyPair joins certificate, as ClientCertificate returned it, to its private key.
+// No other method reads the key.
 func (k *Kubeconfig) KeyPair(certificate Part) (Credential, error) {
 	// A file that holds both is read once, so that a rotation cannot fall
 	// between two reads.

@@ -11,6 +11,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+// document is a kubeconfig on a host. It is not loaded with clientcmd, which fails
+// as a whole on one bad field, so that each Part can have an error of its own.
 type document struct {
 	CurrentContext string  `json:"current-context"`
 	Contexts       []entry `json:"contexts"`
@@ -65,8 +67,8 @@ func (u user) plugin() string {
 // parseKubeconfig returns the cluster and the user of the current context.
 func parseKubeconfig(data []byte) (cluster, user, error) {
 	var doc document
-	// Kubernetes' own parser is used so that the file means to us what it means to
-	// its component. For example, the last of a repeated key counts.
+	// Use Kubernetes' own YAML parser, so that the file means the same to us as to
+	// its component. For example, the last value of a repeated key wins.
 	if err := yaml.Unmarshal(data, &doc); err != nil {
 		return cluster{}, user{}, withoutContent(err, data)
 	}
@@ -82,14 +84,14 @@ func parseKubeconfig(data []byte) (cluster, user, error) {
 	return c, u, err
 }
 
-// withoutContent keeps only the line of a parser's error, whose words may
-// quote a key or a token.
+// withoutContent keeps only the line number of a parser's error, since its text may quote a key or a token.
 func withoutContent(err error, data []byte) error {
 	problem := "invalid YAML or JSON"
 	if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		problem = "not what a kubeconfig holds"
 	}
-	if line := regexp.MustCompile(`^error converting YAML to JSON: yaml: (line \d+):`).FindStringSubmatch(err.Error()); line != nil {
+	linePattern := regexp.MustCompile(`^error converting YAML to JSON: yaml: (line \d+):`)
+	if line := linePattern.FindStringSubmatch(err.Error()); line != nil {
 		problem += " near " + line[1] + report.YAMLHint(data, 1)
 	}
 	return errors.New(problem)
@@ -133,6 +135,7 @@ func (d document) user(name string) (user, error) {
 	return user{}, err
 }
 
+// find returns the one entry with name. list and referrer are for the error.
 func find(entries []entry, name, list, referrer string) (entry, error) {
 	var found entry
 	count := 0

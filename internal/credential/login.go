@@ -30,13 +30,13 @@ const (
 	Distrusted
 	// Refused is a 401.
 	Refused
-	// TreatedAsAnonymous is for a server that took the client for anonymous.
+	// TreatedAsAnonymous is for a server that ignored the credential.
 	TreatedAsAnonymous
 	// Accepted is a success, or a 403 that names the user.
 	Accepted
 )
 
-// Login is what a server made of one credential.
+// Login is a server's response to one credential.
 type Login struct {
 	Outcome Outcome
 	// User is the one that the server named, if it answered the probe with a 403.
@@ -46,11 +46,11 @@ type Login struct {
 }
 
 // Present sends c alone to e, with the request that probe makes. The caller must
-// close the client, which is nil only for Withheld and BadCA.
+// close the client, which is nil only for NotSent and BadCA.
 //
-// A token is looked up, which fails while the server starts or is cut off from
-// etcd, so its 401 stands only if the server is not known to be unready, and
-// refuses it again. others may be able to read /readyz where an anonymous client is not.
+// Verifying a token needs etcd, so it fails while the server starts or cannot reach etcd. A token's 401
+// therefore counts only if the server is not known to be unready, and refuses the token a second time.
+// others are clients that may be allowed to read /readyz where an anonymous client is not.
 func (e Endpoint) Present(
 	ctx context.Context, c Credential, now func() time.Time, probe func(*kube.Client) error, others ...*kube.Client,
 ) (Login, *kube.IsolatedClient) {
@@ -94,7 +94,7 @@ func (e Endpoint) Present(
 	return login, client
 }
 
-// LogIn is Present for a caller that has nothing else to ask.
+// LogIn is like Present, but probes with GET /api and closes the client.
 func (e Endpoint) LogIn(ctx context.Context, c Credential, now func() time.Time, others ...*kube.Client) Login {
 	login, client := e.Present(ctx, c, now, func(client *kube.Client) error {
 		_, err := client.GetPath(ctx, "/api")

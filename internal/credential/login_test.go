@@ -64,10 +64,10 @@ func (s *server) expect(t *testing.T, c Credential, outcome Outcome, requests ..
 }
 
 // answer quotes the credential, as a proxy's error page may.
-func answer(code int, words string) http.HandlerFunc {
+func answer(code int, message string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", "/elsewhere")
-		http.Error(w, words+r.Header.Get("Authorization"), code)
+		http.Error(w, message+r.Header.Get("Authorization"), code)
 	}
 }
 

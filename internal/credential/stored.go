@@ -17,8 +17,8 @@ type Stored struct {
 	Token            string
 }
 
-// ParseKubeconfig reads the current context, or else the first by name. It
-// returns no error, since a parser's words may quote a secret.
+// ParseKubeconfig reads the current context, or else the first by name. Unlike ReadKubeconfig, it accepts
+// exactly what client-go can load. It returns no error, since a parser's error may quote a secret.
 func ParseKubeconfig(source string, data []byte) (_ Stored, ok bool) {
 	file, err := clientcmd.Load(data)
 	if err != nil || len(file.Contexts) == 0 {

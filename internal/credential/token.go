@@ -13,23 +13,21 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Claims are the parts of a JWT that are no secret. What it lacks is zero.
+// Claims are the parts of a JWT that are not secret. A missing claim is zero.
 type Claims struct {
 	Subject string
 	Issuer  string
 	// KeyID names the key that signed the token.
 	KeyID string
-	// WarnAfter is when a service account token would have ended, had the API
+	// WarnAfter is when a service account token would have expired, had the API
 	// server not extended it for clients that never refresh theirs.
 	WarnAfter time.Time
-	// BoundTo joins the UIDs of the account and of the pod, Secret or node that
-	// a service account token dies with.
+	// BoundTo joins the UIDs of the service account, pod, Secret and node whose deletion revokes the token.
 	BoundTo string
 }
 
-// parseClaims returns what a token says of itself, and verifies nothing: only the
-// API server can say whether it is good. An opaque token, such as a bootstrap
-// token, has none, and isJWT is false.
+// parseClaims returns the claims of a token without verifying it, which only the API server can do.
+// For an opaque token, such as a bootstrap token, isJWT is false.
 func parseClaims(token string) (claims Claims, life report.Validity, isJWT bool) {
 	parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{
 		jose.RS256, jose.RS384, jose.RS512,
@@ -71,7 +69,7 @@ func parseClaims(token string) (claims Claims, life report.Validity, isJWT bool)
 // SigningKey is a public key that verifies service account tokens.
 type SigningKey = jose.JSONWebKey
 
-// Signature is that of a service account token.
+// Signature is the signature of a service account token.
 type Signature struct{ signed *jose.JSONWebSignature }
 
 // SignatureOf returns false unless token is signed with an algorithm that the API server signs with.
@@ -84,7 +82,7 @@ func SignatureOf(token string) (Signature, bool) {
 // KeyID names the key that made s.
 func (s Signature) KeyID() string { return s.signed.Signatures[0].Header.KeyID }
 
-// IsByOneOf tries each of keys, since old tokens name none.
+// IsByOneOf reports whether any of keys verifies s. It tries them all, since old tokens have no key ID.
 func (s Signature) IsByOneOf(keys []SigningKey) bool {
 	return slices.ContainsFunc(keys, func(key SigningKey) bool {
 		_, err := s.signed.Verify(key)
@@ -92,25 +90,25 @@ func (s Signature) IsByOneOf(keys []SigningKey) bool {
 	})
 }
 
-// RenewerOnHost returns what renews a token that a component reads from a file. One
-// that is projected, or that lasts only a day, is written by a pod that keeps it fresh.
+// RenewerOnHost returns what renews a token that a component reads from a file. A service account token
+// that is projected, or that lasts only a day, is taken to be refreshed by the pod that writes it.
 func (c Credential) RenewerOnHost() report.Renewer {
-	isBrief := !c.Life.NotAfter.IsZero() && c.Life.NotAfter.Sub(c.Life.NotBefore) <= 25*time.Hour
-	if c.IsToken() && c.Who.User != "" && (isBrief || !c.Claims.WarnAfter.IsZero()) {
+	isShortLived := !c.Life.NotAfter.IsZero() && c.Life.NotAfter.Sub(c.Life.NotBefore) <= 25*time.Hour
+	if c.IsToken() && c.Who.User != "" && (isShortLived || !c.Claims.WarnAfter.IsZero()) {
 		return report.Renewer{Name: "the pod that writes it", Automatic: true}
 	}
 	return report.Renewer{}
 }
 
-// Observe returns what a report lists of a token.
+// Observe returns the report's observation of a token.
 func (c Credential) Observe(component string, policy pki.Policy, renewer report.Renewer) report.Token {
 	token := report.Token{
 		Component: component, Source: c.Source, Expires: c.Life.NotAfter, Renewer: renewer,
 		Subject: fmt.Sprintf("%.200s", c.Claims.Subject), Issuer: fmt.Sprintf("%.200s", c.Claims.Issuer),
-		Lifetime: c.JudgeDates(policy.Given(renewer)).Status,
+		Lifetime: c.JudgeDates(policy.ForRenewer(renewer)).Status,
 	}
 	if c.Claims == (Claims{}) && token.Expires.IsZero() {
-		token.Lifetime = report.Skipped // Only its issuer knows when an opaque token ends.
+		token.Lifetime = report.Skipped // Only its issuer knows when an opaque token expires.
 	}
 	return token
 }

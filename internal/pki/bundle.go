@@ -9,8 +9,7 @@ import (
 	"unicode"
 )
 
-// IsCA reports whether cert is an authority. A version 1 root has no
-// extension in which to say so.
+// IsCA reports whether cert is a CA. A version 1 certificate has no extensions, so it counts if it is self-issued.
 func IsCA(cert *x509.Certificate) bool {
 	return cert.IsCA || cert.Version < 3 && isSelfIssued(cert)
 }
@@ -19,11 +18,19 @@ func isSelfIssued(cert *x509.Certificate) bool {
 	return bytes.Equal(cert.RawSubject, cert.RawIssuer)
 }
 
-// Leaves returns the certificates in use that a source exists for: those that
-// are no CA, or else the CAs that issued no other. It is empty only if certs is.
+func withoutCAs(certs []*x509.Certificate) []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(certs), IsCA)
+}
+
+func filter(certs []*x509.Certificate, keep func(*x509.Certificate) bool) []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return !keep(cert) })
+}
+
+// Leaves returns the certificates in use that are not CAs. If there are none, it returns
+// the CAs that issued no other. The result is empty only if certs is.
 func Leaves(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 	inUse := InUse(certs, now)
-	if leaves := slices.DeleteFunc(slices.Clone(inUse), IsCA); len(leaves) > 0 {
+	if leaves := withoutCAs(inUse); len(leaves) > 0 {
 		return leaves
 	}
 	issuers := map[string]bool{}
@@ -32,82 +39,83 @@ func Leaves(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 			issuers[string(cert.RawIssuer)] = true
 		}
 	}
-	lowest := slices.DeleteFunc(slices.Clone(inUse), func(ca *x509.Certificate) bool { return issuers[string(ca.RawSubject)] })
+	lowest := filter(inUse, func(ca *x509.Certificate) bool { return !issuers[string(ca.RawSubject)] })
 	if len(lowest) == 0 {
 		return inUse // They signed each other.
 	}
 	return lowest
 }
 
-// InUse returns the certificates of one source that deserve a verdict, in
-// their order. It leaves out what a rotation left behind or put there early,
-// unless a certificate in use needs it as its issuer.
+// InUse returns the certificates of one source that should be judged, in their order. It leaves out
+// those that a rotation has superseded or staged for later, unless they issued a certificate in use.
 func InUse(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 	if len(certs) < 2 {
 		return certs
 	}
-	spare := spareCAs(certs, now)
-	markRenewedLeaves(spare, certs, now)
+	unused := unusedCAs(certs, now)
+	markRenewedLeaves(unused, certs, now)
 
 	issuers := map[identity]*x509.Certificate{}
 	for _, cert := range certs {
-		// The second entry serves certificates that have no authority key ID.
-		for _, id := range []identity{{string(cert.RawSubject), string(cert.SubjectKeyId)}, {name: string(cert.RawSubject)}} {
+		name := string(cert.RawSubject)
+		// The second entry is for certificates that have no authority key ID.
+		for _, id := range []identity{{name, string(cert.SubjectKeyId)}, {name: name}} {
 			if IsCA(cert) && (issuers[id] == nil || outlasts(LifeOf(cert), LifeOf(issuers[id]), now)) {
 				issuers[id] = cert
 			}
 		}
 	}
+	// Unmark the issuers above each certificate in use.
 	for _, cert := range certs {
-		for !spare[cert] && !isSelfIssued(cert) {
+		for !unused[cert] && !isSelfIssued(cert) {
 			cert = issuers[identity{string(cert.RawIssuer), string(cert.AuthorityKeyId)}]
-			if !spare[cert] {
+			if !unused[cert] {
 				break
 			}
-			delete(spare, cert)
+			delete(unused, cert)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return spare[cert] })
+	return filter(certs, func(cert *x509.Certificate) bool { return !unused[cert] })
 }
 
 // identity is how a certificate refers to its issuer.
 type identity struct{ name, keyID string }
 
-// spareCAs finds the CAs that are staged for later, or that have a successor:
-// one that is valid, ends later, and has the same key or a name of the same family.
-func spareCAs(certs []*x509.Certificate, now time.Time) map[*x509.Certificate]bool {
-	cas := slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return !IsCA(cert) })
+// unusedCAs marks the CAs that are staged for later or superseded. A CA is superseded by
+// one that is valid, expires later, and has the same key or the same base name.
+func unusedCAs(certs []*x509.Certificate, now time.Time) map[*x509.Certificate]bool {
+	cas := filter(certs, IsCA)
 	key := func(ca *x509.Certificate) string { return string(ca.RawSubjectPublicKeyInfo) }
-	familyEnds, keyEnds := latestEnds(cas, now, family), latestEnds(cas, now, key)
-	spare := map[*x509.Certificate]bool{}
+	nameEnds, keyEnds := latestEnds(cas, now, baseName), latestEnds(cas, now, key)
+	unused := map[*x509.Certificate]bool{}
 	for _, ca := range cas {
-		isStaged := now.Before(ca.NotBefore) && len(familyEnds) > 0
-		spare[ca] = isStaged || familyEnds[family(ca)].After(ca.NotAfter) || keyEnds[key(ca)].After(ca.NotAfter)
+		isStaged := now.Before(ca.NotBefore) && len(nameEnds) > 0
+		unused[ca] = isStaged || nameEnds[baseName(ca)].After(ca.NotAfter) || keyEnds[key(ca)].After(ca.NotAfter)
 	}
-	return spare
+	return unused
 }
 
-// family is a CA's name without what tells generations apart, as in
+// baseName returns a CA's name without the parts that differ between its generations, as in
 // "csr-signer@1700000000", "kubernetes-ca-new" or "Example Root CA G2".
-func family(ca *x509.Certificate) string {
+func baseName(ca *x509.Certificate) string {
 	words := strings.FieldsFunc(strings.ToLower(Name(ca.Subject)), func(r rune) bool { return !unicode.IsLetter(r) })
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool {
 		return len(word) == 1 || slices.Contains([]string{"ca", "root", "old", "new", "previous", "current", "next"}, word)
 	}), " ")
 }
 
-// markRenewedLeaves marks old leaves below their renewal. The first leaf is
-// never spare: it is the one that TLS presents.
-func markRenewedLeaves(spare map[*x509.Certificate]bool, certs []*x509.Certificate, now time.Time) {
-	leaves := slices.DeleteFunc(slices.Clone(certs), IsCA)
+// markRenewedLeaves marks the leaves that are superseded by another with the same subject.
+// It never marks the first leaf, since that is the one that TLS presents.
+func markRenewedLeaves(unused map[*x509.Certificate]bool, certs []*x509.Certificate, now time.Time) {
+	leaves := withoutCAs(certs)
 	subject := func(cert *x509.Certificate) string { return string(cert.RawSubject) }
 	ends := latestEnds(leaves, now, subject)
 	for i, leaf := range leaves {
-		spare[leaf] = i > 0 && ends[subject(leaf)].After(leaf.NotAfter)
+		unused[leaf] = i > 0 && ends[subject(leaf)].After(leaf.NotAfter)
 	}
 }
 
-// latestEnds returns when the last valid certificate of each group ends.
+// latestEnds returns, for each group, the latest expiry among its valid certificates.
 func latestEnds(certs []*x509.Certificate, now time.Time, group func(*x509.Certificate) string) map[string]time.Time {
 	ends := map[string]time.Time{}
 	for _, cert := range certs {
@@ -118,7 +126,7 @@ func latestEnds(certs []*x509.Certificate, now time.Time, group func(*x509.Certi
 	return ends
 }
 
-// outlasts prefers what is valid now, and then what ends later.
+// outlasts reports whether a is better than b: valid now where b is not, or else expiring later.
 func outlasts(a, b Life, now time.Time) bool {
 	if a.Covers(now) != b.Covers(now) {
 		return a.Covers(now)
@@ -142,9 +150,9 @@ func Names(cert *x509.Certificate) []string {
 	return names
 }
 
-// Replaces reports whether current may have been issued in place of old. The
-// API servers of a cluster share a subject and an issuer, but each has names
-// that the others lack, while a renewal keeps its names or gains some.
+// Replaces reports whether current may have been issued in place of old. The API servers of a
+// cluster share a subject and an issuer, so the SANs decide: each server has some that the
+// others lack, while a renewal loses none.
 func Replaces(current, old *x509.Certificate) bool {
 	if bytes.Equal(current.RawSubjectPublicKeyInfo, old.RawSubjectPublicKeyInfo) {
 		return true

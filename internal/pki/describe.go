@@ -12,7 +12,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Name is the common name, or the whole name when there is none.
+// Name returns the common name, or the whole name if there is none.
 func Name(name pkix.Name) string {
 	if name.CommonName != "" {
 		return name.CommonName
@@ -25,7 +25,7 @@ func Describe(cert *x509.Certificate) string {
 	return withKeyID(cert.Subject, "key ID", cert.SubjectKeyId)
 }
 
-// DescribeIssuer names the CA that cert needs.
+// DescribeIssuer names the CA that issued cert.
 func DescribeIssuer(cert *x509.Certificate) string {
 	return withKeyID(cert.Issuer, "authority key ID", cert.AuthorityKeyId)
 }
@@ -35,8 +35,8 @@ func KeyID(id []byte) string {
 	return strings.ReplaceAll(fmt.Sprintf("% .32X", id), " ", ":")
 }
 
-// Authority is equal for CAs that verify the same certificates, as a renewed
-// one does. It is empty for a leaf.
+// Authority returns an ID that is equal for CAs that verify the same certificates,
+// such as a CA and its renewal. It is empty for a leaf.
 func Authority(cert *x509.Certificate) string {
 	if !IsCA(cert) {
 		return ""
@@ -51,20 +51,22 @@ func withKeyID(name pkix.Name, kind string, id []byte) string {
 	return fmt.Sprintf("%.200q (%s %s)", Name(name), kind, KeyID(id))
 }
 
-// Lifetime says where now is in life, such as
+// Lifetime describes life as of now, such as
 // "expires in 12 days, at 2030-01-02 15:04 UTC".
 func Lifetime(life Life, now time.Time) string {
 	switch {
 	case now.After(life.NotAfter):
 		return fmt.Sprintf("expired %s ago, at %s", Span(life.NotAfter, now), report.Minute(life.NotAfter))
 	case now.Before(life.NotBefore):
-		return fmt.Sprintf("is not valid for another %s, until %s", Span(now, life.NotBefore), report.Minute(life.NotBefore))
+		wait := Span(now, life.NotBefore)
+		return fmt.Sprintf("is not valid for another %s, until %s", wait, report.Minute(life.NotBefore))
 	default:
 		return fmt.Sprintf("expires in %s, at %s", Span(now, life.NotAfter), report.Minute(life.NotAfter))
 	}
 }
 
-// Span counts in seconds, since a Duration cannot reach the year 9999.
+// Span describes the time between from and to, such as "12 days".
+// It counts in seconds, since a Duration cannot reach the year 9999.
 func Span(from, to time.Time) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 	switch seconds := to.Unix() - from.Unix(); {

@@ -8,8 +8,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Leeway is how early the API server takes a token. Within it, a credential
-// that starts in the future is only a sign of two clocks.
+// Leeway is how long before its start the API server accepts a token.
+// A credential that starts within it shows only that two clocks differ slightly.
 const Leeway = time.Minute
 
 // Life is when a certificate or a token is valid.
@@ -24,16 +24,16 @@ func LifeOf(cert *x509.Certificate) Life {
 	return Life{Validity: report.Validity{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter}, CA: IsCA(cert)}
 }
 
-// Policy says how much life must be left at a given moment.
+// Policy says how long a certificate or token must remain valid, as of Now.
 type Policy struct {
 	Now    time.Time
 	Expiry config.Expiry
-	// ValidFor, when set, makes a failure of whatever ends sooner than that.
+	// ValidFor, if set, fails anything that expires sooner than that.
 	ValidFor time.Duration
 }
 
-// Given returns the policy for what renewer renews. What renews itself need not last for ValidFor.
-func (p Policy) Given(renewer report.Renewer) Policy {
+// ForRenewer returns the policy for a credential that renewer renews. ValidFor does not apply to automatic renewal.
+func (p Policy) ForRenewer(renewer report.Renewer) Policy {
 	if renewer.Automatic {
 		p.ValidFor = 0
 	}
@@ -57,31 +57,31 @@ func (p Policy) Judge(life Life) (report.Status, report.Reason) {
 	}
 }
 
-// ExpiryState is all that the time contributes to what is said of a life.
+// ExpiryState is the part of a verdict that depends on the current time.
 type ExpiryState struct {
 	status   report.Status
 	reason   report.Reason
 	lifetime string
-	// now is set while it is expiring, when its renewer may have thresholds of its own.
+	// now is set only while the life is expiring, since a renewer's own thresholds may then change the verdict.
 	now time.Time
 }
 
 // ExpiryStateOf returns equal values for as long as neither the verdict on life nor its wording changes.
 func (p Policy) ExpiryStateOf(life Life) ExpiryState {
 	status, reason := p.Judge(life)
-	standing := ExpiryState{status: status, reason: reason, lifetime: Lifetime(life, p.Now)}
+	state := ExpiryState{status: status, reason: reason, lifetime: Lifetime(life, p.Now)}
 	if reason == report.ReasonExpiring {
-		standing.now = p.Now
+		state.now = p.Now
 	}
-	return standing
+	return state
 }
 
-// margin is the time left at which l reaches threshold.
+// margin returns how long before its expiry l reaches threshold.
 func (l Life) margin(threshold config.Threshold) time.Duration {
 	fixed := threshold.Leaf
 	if l.CA {
 		fixed = threshold.CA
 	}
-	share := float64(l.NotAfter.Sub(l.NotBefore)) * threshold.Percent / 100
-	return time.Duration(min(share, float64(fixed)))
+	fraction := float64(l.NotAfter.Sub(l.NotBefore)) * threshold.Percent / 100
+	return time.Duration(min(fraction, float64(fixed)))
 }

@@ -24,23 +24,23 @@ type Subject struct {
 	// ServedBy is the address of the server that presented the certificates,
 	// and is empty for stored ones.
 	ServedBy string
-	// Usage, all of Names and one of CommonNames are demanded of the leaf.
+	// The leaf must allow Usage, be valid for all of Names, and have one of CommonNames.
 	Usage       config.Usage
 	Names       []string
 	CommonNames []string
-	// KeyFile holds the leaf's private key, and KeyErr says why it cannot serve.
+	// KeyFile holds the leaf's private key, and KeyErr says why that key cannot be used.
 	KeyFile string
 	KeyErr  error
-	// LoadedByGo is set where the reader is known to be stricter than Parse.
+	// LoadedByGo is set if a Go program loads the source. Go's loader is stricter than Parse.
 	LoadedByGo bool
 
 	Impact string
-	// Fixes mend the leaf.
+	// Fixes repair the leaf.
 	Fixes report.CredentialFixes
 	// Renewer renews the leaf and, with RenewsAll, the CAs above it too.
 	Renewer   report.Renewer
 	RenewsAll bool
-	// IsCopy is set for a kubeconfig that was handed out, which no issuer renews.
+	// IsCopy is set for a kubeconfig that was copied to a user, which its issuer does not renew.
 	IsCopy bool
 }
 
@@ -74,8 +74,8 @@ func (s Subject) place() string {
 // Fingerprint identifies cert wherever it is kept or served.
 func Fingerprint(cert *x509.Certificate) report.Fingerprint { return sha256.Sum256(cert.Raw) }
 
-// Certificates returns the verdict on the certificates of s taken alone, under
-// key, and an observation of each. The bundle is one that Parse accepted.
+// Certificates judges the certificates of s without verifying their chain, and returns one result
+// under key and an observation of each. The bundle must be one that Parse accepted.
 func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 	inUse := InUse(s.Certificates, p.Now)
 	var flaws []flaw
@@ -93,8 +93,8 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 	if result.Status == report.OK {
 		first := slices.MinFunc(inUse, EndsFirst)
 		result.Message = fmt.Sprintf("%s %s.", title(first), Lifetime(LifeOf(first), p.Now))
-		if spare := len(s.Certificates) - len(inUse); spare > 0 {
-			result.Message += fmt.Sprintf(" Superseded or not yet in use: %d of %d.", spare, len(s.Certificates))
+		if unused := len(s.Certificates) - len(inUse); unused > 0 {
+			result.Message += fmt.Sprintf(" Superseded or not yet in use: %d of %d.", unused, len(s.Certificates))
 		}
 	}
 	return report.Findings{Results: []report.Result{result}, Certificates: p.observe(s, inUse)}
@@ -103,12 +103,13 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 // Observe returns an observation of each certificate of s, and judges none.
 func Observe(s Subject) []*report.Certificate { return Policy{}.observe(s, nil) }
 
-// ObserveJudged is Observe, with a verdict on the dates of those that are in use.
+// ObserveJudged is like Observe, but also judges the dates of the certificates that are in use.
 func (p Policy) ObserveJudged(s Subject, isInUse func(*x509.Certificate) bool) []*report.Certificate {
-	return p.observe(s, slices.DeleteFunc(slices.Clone(s.Certificates), func(c *x509.Certificate) bool { return !isInUse(c) }))
+	return p.observe(s, filter(s.Certificates, isInUse))
 }
 
-// observe judges the lifetimes of inUse, which are some of the certificates of s in their order.
+// observe returns an observation of each certificate of s, and judges the dates of inUse,
+// which must be a subsequence of them.
 func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certificate {
 	var observed []*report.Certificate
 	for i, cert := range s.Certificates {
@@ -117,40 +118,43 @@ func (p Policy) observe(s Subject, inUse []*x509.Certificate) []*report.Certific
 			lifetime, _ = p.judgeCertificate(s, cert)
 			inUse = inUse[1:]
 		}
-		// Thousands of certificates may have one issuer, which is kept once.
+		// Thousands of certificates may have one issuer, so its strings are interned.
 		observed = append(observed, &report.Certificate{
 			Component: s.Component, Source: s.Source, Index: i,
 			SubjectCN: cert.Subject.CommonName, IssuerCN: unique.Make(cert.Issuer.CommonName).Value(),
-			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime, Renewer: s.renewerOf(cert), Authority: Authority(cert),
+			NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, Lifetime: lifetime,
+			Renewer: s.renewerOf(cert), Authority: Authority(cert),
 			CertificateID: report.CertificateID{
-				Serial: cert.SerialNumber.String(), KeyID: KeyID(cert.SubjectKeyId), AuthorityKeyID: unique.Make(KeyID(cert.AuthorityKeyId)).Value(),
+				Serial:         cert.SerialNumber.String(),
+				KeyID:          KeyID(cert.SubjectKeyId),
+				AuthorityKeyID: unique.Make(KeyID(cert.AuthorityKeyId)).Value(),
 			},
 		})
 	}
 	return observed
 }
 
-// JudgeBlocks returns the verdict on the blocks of s alone, for a bundle that is only trusted.
+// JudgeBlocks judges only whether the PEM blocks of s can be loaded. It is for a CA bundle.
 func JudgeBlocks(key report.Key, s Subject) report.Result {
 	return verdict(key, s, slices.Concat(corruptionFlaws(s), loaderFlaws(s)))
 }
 
-// Served returns the verdict on the certificates of s, which a server presents,
-// against stored, the leaf that its file holds. With refused set, a client
-// hangs up over what is served, so the server is not called healthy.
+// Served compares the certificates of s, which a server presents, with stored, the leaf in the server's file.
+// refused says that a client rejects the served certificate, which is then a fault even if it equals stored.
 func (p Policy) Served(key report.Key, s Subject, stored *x509.Certificate, refused bool) report.Findings {
 	leaf := s.Certificates[0]
 	if !Replaces(stored, leaf) {
 		return report.Findings{Results: []report.Result{{
 			Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible,
-			Message: fmt.Sprintf("%s %s is no earlier version of the one in %s, so another server answers there.", title(leaf), s.place(), s.path()),
+			Message: fmt.Sprintf("%s %s is not an earlier version of the certificate in %s, "+
+				"so another server answers there.", title(leaf), s.place(), s.path()),
 		}}}
 	}
 	flaws := slices.Concat(p.lifeFlaws(s, leaf, leaf, s.place()), nameFlaws(s, leaf))
 	if !leaf.Equal(stored) {
 		flaws = []flaw{p.staleFlaw(s, stored, flaws)}
 	} else if !refused {
-		flaws = nil // The file's own result has them.
+		flaws = nil // The result about the file reports them.
 	}
 	result := verdict(key, s, flaws)
 	if result.Status == report.OK {
@@ -160,5 +164,5 @@ func (p Policy) Served(key report.Key, s Subject, stored *x509.Certificate, refu
 	return report.Findings{Results: []report.Result{result}, Certificates: Observe(s)}
 }
 
-// EndsFirst orders certificates by their ends.
+// EndsFirst compares certificates by their expiry.
 func EndsFirst(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }

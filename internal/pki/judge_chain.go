@@ -11,16 +11,17 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Trust is what a chain must end in.
+// Trust is the set of CAs that a chain is verified against.
 type Trust struct {
 	// Source is the label that results and metrics carry.
 	Source string
 	Pool   *Pool
-	// Damaged is a part that could not be read or parsed, and so may hold a CA that
-	// seems to be missing. Via is an object through which CAs get into it.
-	Damaged, Via string
-	// Unseen is set when a damaged part may be sound, and only hidden from us.
-	Unseen bool
+	// Damaged names a part of the trust that could not be read or parsed, and so may hold a CA that seems missing.
+	Damaged string
+	// Via names an object from which CAs are copied into the trust.
+	Via string
+	// Unreadable is set if a damaged part may be intact, and only the exporter cannot read it.
+	Unreadable bool
 }
 
 // Chain returns the verdict on verifying s, which has at least one certificate,
@@ -65,9 +66,8 @@ func (p Policy) Chain(key report.Key, s Subject, trust Trust) report.Findings {
 	return findings
 }
 
-// chainLifeFlaws judges every link by its own lifetime, superseded or not:
-// this chain is the best that there is. A CA that outlasts the leaf has not cut
-// it short, which is how a rotation is meant to go.
+// chainLifeFlaws judges the dates of every certificate in chain, even a superseded one, since there is
+// no better chain. An expiring CA that outlasts the leaf is not a flaw: that is normal in a rotation.
 func (p Policy) chainLifeFlaws(s Subject, trust Trust, chain Chain) []flaw {
 	var flaws []flaw
 	leaf := chain[0]
@@ -81,7 +81,8 @@ func (p Policy) chainLifeFlaws(s Subject, trust Trust, chain Chain) []flaw {
 				continue
 			}
 			if cert.NotAfter.Before(leaf.NotAfter) && f.reason != report.ReasonNotYetValid {
-				f.message += fmt.Sprintf(" %s %s depends on it, so its own end, at %s, does not count.", title(leaf), s.place(), report.Minute(leaf.NotAfter))
+				f.message += fmt.Sprintf(" %s %s depends on it, so its own expiry, at %s, does not count.",
+					title(leaf), s.place(), report.Minute(leaf.NotAfter))
 			}
 			flaws = append(flaws, f)
 		}
@@ -90,32 +91,39 @@ func (p Policy) chainLifeFlaws(s Subject, trust Trust, chain Chain) []flaw {
 }
 
 func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *UnknownAuthorityError) flaw {
-	orphan := unknown.Unverified
-	issuer := DescribeIssuer(orphan)
+	unverified := unknown.Unverified
+	issuer := DescribeIssuer(unverified)
 	if len(s.Corrupt) > 0 {
 		trust.Damaged = cmp.Or(trust.Damaged, s.Source)
 	}
 	f := flaw{
-		faults: report.Faults(report.Untrusted{Certificate: Fingerprint(leaf), Issuer: issuer, Trust: trust.Source, Damaged: trust.Damaged, Via: trust.Via}),
-		status: report.Failing, reason: report.ReasonUnknownAuthority,
-		fix: fmt.Sprintf("If that CA should be trusted, add it to %s; if it is an intermediate, put it after the certificate. Otherwise issue each certificate that it signed again, from a trusted CA.",
-			trust.Source),
-		cure: renew,
+		faults: report.Faults(report.Untrusted{
+			Certificate: Fingerprint(leaf), Issuer: issuer,
+			Trust: trust.Source, Damaged: trust.Damaged, Via: trust.Via,
+		}),
+		status: report.Failing, reason: report.ReasonUnknownAuthority, needs: renew,
+		advice: "If that CA should be trusted, add it to " + trust.Source + "; " +
+			"if it is an intermediate, put it after the certificate. " +
+			"Otherwise issue each certificate that it signed again, from a trusted CA.",
 	}
 	problem := "is signed by no CA in " + trust.Source
 	if len(unknown.SameName) > 0 {
-		problem += ", where one has the same name and another key"
-		// Issuing from the CA at hand does harm if that CA is the stale side.
-		f.cure = noCure
-		f.fix = fmt.Sprintf("The CA was made anew, or one side is left over from another cluster. Put the current CA in %s, or issue each certificate named here again from it, whichever is stale.", trust.Source)
-	} else if bytes.Equal(orphan.RawIssuer, orphan.RawSubject) {
+		problem += ", where a CA has the same name and another key"
+		// Renewing from the local CA would do harm if that CA is the stale one.
+		f.needs = adviceOnly
+		f.advice = "The CA was recreated, or the CA or the certificate is left over from another cluster. " +
+			"Put the current CA in " + trust.Source + ", or issue each certificate named here again from it, " +
+			"whichever is stale."
+	} else if isSelfIssued(unverified) {
 		problem = "is self-signed, and not in " + trust.Source
 	}
-	// Namesakes go first, so that a long list does not lose them.
-	others := slices.DeleteFunc(slices.Clone(unknown.Found), func(ca *x509.Certificate) bool { return bytes.Equal(ca.RawSubject, orphan.RawIssuer) })
+	// CAs with the issuer's name go first, since a long list is cut short.
+	others := filter(unknown.Found, func(ca *x509.Certificate) bool {
+		return !bytes.Equal(ca.RawSubject, unverified.RawIssuer)
+	})
 	found := cmp.Or(report.List(slices.Concat(unknown.SameName, others), Describe), "the system's roots")
-	f.message = fmt.Sprintf("%s %s %s.\nNeeds: %s\nFound: %s", title(orphan), s.place(), problem, issuer, found)
-	if trust.Unseen {
+	f.message = fmt.Sprintf("%s %s %s.\nNeeds: %s\nFound: %s", title(unverified), s.place(), problem, issuer, found)
+	if trust.Unreadable {
 		f.status = report.Unknown
 	}
 	return f

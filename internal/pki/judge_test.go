@@ -51,21 +51,21 @@ func TestCertificates(t *testing.T) {
 		"healthy": {with(func(s *pki.Subject) {
 			s.Usage, s.Names, s.CommonNames = config.UsageServer, []string{"a"}, []string{"leaf"}
 		}), "ok", 0},
-		"expiring":              {living(-year, 20*day), "warning expiring, renew", 1},
-		"expired":               {living(-year, -day), "failing expired, renew", 1},
-		"early":                 {living(day, year), "failing not_yet_valid", 1},
-		"its CA ends":           {holding(ending.Issue(t, "leaf"), ending), "failing expiring", 1},
-		"usage":                 {with(func(s *pki.Subject) { s.Usage = config.UsagePeer }), "failing wrong_usage, renew", 1},
-		"names":                 {with(func(s *pki.Subject) { s.Names = []string{"a", "b", "c"} }), "failing name_mismatch, renew", 2},
-		"common name":           {with(func(s *pki.Subject) { s.CommonNames = []string{"proxy"} }), "failing name_mismatch, renew", 1},
-		"another's key":         {with(func(s *pki.Subject) { s.KeyErr = pki.MatchKey(leaf.Certificate, ca.KeyPEM(t)) }), "failing key_mismatch, renew", 1},
-		"no key":                {with(func(s *pki.Subject) { s.KeyErr = fs.ErrNotExist }), "failing missing, renew", 1},
-		"a bad block":           {with(func(s *pki.Subject) { s.Corrupt = []int{9} }), "warning malformed", 1},
-		"no good block":         {with(func(s *pki.Subject) { s.Certificates, s.Corrupt = nil, []int{1} }), "failing malformed, renew", 1},
-		"what has broken leads": {with(func(s *pki.Subject) { *s = living(-year, day); s.Names = []string{"b"} }), "failing name_mismatch, renew", 2},
+		"expiring":                      {living(-year, 20*day), "warning expiring, renew", 1},
+		"expired":                       {living(-year, -day), "failing expired, renew", 1},
+		"early":                         {living(day, year), "failing not_yet_valid", 1},
+		"its CA ends":                   {holding(ending.Issue(t, "leaf"), ending), "failing expiring", 1},
+		"usage":                         {with(func(s *pki.Subject) { s.Usage = config.UsagePeer }), "failing wrong_usage, renew", 1},
+		"names":                         {with(func(s *pki.Subject) { s.Names = []string{"a", "b", "c"} }), "failing name_mismatch, renew", 2},
+		"common name":                   {with(func(s *pki.Subject) { s.CommonNames = []string{"proxy"} }), "failing name_mismatch, renew", 1},
+		"another's key":                 {with(func(s *pki.Subject) { s.KeyErr = pki.MatchKey(leaf.Certificate, ca.KeyPEM(t)) }), "failing key_mismatch, renew", 1},
+		"no key":                        {with(func(s *pki.Subject) { s.KeyErr = fs.ErrNotExist }), "failing missing, renew", 1},
+		"a bad block":                   {with(func(s *pki.Subject) { s.Corrupt = []int{9} }), "warning malformed", 1},
+		"no good block":                 {with(func(s *pki.Subject) { s.Certificates, s.Corrupt = nil, []int{1} }), "failing malformed, renew", 1},
+		"a present failure comes first": {with(func(s *pki.Subject) { *s = living(-year, day); s.Names = []string{"b"} }), "failing name_mismatch, renew", 2},
 
 		"a CA ends beside an unrelated one": {holding(ending, pkitest.NewCA(t, "front-proxy-ca")), "failing expiring, renew", 1},
-		"beside its namesake":               {holding(ending, ca), "ok", 0},
+		"beside a CA of the same name":      {holding(ending, ca), "ok", 0},
 		"beside its next generation":        {holding(ending, pkitest.NewCA(t, "kubernetes-ca@2")), "ok", 0},
 		"beside its key, renamed":           {holding(ending, ending.Renew(t, func(c *x509.Certificate) { c.Subject.CommonName = "other" })), "ok", 0},
 	} {
@@ -83,23 +83,23 @@ func TestChain(t *testing.T) {
 	ca, ending := pkitest.NewCA(t, "ca"), pkitest.NewCA(t, "ending", pkitest.Life(-9*year, 90*day))
 	middle, ended := ca.Intermediate(t, "middle"), pkitest.NewCA(t, "ended", pkitest.Life(-year, -day))
 	for name, test := range map[string]struct {
-		subject pki.Subject
-		trusted *pkitest.Cert
-		unseen  bool
-		want    string
-		valid   string
+		subject    pki.Subject
+		trusted    *pkitest.Cert
+		unreadable bool
+		want       string
+		valid      string
 	}{
 		"through an intermediate": {holding(middle.Issue(t, "leaf"), middle), ca, false, "ok", "true"},
 		"without it":              {holding(middle.Issue(t, "leaf")), ca, false, "failing unknown_authority, renew", "false"},
-		"a namesake":              {holding(ca.Issue(t, "leaf")), pkitest.NewCA(t, "ca"), false, "failing unknown_authority", "false"},
-		"a part is unseen":        {holding(ca.Issue(t, "leaf")), ending, true, "unknown unknown_authority, renew", ""},
+		"a CA of the same name":   {holding(ca.Issue(t, "leaf")), pkitest.NewCA(t, "ca"), false, "failing unknown_authority", "false"},
+		"a part is unreadable":    {holding(ca.Issue(t, "leaf")), ending, true, "unknown unknown_authority, renew", ""},
 		"the CA ends first":       {holding(ending.Issue(t, "leaf")), ending, false, "warning expiring", "true"},
 		"the leaf ends first":     {holding(ending.Issue(t, "leaf", pkitest.Life(-day, 29*day))), ending, false, "ok", "true"},
 		"the CA has ended":        {holding(ended.Issue(t, "leaf")), ended, false, "failing expired", "false"},
 		"a server's certificate":  {holding(ca.Issue(t, "leaf", pkitest.Usage(x509.ExtKeyUsageServerAuth))), ca, false, "failing wrong_usage, renew", "false"},
 	} {
 		test.subject.Usage = config.UsageClient
-		findings := policyNow().Chain(report.Key{}, test.subject, pki.Trust{Source: "ca.crt", Pool: pki.NewPool(plain(test.trusted)), Unseen: test.unseen})
+		findings := policyNow().Chain(report.Key{}, test.subject, pki.Trust{Source: "ca.crt", Pool: pki.NewPool(plain(test.trusted)), Unreadable: test.unreadable})
 		var valid string
 		for _, chain := range findings.Chains {
 			valid += strconv.FormatBool(chain.Valid)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxOverlap is the most CAs in a bundle that is no general trust store.
+	// maxOverlap is the most root CAs in a bundle. One with more is taken for a general trust store, and ignored.
 	maxOverlap = 16
 	// maxAuthorities bounds the series, and the signatures to check for each leaf.
 	maxAuthorities = 32
@@ -27,10 +27,10 @@ type sharedCA struct {
 	pool *Pool
 }
 
-// anchors returns the CAs of a bundle that no other in it has signed, with one
-// of each that was renewed. A source with a leaf is no bundle.
+// anchors returns the CAs of a bundle that no other CA in it has signed, counting a CA
+// and its renewals once. It returns nil if certs has a leaf.
 func anchors(certs []*x509.Certificate) []*x509.Certificate {
-	if slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return !IsCA(cert) }) {
+	if len(withoutCAs(certs)) > 0 {
 		return nil
 	}
 	var found []*x509.Certificate
@@ -63,12 +63,15 @@ func (o *Overlap) add(roots, certs []*x509.Certificate, bundles ...string) {
 	for _, root := range roots {
 		ca := o.find(root)
 		if ca == nil && len(o.cas) < maxAuthorities {
-			ca = &sharedCA{id: Authority(root), Authority: report.Authority{Subject: Name(root.Subject), KeyID: keyIDOf(root), NotBefore: root.NotBefore}}
-			// Its intermediates may be here, and not beside their leaves.
+			ca = &sharedCA{
+				Authority: report.Authority{Subject: Name(root.Subject), KeyID: keyIDOf(root), NotBefore: root.NotBefore},
+				id:        Authority(root),
+			}
+			// Keep the root's intermediates too, since they may be in this bundle and not beside their leaves.
 			alone, all := NewPool([]*x509.Certificate{root}), NewPool(certs)
-			ca.pool = NewPool(slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
+			ca.pool = NewPool(filter(certs, func(cert *x509.Certificate) bool {
 				_, err := alone.Verify(cert, all, "", root.NotBefore)
-				return err != nil
+				return err == nil
 			}))
 			o.cas = append(o.cas, ca)
 		}
@@ -78,7 +81,7 @@ func (o *Overlap) add(roots, certs []*x509.Certificate, bundles ...string) {
 	}
 }
 
-// keyIDOf makes up an ID for a CA that states none.
+// keyIDOf returns the key ID of ca, or one derived from its public key if it has none.
 func keyIDOf(ca *x509.Certificate) string {
 	if len(ca.SubjectKeyId) > 0 {
 		return KeyID(ca.SubjectKeyId)
@@ -98,7 +101,7 @@ func (o *Overlap) find(cert *x509.Certificate) *sharedCA {
 // IsEmpty reports whether every bundle so far had one CA.
 func (o *Overlap) IsEmpty() bool { return len(o.cas) == 0 }
 
-// AddDependent notes source if it holds just one of the CAs, or a leaf that just one verifies.
+// AddDependent records source as depending on a CA if it trusts only that CA, or has a leaf that only that CA verifies.
 func (o *Overlap) AddDependent(source string, certs []*x509.Certificate, now time.Time) {
 	if roots := anchors(certs); len(roots) == 1 {
 		if ca := o.find(roots[0]); ca != nil {
@@ -106,7 +109,7 @@ func (o *Overlap) AddDependent(source string, certs []*x509.Certificate, now tim
 		}
 	}
 	intermediates := NewPool(certs)
-	for _, leaf := range slices.DeleteFunc(slices.Clone(Leaves(certs, now)), IsCA) {
+	for _, leaf := range withoutCAs(Leaves(certs, now)) {
 		verifiers := slices.DeleteFunc(slices.Clone(o.cas), func(ca *sharedCA) bool {
 			_, err := ca.pool.Verify(leaf, intermediates, "", now)
 			return err != nil

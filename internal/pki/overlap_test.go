@@ -19,7 +19,7 @@ func TestOverlap(t *testing.T) {
 	}
 	sources := map[string]certs{
 		"old leaf": {old.Issue(t, "a")}, "deep leaf": {middle.Issue(t, "b")}, "new leaf": {next.Issue(t, "c"), next},
-		"stranger": {store[0].Issue(t, "d")}, "old only": {old},
+		"unrelated": {store[0].Issue(t, "d")}, "old only": {old},
 	}
 	for name, test := range map[string]struct {
 		bundle certs
@@ -29,7 +29,7 @@ func TestOverlap(t *testing.T) {
 		"a renewed CA":    {certs{old, old.Renew(t)}, ""},
 		"an intermediate": {certs{middle, old}, ""},
 		"a trust store":   {store, ""},
-		"two namesakes":   {certs{next, middle, old}, "[deep leaf old leaf] [old only];[new leaf] [];"},
+		"two of one name": {certs{next, middle, old}, "[deep leaf old leaf] [old only];[new leaf] [];"},
 	} {
 		var overlap pki.Overlap
 		overlap.AddBundle("bundle", plain(test.bundle...))

@@ -1,6 +1,5 @@
-// Package pki reads certificates, verifies chains, and says what is wrong with
-// them, so that every check says it in the same words. It does no I/O and has
-// no clock.
+// Package pki parses certificates, verifies chains, and describes what is wrong with them
+// in the same way for every check. It does no I/O and never reads the clock.
 package pki
 
 import (
@@ -29,7 +28,7 @@ const (
 	MaxCertificates = 2000
 )
 
-// The ways in which Parse refuses a source.
+// The errors of Parse.
 var (
 	ErrEmpty         = errors.New("it is empty")
 	ErrNoCertificate = errors.New("it holds no certificate, in PEM or in DER")
@@ -57,13 +56,13 @@ type Bundle struct {
 	// Corrupt has the first line of each certificate block that cannot be
 	// parsed. The parser's reasons are dropped, since they may quote content.
 	Corrupt []int
-	// Unloadable are those of Certificates that Go's own loader passes over.
+	// Unloadable are those of Certificates that Go's own loader skips.
 	Unloadable []*x509.Certificate
 }
 
 // Loadable returns the certificates that a Go program finds in the source.
 func (b *Bundle) Loadable() []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(b.Certificates), func(cert *x509.Certificate) bool { return slices.Contains(b.Unloadable, cert) })
+	return filter(b.Certificates, func(cert *x509.Certificate) bool { return !slices.Contains(b.Unloadable, cert) })
 }
 
 // unloadable returns those of certs that crypto/x509 and client-go do not find in data.
@@ -74,7 +73,7 @@ func unloadable(certs []*x509.Certificate, data []byte) []*x509.Certificate {
 			found[string(block.Bytes)] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return found[string(cert.Raw)] })
+	return filter(certs, func(cert *x509.Certificate) bool { return !found[string(cert.Raw)] })
 }
 
 var pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 ]*)-----`)
@@ -110,8 +109,7 @@ func Parse(data []byte) (Bundle, error) {
 
 func (b *Bundle) size() int { return len(b.Certificates) + len(b.Corrupt) }
 
-// parsePEM does not use encoding/pem, which passes over a damaged or indented
-// block without a word.
+// parsePEM does not use encoding/pem, which silently skips a damaged or indented block.
 func parsePEM(text []byte) Bundle {
 	var bundle Bundle
 	line := 1
@@ -125,7 +123,7 @@ func parsePEM(text []byte) Bundle {
 		isCertificate := isCertificateLabel(string(text[at[4]:at[5]]))
 		text = text[at[1]:]
 		line += bytes.Count(before, []byte("\n"))
-		// Any other marker is prose, or commented out.
+		// A marker in the middle of a line is prose, or is commented out.
 		startsLine := isBlank(before[bytes.LastIndexAny(before, "\r\n")+1:])
 
 		switch {
@@ -172,18 +170,18 @@ func isCertificateLabel(label string) bool {
 	return label == "CERTIFICATE" || label == "TRUSTED CERTIFICATE" || label == "X509 CERTIFICATE"
 }
 
-// isBlank allows byte-order marks, which joining files leaves in mid-text.
+// isBlank also allows byte-order marks, which concatenated files may have in the middle.
 func isBlank(text []byte) bool {
 	return len(bytes.Trim(text, " \t\r\n\ufeff")) == 0
 }
 
-// The ways in which MatchKey fails, besides ErrEmpty. None quotes the key.
+// The errors of MatchKey, besides ErrEmpty. None quotes the key.
 var (
 	ErrKeyMismatch  = errors.New("it is the key of another certificate")
 	ErrKeyEncrypted = errors.New("it is encrypted")
 	ErrNoKey        = errors.New("it holds no private key in PEM")
-	// ErrKeyUnloadable is about the right key, and matters only to a Go program.
-	ErrKeyUnloadable = errors.New("it has a byte-order mark, at which Go's loader finds no key")
+	// ErrKeyUnloadable means that the key matches, but that a Go program cannot load it.
+	ErrKeyUnloadable = errors.New("it has a byte-order mark, so Go's loader finds no key")
 )
 
 // MatchKey returns nil if keyPEM holds the private key of leaf.
@@ -196,7 +194,8 @@ func MatchKey(leaf *x509.Certificate, keyPEM []byte) error {
 	signer, isKey := key.(crypto.Signer)
 	switch {
 	case isKey:
-		if public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool }); !ok || !public.Equal(leaf.PublicKey) {
+		public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool })
+		if !ok || !public.Equal(leaf.PublicKey) {
 			return ErrKeyMismatch
 		}
 		if !bytes.Equal(text, keyPEM) {

@@ -57,13 +57,14 @@ func (s Subject) renewerOf(cert *x509.Certificate) report.Renewer {
 	return report.Renewer{}
 }
 
-// judgeCertificate is Judge, except that an operator that renews late gets half of
-// its own margin to act before a warning, and three quarters before a failure.
+// judgeCertificate is like Judge, but allows for an operator that renews close to expiry. The warning
+// then waits until half of its renewBefore is left, and the failure until a quarter is.
 func (p Policy) judgeCertificate(s Subject, cert *x509.Certificate) (report.Status, report.Reason) {
 	if margin := operatorOf(cert).RenewBefore; margin > 0 {
-		p.Expiry = config.Expiry{Warning: atMost(p.Expiry.Warning, margin/2), Failing: atMost(p.Expiry.Failing, margin/4)}
+		p.Expiry.Warning = atMost(p.Expiry.Warning, margin/2)
+		p.Expiry.Failing = atMost(p.Expiry.Failing, margin/4)
 	}
-	return p.Given(s.renewerOf(cert)).Judge(LifeOf(cert))
+	return p.ForRenewer(s.renewerOf(cert)).Judge(LifeOf(cert))
 }
 
 func atMost(threshold config.Threshold, limit model.Duration) config.Threshold {

@@ -19,7 +19,7 @@ func verify(source, trust []*x509.Certificate, usage config.Usage) (pki.Chain, e
 func TestVerifyFindsTheBestChain(t *testing.T) {
 	ended := pkitest.NewCA(t, "ca", pkitest.Life(-year, -day))
 	short, long := ended.Renew(t, pkitest.Life(-day, 9*day)), ended.Renew(t, pkitest.Life(-day, 99*day))
-	future, namesake := ended.Renew(t, pkitest.Life(day, 999*day)), pkitest.NewCA(t, "ca")
+	future, sameName := ended.Renew(t, pkitest.Life(day, 999*day)), pkitest.NewCA(t, "ca")
 	middle := ended.Intermediate(t, "middle", pkitest.Life(-day, 50*day))
 	leaf, pinned := ended.Issue(t, "leaf"), pkitest.SelfSigned(t, "pinned")
 
@@ -27,11 +27,11 @@ func TestVerifyFindsTheBestChain(t *testing.T) {
 		source, trust []*x509.Certificate
 		endsWith      *pkitest.Cert
 	}{
-		"the last to end":         {plain(leaf), plain(ended, long, short, future), long},
-		"beside a namesake":       {plain(leaf), plain(namesake, short), short},
-		"only an ended one":       {plain(leaf), plain(ended, namesake), ended},
-		"through an intermediate": {plain(middle.Issue(t, "leaf"), middle), plain(long), middle},
-		"a pinned leaf":           {plain(pinned), plain(pinned), pinned},
+		"the last to end":              {plain(leaf), plain(ended, long, short, future), long},
+		"beside a CA of the same name": {plain(leaf), plain(sameName, short), short},
+		"only an ended one":            {plain(leaf), plain(ended, sameName), ended},
+		"through an intermediate":      {plain(middle.Issue(t, "leaf"), middle), plain(long), middle},
+		"a pinned leaf":                {plain(pinned), plain(pinned), pinned},
 	} {
 		chain, err := verify(test.source, test.trust, config.UsagePeer)
 		if err != nil {
@@ -43,20 +43,20 @@ func TestVerifyFindsTheBestChain(t *testing.T) {
 }
 
 func TestVerifyNamesTheMissingLink(t *testing.T) {
-	root, namesake, other := pkitest.NewCA(t, "root"), pkitest.NewCA(t, "root"), pkitest.NewCA(t, "other")
+	root, sameName, other := pkitest.NewCA(t, "root"), pkitest.NewCA(t, "root"), pkitest.NewCA(t, "other")
 	middle := root.Intermediate(t, "middle")
 	leaf := middle.Issue(t, "leaf")
 	for name, test := range map[string]struct {
-		source, trust     []*x509.Certificate
-		orphan, namesakes string
+		source, trust          []*x509.Certificate
+		unverified, candidates string
 	}{
 		"no intermediate":              {plain(leaf), plain(root), "leaf", ""},
 		"another root":                 {plain(leaf, middle), plain(other), "middle", ""},
-		"a root that only it presents": {plain(leaf, middle, root), plain(other, namesake), "middle", "root"},
+		"a root that only it presents": {plain(leaf, middle, root), plain(other, sameName), "middle", "root"},
 	} {
 		_, err := verify(test.source, test.trust, "")
 		unknown, ok := errors.AsType[*pki.UnknownAuthorityError](err)
-		if !ok || unknown.Unverified.Subject.CommonName != test.orphan || names(unknown.SameName) != test.namesakes {
+		if !ok || unknown.Unverified.Subject.CommonName != test.unverified || names(unknown.SameName) != test.candidates {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

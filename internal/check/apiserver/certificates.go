@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/check/internal/certsource"
@@ -28,8 +29,10 @@ func judgeCertificates(policy pki.Policy, renewer report.Renewer, usual connecti
 		}
 		subject := pki.Subject{
 			Component: component, Source: sourcePrefix + s.address, ServedBy: s.address, Renewer: renewer,
-			Bundle: pki.Bundle{Certificates: s.served.Chain}, Usage: config.UsageServer, Names: []string{certsource.ServiceName},
-			Impact: "Pods that reach this API server cannot verify it, so add-ons and operators fail some or all of their requests.",
+			Bundle: pki.Bundle{Certificates: s.served.Chain},
+			Usage:  config.UsageServer, Names: []string{certsource.ServiceName},
+			Impact: "Pods that reach this API server cannot verify it, " +
+				"so add-ons and operators fail some or all of their requests.",
 		}
 		findings.Add(policy.Certificates(keyOf(s.address+" certificate"), subject))
 		if trustKnown && s.origin != dialled {
@@ -43,10 +46,12 @@ func judgeLoopback(policy pki.Policy, renewer report.Renewer, s *server) report.
 	key := keyOf(s.address + " loopback certificate")
 	if s.loopback == nil {
 		message := s.address + " serves no certificate for " + loopbackName + ", so a proxy does not pass the name on."
-		if s.learnsNames() {
-			message = s.address + " is not asked for " + loopbackName + ", since its listener may add that name to its certificate."
+		if s.addsRequestedNames() {
+			message = s.address + " is not asked for " + loopbackName +
+				", since its listener may add that name to its certificate."
 		} else if s.loopbackErr != nil {
-			message = "Asking for " + loopbackName + " failed, as it does behind a proxy that routes by name: " + s.loopbackErr.Error() + "."
+			message = fmt.Sprintf("Asking for %s failed, as it does behind a proxy that routes by name: %v.",
+				loopbackName, s.loopbackErr)
 		}
 		return report.Findings{Results: []report.Result{skipped(key, report.ReasonNotVisible, message)}}
 	}
@@ -57,7 +62,8 @@ func judgeLoopback(policy pki.Policy, renewer report.Renewer, s *server) report.
 		Impact:  "The API server can no longer call itself, so its caches go stale, and admission and token checks fail.",
 	})
 	if result := &findings.Results[0]; result.Status.IsFault() && result.Reason != report.ReasonNotYetValid {
-		result.Fix = report.Advise("Restart the API server at " + s.address + ". It makes this certificate in memory when it starts, so no file holds it and no renewal reaches it.")
+		result.Fix = report.Advise("Restart the API server at " + s.address + ". " +
+			"It makes this certificate in memory when it starts, so no file holds it and no renewal reaches it.")
 	}
 	return findings
 }
@@ -79,15 +85,12 @@ func (c *Check) readConnection(ctx context.Context) connection {
 	for _, source := range sources {
 		reader.Prefetch(ctx, source, "")
 	}
-	var contents []certsource.Content
-	for _, source := range sources {
-		contents = append(contents, reader.ReadRemote(ctx, source))
-	}
 	// The certificate check reports whichever of these cannot be read.
-	if podCA := contents[3]; podCA.Failure == nil || !podCA.Failure.IsRequestFailure() {
+	read := func(i int) certsource.Content { return reader.ReadRemote(ctx, sources[i]) }
+	if podCA := read(3); podCA.Failure == nil || !podCA.Failure.IsRequestFailure() {
 		c.podCA = podCA
 	}
-	return connection{server: contents[0], service: contents[1], ca: contents[2], podCA: c.podCA}
+	return connection{server: read(0), service: read(1), ca: read(2), podCA: c.podCA}
 }
 
 func trustOf(ca certsource.Content) pki.Trust {
@@ -104,8 +107,8 @@ func (c connection) podTrust(now time.Time) (trust pki.Trust, known bool) {
 	return trustOf(c.ca), fits && len(c.ca.Certificates) > 0
 }
 
-// disowns reports whether chain is known to be from no CA of this cluster.
-func (c connection) disowns(chain []*x509.Certificate, now time.Time) bool {
+// isForeign reports whether chain is known to be from no CA of this cluster.
+func (c connection) isForeign(chain []*x509.Certificate, now time.Time) bool {
 	_, known := c.podTrust(now)
 	return known && !signs(c.podCA, chain, now) && !signs(c.ca, chain, now)
 }

@@ -1,4 +1,4 @@
-// Package apiserver visits each API server on its own. Behind a load balancer,
+// Package apiserver checks each API server separately, and compares them. Behind a load balancer,
 // one server that differs from the rest shows only as an occasional failure.
 package apiserver
 
@@ -64,27 +64,30 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	config := c.client.Config()
 	if !rest.IsConfigTransportTLS(*config) {
-		return report.Findings{Results: []report.Result{skipped(keyOf("servers"), report.ReasonNotVisible, "The exporter reaches the API server without TLS.")}}
+		result := skipped(keyOf("servers"), report.ReasonNotVisible, "The exporter reaches the API server without TLS.")
+		return report.Findings{Results: []report.Result{result}}
 	}
 
 	var usual connection
 	wait := parallel.Start(func() { usual = c.readConnection(ctx) })
 	servers, listing := c.list(ctx, p)
-	parallel.For(maxServers, len(servers), func(i int) { servers[i].greet(ctx, config) })
+	parallel.For(maxServers, len(servers), func(i int) { servers[i].readCertificates(ctx, config) })
 	wait()
 
 	for _, s := range servers {
-		s.stranger = s.err == nil && usual.disowns(s.served.Chain, c.now())
+		s.foreign = s.err == nil && usual.isForeign(s.served.Chain, c.now())
 	}
 	if len(p.APIServers) == 0 && !slices.ContainsFunc(servers, (*server).isMember) {
 		servers = fallBack(ctx, config, usual, servers)
 	}
 
 	members := filter(servers, (*server).isMember)
-	obstacle := c.client.PluginError()
+	loginErr := c.client.PluginError()
 	c.tokens.refresh(config, c.now())
 	countsLogins := len(members) > 0 && c.logins.isDue(ctx, p, c.client)
-	parallel.For(maxServers, len(members), func(i int) { members[i].visit(ctx, config, obstacle, &c.tokens, countsLogins, c.now) })
+	parallel.For(maxServers, len(members), func(i int) {
+		members[i].probe(ctx, config, loginErr, &c.tokens, countsLogins, c.now)
+	})
 	if countsLogins {
 		c.logins.record(members, c.now())
 	}
@@ -139,7 +142,7 @@ func (c *Check) list(ctx context.Context, p *plan.Plan) ([]*server, report.Resul
 // private address may belong to anyone.
 func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoints []*server) []*server {
 	for _, s := range endpoints {
-		if s.stranger {
+		if s.foreign {
 			s.err = errAnotherNetwork
 		}
 	}
@@ -150,7 +153,7 @@ func fallBack(ctx context.Context, config *rest.Config, usual connection, endpoi
 		own.err = cmp.Or(own.err, errConnectionDown)
 	}
 	if own.err == nil {
-		own.greet(ctx, config)
+		own.readCertificates(ctx, config)
 	}
 	return append(slices.DeleteFunc(endpoints, func(s *server) bool { return s.address == own.address }), own)
 }

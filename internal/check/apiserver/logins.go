@@ -15,13 +15,15 @@ import (
 
 const (
 	oidcComponent = "oidc"
-	// The API server has counted logins by issuer since this version.
-	loginsMetric, loginsSince = "apiserver_authentication_jwt_authenticator_latency_seconds_count", 30
-	startMetric               = "process_start_time_seconds"
-	// minFailures is more than one run of kubectl makes with one stale token.
+	loginsMetric  = "apiserver_authentication_jwt_authenticator_latency_seconds_count"
+	startMetric   = "process_start_time_seconds"
+	// loginsSince is the first minor version that has loginsMetric.
+	loginsSince = 30
+	// minFailures exceeds the failures that one run of kubectl causes with a stale token.
 	minFailures = 6
-	// restingRuns is how many runs pass between two readings while no login has been counted. A reading is megabytes long.
-	restingRuns = 5
+	// idleRuns is the number of runs between two readings while no login has been counted.
+	// The metrics of an API server are megabytes long.
+	idleRuns = 5
 )
 
 // attempts are the logins with one issuer's tokens.
@@ -29,15 +31,15 @@ type attempts struct{ succeeded, failed int }
 
 // reading is what one API server has counted since its start.
 type reading struct {
-	// start tells apart the servers behind a load balancer, and a server from its successor.
+	// start identifies the process, which may have restarted or be one of several behind a load balancer.
 	start    float64
 	byIssuer map[string]attempts
 	err      error
 }
 
 func readLogins(ctx context.Context, client *kube.Client) *reading {
-	r := &reading{byIssuer: map[string]attempts{}}
 	samples, err := client.Metrics(ctx, loginsMetric, startMetric)
+	r := &reading{byIssuer: map[string]attempts{}, err: err}
 	for _, sample := range samples {
 		issuer := string(sample.Metric["jwt_issuer_hash"])
 		counted := r.byIssuer[issuer]
@@ -52,7 +54,6 @@ func readLogins(ctx context.Context, client *kube.Client) *reading {
 		}
 		r.byIssuer[issuer] = counted
 	}
-	r.err = err
 	return r
 }
 
@@ -62,8 +63,9 @@ type logins struct {
 	last map[float64]*reading
 	// streaks are by issuer.
 	streaks map[string]*streak
-	// rest is how many runs are still to pass without a reading, and unread why the last one failed.
-	rest   int
+	// runsToSkip counts down to the next reading.
+	runsToSkip int
+	// unread has the result that says why the last reading failed, if it did.
 	unread []report.Result
 }
 
@@ -71,7 +73,7 @@ type logins struct {
 type streak struct {
 	failed int
 	latest time.Time
-	// isUnsure is set until a login is seen, if the first reading had many failures and cannot say when.
+	// isUnsure is set if the first reading had many failures, whose time is unknown. A successful login clears it.
 	isUnsure bool
 }
 
@@ -79,46 +81,54 @@ func loginsKey(target string) report.Key {
 	return report.Key{Check: report.CheckAPIServer, Component: oidcComponent, Target: target}
 }
 
-// isDue reports whether this run reads the counters. It asks first, since a refused request is noise in the audit log.
+// isDue reports whether this run reads the counters. It sends a review first,
+// since a refused request is noise in the audit log.
 func (l *logins) isDue(ctx context.Context, p *plan.Plan, client *kube.Client) bool {
-	if l.rest--; l.rest > 0 || p.Minor < loginsSince || slices.Contains(p.Disabled, oidcComponent) {
+	l.runsToSkip--
+	if l.runsToSkip > 0 || p.Minor < loginsSince || slices.Contains(p.Disabled, oidcComponent) {
 		return false
 	}
 	need := report.Request{Verb: "get", Resource: "/metrics"}
 	answer := access.NewPass(client).May(ctx, need)
-	if l.unread = nil; answer.Err == nil && !answer.Allowed {
-		l.rest, l.streaks, l.unread = restingRuns, nil, []report.Result{kube.NotPermitted(loginsKey("logins"), need)}
+	l.unread = nil
+	if answer.Err == nil && !answer.Allowed {
+		l.runsToSkip, l.streaks = idleRuns, nil
+		l.unread = []report.Result{kube.NotPermitted(loginsKey("logins"), need)}
 	}
 	return answer.Allowed
 }
 
-// record takes in the readings of one run.
+// record updates the streaks from the readings of one run.
 func (l *logins) record(servers []*server, now time.Time) {
-	news, last := map[string]attempts{}, map[float64]*reading{}
+	increase, last := map[string]attempts{}, map[float64]*reading{}
 	for _, s := range servers {
 		r := s.logins
 		if r == nil || last[r.start] != nil {
 			continue
 		} else if r.err != nil {
-			l.unread = []report.Result{skipped(loginsKey("logins"), kube.ReasonFor(r.err), "The API server's metrics cannot be read: "+r.err.Error())}
+			message := "The API server's metrics cannot be read: " + r.err.Error()
+			l.unread = []report.Result{skipped(loginsKey("logins"), kube.ReasonFor(r.err), message)}
 			continue
 		}
 		for issuer, counted := range r.byIssuer {
-			before, sum := l.last[r.start].of(issuer), news[issuer]
-			news[issuer] = attempts{sum.succeeded + counted.succeeded - before.succeeded, sum.failed + counted.failed - before.failed}
+			before, sum := l.last[r.start].of(issuer), increase[issuer]
+			sum.succeeded += counted.succeeded - before.succeeded
+			sum.failed += counted.failed - before.failed
+			increase[issuer] = sum
 		}
 		last[r.start] = r
 	}
-	// A load balancer leads to another server next time.
+	// Keep the readings of other servers too, since a load balancer may pick one of them next time.
 	for _, start := range slices.Backward(slices.Sorted(maps.Keys(l.last))) {
 		if last[start] == nil && len(last) < maxServers {
 			last[start] = l.last[start]
 		}
 	}
-	if l.last = last; l.streaks == nil {
+	l.last = last
+	if l.streaks == nil {
 		l.streaks = map[string]*streak{}
 	}
-	for issuer, counted := range news {
+	for issuer, counted := range increase {
 		if isFirst := l.streaks[issuer] == nil; isFirst || counted.succeeded > 0 {
 			l.streaks[issuer] = &streak{isUnsure: isFirst && counted.failed >= minFailures, latest: now}
 		}
@@ -127,7 +137,7 @@ func (l *logins) record(servers []*server, now time.Time) {
 		}
 	}
 	if len(l.streaks) == 0 {
-		l.rest = restingRuns
+		l.runsToSkip = idleRuns
 	}
 }
 
@@ -138,27 +148,31 @@ func (r *reading) of(issuer string) attempts {
 	return r.byIssuer[issuer]
 }
 
-// judge has a result for each issuer. Anyone can send a bad token, so it is at most a warning.
-func (l *logins) judge(forgetAfter time.Duration, now time.Time) []report.Result {
+// judge returns a result for each issuer. Anyone can send a bad token, so it is at most a warning.
+func (l *logins) judge(expireAfter time.Duration, now time.Time) []report.Result {
 	results := slices.Clone(l.unread)
 	for _, issuer := range slices.Sorted(maps.Keys(l.streaks)) {
 		s := l.streaks[issuer]
 		// An issuer that was taken out of the configuration never succeeds again.
-		if now.Sub(s.latest) > forgetAfter {
+		if now.Sub(s.latest) > expireAfter {
 			s.failed, s.isUnsure = 0, false
 		}
-		result := passed(loginsKey(fmt.Sprintf("issuer %.19s", issuer)), "No run of failed logins with its tokens has been counted.")
+		key := loginsKey(fmt.Sprintf("issuer %.19s", issuer))
+		result := passed(key, "No series of failed logins with this issuer's tokens has been counted.")
 		if s.failed >= minFailures {
 			result.Status, result.Reason = report.Warning, report.ReasonUnauthenticated
-			result.Message = fmt.Sprintf("The API server has rejected the last %d tokens of one OIDC issuer, and accepted none since. "+
-				"It names the issuer only by the hash of its URL: %.71s.", s.failed, issuer)
+			result.Message = fmt.Sprintf("The API server has rejected the last %d tokens of one OIDC issuer, "+
+				"and accepted none since. It names the issuer only by the hash of its URL: %.71s.", s.failed, issuer)
 			result.Impact = "People and pipelines that log in through this issuer get 401."
-			result.Fix = report.Advise("Look for \"Unable to authenticate the request\" in the API server's log, which has the reason. " +
-				"Check that it can reach the issuer and trusts its certificate, and that the audience and claims are as it expects.").
-				And(report.Advise("To tell which issuer it is, compare the hash with: printf %s ISSUER_URL | sha256sum"))
+			result.Fix.Advice = []string{
+				`Look for "Unable to authenticate the request" in the API server's log, which has the reason. ` +
+					"Check that the API server can reach the issuer and trusts its certificate, " +
+					"and that the audience and claims are as it expects.",
+				"To find out which issuer it is, compare the hash with: printf %s ISSUER_URL | sha256sum",
+			}
 		} else if s.isUnsure {
-			result = skipped(result.Key, report.ReasonNotVisible,
-				"Some of its tokens were accepted and many rejected before this process began, and the counts do not say in which order.")
+			result = skipped(key, report.ReasonNotVisible, "Some of this issuer's tokens were accepted and many "+
+				"rejected before the exporter started, and the counts do not say in which order.")
 			result.Faults = report.Faults(report.APIUnavailable{})
 		}
 		results = append(results, result)

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -20,19 +21,19 @@ import (
 )
 
 const (
-	// loopbackName selects the certificate that a server shows to its own clients.
+	// loopbackName is the server name that selects the certificate with which an API server calls itself.
 	loopbackName = "apiserver-loopback-client"
 	// endpointTimeout is short, since from outside the cluster no endpoint answers.
 	endpointTimeout = 2 * time.Second
-	// visitTimeout bounds all the requests to one server.
-	visitTimeout = 10 * time.Second
+	// probeTimeout bounds all the requests to one server.
+	probeTimeout = 10 * time.Second
 )
 
 var (
 	errAnotherNetwork = errors.New("what answers there has no certificate of this cluster, nor has any other endpoint")
 	errConnectionDown = errors.New("the exporter's own connection is down")
 	errUnverified     = errors.New("the exporter cannot verify it, so it was sent no credential")
-	errEnded          = errors.New("by its clock the token has ended")
+	errTokenExpired   = errors.New("by its clock the token has expired")
 )
 
 // origin is how we know of a server.
@@ -58,8 +59,8 @@ type server struct {
 	// loopback is nil if a proxy drops the server name, or if loopbackErr is set.
 	loopback    *x509.Certificate
 	loopbackErr error
-	// stranger is set when no CA of the cluster signed its certificate.
-	stranger bool
+	// foreign is set when no CA of the cluster signed its certificate.
+	foreign bool
 
 	// What follows is known only of a server that we could verify.
 	issuer, keys      setting
@@ -69,38 +70,40 @@ type server struct {
 	logins *reading
 }
 
-func (s *server) isMember() bool { return s.err == nil && !s.stranger }
+func (s *server) isMember() bool { return s.err == nil && !s.foreign }
 
-// greet makes the handshakes, which present no credential.
-func (s *server) greet(ctx context.Context, config *rest.Config) {
+// readCertificates makes the TLS handshakes, which present no credential.
+func (s *server) readCertificates(ctx context.Context, config *rest.Config) {
 	if s.origin != dialled {
 		if s.target, s.err = kube.TargetOf(s.config(config)); s.err != nil {
 			return
 		}
 		s.target.ServerName = certsource.ServiceName
 	}
-	s.served, s.err = s.shake(ctx, certsource.ServiceName)
+	s.served, s.err = s.handshake(ctx, certsource.ServiceName)
 	if s.err != nil && s.origin == dialled {
 		// A proxy that routes by name knows only its own.
-		s.served, s.err = s.shake(ctx, s.target.ServerName)
+		s.served, s.err = s.handshake(ctx, s.target.ServerName)
 	}
-	if s.err != nil || s.learnsNames() {
+	if s.err != nil || s.addsRequestedNames() {
 		return
 	}
-	var own kube.Served
-	if own, s.loopbackErr = s.shake(ctx, loopbackName); s.loopbackErr == nil && own.Chain[0].VerifyHostname(loopbackName) == nil {
+	own, err := s.handshake(ctx, loopbackName)
+	s.loopbackErr = err
+	if err == nil && own.Chain[0].VerifyHostname(loopbackName) == nil {
 		s.loopback = own.Chain[0]
 	}
 }
 
-// learnsNames reports whether s is the listener of k3s or RKE2, which may add a
+// addsRequestedNames reports whether s is the listener of k3s or RKE2, which may add a
 // name that it is asked for to its certificate, and issue that anew.
-func (s *server) learnsNames() bool {
+func (s *server) addsRequestedNames() bool {
 	subject := s.served.Chain[0].Subject
-	return slices.Contains([]string{"k3s", "rke2"}, subject.CommonName) && slices.Contains(subject.Organization, subject.CommonName)
+	name := subject.CommonName
+	return (name == "k3s" || name == "rke2") && slices.Contains(subject.Organization, name)
 }
 
-func (s *server) shake(ctx context.Context, name string) (kube.Served, error) {
+func (s *server) handshake(ctx context.Context, name string) (kube.Served, error) {
 	// Asking our usual address for a name that it does not know may also go unanswered.
 	if s.origin == discovered || (s.origin == dialled && name != s.target.ServerName) {
 		var cancel context.CancelFunc
@@ -133,13 +136,15 @@ func (s *server) reachability(usual connection) report.Result {
 	case s.origin == dialled:
 		return kube.RequestFailed(key, s.err)
 	case s.origin == discovered:
-		return skipped(key, report.ReasonUnreachable, "The endpoint "+s.address+" cannot be reached from here: "+s.err.Error()+".")
+		message := fmt.Sprintf("The endpoint %s cannot be reached from here: %v.", s.address, s.err)
+		return skipped(key, report.ReasonUnreachable, message)
 	}
 	result := report.Result{
 		Key: key, Status: report.Unknown, Reason: report.ReasonUnreachable,
 		Message: "The API server " + s.address + " cannot be reached: " + s.err.Error() + ".",
 		Impact:  "A fault of this server goes unreported.",
-		Fix:     report.Advise("Check that it is up and reachable from the exporter, or take it out of apiServers in the configuration."),
+		Fix: report.Advise("Check that it is up and reachable from the exporter, " +
+			"or take it out of apiServers in the configuration."),
 	}
 	if kube.ReasonFor(s.err) == report.ReasonTimeout {
 		result.Reason = report.ReasonTimeout
@@ -150,12 +155,14 @@ func (s *server) reachability(usual connection) report.Result {
 	return result
 }
 
-// visit sends the requests, over TLS that is verified against our own CA.
-// If obstacle is set, the exporter's own login has failed, and nothing is sent.
-func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t *tokens, countsLogins bool, now func() time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
+// probe sends the requests, over TLS that is verified against our own CA.
+// If loginErr is set, the exporter's own login has failed, and nothing is sent.
+func (s *server) probe(
+	ctx context.Context, ours *rest.Config, loginErr error, t *tokens, countsLogins bool, now func() time.Time,
+) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	giveUp := func(err error) { s.issuer.err, s.keys.err, s.current.Err, s.previous.Err = err, err, err, err }
+	failAll := func(err error) { s.issuer.err, s.keys.err, s.current.Err, s.previous.Err = err, err, err, err }
 
 	config := s.config(ours)
 	config.BearerTokenFile, config.BearerToken = "", t.secret
@@ -165,17 +172,17 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	config.ServerName, config.Proxy = s.target.ServerName, http.ProxyURL(s.target.Proxy)
 	endpoint := credential.OwnEndpoint(config)
 	if _, unsafe := endpoint.Target(); unsafe != nil {
-		obstacle = errUnverified
+		loginErr = errUnverified
 	}
 	own, err := kube.NewIsolatedClient(config, now)
-	if err = cmp.Or(obstacle, err); err != nil {
-		giveUp(err)
+	if err = cmp.Or(loginErr, err); err != nil {
+		failAll(err)
 		return
 	}
 	defer own.Close()
 	s.issuer = readIssuer(ctx, own.Client)
 	if _, unverified := errors.AsType[*tls.CertificateVerificationError](s.issuer.err); unverified {
-		giveUp(errUnverified)
+		failAll(errUnverified)
 		return
 	}
 	s.keys = readKeys(ctx, own.Client)
@@ -187,23 +194,23 @@ func (s *server) visit(ctx context.Context, ours *rest.Config, obstacle error, t
 	switch {
 	case t.previous == nil:
 	case s.skew != nil && !t.previous.shouldWork(now().Add(-*s.skew)):
-		s.previous = credential.Login{Outcome: credential.NotSent, Err: errEnded}
+		s.previous = credential.Login{Outcome: credential.NotSent, Err: errTokenExpired}
 	default:
 		s.previous = present(ctx, endpoint, t.previous, own.Client, now)
 	}
-	// That it rejects our own token is a problem of its own.
+	// A 401 for the exporter's own token is reported by the result about that token.
 	if countsLogins && !apierrors.IsUnauthorized(s.issuer.err) {
 		s.logins = readLogins(ctx, own.Client)
 	}
 }
 
-// present sends a token alone: the certificate of own would let it pass.
+// present logs in with token alone, since the client certificate of own would hide a refusal.
 func present(
 	ctx context.Context, e credential.Endpoint, token *bearer, own *kube.Client, now func() time.Time,
 ) credential.Login {
 	login := e.LogIn(ctx, token.Credential, now, own)
 	if login.Outcome == credential.TreatedAsAnonymous {
-		login.Outcome = credential.Accepted // Only a 401 speaks of a server's issuer or keys.
+		login.Outcome = credential.Accepted // Only a 401 is evidence about a server's issuer or keys.
 	}
 	return login
 }

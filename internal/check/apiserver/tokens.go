@@ -36,10 +36,10 @@ type bearer struct {
 
 func (b *bearer) isServiceAccount() bool { return b.Who.User != "" }
 
-// shouldWork reports whether a replaced token stays valid for a whole visit. It
+// shouldWork reports whether a replaced token stays valid for a whole probe. It
 // is not used past WarnAfter, since the server would count that as a stale token.
 func (b *bearer) shouldWork(now time.Time) bool {
-	return now.Add(visitTimeout).Before(cmp.Or(b.Claims.WarnAfter, b.Life.NotAfter))
+	return now.Add(probeTimeout).Before(cmp.Or(b.Claims.WarnAfter, b.Life.NotAfter))
 }
 
 // tokens stand in for those of every pod: the current one for pods that have
@@ -73,10 +73,11 @@ func (t *tokens) refresh(config *rest.Config, now time.Time) {
 	}
 }
 
-// judge returns the results about both tokens, and notes how they fared.
+// judge returns the results about both tokens, and records whether each was accepted.
 func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 	if !t.current.isServiceAccount() {
-		return []report.Result{skipped(keyOf(targetCurrent), report.ReasonNotVisible, "The exporter has no service account token.")}
+		const message = "The exporter has no service account token."
+		return []report.Result{skipped(keyOf(targetCurrent), report.ReasonNotVisible, message)}
 	}
 	return []report.Result{t.judgeCurrent(servers, now), t.judgePrevious(servers, now)}
 }
@@ -84,9 +85,11 @@ func (t *tokens) judge(servers []*server, now time.Time) []report.Result {
 func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	if t.current.HasExpired(now) {
 		return report.Result{
-			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired, Faults: report.Faults(report.RequestFailed{}),
+			Key: keyOf(targetCurrent), Status: report.Unknown, Reason: report.ReasonExpired,
 			Message: fmt.Sprintf("The exporter's token %s.", pki.Lifetime(t.current.Life, now)),
-			Fix:     report.Advise("Give the exporter a fresh token. In a pod, find out why the kubelet has stopped renewing it."),
+			Faults:  report.Faults(report.RequestFailed{}),
+			Fix: report.Advise("Give the exporter a fresh token. " +
+				"In a pod, find out why the kubelet has stopped renewing it."),
 		}
 	}
 	result := t.current.verdict(targetCurrent, servers, func(s *server) credential.Login { return s.current }, now)
@@ -99,7 +102,8 @@ func (t *tokens) judgeCurrent(servers []*server, now time.Time) report.Result {
 	}
 	// Every server refuses it and none shows why, so this token alone may have been revoked.
 	result.Status, result.Faults = report.Unknown, report.Faults(report.RequestFailed{})
-	result.Message += "\nThe issuer or the signing key has changed, or else the token's own account, pod or Secret is gone."
+	result.Message += "\nThe issuer or the signing key has changed, " +
+		"or else the token's own account, pod or Secret is gone."
 	result.Fix = report.Advise("If the issuer or the signing key has changed, other pods get 401 too.").And(result.Fix)
 	return result
 }
@@ -116,11 +120,12 @@ func (t *tokens) judgePrevious(servers []*server, now time.Time) report.Result {
 	alike := old.Claims.Issuer == t.current.Claims.Issuer && old.Claims.KeyID == t.current.Claims.KeyID
 	if alike && now.Sub(old.refusedSince) <= successCache {
 		// Both may have been revoked with their pod, while a server's cache still accepts the current one.
-		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. It counts if that lasts while the current one passes.")
+		return skipped(key, report.ReasonUnauthenticated, "The previous token has just been refused. "+
+			"That becomes a problem if it lasts while the current token is accepted.")
 	}
 	refusesOnlyOld := func(s *server) bool { return s.previous.Outcome == credential.Refused && s.acceptsCurrent() }
 	if slices.ContainsFunc(servers, refusesOnlyOld) {
-		result.Message += fmt.Sprintf("\nOld tokens fail, and fresh ones pass: the current one has %s.", t.current.signature())
+		result.Message += "\nOld tokens fail, and fresh ones pass: the current one has " + t.current.signature() + "."
 		fault, _ := report.FaultOf[report.TokenRejected](result)
 		fault.Old = true
 		result.Faults = report.Faults(fault)
@@ -164,7 +169,8 @@ func (b *bearer) verdict(
 		result.Message += fmt.Sprintf("\nNo verdict from %s: %.300s.", s.address, err)
 		if !errors.Is(err, errUnverified) && outcome != credential.NotSent {
 			result.Status, result.Reason = report.Unknown, kube.ReasonFor(err)
-			result.Fix, result.Faults = report.Advise("Check that the server is up and ready."), report.Faults(report.APIUnavailable{})
+			result.Fix = report.Advise("Check that the server is up and ready.")
+			result.Faults = report.Faults(report.APIUnavailable{})
 			if errors.Is(err, access.ErrNotReady) {
 				result.Reason = report.ReasonNotReady
 			}
@@ -173,7 +179,10 @@ func (b *bearer) verdict(
 	if len(refusing) > 0 {
 		result.Status, result.Reason = report.Failing, report.ReasonUnauthenticated
 		result.Impact = "Pods whose tokens are like this one get 401 from the same servers."
-		result.Fix = report.Advise("Have every server accept the token's issuer (--service-account-issuer, which may be repeated, and --api-audiences) and hold its public key (--service-account-key-file). If those are retired on purpose, restart the pods that hold old tokens.")
+		result.Fix = report.Advise("Have every server accept the token's issuer " +
+			"(--service-account-issuer, which may be repeated, and --api-audiences) " +
+			"and hold its public key (--service-account-key-file). " +
+			"If that issuer or key was retired on purpose, restart the pods that hold old tokens.")
 		var fault report.TokenRejected
 		for _, s := range refusing {
 			differs, why := b.explain(s)
@@ -189,7 +198,7 @@ func (b *bearer) explain(s *server) (report.Setting, string) {
 	switch {
 	case b.Claims.KeyID != "" && s.keys.lacks(b.Claims.KeyID):
 		return report.SettingKeys, fmt.Sprintf("\n%s lacks that key, and has %s.", s.address, listed(s.keys.values))
-	// A token from a Secret has no end, and an issuer that no flag sets.
+	// A token from a Secret never expires, and its issuer is not set by a flag.
 	case !b.Life.NotAfter.IsZero() && s.issuer.lacks(b.Claims.Issuer):
 		return report.SettingIssuer, fmt.Sprintf("\n%s issues as %s.", s.address, listed(s.issuer.values))
 	case s.isSkewed():

@@ -1,4 +1,4 @@
-// Package caller dates the credential of whoever runs a command. It sends nothing.
+// Package caller checks the expiry of the credential of whoever runs a command. It sends no request.
 package caller
 
 import (
@@ -28,7 +28,7 @@ type Check struct {
 	now    func() time.Time
 }
 
-// New returns the check. What a plugin gives is left out, since the plugin renews it.
+// New returns the check. It ignores a credential that comes from a plugin, since the plugin renews it.
 func New(config *rest.Config, now func() time.Time) *Check { return &Check{config: config, now: now} }
 
 // Name implements engine.Check.
@@ -43,16 +43,18 @@ func (c *Check) Run(_ context.Context, p *plan.Plan) (findings report.Findings) 
 	policy := p.For(component, c.now())
 	if bundle, err := pki.Parse(c.config.CertData); err == nil {
 		const source = "kubeconfig#client-certificate"
-		findings = policy.Certificates(keyOf(source), pki.Subject{Component: component, Source: source, Bundle: bundle, IsCopy: true})
+		subject := pki.Subject{Component: component, Source: source, Bundle: bundle, IsCopy: true}
+		findings = policy.Certificates(keyOf(source), subject)
 	}
 	if token := credential.FromToken("kubeconfig#token", strings.TrimSpace(c.config.BearerToken)); token.IsToken() {
 		var renewer report.Renewer
 		if strings.HasPrefix(c.config.BearerTokenFile, projectedDir) {
 			renewer = report.Renewer{Name: "the kubelet", Automatic: true}
 		}
-		result := token.JudgeDates(policy.Given(renewer))
+		result := token.JudgeDates(policy.ForRenewer(renewer))
 		result.Key = keyOf(token.Source)
-		findings.Add(report.Findings{Results: []report.Result{result}, Tokens: []report.Token{token.Observe(component, policy, renewer)}})
+		findings.Results = append(findings.Results, result)
+		findings.Tokens = append(findings.Tokens, token.Observe(component, policy, renewer))
 	}
 	for i, result := range findings.Results {
 		if result.Status.IsFault() {

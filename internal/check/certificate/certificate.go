@@ -25,12 +25,12 @@ type Check struct {
 	client *kube.Client
 	now    func() time.Time
 	seed   maphash.Seed
-	last   *memo
+	last   *cache
 }
 
 // New returns the check. With a nil client, API sources are skipped.
 func New(fs *host.FS, client *kube.Client, now func() time.Time) *Check {
-	return &Check{fs: fs, client: client, now: now, seed: maphash.MakeSeed(), last: &memo{}}
+	return &Check{fs: fs, client: client, now: now, seed: maphash.MakeSeed(), last: &cache{}}
 }
 
 // Name implements engine.Check.
@@ -40,11 +40,11 @@ func (*Check) Name() string { return report.CheckCertificate }
 type entry struct {
 	config.Certificate
 	component string
-	// cures may be the component's, which renew no CA.
-	cures report.CredentialFixes
+	// fixes may be inherited from the component. Those renew no CA.
+	fixes report.CredentialFixes
 	trust *trust // Nil without TrustedBy.
-	// anchors is trust once a certificate has needed it. An optional source
-	// that is absent says nothing about what would have verified it.
+	// anchors is set from trust when a certificate first needs it, so that an absent
+	// optional source causes no results about its CAs.
 	anchors *pki.Trust
 }
 
@@ -53,20 +53,23 @@ func entriesOf(p *plan.Plan) []*entry {
 	for _, component := range p.Components {
 		for _, certificate := range component.Certificates {
 			certificate.Impact = cmp.Or(certificate.Impact, component.Impact)
-			if certificate.Connection == config.ConnectionServer || certificate.Connection == config.ConnectionService {
+			switch certificate.Connection {
+			case config.ConnectionServer, config.ConnectionService:
 				certificate.RenewedBy = cmp.Or(certificate.RenewedBy, p.Provider)
 			}
-			entries = append(entries, &entry{Certificate: certificate, component: component.Name, cures: certificate.Fixes(component.Renewal)})
+			fixes := certificate.Fixes(component.Renewal)
+			entries = append(entries, &entry{Certificate: certificate, component: component.Name, fixes: fixes})
 		}
 	}
 	return entries
 }
 
-// loadedByGo holds for kubeconfigs, and for the files of Kubernetes' own programs
-// and etcd. Any other component may well take DER or OpenSSL's formats.
+// loadedByGo is true for kubeconfigs, and for the files of Kubernetes' own programs
+// and etcd. Any other component may accept DER or OpenSSL's formats.
 func (e *entry) loadedByGo() bool {
 	return e.Kubeconfig != "" || slices.Contains([]string{
-		"kubelet", "kube-proxy", "kube-apiserver", "kube-apiserver-kubelet-client", "kube-controller-manager", "kube-scheduler", "etcd",
+		"kubelet", "kube-proxy", "kube-apiserver", "kube-apiserver-kubelet-client",
+		"kube-controller-manager", "kube-scheduler", "etcd",
 	}, e.component)
 }
 
@@ -92,18 +95,21 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	return current.findings
 }
 
-// judgeSource adds to current the findings on the source that group shares.
-func (c *Check) judgeSource(ctx context.Context, reader *certsource.Reader, group []*entry, current *memo, overlap *pki.Overlap) {
+// judgeSource adds to current the findings on the source that all entries of group name.
+func (c *Check) judgeSource(
+	ctx context.Context, reader *certsource.Reader, group []*entry, current *cache, overlap *pki.Overlap,
+) {
 	p := current.plan
-	terms := termsOf(c.seed, p, group, c.now())
-	recalled := func(file certsource.Digest) bool {
-		found, sum, ok := c.last.recall(p, file)
-		if ok = ok && terms != nil && sum == terms.sum(found.Certificates); ok {
+	inputs := inputsOf(c.seed, p, group, c.now())
+	// reuse copies a file's findings from the last run, and reports whether they were still valid.
+	reuse := func(file certsource.Digest) bool {
+		found, sum, ok := c.last.get(p, file)
+		if ok = ok && inputs != nil && sum == inputs.sum(found.Certificates); ok {
 			current.add(file, sum, found)
 		}
 		return ok
 	}
-	for content := range reader.ReadUnless(ctx, group[0].Source, group[0].ServerName, recalled) {
+	for content := range reader.ReadUnless(ctx, group[0].Source, group[0].ServerName, reuse) {
 		overlap.AddBundle(placeOf(group[0], content), content.Certificates)
 		var found report.Findings
 		for _, e := range group {
@@ -114,17 +120,17 @@ func (c *Check) judgeSource(ctx context.Context, reader *certsource.Reader, grou
 			// The clock is read anew, or a certificate issued during the run would start in the future.
 			found.Add(e.judge(p.For(e.component, c.now()), own))
 		}
-		// Overlap needs the certificates of a bundle of CAs in every run.
+		// A CA bundle is not cached, since overlap needs its certificates in every run.
 		isBundle := len(content.Certificates) > 1 && pki.IsCA(content.Certificates[0])
-		if terms == nil || isBundle || content.Digest == (certsource.Digest{}) {
+		if inputs == nil || isBundle || content.Digest == (certsource.Digest{}) {
 			current.findings.Add(found)
 		} else {
-			current.add(content.Digest, terms.sum(found.Certificates), found)
+			current.add(content.Digest, inputs.sum(found.Certificates), found)
 		}
 	}
 }
 
-// sourceID is equal for equal sources, which config.Source with its pointers is not.
+// sourceID is a comparable form of config.Source, which has pointers.
 type sourceID struct {
 	label, serverName string
 	isKubeconfig      bool
@@ -134,32 +140,39 @@ func idOf(source config.Source, serverName string) sourceID {
 	return sourceID{label: certsource.Label(source), serverName: serverName, isKubeconfig: source.Kubeconfig != ""}
 }
 
-// groupBySource lets a source be read once, and dropped, however many
-// components name it. Kubeconfigs go last, so that a fault is laid at the door
-// of a CA's own file, and not of a copy of it.
+// groupBySource lets each source be read once and then dropped, however many components name it.
+// Kubeconfigs go last, so that a fault is reported for a CA's own file, and not for a copy of it.
 func groupBySource(entries []*entry) [][]*entry {
-	originals := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.Kubeconfig != "" })
-	copies := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.Kubeconfig == "" })
-	return report.GroupBy(slices.Concat(originals, copies), func(e *entry) sourceID { return idOf(e.Source, e.ServerName) })
+	ordered := report.Prefer(entries, func(e *entry) bool { return e.Kubeconfig == "" })
+	return report.GroupBy(ordered, (*entry).sourceID)
+}
+
+func (e *entry) sourceID() sourceID { return idOf(e.Source, e.ServerName) }
+
+func skipped(key report.Key, reason report.Reason, message string) report.Findings {
+	result := report.Result{Key: key, Status: report.Skipped, Reason: reason, Message: message}
+	return report.Findings{Results: []report.Result{result}}
 }
 
 const selfSigned = " is self-signed, so nothing can be verifying it."
 
-// ignores reports whether content is self-signed, and gets no verdict for that.
-// A real CA may be appended to its leaf as well, and is told by being trusted.
+// ignores reports whether content gets no verdict because it is self-signed. A leaf followed by
+// its real CA looks the same, so content is not ignored if a trusted CA signed it.
 func (e *entry) ignores(content certsource.Content) bool {
-	if !e.IgnoreSelfSigned || content.TrustOnly || len(content.Certificates) == 0 || !pki.IsSelfContained(content.Certificates) {
+	certs := content.Certificates
+	if !e.IgnoreSelfSigned || content.TrustOnly || len(certs) == 0 || !pki.IsSelfContained(certs) {
 		return false
 	}
-	return e.trust == nil || e.trust.pool == nil || !e.trust.pool.Signed(content.Certificates[0])
+	return e.trust == nil || e.trust.pool == nil || !e.trust.pool.Signed(certs[0])
 }
 
 func (e *entry) judge(policy pki.Policy, content certsource.Content) report.Findings {
 	var findings report.Findings
 	subject, hasChain := e.subject(content), e.trust != nil && !content.TrustOnly
 	if e.ignores(content) {
-		skipped := report.Result{Key: subject.Key(), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: content.Label + selfSigned}
-		return report.Findings{Results: []report.Result{skipped}, Certificates: pki.Observe(subject)}
+		findings = skipped(subject.Key(), report.ReasonNotVisible, content.Label+selfSigned)
+		findings.Certificates = pki.Observe(subject)
+		return findings
 	}
 	if hasChain {
 		// Usage and names are then part of verification, as they are for a peer.
@@ -178,8 +191,8 @@ func (e *entry) judge(policy pki.Policy, content certsource.Content) report.Find
 
 func (e *entry) subject(content certsource.Content) pki.Subject {
 	subject := pki.Subject{
-		Component: e.component, Source: content.Label, Bundle: content.Bundle, ServedBy: content.ServedBy, Impact: e.Impact,
-		LoadedByGo: e.loadedByGo(),
+		Component: e.component, Source: content.Label, Bundle: content.Bundle, ServedBy: content.ServedBy,
+		Impact: e.Impact, LoadedByGo: e.loadedByGo(),
 	}
 	if e.Label != "" && content.Label == e.File {
 		subject.Source, subject.Path = e.Label, e.File
@@ -187,7 +200,7 @@ func (e *entry) subject(content certsource.Content) pki.Subject {
 	if !content.TrustOnly {
 		subject.Usage, subject.Names, subject.CommonNames = e.Usage, e.Names, e.CommonNames
 		subject.KeyFile, subject.KeyErr = e.Key, content.KeyErr
-		subject.Fixes, subject.Renewer = e.cures, e.Renewer()
+		subject.Fixes, subject.Renewer = e.fixes, e.Renewer()
 		if len(content.Certificates) > 0 && pki.IsCA(content.Certificates[0]) {
 			subject.Fixes = e.Fixes(report.Fix{})
 		}
@@ -198,7 +211,6 @@ func (e *entry) subject(content certsource.Content) pki.Subject {
 	if content.Name != "" && !slices.Contains(subject.Names, content.Name) {
 		subject.Names = append(slices.Clip(subject.Names), content.Name)
 	}
-
 	return subject
 }
 
@@ -212,13 +224,14 @@ func (e *entry) failure(content certsource.Content) report.Result {
 	if result.Status.IsProblem() {
 		result.Impact = e.Impact
 	}
-	// Reissuing writes a kubeconfig whole, and no CA's own file.
-	cure := e.cures.Reissue
+	// Reissuing rewrites a whole kubeconfig, with its embedded CA, but never a CA's own file.
+	fix := e.fixes.Reissue
 	if content.TrustOnly && (e.Kubeconfig == "" || !strings.HasPrefix(content.Label, e.Kubeconfig+"#")) {
-		cure = report.Fix{}
+		fix = report.Fix{}
 	}
-	if result.Status.IsFault() && (result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty || len(cure.Commands) > 0) {
-		result = result.Renewable(cure)
+	isGone := result.Reason == report.ReasonMissing || result.Reason == report.ReasonEmpty
+	if result.Status.IsFault() && (isGone || len(fix.Commands) > 0) {
+		result = result.Renewable(fix)
 	}
 	return result
 }

@@ -95,7 +95,7 @@ func TestOneFaultIsOneRootProblem(t *testing.T) {
 	expired := ca.Issue(t, "expired", pkitest.Life(-year, -day))
 	root := rootWith(t, files{
 		"ca": ca.PEM(), "ended": ended.PEM(), "ending": ending.PEM(), "rotated": ended.PEM(ca),
-		"namesake": pkitest.NewCA(t, "ca").PEM(), "damaged": append([]byte(corrupt), ending.PEM(ending.Renew(t))...),
+		"same-name": pkitest.NewCA(t, "ca").PEM(), "damaged": append([]byte(corrupt), ending.PEM(ending.Renew(t))...),
 		"rotating": ending.PEM(ca), "short-lived": ending.Issue(t, "d", pkitest.Life(-day, 29*day)).PEM(),
 		"leaf": leaf.PEM(), "leaf2": ca.Issue(t, "leaf2").PEM(),
 		"expired": expired.PEM(), "expired-copy": expired.PEM(), "expired-too": expired.PEM(ended),
@@ -126,7 +126,7 @@ func TestOneFaultIsOneRootProblem(t *testing.T) {
 		"missing leaf":        {entries{trusted("/gone", "/ca")}, []string{"failing missing /gone"}, ""},
 		"CA in a bad block":   {entries{trusted("/leaf", "/damaged")}, []string{"failing malformed /damaged"}, "line 1"},
 		"CA past a bad block": {entries{trusted("/of-ending1", "/damaged")}, []string{"warning malformed /damaged"}, ""},
-		"namesake":            {entries{trusted("/leaf*", "/namesake")}, []string{"failing unknown_authority /leaf trusted by /namesake"}, "same name and another key"},
+		"same-name":           {entries{trusted("/leaf*", "/same-name")}, []string{"failing unknown_authority /leaf trusted by /same-name"}, "same name and another key"},
 		"another CA":          {entries{trusted("/leaf", "/ending")}, []string{"failing unknown_authority /leaf trusted by /ending"}, "\nNeeds: " + pki.DescribeIssuer(leaf.Certificate) + "\nFound: " + pki.Describe(ending.Certificate)},
 		"a glob of CAs":       {entries{trusted("/of-*", "/end*")}, []string{"failing expired /of-ended trusted by /end*", "warning expiring /of-ending1 trusted by /end*"}, ""},
 		"usage":               {entries{demand(file("/leaf"), config.UsageClient)}, []string{"failing wrong_usage /leaf"}, "clientAuth"},

@@ -90,17 +90,20 @@ func (e *entry) judgeTrust() (*pki.Trust, []report.Result) {
 			results = append(results, pki.JudgeBlocks(subject.Key(), subject))
 		} else {
 			results = append(results, e.failure(part))
-			anchors.Unseen = anchors.Unseen || part.Failure.Status == report.Unknown
+			anchors.Unreadable = anchors.Unreadable || part.Failure.Status == report.Unknown
 		}
 		anchors.Damaged = cmp.Or(anchors.Damaged, part.Label)
 	}
 	return anchors, results
 }
 
-// unverified is the result about a chain when one of its two sides,
-// lacking, has no certificate.
+// unverified returns the result for a chain that cannot be verified because lacking,
+// which is either the source or its trust, has no certificate.
 func (e *entry) unverified(key report.Key, lacking certsource.Content) report.Result {
-	cause := report.Result{Reason: report.ReasonMalformed, Status: report.Failing, Message: lacking.Label + " has no certificate that can be parsed."}
+	cause := report.Result{
+		Status: report.Failing, Reason: report.ReasonMalformed,
+		Message: lacking.Label + " has no certificate that can be parsed.",
+	}
 	if lacking.Failure != nil {
 		cause = e.failure(lacking)
 	}
@@ -109,7 +112,8 @@ func (e *entry) unverified(key report.Key, lacking certsource.Content) report.Re
 		Reason: cause.Reason, Message: "The chain was not verified. " + cause.Message,
 	}
 	if cause.Status.IsProblem() {
-		result.Status, result.Impact, result.Fix = report.Unknown, e.Impact, report.Advise("Put "+lacking.Label+" right first.")
+		result.Status, result.Impact = report.Unknown, e.Impact
+		result.Fix = report.Advise("Fix " + lacking.Label + " first.")
 		result.Faults = report.Faults(report.Unchecked{Source: e.subject(lacking).Source})
 	}
 	return result

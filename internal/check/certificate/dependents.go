@@ -12,9 +12,11 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// dependents completes overlap, which has the bundles of entries. Files are read
-// again only if a bundle has several CAs, so that none need be kept until then.
-func dependents(ctx context.Context, reader *certsource.Reader, p *plan.Plan, entries []*entry, overlap *pki.Overlap, now time.Time) []report.Authority {
+// dependents returns what depends on each CA that shares a bundle. overlap already has the bundles of entries.
+// To save memory no certificate is kept from the first pass: files are read again if a bundle has several CAs.
+func dependents(
+	ctx context.Context, reader *certsource.Reader, p *plan.Plan, entries []*entry, overlap *pki.Overlap, now time.Time,
+) []report.Authority {
 	listed := len(groupBySource(entries))
 	var others []*entry
 	for _, e := range entries {
@@ -25,10 +27,11 @@ func dependents(ctx context.Context, reader *certsource.Reader, p *plan.Plan, en
 	// A network plugin's kubeconfig is in no list of certificates.
 	for _, component := range p.Components {
 		if identity := component.Identity; identity != nil && identity.Kubeconfig != "" {
-			others = append(others, &entry{Certificate: config.Certificate{Source: config.Source{Kubeconfig: identity.Kubeconfig}}})
+			source := config.Source{Kubeconfig: identity.Kubeconfig}
+			others = append(others, &entry{Certificate: config.Certificate{Source: source}})
 		}
 	}
-	sources := report.GroupBy(slices.Concat(entries, others), func(e *entry) sourceID { return idOf(e.Source, e.ServerName) })
+	sources := report.GroupBy(slices.Concat(entries, others), (*entry).sourceID)
 	for _, group := range sources[listed:] {
 		for content := range reader.Read(ctx, group[0].Source, "") {
 			overlap.AddBundle(placeOf(group[0], content), content.Certificates)
@@ -45,7 +48,7 @@ func dependents(ctx context.Context, reader *certsource.Reader, p *plan.Plan, en
 	return overlap.Authorities()
 }
 
-// placeOf names a kubeconfig for its CA, even one that it keeps in another file.
+// placeOf returns the label of content. A kubeconfig's CA gets the kubeconfig's path, even if it is in another file.
 func placeOf(e *entry, content certsource.Content) string {
 	if content.TrustOnly {
 		return e.Kubeconfig

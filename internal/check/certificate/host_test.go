@@ -110,7 +110,7 @@ func runBoth(t *testing.T, root string, certificates ...config.Certificate) repo
 	return diagnose.Case{Findings: findings, Now: time.Now()}.Report().Findings
 }
 
-func TestAProfilesFixIsGivenOnlyWhereItCures(t *testing.T) {
+func TestAProfilesFixIsGivenOnlyWhereItHelps(t *testing.T) {
 	ended := pkitest.NewCA(t, "ca", pkitest.Life(-year, -day))
 	root := rootWith(t, files{
 		"ca": ended.PEM(), "of-ended": ended.Issue(t, "leaf").PEM(),

@@ -37,7 +37,7 @@ func (*Served) Name() string { return report.CheckServed }
 func (s *Served) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	entries := slices.DeleteFunc(entriesOf(p), func(e *entry) bool { return e.ServedAt == "" || e.File == "" })
 	answers := make([]answer, len(entries))
-	parallel.For(len(entries), len(entries), func(i int) { answers[i] = ask(ctx, entries[i]) })
+	parallel.For(len(entries), len(entries), func(i int) { answers[i] = handshake(ctx, entries[i]) })
 
 	// Files are read last, so that none is older than what was served.
 	reader := certsource.NewReader(s.fs, nil)
@@ -60,7 +60,7 @@ type answer struct {
 	message string
 }
 
-func ask(ctx context.Context, e *entry) answer {
+func handshake(ctx context.Context, e *entry) answer {
 	address, isLocal := kube.LocalAddress(e.ServedAt)
 	if !isLocal {
 		return answer{reason: report.ReasonNotVisible, message: e.ServedAt + " is not an address of this host."}
@@ -73,18 +73,17 @@ func ask(ctx context.Context, e *entry) answer {
 	return answer{chain: served.Chain}
 }
 
-func (s *Served) compare(ctx context.Context, p *plan.Plan, e *entry, file certsource.Content, got answer) report.Findings {
+func (s *Served) compare(
+	ctx context.Context, p *plan.Plan, e *entry, file certsource.Content, got answer,
+) report.Findings {
 	key := report.Key{Check: report.CheckServed, Component: e.component, Target: file.Label + " served at " + e.ServedAt}
-	skip := func(reason report.Reason, message string) report.Findings {
-		return report.Findings{Results: []report.Result{{Key: key, Status: report.Skipped, Reason: reason, Message: message}}}
-	}
 	switch {
 	case got.chain == nil:
-		return skip(got.reason, got.message)
+		return skipped(key, got.reason, got.message)
 	case len(file.Certificates) == 0:
-		return skip(report.ReasonNotVisible, file.Label+" gave no certificate to compare.")
+		return skipped(key, report.ReasonNotVisible, file.Label+" gave no certificate to compare.")
 	case e.ignores(file):
-		return skip(report.ReasonNotVisible, file.Label+selfSigned)
+		return skipped(key, report.ReasonNotVisible, file.Label+selfSigned)
 	}
 	subject := e.subject(file)
 	subject.Bundle, subject.ServedBy = pki.Bundle{Certificates: got.chain}, e.ServedAt
@@ -93,14 +92,15 @@ func (s *Served) compare(ctx context.Context, p *plan.Plan, e *entry, file certs
 		if !refuses(ctx, c, got.chain[0], s.now()) {
 			continue
 		}
-		if refused = true; !slices.Contains(subject.Names, c.ServerName) {
+		refused = true
+		if !slices.Contains(subject.Names, c.ServerName) {
 			subject.Names = append(slices.Clip(subject.Names), c.ServerName)
 		}
 	}
 	return p.At(s.now()).Served(key, subject, file.Certificates[0], refused)
 }
 
-// clientsOf returns how the kubeconfigs that dial the entry's port on this host reach it.
+// clientsOf returns the address and server name of each kubeconfig that connects to the entry's port on this host.
 func (s *Served) clientsOf(p *plan.Plan, e *entry) []kube.Target {
 	_, port, _ := net.SplitHostPort(e.ServedAt)
 	var clients []kube.Target
@@ -123,7 +123,7 @@ func (s *Served) clientsOf(p *plan.Plan, e *entry) []kube.Target {
 	return clients
 }
 
-// refuses reports whether the client of c meets leaf, and hangs up over its dates or names.
+// refuses reports whether a client that connects to c is served leaf, and rejects its dates or names.
 func refuses(ctx context.Context, c kube.Target, leaf *x509.Certificate, now time.Time) bool {
 	if pki.LifeOf(leaf).Covers(now) && leaf.VerifyHostname(c.ServerName) == nil {
 		return false

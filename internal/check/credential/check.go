@@ -1,6 +1,5 @@
-// Package credential logs in with a component's own kubeconfig, which shows
-// what no impersonation can: whether the API server still takes its certificate
-// or token. It then asks what that credential may do.
+// Package credential logs in with each component's own kubeconfig. Unlike impersonation, that shows whether
+// the API server still accepts the certificate or token. It then reviews what that credential may do.
 package credential
 
 import (
@@ -24,15 +23,14 @@ const (
 	kubelet = "kubelet"
 )
 
-// Check tests the credential of every component that has a kubeconfig. It
-// keeps no file and no connection between runs: a client that does goes on
-// succeeding long after its files are broken.
+// Check tests the credential of every component that has a kubeconfig. It keeps no file and no
+// connection between runs, since a client that does would still succeed after its files are broken.
 type Check struct {
 	fs     *host.FS
 	now    func() time.Time
 	onHost bool
-	// memories are keyed by the kubeconfig's path. The map is nil unless the check is paced.
-	memories map[string]*memory
+	// states are keyed by the kubeconfig's path. The map is nil except in an agent.
+	states map[string]*state
 }
 
 // New returns the check for the node scope, which reviews everything at each
@@ -41,14 +39,14 @@ func New(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now, onHost: true}
 }
 
-// NewForAgent is New for an agent that runs on every node. It logs in at each run,
-// spreads the reviews over runs, and backs off from a server in trouble.
+// NewForAgent is like New, for an agent that runs on every node. It logs in at each run,
+// spreads the reviews over runs, and backs off from a server that fails.
 func NewForAgent(fs *host.FS, now func() time.Time) *Check {
-	return &Check{fs: fs, now: now, onHost: true, memories: map[string]*memory{}}
+	return &Check{fs: fs, now: now, onHost: true, states: map[string]*state{}}
 }
 
-// NewInCluster returns the check for the cluster scope, where no node is ours
-// and the permission check reviews the identities without a kubeconfig.
+// NewInCluster returns the check for the cluster scope, which runs on no particular node,
+// and where the permission check reviews the identities without a kubeconfig.
 func NewInCluster(fs *host.FS, now func() time.Time) *Check {
 	return &Check{fs: fs, now: now}
 }
@@ -60,10 +58,10 @@ func (*Check) Name() string { return report.CheckCredential }
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	kubeconfigs := c.kubeconfigs(p)
 	outcomes := make([]*outcome, len(kubeconfigs))
-	unused := c.handshakesOnly(p)
-	trusts := make([]report.Findings, len(unused))
-	awaitTrusts := parallel.Start(func() {
-		parallel.For(len(unused), len(unused), func(i int) { trusts[i] = unused[i].judgeTrust(ctx) })
+	unused := c.handshakeOnly(p)
+	handshakes := make([]report.Findings, len(unused))
+	awaitHandshakes := parallel.Start(func() {
+		parallel.For(len(unused), len(unused), func(i int) { handshakes[i] = unused[i].judgeTrust(ctx) })
 	})
 	parallel.For(workers, len(kubeconfigs), func(i int) { outcomes[i] = kubeconfigs[i].run(ctx) })
 	var node *outcome
@@ -78,47 +76,49 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if c.onHost {
 		delegated = reviewSubjects(ctx, c.fs, p, outcomes)
 	}
-	// One API server goes by several addresses: its own, a load balancer's and the
-	// Service's. While none of them answers, they are taken for one.
-	everywhere := c.onHost && !slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.server != "" && !o.outage })
+	// One API server has several addresses: its own, a load balancer's and the Service's.
+	// If none of them answers, that is reported as one outage.
+	anyAnswered := slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.server != "" && !o.outage })
+	everywhere := c.onHost && !anyAnswered
 	for _, o := range outcomes {
 		if o.result.Status == report.Unknown && o.unanswered {
 			o.result.Faults = report.Faults(report.NoResponse{Server: o.server, Everywhere: everywhere})
 		}
 		o.close()
-		findings.Add(o.conclude())
+		findings.Add(o.results())
 	}
-	awaitTrusts()
-	for _, trust := range trusts {
-		findings.Add(trust)
+	awaitHandshakes()
+	for _, found := range handshakes {
+		findings.Add(found)
 	}
 	findings.Add(delegated)
 	findings.Add(judgeClock(outcomes))
 	return findings
 }
 
-// kubeconfigs returns those to log in with. The kubelet's comes first, since the
-// first of the components that share a file or a fault is the one to report it.
+// kubeconfigs returns the kubeconfigs to log in with. The kubelet's comes first, since a file
+// or a fault that several components have in common is reported by the first of them.
 func (c *Check) kubeconfigs(p *plan.Plan) []kubeconfig {
-	components := slices.DeleteFunc(slices.Clone(p.Components), func(c plan.Component) bool { return c.Identity == nil || c.Identity.Kubeconfig == "" })
-	if i := slices.IndexFunc(components, func(c plan.Component) bool { return c.Name == kubelet }); i > 0 {
-		components = slices.Concat(components[i:i+1], components[:i], components[i+1:])
-	}
-	policy := p.At(c.now())
-	luck := rand.Float64() //nolint:gosec // Spreads load; no secret.
+	components := slices.DeleteFunc(slices.Clone(p.Components), func(c plan.Component) bool {
+		return c.Identity == nil || c.Identity.Kubeconfig == ""
+	})
+	components = report.Prefer(components, func(c plan.Component) bool { return c.Name == kubelet })
+	now := c.now()
+	random := rand.Float64() //nolint:gosec // Spreads load; no secret.
 
 	var kubeconfigs []kubeconfig
-	memories := map[string]*memory{}
-	for _, sharing := range report.GroupBy(components, func(c plan.Component) string { return c.Identity.Kubeconfig }) {
-		path := sharing[0].Identity.Kubeconfig
-		memories[path] = cmp.Or(c.memories[path], &memory{})
-		memories[path].backoff.beginRun(policy.Now, luck)
+	states := map[string]*state{}
+	for _, users := range report.GroupBy(components, func(c plan.Component) string { return c.Identity.Kubeconfig }) {
+		path := users[0].Identity.Kubeconfig
+		states[path] = cmp.Or(c.states[path], &state{})
+		states[path].backoff.beginRun(now, random)
 		kubeconfigs = append(kubeconfigs, kubeconfig{
-			fs: c.fs, path: path, now: c.now, onHost: c.onHost, plan: p, policy: p.For(sharing[0].Name, policy.Now), components: sharing, memory: memories[path],
+			fs: c.fs, path: path, now: c.now, onHost: c.onHost,
+			plan: p, policy: p.For(users[0].Name, now), components: users, state: states[path],
 		})
 	}
-	if c.memories != nil {
-		c.memories = memories
+	if c.states != nil {
+		c.states = states
 	}
 	return kubeconfigs
 }
@@ -133,7 +133,7 @@ type kubeconfig struct {
 	policy pki.Policy
 	// components are all that use the kubeconfig.
 	components []plan.Component
-	memory     *memory
+	state      *state
 }
 
 // outcome is what testing a kubeconfig found. Its connection is still open.
@@ -153,22 +153,21 @@ func (k kubeconfig) key() report.Key {
 
 func (k kubeconfig) run(ctx context.Context) *outcome {
 	o := &outcome{kubeconfig: k}
-	if setup, obstacle := k.read(); obstacle != nil {
-		if obstacle.Reason == report.ReasonExecPlugin {
-			obstacle = cmp.Or(k.distrust(ctx), obstacle)
-			o.serverAtFault = true
-		}
-		o.result = *obstacle
-	} else {
+	if setup, failure := k.read(); failure == nil {
 		o.login = k.logIn(ctx, setup)
+	} else if failure.Reason == report.ReasonExecPlugin {
+		// The plugin is never run, but the server can still be verified.
+		o.result, o.serverAtFault = *cmp.Or(k.verifyServer(ctx), failure), true
+	} else {
+		o.result = *failure
 	}
 	if o.connection == nil {
-		k.memory.forget()
+		k.state.dropAnswers()
 		for _, component := range k.components {
-			o.findings.Add(o.unasked(component))
+			o.findings.Add(o.notReviewed(component))
 		}
 	} else {
-		k.memory.loggedInAs(o.server, o.who)
+		k.state.loggedInAs(o.server, o.who)
 		o.findings = o.reviewOwn(ctx)
 	}
 	if k.owner().Name == kubelet && o.who.User != "" {
@@ -177,11 +176,11 @@ func (k kubeconfig) run(ctx context.Context) *outcome {
 	return o
 }
 
-// conclude returns each component's verdict on the credential, ahead of the
+// results returns each component's verdict on the credential, ahead of the
 // other findings.
-func (o *outcome) conclude() report.Findings {
+func (o *outcome) results() report.Findings {
 	if !o.outage {
-		o.memory.backoff = backoff{}
+		o.state.backoff = backoff{}
 	}
 	var findings report.Findings
 	for _, component := range o.components {
@@ -191,12 +190,13 @@ func (o *outcome) conclude() report.Findings {
 		if verdict.Status.IsProblem() && verdict.Faults == nil {
 			verdict.Faults = report.Faults(report.Unusable{Source: verdict.Source})
 		}
-		if !o.serverAtFault && renewalCures(verdict) {
-			cures := o.owner().CredentialFixes()
-			if verdict.Reason == report.ReasonExpiring || verdict.Reason == report.ReasonExpired {
-				verdict = verdict.Renewable(cures.Renew)
-			} else {
-				verdict = verdict.Renewable(cures.Reissue)
+		if !o.serverAtFault && verdict.Status.IsFault() {
+			switch verdict.Reason {
+			case report.ReasonExpiring, report.ReasonExpired:
+				verdict = verdict.Renewable(o.owner().CredentialFixes().Renew)
+			case report.ReasonUnauthenticated, report.ReasonAnonymous, report.ReasonKeyMismatch,
+				report.ReasonMissing, report.ReasonEmpty, report.ReasonMalformed:
+				verdict = verdict.Renewable(o.owner().CredentialFixes().Reissue)
 			}
 		}
 		findings.Results = append(findings.Results, verdict)
@@ -204,11 +204,4 @@ func (o *outcome) conclude() report.Findings {
 	}
 	findings.Add(o.findings)
 	return findings
-}
-
-func renewalCures(result report.Result) bool {
-	return result.Status.IsFault() && slices.Contains([]report.Reason{
-		report.ReasonExpiring, report.ReasonExpired, report.ReasonUnauthenticated, report.ReasonAnonymous,
-		report.ReasonKeyMismatch, report.ReasonMissing, report.ReasonEmpty, report.ReasonMalformed,
-	}, result.Reason)
 }

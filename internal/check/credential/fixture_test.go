@@ -143,8 +143,8 @@ func (h *machine) run() report.Findings {
 }
 
 // expect asserts the verdict on the credential, and what holds of every run:
-// a result for each target, no other root problem but a silent server, no
-// blindness and no secret.
+// a result for each target, no other root problem but an outage, no failed
+// request of the exporter's own, and no secret.
 func (h *machine) expect(findings report.Findings, status report.Status, reason report.Reason, says string) {
 	h.Helper()
 	if got := findings.Results[0]; got.Status != status || got.Reason != reason || !strings.Contains(got.Message, says) {
@@ -154,8 +154,8 @@ func (h *machine) expect(findings report.Findings, status report.Status, reason 
 		h.Errorf("got %d results", len(findings.Results))
 	}
 	for _, result := range (diagnose.Case{Findings: findings, Now: time.Now()}).Report().Results {
-		isSilence := status == report.Unknown && result.Target == "Kubernetes API from this host"
-		if result.IsRequestFailure() || (result.IsRootProblem() && result.Check != report.CheckCredential && !isSilence) {
+		isOutage := status == report.Unknown && result.Target == "Kubernetes API from this host"
+		if result.IsRequestFailure() || (result.IsRootProblem() && result.Check != report.CheckCredential && !isOutage) {
 			h.Errorf("not a consequence of the credential: %s: %s", result.Key, result.Message)
 		}
 	}

@@ -27,25 +27,25 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 		Message: fmt.Sprintf("%s is for %s", o.credential, o.who),
 	}
 	named, given := o.who.NodeName(), o.givenNode()
-	denied := slices.ContainsFunc(o.findings.Permissions, func(p report.Permission) bool { return !p.Allowed && !p.Forbidden })
+	denied := slices.ContainsFunc(o.findings.Permissions, isDenied)
 	// A 403 that names a token's user does not name its groups.
 	groupsAreKnown := o.credential.IsCertificate() || o.connection != nil
-	node := cmp.Or(given, "<the Node's name>")
 	switch {
 	case groupsAreKnown && !slices.Contains(o.who.Groups, rbac.NodesGroup) && (named != "" || denied):
-		result.Message += fmt.Sprintf(", who is not in the group %s, so the Node authorizer grants it nothing", rbac.NodesGroup)
+		result.Message += ", who is not in the group " + rbac.NodesGroup + ", so the Node authorizer grants it nothing"
 		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.Source})
 	case named == "":
 		// A user that all nodes share, as on RKE1, has its permissions from roles.
 		result.Status = report.OK
 	case given != "" && named != given:
-		result.Message += fmt.Sprintf(", but this node is %s, and a kubelet may act only for the node that its credential names", given)
+		result.Message += ", but this node is " + given +
+			", and a kubelet may act only for the node that its credential names"
 		result.Faults = report.Faults(report.WrongIdentity{Source: o.credential.Source, OtherNode: true})
 	case !o.onHost || given != "" || slices.Contains(o.plan.Nodes, named) || !o.nodeIsMissing(ctx, named):
 		result.Status = report.OK
 	case o.policy.Now.Sub(o.credential.Life.NotBefore) < joinGrace:
 		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
-		result.Message += fmt.Sprintf(". There is no Node %s yet, but the credential is so new that it may be joining", named)
+		result.Message += ". There is no Node " + named + " yet, but the credential is so new that it may be joining"
 	default:
 		result.Message += fmt.Sprintf(", but there is no Node %s, and that is not this host's name", named)
 	}
@@ -54,23 +54,25 @@ func (o *outcome) judgeIdentity(ctx context.Context) {
 	case report.OK:
 		result.Reason = ""
 	case report.Failing:
-		result.Fix = report.Advise(fmt.Sprintf(
-			"Issue the kubelet a credential for user %s%s in group %s, or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). Then restart the kubelet.",
-			rbac.NodeUserPrefix, node, rbac.NodesGroup)).And(o.owner().CredentialFixes().Reissue)
+		user := rbac.NodeUserPrefix + cmp.Or(given, "<the Node's name>")
+		advice := "Issue the kubelet a credential for user " + user + " in group " + rbac.NodesGroup + ", " +
+			"or correct the node's name (the kubelet's --hostname-override, the exporter's --node.name). " +
+			"Then restart the kubelet."
+		result.Fix = report.Advise(advice).And(o.owner().CredentialFixes().Reissue)
 	}
 	o.findings.Results = append(o.findings.Results, result)
 }
 
-// nodeIsMissing reports whether there is no such Node. One that exists is asked for
-// once in maxAge. A name that is not the host's proves nothing by itself,
-// since overrides and cloud providers choose other names.
+// nodeIsMissing reports whether there is no Node with name. A Node that exists is read only once in maxAge.
+// It is not enough that name differs from the host's, since overrides and cloud providers choose other names.
 func (o *outcome) nodeIsMissing(ctx context.Context, name string) bool {
-	if o.connection == nil || o.outage || o.policy.Now.Sub(o.memory.nodeSeen) < maxAge {
+	if o.connection == nil || o.outage || o.policy.Now.Sub(o.state.nodeSeen) < maxAge {
 		return false
 	}
-	if apierrors.IsNotFound(o.connection.Get(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", name, &corev1.Node{})) {
+	nodes := corev1.SchemeGroupVersion.WithResource("nodes")
+	if apierrors.IsNotFound(o.connection.Get(ctx, nodes, "", name, &corev1.Node{})) {
 		return true
 	}
-	o.memory.nodeSeen = o.policy.Now
+	o.state.nodeSeen = o.policy.Now
 	return false
 }

@@ -22,12 +22,12 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// login is how one credential fared.
+// login is the result of logging in with one credential.
 type login struct {
 	credential credential.Credential
 	result     report.Result
 	who        rbac.Subject
-	// Neither of accepted and refused is set when it is not known.
+	// If the server gave no verdict, neither accepted nor refused is set.
 	accepted, refused bool
 	// connection is set, and open, if reviews can be sent.
 	connection *kube.IsolatedClient
@@ -44,6 +44,9 @@ type login struct {
 	serverAtFault bool
 	skew          *time.Duration
 }
+
+// canReview reports whether the login succeeded and the server still answers.
+func (l *login) canReview() bool { return l.connection != nil && !l.outage }
 
 func (l *login) close() {
 	if l.connection != nil {
@@ -75,7 +78,7 @@ func (k kubeconfig) try(ctx context.Context, s *setup, c credential.Credential) 
 	if s.ActAs.User != "" {
 		l.who = s.ActAs
 	}
-	dates := c.JudgeDates(k.policy.Given(c.RenewerOnHost()))
+	dates := c.JudgeDates(k.policy.ForRenewer(c.RenewerOnHost()))
 	if dates.Reason == report.ReasonExpiring && k.isListed(c) {
 		dates = report.Result{Status: report.OK}
 	}
@@ -86,22 +89,23 @@ func (k kubeconfig) try(ctx context.Context, s *setup, c credential.Credential) 
 		return l
 	case unsafe != nil:
 		l.result = *skipped(fmt.Sprintf("%s is sent only straight to a verified server, and %s", c, unsafe))
-	case k.memory.backoff.holds(s.Server):
-		l.server, l.outage, l.unanswered, l.result = s.Server, true, true, k.memory.backoff.result
+	case k.state.backoff.isPaused(s.Server):
+		l.server, l.result = s.Server, k.state.backoff.result
+		l.outage, l.unanswered = true, true
 	default:
 		k.present(ctx, s, &l)
 	}
-	l.weighDates(dates)
+	l.mergeDates(dates)
 	return l
 }
 
 // present sends l's credential to the server, and fills in the rest of l.
 func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
-	c, probe := l.credential, k.memory.own.next()
+	c, probe := l.credential, k.state.own.next()
 	var answer access.Answer
 	got, conn := s.Present(ctx, c, k.now, func(client *kube.Client) error {
 		if answer = access.NewPass(client).May(ctx, probe.Request); errors.Is(answer.Err, access.ErrEvaluation) {
-			return nil // That concerns the rule, not the login.
+			return nil // An authorizer failed on this request, so the login itself worked.
 		}
 		return answer.Err
 	})
@@ -110,21 +114,18 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 		l.result = *skipped(got.Err.Error())
 		return
 	case credential.BadCA:
-		l.result = report.Result{
-			Status: report.Failing, Reason: report.ReasonMalformed, Message: got.Err.Error(),
-			Fix: report.Advise(restoreFile), Faults: report.Faults(report.Unusable{Source: s.CA.Source}),
-		}
+		l.result = failing(report.ReasonMalformed, got.Err.Error(), restoreFile, report.Unusable{Source: s.CA.Source})
 		return
 	}
 	l.server, l.skew = s.Server, conn.Skew()
 	switch {
 	case got.Outcome == credential.TreatedAsAnonymous:
-		l.result, l.serverAtFault = seenAsAnonymous(s, c), true
+		l.result, l.serverAtFault = treatedAsAnonymous(s, c), true
 	case got.Err == nil:
 		l.accepted, l.connection = true, conn
 		l.probed = map[access.ID]access.Answer{probe.ID(): answer}
 		if l.who.User == "" {
-			l.who = k.memory.whoIs(ctx, conn, c, k.policy.Now)
+			l.who = k.state.whoIs(ctx, conn, c, k.policy.Now)
 		}
 		l.result = accepted(s, c, l.who)
 		return
@@ -135,18 +136,18 @@ func (k kubeconfig) present(ctx context.Context, s *setup, l *login) {
 		l.result = k.reviewRefused(s, c, l.who, got.Err)
 	case got.Outcome == credential.Distrusted:
 		failure, _ := errors.AsType[*tls.CertificateVerificationError](got.Err)
-		l.result, l.serverAtFault = k.serverDistrusted(s.Endpoint, failure), true
+		l.result, l.serverAtFault = k.serverUnverified(s.Endpoint, failure), true
 	default:
 		l.result, l.serverAtFault = k.withoutVerdict(s, got.Err), true
 		l.outage, l.unanswered = true, true
-		k.memory.backoff.fail(l, conn, k.now())
+		k.state.backoff.fail(l, conn, k.now())
 	}
 	conn.Close()
 }
 
-// weighDates merges the verdict on the credential's dates into l's result. A
-// problem that keeps reviews from being sent stays, since their results point to it.
-func (l *login) weighDates(dates report.Result) {
+// mergeDates merges the verdict on the credential's dates into l's result. It keeps a problem
+// that prevents reviews, since the results of those reviews name it as their cause.
+func (l *login) mergeDates(dates report.Result) {
 	early := dates.Reason == report.ReasonNotYetValid
 	switch {
 	case dates.Status == report.OK:
@@ -184,8 +185,7 @@ func (k kubeconfig) isListed(c credential.Credential) bool {
 	})
 }
 
-// whoAmI returns the zero subject if the server does not say, as none does
-// before Kubernetes 1.28.
+// whoAmI sends a SelfSubjectReview. It returns the zero subject if that fails, as it does before Kubernetes 1.28.
 func whoAmI(ctx context.Context, c *kube.IsolatedClient) rbac.Subject {
 	// A struct of our own keeps the API group out of the binary.
 	type review struct {
@@ -196,9 +196,11 @@ func whoAmI(ctx context.Context, c *kube.IsolatedClient) rbac.Subject {
 			}
 		}
 	}
-	resource := schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "selfsubjectreviews"}
-	request := c.Request(http.MethodPost, resource, "").SetHeader("Content-Type", runtime.ContentTypeJSON).Body([]byte("{}"))
-	answer, err := kube.SendJSON[review](ctx, request, report.Request{Verb: "create", APIGroup: resource.Group, Resource: resource.Resource})
+	need := report.Request{Verb: "create", APIGroup: "authentication.k8s.io", Resource: "selfsubjectreviews"}
+	resource := schema.GroupVersionResource{Group: need.APIGroup, Version: "v1", Resource: need.Resource}
+	request := c.Request(http.MethodPost, resource, "").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body([]byte("{}"))
+	answer, err := kube.SendJSON[review](ctx, request, need)
 	if err != nil {
 		return rbac.Subject{}
 	}

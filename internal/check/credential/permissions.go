@@ -19,13 +19,16 @@ import (
 func (o *outcome) reviewOwn(ctx context.Context) report.Findings {
 	var reviews []access.Review
 	for _, component := range o.components {
-		reviews = append(reviews, access.Review{Component: component, Who: o.who, Method: report.MethodCredential, Nodes: o.nodes(), Credential: o.credential.Source})
+		reviews = append(reviews, access.Review{
+			Component: component, Who: o.who, Nodes: o.nodes(),
+			Method: report.MethodCredential, Credential: o.credential.Source,
+		})
 	}
-	return o.judge(reviews, o.ask(ctx, &o.memory.own, reviews))
+	return o.judge(reviews, o.ask(ctx, &o.state.own, reviews))
 }
 
-// ask returns the answers to the reviews, fresh or remembered.
-func (o *outcome) ask(ctx context.Context, r *rotation, reviews []access.Review) map[access.ID]access.Answer {
+// ask returns the answers to the reviews, fresh or cached.
+func (o *outcome) ask(ctx context.Context, r *reviewQueue, reviews []access.Review) map[access.ID]access.Answer {
 	var rules []rule
 	for _, review := range reviews {
 		for _, permission := range review.Component.Permissions {
@@ -64,7 +67,7 @@ func (o *outcome) judge(reviews []access.Review, answers map[access.ID]access.An
 	}
 	if outage && !o.outage {
 		o.outage = true
-		o.memory.backoff.fail(&o.login, o.connection, o.now())
+		o.state.backoff.fail(&o.login, o.connection, o.now())
 	}
 	return findings
 }
@@ -77,7 +80,7 @@ func (k kubeconfig) givenNode() string {
 	return ""
 }
 
-// nodes returns the name that stands for report.NodeName, if one does.
+// nodes returns the name to put in place of report.NodeName, if one is known.
 func (o *outcome) nodes() []string {
 	if node := cmp.Or(append([]string{o.givenNode(), o.who.NodeName()}, o.plan.Nodes...)...); node != "" {
 		return []string{node}
@@ -88,30 +91,30 @@ func (o *outcome) nodes() []string {
 // unchecked is the fault of a permission that was not reviewed because of this kubeconfig's verdict.
 func (k kubeconfig) unchecked() report.Unchecked { return report.Unchecked{Source: k.path} }
 
-// unasked returns the results of a component's permissions when the verdict on
-// o's credential kept them from being reviewed.
-func (o *outcome) unasked(component plan.Component) report.Findings {
+// notReviewed returns the results for a component's permissions when o's credential could not be used to review them.
+func (o *outcome) notReviewed(component plan.Component) report.Findings {
 	status, reason := report.Unknown, o.result.Reason
 	if !o.result.Status.IsProblem() || reason == report.ReasonExpiring {
-		// A credential that is only expiring was held back for another reason.
+		// An expiring credential still works, so it was not sent for some other reason.
 		status = report.Skipped
 		if reason != report.ReasonExecPlugin {
 			reason = report.ReasonNotVisible
 		}
 	}
-	return access.NotReviewed(component, status, reason, fmt.Sprintf("the credential in %s could not be used", o.path), o.unchecked())
+	why := fmt.Sprintf("the credential in %s could not be used", o.path)
+	return access.NotReviewed(component, status, reason, why, o.unchecked())
 }
 
 // reviewSubjects reviews the identities that have no kubeconfig, through the
-// first of the host's credentials that may ask about others.
+// first of the host's credentials that may create SubjectAccessReviews.
 func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*outcome) report.Findings {
 	components, findings := access.Subjects(fs, p)
 	if len(components) == 0 {
 		return findings
 	}
-	askers := slices.DeleteFunc(slices.Clone(outcomes), func(o *outcome) bool { return !o.isMeantToAsk() })
-	for _, o := range askers {
-		if _, denied := o.deniedAsking(); o.connection == nil || o.outage || denied {
+	reviewers := slices.DeleteFunc(slices.Clone(outcomes), func(o *outcome) bool { return !o.isReviewer() })
+	for _, o := range reviewers {
+		if _, denied := o.deniedSubjectReviews(); denied || !o.canReview() {
 			continue
 		}
 		if found, ok := o.reviewOthers(ctx, components); ok {
@@ -120,7 +123,7 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 		}
 	}
 	for _, component := range components {
-		findings.Add(withoutAsker(component, askers))
+		findings.Add(withoutReviewer(component, reviewers))
 	}
 	return findings
 }
@@ -129,7 +132,7 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 // and is meant to create SubjectAccessReviews. It reports whether there was one.
 func (c *Check) WithReviewClient(ctx context.Context, p *plan.Plan, use func(*kube.Client)) bool {
 	for _, k := range c.kubeconfigs(p) {
-		if setup, obstacle := k.read(); obstacle == nil && k.isMeantToAsk() {
+		if setup, failure := k.read(); failure == nil && k.isReviewer() {
 			if l := k.logIn(ctx, setup); l.connection != nil {
 				defer l.close()
 				use(l.connection.Client)
@@ -140,26 +143,29 @@ func (c *Check) WithReviewClient(ctx context.Context, p *plan.Plan, use func(*ku
 	return false
 }
 
-// askAboutOthers is the request that reviews another identity's permissions.
-func askAboutOthers() report.Request {
+// createSubjectReview is the request that reviews another identity's permissions.
+func createSubjectReview() report.Request {
 	return report.Request{Verb: "create", APIGroup: "authorization.k8s.io", Resource: "subjectaccessreviews"}
 }
 
-// isMeantToAsk reports whether one of k's components should be allowed to ask
-// about others. Trying every credential would fill the audit log with refusals.
-func (k kubeconfig) isMeantToAsk() bool {
+// isReviewer reports whether one of k's components is expected to be allowed to create
+// SubjectAccessReviews. Trying every credential would fill the audit log with refusals.
+func (k kubeconfig) isReviewer() bool {
 	// These send SubjectAccessReviews to authorize their own callers.
 	byDefault := []string{kubelet, "kube-controller-manager", "kube-scheduler"}
+	allowsReviews := func(p plan.Permission) bool { return p.Request == createSubjectReview() && !p.Forbidden }
 	return slices.ContainsFunc(k.components, func(c plan.Component) bool {
-		return slices.Contains(byDefault, c.Name) ||
-			slices.ContainsFunc(c.Permissions, func(p plan.Permission) bool { return p.Request == askAboutOthers() && !p.Forbidden })
+		return slices.Contains(byDefault, c.Name) || slices.ContainsFunc(c.Permissions, allowsReviews)
 	})
 }
 
-// deniedAsking returns the permission to ask about others, if o was found to lack it.
-func (o *outcome) deniedAsking() (report.Need, bool) {
+// isDenied reports whether p should be allowed, and is not.
+func isDenied(p report.Permission) bool { return !p.Allowed && !p.Forbidden }
+
+// deniedSubjectReviews returns the permission to create SubjectAccessReviews, if o was found to lack it.
+func (o *outcome) deniedSubjectReviews() (report.Need, bool) {
 	for _, found := range o.findings.Permissions {
-		if found.Request == askAboutOthers() && !found.Forbidden && !found.Allowed {
+		if found.Request == createSubjectReview() && isDenied(found) {
 			return report.Need{Component: found.Component, Request: found.Request}, true
 		}
 	}
@@ -172,30 +178,33 @@ func (o *outcome) reviewOthers(ctx context.Context, components []plan.Component)
 	for _, component := range components {
 		reviews = append(reviews, access.NewReview(component, o.nodes()))
 	}
-	answers := o.ask(ctx, &o.memory.others, reviews)
+	answers := o.ask(ctx, &o.state.others, reviews)
 	for _, answer := range answers {
 		if apierrors.IsForbidden(answer.Err) {
-			o.memory.others = rotation{}
+			o.state.others = reviewQueue{}
 			return report.Findings{}, false
 		}
 	}
 	findings := o.judge(reviews, answers)
 	for _, r := range reviews {
-		findings.Identities = append(findings.Identities, report.Identity{Component: r.Component.Name, User: r.Who.User, Method: r.Method})
+		identity := report.Identity{Component: r.Component.Name, User: r.Who.User, Method: r.Method}
+		findings.Identities = append(findings.Identities, identity)
 	}
 	return findings, true
 }
 
-// withoutAsker returns the results of a component that no credential could ask
-// about. They point to the first of askers that is broken, if there is one.
-func withoutAsker(component plan.Component, askers []*outcome) report.Findings {
-	for _, o := range askers {
-		if need, denied := o.deniedAsking(); denied {
-			return access.NotReviewed(component, report.Unknown, report.ReasonDenied, need.Component+" may no longer ask about others", report.Stalled{Needs: []report.Need{need}})
+// withoutReviewer returns the results for a component that no credential could review.
+// Their cause is the first of reviewers that is broken, if any.
+func withoutReviewer(component plan.Component, reviewers []*outcome) report.Findings {
+	for _, o := range reviewers {
+		if need, denied := o.deniedSubjectReviews(); denied {
+			why, fault := need.Component+" may no longer create subjectaccessreviews", report.Stalled{Needs: []report.Need{need}}
+			return access.NotReviewed(component, report.Unknown, report.ReasonDenied, why, fault)
 		}
-		if (o.connection == nil || o.outage) && o.result.Status.IsProblem() {
-			return o.unasked(component)
+		if !o.canReview() && o.result.Status.IsProblem() {
+			return o.notReviewed(component)
 		}
 	}
-	return access.NotReviewed(component, report.Skipped, report.ReasonNotVisible, "no credential that can be used on this host may create subjectaccessreviews")
+	const why = "no credential that can be used on this host may create subjectaccessreviews"
+	return access.NotReviewed(component, report.Skipped, report.ReasonNotVisible, why)
 }

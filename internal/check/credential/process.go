@@ -28,35 +28,35 @@ const (
 	leaseSlack = time.Minute
 	// kubeadmLife is the default time from kubeadm's signing of a certificate to its expiry.
 	kubeadmLife = 365 * 24 * time.Hour
-	// kubeadmDelay is how much later it may write the file. It counts from its own
-	// start, and can then wait a minute or more for its configuration from the cluster.
+	// kubeadmDelay is how long after that signing time kubeadm may write the file. It takes the time
+	// at its own start, and can then wait a minute or more for its configuration from the cluster.
 	kubeadmDelay = 10 * time.Minute
 )
 
-// version tells one credential from the next, and holds no secret.
+// version identifies one credential, and holds no secret.
 type version struct {
 	id   report.Fingerprint
 	life pki.Life
 }
 
-// history follows a credential that its process reads only at start.
-type history struct {
+// reloadTracker follows a credential that its process reads only at start.
+type reloadTracker struct {
 	// stored is the credential in the file. It was written no earlier than since,
 	// and was last read at seen.
 	stored      version
 	since, seen time.Time
-	// held is the credential that the process is believed to use, or zero if that is not known.
-	held version
+	// inUse is the credential that the process is believed to use, or zero if that is not known.
+	inUse version
 	// loaded is set once the process is known to use stored. Nothing more is asked then.
 	loaded bool
-	// isHeldRefused is set if the API server refused held while the file had it.
-	isHeldRefused bool
-	// unseen is when the API server last failed to tell when the process started.
-	unseen time.Time
+	// inUseRefused is set if the API server refused inUse while the file had it.
+	inUseRefused bool
+	// lastInconclusive is when the API server last gave no evidence of when the process started.
+	lastInconclusive time.Time
 }
 
-// note records that the file, last written at written, holds c.
-func (h *history) note(c credential.Credential, written, now time.Time) {
+// record notes that the file, last written at written, holds c.
+func (h *reloadTracker) record(c credential.Credential, written, now time.Time) {
 	current := version{id: c.ID(), life: c.Life}
 	switch {
 	case h.seen.IsZero():
@@ -64,7 +64,7 @@ func (h *history) note(c credential.Credential, written, now time.Time) {
 	case current.id != h.stored.id:
 		// A file that was moved into place may bring an older date with it.
 		h.since = slices.MaxFunc([]time.Time{written, h.seen}, time.Time.Compare)
-		h.loaded, h.unseen = current.id == h.held.id, time.Time{}
+		h.loaded, h.lastInconclusive = current.id == h.inUse.id, time.Time{}
 	}
 	h.stored, h.seen = current, now
 }
@@ -80,7 +80,7 @@ func issued(c credential.Credential, written time.Time) time.Time {
 	return slices.MinFunc([]time.Time{written, c.Life.NotBefore}, time.Time.Compare)
 }
 
-// judgeProcess adds a result if the component goes on with a credential that its
+// judgeProcess adds a result if the component still uses a credential that its
 // kubeconfig no longer holds. client-go never reloads an embedded credential.
 func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 	if o == node {
@@ -93,82 +93,88 @@ func (o *outcome) judgeProcess(ctx context.Context, node *outcome) {
 	if err != nil {
 		return
 	}
-	h, now := &o.memory.history, o.policy.Now
-	h.note(o.credential, info.ModTime(), now)
-	if o.refused && h.held == (version{}) {
-		h.held = h.stored // Its expiry is reported once it has been replaced.
+	h, now := &o.state.reload, o.policy.Now
+	h.record(o.credential, info.ModTime(), now)
+	if o.refused && h.inUse == (version{}) {
+		h.inUse = h.stored // Its expiry is reported once it has been replaced.
 	}
-	// A restart is no cure unless the file's credential works.
-	if h.loaded || o.connection == nil || o.outage {
+	// A restart helps only if the credential in the file works.
+	if h.loaded || !o.canReview() {
 		return
 	}
-	started, sign := o.startByPort(ctx)
-	if sign == "" && now.Sub(h.unseen) < maxAge {
-		o.noteUnseen()
-		return
-	}
-	if sign == "" {
-		started, sign = o.startByPod(ctx, node)
+	started, evidence := o.startByPort(ctx)
+	if evidence == "" {
+		if now.Sub(h.lastInconclusive) < maxAge {
+			o.reportUnknownStart()
+			return
+		}
+		started, evidence = o.startByPod(ctx, node)
 	}
 	predates := func(t time.Time) bool { return h.since.Sub(t) > startSlack }
-	if sign != "" && !predates(started) {
-		h.held, h.loaded = h.stored, true
+	if evidence != "" && !predates(started) {
+		h.inUse, h.loaded = h.stored, true
 		return
 	}
 
+	name := o.owner().Name
 	lease := o.readLease(ctx, metav1.NamespaceSystem, o.owner().Process.Lease)
 	replaced := fmt.Sprintf("%s was replaced at %s or later", o.credential, credential.Timestamp(h.since))
+	const stillSends = "It reads that file only at start, so it still sends the former credential."
 	switch {
-	case sign != "":
-		o.noteStale(fmt.Sprintf("%s has run since %s, by %s, and %s. It reads that file only at start, so it still sends the former credential.",
-			o.owner().Name, credential.Timestamp(started), sign, replaced), lease, true)
+	case evidence != "":
+		o.reportNotRestarted(fmt.Sprintf("%s has run since %s, by %s, and %s. %s",
+			name, credential.Timestamp(started), evidence, replaced, stillSends), lease, true)
 	case lease.ours && !lease.stale && predates(lease.acquired):
-		o.noteStale(fmt.Sprintf("%s has led from this host since %s, and %s. It reads that file only at start, so it still sends the former credential.",
-			o.owner().Name, credential.Timestamp(lease.acquired), replaced), lease, true)
+		o.reportNotRestarted(fmt.Sprintf("%s on this host has been the leader since %s, and %s. %s",
+			name, credential.Timestamp(lease.acquired), replaced, stillSends), lease, true)
 	case lease.stale && predates(lease.acquired):
-		o.noteStale(fmt.Sprintf("%s, and no %s has taken the lead since. It reads that file only at start, so if it is running, it likely still sends the former credential.",
-			replaced, o.owner().Name), lease, false)
+		o.reportNotRestarted(fmt.Sprintf("%s, and no %s has become the leader since. It reads that file only at start, "+
+			"so if it is running, it likely still sends the former credential.", replaced, name), lease, false)
 	default:
-		// A later lead is no proof of a restart: a standby takes it without one.
-		h.unseen = now
-		if h.held == (version{}) {
-			h.held = h.stored
+		// Acquiring the Lease later does not prove a restart, since a standby does so without one.
+		h.lastInconclusive = now
+		if h.inUse == (version{}) {
+			h.inUse = h.stored
 		}
-		o.noteUnseen()
+		o.reportUnknownStart()
 	}
 }
 
 func (o *outcome) processKey() report.Key {
-	return report.Key{Check: report.CheckCredential, Component: o.owner().Name, Target: o.path + " in the running process"}
+	target := o.path + " in the running process"
+	return report.Key{Check: report.CheckCredential, Component: o.owner().Name, Target: target}
 }
 
-// noteUnseen adds a skipped result if the credential was seen to be replaced,
+// reportUnknownStart adds a skipped result if the credential was seen to be replaced,
 // and nothing shows whether the process has restarted since.
-func (o *outcome) noteUnseen() {
-	if h := o.memory.history; h.held.id != h.stored.id {
-		result := skipped(fmt.Sprintf("%s was replaced, which takes a restart of %s. Neither its port nor its mirror pod shows when it started.", o.credential, o.owner().Name))
+func (o *outcome) reportUnknownStart() {
+	if h := o.state.reload; h.inUse.id != h.stored.id {
+		result := skipped(fmt.Sprintf("%s was replaced, which takes a restart of %s. "+
+			"Neither its port nor its mirror pod shows when it started.", o.credential, o.owner().Name))
 		result.Key = o.processKey()
 		o.findings.Results = append(o.findings.Results, *result)
 	}
 }
 
-// noteStale reports a process that still uses the former credential.
+// reportNotRestarted reports a process that still uses the former credential.
 // running is set if the process is known to predate its file.
-func (o *outcome) noteStale(message string, lease leadership, running bool) {
-	restart := o.owner().CredentialFixes().Restart
+func (o *outcome) reportNotRestarted(message string, lease leaseStatus, running bool) {
+	advice := "Restart " + o.owner().Name + " on this host. Its file works, and needs no renewal."
 	result := report.Result{
-		Key: o.processKey(), Status: report.Warning, Reason: report.ReasonNotReloaded, Message: message, Impact: o.owner().Impact,
-		Fix:    report.Advise("Restart " + o.owner().Name + " on this host. Its file works, and needs no renewal.").And(restart),
+		Key: o.processKey(), Status: report.Warning, Reason: report.ReasonNotReloaded,
+		Message: message, Impact: o.owner().Impact,
+		Fix:    report.Advise(advice).And(o.owner().CredentialFixes().Restart),
 		Faults: report.Faults(report.NotRestarted{}),
 	}
-	if h := o.memory.history; h.held.id != h.stored.id && !h.held.life.NotAfter.IsZero() {
-		result.Message += fmt.Sprintf("\nThe former one %s.", pki.Lifetime(h.held.life, o.policy.Now))
-		if status, _ := o.policy.Judge(h.held.life); status == report.Failing {
+	if h := o.state.reload; h.inUse.id != h.stored.id && !h.inUse.life.NotAfter.IsZero() {
+		result.Message += fmt.Sprintf("\nThe former one %s.", pki.Lifetime(h.inUse.life, o.policy.Now))
+		if status, _ := o.policy.Judge(h.inUse.life); status == report.Failing {
 			result.Status = report.Failing
 		}
 	}
 	if lease.stale {
-		result.Message += fmt.Sprintf("\nNobody has renewed the Lease %s since %s.", o.owner().Process.Lease, credential.Timestamp(lease.renewed))
+		result.Message += fmt.Sprintf("\nNobody has renewed the Lease %s since %s.",
+			o.owner().Process.Lease, credential.Timestamp(lease.renewed))
 		if running {
 			result.Status = report.Failing
 		}
@@ -176,9 +182,9 @@ func (o *outcome) noteStale(message string, lease leadership, running bool) {
 	o.findings.Results = append(o.findings.Results, result)
 }
 
-// startByPort reads the start from the certificate that the process makes for
-// itself, whose name is "localhost@" and the Unix time. It costs the API server nothing.
-func (o *outcome) startByPort(ctx context.Context) (started time.Time, sign string) {
+// startByPort returns when the process started, and the evidence for that, or "" if there is none. It reads
+// the certificate that the process makes for itself, whose name is "localhost@" and the Unix time.
+func (o *outcome) startByPort(ctx context.Context) (started time.Time, evidence string) {
 	address, isLocal := kube.LocalAddress(o.owner().Process.Address)
 	if !isLocal {
 		return time.Time{}, ""
@@ -195,16 +201,17 @@ func (o *outcome) startByPort(ctx context.Context) (started time.Time, sign stri
 	return time.Unix(seconds, 0), "the certificate that it serves at " + address
 }
 
-// startByPod asks for the mirror pod as the kubelet. It lists, since a node is
-// refused a get of a pod that does not exist.
-func (o *outcome) startByPod(ctx context.Context, node *outcome) (started time.Time, sign string) {
-	if node == nil || node.connection == nil || node.outage || node.who.NodeName() == "" {
+// startByPod is like startByPort, but reads the mirror pod with the kubelet's credential.
+// It uses a list, since a node is refused a get of a pod that does not exist.
+func (o *outcome) startByPod(ctx context.Context, node *outcome) (started time.Time, evidence string) {
+	if node == nil || !node.canReview() || node.who.NodeName() == "" {
 		return time.Time{}, ""
 	}
 	name := o.owner().Process.Pod + "-" + node.who.NodeName()
 	selector := fields.Set{"spec.nodeName": node.who.NodeName(), "metadata.name": name}
 	var pods corev1.PodList
-	err := node.connection.List(ctx, corev1.SchemeGroupVersion.WithResource("pods"), metav1.NamespaceSystem, metav1.ListOptions{FieldSelector: selector.String()}, &pods)
+	err := node.connection.List(ctx, corev1.SchemeGroupVersion.WithResource("pods"), metav1.NamespaceSystem,
+		metav1.ListOptions{FieldSelector: selector.String()}, &pods)
 	if err != nil || len(pods.Items) != 1 {
 		return time.Time{}, ""
 	}
@@ -216,8 +223,8 @@ func (o *outcome) startByPod(ctx context.Context, node *outcome) (started time.T
 	return time.Time{}, ""
 }
 
-// leadership is what a leader's or a node's Lease says, and zero if there is none to be read.
-type leadership struct {
+// leaseStatus is what a leader's or a node's Lease says. It is zero if the Lease cannot be read.
+type leaseStatus struct {
 	acquired, renewed time.Time
 	// ours is set when a process on this host holds it, and stale when it has run out.
 	ours, stale bool
@@ -230,15 +237,15 @@ type leaseSpec struct {
 	LeaseDurationSeconds   *int32
 }
 
-func (o *outcome) readLease(ctx context.Context, namespace, name string) leadership {
+func (o *outcome) readLease(ctx context.Context, namespace, name string) leaseStatus {
 	if name == "" {
-		return leadership{}
+		return leaseStatus{}
 	}
 	need := report.Request{APIGroup: "coordination.k8s.io", Resource: "leases", Namespace: namespace, Name: name}
 	lease, err := kube.GetObject[struct{ Spec leaseSpec }](ctx, o.connection.Client, need)
 	spec := lease.Spec
 	if err != nil || spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
-		return leadership{}
+		return leaseStatus{}
 	}
 	now := o.policy.Now
 	if o.skew != nil {
@@ -246,7 +253,7 @@ func (o *outcome) readLease(ctx context.Context, namespace, name string) leaders
 	}
 	holder, _, _ := strings.Cut(*spec.HolderIdentity, "_")
 	hostname, _ := os.Hostname() // The Node's name is tried too.
-	return leadership{
+	return leaseStatus{
 		acquired: cmp.Or(spec.AcquireTime, spec.RenewTime).Time, renewed: spec.RenewTime.Time,
 		ours:  holder != "" && (holder == hostname || slices.Contains(o.plan.Nodes, strings.ToLower(holder))),
 		stale: now.Sub(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second+leaseSlack,

@@ -18,7 +18,7 @@ func TestReadLease(t *testing.T) {
 	const times = `"acquireTime": "2026-01-01T10:00:00.000000Z", "renewTime": "2026-01-01T11:00:00.000000Z"`
 	acquired := time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
 	renewed := acquired.Add(time.Hour)
-	for spec, want := range map[string]leadership{
+	for spec, want := range map[string]leaseStatus{
 		`"holderIdentity": "cp-1_id", "leaseDurationSeconds": 600, ` + times: {acquired: acquired, renewed: renewed, ours: true},
 		`"holderIdentity": "cp-2_id", "leaseDurationSeconds": 15, ` + times:  {acquired: acquired, renewed: renewed, stale: true},
 		`"holderIdentity": "cp-1_id"`:                                        {},

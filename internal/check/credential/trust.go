@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,20 +16,22 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// handshakesOnly returns the kubeconfigs that nothing may log in with.
-func (c *Check) handshakesOnly(p *plan.Plan) []kubeconfig {
+// handshakeOnly returns the kubeconfigs that must not be logged in with, such as an administrator's.
+func (c *Check) handshakeOnly(p *plan.Plan) []kubeconfig {
 	var kubeconfigs []kubeconfig
 	for _, component := range p.Components {
 		for _, path := range component.HandshakeOnly {
-			kubeconfigs = append(kubeconfigs, kubeconfig{fs: c.fs, path: path, plan: p, policy: p.At(c.now()), components: []plan.Component{component}})
+			kubeconfigs = append(kubeconfigs, kubeconfig{
+				fs: c.fs, path: path, plan: p, policy: p.At(c.now()), components: []plan.Component{component},
+			})
 		}
 	}
 	return kubeconfigs
 }
 
-// judgeTrust returns a result only if the kubeconfig's client would hang up on its server.
+// judgeTrust returns a result only if the kubeconfig's client would reject its server's certificate.
 func (k kubeconfig) judgeTrust(ctx context.Context) report.Findings {
-	result := k.distrust(ctx)
+	result := k.verifyServer(ctx)
 	if result == nil {
 		return report.Findings{}
 	}
@@ -38,9 +39,9 @@ func (k kubeconfig) judgeTrust(ctx context.Context) report.Findings {
 	return report.Findings{Results: []report.Result{*result}}
 }
 
-// distrust verifies the server by a handshake, which presents no credential. It
-// leaves a damaged file and a server that is down to other results.
-func (k kubeconfig) distrust(ctx context.Context) *report.Result {
+// verifyServer returns the failure of a handshake, which presents no credential, or nil.
+// It also returns nil for a damaged file or a server that is down, which other results report.
+func (k kubeconfig) verifyServer(ctx context.Context) *report.Result {
 	loaded, err := credential.ReadKubeconfig(k.fs, k.path)
 	if err != nil {
 		return nil
@@ -55,7 +56,8 @@ func (k kubeconfig) distrust(ctx context.Context) *report.Result {
 		return nil
 	}
 	if err := verify(served.Chain, roots, target.ServerName); err != nil {
-		return new(k.serverDistrusted(s, &tls.CertificateVerificationError{UnverifiedCertificates: served.Chain, Err: err}))
+		failure := &tls.CertificateVerificationError{UnverifiedCertificates: served.Chain, Err: err}
+		return new(k.serverUnverified(s, failure))
 	}
 	return nil
 }
@@ -70,27 +72,31 @@ func verify(served []*x509.Certificate, roots *x509.CertPool, name string) error
 	return err
 }
 
-// retrust returns the commands that embed the current CA, if this host has it.
-// Nothing that the server sent is ever taken on trust.
-func (k kubeconfig) retrust(s credential.Endpoint, served []*x509.Certificate) report.Fix {
+// embedCAFix returns the commands that embed the current CA in the kubeconfig, if this host has that CA.
+// It never takes a CA from what the server sent.
+func (k kubeconfig) embedCAFix(s credential.Endpoint, served []*x509.Certificate) report.Fix {
 	own := k.owner().Certificates
 	i := slices.IndexFunc(own, func(c config.Certificate) bool { return c.Kubeconfig == k.path && c.Commands != nil })
 	if i < 0 || !k.embeds(s.CA.Source) {
 		return report.Fix{}
 	}
-	for _, file := range authoritiesOf(k.plan) {
+	for _, file := range caFiles(k.plan) {
 		data, _ := k.fs.ReadFile(file) // The certificate check reports a file that cannot be read.
 		bundle, _ := pki.Parse(data)
-		roots := x509.NewCertPool()
-		if !slices.ContainsFunc(bundle.Certificates, pki.IsCA) || !roots.AppendCertsFromPEM(data) || verify(served, roots, "") != nil {
+		roots, hasCA := x509.NewCertPool(), slices.ContainsFunc(bundle.Certificates, pki.IsCA)
+		if !hasCA || !roots.AppendCertsFromPEM(data) || verify(served, roots, "") != nil {
 			continue
 		}
 		edit := "kubectl --kubeconfig " + report.Quote(k.path) + " config"
-		embed := report.Command{Stage: report.StageRepair, Line: fmt.Sprintf(
-			`%s set-cluster "$(%[1]s view --minify -o jsonpath='{.clusters[0].name}')" --embed-certs --certificate-authority %s`, edit, report.Quote(file))}
+		cluster := `"$(` + edit + ` view --minify -o jsonpath='{.clusters[0].name}')"`
+		embed := report.Command{
+			Stage: report.StageRepair,
+			Line:  edit + " set-cluster " + cluster + " --embed-certs --certificate-authority " + report.Quote(file),
+		}
 		fix := report.Advise(file+" verifies the server, so embed it in each kubeconfig named here.", embed)
-		// Only the restart's commands are taken, since its advice may speak of a new credential.
-		return fix.And(report.Advise("The commands are for a root shell on this host.", own[i].Fixes(report.Fix{}).Restart.Commands...))
+		// Take only the restart's commands, since its advice may be about a new credential.
+		restart := own[i].Fixes(report.Fix{}).Restart.Commands
+		return fix.And(report.Advise("The commands are for a root shell on this host.", restart...))
 	}
 	return report.Fix{}
 }
@@ -98,8 +104,8 @@ func (k kubeconfig) retrust(s credential.Endpoint, served []*x509.Certificate) r
 // embeds reports whether source is a part of the kubeconfig itself.
 func (k kubeconfig) embeds(source string) bool { return strings.HasPrefix(source, k.path+"#") }
 
-// authoritiesOf lists the files that this host keeps as CAs.
-func authoritiesOf(p *plan.Plan) []string {
+// caFiles lists the files that this host keeps as CAs.
+func caFiles(p *plan.Plan) []string {
 	var files []string
 	for _, component := range p.Components {
 		for _, c := range component.Certificates {

@@ -19,6 +19,16 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+func failing(reason report.Reason, message, advice string, faults ...report.Fault) report.Result {
+	return report.Result{
+		Status: report.Failing, Reason: reason, Message: message, Fix: report.Advise(advice), Faults: faults,
+	}
+}
+
+func skipped(message string) *report.Result {
+	return &report.Result{Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
+}
+
 func accepted(s *setup, c credential.Credential, who rbac.Subject) report.Result {
 	message := fmt.Sprintf("%s accepts %s", s.Server, c)
 	if who.User != "" {
@@ -27,53 +37,46 @@ func accepted(s *setup, c credential.Credential, who rbac.Subject) report.Result
 	return report.Result{Status: report.OK, Message: message}
 }
 
-func seenAsAnonymous(s *setup, c credential.Credential) report.Result {
-	return report.Result{
-		Status: report.Failing, Reason: report.ReasonAnonymous, Faults: report.Faults(report.TreatedAsAnonymous{Server: s.Server}),
-		Message: fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.Details),
-		Fix:     report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server is set up for this kind of credential."),
-	}
+const checkProxy = "Check that no proxy or load balancer ends TLS before the API server, and that the API server "
+
+func treatedAsAnonymous(s *setup, c credential.Credential) report.Result {
+	message := fmt.Sprintf("%s ignores %s, and takes its client for %s. %s", s.Server, c, rbac.Anonymous, c.Details)
+	advice := checkProxy + "is set up for this kind of credential."
+	return failing(report.ReasonAnonymous, message, advice, report.TreatedAsAnonymous{Server: s.Server})
 }
 
 // rejected explains a 401. request is nil if the server asked for no certificate.
 func rejected(s *setup, c credential.Credential, request *tls.CertificateRequestInfo) report.Result {
+	message := fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.Details)
 	fault := report.Rejected{Validity: c.Life.Validity}
-	if c.IsCertificate() {
-		fault.Certificate = c.ID()
-	}
-	result := report.Result{
-		Faults: report.Faults(fault),
-		Status: report.Failing, Reason: report.ReasonUnauthenticated,
-		Message: fmt.Sprintf("%s answers 401 to %s. %s", s.Server, c, c.Details),
-	}
 	if !c.IsCertificate() {
-		result.Fix = report.Advise("Give the component a fresh token. If that fails too, check that its account exists, and that every API server has the token's issuer and signing key.")
-		return result
+		return failing(report.ReasonUnauthenticated, message, "Give the component a fresh token. If that fails too, "+
+			"check that its account exists, and that every API server has the token's issuer and signing key.", fault)
 	}
-	if err := pki.CheckUsage(c.Certificate(), config.UsageClient); err != nil {
-		result.Message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
-		result.Fix = report.Advise("Issue the certificate anew, with the usage clientAuth. Then restart the component.")
-		return result
-	}
-	result.Fix = report.Advise("Add its issuer to the API server's --client-ca-file, or issue the certificate anew from a CA in that file and restart the component.")
-	fault.Issuer = pki.DescribeIssuer(c.Certificate())
-	switch {
+	fault.Certificate, fault.Issuer = c.ID(), pki.DescribeIssuer(c.Certificate())
+	advice := "Add its issuer to the API server's --client-ca-file, " +
+		"or issue the certificate anew from a CA in that file and restart the component."
+	switch err := pki.CheckUsage(c.Certificate(), config.UsageClient); {
+	case err != nil:
+		fault.Issuer = ""
+		message += fmt.Sprintf(" It is not a client's certificate: %v.", err)
+		advice = "Issue the certificate anew, with the usage clientAuth. Then restart the component."
 	case request == nil:
-		result.Message += " The server asked for no client certificate."
-		result.Fix = report.Advise("Check that no proxy or load balancer ends TLS before the API server, and that the API server has a --client-ca-file.")
+		message += " The server asked for no client certificate."
+		advice = checkProxy + "has a --client-ca-file."
 	case c.Who.User == "":
 		fault.Issuer = ""
-		result.Message += " It has no common name, so it names no user."
-		result.Fix = report.Advise("Issue the certificate anew, with the user as its common name. Then restart the component.")
+		message += " It has no common name, so it names no user."
+		advice = "Issue the certificate anew, with the user as its common name. Then restart the component."
 	case len(request.AcceptableCAs) == 0:
-		result.Message += " The server advertises no CAs."
-	case c.Fits(request):
-		result.Message += fmt.Sprintf(" The server advertises %s. The issuer's name is among them, so that CA has another key, is out of date, or is trusted only for the front proxy.", advertised(request))
+		message += " The server advertises no CAs."
+	case c.MatchesRequest(request):
+		message += " The server advertises " + advertised(request) + ". The issuer's name is among them, " +
+			"so that CA has another key, is out of date, or is trusted only for the front proxy."
 	default:
-		result.Message += fmt.Sprintf(" The server advertises only %s.", advertised(request))
+		message += " The server advertises only " + advertised(request) + "."
 	}
-	result.Faults = report.Faults(fault)
-	return result
+	return failing(report.ReasonUnauthenticated, message, advice, fault)
 }
 
 // advertised lists the CAs of a handshake, which carries only their names.
@@ -88,14 +91,15 @@ func (k kubeconfig) reviewRefused(s *setup, c credential.Credential, who rbac.Su
 	result := accepted(s, c, who)
 	switch {
 	case s.ActAs.User != "" && strings.Contains(err.Error(), "cannot impersonate"):
-		result.Status, result.Reason = report.Failing, report.ReasonDenied
-		result.Message = fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
-		result.Fix = report.Advise("Allow the credential's own user to impersonate that identity, or take \"as\" out of the kubeconfig.")
+		message := fmt.Sprintf("%s accepts %s, but does not let it act as %s", s.Server, c, who)
+		return failing(report.ReasonDenied, message,
+			`Allow the credential's own user to impersonate that identity, or take "as" out of the kubeconfig.`)
 	case slices.ContainsFunc(k.components, func(c plan.Component) bool { return len(c.Permissions) > 0 }):
 		result.Status, result.Reason = report.Unknown, report.ReasonDenied
 		result.Message += ", but does not let it review its own permissions"
-		result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: askAboutSelf()}}})
-		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. check in the cluster scope prints the command.")
+		result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: createSelfReview()}}})
+		result.Fix = report.Advise("Restore the ClusterRole and the ClusterRoleBinding system:basic-user. " +
+			"To get the command, run kube-auth-exporter check in the cluster scope.")
 	}
 	return result
 }
@@ -113,25 +117,25 @@ func (k kubeconfig) withoutVerdict(s *setup, err error) report.Result {
 	return result
 }
 
-// serverDistrusted explains why the component's client hangs up on its server.
-func (k kubeconfig) serverDistrusted(s credential.Endpoint, failure *tls.CertificateVerificationError) report.Result {
-	result := report.Result{
-		Status: report.Failing, Reason: kube.ReasonFor(failure),
-		Message: fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, k.path, failure.Err),
-		Fix:     report.Advise("Check this host's clock, and that the kubeconfig has the right server and CA."),
-	}
+// serverUnverified explains why the component's client rejects its server's certificate.
+func (k kubeconfig) serverUnverified(s credential.Endpoint, failure *tls.CertificateVerificationError) report.Result {
+	result := failing(kube.ReasonFor(failure),
+		fmt.Sprintf("the certificate of %s does not verify for %s: %v", s.Server, k.path, failure.Err),
+		"Check this host's clock, and that the kubeconfig has the right server and CA.")
 	switch {
 	case result.Reason == report.ReasonNameMismatch:
 		mismatch, _ := errors.AsType[x509.HostnameError](failure)
-		result.Faults = report.Faults(report.Unsuitable{Certificate: pki.Fingerprint(failure.UnverifiedCertificates[0]), Demand: "name " + mismatch.Host})
-		result.Fix = report.Advise("Issue the API server's certificate with that name, or set the kubeconfig's server or tls-server-name to a name that it has.")
+		served := pki.Fingerprint(failure.UnverifiedCertificates[0])
+		result.Faults = report.Faults(report.Unsuitable{Certificate: served, Demand: "name " + mismatch.Host})
+		result.Fix = report.Advise("Issue the API server's certificate with that name, " +
+			"or set the kubeconfig's server or tls-server-name to a name that it has.")
 	case s.CA.IsSet():
 		if chain := k.judgeChain(s, failure.UnverifiedCertificates); chain.Status == report.Failing {
 			result.Reason, result.Fix, result.Faults = chain.Reason, chain.Fix, chain.Faults
 			result.Message = fmt.Sprintf("the certificate of %s does not verify. %s", s.Server, chain.Message)
 		}
 		if result.Reason == report.ReasonUnknownAuthority {
-			result = result.Renewable(k.retrust(s, failure.UnverifiedCertificates))
+			result = result.Renewable(k.embedCAFix(s, failure.UnverifiedCertificates))
 		}
 	case result.Reason == report.ReasonUnknownAuthority:
 		// Its client trusts the roots of its own system, which need not be ours.
@@ -145,11 +149,14 @@ func (k kubeconfig) serverDistrusted(s credential.Endpoint, failure *tls.Certifi
 // judgeChain says what is wrong with a served chain, as the certificate check would.
 func (k kubeconfig) judgeChain(s credential.Endpoint, served []*x509.Certificate) report.Result {
 	trusted, _ := pki.Parse(s.CA.Data) // The handshake has just used it.
-	subject := pki.Subject{Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer}
-	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, pki.Trust{Source: s.CA.Source, Pool: pki.NewPool(trusted.Certificates)}).Results[0]
+	subject := pki.Subject{
+		Source: s.Server, ServedBy: s.Server, Bundle: pki.Bundle{Certificates: served}, Usage: config.UsageServer,
+	}
+	trust := pki.Trust{Source: s.CA.Source, Pool: pki.NewPool(trusted.Certificates)}
+	return pki.Policy{Now: k.policy.Now}.Chain(k.key(), subject, trust).Results[0]
 }
 
-// judgeClock compares this host's clock with the dates on the run's answers. Of
+// judgeClock compares this host's clock with the Date headers of the run's responses. Of
 // several servers, it takes the one that differs most.
 func judgeClock(outcomes []*outcome) report.Findings {
 	var worst *outcome
@@ -169,7 +176,8 @@ func judgeClock(outcomes []*outcome) report.Findings {
 		Message: fmt.Sprintf("this host's clock is within %s of that of %s", kube.MaxSkew, worst.server),
 	}
 	if skew.Abs() > kube.MaxSkew {
-		result = kube.SkewWarning(result.Key, report.ClockSkew{Skew: skew}, fmt.Sprintf("this host's clock is %s that of %s", kube.DescribeSkew(skew), worst.server))
+		message := fmt.Sprintf("this host's clock is %s that of %s", kube.DescribeSkew(skew), worst.server)
+		result = kube.SkewWarning(result.Key, report.ClockSkew{Skew: skew}, message)
 	}
 	return report.Findings{Results: []report.Result{result}, Clocks: []report.Clock{{Skew: skew}}}
 }

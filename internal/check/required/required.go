@@ -4,6 +4,7 @@ package required
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/host"
@@ -40,7 +41,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	results := make([]report.Result, len(items))
 	parallel.For(concurrency, len(items), func(i int) {
-		results[i] = c.examine(ctx, owners[i].Name, items[i])
+		results[i] = c.check(ctx, owners[i].Name, items[i])
 		if results[i].Status.IsFault() {
 			results[i].Impact = owners[i].Impact
 		}
@@ -48,46 +49,47 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	return report.Findings{Results: results}
 }
 
-func (c *Check) examine(ctx context.Context, component string, required config.Required) report.Result {
+func (c *Check) check(ctx context.Context, component string, required config.Required) report.Result {
 	key := report.Key{Check: report.CheckRequired, Component: component}
+	kind, object, keys := kube.Secret, required.Secret, required.Keys
 	switch {
 	case required.Secret != nil:
-		return c.examineObject(ctx, key, kube.Secret, *required.Secret, required.Keys)
 	case required.ConfigMap != nil:
-		return c.examineObject(ctx, key, kube.ConfigMap, *required.ConfigMap, required.Keys)
+		kind, object = kube.ConfigMap, required.ConfigMap
 	case required.ServiceAccount != nil:
-		return c.examineObject(ctx, key, kube.ServiceAccount, *required.ServiceAccount, nil)
+		kind, object, keys = kube.ServiceAccount, required.ServiceAccount, nil
 	default:
 		key.Target = required.File
-		result := c.examineFile(key)
-		result.Source, result.Faults = key.Target, report.Faults(report.Unusable{Source: key.Target})
-		return result
+		return c.checkFile(key)
 	}
-}
-
-// examineFile never opens the file, which may be a private key.
-func (c *Check) examineFile(key report.Key) report.Result {
-	info, err := c.fs.Stat(key.Target)
-	switch {
-	case host.ReasonFor(err) == report.ReasonMissing && c.fs.IsNotMounted(key.Target):
-		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: key.Target + ": " + host.ErrNotMounted.Error() + "."}
-	case host.ReasonFor(err) == report.ReasonMissing:
-		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonMissing, Message: err.Error(), Fix: report.Advise("Restore the file.")}
-	case err != nil:
-		return report.Result{Key: key, Status: report.Unknown, Reason: host.ReasonFor(err), Message: err.Error(), Fix: report.Advise("Let the exporter read the file's directory.")}
-	case info.Mode().IsRegular() && info.Size() == 0:
-		return report.Result{Key: key, Status: report.Failing, Reason: report.ReasonEmpty, Message: key.Target + " is empty.", Fix: report.Advise("Restore the file.")}
-	default:
-		return report.Result{Key: key, Status: report.OK, Message: key.Target + " exists."}
-	}
-}
-
-func (c *Check) examineObject(ctx context.Context, key report.Key, kind kube.Kind, name config.Object, keys []string) report.Result {
-	ref := kube.Ref{Kind: kind, Namespace: name.Namespace, Name: name.Name}
+	ref := kube.Ref{Kind: kind, Namespace: object.Namespace, Name: object.Name}
 	key.Target = ref.Target()
 	if c.client == nil {
-		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "Only the cluster scope reads API objects."}
+		const message = "Only the cluster scope reads API objects."
+		return report.Result{Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
 	}
 	values, err := c.client.Values(ctx, ref)
 	return ref.Judge(key, keys, values, err)
+}
+
+// checkFile never opens the file, which may be a private key.
+func (c *Check) checkFile(key report.Key) report.Result {
+	path, restore := key.Target, report.Advise("Restore the file.")
+	r := report.Result{Key: key, Source: path, Faults: report.Faults(report.Unusable{Source: path})}
+	info, err := c.fs.Stat(path)
+	switch reason := host.ReasonFor(err); {
+	case reason == report.ReasonMissing && c.fs.IsNotMounted(path):
+		r.Status, r.Reason = report.Skipped, report.ReasonNotVisible
+		r.Message = fmt.Sprintf("%s: %v.", path, host.ErrNotMounted)
+	case reason == report.ReasonMissing:
+		r.Status, r.Reason, r.Message, r.Fix = report.Failing, reason, err.Error(), restore
+	case err != nil:
+		r.Status, r.Reason, r.Message = report.Unknown, reason, err.Error()
+		r.Fix = report.Advise("Let the exporter read the file's directory.")
+	case info.Mode().IsRegular() && info.Size() == 0:
+		r.Status, r.Reason, r.Message, r.Fix = report.Failing, report.ReasonEmpty, path+" is empty.", restore
+	default:
+		r.Status, r.Message = report.OK, path+" exists."
+	}
+	return r
 }

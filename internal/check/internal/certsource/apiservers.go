@@ -57,7 +57,8 @@ func fromSlice(ctx context.Context, client *kube.Client) ([]string, error) {
 
 func fromEndpoints(ctx context.Context, client *kube.Client) ([]string, error) {
 	var endpoints corev1.Endpoints //nolint:staticcheck // See APIServers.
-	if err := client.Get(ctx, corev1.SchemeGroupVersion.WithResource("endpoints"), "default", "kubernetes", &endpoints); err != nil {
+	resource := corev1.SchemeGroupVersion.WithResource("endpoints")
+	if err := client.Get(ctx, resource, "default", "kubernetes", &endpoints); err != nil {
 		return nil, err
 	}
 	var addresses []string

@@ -20,7 +20,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Digest stands for a glob, a path that it matched, and that file's bytes.
+// Digest is a hash of a glob, a path that it matched, and that file's bytes.
 type Digest [16]byte
 
 func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content] {
@@ -40,7 +40,8 @@ func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content
 			if failure := content.Failure; failure != nil && (failure.Absent || failure.otherPEM) {
 				continue // Rotated away since it was listed, or a key that *.pem also matches.
 			}
-			if found = true; !yield(content) {
+			found = true
+			if !yield(content) {
 				return
 			}
 		}
@@ -50,14 +51,16 @@ func (r *Reader) files(pattern string, known func(Digest) bool) iter.Seq[Content
 		if err != nil {
 			yield(fileFailure(pattern, err))
 		} else if !found {
-			yield(absent(pattern, "No certificate file matches "+pattern+".", "Restore the files, or correct the pattern and the exporter's mounts."))
+			yield(absent(pattern, "No certificate file matches "+pattern+".",
+				"Restore the files, or correct the pattern and the exporter's mounts."))
 		}
 	}
 }
 
+// match reads one file of a glob. It returns no content if known accepts the file's digest.
 func (r *Reader) match(pattern, path string, known func(Digest) bool) (content Content, isKnown bool) {
-	if kept, isKept := r.keptFile(path); isKept {
-		return kept, false
+	if cached, isCached := r.cachedFile(path); isCached {
+		return cached, false
 	}
 	data, err := r.fs.ReadFile(path)
 	if err != nil {
@@ -75,16 +78,16 @@ func (r *Reader) match(pattern, path string, known func(Digest) bool) (content C
 }
 
 func (r *Reader) file(path string) Content {
-	if kept, isKept := r.keptFile(path); isKept {
-		return kept
+	if cached, isCached := r.cachedFile(path); isCached {
+		return cached
 	}
 	return r.freshFile(path)
 }
 
-// keptFile does not take a glob's contents for those of a file that is named like it.
-func (r *Reader) keptFile(path string) (Content, bool) {
-	if kept, isKept := r.kept[config.Source{File: path}]; isKept && !host.IsPattern(path) {
-		return kept[0], true
+// cachedFile returns the cached content of path. If path looks like a glob, the cached entry is the glob's.
+func (r *Reader) cachedFile(path string) (Content, bool) {
+	if cached, isCached := r.cached[config.Source{File: path}]; isCached && !host.IsPattern(path) {
+		return cached[0], true
 	}
 	return Content{}, false
 }
@@ -126,25 +129,28 @@ func kubeconfigPart(path, field string, part credential.Part) Content {
 }
 
 func fileFailure(label string, err error) Content {
-	switch reason := host.ReasonFor(err); {
+	status, reason, message, fix := report.Unknown, host.ReasonFor(err), err.Error()+".", ""
+	switch {
 	case errors.Is(err, host.ErrDangling):
-		return failed(label, report.Failing, reason, label+" is a symlink to a file that does not exist.",
-			"Restore the file, or point the link at the current one. If the host has it, mount its directory into the exporter.")
+		status, message = report.Failing, label+" is a symlink to a file that does not exist."
+		fix = "Restore the file, or point the link at the current file. " +
+			"If the host has that file, mount its directory into the exporter."
 	case reason == report.ReasonNotVisible:
-		return skipped(label, err.Error()+".")
+		status = report.Skipped
 	case reason == report.ReasonMissing:
 		return absent(label, label+" does not exist.", "Restore the file, or correct the path and the exporter's mounts.")
 	case errors.Is(err, host.ErrReplaced):
-		return failed(label, report.Unknown, reason, err.Error()+".", host.ReplacedFix)
+		fix = host.ReplacedFix
 	case reason == report.ReasonUnreadable:
-		return failed(label, report.Unknown, reason, err.Error()+".", "Check that it is a regular file, and let the exporter's user read it and its directories.")
+		fix = "Check that it is a regular file, and let the exporter's user read it and its directories."
 	case reason == report.ReasonTimeout:
-		return failed(label, report.Unknown, reason, err.Error()+".", host.StuckFix)
+		fix = host.StuckFix
 	case reason == report.ReasonTooLarge:
-		return failed(label, report.Unknown, reason, err.Error()+".", tooLargeFix)
+		fix = tooLargeFix
 	default:
-		return failed(label, report.Failing, reason, err.Error()+".", restore)
+		status, fix = report.Failing, restore
 	}
+	return failed(label, status, reason, message, fix)
 }
 
 const (
@@ -154,12 +160,12 @@ const (
 )
 
 // WithKey returns the content of a file, with KeyErr set if its leaf cannot be
-// used with the key at keyPath. A key that is hidden from us is no error.
+// used with the key at keyPath. A key that the exporter may not read is not an error.
 func (r *Reader) WithKey(ctx context.Context, content Content, keyPath string) Content {
 	if r.keyError(content, keyPath) == nil {
 		return content
 	}
-	// No writer replaces two files at once. One pause serves the whole run.
+	// A rotation replaces the two files one after the other, so wait for it, but only once in a run.
 	if !r.paused {
 		r.paused = true
 		select {
@@ -167,11 +173,12 @@ func (r *Reader) WithKey(ctx context.Context, content Content, keyPath string) C
 		case <-ctx.Done():
 		}
 	}
-	// A fault stands once the same certificate has shown it twice.
+	// Report the error only once the same certificate has caused it twice.
 	for range maxRereads {
 		last := content
 		content = r.freshFile(content.Label)
-		if err := r.keyError(content, keyPath); err == nil || slices.EqualFunc(last.Certificates, content.Certificates, (*x509.Certificate).Equal) {
+		err := r.keyError(content, keyPath)
+		if err == nil || slices.EqualFunc(last.Certificates, content.Certificates, (*x509.Certificate).Equal) {
 			content.KeyErr = err
 			break
 		}
@@ -181,7 +188,8 @@ func (r *Reader) WithKey(ctx context.Context, content Content, keyPath string) C
 
 func (r *Reader) keyError(content Content, keyPath string) error {
 	// With a damaged block, the first good one need not be the leaf.
-	if len(content.Certificates) == 0 || len(content.Corrupt) > 0 || pki.IsCA(content.Certificates[0]) || r.isSigningKey(keyPath) {
+	certs := content.Certificates
+	if len(certs) == 0 || len(content.Corrupt) > 0 || pki.IsCA(certs[0]) || r.isSigningKey(keyPath) {
 		return nil
 	}
 	key, err := r.fs.ReadFile(keyPath)
@@ -191,14 +199,14 @@ func (r *Reader) keyError(content Content, keyPath string) error {
 	} else if err != nil {
 		return nil //nolint:nilerr // Its owner may well be able to read what we cannot.
 	}
-	if err := pki.MatchKey(content.Certificates[0], key); !errors.Is(err, pki.ErrKeyEncrypted) {
+	if err := pki.MatchKey(certs[0], key); !errors.Is(err, pki.ErrKeyEncrypted) {
 		return err
 	}
 	return nil
 }
 
-// isSigningKey tells, without opening it, a key that was named for a leaf by
-// mistake: the file beside it is a CA, or the token signer's public key.
+// isSigningKey reports whether keyPath is a CA's or the token signer's key, which must never be opened
+// even if the configuration names it for a leaf. It decides by the certificate or public key beside it.
 func (r *Reader) isSigningKey(keyPath string) bool {
 	stem := strings.TrimSuffix(strings.TrimSuffix(keyPath, path.Ext(keyPath)), "-key")
 	if _, err := r.fs.Stat(stem + ".pub"); err == nil {

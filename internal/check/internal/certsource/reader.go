@@ -19,16 +19,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Endpoints have more slots than requests, since a dead one holds its slot
-// until the time-out, and its own, so that it holds up nothing else.
+// Handshakes have a separate and higher limit than API requests,
+// since one with a dead endpoint holds its slot until the timeout.
 const (
 	maxRequests   = 8
 	maxHandshakes = 128
 )
 
-// Reader reads sources for one run, from one goroutine. It remembers what came
-// over the network and what is trusted. Other files pass through, so that
-// thousands of them take little memory.
+// Reader reads sources for one run, from one goroutine. It caches remote sources and trusted CAs.
+// Other files are not cached, so that thousands of them take little memory.
 type Reader struct {
 	fs     *host.FS
 	client *kube.Client
@@ -36,7 +35,7 @@ type Reader struct {
 	requests, handshakes chan struct{}
 	objects              map[kube.Ref]values
 	remote               map[string]func() Content
-	kept                 map[config.Source][]Content
+	cached               map[config.Source][]Content
 	paused               bool
 }
 
@@ -45,7 +44,7 @@ func NewReader(fs *host.FS, client *kube.Client) *Reader {
 	return &Reader{
 		fs: fs, client: client,
 		requests: make(chan struct{}, maxRequests), handshakes: make(chan struct{}, maxHandshakes),
-		objects: map[kube.Ref]values{}, remote: map[string]func() Content{}, kept: map[config.Source][]Content{},
+		objects: map[kube.Ref]values{}, remote: map[string]func() Content{}, cached: map[config.Source][]Content{},
 	}
 }
 
@@ -57,8 +56,8 @@ func (r *Reader) Prefetch(ctx context.Context, source config.Source, serverName 
 	}
 }
 
-// Read yields the content of source, which is several for a glob or a
-// kubeconfig, and always at least one. Files are read even after ctx has ended.
+// Read yields the content of source: several items for a glob or a kubeconfig,
+// and always at least one. Files are read even after ctx has ended.
 func (r *Reader) Read(ctx context.Context, source config.Source, serverName string) iter.Seq[Content] {
 	return r.ReadUnless(ctx, source, serverName, func(Digest) bool { return false })
 }
@@ -68,11 +67,13 @@ func (r *Reader) ReadRemote(ctx context.Context, source config.Source) Content {
 	return r.fetch(ctx, source, "")()
 }
 
-// ReadUnless is Read, but neither parses nor yields a glob's file that is known.
-func (r *Reader) ReadUnless(ctx context.Context, source config.Source, serverName string, known func(Digest) bool) iter.Seq[Content] {
-	switch kept, isKept := r.kept[source]; {
-	case isKept:
-		return slices.Values(kept)
+// ReadUnless is like Read, but neither parses nor yields a glob's file if known accepts its digest.
+func (r *Reader) ReadUnless(
+	ctx context.Context, source config.Source, serverName string, known func(Digest) bool,
+) iter.Seq[Content] {
+	switch cached, isCached := r.cached[source]; {
+	case isCached:
+		return slices.Values(cached)
 	case source.Kubeconfig != "":
 		return slices.Values(r.kubeconfig(source.Kubeconfig))
 	case source.File != "":
@@ -82,11 +83,11 @@ func (r *Reader) ReadUnless(ctx context.Context, source config.Source, serverNam
 	}
 }
 
-// ReadTrust returns the label and the content of source as something to trust.
+// ReadTrust returns the label and the content of a source of trusted CAs. For a kubeconfig, that is only its CA.
 func (r *Reader) ReadTrust(ctx context.Context, source config.Source) (string, []Content) {
 	contents := slices.Collect(r.Read(ctx, source, ""))
 	if isLocal(source) {
-		r.kept[source] = contents
+		r.cached[source] = contents
 	}
 	switch {
 	case source.Kubeconfig != "":
@@ -95,7 +96,7 @@ func (r *Reader) ReadTrust(ctx context.Context, source config.Source) (string, [
 	case host.IsPattern(source.File):
 		for _, content := range contents {
 			if content.Label != source.File {
-				r.kept[config.Source{File: content.Label}] = []Content{content}
+				r.cached[config.Source{File: content.Label}] = []Content{content}
 			}
 		}
 	}
@@ -165,14 +166,13 @@ type Content struct {
 	// Failure is set when there is no bundle.
 	Failure *Failure
 
-	// KeyErr is set by WithKey when the leaf's private key is known to be of no use.
+	// KeyErr is set by WithKey if the leaf's private key cannot be used.
 	KeyErr error
 
 	// ServedBy is the address of a server, and Name what our own client
 	// verifies it by.
 	ServedBy, Name string
-	// TrustOnly marks a kubeconfig's CA, of which nothing is demanded that is
-	// demanded of its client certificate.
+	// TrustOnly marks a kubeconfig's CA. The requirements on its client certificate do not apply to it.
 	TrustOnly bool
 	// SystemRoots is set, along with a skipped Failure, where naming no CA means
 	// trusting the system's.
@@ -193,7 +193,10 @@ type Failure struct {
 }
 
 func failed(label string, status report.Status, reason report.Reason, message, fix string) Content {
-	result := report.Result{Status: status, Reason: reason, Message: message, Fix: report.Lines(fix), Source: label, Faults: report.Faults(report.Unusable{Source: label})}
+	result := report.Result{
+		Status: status, Reason: reason, Message: message, Fix: report.Lines(fix),
+		Source: label, Faults: report.Faults(report.Unusable{Source: label}),
+	}
 	return Content{Label: label, Failure: &Failure{Result: result}}
 }
 
@@ -207,7 +210,10 @@ func absent(label, message, fix string) Content {
 	return content
 }
 
-const restore = "Restore it from a backup, or have whatever issued it write it again."
+const (
+	restore     = "Restore it from a backup, or have whatever issued it write it again."
+	tooLargeFix = "Check that this is the right source, and that nothing keeps appending to it. Otherwise split it."
+)
 
 func parse(label string, data []byte) Content {
 	bundle, err := pki.Parse(data)
@@ -221,15 +227,14 @@ func parse(label string, data []byte) Content {
 	case errors.Is(err, pki.ErrTooLarge):
 		return failed(label, report.Unknown, report.ReasonTooLarge, message, tooLargeFix)
 	}
-	content := failed(label, report.Failing, report.ReasonMalformed, message, "Check that it is the right place, and that its content is not encoded twice. "+restore)
+	content := failed(label, report.Failing, report.ReasonMalformed, message,
+		"Check that this is the right source, and that its content is not encoded twice. "+restore)
 	content.Failure.otherPEM = errors.Is(err, pki.ErrOtherPEM)
 	return content
 }
 
-const tooLargeFix = "Check that it is the right place, and that nothing appends to it for ever. Otherwise split it."
-
-// sharedBy lays a failure at the door of the object or server that several sources share.
-func (c Content) sharedBy(origin string) Content {
+// causedBy attributes a failure to origin, an object or server that several sources may have in common.
+func (c Content) causedBy(origin string) Content {
 	c.Failure.Faults = report.Faults(report.Unusable{Source: origin})
 	return c
 }

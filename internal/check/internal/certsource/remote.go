@@ -44,15 +44,15 @@ func (r *Reader) objectKey(ctx context.Context, label string, kind kube.Kind, ke
 		r.objects[ref] = get
 	}
 	return func() Content {
-		held, err := get()
-		data, hasKey := held[key.Key]
+		object, err := get()
+		data, hasKey := object[key.Key]
 		switch {
 		case apierrors.IsNotFound(err):
-			return absent(label, ref.String()+" does not exist.", kube.RestoreFix).sharedBy(ref.Target())
+			return absent(label, ref.String()+" does not exist.", kube.RestoreFix).causedBy(ref.Target())
 		case err != nil:
 			return requestFailed(label, err)
 		case !hasKey:
-			keys := report.List(slices.Sorted(maps.Keys(held)), strconv.Quote)
+			keys := report.List(slices.Sorted(maps.Keys(object)), strconv.Quote)
 			return absent(label, fmt.Sprintf("%s has no key %q. Its keys: [%s].", ref, key.Key, keys), kube.RestoreFix)
 		default:
 			return parse(label, data)
@@ -73,13 +73,13 @@ func (r *Reader) endpoint(ctx context.Context, label, address, serverName string
 
 	served, err := kube.Handshake(ctx, kube.Target{Address: address, ServerName: serverName})
 	if err != nil {
-		return failed(label, report.Unknown, kube.ReasonFor(err), err.Error(),
-			"Check that the server is up, speaks TLS on this port, and can be reached from the exporter.").sharedBy(address)
+		const fix = "Check that the server is up, serves TLS on this port, and can be reached from the exporter."
+		return failed(label, report.Unknown, kube.ReasonFor(err), err.Error(), fix).causedBy(address)
 	}
 	return Content{Label: label, Bundle: pki.Bundle{Certificates: served.Chain}, ServedBy: address}
 }
 
-// connectionServer shakes hands as a client with config would, but asks for
+// connectionServer makes a TLS handshake as a client with config would, but asks for
 // serverName if that is set.
 func connectionServer(ctx context.Context, label string, config *rest.Config, serverName string) Content {
 	if !rest.IsConfigTransportTLS(*config) {
@@ -102,13 +102,15 @@ func connectionServer(ctx context.Context, label string, config *rest.Config, se
 	return content
 }
 
+// connectionService returns the certificate that pods get. server waits for the handshake under the usual name.
 func connectionService(ctx context.Context, label string, config *rest.Config, server func() Content) Content {
 	content := connectionServer(ctx, label, config, ServiceName)
 	switch {
 	case content.Failure != nil && server().Failure != nil:
 		return content
 	case content.Failure != nil || content.Certificates[0].VerifyHostname(ServiceName) != nil:
-		return skipped(label, "This address serves no certificate for "+ServiceName+", so a proxy or load balancer hides the one that pods see.")
+		return skipped(label, "This address serves no certificate for "+ServiceName+
+			", so a proxy or load balancer hides the one that pods see.")
 	default:
 		return content
 	}

@@ -15,7 +15,7 @@ import (
 
 const restoreFile = "Restore the file, or have whatever writes it write it again. Then restart the component."
 
-// setup is all that the disk says about how a component connects.
+// setup is how a component connects, according to its files.
 type setup struct {
 	credential.Endpoint
 	// credentials are one or two, in the order in which the API server tries them.
@@ -25,12 +25,12 @@ type setup struct {
 // read returns the component's setup, or the result that says why there is
 // nothing to log in with.
 func (k kubeconfig) read() (*setup, *report.Result) {
-	s, obstacle := k.readOnce()
+	s, failure := k.readOnce()
 	// A pair may be replaced between the reading of its two files.
-	for retry := 0; retry < 2 && obstacle != nil && obstacle.Reason == report.ReasonKeyMismatch; retry++ {
-		s, obstacle = k.readOnce()
+	for retry := 0; retry < 2 && failure != nil && failure.Reason == report.ReasonKeyMismatch; retry++ {
+		s, failure = k.readOnce()
 	}
-	return s, obstacle
+	return s, failure
 }
 
 func (k kubeconfig) readOnce() (*setup, *report.Result) {
@@ -55,11 +55,8 @@ func (k kubeconfig) readOnce() (*setup, *report.Result) {
 		s.credentials = append(s.credentials, pair)
 	}
 	if bytes.ContainsFunc(bearer.Data, unicode.IsControl) {
-		return nil, &report.Result{
-			Status: report.Failing, Reason: report.ReasonMalformed,
-			Message: fmt.Sprintf("the token in %s holds a line break or another control character", bearer.Source),
-			Fix:     report.Advise("Write the token alone, on one line."),
-		}
+		message := fmt.Sprintf("the token in %s holds a line break or another control character", bearer.Source)
+		return nil, new(failing(report.ReasonMalformed, message, "Write the token alone, on one line."))
 	}
 	if bearer.IsSet() {
 		token := credential.FromToken(bearer.Source, string(bearer.Data))
@@ -74,13 +71,9 @@ func (k kubeconfig) readOnce() (*setup, *report.Result) {
 	return s, nil
 }
 
-// unusable is the result when source, a kubeconfig or a part of one, gave err.
+// unusable returns the result for an error in reading source, which is a kubeconfig or a part of one.
 func unusable(source string, err error) *report.Result {
-	result := &report.Result{
-		Status: report.Failing, Reason: host.ReasonFor(err), Message: err.Error(),
-		Fix:    report.Advise(restoreFile),
-		Faults: report.Faults(report.Unusable{Source: source}),
-	}
+	result := failing(host.ReasonFor(err), err.Error(), restoreFile, report.Unusable{Source: source})
 	switch {
 	case result.Reason == report.ReasonNotVisible:
 		return skipped(err.Error())
@@ -91,9 +84,10 @@ func unusable(source string, err error) *report.Result {
 		result.Fix = report.Advise("Check that this is the right file, and that the exporter may read it.")
 	case result.Reason == report.ReasonKeyMismatch:
 		result.Faults = report.Faults(report.Unchecked{Source: source})
-		result.Fix = report.Advise("Restore the certificate and its key as a pair, or issue both anew. Then restart the component.")
+		result.Fix = report.Advise("Restore the certificate and its key as a pair, or issue both anew. " +
+			"Then restart the component.")
 	}
-	return result
+	return &result
 }
 
 func withoutCredential(config *credential.Kubeconfig, isTLS bool) *report.Result {
@@ -101,20 +95,14 @@ func withoutCredential(config *credential.Kubeconfig, isTLS bool) *report.Result
 	case config.Plugin != "":
 		return &report.Result{
 			Status: report.Skipped, Reason: report.ReasonExecPlugin,
-			Message: fmt.Sprintf("%s gets its credential from an %s plugin, which is never run", config.Path, config.Plugin),
+			Message: config.Path + " gets its credential from an " + config.Plugin + " plugin, which is never run",
 		}
 	case config.Password:
 		return skipped(config.Path + " logs in with a password, which is never sent")
 	case !isTLS:
 		return skipped(config.Path + " has no credential, and its server does not use TLS")
 	}
-	return &report.Result{
-		Status: report.Failing, Reason: report.ReasonAnonymous,
-		Message: config.Path + " has neither a client certificate nor a token, so its client is anonymous",
-		Fix:     report.Advise("Give the user of its current context a credential. Then restart the component."),
-	}
-}
-
-func skipped(message string) *report.Result {
-	return &report.Result{Status: report.Skipped, Reason: report.ReasonNotVisible, Message: message}
+	return new(failing(report.ReasonAnonymous,
+		config.Path+" has neither a client certificate nor a token, so its client is anonymous",
+		"Give the user of its current context a credential. Then restart the component."))
 }

@@ -10,26 +10,26 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// memo is one run's findings, indexed by the file that each came from, so that
+// cache is one run's findings, indexed by the file that each came from, so that
 // the next run need not parse a file that has not changed. It keeps findings
 // and not certificates, which take ten times the memory.
-type memo struct {
+type cache struct {
 	plan     *plan.Plan
 	findings report.Findings
 	files    map[certsource.Digest]span
 }
 
-// span is where a file's findings are, and the terms on which they were found.
+// span says where a file's findings are, and has the hash of the inputs that they were made from.
 type span struct {
 	from, to position
-	terms    uint64
+	inputs   uint64
 }
 
 type position struct{ results, certificates, chains int32 }
 
-// next returns the empty memo of the following run, with room for as much.
-func (m *memo) next(p *plan.Plan) *memo {
-	return &memo{
+// next returns an empty cache for the following run, with room for as many findings.
+func (m *cache) next(p *plan.Plan) *cache {
+	return &cache{
 		plan: p, files: make(map[certsource.Digest]span, len(m.files)),
 		findings: report.Findings{
 			Results:      make([]report.Result, 0, len(m.findings.Results)),
@@ -38,39 +38,41 @@ func (m *memo) next(p *plan.Plan) *memo {
 	}
 }
 
-func (m *memo) end() position {
-	return position{int32(len(m.findings.Results)), int32(len(m.findings.Certificates)), int32(len(m.findings.Chains))} //nolint:gosec // Globs are bounded.
+func (m *cache) end() position {
+	f := &m.findings
+	//nolint:gosec // Globs are bounded.
+	return position{int32(len(f.Results)), int32(len(f.Certificates)), int32(len(f.Chains))}
 }
 
-// add records what was found in a file on the given terms.
-func (m *memo) add(file certsource.Digest, terms uint64, found report.Findings) {
+// add records the findings of a file, and the hash of their inputs.
+func (m *cache) add(file certsource.Digest, inputs uint64, found report.Findings) {
 	from := m.end()
 	m.findings.Add(found)
-	m.files[file] = span{from, m.end(), terms}
+	m.files[file] = span{from, m.end(), inputs}
 }
 
-// recall returns what was found in a file under the same plan.
-func (m *memo) recall(p *plan.Plan, file certsource.Digest) (found report.Findings, terms uint64, ok bool) {
+// get returns the findings of a file, if they were made under the same plan.
+func (m *cache) get(p *plan.Plan, file certsource.Digest) (found report.Findings, inputs uint64, ok bool) {
 	s, ok := m.files[file]
 	return report.Findings{
 		Results:      m.findings.Results[s.from.results:s.to.results],
 		Certificates: m.findings.Certificates[s.from.certificates:s.to.certificates],
 		Chains:       m.findings.Chains[s.from.chains:s.to.chains],
-	}, s.terms, ok && m.plan == p
+	}, s.inputs, ok && m.plan == p
 }
 
-// terms sums up all that decides a file's findings besides its bytes and the
-// plan: the CAs that verify it, and how each certificate stands at the moment.
-type terms struct {
+// inputs hashes all that decides a file's findings besides its bytes and the
+// plan: the CAs that verify it, and the expiry state of each certificate.
+type inputs struct {
 	policies []pki.Policy
 	// trusted holds what is the same for each file of a glob.
 	trusted maphash.Hash
 }
 
-// termsOf returns nil if the findings of group depend on more: on a private
+// inputsOf returns nil if the findings of group cannot be cached, since they depend on a private
 // key, or on CAs that cannot all be read.
-func termsOf(seed maphash.Seed, p *plan.Plan, group []*entry, now time.Time) *terms {
-	t := &terms{}
+func inputsOf(seed maphash.Seed, p *plan.Plan, group []*entry, now time.Time) *inputs {
+	t := &inputs{}
 	t.trusted.SetSeed(seed)
 	for _, e := range group {
 		if e.Key != "" || e.trust != nil && (len(e.trust.damaged) > 0 || len(e.trust.certificates) == 0) {
@@ -89,12 +91,12 @@ func termsOf(seed maphash.Seed, p *plan.Plan, group []*entry, now time.Time) *te
 	return t
 }
 
-func (t *terms) sum(own []*report.Certificate) uint64 {
+func (t *inputs) sum(own []*report.Certificate) uint64 {
 	hash := t.trusted
 	for _, policy := range t.policies {
 		for _, cert := range own {
-			life := pki.Life{Validity: report.Validity{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter}, CA: cert.Authority != ""}
-			maphash.WriteComparable(&hash, policy.ExpiryStateOf(life))
+			validity := report.Validity{NotBefore: cert.NotBefore, NotAfter: cert.NotAfter}
+			maphash.WriteComparable(&hash, policy.ExpiryStateOf(pki.Life{Validity: validity, CA: cert.Authority != ""}))
 		}
 	}
 	return hash.Sum64()

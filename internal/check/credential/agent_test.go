@@ -20,7 +20,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// agent is a paced check with a clock that moves a minute between runs, which
+// agent is an agent's check with a clock that moves a minute between runs, which
 // a real API server's cannot.
 type agent struct {
 	*machine
@@ -143,18 +143,18 @@ func TestOutage(t *testing.T) {
 	a.plan.Components = append(a.plan.Components, a.another("second"))
 	a.tick()
 	a.status = http.StatusServiceUnavailable
-	rests, rested := 0, false
+	skips, skippedLast := 0, false
 	for range 30 {
 		m := a.tick()
-		if len(m.roots) != 1 || len(m.Permissions)+len(m.Credentials) > 0 || (rested && m.requests == 0) {
+		if len(m.roots) != 1 || len(m.Permissions)+len(m.Credentials) > 0 || (skippedLast && m.requests == 0) {
 			t.Fatalf("got %+v", m)
 		}
-		if rested = m.requests == 0; rested {
-			rests++
+		if skippedLast = m.requests == 0; skippedLast {
+			skips++
 		}
 	}
-	if rests < 8 {
-		t.Errorf("it sat out %d of 30 runs", rests)
+	if skips < 8 {
+		t.Errorf("it skipped %d of 30 runs", skips)
 	}
 	a.status = 0
 	a.tick()
@@ -202,7 +202,7 @@ func TestOneFaultIsOneProblem(t *testing.T) {
 	}
 }
 
-func TestClusterScopeBlamesItsOwnBlindness(t *testing.T) {
+func TestClusterScopeReportsItsOwnFailedRequest(t *testing.T) {
 	h := newMachine(t)
 	h.server.Close()
 	found := NewInCluster(host.New(h.root), time.Now).Run(t.Context(), h.plan()).Results
