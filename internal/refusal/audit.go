@@ -15,41 +15,41 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Outcome is what became of an audited request.
+// Outcome says how the API server answered an audited request.
 type Outcome string
 
-// The outcomes that tell of trouble.
+// The outcomes that indicate a problem.
 const (
-	// Forbidden is a 403 from the authorizer, and NotAdmitted one from a later step.
+	// Forbidden is a 403 from the authorizer, and NotAdmitted is a 403 from a later step.
 	Forbidden       Outcome = "forbidden"
 	NotAdmitted     Outcome = "not_admitted"
 	Unauthenticated Outcome = "unauthenticated"
-	// StaleToken is a request that was let in with a token which should have been replaced.
+	// StaleToken is a request that was accepted with a token which the kubelet has since replaced.
 	StaleToken Outcome = "stale_token"
 )
 
-// Outcomes lists them all.
+// Outcomes returns all outcomes.
 func Outcomes() []Outcome { return []Outcome{Forbidden, NotAdmitted, Unauthenticated, StaleToken} }
 
 // Audited is an event of an audit log. Its text is short and printable.
 type Audited struct {
-	// Outcome is empty for an event that tells of no trouble.
+	// Outcome is empty for an event that shows no problem.
 	Outcome Outcome
 	// Refusal is zero for Unauthenticated, and has only the user for StaleToken.
 	Refusal
 	Groups []string
-	// Repeat is set for the first of the two events that a long request makes.
+	// Repeat is set for the first of the two events that a long-running request produces.
 	Repeat       bool
 	Impersonated bool
-	// Time is zero if the event does not say.
+	// Time is zero if the event has no timestamp.
 	Time time.Time
 	// Program is the user agent's first word. Source is the peer of the connection.
 	Program string
 	Source  netip.Addr
-	// Pod is the one that the user's token is bound to, if any.
+	// Pod names the pod that the user's token is bound to, if any.
 	Pod string
-	// Refuser is the admission step that refused the request, if the answer names one.
-	Refuser string
+	// RefusedBy is the admission step that refused the request, if the response names one.
+	RefusedBy string
 }
 
 type auditEvent struct {
@@ -69,7 +69,7 @@ type auditEvent struct {
 	}
 }
 
-// maxNesting is how deep in shippers' objects and strings an event may lie.
+// maxNesting limits how deeply log shippers may have wrapped an event in their own objects and strings.
 const maxNesting = 12
 
 // eventIn returns the JSON object in text that has an auditID, or nil.
@@ -97,13 +97,13 @@ func eventIn(text string, depth int) []byte {
 	return nil
 }
 
-// ReadAudited reads a line that holds an audit event, bare or within a log
-// shipper's own. It decodes only the few that may tell of trouble.
+// ReadAudited parses a line that holds an audit event, bare or wrapped by a log shipper.
+// To save time, it decodes only the few events that may show a problem.
 func ReadAudited(line []byte) (found Audited, isEvent bool) {
 	if !bytes.Contains(line, []byte("auditID")) {
 		return found, false
 	}
-	if !mayTellOfTrouble(line) {
+	if !mayShowProblem(line) {
 		return found, true
 	}
 	var event auditEvent
@@ -116,9 +116,9 @@ func ReadAudited(line []byte) (found Audited, isEvent bool) {
 	return event.read()
 }
 
-// mayTellOfTrouble starts each search with a character that is rare in events,
-// since a search stops at every one of those.
-func mayTellOfTrouble(line []byte) bool {
+// mayShowProblem is a cheap filter. Its searches start with characters that are rare
+// in events, because bytes.Contains stops at every occurrence of the first character.
+func mayShowProblem(line []byte) bool {
 	hasStaleToken := bytes.Contains(line, []byte("ken")) && bytes.Contains(line, []byte("stale-token"))
 	return hasStaleToken || bytes.Contains(line, []byte("forbid")) || hasRefusalCode(line)
 }
@@ -139,22 +139,26 @@ func hasRefusalCode(line []byte) bool {
 
 var (
 	programPattern = lazyRegexp(`^[\w.-]{1,63}`)
-	// The rest of an answer is left unread, since a policy may quote the object in it.
-	refuserPattern = lazyRegexp(`admission webhook "[\w.-]{1,253}"|ValidatingAdmissionPolicy '[\w.-]{1,253}'|PodSecurity|exceeded quota|attempting to grant RBAC|being terminated`)
+	// The rest of a response is ignored, since a policy may quote the object in it.
+	admissionPattern = lazyRegexp(`admission webhook "[\w.-]{1,253}"|ValidatingAdmissionPolicy '[\w.-]{1,253}'|` +
+		`PodSecurity|exceeded quota|attempting to grant RBAC|being terminated`)
 )
 
-// IsTerminating reports whether it was refused because its namespace is being deleted.
-func (a Audited) IsTerminating() bool { return a.Refuser == "being terminated" }
+// IsTerminating reports whether the request was refused because its namespace is being deleted.
+func (a Audited) IsTerminating() bool { return a.RefusedBy == "being terminated" }
 
-func (e *auditEvent) read() (found Audited, isSound bool) {
+func (e *auditEvent) read() (found Audited, isValid bool) {
 	user := cmp.Or(e.ImpersonatedUser, &e.User)
 	found = Audited{
-		Refusal: Refusal{User: user.Username}, Groups: user.Groups, Impersonated: e.ImpersonatedUser != nil,
-		Repeat: e.Stage == "ResponseStarted", Program: strings.Clone(programPattern().FindString(e.UserAgent)),
-		Pod: strings.Join(user.Extra["authentication.kubernetes.io/pod-name"], ""),
+		Refusal:      Refusal{User: user.Username},
+		Groups:       user.Groups,
+		Repeat:       e.Stage == "ResponseStarted",
+		Impersonated: e.ImpersonatedUser != nil,
+		Program:      strings.Clone(programPattern().FindString(e.UserAgent)),
+		Pod:          strings.Join(user.Extra["authentication.kubernetes.io/pod-name"], ""),
 	}
 	found.Time, _ = time.Parse(time.RFC3339Nano, e.StageTimestamp)
-	// All but the last come from headers, which the client is free to write.
+	// Only the last address is reliable. The others come from headers, which the client controls.
 	if n := len(e.SourceIPs); n > 0 {
 		found.Source, _ = netip.ParseAddr(e.SourceIPs[n-1])
 		found.Source = found.Source.WithZone("").Unmap()
@@ -163,9 +167,10 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 	case e.Annotations.Decision == "forbid":
 		found.Outcome = Forbidden
 	case e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "allow":
-		found.Outcome, found.Refuser = NotAdmitted, strings.Clone(refuserPattern().FindString(e.ResponseStatus.Message))
+		found.Outcome = NotAdmitted
+		found.RefusedBy = strings.Clone(admissionPattern().FindString(e.ResponseStatus.Message))
 	case e.ResponseStatus.Code == http.StatusUnauthorized && e.User.Username == "":
-		found.Outcome, found.Repeat = Unauthenticated, false // It makes no second event.
+		found.Outcome, found.Repeat = Unauthenticated, false // A 401 produces no second event.
 		found.User, found.Groups, found.Pod = "", nil, ""    // Nobody logged in, whoever the event names.
 		return found, true
 	case e.Annotations.StaleToken != "":
@@ -180,7 +185,8 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 	}
 	request := report.Request{Verb: e.Verb, Resource: strings.Clone(uri.Path)}
 	if ref := e.ObjectRef; ref != nil {
-		request = report.Request{Verb: e.Verb, APIGroup: ref.APIGroup, Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}
+		request.APIGroup, request.Resource = ref.APIGroup, ref.Resource
+		request.Namespace, request.Name = ref.Namespace, ref.Name
 		if ref.Subresource != "" {
 			request.Resource += "/" + ref.Subresource
 		}
@@ -190,10 +196,11 @@ func (e *auditEvent) read() (found Audited, isSound bool) {
 		}
 	}
 	found.Request = request
-	return found, found.isSound() && isPlain(user.Groups...) && isPlain(found.Pod) && request.IsNonResource() == (e.ObjectRef == nil)
+	isConsistent := request.IsNonResource() == (e.ObjectRef == nil)
+	return found, isConsistent && found.isValid() && isPlain(user.Groups...) && isPlain(found.Pod)
 }
 
-// userInfo is a struct of our own, which keeps the authentication API out of the binary.
+// userInfo is declared here to keep the authentication API's package out of the binary.
 type userInfo struct {
 	Username string
 	Groups   []string

@@ -28,7 +28,7 @@ func FuzzReadAudited(f *testing.F) {
 		if !isEvent || a.Outcome == "" {
 			return
 		}
-		text := fmt.Sprint(a.User, a.Groups, a.Request, a.Program, a.Source, a.Pod, a.Refuser)
+		text := fmt.Sprint(a.User, a.Groups, a.Request, a.Program, a.Source, a.Pod, a.RefusedBy)
 		if !slices.Contains(Outcomes(), a.Outcome) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Errorf("unsafe to print: %#v", a)
 		}

@@ -12,14 +12,14 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Reported is a request that an identity is said to be refused. Anyone may have
-// written that, so it counts only once a review confirms it.
+// Reported is a refusal that was found in a log or an event. Anyone may have
+// written that text, so the refusal counts only once a review confirms it.
 type Reported struct {
-	// Who has no groups that a login adds. It and Request may hold report.NodeName.
+	// Who leaves out the groups that authentication adds. Who and Request may hold report.NodeName.
 	Who     rbac.Subject
 	Nodes   []string
 	Request report.Request
-	// Source ends the sentence "It is refused, according to …".
+	// Source says where the refusal was found, and follows "according to" in messages.
 	Source string
 	// Harm is set when a workload of that identity restarts, is unready or cannot start.
 	Harm bool
@@ -27,9 +27,8 @@ type Reported struct {
 	InTenantNamespace bool
 }
 
-// Counts reports whether r is a watched identity's own trouble. A tenant decides
-// what controllers ask for in its namespace, and a node is refused the objects of
-// pods that are gone as a matter of course.
+// Counts reports whether r is a watched identity's own problem. It is not if a tenant decided what
+// a controller asks for, or if a node was refused the objects of a deleted pod, which is normal.
 func (r Refusal) Counts(p *needs.Platform) bool {
 	_, isWatched := p.ComponentOf(r.User)
 	return isWatched && !r.InTenantNamespace(p) && !r.Subject().FollowsPods(r.Request)
@@ -50,19 +49,20 @@ func (r Reported) Need(p *needs.Platform) plan.Permission {
 	return need
 }
 
-// Confirm returns nothing if the request is allowed by now. It makes no gauge,
-// since whoever is refused would choose its labels.
+// Confirm reviews the request, and returns no results if it is allowed by now.
+// It records no observation for a metric, since the refused client would choose the labels.
 func (r Reported) Confirm(p *needs.Platform, check string, ask access.Asker) []report.Result {
 	known, _ := p.ComponentOf(r.Who.User)
 	need := r.Need(p)
 	component := plan.Component{
 		Name: cmp.Or(known.Name, r.Who.String()), Check: check, Unvouched: !p.Vouches(r.Who.User),
-		Impact: cmp.Or(known.Impact, "It cannot do the work that takes this request."),
+		Impact: cmp.Or(known.Impact, "It cannot do the work that needs this request."),
 	}
 	for _, need.Request = range withRelatedVerbs(r.Request) {
 		component.Permissions = append(component.Permissions, need)
 	}
-	results := access.Review{Component: component, Who: r.Who, Method: report.MethodSubject, Nodes: r.Nodes}.Run(ask).Results
+	review := access.Review{Component: component, Who: r.Who, Method: report.MethodSubject, Nodes: r.Nodes}
+	results := review.Run(ask).Results
 	if !results[0].Status.IsProblem() {
 		return nil
 	}
@@ -76,8 +76,8 @@ func (r Reported) Confirm(p *needs.Platform, check string, ask access.Asker) []r
 	return slices.DeleteFunc(results, func(r report.Result) bool { return !r.Status.IsProblem() })
 }
 
-// withRelatedVerbs adds what a client asks for only once it is allowed request. A grant
-// without those would end the problem for a moment, and mend nothing.
+// withRelatedVerbs adds the requests that a client makes only after request has succeeded.
+// A grant without them would only lead to the next refusal.
 func withRelatedVerbs(request report.Request) []report.Request {
 	var verbs string
 	switch {
@@ -92,8 +92,9 @@ func withRelatedVerbs(request report.Request) []report.Request {
 	requests := []report.Request{request}
 	for verb := range strings.FieldsSeq(verbs) {
 		related := request
-		if related.Verb = verb; verb == "create" {
-			related.Name = "" // The authorizer is not told the name of what is created.
+		related.Verb = verb
+		if verb == "create" {
+			related.Name = "" // The authorizer does not get the name of an object that is being created.
 		}
 		requests = append(requests, related)
 	}

@@ -9,8 +9,8 @@ import (
 // MaxLine is the longest line that is read.
 const MaxLine = 1 << 20
 
-// Lines visits each line of log, in a buffer that is used again. One that is
-// longer than MaxLine comes in parts, which share its number.
+// Lines calls visit for each line of log, and reuses text between calls.
+// A line longer than MaxLine is passed in parts, which all have the same number.
 func Lines(log io.Reader, visit func(number int, text []byte, isWhole bool)) error {
 	reader := bufio.NewReaderSize(log, MaxLine)
 	for number, isRest := 1, false; ; {
@@ -19,7 +19,8 @@ func Lines(log io.Reader, visit func(number int, text []byte, isWhole bool)) err
 		if len(text) > 0 {
 			visit(number, text, !isCut && !isRest)
 		}
-		switch isRest = isCut; {
+		isRest = isCut
+		switch {
 		case isCut:
 		case err == nil:
 			number++

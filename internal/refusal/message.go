@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	userMark = "User "
+	userPrefix = "User "
 	// maxEscapes bounds the layers of escaping. Each doubles the backslashes, so more do not fit in a line.
 	maxEscapes = 20
 )
@@ -17,21 +17,21 @@ const (
 // it would read as a wider request.
 func Find(text string) []Refusal {
 	var refusals []Refusal
-	parts := strings.Split(text, userMark)
+	parts := strings.Split(text, userPrefix)
 	for i := 1; i < len(parts); i++ {
 		if !strings.Contains(parts[i], " cannot ") {
 			continue
 		}
 		before, after := parts[i-1], parts[i]
-		// The quote that opens the user's name shows how many layers there are.
+		// Remove layers of escaping until the quote before the user's name is bare.
 		for n := 0; n < maxEscapes && strings.HasPrefix(after, `\`); n++ {
 			before, after = unescape(before), unescape(after)
 		}
-		if r, ok := parse(before, cursor(after)); ok && r.isSound() && !restates(r, refusals) {
+		if r, ok := parse(before, cursor(after)); ok && r.isValid() && !restates(r, refusals) {
 			refusals = append(refusals, r)
 		}
 	}
-	if r, ok := findKubelets(text); ok && r.isSound() {
+	if r, ok := findKubeletRefusal(text); ok && r.isValid() {
 		refusals = append(refusals, r)
 	}
 	return refusals
@@ -47,8 +47,8 @@ func restates(r Refusal, earlier []Refusal) bool {
 	return r == last
 }
 
-// unescape takes off one layer of JSON's or Go's escapes, and keeps a backslash
-// that starts none.
+// unescape removes one layer of JSON's or Go's escapes, and keeps a backslash
+// that starts no valid escape.
 func unescape(text string) string {
 	var plain strings.Builder
 	plain.Grow(len(text))
@@ -72,7 +72,7 @@ func unescape(text string) string {
 	}
 }
 
-// parse reads the text on either side of userMark.
+// parse reads a refusal from the text before and after userPrefix.
 func parse(before string, c cursor) (r Refusal, ok bool) {
 	if r.User, ok = c.quoted(); !ok || !c.skip(" cannot ") {
 		return r, false
@@ -113,7 +113,7 @@ func parse(before string, c cursor) (r Refusal, ok bool) {
 	return r, ok && !q.IsNonResource()
 }
 
-// lastQuoted reads the string that head ends in, less its closing quote.
+// lastQuoted returns the quoted string at the end of head, whose closing quote has been cut off.
 func lastQuoted(head string) (string, bool) {
 	// Within the string, a quote follows a backslash and never a space.
 	start := strings.LastIndex(head, ` "`)
@@ -155,16 +155,18 @@ func (c *cursor) quoted() (string, bool) {
 	return text, err == nil
 }
 
-// A kubelet words the refusal of its caller one way in its answer, and another
-// in its log. Of several subresources, any one will do, and the first is the narrowest.
+// A kubelet's refusal has one format in its response and another in its log.
+// If it lists several subresources, any of them is enough, and the first is the narrowest.
 var (
-	kubeletAnswer = lazyRegexp(`^ \(user=([^,\\]+), verb=(\w+), resource=nodes, subresource(?:=(\w+)\)|\(s\)=\[(\w+)[ \]])`)
-	kubeletLog    = lazyRegexp(`^\\*" user=\\*"([^"\\]+)\\*" verb=\\*"(\w+)\\*" resource=\\*"nodes\\*" subresource(?:=\\*"(\w+)\\*"|\(s\)=\[\\*"(\w+)\\*")`)
+	kubeletResponse = lazyRegexp(`^ \(user=([^,\\]+), verb=(\w+), resource=nodes, ` +
+		`subresource(?:=(\w+)\)|\(s\)=\[(\w+)[ \]])`)
+	kubeletLog = lazyRegexp(`^\\*" user=\\*"([^"\\]+)\\*" verb=\\*"(\w+)\\*" resource=\\*"nodes\\*" ` +
+		`subresource(?:=\\*"(\w+)\\*"|\(s\)=\[\\*"(\w+)\\*")`)
 )
 
-func findKubelets(text string) (Refusal, bool) {
+func findKubeletRefusal(text string) (Refusal, bool) {
 	for _, rest := range strings.Split(text, "Forbidden")[1:] {
-		m := kubeletAnswer().FindStringSubmatch(rest)
+		m := kubeletResponse().FindStringSubmatch(rest)
 		if m == nil {
 			m = kubeletLog().FindStringSubmatch(rest)
 		}

@@ -1,5 +1,5 @@
-// Package refusal finds the API server's refusals in any text that quotes them,
-// counts them in bounded memory, says what they prove, and confirms them.
+// Package refusal finds refused requests, 401s and certificate errors in logs, events and audit logs.
+// It counts them in bounded memory, and confirms the refusals with access reviews.
 package refusal
 
 import (
@@ -39,17 +39,19 @@ var (
 	namespacePattern = lazyRegexp(`^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$`)
 )
 
-// isSound reports whether an honest client could have made the request. Anyone
-// can have a request for "*" refused, and granting that would grant everything.
-func (r Refusal) isSound() bool {
+// isValid reports whether an ordinary client could have made the request. Anyone can
+// get a request for "*" refused, and a fix that granted it would grant everything.
+func (r Refusal) isValid() bool {
 	q := r.Request
-	if r.User == "" || !isPlain(r.User, q.Verb, q.APIGroup, q.Resource, q.Name, q.FieldSelector) || !verbPattern().MatchString(q.Verb) {
+	if r.User == "" || !isPlain(r.User, q.Verb, q.APIGroup, q.Resource, q.Name, q.FieldSelector) ||
+		!verbPattern().MatchString(q.Verb) {
 		return false
 	}
 	if q.IsNonResource() {
 		return pathPattern().MatchString(q.Resource) && q == report.Request{Verb: q.Verb, Resource: q.Resource}
 	}
-	return resourcePattern().MatchString(q.Resource) && groupPattern().MatchString(q.APIGroup) && namespacePattern().MatchString(q.Namespace)
+	return resourcePattern().MatchString(q.Resource) && groupPattern().MatchString(q.APIGroup) &&
+		namespacePattern().MatchString(q.Namespace)
 }
 
 // isPlain reports whether all fields are short, printable and free of the node placeholder.
@@ -61,15 +63,23 @@ func isPlain(fields ...string) bool {
 }
 
 // Subject returns the user with the groups that follow from its name, since a
-// refusal gives none. Those that a login adds are left to Subject.LoggedIn.
+// refusal lists none. Subject.LoggedIn adds the groups that come with authentication.
 func (r Refusal) Subject() rbac.Subject {
 	who := rbac.Subject{User: r.User}
 	switch {
-	// RKE1 names no node in its nodes' certificates.
+	// On RKE1, a node's user is "system:node", without the node's name.
 	case who.NodeName() != "" || r.User+":" == rbac.NodeUserPrefix:
 		who.Groups = []string{rbac.NodesGroup}
 	case strings.HasPrefix(r.User, rbac.BootstrapUserPrefix):
 		who.Groups = []string{"system:bootstrappers"}
+	}
+	return who
+}
+
+// OnAnyNode replaces the name in a node's user with report.NodeName, so that all nodes count as one subject.
+func OnAnyNode(who rbac.Subject) rbac.Subject {
+	if who.NodeName() != "" {
+		who.User = rbac.NodeUserPrefix + report.NodeName
 	}
 	return who
 }
@@ -89,9 +99,9 @@ func (r Refusal) SubjectIn(p *plan.Plan) rbac.Subject {
 func (r Refusal) ComponentsIn(p *plan.Plan) []plan.Component {
 	var components []plan.Component
 	node := r.Subject().NodeName()
-	for i := range p.Components {
-		if identity := p.Components[i].Identity; identity != nil && (rbac.Subject{User: identity.User}).OnNode(node).User == r.User {
-			components = append(components, p.Components[i])
+	for _, component := range p.Components {
+		if id := component.Identity; id != nil && (rbac.Subject{User: id.User}).OnNode(node).User == r.User {
+			components = append(components, component)
 		}
 	}
 	return components
@@ -124,7 +134,7 @@ func (r Refusal) NeedsIn(p *plan.Plan) []Need {
 	return needs
 }
 
-// WithGroups returns the user with the groups that a log gave, less those that a login adds.
+// WithGroups returns the user with the groups from a log, without those that authentication adds.
 func (r Refusal) WithGroups(groups []string) rbac.Subject {
 	implicit := rbac.Subject{User: r.User}.LoggedIn().Groups
 	return rbac.Subject{User: r.User, Groups: slices.DeleteFunc(slices.Clone(groups), func(group string) bool {

@@ -15,13 +15,18 @@ type Rejection struct {
 	Reason report.Reason
 }
 
-const keyIDPattern = `((?:[0-9A-F]{2}:){0,63}[0-9A-F]{2})?`
+const (
+	// authenticationFailed starts the message that a server logs for each 401.
+	authenticationFailed = "Unable to authenticate the request"
+	keyIDPattern         = `((?:[0-9A-F]{2}:){0,63}[0-9A-F]{2})?`
+)
 
-var rejectionPattern = lazyRegexp(`^(-?\d{1,200}), SKID=` + keyIDPattern + `, AKID=` + keyIDPattern + ` failed: x509: `)
+var rejectionPattern = lazyRegexp(`^(-?\d{1,200}), SKID=` + keyIDPattern + `, AKID=` + keyIDPattern +
+	` failed: x509: `)
 
 // findRejection reads a line of the API server's log.
 func findRejection(line string) (Rejection, bool) {
-	// What comes before this mark is the front proxy's opinion of the same certificate.
+	// Any error before this text is from trying the same certificate as the front proxy's.
 	if _, rest, found := strings.Cut(line, "verifying certificate SN="); found {
 		m := rejectionPattern().FindStringSubmatch(rest)
 		if m == nil {
@@ -29,9 +34,9 @@ func findRejection(line string) (Rejection, bool) {
 		}
 		return Rejection{report.CertificateID{Serial: m[1], KeyID: m[2], AuthorityKeyID: m[3]}, reasonIn(rest)}, true
 	}
-	_, rest, _ := strings.Cut(line, "Unable to authenticate the request")
+	_, rest, _ := strings.Cut(line, authenticationFailed)
 	last := strings.LastIndex(rest, "x509: certificate ")
-	// A token's lookup fails in the same words when its webhook or issuer is not trusted.
+	// A token gets the same error when the API server does not trust its webhook or issuer.
 	if last < 0 || strings.Contains(rest, "https:") {
 		return Rejection{}, false
 	}

@@ -12,12 +12,12 @@ import (
 const (
 	// MaxEntries bounds the distinct refusals, each of which costs reviews.
 	MaxEntries = 2000
-	// MaxAlike keeps one noisy client from using up MaxEntries.
+	// MaxAlike bounds the refusals of one kind, so that one noisy client cannot use up MaxEntries.
 	MaxAlike = 100
 	// maxGroupBytes bounds the groups of all entries together.
-	maxGroupBytes = 2 << 20
-	maxGarbled    = 10
-	maxComplained = 20
+	maxGroupBytes   = 2 << 20
+	maxUnparsedAt   = 10
+	maxLoggedErrors = 20
 )
 
 // Refused is a request with the number of lines that show its refusal.
@@ -34,20 +34,20 @@ type Rejected struct {
 	Count int
 }
 
-// LoggedErrorCount is a complaint with the number of lines that make it.
+// LoggedErrorCount is an error with the number of lines that show it.
 type LoggedErrorCount struct {
 	LoggedError
 	Count int
 }
 
-// Tally is what logs held, in order of first sight. The zero Tally is ready for use.
+// Tally counts what logs hold, in order of first appearance. The zero Tally is ready for use.
 type Tally struct {
-	// Only, if set, picks the refusals to keep. The others use up no limit.
+	// Only, if set, selects the refusals to keep. The others count against no limit.
 	Only func(Refusal) bool
 
 	Refused  []*Refused
 	Rejected []*Rejected
-	// LoggedErrors has the first few. Their lines count as skipped.
+	// LoggedErrors holds the first few errors. Their lines count as skipped.
 	LoggedErrors []LoggedErrorCount
 	// Skipped counts lines that were not understood, and Omitted the refusals
 	// that were past a limit.
@@ -68,20 +68,20 @@ type refusedKey struct {
 	groups string
 }
 
-// Scan adds a log.
+// Scan adds the lines of log to the tally.
 func (t *Tally) Scan(log io.Reader) error {
 	if t.refused == nil {
 		t.refused, t.rejected, t.alike = map[refusedKey]*Refused{}, map[Rejection]*Rejected{}, map[Refusal]int{}
 	}
-	last, lastGarbled := 0, 0
+	last, lastUnparsed := 0, 0
 	return Lines(log, func(number int, line []byte, isWhole bool) {
-		found, matters := 0, mayMatter(line)
+		// This cheap test rules out most lines before they are copied and parsed.
+		found, matters := 0, containsAny(line, "cannot", "orbid", "x509")
 		if matters && isWhole {
 			found = t.add(uncolored(line))
 		}
-		if found == 0 && isWhole && (bytes.Contains(line, []byte("x509: ")) || bytes.Contains(line, []byte("Unauthorized")) ||
-			bytes.Contains(line, []byte("provide credentials"))) {
-			t.addComplaint(uncolored(line))
+		if found == 0 && isWhole && containsAny(line, "x509: ", "Unauthorized", "provide credentials") {
+			t.addLoggedError(uncolored(line))
 		}
 		if number != last {
 			t.Lines++
@@ -92,10 +92,10 @@ func (t *Tally) Scan(log io.Reader) error {
 		last = number
 		// A line that was understood can hide a refusal only if it says "cannot" more often.
 		mayHide := found == 0 || bytes.Count(line, []byte(" cannot ")) > found
-		if matters && mayHide && number != lastGarbled && seemsToHold(line) > found {
+		if matters && mayHide && number != lastUnparsed && apparentRefusals(line) > found {
 			t.Unparsed++
-			lastGarbled = number
-			if len(t.UnparsedAt) < maxGarbled {
+			lastUnparsed = number
+			if len(t.UnparsedAt) < maxUnparsedAt {
 				t.UnparsedAt = append(t.UnparsedAt, number)
 			}
 		}
@@ -103,22 +103,22 @@ func (t *Tally) Scan(log io.Reader) error {
 }
 
 var (
-	// refusalCore matches once in each refusal. refusalPart matches any piece of one that was wrapped or cut.
+	// refusalCore matches once in each refusal. refusalPart matches any piece of a wrapped or truncated refusal.
 	refusalCore = lazyRegexp(` cannot [a-z]+ (?:resource|path) \\*"`)
-	refusalPart = lazyRegexp(`forbidden:(?: User\b|\s*$)|User \\*"\S+ cannot\b|cannot [a-z]+ resource(?: \\*"|\s*$)|auditID.*decision[\\": ]+forbid`)
+	refusalPart = lazyRegexp(`forbidden:(?: User\b|\s*$)|User \\*"\S+ cannot\b|cannot [a-z]+ resource(?: \\*"|\s*$)|` +
+		`auditID.*decision[\\": ]+forbid`)
 )
 
-// seemsToHold returns how many refusals a person would see in line.
-func seemsToHold(line []byte) int {
+// apparentRefusals returns how many refusals a person would see in line.
+func apparentRefusals(line []byte) int {
 	return max(len(refusalCore().FindAllIndex(line, -1)), len(refusalPart().FindAllIndex(line, 1)))
 }
 
-// mayMatter is a cheap test that rules out most lines before they are copied and parsed.
-func mayMatter(line []byte) bool {
-	return bytes.Contains(line, []byte("cannot")) || bytes.Contains(line, []byte("orbid")) || bytes.Contains(line, []byte("x509"))
+func containsAny(line []byte, texts ...string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(line, []byte(text)) })
 }
 
-// colors are what grep and journalctl may put in the middle of a message.
+// colors matches the escape codes that grep and journalctl may put in the middle of a message.
 var colors = lazyRegexp("\x1b\\[[0-9;]*[mK]")
 
 func uncolored(line []byte) string {
@@ -132,7 +132,8 @@ func uncolored(line []byte) string {
 func (t *Tally) add(line string) int {
 	if audited, ok := ReadAudited([]byte(line)); ok && audited.Outcome == Forbidden {
 		if !audited.Repeat {
-			t.addRefusal(refusedKey{audited.Refusal, strings.Join(slices.Sorted(slices.Values(audited.Groups)), "\n")})
+			groups := slices.Sorted(slices.Values(audited.Groups))
+			t.addRefusal(refusedKey{audited.Refusal, strings.Join(groups, "\n")})
 		}
 		return 1
 	}
@@ -142,16 +143,12 @@ func (t *Tally) add(line string) int {
 	}
 	found := Find(line)
 	// Log consoles export CSV, in which each quote is doubled.
-	if len(found) == 0 && (strings.Contains(line, `User ""`) || strings.Contains(line, `\""`) || strings.Contains(line, `""auditID`)) {
+	if len(found) == 0 && containsAny([]byte(line), `User ""`, `\""`, `""auditID`) {
 		return t.add(strings.ReplaceAll(line, `""`, `"`))
 	}
 	// Wrapped errors often say the same thing twice.
-	seen := map[Refusal]bool{}
-	for _, r := range found {
-		if !seen[r] {
-			seen[r] = true
-			t.addRefusal(refusedKey{Refusal: r})
-		}
+	for _, r := range report.Distinct(found, func(r Refusal) Refusal { return r }, nil) {
+		t.addRefusal(refusedKey{Refusal: r})
 	}
 	return len(found)
 }
@@ -164,7 +161,8 @@ func (t *Tally) addRefusal(key refusedKey) {
 		known.Count++
 		return
 	}
-	if len(t.Refused) == MaxEntries || t.alike[kindOf(key.Refusal)] == MaxAlike || t.groupBytes+len(key.groups) > maxGroupBytes {
+	if len(t.Refused) == MaxEntries || t.alike[kindOf(key.Refusal)] == MaxAlike ||
+		t.groupBytes+len(key.groups) > maxGroupBytes {
 		t.Omitted++
 		return
 	}
@@ -204,13 +202,17 @@ func (t *Tally) addRejection(r Rejection) {
 	}
 }
 
-func (t *Tally) addComplaint(line string) {
-	c, found := FindLoggedError(line)
-	switch i := slices.IndexFunc(t.LoggedErrors, func(known LoggedErrorCount) bool { return known.LoggedError == c }); {
-	case found && i >= 0:
+func (t *Tally) addLoggedError(line string) {
+	e, found := FindLoggedError(line)
+	if !found {
+		return
+	}
+	i := slices.IndexFunc(t.LoggedErrors, func(known LoggedErrorCount) bool { return known.LoggedError == e })
+	if i >= 0 {
 		t.LoggedErrors[i].Count++
-	case found && (len(t.LoggedErrors) < maxComplained || c.Reason == report.ReasonUnauthenticated): // There are two of those.
-		t.LoggedErrors = append(t.LoggedErrors, LoggedErrorCount{c, 1})
+	} else if len(t.LoggedErrors) < maxLoggedErrors || e.Reason == report.ReasonUnauthenticated {
+		// A 401 needs no limit, since it has only two forms.
+		t.LoggedErrors = append(t.LoggedErrors, LoggedErrorCount{e, 1})
 	}
 }
 

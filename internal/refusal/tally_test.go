@@ -66,18 +66,18 @@ func TestCSVIsRead(t *testing.T) {
 	for _, line := range []string{message, strconv.Quote(message), audit, strconv.Quote(audit)} {
 		got, want := scan(t, `2026-01-01,"`+strings.ReplaceAll(line, `"`, `""`)+`",kubelet`), scan(t, line)
 		if diff := cmp.Diff(want.Refused, got.Refused); diff != "" || len(got.Refused) != 1 || got.Unparsed > 0 {
-			t.Errorf("%s: %d garbled\n%s", line, got.Unparsed, diff)
+			t.Errorf("%s: %d unparsed\n%s", line, got.Unparsed, diff)
 		}
 	}
 }
 
 func TestARefusalThatCannotBeReadIsNamed(t *testing.T) {
 	const healthy = `pods "a" is forbidden: exceeded quota: cannot be helped`
-	for _, garbled := range []string{
+	for _, unparsable := range []string{
 		strings.Repeat(" ", MaxLine) + message, message[:len(message)-9], audit[:len(audit)-1], message + "; " + refusalOf("al", "x")[:80],
 	} {
-		if got := scan(t, message, healthy, garbled, message); !slices.Equal(got.UnparsedAt, []int{3}) {
-			t.Errorf("%.200q: got lines %v", strings.TrimSpace(garbled), got.UnparsedAt)
+		if got := scan(t, message, healthy, unparsable, message); !slices.Equal(got.UnparsedAt, []int{3}) {
+			t.Errorf("%.200q: got lines %v", strings.TrimSpace(unparsable), got.UnparsedAt)
 		}
 	}
 	words := strings.Split(message, " ")
@@ -138,14 +138,14 @@ func FuzzScan(f *testing.F) {
 	})
 }
 
-// FuzzRoundTrip words a refusal as the API server does. It must be read as that
+// FuzzRoundTrip formats a refusal as the API server does. It must be read as that
 // very request, under any number of escapes, or not at all.
 func FuzzRoundTrip(f *testing.F) {
 	f.Add("jo", "web", uint8(0))
 	f.Add(`A\b "c" <d>`, `x "y`, uint8(3))
 	f.Fuzz(func(t *testing.T, user, name string, layers uint8) {
 		if name == "" || strings.Contains(user+name, "cannot") || strings.Contains(user+name, "user=") {
-			t.Skip("a log cannot tell this from a second refusal")
+			t.Skip("in a log this looks like a second refusal")
 		}
 		line := refusalOf(strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(user), name)
 		for range layers % 4 {

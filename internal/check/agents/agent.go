@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The metrics are all that an agent tells the network.
+// These metrics are read from each agent.
 const (
 	certificateMetric = "kubeauth_certificate_not_after_timestamp_seconds"
 	tokenMetric       = "kubeauth_token_expiration_timestamp_seconds"
@@ -24,30 +25,31 @@ const (
 	runMetric         = "kubeauth_check_last_run_timestamp_seconds"
 )
 
-// agent is one pod, and what it has said.
+// agent is an agent's pod, with what its metrics report.
 type agent struct {
 	node, namespace string
-	// target is "scheme:pod:port", and path that of the metrics.
+	// target is "scheme:pod:port", and path is the path of the metrics.
 	target, path string
 
 	expiries []report.Expiry
 	problems []problem
-	// hasMore is set if problems may be only some.
+	// hasMore is set if the agent may have more problems than it describes.
 	hasMore bool
 	err     error
 }
 
-// problem is one that an agent reports by itself.
+// problem is a problem that an agent reports.
 type problem struct {
 	report.Result
-	// id is that of its cause on the agent.
+	// id identifies the problem on the agent's status page.
 	id string
 }
 
-// agentIn returns nil for a pod that is no agent.
+// agentIn returns nil for a pod that is not an agent.
 func agentIn(pod *corev1.Pod) *agent {
 	container, owner := pod.Spec.Containers[0], metav1.GetControllerOf(pod)
-	if owner == nil || owner.Kind != "DaemonSet" || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" || len(container.Ports) == 0 {
+	isScheduled := pod.DeletionTimestamp == nil && pod.Spec.NodeName != ""
+	if owner == nil || owner.Kind != "DaemonSet" || !isScheduled || len(container.Ports) == 0 {
 		return nil
 	}
 	a, scheme := &agent{node: pod.Spec.NodeName, namespace: pod.Namespace, path: "/metrics"}, "http"
@@ -65,7 +67,8 @@ func agentIn(pod *corev1.Pod) *agent {
 
 func (a *agent) read(ctx context.Context, client *kube.Client) {
 	var samples model.Vector
-	samples, a.err = client.PodMetrics(ctx, a.namespace, a.target, a.path, certificateMetric, tokenMetric, lifetimeMetric, problemMetric, runMetric)
+	samples, a.err = client.PodMetrics(ctx, a.namespace, a.target, a.path,
+		certificateMetric, tokenMetric, lifetimeMetric, problemMetric, runMetric)
 	byName := map[model.LabelValue]model.Vector{}
 	for _, sample := range samples {
 		name := sample.Metric[model.MetricNameLabel]
@@ -84,10 +87,9 @@ func (a *agent) read(ctx context.Context, client *kube.Client) {
 }
 
 func (a *agent) expiriesIn(byName map[model.LabelValue]model.Vector) (all []report.Expiry) {
-	idOf := func(m model.Metric) [3]model.LabelValue {
-		return [3]model.LabelValue{m["component"], m["source"], m["index"]}
-	}
-	lifetimes, tokenEnds := map[[3]model.LabelValue]model.Metric{}, map[[3]model.LabelValue]time.Time{}
+	type id [3]model.LabelValue
+	idOf := func(m model.Metric) id { return id{m["component"], m["source"], m["index"]} }
+	lifetimes, tokenExpiries := map[id]model.Metric{}, map[id]time.Time{}
 	expiryOf := func(m model.Metric, kind string, end time.Time) report.Expiry {
 		e := report.Expiry{
 			Node: a.node, Component: string(m["component"]), Kind: kind, Source: string(m["source"]),
@@ -100,11 +102,12 @@ func (a *agent) expiriesIn(byName map[model.LabelValue]model.Vector) (all []repo
 		return e
 	}
 	for _, s := range byName[tokenMetric] {
-		tokenEnds[idOf(s.Metric)] = time.Unix(int64(s.Value), 0)
+		tokenExpiries[idOf(s.Metric)] = time.Unix(int64(s.Value), 0)
 	}
 	for _, s := range byName[lifetimeMetric] {
-		if lifetimes[idOf(s.Metric)] = s.Metric; s.Metric["index"] == "" {
-			all = append(all, expiryOf(s.Metric, report.KindToken, tokenEnds[idOf(s.Metric)]))
+		lifetimes[idOf(s.Metric)] = s.Metric
+		if s.Metric["index"] == "" {
+			all = append(all, expiryOf(s.Metric, report.KindToken, tokenExpiries[idOf(s.Metric)]))
 		}
 	}
 	for _, s := range byName[certificateMetric] {
@@ -120,7 +123,8 @@ func problemsIn(samples model.Vector) (all []problem) {
 			Key:    report.Key{Check: string(m["check"]), Component: string(m["component"]), Target: string(m["target"])},
 			Status: statusIn(m), Reason: report.Reason(m["reason"]), Message: string(m["cause"]), Impact: string(m["impact"]),
 		}
-		if report.ReadsCertificates(result.Check) || (result.Check == report.CheckDiscovery && result.Status == report.Unknown) {
+		isUndiscovered := result.Check == report.CheckDiscovery && result.Status == report.Unknown
+		if report.ReadsCertificates(result.Check) || isUndiscovered {
 			all = append(all, problem{result, string(m["id"])})
 		}
 	}
@@ -128,10 +132,8 @@ func problemsIn(samples model.Vector) (all []problem) {
 }
 
 func statusIn(m model.Metric) report.Status {
-	for _, status := range report.Statuses() {
-		if string(status) == string(m["status"]) {
-			return status
-		}
+	if status := report.Status(m["status"]); slices.Contains(report.Statuses(), status) {
+		return status
 	}
 	return report.Unknown
 }

@@ -67,7 +67,8 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	pass := access.NewPass(c.client)
 	for _, need := range []report.Request{{Verb: "list", Resource: "pods"}, {Verb: "get", Resource: "pods/proxy"}} {
-		if need.Namespace = namespace; pass.May(ctx, need) == (access.Answer{}) {
+		need.Namespace = namespace
+		if answer := pass.May(ctx, need); answer == (access.Answer{}) {
 			return notSeen("the caller may not " + need.String())
 		}
 	}
@@ -87,7 +88,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 }
 
 func (c *Check) list(ctx context.Context, namespace string) (agents []*agent, err error) {
-	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: namespace, LabelSelector: selector}
+	listing := kube.Listing{
+		Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: namespace, LabelSelector: selector,
+	}
 	err = kube.Each(ctx, c.client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
 		if a := agentIn(pod); a != nil {
 			agents = append(agents, a)
@@ -97,7 +100,7 @@ func (c *Check) list(ctx context.Context, namespace string) (agents []*agent, er
 	return agents, err
 }
 
-// uncovered names the nodes that have no agent, or one that can read nothing.
+// uncovered reports the nodes that have no agent, or whose agent can read nothing.
 func (c *Check) uncovered(ctx context.Context, agents []*agent) []report.Result {
 	covered := map[string]bool{}
 	for _, a := range agents {
@@ -105,7 +108,8 @@ func (c *Check) uncovered(ctx context.Context, agents []*agent) []report.Result 
 	}
 	var nodes []string
 	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}
-	err := kube.Each(ctx, c.client, listing, &metav1.PartialObjectMetadataList{}, func(node *metav1.PartialObjectMetadata) {
+	empty := &metav1.PartialObjectMetadataList{}
+	err := kube.Each(ctx, c.client, listing, empty, func(node *metav1.PartialObjectMetadata) {
 		if !covered[node.Name] {
 			nodes = append(nodes, node.Name)
 		}
@@ -119,17 +123,18 @@ func (c *Check) uncovered(ctx context.Context, agents []*agent) []report.Result 
 	return nil
 }
 
-// unanswered has one result for all the agents that gave no list.
+// unanswered returns one result for all agents whose metrics could not be used.
 func unanswered(agents []*agent) []report.Result {
-	silent := slices.DeleteFunc(slices.Clone(agents), func(a *agent) bool { return a.err == nil })
-	if len(silent) == 0 {
+	failed := slices.DeleteFunc(slices.Clone(agents), func(a *agent) bool { return a.err == nil })
+	if len(failed) == 0 {
 		return nil
 	}
 	return []report.Result{{
-		Key: keyOf("agents"), Status: report.Unknown, Reason: kube.ReasonFor(silent[0].err),
-		Message: fmt.Sprintf("The files of %s were not seen: %s.\nOn %s: %.300v", report.Count(len(silent), "node"),
-			report.List(silent, func(a *agent) string { return a.node }), silent[0].node, silent[0].err),
-		Impact: "A certificate that ends there goes unreported.",
-		Fix:    report.Advise("See that the agents run, and that the API server can reach their port. On a node, --scope=node lists its files."),
+		Key: keyOf("agents"), Status: report.Unknown, Reason: kube.ReasonFor(failed[0].err),
+		Message: fmt.Sprintf("The files of %s were not seen: %s.\nOn %s: %.300v", report.Count(len(failed), "node"),
+			report.List(failed, func(a *agent) string { return a.node }), failed[0].node, failed[0].err),
+		Impact: "A certificate that expires there goes unreported.",
+		Fix: report.Advise("Check that the agents run, and that the API server can reach their port. " +
+			"On a node, --scope=node lists its files."),
 	}}
 }

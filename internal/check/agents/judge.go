@@ -16,24 +16,24 @@ type onNode struct {
 	node string
 }
 
-// judge takes over the agents' own verdicts, and adds what does not last for policy.ValidFor.
+// judge returns the agents' own problems, and adds whatever expires within policy.ValidFor.
 func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 	var all []onNode
 	for _, a := range agents {
 		for _, p := range a.problems {
-			page := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s/proxy/status.txt?id=%s", a.namespace, a.target, url.QueryEscape(p.id))
+			page := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s/proxy/status.txt?id=%s",
+				a.namespace, a.target, url.QueryEscape(p.id))
 			p.Fix = report.Advise("The agent on "+a.node+" prints the fix:", report.NewCommand("kubectl", "get", "--raw", page))
 			all = append(all, onNode{p.Result, a.node})
 		}
 		for _, e := range a.expiries {
-			isJudged := e.Status == report.OK || e.Status == report.Warning
-			// An agent describes only its worst problems.
-			if e.Status == report.Failing && a.hasMore {
-				all = append(all, onNode{endsTooSoon(e), a.node})
-			}
-			if isJudged && !e.NotAfter.IsZero() && !e.Automatic && policy.ValidFor > 0 && e.NotAfter.Sub(policy.Now) < policy.ValidFor {
+			isValid := e.Status == report.OK || e.Status == report.Warning
+			isTooShort := !e.NotAfter.IsZero() && policy.ValidFor > 0 && e.NotAfter.Sub(policy.Now) < policy.ValidFor
+			// An agent describes only its worst problems, so a failing certificate may be missing from them.
+			mayBeOmitted := e.Status == report.Failing && a.hasMore
+			if mayBeOmitted || (isValid && isTooShort && !e.Automatic) {
 				e.Status = report.Failing
-				all = append(all, onNode{endsTooSoon(e), a.node})
+				all = append(all, onNode{expiresTooSoon(e), a.node})
 			}
 			findings.OnNodes = append(findings.OnNodes, e)
 		}
@@ -44,7 +44,7 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 	for _, same := range report.GroupBy(all, func(r onNode) report.Key { return r.Key }) {
 		same = report.Distinct(same, func(r onNode) string { return r.node }, nil)
 		result := same[0].Result
-		result.Key = report.Key{Check: report.CheckAgents, Component: result.Component, Target: result.Check + " " + result.Target}
+		result.Check, result.Target = report.CheckAgents, result.Check+" "+result.Target
 		result.Message = fmt.Sprintf("On %s: %s", same[0].node, cmp.Or(result.Message, string(result.Reason)))
 		if others := same[1:]; len(others) > 0 {
 			result.Message += fmt.Sprintf("\nAlso on %s.", report.List(others, func(r onNode) string { return r.node }))
@@ -54,10 +54,11 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 	return findings
 }
 
-func endsTooSoon(e report.Expiry) report.Result {
+func expiresTooSoon(e report.Expiry) report.Result {
 	advice := "Renew it beforehand. On the node, --scope=node with the same --valid-for prints how."
 	if e.Name != "" {
-		advice = fmt.Sprintf("Renew it beforehand, with %s. On the node, --scope=node with the same --valid-for prints each step.", e.Name)
+		advice = "Renew it beforehand, with " + e.Name + ". " +
+			"On the node, --scope=node with the same --valid-for prints each step."
 	}
 	return report.Result{
 		Key:    report.Key{Check: report.CheckCertificate, Component: e.Component, Target: e.Source},

@@ -17,7 +17,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxWarnings bounds the results. A further binding that explains a denial is still reported, as its cause.
+// maxWarnings bounds the results. A binding past the limit is still reported if it is the cause of a denial.
 const maxWarnings = 50
 
 // Check is an engine.Reactive.
@@ -43,7 +43,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	return c.Refresh(ctx, p)
 }
 
-// Refresh is Run, since that asks the API server nothing.
+// Refresh is the same as Run, since neither sends a request to the API server.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	v := c.views.View(ctx)
 	if v.Policy == nil {
@@ -54,7 +54,7 @@ func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	return Find(v, p, components)
 }
 
-// Find takes the components of p whose identities are known.
+// Find reports the broken bindings in v. components are those of p whose identities are known.
 func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Findings {
 	platform, broken := needs.PlatformOf(p, v), v.Policy.Broken()
 	findings := report.Findings{Bindings: []report.Bindings{{Broken: len(broken)}}}
@@ -62,11 +62,12 @@ func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Fin
 	home := map[string][]plan.Component{}
 	for _, account := range platform.Accounts {
 		namespace := account.Workloads[0].Namespace
-		components, home[namespace] = append(components, account.Component), append(home[namespace], account.Component)
+		components = append(components, account.Component)
+		home[namespace] = append(home[namespace], account.Component)
 	}
 	var further []string
 	for _, binding := range report.Prefer(broken, func(b *rbac.Binding) bool { return platform.Trusts(b.Namespace) }) {
-		// A tenant may bind whomever they like in their own namespace.
+		// A tenant can bind anyone, so in a tenant's namespace only that namespace's own accounts count.
 		owner, _ := ownerOf(v.Policy, binding, home[binding.Namespace], nil)
 		matters := owner != report.NoComponent
 		if platform.Trusts(binding.Namespace) {
@@ -81,13 +82,15 @@ func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Fin
 		}
 		fault := report.BrokenBinding{Namespace: binding.Namespace, Name: binding.Name}
 		for _, user := range binding.Users {
-			if _, _, isAccount := (rbac.Subject{User: user}).ServiceAccount(); isAccount && v.Inventory != nil && !v.HasAccount(user) {
+			_, _, isAccount := rbac.Subject{User: user}.ServiceAccount()
+			if isAccount && v.Inventory != nil && !v.HasAccount(user) {
 				fault.GoneAccounts = append(fault.GoneAccounts, user)
 			}
 		}
 		findings.Results = append(findings.Results, report.Result{
 			Key:    report.Key{Check: report.CheckBinding, Component: owner, Target: binding.String()},
-			Status: report.Warning, Reason: report.ReasonRoleMissing, Message: binding.DescribeBroken() + ".", Faults: report.Faults(fault),
+			Status: report.Warning, Reason: report.ReasonRoleMissing,
+			Message: binding.DescribeBroken() + ".", Faults: report.Faults(fault),
 		})
 	}
 	if len(further) > 0 {
@@ -95,17 +98,17 @@ func Find(v *cluster.View, p *plan.Plan, components []plan.Component) report.Fin
 			Key:    report.Key{Check: report.CheckBinding, Component: report.NoComponent, Target: "further bindings"},
 			Status: report.Warning, Reason: report.ReasonRoleMissing,
 			Message: fmt.Sprintf("%d more bindings name a role that does not exist: %s.", len(further), report.Join(further)),
-			Fix:     report.Advise("Mend the other bindings, and these are shown in their place."),
+			Fix:     report.Advise("Fix the other bindings, and these are shown in their place."),
 		})
 	}
 	return findings
 }
 
-// ownerOf returns the first component whose own user the binding names, or else
-// the first that is in one of its groups and lacks a request.
-// matters is set if the binding
-// concerns nodes, the control plane or any watched component.
-func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string) (owner string, matters bool) {
+// ownerOf returns the first component whose own user the binding names, or else the first that is in one of
+// its groups and lacks a permission. matters is set if the binding concerns nodes, the control plane or any component.
+func ownerOf(
+	policy *rbac.Policy, binding *rbac.Binding, components []plan.Component, nodes []string,
+) (owner string, matters bool) {
 	owner = report.NoComponent
 	matters = slices.Contains(binding.Groups, rbac.NodesGroup) || slices.ContainsFunc(binding.Users, rbac.IsControlPlane)
 	for _, component := range components {
@@ -113,7 +116,8 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 			continue
 		}
 		who := component.Identity.Who()
-		if slices.Contains(binding.Users, who.User) || slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(binding.Users, who.OnNode(node).User) }) {
+		isNamedOn := func(node string) bool { return slices.Contains(binding.Users, who.OnNode(node).User) }
+		if slices.Contains(binding.Users, who.User) || slices.ContainsFunc(nodes, isNamedOn) {
 			return component.Name, true
 		}
 		if !slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(binding.Groups, group) }) {
@@ -121,9 +125,11 @@ func ownerOf(policy *rbac.Policy, binding *rbac.Binding, components []plan.Compo
 		}
 		matters = true
 		node := cmp.Or(cmp.Or(nodes...), report.NodeName)
-		if owner == report.NoComponent && slices.ContainsFunc(component.Permissions, func(p plan.Permission) bool {
-			return !p.Forbidden && !access.ByPolicy(policy, access.Question{As: who.OnNode(node), Request: p.Request.ForNode(node)}).Allowed
-		}) {
+		isDenied := func(p plan.Permission) bool {
+			question := access.Question{As: who.OnNode(node), Request: p.Request.ForNode(node)}
+			return !p.Forbidden && !access.ByPolicy(policy, question).Allowed
+		}
+		if owner == report.NoComponent && slices.ContainsFunc(component.Permissions, isDenied) {
 			owner = component.Name
 		}
 	}

@@ -33,18 +33,23 @@ func New(client *kube.Client, now func() time.Time) *Check {
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckCSR }
 
+func keyOf(component, target string) report.Key {
+	return report.Key{Check: report.CheckCSR, Component: component, Target: target}
+}
+
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	resource := certificatesv1.SchemeGroupVersion.WithResource("certificatesigningrequests")
 	seen := newTally(c.now(), sync.OnceValue(func() clientCAs { return readClientCAs(ctx, c.client) }))
-	err := kube.Each(ctx, c.client, kube.Listing{Resource: resource, Limit: maxRequests}, &certificatesv1.CertificateSigningRequestList{}, seen.add)
+	listing := kube.Listing{Resource: resource, Limit: maxRequests}
+	err := kube.Each(ctx, c.client, listing, &certificatesv1.CertificateSigningRequestList{}, seen.add)
 	switch {
 	case errors.Is(err, kube.ErrTooMany):
 		return report.Findings{Results: []report.Result{{
-			Key:    report.Key{Check: report.CheckCSR, Component: report.ExporterKey().Component, Target: resource.Resource},
-			Status: report.Unknown, Reason: report.ReasonTooLarge,
+			Key: keyOf(report.ExporterKey().Component, resource.Resource), Status: report.Unknown, Reason: report.ReasonTooLarge,
 			Message: fmt.Sprintf("There are more certificate requests than the limit of %d.", maxRequests),
-			Fix:     report.Advise("Find what makes them, and see that kube-controller-manager runs: it deletes old ones."),
+			Fix: report.Advise("Find what creates them, " +
+				"and check that kube-controller-manager runs: it deletes old requests."),
 		}}}
 	case err != nil:
 		return report.Findings{Results: []report.Result{kube.RequestFailed(report.ExporterKey(), err)}}
@@ -55,10 +60,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 func (t *tally) findings(p *plan.Plan) report.Findings {
 	var results []report.Result
 	for _, signer := range []string{kubeletClient, kubeletServing} {
-		results = append(results, t.waiting(p, signer, pending), t.waiting(p, signer, approved))
+		results = append(results, t.judgeBacklog(p, signer, pending), t.judgeBacklog(p, signer, approved))
 	}
 	for _, signer := range []string{kubeletClient, anyClient} {
-		results = append(results, t.trust(signer)...)
+		results = append(results, t.judgeTrust(signer)...)
 	}
 	results = slices.DeleteFunc(results, func(r report.Result) bool { return slices.Contains(p.Disabled, r.Component) })
 	return report.Findings{Results: results, RequestCounts: t.counts}

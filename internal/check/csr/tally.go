@@ -58,15 +58,15 @@ func stateOf(csr *certificatesv1.CertificateSigningRequest) (state, time.Time) {
 	}
 }
 
-// applicant is a subject that asks one signer for certificates.
-type applicant struct{ signer, subject string }
+// requester is a subject that asks one signer for certificates.
+type requester struct{ signer, subject string }
 
-// history is the little that is kept of an applicant's requests.
+// history summarizes the requests of one requester.
 type history struct {
 	unmet                 []request
 	lastAsked, lastIssued time.Time
-	// distrust says what is wrong with the last issued certificate, if anything.
-	distrust string
+	// untrustedCA names the CA of the last issued certificate, if that is not a client CA.
+	untrustedCA string
 }
 
 type request struct {
@@ -77,16 +77,16 @@ type request struct {
 	isRenewal bool
 }
 
-// tally takes requests one at a time, in any order.
+// tally summarizes requests, which may be added in any order.
 type tally struct {
 	now        time.Time
 	clientCAs  func() clientCAs
 	counts     []report.RequestCount
-	applicants map[applicant]*history
+	requesters map[requester]*history
 }
 
 func newTally(now time.Time, cas func() clientCAs) *tally {
-	t := &tally{now: now, clientCAs: cas, applicants: map[applicant]*history{}}
+	t := &tally{now: now, clientCAs: cas, requesters: map[requester]*history{}}
 	for _, signer := range []string{kubeletClient, kubeletServing, anyClient, otherSigner} {
 		for _, s := range []state{pending, approved, issued, denied, failed} {
 			t.counts = append(t.counts, report.RequestCount{Signer: signer, State: string(s)})
@@ -101,22 +101,25 @@ func (t *tally) add(csr *certificatesv1.CertificateSigningRequest) {
 		signer = otherSigner
 	}
 	s, since := stateOf(csr)
-	count := &t.counts[slices.IndexFunc(t.counts, func(c report.RequestCount) bool { return c.Signer == signer && c.State == string(s) })]
-	if count.Count++; count.Count == 1 || created.Before(count.Oldest) {
+	count := &t.counts[slices.IndexFunc(t.counts, func(c report.RequestCount) bool {
+		return c.Signer == signer && c.State == string(s)
+	})]
+	count.Count++
+	if count.Count == 1 || created.Before(count.Oldest) {
 		count.Oldest = created
 	}
 	if signer == otherSigner || s == denied || signer == anyClient && s != issued {
 		return
 	}
 
-	who := applicant{signer, subjectOf(csr)}
+	who := requester{signer, subjectOf(csr)}
 	if signer != anyClient && !strings.HasPrefix(who.subject, rbac.NodeUserPrefix) {
 		return // No kubelet made it, and no signer would sign it.
 	}
-	h := t.applicants[who]
+	h := t.requesters[who]
 	if h == nil {
 		h = &history{}
-		t.applicants[who] = h
+		t.requesters[who] = h
 	}
 	h.lastAsked = later(h.lastAsked, created)
 	switch {
@@ -124,18 +127,19 @@ func (t *tally) add(csr *certificatesv1.CertificateSigningRequest) {
 	case s == issued:
 		h.lastIssued = created
 		if signer != kubeletServing {
-			h.distrust = t.clientCAs().distrust(csr.Status.Certificate, t.now)
+			h.untrustedCA = t.clientCAs().missingCA(csr.Status.Certificate, t.now)
 		}
 	default:
 		if s == failed {
-			s = approved // To the kubelet it is the same.
+			s = approved // Either way, the kubelet gets no certificate from the signer.
 		}
-		h.unmet = append(h.unmet, request{name: csr.Name, state: s, created: created, since: since, isRenewal: csr.Spec.Username == who.subject})
+		isRenewal := csr.Spec.Username == who.subject
+		h.unmet = append(h.unmet, request{name: csr.Name, state: s, created: created, since: since, isRenewal: isRenewal})
 	}
 }
 
-// subjectOf is the common name asked for. The requester's own name does not
-// tell apart nodes that share a bootstrap token.
+// subjectOf returns the requested common name. The name of the requesting user
+// is the same for all nodes that share a bootstrap token.
 func subjectOf(csr *certificatesv1.CertificateSigningRequest) string {
 	block, _ := pem.Decode(csr.Spec.Request)
 	if block == nil {

@@ -2,7 +2,6 @@ package csr
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,8 +15,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// clientCAs are all that the API servers trust, and perhaps some that they once
-// did. So absence proves distrust, and presence proves nothing.
+// clientCAs holds all client CAs that the API servers trust, and perhaps some that they no longer
+// trust. So a CA that is absent is not trusted, but one that is present may not be trusted either.
 type clientCAs struct {
 	certsource.Content
 	pool *pki.Pool
@@ -29,8 +28,8 @@ func readClientCAs(ctx context.Context, client *kube.Client) clientCAs {
 	return clientCAs{Content: content, pool: pki.NewPool(content.Certificates)}
 }
 
-// distrust names the CA that an issued certificate needs, if that is no client CA.
-func (c clientCAs) distrust(issued []byte, now time.Time) string {
+// missingCA names the CA that an issued certificate needs, or returns "" unless that is known to be missing.
+func (c clientCAs) missingCA(issued []byte, now time.Time) string {
 	bundle, err := pki.Parse(issued)
 	if c.Failure != nil || err != nil || len(bundle.Certificates) == 0 {
 		return ""
@@ -42,18 +41,18 @@ func (c clientCAs) distrust(issued []byte, now time.Time) string {
 	return ""
 }
 
-// trust is the verdict on the last certificate that signer issued to each
-// subject. There is none while the API holds no such certificate.
-func (t *tally) trust(signer string) []report.Result {
+// judgeTrust checks the last certificate that signer issued to each subject.
+// It returns no result while the API holds no such certificate.
+func (t *tally) judgeTrust(signer string) []report.Result {
 	total := 0
 	var refused, needed []string
-	for who, h := range t.applicants {
+	for who, h := range t.requesters {
 		if who.signer != signer || h.lastIssued.IsZero() {
 			continue
 		}
 		total++
-		if h.distrust != "" {
-			refused, needed = append(refused, who.subject), append(needed, h.distrust)
+		if h.untrustedCA != "" {
+			refused, needed = append(refused, who.subject), append(needed, h.untrustedCA)
 		}
 	}
 	if total == 0 {
@@ -61,31 +60,38 @@ func (t *tally) trust(signer string) []report.Result {
 	}
 
 	cas := t.clientCAs()
-	result := report.Result{Status: report.OK, Message: fmt.Sprintf("The certificates last issued chain to a client CA. Subjects: %d.", total)}
+	var result report.Result
 	switch {
 	case cas.Failure != nil && cas.Failure.IsRequestFailure():
 		result = cas.Failure.Result
 	case cas.Failure != nil:
-		result = report.Result{Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "The client CAs are not published: " + cas.Failure.Message}
+		result.Status, result.Reason = report.Skipped, report.ReasonNotVisible
+		result.Message = "The client CAs are not published: " + cas.Failure.Message
 	case len(refused) > 0:
 		slices.Sort(refused)
-		needed = slices.Compact(slices.Sorted(slices.Values(needed)))
-		result = untrusted(refused, needed, cas.Certificates)
-		for _, ca := range needed {
-			result.Faults = append(result.Faults, report.Untrusted{Issuer: ca, Trust: cas.Label})
-		}
+		result = untrusted(refused, slices.Compact(slices.Sorted(slices.Values(needed))), cas)
+	default:
+		result.Status = report.OK
+		result.Message = fmt.Sprintf("The certificates last issued chain to a client CA. Subjects: %d.", total)
 	}
-	result.Key = report.Key{Check: report.CheckCSR, Component: "kube-controller-manager", Target: "certificates from " + signer}
+	result.Key = keyOf("kube-controller-manager", "certificates from "+signer)
 	return []report.Result{result}
 }
 
-// untrusted is the result when subjects have certificates from needed, which are no client CAs.
-func untrusted(subjects, needed []string, found []*x509.Certificate) report.Result {
-	return report.Result{
+// untrusted returns the result for subjects whose certificates are from the CAs in needed, which cas lacks.
+func untrusted(subjects, needed []string, cas clientCAs) report.Result {
+	result := report.Result{
 		Status: report.Failing, Reason: report.ReasonUnknownAuthority,
-		Message: fmt.Sprintf("The signer issues from a CA that is not among the API server's client CAs.\nIssued to: %s\nNeeds: %s\nFound: %s",
-			report.List(subjects, strconv.Quote), report.Join(needed), report.List(found, pki.Describe)),
+		Message: fmt.Sprintf("The signer issues from a CA that is not among the API server's client CAs.\n"+
+			"Issued to: %s\nNeeds: %s\nFound: %s",
+			report.List(subjects, strconv.Quote), report.Join(needed), report.List(cas.Certificates, pki.Describe)),
 		Impact: "Whoever uses such a certificate gets 401, so nodes cannot join, and drop out as they renew.",
-		Fix:    report.Advise("Add that CA to the API server's --client-ca-file, or point kube-controller-manager's --cluster-signing-cert-file and --cluster-signing-key-file at a client CA and have those certificates issued again."),
+		Fix: report.Advise("Add that CA to the API server's --client-ca-file, " +
+			"or point kube-controller-manager's --cluster-signing-cert-file and --cluster-signing-key-file " +
+			"at a client CA and have those certificates issued again."),
 	}
+	for _, ca := range needed {
+		result.Faults = append(result.Faults, report.Untrusted{Issuer: ca, Trust: cas.Label})
+	}
+	return result
 }

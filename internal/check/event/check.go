@@ -1,6 +1,5 @@
-// Package event follows the Warning events of system namespaces to faults that
-// no profile foresees. An event proves nothing: it tells of the past, and
-// anyone in its namespace may have written it.
+// Package event finds system pods that cannot mount a volume or get a network, from their Warning events.
+// An event may be out of date, and anyone in its namespace may have written it, so each is verified.
 package event
 
 import (
@@ -42,6 +41,10 @@ func New(client *kube.Client, views cluster.Source, now func() time.Time) *Check
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckEvent }
 
+func keyOf(component, target string) report.Key {
+	return report.Key{Check: report.CheckEvent, Component: component, Target: target}
+}
+
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var reasons []string
@@ -58,7 +61,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 	results := make([]report.Result, len(namespaces))
 	warnings := make([][]warning, len(namespaces))
-	parallel.For(concurrency, len(namespaces), func(i int) { warnings[i], results[i] = c.warningsIn(ctx, namespaces[i], reasons) })
+	parallel.For(concurrency, len(namespaces), func(i int) {
+		warnings[i], results[i] = c.warningsIn(ctx, namespaces[i], reasons)
+	})
 
 	return report.Findings{Results: append(results, c.follow(ctx, p, slices.Concat(warnings...))...)}
 }
@@ -70,13 +75,12 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, warnings []warning) []
 	for _, w := range warnings {
 		causes[w.key] = append(causes[w.key], w)
 	}
-	// By key, so that the same ones are followed each time.
+	// Sorting by key means that each run follows up the same causes.
 	keys := slices.SortedFunc(maps.Keys(causes), report.Key.Compare)
 	var results []report.Result
 	if len(keys) > maxCauses {
 		results = append(results, report.Result{
-			Key:    report.Key{Check: report.CheckEvent, Component: podsComponent, Target: "further causes"},
-			Status: report.Skipped, Reason: report.ReasonTooLarge,
+			Key: keyOf(podsComponent, "further causes"), Status: report.Skipped, Reason: report.ReasonTooLarge,
 			Message: fmt.Sprintf("Events name %d causes, and only %d were followed up.", len(keys), maxCauses),
 		})
 		keys = keys[:maxCauses]
@@ -86,7 +90,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, warnings []warning) []
 	parallel.For(concurrency, len(keys), func(i int) {
 		stuck, err := c.stillStuck(ctx, causes[keys[i]])
 		switch {
-		case len(stuck) > 0 && stuck[0].complaint.Reason != "":
+		case len(stuck) > 0 && stuck[0].loggedError.Reason != "":
 			found[i] = []report.Result{failedLogin(stuck)}
 		case len(stuck) > 0 && keys[i].Component == networkComponent:
 			found[i] = confirmRefusal(needs.PlatformOf(p, c.views.View(ctx)), access.NewPass(c.client).Asker(ctx), stuck)
@@ -102,7 +106,7 @@ func (c *Check) follow(ctx context.Context, p *plan.Plan, warnings []warning) []
 func systemNamespaces(p *plan.Plan) []string {
 	namespaces := []string{metav1.NamespaceSystem}
 	for _, component := range p.Components {
-		// Whoever may write to a namespace may write its events.
+		// Only trusted namespaces count, since whoever may write to a namespace may write its events.
 		if namespace, _, ok := component.Identity.Who().ServiceAccount(); ok && p.Watch.Trusts(namespace) {
 			namespaces = append(namespaces, namespace)
 		}

@@ -26,7 +26,7 @@ var notFound = regexp.MustCompile(`\b(secret|configmap)s? "([^"]+)" not found`)
 
 func missingIn(message, namespace string) []kube.Ref {
 	var refs []kube.Ref
-	for _, match := range notFound.FindAllStringSubmatch(message, maxQuotes) {
+	for _, match := range notFound.FindAllStringSubmatch(message, maxPerEvent) {
 		ref := kube.Ref{Kind: kube.ConfigMap, Namespace: namespace, Name: match[2]}
 		if match[1] == "secret" {
 			ref.Kind = kube.Secret
@@ -38,7 +38,7 @@ func missingIn(message, namespace string) []kube.Ref {
 	return refs
 }
 
-// mounts reports whether pod has a volume that takes in ref.
+// mounts reports whether pod has a volume that uses ref.
 func mounts(pod *corev1.Pod, ref kube.Ref) bool {
 	is := func(kind kube.Kind, name string) bool { return ref.Kind == kind && ref.Name == name }
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
@@ -49,7 +49,8 @@ func mounts(pod *corev1.Pod, ref kube.Ref) bool {
 			return is(kube.ConfigMap, v.ConfigMap.Name)
 		case v.Projected != nil:
 			return slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
-				return (s.Secret != nil && is(kube.Secret, s.Secret.Name)) || (s.ConfigMap != nil && is(kube.ConfigMap, s.ConfigMap.Name))
+				return (s.Secret != nil && is(kube.Secret, s.Secret.Name)) ||
+					(s.ConfigMap != nil && is(kube.ConfigMap, s.ConfigMap.Name))
 			})
 		default:
 			return false
@@ -73,25 +74,17 @@ func (c *Check) confirmMount(ctx context.Context, stuck []warning) []report.Resu
 	}
 	result.Message += " Pods that wait to mount it include " + podNames(stuck) + "."
 	result.Impact = "Pods that mount it cannot start."
-
 	return []report.Result{result}
 }
 
-// networkComponent stands for whatever sets up a pod's sandbox.
+// networkComponent is the component of results about the plugin that sets up a pod's sandbox.
 const networkComponent = "pod-network"
 
 // refusalKey leaves out the object, the namespace and the node, which differ
 // from pod to pod.
 func refusalKey(r refusal.Refusal) report.Key {
 	request := report.Request{Verb: r.Request.Verb, APIGroup: r.Request.APIGroup, Resource: r.Request.Resource}
-	return report.Key{Check: report.CheckEvent, Component: networkComponent, Target: request.String() + " as " + onAnyNode(r.Subject()).User}
-}
-
-func onAnyNode(who rbac.Subject) rbac.Subject {
-	if who.NodeName() != "" {
-		who.User = rbac.NodeUserPrefix + report.NodeName
-	}
-	return who
+	return keyOf(networkComponent, request.String()+" as "+refusal.OnAnyNode(r.Subject()).User)
 }
 
 // confirmRefusal returns a result unless the API server now allows what each
@@ -101,7 +94,9 @@ func confirmRefusal(platform *needs.Platform, ask access.Asker, stuck []warning)
 	var denied []warning
 	for _, w := range stuck {
 		who := w.refused.SubjectIn(platform.Plan)
-		reported := refusal.Reported{Who: onAnyNode(who), Nodes: []string{who.NodeName()}, Request: w.refused.Request, Harm: true}
+		reported := refusal.Reported{
+			Who: refusal.OnAnyNode(who), Nodes: []string{who.NodeName()}, Request: w.refused.Request, Harm: true,
+		}
 		found := reported.Confirm(platform, report.CheckEvent, ask)
 		if len(found) > 0 && len(denied) == 0 {
 			result = found[0]
@@ -110,9 +105,11 @@ func confirmRefusal(platform *needs.Platform, ask access.Asker, stuck []warning)
 			denied = append(denied, w)
 		}
 	}
-	if result.Key = stuck[0].key; result.Status == "" {
+	if result.Status == "" {
 		return nil
-	} else if len(denied) == 0 {
+	}
+	result.Key = stuck[0].key
+	if len(denied) == 0 {
 		return []report.Result{result}
 	}
 	w := denied[0]
@@ -123,20 +120,23 @@ func confirmRefusal(platform *needs.Platform, ask access.Asker, stuck []warning)
 		who, w.refused.Request, podNames(denied), strings.Join(who.LoggedIn().Groups, ", "))
 	fault, _ := report.FaultOf[report.Denied](result)
 	fault.Request = w.forEveryPod()
-	if result.Faults = report.Faults(fault); who.User == rbac.Anonymous {
+	result.Faults = report.Faults(fault)
+	if who.User == rbac.Anonymous {
 		result.Status, result.Reason, result.Faults = report.Failing, report.ReasonAnonymous, nil
-		result.Fix = report.Advise("The network plugin sent no credential. Restore its kubeconfig on the node, which restarting its pod usually does.")
+		result.Fix = report.Advise("The network plugin sent no credential. " +
+			"Restore its kubeconfig on the node, which restarting its pod usually does.")
 	}
 	return []report.Result{result}
 }
 
-// failedLogin is a warning, since only an agent can log in with the plugin's credential.
+// failedLogin is only a warning, since only a node agent can test the plugin's credential.
 func failedLogin(stuck []warning) report.Result {
 	w := stuck[0]
 	return report.Result{
-		Key: w.key, Status: report.Warning, Reason: w.complaint.Reason, Impact: "New pods cannot start on that node.",
-		Message: fmt.Sprintf("The network plugin on node %s says %s. Pods that get no sandbox include %s.", w.node, w.complaint, podNames(stuck)),
-		Fix: report.Advise("Restart the network plugin's pod on that node, which usually writes its kubeconfig anew. " +
+		Key: w.key, Status: report.Warning, Reason: w.loggedError.Reason, Impact: "New pods cannot start on that node.",
+		Message: fmt.Sprintf("The network plugin on node %s says %s. Pods that get no sandbox include %s.",
+			w.node, w.loggedError, podNames(stuck)),
+		Fix: report.Advise("Restart the network plugin's pod on that node, which usually rewrites its kubeconfig. " +
 			"On the node, check --scope=node tests that credential."),
 	}
 }

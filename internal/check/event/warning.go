@@ -18,7 +18,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// The kubelet's reasons.
+// These are the reasons of the kubelet's events.
 const (
 	failedMount   = "FailedMount"
 	failedSandbox = "FailedCreatePodSandBox"
@@ -30,15 +30,15 @@ const (
 	recent = 15 * time.Minute
 
 	maxEvents = 2000
-	// maxQuotes bounds the warnings that one event gives.
-	maxQuotes = 8
-	// Of the pods of one cause, maxPods are read, or until enoughPods are stuck.
+	// maxPerEvent bounds the warnings that are taken from one event.
+	maxPerEvent = 8
+	// For each cause, pods are read until enoughPods are found stuck or maxPods were read.
 	maxPods    = 20
 	enoughPods = 3
 )
 
-// warning is a pod, and what an event says that it waits for: an object, a
-// request that was refused, or a login that failed.
+// warning is a stuck pod with the cause that an event gives: a missing object,
+// a refused request or a failed login.
 type warning struct {
 	// key is shared by all warnings with one cause.
 	key  report.Key
@@ -46,23 +46,26 @@ type warning struct {
 	uid  types.UID
 	seen time.Time
 
-	missing   kube.Ref
-	refused   refusal.Refusal
-	complaint refusal.LoggedError
-	node      string
+	missing     kube.Ref
+	refused     refusal.Refusal
+	loggedError refusal.LoggedError
+	node        string
 }
 
 // warningsIn also returns the result about reading the namespace's events.
 func (c *Check) warningsIn(ctx context.Context, namespace string, reasons []string) ([]warning, report.Result) {
-	key := report.Key{Check: report.CheckEvent, Component: podsComponent, Target: "events in " + namespace}
-	result := report.Result{Key: key, Status: report.OK, Message: "The recent warnings about pods in " + namespace + " were read."}
+	key := keyOf(podsComponent, "events in "+namespace)
+	result := report.Result{Key: key, Status: report.OK}
+	result.Message = "The recent warnings about pods in " + namespace + " were read."
 	var warnings []warning
 	for _, reason := range reasons {
 		listing := kube.Listing{
 			Resource: corev1.SchemeGroupVersion.WithResource("events"), Namespace: namespace,
 			FieldSelector: "type=Warning,involvedObject.kind=Pod,reason=" + reason, Limit: maxEvents,
 		}
-		err := kube.Each(ctx, c.client, listing, &corev1.EventList{}, func(event *corev1.Event) { warnings = append(warnings, warningsOf(event, c.now())...) })
+		err := kube.Each(ctx, c.client, listing, &corev1.EventList{}, func(event *corev1.Event) {
+			warnings = append(warnings, warningsOf(event, c.now())...)
+		})
 		if errors.Is(err, kube.ErrTooMany) {
 			result.Status, result.Reason = report.Skipped, report.ReasonTooLarge
 			result.Message = fmt.Sprintf("Only the first %d %s events in %s were read.", maxEvents, reason, namespace)
@@ -85,7 +88,7 @@ func warningsOf(event *corev1.Event, now time.Time) []warning {
 	var warnings []warning
 	if event.Reason == failedMount {
 		for _, w.missing = range missingIn(event.Message, event.Namespace) {
-			w.key = report.Key{Check: report.CheckEvent, Component: podsComponent, Target: w.missing.Target()}
+			w.key = keyOf(podsComponent, w.missing.Target())
 			warnings = append(warnings, w)
 		}
 	} else {
@@ -93,19 +96,19 @@ func warningsOf(event *corev1.Event, now time.Time) []warning {
 			w.key = refusalKey(w.refused)
 			warnings = append(warnings, w)
 		}
-		// The sandbox's own image comes from a registry.
-		complaint, complains := refusal.FindLoggedError(event.Message)
-		if complains && warnings == nil && !strings.Contains(event.Message, "image") {
-			w.complaint, w.key = complaint, report.Key{Check: report.CheckEvent, Component: networkComponent, Target: "logins"}
+		// An error about the sandbox's image comes from a registry, and not from the network plugin.
+		logged, found := refusal.FindLoggedError(event.Message)
+		if found && warnings == nil && !strings.Contains(event.Message, "image") {
+			w.loggedError, w.key = logged, keyOf(networkComponent, "logins")
 			warnings = append(warnings, w)
 		}
 	}
-	return warnings[:min(len(warnings), maxQuotes)]
+	return warnings[:min(len(warnings), maxPerEvent)]
 }
 
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
 
-// stillStuck returns the first few warnings whose pods have not got going, and
+// stillStuck returns the first few warnings whose pods have still not started, and
 // the error that ended the search.
 func (c *Check) stillStuck(ctx context.Context, warnings []warning) ([]warning, error) {
 	var stuck, tried []warning
@@ -125,15 +128,16 @@ func (c *Check) stillStuck(ctx context.Context, warnings []warning) ([]warning, 
 		if err != nil {
 			return stuck, err
 		}
-		if w.node = pod.Spec.NodeName; w.concerns(&pod) && isStuck(&pod) {
+		w.node = pod.Spec.NodeName
+		if w.isAbout(&pod) && isStuck(&pod) {
 			stuck = append(stuck, w)
 		}
 	}
 	return stuck, nil
 }
 
-// concerns tells the pod of the event from a later one of the same name.
-func (w warning) concerns(pod *corev1.Pod) bool {
+// isAbout reports whether the event is about pod, and not about an earlier pod of the same name.
+func (w warning) isAbout(pod *corev1.Pod) bool {
 	// Events about a static pod carry the UID that its mirror keeps in an annotation.
 	same := w.uid == "" || w.uid == pod.UID || string(w.uid) == pod.Annotations[corev1.MirrorPodAnnotationKey]
 	return same && (w.missing == kube.Ref{} || mounts(pod, w.missing))
@@ -141,13 +145,15 @@ func (w warning) concerns(pod *corev1.Pod) bool {
 
 func isStuck(pod *corev1.Pod) bool {
 	has := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
-		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == status })
+		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == kind && c.Status == status
+		})
 	}
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return false
 	case pod.Status.Phase == corev1.PodPending:
-		// With its volumes and its sandbox, it waits for something else.
+		// A pod that has its volumes and its sandbox is waiting for something else.
 		return !has(corev1.PodReadyToStartContainers, corev1.ConditionTrue)
 	default:
 		// A pod that once ran keeps its phase when it cannot start again.

@@ -66,7 +66,8 @@ func (s apiService) key(target string) report.Key {
 }
 
 func (s apiService) impact() string {
-	return fmt.Sprintf("The API %s/%s is not served, so its clients fail and namespace deletion stalls.", s.Spec.Group, s.Spec.Version)
+	return fmt.Sprintf("The API %s/%s is not served, so its clients fail and namespace deletion stalls.",
+		s.Spec.Group, s.Spec.Version)
 }
 
 // Run implements engine.Check.
@@ -81,14 +82,15 @@ func (c *APIServices) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	wait()
 	findings.Results = append(findings.Results, requests...)
 	if !slices.Contains(p.Disabled, apiServer) {
-		findings.Results = append(findings.Results, c.layer(ctx, services, requests)...)
+		findings.Results = append(findings.Results, c.judgeLayer(ctx, services, requests)...)
 	}
 	return findings
 }
 
-func installedAPIServices(ctx context.Context, client *kube.Client, disabled []string) (services []apiService, err error) {
+func installedAPIServices(ctx context.Context, client *kube.Client, disabled []string) ([]apiService, error) {
+	var services []apiService
 	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	err = kube.EachJSON(ctx, client, kube.Listing{Resource: resource, Limit: maxObjects}, func(s apiService) {
+	err := kube.EachJSON(ctx, client, kube.Listing{Resource: resource, Limit: maxObjects}, func(s apiService) {
 		if s.Spec.Service != nil && !slices.Contains(disabled, s.Spec.Service.Name) {
 			services = append(services, s)
 		}
@@ -118,7 +120,7 @@ func (c *APIServices) requestAll(ctx context.Context, services []apiService) []r
 		results[i].Key = s.key("get " + s.path())
 	})
 
-	terms := sync.OnceValue(func() string { return c.frontProxyTerms(ctx) })
+	requirements := sync.OnceValue(func() string { return c.frontProxyRequirements(ctx) })
 	for i, s := range services {
 		result := &results[i]
 		if !result.Status.IsFault() {
@@ -126,7 +128,7 @@ func (c *APIServices) requestAll(ctx context.Context, services []apiService) []r
 		}
 		result.Impact = s.impact()
 		if result.Reason == report.ReasonUnauthenticated {
-			result.Message += "\n" + terms()
+			result.Message += "\n" + requirements()
 			result.Faults = report.Faults(report.ProxyRejected{Trust: frontProxyCA()})
 		} else {
 			result.Faults = report.Faults(report.Uncallable{Server: atService(*s.Spec.Service).String()})
@@ -135,11 +137,11 @@ func (c *APIServices) requestAll(ctx context.Context, services []apiService) []r
 	return results
 }
 
-// requestPatience keeps a backend that hangs from holding up the check.
-const requestPatience = 3 * time.Second
+// requestTimeout keeps a backend that hangs from holding up the check.
+const requestTimeout = 3 * time.Second
 
-// refusalPattern matches the aggregator's words for a backend that turned it
-// away, with a status or with a TLS alert about its certificate.
+// refusalPattern matches the aggregator's message when a backend has refused it,
+// with an HTTP status or with a TLS alert about its certificate.
 var refusalPattern = regexp.MustCompile(`bad status from \S+: 40[13]\b|remote error: tls: [a-z ]*certificate`)
 
 // request asks for the API's discovery document through the aggregator. Its
@@ -147,7 +149,7 @@ var refusalPattern = regexp.MustCompile(`bad status from \S+: 40[13]\b|remote er
 func (c *APIServices) request(ctx context.Context, s apiService) report.Result {
 	err := c.get(ctx, s.path())
 	if isRefusal(err) {
-		// The refusal may be the API server's own, and about us.
+		// The API server itself may have refused the exporter.
 		if answer := access.NewPass(c.client).May(ctx, report.Request{Verb: "get", Resource: s.path()}); !answer.Allowed {
 			return kube.RequestFailed(report.Key{}, cmp.Or(answer.Err, err))
 		}
@@ -161,25 +163,26 @@ func (c *APIServices) request(ctx context.Context, s apiService) report.Result {
 	case isRefusal(err):
 		return refused(s, fmt.Sprintf("it answers %d to a request that the API server allows", status.Status().Code))
 	case answered:
-		return explain(s, wordsOf(status))
+		return judgeAggregatorError(s, messageOf(status))
 	case kube.ReasonFor(err) == report.ReasonTimeout:
-		return report.Result{Status: report.Skipped, Reason: report.ReasonTimeout, Message: fmt.Sprintf("The API did not answer in %s, which says nothing of authentication.", requestPatience)}
+		return skipped(report.ReasonTimeout,
+			"The API did not answer in %s, which says nothing of authentication.", requestTimeout)
 	default:
 		return kube.RequestFailed(report.Key{}, err)
 	}
 }
 
-// wordsOf is what the server said. The aggregator's errors are plain text, which
-// client-go keeps as a cause under a stock message.
-func wordsOf(status *apierrors.StatusError) string {
+// messageOf returns the server's own message. The aggregator's errors are plain text, which
+// client-go keeps as a cause under a generic message.
+func messageOf(status *apierrors.StatusError) string {
 	if cause, ok := apierrors.StatusCause(status, metav1.CauseTypeUnexpectedServerResponse); ok {
 		return cause.Message
 	}
 	return status.Error()
 }
 
-// explain judges the answer of an aggregator that did not get the document.
-func explain(s apiService, answer string) report.Result {
+// judgeAggregatorError judges the message of an aggregator that could not get the discovery document.
+func judgeAggregatorError(s apiService, answer string) report.Result {
 	// Once its own probe has failed, the aggregator forwards nothing, and only
 	// the condition says why.
 	for _, condition := range s.Status.Conditions {
@@ -187,63 +190,28 @@ func explain(s apiService, answer string) report.Result {
 			answer = condition.Message
 		}
 	}
-	said := fmt.Sprintf("the aggregator says %.500q", answer)
+	quote := fmt.Sprintf("the aggregator says %.500q", answer)
 	switch {
 	case refusalPattern.MatchString(answer):
-		return refused(s, said)
+		return refused(s, quote)
 	case strings.Contains(answer, "x509: "):
 		return report.Result{
 			Status: report.Failing, Reason: cmp.Or(pki.ReasonIn(answer), report.ReasonUnknownAuthority),
-			Message: fmt.Sprintf("The API server cannot verify the server of %s: %s.", s.label(), said),
-			Fix: report.Advise(fmt.Sprintf("Have it serve a current certificate for %s.%s.svc, and put the CA of that in the APIService's caBundle.",
+			Message: fmt.Sprintf("The API server cannot verify the server of %s: %s.", s.label(), quote),
+			Fix: report.Advise(fmt.Sprintf("Have that server present a current certificate for %s.%s.svc, "+
+				"and put that certificate's CA in the APIService's caBundle.",
 				s.Spec.Service.Name, s.Spec.Service.Namespace)),
 		}
 	default:
-		return report.Result{Status: report.Skipped, Reason: report.ReasonUnreachable, Message: "The API is not served, with no sign of an authentication fault: " + said + "."}
+		return skipped(report.ReasonUnreachable, "The API is not served, with no sign of an authentication fault: %s.", quote)
 	}
 }
 
 func isRefusal(err error) bool { return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) }
 
 func (c *APIServices) get(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := c.client.GetPath(ctx, path)
 	return err
-}
-
-// trustConfigMap is where extension servers learn which front proxy to believe.
-func trustConfigMap() kube.Ref {
-	return kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: "extension-apiserver-authentication"}
-}
-
-const trustCAKey = "requestheader-client-ca-file"
-
-// frontProxyCA is the label of that CA.
-func frontProxyCA() string { return trustConfigMap().Target() + "#" + trustCAKey }
-
-func refused(s apiService, evidence string) report.Result {
-	return report.Result{
-		Status: report.Failing, Reason: report.ReasonUnauthenticated,
-		Message: fmt.Sprintf("The server of %s refuses the API server's front-proxy certificate: %s.\n"+
-			"Its common name is not an allowed name, its CA is not trusted, or it has expired.", s.label(), evidence),
-		Fix: report.Advise("Compare the subject, issuer and dates of the API server's --proxy-client-cert-file with those names and CAs. " +
-			"Issue it again, or correct --requestheader-allowed-names or --requestheader-client-ca-file, and restart the API server. " +
-			fmt.Sprintf("If they agree, restart the pods of Service %s/%s, which may hold an old CA.", s.Spec.Service.Namespace, s.Spec.Service.Name)),
-	}
-}
-
-// frontProxyTerms says what extension servers demand of the front proxy. Its
-// certificate is a file of the API server, which the API does not show.
-func (c *APIServices) frontProxyTerms(ctx context.Context) string {
-	trust, err := c.client.Values(ctx, trustConfigMap())
-	if err != nil {
-		return fmt.Sprintf("The allowed names and CAs cannot be read: %v.", err)
-	}
-	names := string(trust["requestheader-allowed-names"])
-	if names == "" || names == "[]" || names == "null" {
-		names = "any"
-	}
-	cas, _ := pki.Parse(trust[trustCAKey]) // What cannot be parsed is not trusted.
-	return fmt.Sprintf("Allowed names: %.500s\nTrusted CAs: %s", names, cmp.Or(report.List(cas.Certificates, pki.Describe), "none"))
 }

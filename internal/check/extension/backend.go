@@ -37,7 +37,8 @@ type Server struct {
 // atService returns the server behind service.
 func atService(service Service) Server {
 	service.Port = cmp.Or(service.Port, 443) // As the API server fills it in.
-	return Server{service: service, host: service.Name + "." + service.Namespace + ".svc", port: strconv.Itoa(int(service.Port))}
+	host := service.Name + "." + service.Namespace + ".svc"
+	return Server{service: service, host: host, port: strconv.Itoa(int(service.Port))}
 }
 
 // atURL returns the server of an https URL.
@@ -50,21 +51,21 @@ func (s Server) String() string { return net.JoinHostPort(s.host, s.port) }
 
 // Backend is a server, and what the API server is told to trust for it.
 type Backend struct {
-	// Key is that of its result.
+	// Key is the key of its result.
 	Key    report.Key
 	Server Server
 	// CABundle is empty for the system roots of the API server's host.
 	CABundle []byte
 	// Source is the label of CABundle.
 	Source string
-	// Severity is the worst that a fault can be.
+	// Severity is the worst status that a fault of this backend can have.
 	Severity  report.Status
 	Impact    string
 	injection injection
 	renewer   report.Renewer
 }
 
-// injection is the annotation by which cert-manager keeps a caBundle, and names the Certificate that it renews.
+// injection is the annotation that makes cert-manager fill a caBundle. It names the Certificate to take the CA from.
 type injection struct {
 	Certificate string `json:"cert-manager.io/inject-ca-from"`
 }
@@ -84,7 +85,7 @@ func newVerifier(client *kube.Client, now func() time.Time) *verifier {
 // verify returns one result for each backend, in their order. A server gets one
 // handshake.
 func (v *verifier) verify(ctx context.Context, p *plan.Plan, backends []Backend) report.Findings {
-	return v.judgeAll(p, backends, v.visitAll(ctx, serversOf(backends)))
+	return v.judgeAll(p, backends, v.probeAll(ctx, serversOf(backends)))
 }
 
 func (v *verifier) judgeAll(p *plan.Plan, backends []Backend, seen map[Server]handshake) report.Findings {
@@ -101,7 +102,7 @@ func (v *verifier) judgeAll(p *plan.Plan, backends []Backend, seen map[Server]ha
 // maxObjects bounds the configurations and APIs that are read.
 const maxObjects = 2000
 
-// serversOf returns, once each, the servers that there is a caBundle to verify by.
+// serversOf returns the distinct servers of the backends that have a caBundle.
 func serversOf(backends []Backend) []Server {
 	var servers []Server
 	listed := map[Server]bool{}
@@ -117,7 +118,8 @@ func skipped(reason report.Reason, format string, args ...any) report.Result {
 	return report.Result{Status: report.Skipped, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-const injectorHint = "If an injector or operator keeps the caBundle, see that it runs; if the server's Secret is already right, restart its pods."
+const injectorHint = "If an injector or operator manages the caBundle, check that it runs. " +
+	"If the server's Secret is already right, restart the server's pods."
 
 // judge returns exactly one result about b, with the observations behind it.
 func judge(policy pki.Policy, b Backend, seen handshake) report.Findings {
@@ -131,7 +133,8 @@ func judge(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	result.Key = b.Key
 	if result.Status.IsFault() {
 		result.Impact, result.Fix = b.Impact, result.Fix.And(report.Advise(injectorHint))
-		result.Source, result.Faults = b.Source, report.Faults(report.Uncallable{Server: b.Server.String(), Bundle: sha256.Sum256(b.CABundle)})
+		result.Source = b.Source
+		result.Faults = report.Faults(report.Uncallable{Server: b.Server.String(), Bundle: sha256.Sum256(b.CABundle)})
 		if result.Status.WorseThan(b.Severity) {
 			result.Status = b.Severity
 		}
@@ -140,11 +143,13 @@ func judge(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	return findings
 }
 
-// examine puts first the result that stands if no other is a worse fault.
+// examine returns all results about b. The first is reported unless another is a worse fault.
 func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	only := func(result report.Result) report.Findings { return report.Findings{Results: []report.Result{result}} }
 	if len(b.CABundle) == 0 {
-		return only(skipped(report.ReasonNotVisible, "There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.", b.Server))
+		return only(skipped(report.ReasonNotVisible,
+			"There is no caBundle, so the API server verifies %s against its own system roots, which cannot be seen.",
+			b.Server))
 	}
 	bundle, err := pki.Parse(b.CABundle)
 	if pki.ReasonFor(err) == report.ReasonTooLarge {
@@ -166,16 +171,17 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	var findings report.Findings
 	switch {
 	case seen.chain == nil:
-		findings = only(seen.instead)
-	case !seen.certain && !belongs(seen.chain, b.Server, bundle):
-		findings = only(skipped(report.ReasonNotVisible, "What answers for %s from here has neither that name nor a CA of the caBundle, so it may be another server: it presents %s.",
+		findings = only(seen.noChain)
+	case !seen.certain && !isRelated(seen.chain, b.Server, bundle):
+		findings = only(skipped(report.ReasonNotVisible, "What answers for %s from here has neither that name "+
+			"nor a CA of the caBundle, so it may be another server: it presents %s.",
 			b.Server, pki.Describe(seen.chain[0])))
 	default:
 		served := pki.Subject{
 			Component: b.Key.Component, Source: b.Server.String(), ServedBy: b.Server.String(), Renewer: b.renewer,
 			Bundle: pki.Bundle{Certificates: seen.chain}, Usage: config.UsageServer, Names: []string{b.Server.host},
 		}
-		// The chain judges the CA in use, and no other can break anything.
+		// Only the CA in use can break anything, and the chain's result covers that CA.
 		findings = policy.Chain(b.Key, served, pki.Trust{Source: b.Source, Pool: pki.NewPool(bundle.Certificates)})
 		findings.Results = append(findings.Results, pki.JudgeBlocks(b.Key, trusted))
 		isInUse := func(cert *x509.Certificate) bool {
@@ -188,9 +194,9 @@ func examine(policy pki.Policy, b Backend, seen handshake) report.Findings {
 	return findings
 }
 
-// belongs reports whether chain has anything to do with server. Names prove no
-// trust, only that this is the server meant.
-func belongs(chain []*x509.Certificate, server Server, bundle pki.Bundle) bool {
+// isRelated reports whether chain has the server's name or an issuer from the bundle.
+// Names do not prove trust. They only show that this is the intended server.
+func isRelated(chain []*x509.Certificate, server Server, bundle pki.Bundle) bool {
 	if leaf := chain[0]; leaf.VerifyHostname(server.host) == nil || leaf.Subject.CommonName == server.host {
 		return true
 	}

@@ -35,15 +35,15 @@ func TestWhatAClusterIPProvesDependsOnWhereWeAre(t *testing.T) {
 	}
 
 	var handshakes atomic.Int32
-	stranger := httptest.NewUnstartedServer(nil)
-	stranger.Config.ErrorLog = log.New(io.Discard, "", 0)
-	stranger.TLS = &tls.Config{
+	other := httptest.NewUnstartedServer(nil)
+	other.Config.ErrorLog = log.New(io.Discard, "", 0)
+	other.TLS = &tls.Config{
 		Certificates:       []tls.Certificate{pkitest.SelfSigned(t, "stranger").TLS()},
 		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { handshakes.Add(1); return nil, nil },
 	}
-	stranger.StartTLS()
-	defer stranger.Close()
-	server := atService(Service{Namespace: "ns", Name: "hook", Port: int32(stranger.Listener.Addr().(*net.TCPAddr).Port)})
+	other.StartTLS()
+	defer other.Close()
+	server := atService(Service{Namespace: "ns", Name: "hook", Port: int32(other.Listener.Addr().(*net.TCPAddr).Port)})
 	bundle := pkitest.NewCA(t, "ca").PEM()
 
 	for name, test := range map[string]struct {

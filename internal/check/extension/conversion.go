@@ -2,7 +2,6 @@ package extension
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,8 +15,8 @@ import (
 
 const (
 	maxDefinitions = 10000
-	// definitionsPerPage is low because one may take a megabyte. Even its
-	// metadata may hold a copy of it, which kubectl apply leaves.
+	// definitionsPerPage is low because a definition may take a megabyte. Even its
+	// metadata may be that large, since kubectl apply keeps a copy in an annotation.
 	definitionsPerPage = 10
 	metadataPerPage    = 50
 )
@@ -42,7 +41,7 @@ type definition struct {
 	Status struct{ StoredVersions []string }
 }
 
-// converts reports whether the webhook is ever called: it takes two versions in use.
+// converts reports whether the conversion webhook is ever called, which needs two versions in use.
 func (d definition) converts() bool {
 	inUse := 0
 	for _, version := range d.Spec.Versions {
@@ -53,14 +52,16 @@ func (d definition) converts() bool {
 	return d.Spec.Conversion.Webhook != nil && inUse > 1
 }
 
-// definitions are those of a cluster, by name.
+// definitions caches a cluster's CustomResourceDefinitions by name.
 type definitions map[string]definition
 
 // refresh downloads only what has changed, since a definition comes with its whole schema.
 func (known definitions) refresh(ctx context.Context, client *kube.Client) error {
 	listing := kube.Listing{
-		Resource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		Limit:    maxDefinitions, PageSize: metadataPerPage,
+		Resource: schema.GroupVersionResource{
+			Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+		},
+		Limit: maxDefinitions, PageSize: metadataPerPage,
 	}
 	current := map[string]bool{}
 	var changed []string
@@ -78,7 +79,7 @@ func (known definitions) refresh(ctx context.Context, client *kube.Client) error
 	}
 	maps.DeleteFunc(known, func(name string, _ definition) bool { return !current[name] })
 	if len(known) == 0 && len(changed) > 0 {
-		changed = []string{""} // All of them, in fewer requests.
+		changed = []string{""} // One list of all definitions takes fewer requests.
 	}
 	listing.PageSize = definitionsPerPage
 	for _, listing.FieldSelector = range changed {
@@ -101,7 +102,8 @@ func (known definitions) backends(disabled []string) []Backend {
 				Key:    report.Key{Check: report.CheckWebhook, Component: name, Target: target},
 				Server: server, CABundle: hook.CABundle, Source: target + "#caBundle", Severity: report.Failing,
 				injection: known[name].Metadata.Annotations,
-				Impact:    fmt.Sprintf("The API server cannot convert %s between versions, so requests for them fail, and garbage collection and namespace deletion may stall.", name),
+				Impact: "The API server cannot convert " + name + " between versions, so requests for them fail, " +
+					"and garbage collection and namespace deletion may stall.",
 			})
 		}
 	}

@@ -32,10 +32,10 @@ func Installed(ctx context.Context, client *kube.Client) ([]Backend, error) {
 	return append(hooks, backends(services)...), cmp.Or(append(failures, err)...)
 }
 
-// Served returns the chains of those servers of backends that can be told from here.
+// Served returns the certificate chain of each backend's server that can be reached and identified.
 func Served(ctx context.Context, client *kube.Client, backends []Backend) map[Server][]*x509.Certificate {
 	served := map[Server][]*x509.Certificate{}
-	for server, seen := range newVerifier(client, time.Now).visitAll(ctx, serversOf(backends)) {
+	for server, seen := range newVerifier(client, time.Now).probeAll(ctx, serversOf(backends)) {
 		if seen.chain != nil && (seen.certain || seen.chain[0].VerifyHostname(server.host) == nil) {
 			served[server] = seen.chain
 		}

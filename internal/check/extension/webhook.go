@@ -3,7 +3,6 @@ package extension
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"net/url"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/plan"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -23,21 +23,23 @@ import (
 type Webhooks struct {
 	*verifier
 	definitions definitions
-	// turn is how many silent or untried servers one call visits.
-	turn int
-	more chan struct{}
+	// batchSize is how many unreachable or new servers one call probes.
+	batchSize int
+	more      chan struct{}
 
 	// These are from the last Run.
 	backends []Backend
 	unlisted []report.Result
-	rota     rota
+	queue    probeQueue
 }
 
 // NewWebhooks returns the check. A continuous one reports while servers still wait their turn.
 func NewWebhooks(client *kube.Client, continuous bool, now func() time.Time) *Webhooks {
-	c := &Webhooks{verifier: newVerifier(client, now), definitions: definitions{}, turn: math.MaxInt, more: make(chan struct{}, 1)}
+	c := &Webhooks{
+		verifier: newVerifier(client, now), definitions: definitions{}, batchSize: math.MaxInt, more: make(chan struct{}, 1),
+	}
 	if continuous {
-		c.turn = maxVisits
+		c.batchSize = maxProbes
 	}
 	return c
 }
@@ -84,28 +86,27 @@ func (c *Webhooks) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		backends = append(backends, c.definitions.backends(p.Disabled)...)
 	}
 	c.backends = backends
-	return c.takeTurn(ctx, p, c.rota.adopt(serversOf(backends)))
+	return c.probeNext(ctx, p, c.queue.update(serversOf(backends)))
 }
 
-// Refresh visits the next servers that are waiting.
+// Refresh probes the next servers that are waiting.
 func (c *Webhooks) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
-	return c.takeTurn(ctx, p, nil)
+	return c.probeNext(ctx, p, nil)
 }
 
-func (c *Webhooks) takeTurn(ctx context.Context, p *plan.Plan, answering []Server) report.Findings {
-	maps.Copy(c.rota.seen, c.visitAll(ctx, append(answering, c.rota.take(c.turn)...)))
-	if len(c.rota.waiting) > 0 {
-		select {
-		case c.more <- struct{}{}:
-		default:
-		}
+func (c *Webhooks) probeNext(ctx context.Context, p *plan.Plan, answering []Server) report.Findings {
+	maps.Copy(c.queue.seen, c.probeAll(ctx, append(answering, c.queue.take(c.batchSize)...)))
+	if len(c.queue.waiting) > 0 {
+		parallel.Signal(c.more)
 	}
-	findings := c.judgeAll(p, c.backends, c.rota.seen)
-	findings.Results = foldUnreachable(slices.Concat(c.unlisted, findings.Results))
+	findings := c.judgeAll(p, c.backends, c.queue.seen)
+	findings.Results = mergeUnreachable(slices.Concat(c.unlisted, findings.Results))
 	return findings
 }
 
-func installedWebhooks(ctx context.Context, client *kube.Client, disabled []string) (backends []Backend, failures []error) {
+func installedWebhooks(ctx context.Context, client *kube.Client, disabled []string) ([]Backend, []error) {
+	var backends []Backend
+	var failures []error
 	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
 		resource := schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: kind + "s"}
 		err := kube.EachJSON(ctx, client, kube.Listing{Resource: resource, Limit: maxObjects}, func(found configuration) {
@@ -120,8 +121,8 @@ func installedWebhooks(ctx context.Context, client *kube.Client, disabled []stri
 	return backends, failures
 }
 
-// backends has one for each set of webhooks that share a server and a bundle.
-// It is named for the first of them.
+// backends returns one Backend for each set of webhooks with the same server and caBundle.
+// It is named after the first webhook of the set.
 func (c configuration) backends(kind string) []Backend {
 	var backends []Backend
 	var members [][]webhook
@@ -131,7 +132,9 @@ func (c configuration) backends(kind string) []Backend {
 			continue // It is never called.
 		}
 		bundle := hook.ClientConfig.CABundle
-		i := slices.IndexFunc(backends, func(b Backend) bool { return b.Server == server && bytes.Equal(b.CABundle, bundle) })
+		i := slices.IndexFunc(backends, func(b Backend) bool {
+			return b.Server == server && bytes.Equal(b.CABundle, bundle)
+		})
 		if i >= 0 {
 			members[i] = append(members[i], hook)
 			continue
@@ -144,7 +147,7 @@ func (c configuration) backends(kind string) []Backend {
 		})
 	}
 	for i := range backends {
-		backends[i].Severity, backends[i].Impact = stakes(members[i])
+		backends[i].Severity, backends[i].Impact = severityAndImpact(members[i])
 	}
 	return backends
 }
@@ -160,22 +163,24 @@ func (c clientConfig) server() (Server, bool) {
 	return atURL(u), true
 }
 
-// stakes says what follows when hooks cannot be called.
-func stakes(hooks []webhook) (report.Status, string) {
+// severityAndImpact says what happens when hooks cannot be called.
+func severityAndImpact(hooks []webhook) (report.Status, string) {
 	name := func(w webhook) string { return strconv.Quote(w.Name) }
 	strict := slices.DeleteFunc(slices.Clone(hooks), func(w webhook) bool { return w.FailurePolicy == "Ignore" })
 	if len(strict) > 0 {
-		return report.Failing, fmt.Sprintf("The API server rejects every request that matches %s (failurePolicy: Fail).", report.List(strict, name))
+		return report.Failing,
+			"The API server rejects every request that matches " + report.List(strict, name) + " (failurePolicy: Fail)."
 	}
-	return report.Warning, fmt.Sprintf("Requests are admitted without passing through %s (failurePolicy: Ignore).", report.List(hooks, name))
+	return report.Warning,
+		"Requests are admitted without passing through " + report.List(hooks, name) + " (failurePolicy: Ignore)."
 }
 
 // maxUnreachable is how many unreachable webhooks are listed one by one.
 const maxUnreachable = 20
 
-// foldUnreachable puts one result in the place of many that say the same, as
-// all do behind a network policy. A fault in a caBundle keeps its own.
-func foldUnreachable(results []report.Result) []report.Result {
+// mergeUnreachable replaces many results about unreachable servers with one. Behind a network
+// policy, all servers are unreachable. A fault in a caBundle keeps its own result.
+func mergeUnreachable(results []report.Result) []report.Result {
 	var unreachable, others []report.Result
 	for _, result := range results {
 		if result.Status == report.Skipped && result.Reason == report.ReasonUnreachable {
@@ -187,8 +192,10 @@ func foldUnreachable(results []report.Result) []report.Result {
 	if len(unreachable) <= maxUnreachable {
 		return results
 	}
-	all := skipped(report.ReasonUnreachable, "%d webhooks cannot be reached from here, so only their caBundles are checked: %s. The first: %s",
-		len(unreachable), report.List(unreachable, func(r report.Result) string { return r.Component }), unreachable[0].Message)
+	names := report.List(unreachable, func(r report.Result) string { return r.Component })
+	all := skipped(report.ReasonUnreachable,
+		"%d webhooks cannot be reached from here, so only their caBundles are checked: %s. The first: %s",
+		len(unreachable), names, unreachable[0].Message)
 	all.Key = report.Key{Check: report.CheckWebhook, Component: "webhooks", Target: "unreachable servers"}
 	return append(others, all)
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func TestManyUnreachableWebhooksAreOneResult(t *testing.T) {
-	hangsUp := httptest.NewServer(nil) // It speaks no TLS.
+	hangsUp := httptest.NewServer(nil) // It does not serve TLS.
 	defer hangsUp.Close()
 	configuration := func(name string, bundle []byte) string {
 		return fmt.Sprintf(`{"metadata": {"name": %q}, "webhooks": [{"name": "a", "rules": [{}], "clientConfig": {"url": "https://%s", "caBundle": %q}}]}`,

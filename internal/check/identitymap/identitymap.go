@@ -1,6 +1,6 @@
-// Package identitymap checks that EKS's aws-auth ConfigMap still makes nodes of
-// their IAM roles. Access entries do the same and cannot be seen from here, so
-// an absent mapping is a fault only together with nodes that have gone silent.
+// Package identitymap checks that EKS's aws-auth ConfigMap still maps the nodes' IAM roles
+// to node users. Access entries do the same and are not visible in the Kubernetes API,
+// so a missing mapping is a fault only if nodes have also stopped reporting.
 package identitymap
 
 import (
@@ -23,7 +23,7 @@ import (
 
 const (
 	component = "aws-auth"
-	// suspectFor is how long after a mapping's removal it is blamed for nodes that
+	// suspectFor is how long after its removal a mapping counts as the cause of nodes that
 	// stop reporting. A node's token lasts 15 minutes.
 	suspectFor = time.Hour
 	// nodeSample is how many Nodes are read to find one that still reports.
@@ -34,25 +34,29 @@ const (
 type Check struct {
 	client *kube.Client
 	now    func() time.Time
-	// seen holds the nodes' mappings by role.
-	seen map[string]sighting
-	// began is the time of the first look. isExplained is set once no group has been silent since before then.
+	// seen holds the node mappings that have been seen, by role ARN.
+	seen map[string]seenMapping
+	// began is the time of the first run. isExplained is set while no group has been silent since before then.
 	began       time.Time
 	isExplained bool
 }
 
-type sighting struct {
+type seenMapping struct {
 	mapping
 	last time.Time
 }
 
-// New returns the check. Only a continuous one may have had a predecessor that saw a mapping go.
+// New returns the check. A continuous check allows for a mapping that was removed before a restart.
 func New(client *kube.Client, continuous bool, now func() time.Time) *Check {
-	return &Check{client: client, now: now, seen: map[string]sighting{}, isExplained: !continuous}
+	return &Check{client: client, now: now, seen: map[string]seenMapping{}, isExplained: !continuous}
 }
 
 // Name implements engine.Check.
 func (*Check) Name() string { return report.CheckIdentityMap }
+
+func keyOf(target string) report.Key {
+	return report.Key{Check: report.CheckIdentityMap, Component: component, Target: target}
+}
 
 // Run implements engine.Check.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
@@ -64,7 +68,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 func (c *Check) judge(ctx context.Context) report.Result {
 	ref := ConfigMap()
-	key := report.Key{Check: report.CheckIdentityMap, Component: component, Target: ref.Target()}
+	key := keyOf(ref.Target())
 	values, err := c.client.Values(ctx, ref)
 	exists := err == nil
 	if !exists && !apierrors.IsNotFound(err) {
@@ -74,14 +78,16 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	now := c.now()
 	c.began = cmp.Or(c.began, now)
 	for _, m := range mapped {
-		c.seen[m.RoleARN] = sighting{m, now}
+		c.seen[m.RoleARN] = seenMapping{m, now}
 	}
-	healthy := report.Result{Key: key, Status: report.OK, Message: fmt.Sprintf("%s maps %s to nodes.", ref, report.Count(len(mapped), "role"))}
+	healthy := report.Result{Key: key, Status: report.OK}
+	healthy.Message = fmt.Sprintf("%s maps %s to nodes.", ref, report.Count(len(mapped), "role"))
 	if !exists {
 		healthy.Message = ref.String() + " does not exist, and a cluster on access entries needs none."
 	}
 	// Unless a mapping was lost, the only fault left is that no node reports at all.
-	if c.isExplained && len(c.seen) == len(mapped) && parses && (len(mapped) > 0 || !exists || sampleReports(ctx, c.client)) {
+	nothingLost := c.isExplained && parses && len(c.seen) == len(mapped)
+	if nothingLost && (len(mapped) > 0 || !exists || anySampledNodeReports(ctx, c.client)) {
 		return healthy
 	}
 
@@ -90,36 +96,39 @@ func (c *Check) judge(ctx context.Context) report.Result {
 		return kube.SkipIfForbidden(key, err)
 	}
 	lost, silent := c.losses(now, groups)
-	unexplained := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return g.silentSince.IsZero() || g.silentSince.After(c.began) })
+	unexplained := slices.DeleteFunc(slices.Clone(groups), func(g group) bool {
+		return g.reports() || g.silentSince.After(c.began)
+	})
 	c.isExplained = len(unexplained) == 0
-	if len(mapped) == 0 && exists && !slices.ContainsFunc(groups, func(g group) bool { return g.silentSince.IsZero() }) {
+	if len(mapped) == 0 && exists && !slices.ContainsFunc(groups, group.reports) {
 		silent = groups
 	}
 	result := report.Result{
-		Key: key, Status: report.Failing, Reason: report.ReasonMissing,
-		Impact: nodesImpact,
-		Fix:    report.Advise("Under mapRoles, map each node role to the username system:node:{{EC2PrivateDNSName}} and the groups system:bootstrappers and system:nodes, or give it an access entry."),
+		Key: key, Status: report.Failing, Reason: report.ReasonMissing, Impact: nodesImpact,
+		Fix: report.Advise("Under mapRoles, map each node role to the username system:node:{{EC2PrivateDNSName}} " +
+			"and the groups system:bootstrappers and system:nodes, or give it an access entry."),
 	}
 	switch {
 	case !parses:
-		result.Reason, result.Message = report.ReasonMalformed, "mapRoles in "+ref.String()+" is not a YAML list of mappings, so it maps no role."
+		result.Reason = report.ReasonMalformed
+		result.Message = "mapRoles in " + ref.String() + " is not a YAML list of mappings, so it maps no role."
 	case len(silent) == 0 && !c.isExplained:
 		return report.Result{
 			Key: key, Status: report.Skipped, Reason: report.ReasonNotVisible, Faults: report.Faults(report.APIUnavailable{}),
-			Message: fmt.Sprintf("Every node of %s had stopped reporting before this process began, so it cannot tell whether %s has lost their role.",
-				report.List(unexplained, func(g group) string { return g.name }), ref),
+			Message: fmt.Sprintf("Every node of %s had stopped reporting before this process began, "+
+				"so it is not known whether %s has lost their role.", report.List(unexplained, group.String), ref),
 		}
 	case len(silent) == 0:
 		return healthy
 	case len(lost) == 0:
 		result.Message = ref.String() + " maps no role to the group system:nodes."
 	default:
-		result.Message = fmt.Sprintf("%s no longer maps %s to nodes.", ref, report.List(lost, func(m mapping) string { return m.RoleARN }))
+		result.Message = fmt.Sprintf("%s no longer maps %s to nodes.", ref, listARNs(lost))
 	}
 	if len(silent) == 0 {
 		result.Status = report.Warning
 	} else {
-		result.Message += fmt.Sprintf("\nEvery node has stopped reporting in: %s.", report.List(silent, func(g group) string { return g.name }))
+		result.Message += fmt.Sprintf("\nEvery node has stopped reporting in: %s.", report.List(silent, group.String))
 	}
 	if len(lost) > 0 {
 		entries, _ := json.Marshal(lost) // They hold only strings.
@@ -128,7 +137,7 @@ func (c *Check) judge(ctx context.Context) report.Result {
 	return result
 }
 
-// nodeMappings returns those of mapRoles that make nodes, by role.
+// nodeMappings returns the entries of mapRoles that map to nodes, by role ARN.
 func nodeMappings(mapRoles []byte) (mapped map[string]mapping, parses bool) {
 	all, parses := parse(mapRoles)
 	mapped = map[string]mapping{}
@@ -140,14 +149,14 @@ func nodeMappings(mapRoles []byte) (mapped map[string]mapping, parses bool) {
 	return mapped, parses
 }
 
-// losses returns the mappings that are gone, and the groups that fell silent
-// soon after. It forgets a mapping that has proved unneeded.
+// losses returns the mappings that are gone, and the groups that stopped reporting
+// soon after. It removes from c.seen a mapping that has proved unneeded.
 func (c *Check) losses(now time.Time, groups []group) (lost []mapping, silent []group) {
-	follows := func(g group, s sighting) bool {
+	follows := func(g group, s seenMapping) bool {
 		// A condition's time is cut to a whole second.
 		return !g.silentSince.Before(s.last.Truncate(time.Second)) && g.silentSince.Sub(s.last) < suspectFor
 	}
-	var gone []sighting
+	var gone []seenMapping
 	for _, role := range slices.Sorted(maps.Keys(c.seen)) {
 		switch s := c.seen[role]; {
 		case s.last.Equal(now):
@@ -158,23 +167,30 @@ func (c *Check) losses(now time.Time, groups []group) (lost []mapping, silent []
 		}
 	}
 	return lost, slices.DeleteFunc(slices.Clone(groups), func(g group) bool {
-		return !slices.ContainsFunc(gone, func(s sighting) bool { return follows(g, s) })
+		return !slices.ContainsFunc(gone, func(s seenMapping) bool { return follows(g, s) })
 	})
 }
 
 // group is a node group, whose nodes are taken to share a role.
 type group struct {
 	name string
-	// silentSince is when the last of them stopped reporting, and zero while any reports.
+	// silentSince is when its last node stopped reporting, and zero while any node reports.
 	silentSince time.Time
 }
 
-// sampleReports looks for a reporting node among the first few, so that a healthy
+func (g group) String() string { return g.name }
+
+func (g group) reports() bool { return g.silentSince.IsZero() }
+
+// anySampledNodeReports looks for a reporting node among the first few, so that a healthy
 // cluster's Nodes are not all listed. If it fails, the full list shows why.
-func sampleReports(ctx context.Context, client *kube.Client) bool {
+func anySampledNodeReports(ctx context.Context, client *kube.Client) bool {
 	var sample corev1.NodeList
-	err := client.List(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), "", metav1.ListOptions{Limit: nodeSample}, &sample)
-	return err == nil && slices.ContainsFunc(sample.Items, func(node corev1.Node) bool { return !node.Spec.Unschedulable && wentSilent(&node).IsZero() })
+	resource := corev1.SchemeGroupVersion.WithResource("nodes")
+	err := client.List(ctx, resource, "", metav1.ListOptions{Limit: nodeSample}, &sample)
+	return err == nil && slices.ContainsFunc(sample.Items, func(node corev1.Node) bool {
+		return !node.Spec.Unschedulable && wentSilent(&node).IsZero()
+	})
 }
 
 // wentSilent returns when node stopped reporting, or zero if it has not.
@@ -189,7 +205,8 @@ func wentSilent(node *corev1.Node) time.Time {
 
 func readGroups(ctx context.Context, client *kube.Client) ([]group, error) {
 	silentSince := map[string]time.Time{}
-	err := kube.Each(ctx, client, kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}, &corev1.NodeList{}, func(node *corev1.Node) {
+	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("nodes")}
+	err := kube.Each(ctx, client, listing, &corev1.NodeList{}, func(node *corev1.Node) {
 		if node.Spec.Unschedulable {
 			return // A node that was drained is being retired, and its mapping with it.
 		}

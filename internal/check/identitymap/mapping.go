@@ -16,7 +16,7 @@ import (
 
 const nodesImpact = "Nodes without an access entry cannot log in, and their pods are evicted."
 
-// ConfigMap is the one that holds the mappings.
+// ConfigMap refers to the aws-auth ConfigMap.
 func ConfigMap() kube.Ref {
 	return kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: "aws-auth"}
 }
@@ -46,7 +46,7 @@ func parse(list []byte) (mappings []mapping, parses bool) {
 }
 
 // Compare says who would be locked out if the ConfigMap's data went from before to after.
-// administrators are those of the cluster's bindings, before the change or after it.
+// administrators are the subjects that the cluster's bindings make administrators, before or after the change.
 func Compare(before, after map[string]string, administrators []rbac.Subject) []report.Result {
 	var results []report.Result
 	var old, kept []mapping
@@ -55,7 +55,7 @@ func Compare(before, after map[string]string, administrators []rbac.Subject) []r
 		now, parses := parse([]byte(after[key]))
 		if !parses && after[key] != before[key] {
 			now, results = was, append(results, report.Result{
-				Key: changeKey(key), Status: report.Failing, Reason: report.ReasonMalformed,
+				Key: keyOf(key), Status: report.Failing, Reason: report.ReasonMalformed,
 				Message: fmt.Sprintf("%s in %s would not be a YAML list of mappings, so it would map no one.", key, ConfigMap()),
 				Impact:  "Every node and person that it maps is locked out, unless they have an access entry.",
 				Fix: report.Advise("Check its indentation. " +
@@ -67,7 +67,8 @@ func Compare(before, after map[string]string, administrators []rbac.Subject) []r
 
 	isAdministrator := func(m mapping) bool {
 		names := &rbac.Binding{Users: []string{m.Username}, Groups: m.Groups}
-		return m.arn() != "" && (slices.Contains(m.Groups, "system:masters") || slices.ContainsFunc(administrators, names.Names))
+		isMaster := slices.Contains(m.Groups, "system:masters")
+		return m.arn() != "" && (isMaster || slices.ContainsFunc(administrators, names.Names))
 	}
 	if lost := dropped(old, kept, mapping.isNode); len(lost) > 0 {
 		results = append(results, lostResult("nodes", report.Failing, nodesImpact, lost))
@@ -86,7 +87,7 @@ func Compare(before, after map[string]string, administrators []rbac.Subject) []r
 	return results
 }
 
-// dropped returns those of old that are of a kind, and whose ARN no longer is.
+// dropped returns the mappings in old that are of a kind, and whose ARN is not of that kind in kept.
 func dropped(old, kept []mapping, isOfKind func(mapping) bool) []mapping {
 	stays := map[string]bool{}
 	for _, m := range kept {
@@ -95,16 +96,15 @@ func dropped(old, kept []mapping, isOfKind func(mapping) bool) []mapping {
 	return slices.DeleteFunc(slices.Clone(old), func(m mapping) bool { return !isOfKind(m) || stays[m.arn()] })
 }
 
-func changeKey(target string) report.Key {
-	return report.Key{Check: report.CheckIdentityMap, Component: component, Target: target}
+func listARNs(mappings []mapping) string {
+	return report.List(mappings, func(m mapping) string { return cmp.Or(m.RoleARN, m.UserARN) })
 }
 
 func lostResult(kind string, status report.Status, impact string, lost []mapping) report.Result {
 	entries, _ := json.Marshal(lost) // They hold only strings.
 	return report.Result{
-		Key: changeKey(kind), Status: status, Reason: report.ReasonMissing, Impact: impact,
-		Message: fmt.Sprintf("%s would no longer map these to %s: %s.",
-			ConfigMap(), kind, report.List(lost, func(m mapping) string { return cmp.Or(m.RoleARN, m.UserARN) })),
+		Key: keyOf(kind), Status: status, Reason: report.ReasonMissing, Impact: impact,
+		Message: fmt.Sprintf("%s would no longer map these to %s: %s.", ConfigMap(), kind, listARNs(lost)),
 		Fix: report.Advise("Keep these entries: " + string(entries)).
 			And(report.Advise("If they are no longer in use, or have access entries, accept this.")),
 	}

@@ -35,7 +35,8 @@ const (
 	publicBinding   = "kubeadm:bootstrap-signer-clusterinfo"
 	signaturePrefix = "jws-kubeconfig-"
 	maxTokens       = 5000
-	republish       = "Run kubeadm init phase bootstrap-token on a control-plane node, with the cluster's kubeadm configuration."
+	republish       = "Run kubeadm init phase bootstrap-token on a control-plane node, " +
+		"with the cluster's kubeadm configuration."
 )
 
 func clusterInfo() kube.Ref {
@@ -70,7 +71,8 @@ func (c *Check) discovery(ctx context.Context, p *plan.Plan, policy *rbac.Policy
 	ownCA := certificates.ReadRemote(ctx, config.Source{Connection: config.ConnectionCA})
 	results := []report.Result{result, c.judgeCA(info["kubeconfig"], served.Certificates, podCA, ownCA)}
 	if podCA.Failure != nil && podCA.Failure.Absent {
-		return append(results, skipped(keyOf("signature"), "No controller-manager has run yet, so nothing can have signed "+ref.String()+"."))
+		why := "No controller-manager has run yet, so nothing can have signed " + ref.String() + "."
+		return append(results, skipped(keyOf("signature"), why))
 	}
 	return append(results, c.judgeSignatures(ctx, p, info))
 }
@@ -91,9 +93,12 @@ func (c *Check) readAnonymously(ctx context.Context) (map[string][]byte, error) 
 }
 
 // judgeAccess judges the answer to the anonymous read. info is nil if the exporter may not read it either.
-func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal error, info map[string][]byte) report.Result {
+func (c *Check) judgeAccess(
+	ctx context.Context, policy *rbac.Policy, refusal error, info map[string][]byte,
+) report.Result {
 	key, ref := keyOf("discovery"), clusterInfo()
-	isSigned := slices.ContainsFunc(slices.Collect(maps.Keys(info)), func(name string) bool { return strings.HasPrefix(name, signaturePrefix) })
+	isSignature := func(name string) bool { return strings.HasPrefix(name, signaturePrefix) }
+	isSigned := slices.ContainsFunc(slices.Collect(maps.Keys(info)), isSignature)
 	switch {
 	case refusal == nil, apierrors.IsNotFound(refusal):
 		return passed(key, "A node with no credential can read "+ref.String()+".")
@@ -101,20 +106,24 @@ func (c *Check) judgeAccess(ctx context.Context, policy *rbac.Policy, refusal er
 		return kube.RequestFailed(key, refusal)
 	case !isSigned && policy.Binding(rbac.Ref{Namespace: ref.Namespace, Name: publicBinding}) == nil:
 		// That is how kubeadm's manual turns discovery by token off.
-		return skipped(key, "RoleBinding kube-public/"+publicBinding+" is gone, and no token is seen to wait, so nodes are taken to join with a discovery file.")
+		return skipped(key, "RoleBinding kube-public/"+publicBinding+" is gone, and no signed bootstrap token was found, "+
+			"so nodes are taken to join with a discovery file.")
 	case apierrors.IsUnauthorized(refusal):
-		result := warning(key, report.ReasonUnauthenticated, "A node with no credential gets 401 for "+ref.String()+": the API server refuses anonymous requests.",
-			report.Advise("Remove --anonymous-auth=false from the API servers, or add the path /api/v1/namespaces/kube-public/configmaps/cluster-info to anonymous.conditions in their --authentication-config. "+
-				"If nodes join with --discovery-file, delete RoleBinding kube-public/"+publicBinding+", or accept this result."))
+		message := "A node with no credential gets 401 for " + ref.String() + ": the API server refuses anonymous requests."
+		fix := report.Advise("Remove --anonymous-auth=false from the API servers, " +
+			"or add the path /api/v1/namespaces/kube-public/configmaps/cluster-info " +
+			"to anonymous.conditions in their --authentication-config. " +
+			"If nodes join with --discovery-file, delete RoleBinding kube-public/" + publicBinding + ", or accept this result.")
+		result := warning(key, report.ReasonUnauthenticated, message, fix)
 		result.Faults = report.Faults(report.NoAnonymous{})
 		return result
 	}
 	// A server that is starting answers 403 too. A review confirms the refusal, and lets it be diagnosed.
-	stranger := plan.Component{
+	anonymous := plan.Component{
 		Name: component, Impact: stopsAt("discovery"), Identity: &plan.Identity{User: rbac.Anonymous},
 		Permissions: []plan.Permission{{Request: ref.Request(), Severity: report.Warning}},
 	}
-	result := access.NewReview(stranger, nil).Run(access.NewPass(c.client).Asker(ctx)).Results[0]
+	result := access.NewReview(anonymous, nil).Run(access.NewPass(c.client).Asker(ctx)).Results[0]
 	result.Key = key
 	if result.Status == report.OK || (result.Status == report.Unknown && result.Reason == report.ReasonDenied) {
 		return skipped(key, "An anonymous request for "+ref.String()+" got 403, and no review confirms it.")
@@ -138,25 +147,34 @@ func (c *Check) judgeCA(kubeconfig []byte, served []*x509.Certificate, known ...
 	if verifies(bundle.Certificates) {
 		return passed(key, "The CA in "+ref.String()+" verifies the API server.")
 	}
-	i := slices.IndexFunc(known, func(ca certsource.Content) bool { return ca.Failure == nil && verifies(ca.Certificates) })
+	i := slices.IndexFunc(known, func(ca certsource.Content) bool {
+		return ca.Failure == nil && verifies(ca.Certificates)
+	})
 	if i < 0 {
 		return skipped(key, "No CA of the cluster verifies the API server, so the fault is not in "+ref.String()+".")
 	}
 	current, _ := cert.EncodeCertificates(known[i].Certificates...) // It writes to memory.
 	encode := func(data []byte) []byte { return base64.StdEncoding.AppendEncode(nil, data) }
-	fix := report.Advise("Put the CA of " + known[i].Label + " in it, and give new nodes that CA's hash as --discovery-token-ca-cert-hash. The controller-manager signs it again.")
-	if mended := bytes.ReplaceAll(kubeconfig, encode(stored), encode(current)); !bytes.Equal(mended, kubeconfig) && !bytes.Contains(kubeconfig, []byte("user:")) {
-		patch, _ := json.Marshal(map[string]any{"data": map[string]string{"kubeconfig": string(mended)}}) // It holds only strings.
-		fix.Commands = []report.Command{report.NewCommand("kubectl", "--namespace", ref.Namespace, "patch", "configmap", ref.Name, "--type=merge", "--patch", string(patch))}
+	fix := report.Advise("Put the CA of " + known[i].Label + " in that ConfigMap, " +
+		"and give new nodes that CA's hash as --discovery-token-ca-cert-hash. " +
+		"The controller-manager signs the ConfigMap again.")
+	repaired := bytes.ReplaceAll(kubeconfig, encode(stored), encode(current))
+	// The command quotes the kubeconfig, so it is left out if that may hold a credential.
+	if !bytes.Equal(repaired, kubeconfig) && !bytes.Contains(kubeconfig, []byte("user:")) {
+		data := map[string]string{"kubeconfig": string(repaired)}
+		patch, _ := json.Marshal(map[string]any{"data": data}) // It holds only strings.
+		fix.Commands = []report.Command{report.NewCommand("kubectl", "--namespace", ref.Namespace,
+			"patch", "configmap", ref.Name, "--type=merge", "--patch", string(patch))}
 	}
-	return warning(key, report.ReasonUnknownAuthority, fmt.Sprintf("%s gives new nodes %s, which does not verify the API server's certificate from %s.",
-		ref, report.List(bundle.Certificates, pki.Describe), pki.DescribeIssuer(served[0])), fix)
+	message := fmt.Sprintf("%s gives new nodes %s, which does not verify the API server's certificate from %s.",
+		ref, report.List(bundle.Certificates, pki.Describe), pki.DescribeIssuer(served[0]))
+	return warning(key, report.ReasonUnknownAuthority, message, fix)
 }
 
 // judgeSignatures counts the live tokens for which cluster-info has no valid signature.
 func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[string][]byte) report.Result {
 	key := keyOf("signature")
-	// Asking first keeps a refusal each interval out of the audit log.
+	// Asking first avoids a refused request in the audit log at each interval.
 	need := report.Request{Verb: "list", Resource: "secrets", Namespace: "kube-system"}
 	if answer := access.NewPass(c.client).May(ctx, need); !answer.Allowed && answer.Err == nil {
 		return kube.NotPermitted(key, need)
@@ -170,7 +188,8 @@ func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[stri
 		id := string(token.Data["token-id"])
 		ends, err := time.Parse(time.RFC3339, string(token.Data["expiration"]))
 		isLive := len(token.Data["expiration"]) == 0 || (err == nil && ends.After(now))
-		isDue := token.Name == "bootstrap-token-"+id && string(token.Data["usage-bootstrap-signing"]) == "true" && now.Sub(token.CreationTimestamp.Time) > p.CSRGracePeriod
+		isForSigning := token.Name == "bootstrap-token-"+id && string(token.Data["usage-bootstrap-signing"]) == "true"
+		isDue := isForSigning && now.Sub(token.CreationTimestamp.Time) > p.CSRGracePeriod
 		if isLive && isDue && !signs(token.Data["token-secret"], info["kubeconfig"], string(info[signaturePrefix+id])) {
 			unsigned++
 		}
@@ -181,8 +200,9 @@ func (c *Check) judgeSignatures(ctx context.Context, p *plan.Plan, info map[stri
 	case unsigned == 0:
 		return passed(key, "No live token has waited too long for its signature.")
 	}
-	result := warning(key, report.ReasonMissing, fmt.Sprintf("%s has no valid signature for %s.", clusterInfo(), report.Count(unsigned, "live token")),
-		report.Advise("See that the controller-manager runs, with bootstrapsigner among its --controllers: * leaves it out."))
+	message := fmt.Sprintf("%s has no valid signature for %s.", clusterInfo(), report.Count(unsigned, "live token"))
+	result := warning(key, report.ReasonMissing, message, report.Advise("Check that the controller-manager runs, "+
+		"with bootstrapsigner among its --controllers: * leaves it out."))
 	update := clusterInfo().Request()
 	update.Verb = "update"
 	result.Faults = report.Faults(report.Stalled{Needs: []report.Need{{Request: update}}})

@@ -1,5 +1,5 @@
-// Package join follows the steps of kubeadm join with a bootstrap token. Every
-// fault is a warning: it harms no node that has joined.
+// Package join checks each step of kubeadm join with a bootstrap token. Every
+// fault is a warning, since it harms no node that has already joined.
 package join
 
 import (
@@ -57,7 +57,9 @@ func skipped(key report.Key, message string) report.Result {
 }
 
 func warning(key report.Key, reason report.Reason, message string, fix report.Fix) report.Result {
-	return report.Result{Key: key, Status: report.Warning, Reason: reason, Message: message, Impact: stopsAt("discovery"), Fix: fix}
+	return report.Result{
+		Key: key, Status: report.Warning, Reason: reason, Message: message, Impact: stopsAt("discovery"), Fix: fix,
+	}
 }
 
 func stopsAt(step string) string { return "New nodes cannot join: they stop at " + step + "." }
@@ -96,7 +98,8 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	c.granted = grants(p, policy)
 	// Unless a binding names the group of kubeadm's tokens, nodes join in another way.
-	if slices.ContainsFunc(policy.Bound(), func(who rbac.Subject) bool { return slices.Contains(who.Groups, bootstrappers) }) {
+	isBootstrapper := func(who rbac.Subject) bool { return slices.Contains(who.Groups, bootstrappers) }
+	if slices.ContainsFunc(policy.Bound(), isBootstrapper) {
 		c.last.Results = slices.Concat(c.discovery(ctx, p, policy), c.review(ctx, p))
 	}
 	return c.last
@@ -104,19 +107,23 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 
 // tokenHolder returns a joining node as a component, with the requests that it makes after discovery.
 func tokenHolder(p *plan.Plan) plan.Component {
-	holder := plan.Component{Name: component, Check: report.CheckJoin, Identity: &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}}
+	identity := &plan.Identity{Groups: []string{bootstrappers, "system:bootstrappers"}}
+	holder := plan.Component{Name: component, Check: report.CheckJoin, Identity: identity}
 	need := func(step string, request report.Request) {
-		holder.Permissions = append(holder.Permissions, plan.Permission{Request: request, Evidence: report.Shipped, Impact: stopsAt(step)})
+		permission := plan.Permission{Request: request, Evidence: report.Shipped, Impact: stopsAt(step)}
+		holder.Permissions = append(holder.Permissions, permission)
 	}
 	for _, name := range settings(p.Stock) {
-		need("reading the cluster's settings", kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: name}.Request())
+		configMap := kube.Ref{Kind: kube.ConfigMap, Namespace: "kube-system", Name: name}
+		need("reading the cluster's settings", configMap.Request())
 	}
 	need("looking for a Node of their name", report.Request{Verb: "get", Resource: "nodes"})
 	const group, requests = "certificates.k8s.io", "certificatesigningrequests"
 	for _, verb := range []string{"create", "list", "watch"} {
 		need("the request for a certificate", report.Request{Verb: verb, APIGroup: group, Resource: requests})
 	}
-	need("the approval of their certificate, unless someone approves each by hand", report.Request{Verb: "create", APIGroup: group, Resource: requests + "/nodeclient"})
+	need("the approval of their certificate, unless someone approves each by hand",
+		report.Request{Verb: "create", APIGroup: group, Resource: requests + "/nodeclient"})
 	return holder
 }
 

@@ -38,20 +38,20 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	var results []report.Result
 	var items []*item
 	for _, operand := range p.OpenShift {
-		result, needed := c.survey(ctx, operand)
+		result, needed := c.readOperator(ctx, operand)
 		results, items = append(results, result), append(items, needed...)
 	}
 
-	closed := c.closedSecrets(ctx, items)
-	parallel.For(concurrency, len(items), func(i int) { c.examine(ctx, items[i], closed[items[i].ref]) })
+	forbidden := c.forbiddenSecrets(ctx, items)
+	parallel.For(concurrency, len(items), func(i int) { c.examine(ctx, items[i], forbidden[items[i].ref]) })
 
 	findings := judge(items, p.At(c.now()))
 	findings.Results = append(findings.Results, results...)
 	return findings
 }
 
-// survey asks an operand's operator what there is to examine.
-func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Result, []*item) {
+// readOperator returns the result about an operand's operator, and the objects that the operand needs.
+func (c *Check) readOperator(ctx context.Context, operand profile.Operand) (report.Result, []*item) {
 	key := report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: "operator"}
 	revisions, err := readRevisions(ctx, c.client, operand)
 	if err != nil {
@@ -73,9 +73,9 @@ func (c *Check) survey(ctx context.Context, operand profile.Operand) (report.Res
 	return report.Result{Key: key, Status: report.OK, Message: message}, items
 }
 
-// closedSecrets returns the Secrets that the exporter may not read. It asks first,
+// forbiddenSecrets returns the Secrets that the exporter may not read. It asks first,
 // since a stream of refused requests for signing keys looks like an attack in an audit log.
-func (c *Check) closedSecrets(ctx context.Context, items []*item) map[kube.Ref]bool {
+func (c *Check) forbiddenSecrets(ctx context.Context, items []*item) map[kube.Ref]bool {
 	var secrets []kube.Ref
 	var questions []access.Question
 	for _, it := range items {
@@ -84,36 +84,36 @@ func (c *Check) closedSecrets(ctx context.Context, items []*item) map[kube.Ref]b
 			questions = append(questions, access.Question{Method: report.MethodCredential, Request: it.ref.Request()})
 		}
 	}
-	closed := map[kube.Ref]bool{}
+	forbidden := map[kube.Ref]bool{}
 	for i, answer := range access.NewPass(c.client).AskOnce(ctx, questions) {
-		closed[secrets[i]] = answer.Err == nil && !answer.Allowed
+		forbidden[secrets[i]] = answer.Err == nil && !answer.Allowed
 	}
-	return closed
+	return forbidden
 }
 
 // examine sets the item's result. The operator's condition lags behind, so it
 // counts only where the object cannot be read.
-func (c *Check) examine(ctx context.Context, it *item, closed bool) {
-	if !closed {
+func (c *Check) examine(ctx context.Context, it *item, forbidden bool) {
+	if !forbidden {
 		values, err := c.client.Values(ctx, it.ref)
 		it.result = it.ref.Judge(it.key, it.Holds.Keys(), values, err)
 		it.certificates = values[it.Holds.CertificateKey()]
-		closed = apierrors.IsForbidden(err)
+		forbidden = apierrors.IsForbidden(err)
 	}
 	switch {
-	case closed && it.reported:
+	case forbidden && it.reportedMissing:
 		it.result = it.ref.Missing(it.key)
 		it.result.Message += " ClusterOperator " + it.key.Component + " is degraded for lack of it."
-	case closed && it.operatorErr != nil:
+	case forbidden && it.operatorErr != nil:
 		it.result = kube.RequestFailed(it.key, it.operatorErr)
-	case closed && it.ref.Kind == kube.Secret:
+	case forbidden && it.ref.Kind == kube.Secret:
 		it.result = report.Result{
 			Key: it.key, Status: report.Skipped, Reason: report.ReasonNotVisible,
 			Message: "The exporter may not read " + it.ref.String() + ", and no operator reports it missing.",
 		}
 	}
 	if it.result.Status.IsFault() {
-		it.result.Impact, it.result.Fix = it.Impact, it.restoration()
+		it.result.Impact, it.result.Fix = it.Impact, it.restoreFix()
 		it.result.Faults = report.Faults(report.Unusable{Source: it.ref.Target(), CopyOf: it.CopyOf})
 		if it.role != "" {
 			it.result.Message += " It is the copy for the " + it.role + "."
@@ -121,11 +121,14 @@ func (c *Check) examine(ctx context.Context, it *item, closed bool) {
 	}
 }
 
-func (it *item) restoration() report.Fix {
+// restoreFix says how to get a missing or damaged object back.
+func (it *item) restoreFix() report.Fix {
 	describe := report.NewCommand("oc", "describe", "clusteroperator", it.key.Component)
 	if it.role == "" {
-		return report.Advise("Its operator should make it again, or else restore it from a backup. See what stops the operator:", describe)
+		return report.Advise("Its operator should create it again, or else restore it from a backup. "+
+			"See what stops the operator:", describe)
 	}
-	return report.Advise("Restore it from a backup. Or make sure of the object that it was copied from, and start a new revision by setting "+
-		"spec.forceRedeploymentReason in the operator's settings. See where the roll-out stands:", describe)
+	return report.Advise("Restore it from a backup. Or check the object that it was copied from, "+
+		"and start a new revision by setting spec.forceRedeploymentReason in the operator's settings. "+
+		"See the state of the roll-out:", describe)
 }

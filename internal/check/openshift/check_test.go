@@ -14,7 +14,7 @@ func TestMissingIn(t *testing.T) {
 		installer + "secrets: a\nRevisionControllerDegraded: secret \"b\" not found": "[Secret n/a Secret n/b]",
 		`RevisionControllerDegraded: configmaps "b" not found`:                       "[ConfigMap n/b]",
 		installer + "secrets: ../x,$(id),<b>,ok":                                     "[Secret n/ok]",
-		// Other controllers speak of other namespaces.
+		// Other controllers report on other namespaces.
 		`ConfigObservationDegraded: secret "idp" not found`: "[]",
 	} {
 		if got := fmt.Sprint(missingIn(message, "n")); got != want {

@@ -15,7 +15,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const noRollOut = "The operator cannot roll out a revision, so this part of the control plane cannot be updated or replaced."
+const noRollOut = "The operator cannot roll out a revision, " +
+	"so this part of the control plane cannot be updated or replaced."
 
 // item is an object to examine in this run: one that a profile names, or a revision's copy of it.
 type item struct {
@@ -24,8 +25,8 @@ type item struct {
 	key report.Key
 	// role says which revision a copy belongs to, and is empty for others.
 	role string
-	// reported is set when the operator says that it is missing.
-	reported bool
+	// reportedMissing is set when the operator says that it is missing.
+	reportedMissing bool
 	// operatorErr is why the operator could not be asked.
 	operatorErr error
 
@@ -39,7 +40,8 @@ type item struct {
 func itemsOf(operand profile.Operand, revisions rollOut, missing []kube.Ref) []*item {
 	var items []*item
 	add := func(object profile.OperandObject, revision int) {
-		it := &item{OperandObject: object, ref: kube.RefOf(object.Object), key: report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: object.Object}}
+		key := report.Key{Check: report.CheckOpenShift, Component: operand.Name, Target: object.Object}
+		it := &item{OperandObject: object, ref: kube.RefOf(object.Object), key: key}
 		it.Impact = cmp.Or(it.Impact, noRollOut)
 		if revision > 0 {
 			it.role = "target revision"
@@ -52,7 +54,7 @@ func itemsOf(operand profile.Operand, revisions rollOut, missing []kube.Ref) []*
 			it.CopyOf = ""
 		}
 		if !slices.ContainsFunc(items, func(other *item) bool { return other.ref == it.ref }) {
-			it.reported = slices.Contains(missing, it.ref)
+			it.reportedMissing = slices.Contains(missing, it.ref)
 			items = append(items, it)
 		}
 	}
@@ -90,7 +92,7 @@ func (it *item) source() string { return it.key.Target + "#" + it.Holds.Certific
 // trust it. Its operator allows about five minutes before putting it to use.
 const propagation = 10 * time.Minute
 
-// judge returns the results of the examined items, and the verdicts on their certificates.
+// judge returns the results of the examined items and of their certificates.
 func judge(items []*item, policy pki.Policy) report.Findings {
 	bundles := map[*item]pki.Bundle{}
 	trusts := map[string]pki.Trust{}
@@ -123,8 +125,8 @@ func judge(items []*item, policy pki.Policy) report.Findings {
 		}
 		chained := subject
 		if it.Holds == profile.Bundle {
-			subject.Certificates = lastToEnd(parsed.Certificates)
-			chained.Certificates = lastToEnd(settled(parsed.Certificates, policy.Now))
+			subject.Certificates = lastToExpire(parsed.Certificates)
+			chained.Certificates = lastToExpire(propagated(parsed.Certificates, policy.Now))
 		}
 		findings.Add(policy.Certificates(subject.Key(), subject))
 		if trust, ok := trusts[it.TrustedBy]; ok && len(chained.Certificates) > 0 {
@@ -144,7 +146,7 @@ func (it *item) parse() (pki.Bundle, bool) {
 	parsed, err := pki.Parse(it.certificates)
 	if err != nil {
 		it.result = report.Result{
-			Key: it.key, Status: report.Failing, Reason: pki.ReasonFor(err), Impact: it.Impact, Fix: it.restoration(),
+			Key: it.key, Status: report.Failing, Reason: pki.ReasonFor(err), Impact: it.Impact, Fix: it.restoreFix(),
 			Source: it.ref.Target(), Faults: report.Faults(report.Unusable{Source: it.ref.Target(), CopyOf: it.CopyOf}),
 			Message: fmt.Sprintf("Key %s of %s cannot be used: %v.", it.Holds.CertificateKey(), it.ref, err),
 		}
@@ -152,16 +154,16 @@ func (it *item) parse() (pki.Bundle, bool) {
 	return parsed, err == nil
 }
 
-func lastToEnd(certs []*x509.Certificate) []*x509.Certificate {
+func lastToExpire(certs []*x509.Certificate) []*x509.Certificate {
 	if len(certs) == 0 {
 		return nil
 	}
 	return []*x509.Certificate{slices.MaxFunc(certs, pki.EndsFirst)}
 }
 
-// settled leaves out the certificates that are too new to be trusted
+// propagated leaves out the certificates that are too new to be trusted
 // everywhere, and the expired ones that they replace.
-func settled(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
+func propagated(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
 		return now.Sub(cert.NotBefore) < propagation || now.After(cert.NotAfter)
 	})

@@ -19,7 +19,7 @@ import (
 type rollOut struct {
 	// current is the oldest that a node runs, or zero if no node runs any.
 	current int
-	// target is the one that every node is headed for.
+	// target is the revision that is being rolled out.
 	target int
 }
 

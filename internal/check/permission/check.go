@@ -31,7 +31,7 @@ type Check struct {
 	jobs       map[string]*job
 	queue      queue
 	authorizer report.Result
-	// added are the keys of the last results that the plan alone would not give.
+	// added holds the keys of the last results that came from the View and not from the plan.
 	added []report.Key
 }
 
@@ -46,13 +46,13 @@ func (c *Check) Name() string { return report.CheckPermission }
 // Changed receives when roles or bindings have changed, or questions are waiting.
 func (c *Check) Changed() <-chan struct{} { return c.changed }
 
-// Policy returns what the last findings were read against, or nil.
+// Policy returns the RBAC objects that the last findings go with, or nil.
 func (c *Check) Policy() *rbac.Policy { return c.policy }
 
 // Run reviews every component that has no credential of its own to ask with.
 func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	c.jobs = nil
-	c.queue.askAgain()
+	c.queue.markAllDue()
 	return c.Refresh(ctx, p)
 }
 
@@ -60,7 +60,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 // what we could not review, since the change may be to our own grants.
 func (c *Check) Refresh(ctx context.Context, p *plan.Plan) report.Findings {
 	findings := c.review(ctx, p)
-	// A change that has landed among the reviews would be blamed on another authorizer.
+	// If RBAC changed during the reviews, a denial would be attributed to another authorizer.
 	if c.hasChanged() && slices.ContainsFunc(findings.Results, c.contradictsPolicy) {
 		return c.review(ctx, p)
 	}
@@ -74,11 +74,11 @@ func (c *Check) contradictsPolicy(r report.Result) bool {
 
 func (c *Check) review(ctx context.Context, p *plan.Plan) report.Findings {
 	components, findings := access.Subjects(c.fs, p)
-	// The view is read before the reviews, so that a change that lands among
-	// them is a difference at the next Refresh.
+	// The View is read before the reviews, so that the next Refresh
+	// sees a change that happens during them.
 	v := c.views.View(ctx)
 	policy := v.Policy
-	// A restart, which may bring other authorizers, interrupts the watch.
+	// A restart of the API server interrupts the watch, and may change its authorizers.
 	judgesAuthorizer := c.jobs == nil || (policy == nil) != (c.policy == nil) || c.authorizer.IsRequestFailure()
 	needed := needs.Of(v, p, components)
 	findings.Add(needed.Findings)
@@ -90,15 +90,15 @@ func (c *Check) review(ctx context.Context, p *plan.Plan) report.Findings {
 
 	pass := access.NewPass(c.client)
 	jobs := c.assign(ctx, pass, components, p.Nodes)
-	c.queue.adopt(jobs, policy, v.Settling)
+	c.queue.update(jobs, policy, v.Settling)
 	more := c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
-	// Whom we may impersonate may still lack the right to review itself, as
-	// anonymous users do.
+	// A user whom we may impersonate may still lack the permission to review
+	// itself, as anonymous users do.
 	if refused := c.queue.refusedImpersonations(jobs); len(refused) > 0 {
 		for _, j := range refused {
 			j.Method = report.MethodSubject
 		}
-		c.queue.adoptMethods(jobs, policy)
+		c.queue.setJobs(jobs, policy)
 		more = c.queue.ask(ctx, pass, c.budget(), c.hasChanged)
 	}
 	if more {
@@ -113,14 +113,14 @@ func (c *Check) review(ctx context.Context, p *plan.Plan) report.Findings {
 		return findings
 	}
 	for _, j := range jobs {
-		findings.Add(c.conclude(j))
+		findings.Add(c.judge(j))
 	}
 	findings.Results = append(findings.Results, c.authorizer)
 	return findings
 }
 
-// carryOver makes what the view last added unknown, while there is no whole view.
-// The engine would do so too, but only until the plan changes.
+// carryOver reports the results that came from the last View as unknown, while the View is incomplete.
+// The engine does that too, but only until the plan changes.
 func (c *Check) carryOver(v *cluster.View, planned []plan.Component, needed needs.Needs) []report.Result {
 	if err := cmp.Or(v.PolicyErr, v.InventoryErr); err != nil {
 		results := []report.Result{kube.RequestFailed(report.ExporterKey(), err)}
@@ -149,8 +149,8 @@ func (c *Check) carryOver(v *cluster.View, planned []plan.Component, needed need
 	return nil
 }
 
-// budget is how many questions one call may ask, or 0 for all. It takes about a
-// second, so that a change never waits behind a long list of routine questions.
+// budget is how many questions one call may ask, or 0 for all. That is about a second's
+// worth, so that a change never waits behind a long list of routine questions.
 func (c *Check) budget() int {
 	if !c.continuous {
 		return 0
@@ -161,7 +161,7 @@ func (c *Check) budget() int {
 // hasChanged reports whether Refresh is about to be called.
 func (c *Check) hasChanged() bool { return c.continuous && len(c.changed) > 0 }
 
-// assign keeps the method that a component has had since the last Run.
+// assign returns a job for each component. A component keeps the method that it has had since the last Run.
 func (c *Check) assign(ctx context.Context, pass *access.Pass, components []plan.Component, nodes []string) []*job {
 	var jobs, undecided []*job
 	assigned := make(map[string]*job, len(components))
@@ -179,17 +179,14 @@ func (c *Check) assign(ctx context.Context, pass *access.Pass, components []plan
 	return jobs
 }
 
-func (c *Check) conclude(j *job) report.Findings {
-	findings := j.Judge(func(q access.Question) access.Answer {
-		if j.obstacle != nil {
-			return access.Answer{Err: j.obstacle}
-		}
-		return c.queue.answer(q)
-	})
+// judge returns the findings of one job.
+func (c *Check) judge(j *job) report.Findings {
+	findings := j.Judge(func(q access.Question) access.Answer { return c.queue.answer(j, q) })
 	if len(findings.Permissions) > 0 {
 		findings.Identities = []report.Identity{{Component: j.Component.Name, User: j.Who.User, Method: j.Method}}
 	}
-	if slices.ContainsFunc(findings.Results, func(r report.Result) bool { return r.IsRequestFailure() && r.Reason != report.ReasonThrottled }) {
+	hasFailed := func(r report.Result) bool { return r.IsRequestFailure() && r.Reason != report.ReasonThrottled }
+	if slices.ContainsFunc(findings.Results, hasFailed) {
 		delete(c.jobs, j.Component.Name) // Its method may have been chosen while requests were failing.
 	}
 	return findings

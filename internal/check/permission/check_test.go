@@ -25,8 +25,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// stage is a check whose server can change at an exact moment, as a real one cannot.
-type stage struct {
+// fixture is a check whose server can change at an exact moment, as a real one cannot.
+type fixture struct {
 	*Check
 	view atomic.Pointer[cluster.View]
 	// bound is whether jane has her binding. beforeReply runs once a review is decided.
@@ -34,9 +34,9 @@ type stage struct {
 	beforeReply           func()
 }
 
-func newStage(t *testing.T) *stage {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	s := &stage{beforeReply: func() {}}
+	s := &fixture{beforeReply: func() {}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		question, _ := io.ReadAll(r.Body)
@@ -61,11 +61,11 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
-func (s *stage) View(context.Context) *cluster.View { return s.view.Load() }
+func (s *fixture) View(context.Context) *cluster.View { return s.view.Load() }
 
-func (s *stage) Subscribe() chan struct{} { return make(chan struct{}, 1) }
+func (s *fixture) Subscribe() chan struct{} { return make(chan struct{}, 1) }
 
-func (s *stage) bind(bound bool) {
+func (s *fixture) bind(bound bool) {
 	s.bound.Store(bound)
 	var roles []*rbac.Role
 	var bindings []*rbac.Binding
@@ -78,7 +78,7 @@ func (s *stage) bind(bound bool) {
 	s.view.Store(&cluster.View{Objects: cluster.Objects{Policy: rbac.NewPolicy(roles, bindings), Inventory: &watch.Inventory{}}, Settling: true})
 }
 
-func (s *stage) diagnosed(t *testing.T, p *plan.Plan) []report.Result {
+func (s *fixture) diagnosed(t *testing.T, p *plan.Plan) []report.Result {
 	findings := s.Run(t.Context(), p)
 	return diagnose.Case{Findings: findings, Policy: s.Policy()}.Report().Results
 }
@@ -103,7 +103,7 @@ func requireStatus(t *testing.T, findings report.Findings, want report.Status) {
 }
 
 func TestChangeDuringARunIsNotMissed(t *testing.T) {
-	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s, p := newFixture(t), planFor(plan.Identity{User: "jane"})
 	s.Run(t.Context(), p)
 	s.Refresh(t.Context(), p) // The follow-up, which would hide the mistake.
 
@@ -113,7 +113,7 @@ func TestChangeDuringARunIsNotMissed(t *testing.T) {
 }
 
 func TestFollowUpCorrectsAnOldAnswer(t *testing.T) {
-	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s, p := newFixture(t), planFor(plan.Identity{User: "jane"})
 	s.Run(t.Context(), p)
 	s.bind(false)
 	s.bound.Store(true) // The authorizer lags behind the watch.
@@ -126,21 +126,21 @@ func TestFollowUpCorrectsAnOldAnswer(t *testing.T) {
 }
 
 func TestRefreshRetriesWhatIsUnknown(t *testing.T) {
-	s, p := newStage(t), planFor(plan.Identity{User: "jane"})
+	s, p := newFixture(t), planFor(plan.Identity{User: "jane"})
 	s.Run(t.Context(), p)
 	s.Refresh(t.Context(), p)
 	s.down.Store(true)
-	blind := s.Run(t.Context(), p)
-	requireStatus(t, blind, report.Unknown)
-	if len(blind.Permissions) > 0 {
-		t.Errorf("want no observation, got %v", blind.Permissions)
+	failed := s.Run(t.Context(), p)
+	requireStatus(t, failed, report.Unknown)
+	if len(failed.Permissions) > 0 {
+		t.Errorf("want no observation, got %v", failed.Permissions)
 	}
 	s.down.Store(false)
 	requireStatus(t, s.Refresh(t.Context(), p), report.OK)
 }
 
 func TestNodesShareOneResult(t *testing.T) {
-	s, p := newStage(t), planFor(plan.Identity{User: "system:node:" + report.NodeName})
+	s, p := newFixture(t), planFor(plan.Identity{User: "system:node:" + report.NodeName})
 	requireStatus(t, s.Run(t.Context(), p), report.Skipped)
 
 	p.Nodes = []string{"jane", "other"}
@@ -152,13 +152,13 @@ func TestNodesShareOneResult(t *testing.T) {
 }
 
 func TestKubeconfigsAreLeftAlone(t *testing.T) {
-	if findings := newStage(t).Run(t.Context(), planFor(plan.Identity{Kubeconfig: "/a"})); len(findings.Results) > 0 {
+	if findings := newFixture(t).Run(t.Context(), planFor(plan.Identity{Kubeconfig: "/a"})); len(findings.Results) > 0 {
 		t.Errorf("got %+v", findings)
 	}
 }
 
 func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
-	s, p, root := newStage(t), planFor(plan.Identity{Certificate: "/client.crt"}), t.TempDir()
+	s, p, root := newFixture(t), planFor(plan.Identity{Certificate: "/client.crt"}), t.TempDir()
 	s.fs = host.New(root)
 	if got := s.diagnosed(t, p); len(got) != 2 || got[0].Reason != report.ReasonMissing || !follows(got[1], got[0]) {
 		t.Fatalf("got %+v", got)
@@ -171,8 +171,8 @@ func TestCertificateIsReviewedAsItsSubject(t *testing.T) {
 	}
 }
 
-func TestDenialComesWithTheBindingThatItBlames(t *testing.T) {
-	s := newStage(t)
+func TestDenialComesWithTheBindingThatCausesIt(t *testing.T) {
+	s := newFixture(t)
 	s.roleGone.Store(true)
 	s.bind(true)
 	results := s.diagnosed(t, planFor(plan.Identity{User: "jane"}))

@@ -16,11 +16,14 @@ import (
 // job is the review of one component.
 type job struct {
 	access.Review
-	// obstacle is why the method that was asked for cannot be used.
-	obstacle error
+	// methodErr is why the configured method cannot be used.
+	methodErr error
 }
 
-// chooseMethods gives each job a method, or an obstacle.
+// askFunc is Pass.Ask or Pass.AskOnce.
+type askFunc func(context.Context, []access.Question) []access.Answer
+
+// chooseMethods sets the method of each job, and its methodErr if that method cannot be used.
 func chooseMethods(ctx context.Context, pass *access.Pass, jobs []*job) {
 	var auto, explicit []*job
 	for _, j := range jobs {
@@ -32,20 +35,20 @@ func chooseMethods(ctx context.Context, pass *access.Pass, jobs []*job) {
 			auto = append(auto, j)
 		}
 	}
-	for i, obstacle := range impersonationObstacles(ctx, pass.AskOnce, auto) {
-		if obstacle == nil {
+	for i, err := range impersonationErrors(ctx, pass.AskOnce, auto) {
+		if err == nil {
 			auto[i].Method = report.MethodImpersonate
 		}
 	}
-	for i, obstacle := range impersonationObstacles(ctx, pass.Ask, explicit) {
-		explicit[i].Method, explicit[i].obstacle = report.MethodImpersonate, obstacle
+	for i, err := range impersonationErrors(ctx, pass.Ask, explicit) {
+		explicit[i].Method, explicit[i].methodErr = report.MethodImpersonate, err
 	}
 }
 
 func isRefusedReview(answer access.Answer) bool { return apierrors.IsForbidden(answer.Err) }
 
 // canBeImpersonated is false for groups without a user, which the API server
-// rejects, and for a service account with groups, which would lose its own.
+// rejects, and for a service account with groups, which would lose its implicit groups.
 func (j *job) canBeImpersonated() bool {
 	who := j.Who
 	_, _, isAccount := who.ServiceAccount()
@@ -74,10 +77,10 @@ func (j *job) impersonationNeeds() []report.Request {
 	return needs
 }
 
-// impersonationObstacles returns, for each job, why we may not impersonate its
+// impersonationErrors returns, for each job, why we may not impersonate its
 // subjects, or nil. We ask instead of trying, because a refused impersonation
 // looks like an attack in the audit log.
-func impersonationObstacles(ctx context.Context, ask func(context.Context, []access.Question) []access.Answer, jobs []*job) []error {
+func impersonationErrors(ctx context.Context, ask askFunc, jobs []*job) []error {
 	var questions []access.Question
 	index := map[report.Request]int{}
 	for _, j := range jobs {
@@ -90,43 +93,49 @@ func impersonationObstacles(ctx context.Context, ask func(context.Context, []acc
 	}
 	answers := ask(ctx, questions)
 
-	obstacles := make([]error, len(jobs))
+	errs := make([]error, len(jobs))
 	for i, j := range jobs {
 		for _, need := range j.impersonationNeeds() {
 			if answer := answers[index[need]]; !answer.Allowed {
-				obstacles[i] = cmp.Or(answer.Err, mayNot(need))
+				errs[i] = cmp.Or(answer.Err, forbiddenError(need))
 				break
 			}
 		}
 	}
-	clearConstrained(ctx, ask, jobs, obstacles)
-	return obstacles
+	clearConstrained(ctx, ask, jobs, errs)
+	return errs
 }
 
-// clearConstrained clears the obstacles of service accounts that we may
-// impersonate for reviews alone, as Kubernetes allows from 1.36.
-func clearConstrained(ctx context.Context, ask func(context.Context, []access.Question) []access.Answer, jobs []*job, obstacles []error) {
+// clearConstrained clears the errors of service accounts that we may impersonate
+// for reviews only. Kubernetes has such constrained impersonation from 1.36.
+func clearConstrained(ctx context.Context, ask askFunc, jobs []*job, errs []error) {
 	var blocked []int
 	var questions []access.Question
 	for i, j := range jobs {
-		if namespace, name, ok := j.Who.ServiceAccount(); ok && apierrors.IsForbidden(obstacles[i]) {
-			need := report.Request{Verb: "impersonate:serviceaccount", APIGroup: "authentication.k8s.io", Resource: "serviceaccounts", Namespace: namespace, Name: name}
-			blocked, questions = append(blocked, i), append(questions, access.Question{Method: report.MethodCredential, Request: need})
+		if namespace, name, ok := j.Who.ServiceAccount(); ok && apierrors.IsForbidden(errs[i]) {
+			blocked = append(blocked, i)
+			questions = append(questions, access.Question{Method: report.MethodCredential, Request: report.Request{
+				Verb: "impersonate:serviceaccount", APIGroup: "authentication.k8s.io", Resource: "serviceaccounts",
+				Namespace: namespace, Name: name,
+			}})
 		}
 	}
-	onReviews := report.Request{Verb: "impersonate-on:serviceaccount:create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"}
-	if len(blocked) == 0 || !ask(ctx, []access.Question{{Method: report.MethodCredential, Request: onReviews}})[0].Allowed {
+	onReviews := access.Question{Method: report.MethodCredential, Request: report.Request{
+		Verb: "impersonate-on:serviceaccount:create", APIGroup: "authorization.k8s.io", Resource: "selfsubjectaccessreviews",
+	}}
+	if len(blocked) == 0 || !ask(ctx, []access.Question{onReviews})[0].Allowed {
 		return
 	}
 	for i, answer := range ask(ctx, questions) {
 		if answer.Allowed {
-			obstacles[blocked[i]] = nil
+			errs[blocked[i]] = nil
 		}
 	}
 }
 
-// mayNot is the error that the impersonation would have met.
-func mayNot(need report.Request) error {
+// forbiddenError returns the error that the impersonation would have got.
+func forbiddenError(need report.Request) error {
 	why := errors.New("the method is impersonate, and the exporter lacks this permission")
-	return &kube.RequestError{Need: need, Err: apierrors.NewForbidden(schema.GroupResource{Resource: need.Resource}, need.Name, why)}
+	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: need.Resource}, need.Name, why)
+	return &kube.RequestError{Need: need, Err: forbidden}
 }

@@ -24,17 +24,17 @@ const (
 // Under a rate limit, what has changed and what is critical go first.
 type queue struct {
 	entries map[access.ID]*entry
-	// order is that of the plan.
+	// order lists the entries in the plan's order.
 	order []*entry
 	// round counts the calls of ask.
 	round int
 }
 
-// forecast is what the RBAC objects say to a question. It only tells when to ask.
-type forecast int
+// prediction is the answer that the RBAC objects give to a question. It decides only when to ask.
+type prediction int
 
 const (
-	unforeseen forecast = iota
+	unpredicted prediction = iota
 	granted
 	notGranted
 )
@@ -46,23 +46,23 @@ const (
 	answered urgency = iota
 	routine
 	routineCritical
-	// unanswered ones have no gauge, and suspect ones are likely to be wrong.
+	// An unanswered question has no metric yet. The answer to a suspect question is likely to be wrong.
 	unanswered
 	unansweredCritical
 	suspect
 )
 
 type entry struct {
-	question access.Question
-	critical bool
-	forecast forecast
-	due      urgency
+	question   access.Question
+	critical   bool
+	prediction prediction
+	due        urgency
 
 	answer access.Answer
 	// round is when it was last asked, or 0.
 	round int
 	// provisional is set when the grants had only just changed, so that the API
-	// server may answer from the old ones.
+	// server may have answered from the old grants.
 	provisional bool
 }
 
@@ -74,15 +74,15 @@ func (e *entry) raise(due urgency) {
 	e.due = max(e.due, due)
 }
 
-// askAgain makes every question due.
-func (q *queue) askAgain() {
+// markAllDue makes every question due.
+func (q *queue) markAllDue() {
 	for _, e := range q.order {
 		e.raise(routine)
 	}
 }
 
-// adopt takes the questions of jobs, and makes those due that may now get another answer.
-func (q *queue) adopt(jobs []*job, policy *rbac.Policy, settling bool) {
+// update sets the questions to those of jobs, and makes due those that may now get another answer.
+func (q *queue) update(jobs []*job, policy *rbac.Policy, settling bool) {
 	for _, e := range q.order {
 		if e.provisional {
 			e.raise(suspect)
@@ -91,21 +91,21 @@ func (q *queue) adopt(jobs []*job, policy *rbac.Policy, settling bool) {
 		}
 		e.provisional = false
 	}
-	q.adoptMethods(jobs, policy)
+	q.setJobs(jobs, policy)
 	for _, e := range q.order {
 		e.provisional = e.provisional && settling
 	}
 }
 
-// adoptMethods is adopt within one pass, where nothing needs another try.
-func (q *queue) adoptMethods(jobs []*job, policy *rbac.Policy) {
+// setJobs is update without the retries, for use when methods change within one pass.
+func (q *queue) setJobs(jobs []*job, policy *rbac.Policy) {
 	known := q.entries
 	q.entries, q.order = make(map[access.ID]*entry, len(known)), nil
 	for _, j := range jobs {
 		for _, permission := range j.Component.Permissions {
 			for _, question := range j.Questions(permission) {
 				id := question.ID()
-				if j.obstacle != nil || q.entries[id] != nil {
+				if j.methodErr != nil || q.entries[id] != nil {
 					continue
 				}
 				e := known[id]
@@ -113,48 +113,50 @@ func (q *queue) adoptMethods(jobs []*job, policy *rbac.Policy) {
 					e = &entry{question: question, answer: access.Answer{Err: kube.ErrBackingOff}}
 				}
 				e.critical = access.Severity(permission) == report.Failing
-				e.foresee(policy, permission.Forbidden)
+				e.predict(policy, permission.Forbidden)
 				q.entries[id], q.order = e, append(q.order, e)
 			}
 		}
 	}
 }
 
-func (e *entry) foresee(policy *rbac.Policy, forbidden bool) {
-	now := unforeseen
+// predict makes e due if it is new, or if policy now gives another answer.
+func (e *entry) predict(policy *rbac.Policy, forbidden bool) {
+	now := unpredicted
 	if policy != nil {
 		now = notGranted
 		if policy.Allows(e.question.As, e.question.Request) {
 			now = granted
 		}
 	}
-	switch turned := now != e.forecast && now != unforeseen && e.forecast != unforeseen; {
-	case turned:
+	switch flipped := now != e.prediction && now != unpredicted && e.prediction != unpredicted; {
+	case flipped:
 		e.raise(suspect)
 		e.provisional = true
 	case e.round == 0 && (now == granted) == forbidden:
 		e.raise(suspect)
-	case e.round == 0, now != e.forecast:
+	case e.round == 0, now != e.prediction:
 		e.raise(unanswered)
 	}
-	e.forecast = now
+	e.prediction = now
 }
 
 // ask sends at most budget of the questions that are due, or all if that is 0.
-// It leaves the routine ones once isOvertaken, and reports whether some are left.
-func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int, isOvertaken func() bool) (more bool) {
+// It stops sending routine questions once hasChanged is true, and reports whether any are left.
+func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int, hasChanged func() bool) (more bool) {
 	due := slices.DeleteFunc(slices.Clone(q.order), func(e *entry) bool { return e.due == answered })
 	// Of routine questions the oldest go first, so that none waits for ever.
 	slices.SortStableFunc(due, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(max(b.due, routineCritical), max(a.due, routineCritical)), cmp.Compare(a.round, b.round), cmp.Compare(b.due, a.due))
+		byUrgency := cmp.Compare(max(b.due, routineCritical), max(a.due, routineCritical))
+		return cmp.Or(byUrgency, cmp.Compare(a.round, b.round), cmp.Compare(b.due, a.due))
 	})
-	// A default plan is asked in one call, and so is seen whole from the first report on.
+	// A default plan fits in one call, so that the first report is complete.
 	if budget == 0 || len(due) <= max(minBudget, budget) {
 		budget = len(due)
 	}
 	q.round++
 	asked, progress := 0, false
-	for asked < budget && (!progress || !isOvertaken()) {
+	for asked < budget && (!progress || !hasChanged()) {
 		end := min(asked+batchSize, budget)
 		for end < budget && due[end].due > routineCritical {
 			end++
@@ -165,7 +167,7 @@ func (q *queue) ask(ctx context.Context, pass *access.Pass, budget int, isOverta
 	if progress {
 		return asked < len(due)
 	}
-	// The rest would fare no better, and their old answers must not outlive an outage.
+	// The remaining questions would fail too, and their old answers must not outlive an outage.
 	for _, e := range due[asked:] {
 		e.answer = due[0].answer
 	}
@@ -180,23 +182,28 @@ func (q *queue) send(ctx context.Context, pass *access.Pass, batch []*entry) (pr
 	}
 	for i, answer := range pass.Ask(ctx, questions) {
 		e := batch[i]
-		// A component may be as new as its grants.
-		e.provisional = e.provisional || (e.round == 0 && e.forecast == granted && answer == access.Answer{})
+		// A new component's grants may be just as new, so an unexpected first denial is asked again.
+		e.provisional = e.provisional || (e.round == 0 && e.prediction == granted && answer == access.Answer{})
 		e.answer, e.round, e.due = answer, q.round, answered
 		progress = progress || answer.Err == nil
 	}
 	return progress
 }
 
-func (q *queue) answer(question access.Question) access.Answer {
+// answer returns the last answer to one of j's questions.
+func (q *queue) answer(j *job, question access.Question) access.Answer {
+	if j.methodErr != nil {
+		return access.Answer{Err: j.methodErr}
+	}
 	return q.entries[question.ID()].answer
 }
 
 // refusedImpersonations returns the jobs whose subjects may not review themselves.
 func (q *queue) refusedImpersonations(jobs []*job) []*job {
 	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool {
-		return j.Method != report.MethodImpersonate || j.obstacle != nil || !slices.ContainsFunc(j.Component.Permissions, func(p plan.Permission) bool {
-			return slices.ContainsFunc(j.Questions(p), func(question access.Question) bool { return isRefusedReview(q.answer(question)) })
-		})
+		isRefused := func(question access.Question) bool { return isRefusedReview(q.answer(j, question)) }
+		hasRefused := func(p plan.Permission) bool { return slices.ContainsFunc(j.Questions(p), isRefused) }
+		return j.Method != report.MethodImpersonate || j.methodErr != nil ||
+			!slices.ContainsFunc(j.Component.Permissions, hasRefused)
 	})
 }

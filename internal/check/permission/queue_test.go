@@ -22,7 +22,7 @@ func allowing(resources ...string) *rbac.Policy {
 }
 
 func TestQueue(t *testing.T) {
-	s, q := newStage(t), &queue{}
+	s, q := newFixture(t), &queue{}
 	component := plan.Component{Identity: &plan.Identity{User: "jane"}}
 	var all []string
 	for i := range minBudget + 10 {
@@ -34,11 +34,11 @@ func TestQueue(t *testing.T) {
 	without := func(lost ...string) *rbac.Policy {
 		return allowing(slices.DeleteFunc(slices.Clone(all), func(r string) bool { return slices.Contains(lost, r) })...)
 	}
-	overtaken := false
+	changed := false
 	expect := func(when string, policy *rbac.Policy, budget int, wantMore bool, want ...string) {
 		t.Helper()
-		q.adopt(jobs, policy, false)
-		more := q.ask(t.Context(), access.NewPass(s.client), budget, func() bool { return overtaken })
+		q.update(jobs, policy, false)
+		more := q.ask(t.Context(), access.NewPass(s.client), budget, func() bool { return changed })
 		var asked []string
 		for _, e := range q.order {
 			if e.round == q.round {
@@ -60,7 +60,7 @@ func TestQueue(t *testing.T) {
 	expect("no limit", without("0", "400"), 0, false, slices.Concat(all[2:300], all[301:400], all[401:])...)
 	expect("nothing is due", without("0", "400"), 1, false)
 
-	q.askAgain()
+	q.markAllDue()
 	expect("a change ahead of routine", without("0", "7", "400"), 1, true, "7")
 	expect("the oldest answer", without("0", "7", "400"), 1, true, "400")
 
@@ -71,10 +71,10 @@ func TestQueue(t *testing.T) {
 	}
 
 	s.down.Store(false)
-	component.Permissions[300].Severity, overtaken = report.Warning, true
+	component.Permissions[300].Severity, changed = report.Warning, true
 	expect("what has no answer waits for no change", without("0", "7", "400"), 0, false, slices.Concat(all[:7], all[8:400], all[401:])...)
-	q.askAgain()
+	q.markAllDue()
 	expect("routine does", without("0", "7", "400"), 0, true, slices.Concat(all[:batchSize-1], []string{"400"})...)
-	overtaken = false
+	changed = false
 	expect("and then goes on", without("0", "7", "400"), 0, false, slices.Concat(all[batchSize-1:400], all[401:])...)
 }

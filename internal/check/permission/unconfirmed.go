@@ -1,25 +1,24 @@
 package permission
 
 import (
-	"slices"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// refusedReview returns the error of a caller that may not ask about others, or nil.
+// refusedReview returns the error if the caller may not create SubjectAccessReviews, or else nil.
 func (q *queue) refusedReview() error {
-	i := slices.IndexFunc(q.order, func(e *entry) bool { return e.question.Method == report.MethodSubject && isRefusedReview(e.answer) })
-	if i < 0 {
-		return nil
+	for _, e := range q.order {
+		if e.question.Method == report.MethodSubject && isRefusedReview(e.answer) {
+			return e.answer.Err
+		}
 	}
-	return q.order[i].answer.Err
+	return nil
 }
 
-// unconfirmed is for someone who may read the RBAC objects and not send reviews.
-// It says what those objects say. It is not for serve, where a guess would page.
+// unconfirmed judges permissions by the RBAC objects alone, for a user who may read them
+// but may not send reviews. serve does not use it, because a guess would raise an alert.
 func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) report.Findings {
 	own := kube.RequestFailed(report.ExporterKey(), refusal)
 	own.Message += "\nReviews are refused, so permissions were judged by the RBAC objects alone, and are unconfirmed."
@@ -32,9 +31,7 @@ func (c *Check) unconfirmed(jobs []*job, policy *rbac.Policy, refusal error) rep
 	for _, j := range jobs {
 		guessed := false
 		found := j.Judge(func(q access.Question) access.Answer {
-			if j.obstacle != nil {
-				return access.Answer{Err: j.obstacle}
-			} else if answer := c.queue.answer(q); !isRefusedReview(answer) {
+			if answer := c.queue.answer(j, q); j.methodErr != nil || !isRefusedReview(answer) {
 				return answer
 			}
 			guessed = true

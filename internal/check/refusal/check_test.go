@@ -23,9 +23,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
 )
 
-// stage runs the check against an API server that denies all, and serves every group but optional.example.
-type stage struct {
-	*bench
+// fixture runs the check against an API server that denies all, and serves every group but optional.example.
+type fixture struct {
+	*testTracker
 	t        *testing.T
 	check    *Check
 	view     cluster.View
@@ -38,8 +38,8 @@ type stage struct {
 	allows   atomic.Bool
 }
 
-func newStage(t *testing.T) *stage {
-	s := &stage{bench: newBench(), t: t}
+func newFixture(t *testing.T) *fixture {
+	s := &fixture{testTracker: newTestTracker(), t: t}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	client, err := kube.New(&rest.Config{Host: server.URL}, 0)
@@ -47,20 +47,20 @@ func newStage(t *testing.T) *stage {
 		t.Fatal(err)
 	}
 	s.workload = s.watch("kube-system", "operator", true)
-	s.check = NewInCluster(client, stageViews{stage: s}, s.AuditTracker, false, s.now)
+	s.check = NewInCluster(client, fixtureViews{fixture: s}, s.AuditTracker, false, s.now)
 	s.run()
 	return s
 }
 
-type stageViews struct {
+type fixtureViews struct {
 	cluster.Source
-	stage *stage
+	fixture *fixture
 }
 
-func (v stageViews) View(context.Context) *cluster.View { return &v.stage.view }
-func (stageViews) Subscribe() chan struct{}             { return nil }
+func (v fixtureViews) View(context.Context) *cluster.View { return &v.fixture.view }
+func (fixtureViews) Subscribe() chan struct{}             { return nil }
 
-func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *fixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var answer any
 	switch meta := (metav1.ListMeta{ResourceVersion: "1"}); path.Base(r.URL.Path) {
 	case "subjectaccessreviews":
@@ -98,7 +98,7 @@ func verdict(allowed bool) json.RawMessage {
 	return fmt.Appendf(nil, `{"spec":{"resourceAttributes":{}},"status":{"allowed":%t}}`, allowed)
 }
 
-func (s *stage) watch(namespace, name string, vouched bool) *kube.Workload {
+func (s *fixture) watch(namespace, name string, vouched bool) *kube.Workload {
 	w := &kube.Workload{
 		Kind: "Deployment", Namespace: namespace, Name: name, Account: name, Selector: "a=b", Settled: true,
 	}
@@ -108,13 +108,13 @@ func (s *stage) watch(namespace, name string, vouched bool) *kube.Workload {
 	return w
 }
 
-func (s *stage) harm(is bool) {
+func (s *fixture) harm(is bool) {
 	s.workload.Unready, s.workload.Settled, s.view.Watched[0].Harmed = is, !is, is
 	s.view.Watched[0].Workloads[0].Unready = is
 }
 
 // addPod gives the operator a running pod.
-func (s *stage) addPod() *corev1.Pod {
+func (s *fixture) addPod() *corev1.Pod {
 	pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: "n1", ServiceAccountName: "operator"}}
 	pod.Namespace, pod.Name = "kube-system", fmt.Sprint("operator-", len(s.pods))
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{
@@ -124,14 +124,14 @@ func (s *stage) addPod() *corev1.Pod {
 	return &s.pods[len(s.pods)-1]
 }
 
-func (s *stage) crash(pod *corev1.Pod, message string) {
+func (s *fixture) crash(pod *corev1.Pod, message string) {
 	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
 		ExitCode: 1, FinishedAt: metav1.NewTime(s.clock), Message: message,
 	}
 }
 
 // run returns a line for each result but the one about the audit log itself.
-func (s *stage) run() (lines []string) {
+func (s *fixture) run() (lines []string) {
 	for _, r := range s.check.Run(s.t.Context(), testPlatform().Plan).Results {
 		if r.Target != "audit log" {
 			lines = append(lines, fmt.Sprint(r.Status, " ", r.Component, " ", r.Target))
@@ -141,7 +141,7 @@ func (s *stage) run() (lines []string) {
 }
 
 // want runs the check, and requires a result that starts with each text, or none if there is none.
-func (s *stage) want(starts ...string) {
+func (s *fixture) want(starts ...string) {
 	s.t.Helper()
 	got := s.run()
 	if len(starts) == 0 && len(got) > 0 {
@@ -169,14 +169,14 @@ const (
 )
 
 func TestWhatATenantChoseIsOnlyAWarning(t *testing.T) {
-	for source, tell := range map[string]func(*stage){
-		"audit log": func(s *stage) { s.repeat(forbiddenIn(operator, "shop")) },
-		"pod":       func(s *stage) { s.crash(s.addPod(), quoted("secrets", "", "shop")) },
+	for source, refuse := range map[string]func(*fixture){
+		"audit log": func(s *fixture) { s.repeat(forbiddenIn(operator, "shop")) },
+		"pod":       func(s *fixture) { s.crash(s.addPod(), quoted("secrets", "", "shop")) },
 	} {
 		t.Run(source, func(t *testing.T) {
-			s := newStage(t)
+			s := newFixture(t)
 			s.harm(true)
-			tell(s)
+			refuse(s)
 			s.want(warning)
 		})
 	}
@@ -188,11 +188,11 @@ func TestOnlyWorkloadsCountInATenantsNamespace(t *testing.T) {
 		controller, forbiddenIn("system:node:n1", "shop"), forbiddenIn("system:kube-scheduler", "shop"),
 		strings.Replace(forbiddenIn(operator, "shop"), `"forbid"}`, `"allow"},"responseStatus":{"code":403}`, 1),
 	}
-	s := newStage(t)
+	s := newFixture(t)
 	s.repeat(others...)
 	s.want()
 
-	agent := newBench()
+	agent := newTestTracker()
 	agent.repeat(others...)
 	agent.repeat(strings.Replace(forbiddenIn(operator, "blog"), `"user":{`,
 		`"user":{"extra":{"authentication.kubernetes.io/pod-name":["p"]},`, 1))
@@ -202,11 +202,11 @@ func TestOnlyWorkloadsCountInATenantsNamespace(t *testing.T) {
 }
 
 func TestTenantsUseUpNoLimitOfThePlatform(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	var flood []string
-	for i := range maxRuns/maxShare + 1 {
+	for i := range maxEntries/maxPerOwner + 1 {
 		user := s.watch("shop", fmt.Sprint("app", i), false).User()
-		for j := range maxShare {
+		for j := range maxPerOwner {
 			flood = append(flood, forbiddenIn(operator, fmt.Sprint("shop", j)), forbidden(user, fmt.Sprint("things", j), ""))
 		}
 	}
@@ -218,7 +218,7 @@ func TestTenantsUseUpNoLimitOfThePlatform(t *testing.T) {
 }
 
 func TestTenantsNamespacesHideNothingInALog(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.harm(true)
 	s.addPod()
 	for i := range 200 {
@@ -233,9 +233,9 @@ func TestTenantsStaleTokensHideNone(t *testing.T) {
 		return fmt.Sprintf(`{"auditID":"1","annotations":{"authentication.k8s.io/stale-token":"x"},`+
 			`"user":{"username":%q,"extra":{"authentication.kubernetes.io/pod-name":["p%d"]}}}`, user, pod)
 	}
-	s := newStage(t)
+	s := newFixture(t)
 	var lines []string
-	for i := range maxShare {
+	for i := range maxPerOwner {
 		lines = append(lines, stale(rbac.AccountUser("shop", "web"), i))
 	}
 	s.repeat(append(lines, stale(operator, 0))...)
@@ -253,11 +253,11 @@ func TestTenants401sHideNone(t *testing.T) {
 		"a borrowed agent": func(i int) string { return login(fmt.Sprint("10.255.1.", i), "kubelet") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
+			s := newFixture(t)
 			pod := s.addPod()
 			pod.Status.HostIP, pod.Status.PodIPs = "10.255.0.1", []corev1.PodIP{{IP: "10.255.0.9"}}
 			var lines []string
-			for i := range 2 * maxShare {
+			for i := range 2 * maxPerOwner {
 				lines = append(lines, noise(i))
 			}
 			lines = append(lines, login("10.255.0.9", "Go-http-client"), login("10.255.0.1", "kubelet"))
@@ -270,22 +270,22 @@ func TestTenants401sHideNone(t *testing.T) {
 }
 
 func TestAConfirmedRefusalLastsAsLongAsTheHarm(t *testing.T) {
-	for source, tell := range map[string]func(*stage){
-		"audit log": func(s *stage) { s.repeat(forbiddenIn(operator, "kube-system")) },
-		"pod":       func(s *stage) { s.crash(s.addPod(), quoted("secrets", "", "kube-system")) },
+	for source, refuse := range map[string]func(*fixture){
+		"audit log": func(s *fixture) { s.repeat(forbiddenIn(operator, "kube-system")) },
+		"pod":       func(s *fixture) { s.crash(s.addPod(), quoted("secrets", "", "kube-system")) },
 	} {
-		for end, mend := range map[string]func(*stage){
-			"allowed":   func(s *stage) { s.allows.Store(true); s.want("skipped exporter log of"); s.harm(false) },
-			"recovered": func(s *stage) { s.harm(false); s.want(warning); s.clock = s.clock.Add(11 * time.Minute) },
+		for end, resolve := range map[string]func(*fixture){
+			"allowed":   func(s *fixture) { s.allows.Store(true); s.want("skipped exporter log of"); s.harm(false) },
+			"recovered": func(s *fixture) { s.harm(false); s.want(warning); s.clock = s.clock.Add(11 * time.Minute) },
 		} {
 			t.Run(source+", "+end, func(t *testing.T) {
-				s := newStage(t)
+				s := newFixture(t)
 				s.harm(true)
-				tell(s)
+				refuse(s)
 				s.want(failing)
 				s.pods, s.clock = nil, s.clock.Add(time.Hour)
 				s.want(failing)
-				mend(s)
+				resolve(s)
 				s.want()
 			})
 		}
@@ -293,7 +293,7 @@ func TestAConfirmedRefusalLastsAsLongAsTheHarm(t *testing.T) {
 }
 
 func TestAWorkloadThatHangsAfterOneRefusalIsReported(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.Read(strings.NewReader(forbidden(operator, "nodes", "")))
 	s.want()
 	s.harm(true)
@@ -308,7 +308,7 @@ func TestAWorkloadThatHangsAfterOneRefusalIsReported(t *testing.T) {
 }
 
 func TestProbesForOptionalAPIsHideNothing(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	var message string
 	for i := range maxOwnReviews {
 		message += quoted(fmt.Sprint("things", i), "optional.example", "kube-system")
@@ -317,8 +317,8 @@ func TestProbesForOptionalAPIsHideNothing(t *testing.T) {
 	s.want(failing + "create secrets")
 }
 
-func TestThePodInTroubleMayBeTheLast(t *testing.T) {
-	s := newStage(t)
+func TestTheFailingPodMayBeTheLast(t *testing.T) {
+	s := newFixture(t)
 	for range 3 * maxPods {
 		s.addPod()
 	}
@@ -329,23 +329,23 @@ func TestThePodInTroubleMayBeTheLast(t *testing.T) {
 }
 
 func TestWhatIsLeftUnreadIsSkipped(t *testing.T) {
-	for target, arrange := range map[string]func(*stage){
-		"pods, for events":  func(s *stage) { s.events = make([]corev1.Event, maxEvents+1) },
-		"log of Deployment": func(s *stage) { s.addPod(); s.harm(true) },
-		"audit events":      func(s *stage) { s.Read(strings.NewReader(forbidden(operator, "pods", "")[:150] + `"forbid`)) },
-		"further workloads": func(s *stage) {
+	for target, arrange := range map[string]func(*fixture){
+		"pods, for events":  func(s *fixture) { s.events = make([]corev1.Event, maxEvents+1) },
+		"log of Deployment": func(s *fixture) { s.addPod(); s.harm(true) },
+		"audit events":      func(s *fixture) { s.Read(strings.NewReader(forbidden(operator, "pods", "")[:150] + `"forbid`)) },
+		"further workloads": func(s *fixture) {
 			for i := range maxScans {
 				s.watch("shop", fmt.Sprint("app", i), false)
 			}
 		},
-		"sources of logins": func(s *stage) {
+		"sources of logins": func(s *fixture) {
 			for i := range maxLookups + 1 {
 				s.repeat(fmt.Sprintf(`{"auditID":"1","responseStatus":{"code":401},"sourceIPs":["10.255.1.%d"]}`, i))
 			}
 		},
 	} {
 		t.Run(target, func(t *testing.T) {
-			s := newStage(t)
+			s := newFixture(t)
 			arrange(s)
 			target, _, _ := strings.Cut(target, ",")
 			s.want("skipped exporter " + target)
@@ -354,7 +354,7 @@ func TestWhatIsLeftUnreadIsSkipped(t *testing.T) {
 }
 
 func TestTenantsTakeNoRoutineScanOfThePlatform(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.check.pods.continuous = true
 	for i := range 2 * maxRoutine {
 		s.watch("shop", fmt.Sprint("app", i), false)

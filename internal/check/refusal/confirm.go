@@ -13,51 +13,49 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// In one run, each side has maxReviews refusals reviewed, and maxOwnReviews of an identity's reported.
+// One run reviews at most maxReviews refusals of each side, and reports at most maxOwnReviews of one identity.
 const (
 	maxOwnReviews = 10
 	maxReviews    = 200
 )
 
-// pending is a refusal that may still stand. run is zero unless the audit log is its source.
+// pending is a refusal that the next review will confirm or drop.
 type pending struct {
 	refusal.Reported
-	run subject
-	// harmedAt is when its workload was last seen in harm, since it was confirmed.
+	// entry is zero unless the refusal comes from the audit log.
+	entry entryKey
+	// harmedAt is when its workload was last seen to be harmed, since the refusal was confirmed.
 	harmedAt time.Time
 }
 
-func (r run) pending(p *needs.Platform) pending {
-	refused := refusal.Refusal{User: r.user, Request: r.widest}
-	return pending{run: r.subject, Reported: refusal.Reported{
-		Who: refused.WithGroups(r.groups), Nodes: r.nodes, Request: r.widest,
-		Source: "the audit log, " + r.tally(), InTenantNamespace: refused.InTenantNamespace(p),
+func (e entry) pending(p *needs.Platform) pending {
+	refused := refusal.Refusal{User: e.user, Request: e.covering}
+	return pending{entry: e.entryKey, Reported: refusal.Reported{
+		Who: refused.WithGroups(e.groups), Nodes: e.nodes, Request: e.covering,
+		Source: "the audit log, " + e.occurrences(), InTenantNamespace: refused.InTenantNamespace(p),
 	}}
 }
 
 func (p pending) id() refusal.Refusal { return refusal.Refusal{User: p.Who.User, Request: p.Request} }
 
 // stillHarmful returns the confirmed refusals whose workloads have not recovered. A pod
-// that replaces another looks well until it fails, so recovery must last.
+// that replaces another looks healthy until it fails, so a recovery must last before it counts.
 func (c *Check) stillHarmful() []pending {
 	return slices.DeleteFunc(slices.Clone(c.confirmed), func(p pending) bool {
 		return !c.pods.isHarmed(p.Who.User) && c.pods.now().Sub(p.harmedAt) > c.platform.Refusals.ForgetAfter
 	})
 }
 
-func (r run) tally() string {
-	return fmt.Sprintf("%s since %s", report.Count(r.count, "time"), report.Second(r.first))
-}
-
-// confirm returns all findings, and keeps only the refusals that may still stand.
+// confirm reviews the pending refusals, and returns all findings.
 func (c *Check) confirm(ctx context.Context) report.Findings {
 	var results []report.Result
-	if len(c.pending) > 0 && !c.lender(ctx, c.platform.Plan, func(client *kube.Client) { results = c.review(ctx, client) }) {
+	review := func(client *kube.Client) { results = c.review(ctx, client) }
+	if len(c.pending) > 0 && !c.withClient(ctx, c.platform.Plan, review) {
 		results = []report.Result{{
 			Key: ownKey("refusals"), Status: report.Unknown, Reason: report.ReasonNotVisible,
 			Message: "The audit log shows refusals, and no credential of this host can be used to confirm them.",
 			Impact:  "A component may lack a permission.",
-			Fix:     report.Advise("Mend this host's other problems, or follow the log in the cluster scope."),
+			Fix:     report.Advise("Fix this host's other problems, or follow the log in the cluster scope."),
 		}}
 	}
 	c.findings = c.settled
@@ -65,26 +63,31 @@ func (c *Check) confirm(ctx context.Context) report.Findings {
 	return c.findings
 }
 
+// review returns the results of the pending refusals, and drops those that are allowed by now.
 func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result {
 	var results []report.Result
 	var standing, confirmed, waiting []pending
-	var over []subject
+	var over []entryKey
 	ask, served := access.NewPass(client).Asker(ctx), kube.NewCatalog(client)
 	earlier := map[refusal.Refusal]pending{}
 	for _, p := range c.confirmed {
 		earlier[p.id()] = p
 	}
 	wasConfirmed := func(p pending) bool { _, was := earlier[p.id()]; return was }
-	isPlatforms := func(p pending) bool { return sideOf(c.platform, p.Who.User, p.InTenantNamespace) == platformSide }
+	ownerOf := func(p pending) owner {
+		return owner{name: p.Who.User, side: sideOf(c.platform, p.Who.User, p.InTenantNamespace)}
+	}
+	isPlatforms := func(p pending) bool { return ownerOf(p).side == platformSide }
 	reviewed, reported, seen := map[side]int{}, map[owner]int{}, map[report.Key]bool{}
-	// A new refusal must not take the place of a problem that stands.
+	// A new refusal must not displace a problem that is already reported.
 	for _, p := range report.Prefer(report.Prefer(c.pending, wasConfirmed), isPlatforms) {
 		component, isWatched := c.platform.ComponentOf(p.Who.User)
-		key, o := component.Key(p.Request), owner{name: p.Who.User, side: sideOf(c.platform, p.Who.User, p.InTenantNamespace)}
+		key, o := component.Key(p.Request), ownerOf(p)
 		if !isWatched || seen[key] {
 			continue
 		}
-		if seen[key] = true; reported[o] == maxOwnReviews || reviewed[o.side] == maxReviews {
+		seen[key] = true
+		if reported[o] == maxOwnReviews || reviewed[o.side] == maxReviews {
 			waiting = append(waiting, p)
 			continue
 		}
@@ -94,12 +97,12 @@ func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result
 		}
 		reviewed[o.side]++
 		var found []report.Result
-		// The authorizer refuses before anything looks whether an API is there, so a probe for one gets 403.
+		// Authorization comes before routing, so a client that probes for an absent API also gets 403.
 		if p.Request.IsNonResource() || !served.Lacks(ctx, p.Request) {
 			found = p.Confirm(c.platform, report.CheckRefusal, ask)
 		}
 		if len(found) == 0 {
-			over = append(over, p.run)
+			over = append(over, p.entry)
 			continue
 		}
 		reported[o]++
@@ -108,9 +111,10 @@ func (c *Check) review(ctx context.Context, client *kube.Client) []report.Result
 			confirmed = append(confirmed, p)
 		}
 	}
-	// Those that wait get their turn as soon as a fix makes room.
-	if c.pending, c.confirmed = slices.Concat(standing, waiting), confirmed; c.ledger != nil {
-		c.ledger.forget(over)
+	// The waiting refusals are reviewed as soon as a fix makes room.
+	c.pending, c.confirmed = slices.Concat(standing, waiting), confirmed
+	if c.audit != nil {
+		c.audit.remove(over)
 	}
 	if len(waiting) > 0 {
 		results = append(results, skipped("further reviews", report.ReasonTooLarge,

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// entry is what one key of a Secret holds.
+// entry is the credential in one key of a Secret.
 type entry struct {
 	credential.Stored
 	key    string
@@ -43,7 +43,7 @@ func credentialsIn(s stored) []entry {
 			pair := credential.Stored{Certificate: value, Key: s.Data[corev1.TLSPrivateKeyKey]}
 			found = append(found, entry{pair, key, true})
 		case isKubeconfig, bytes.Contains(value, []byte("contexts")):
-			// Anything but Cluster API's counts as a kubeconfig only if it reads as one.
+			// Only Cluster API's kubeconfig is reported when it does not parse. Any other value may not be one.
 			if kubeconfig, parses := credential.ParseKubeconfig(s.source(key), value); parses || isKubeconfig {
 				found = append(found, entry{kubeconfig, key, parses})
 			}
@@ -55,7 +55,8 @@ func credentialsIn(s stored) []entry {
 func failing(source string, reason report.Reason, problem string) report.Result {
 	return report.Result{
 		Key: keyOf(source), Status: report.Failing, Reason: reason, Source: source,
-		Message: source + " " + problem + ".", Fix: report.Advise("Have whatever keeps the Secret write it again, and restart what has read it."),
+		Message: source + " " + problem + ".",
+		Fix:     report.Advise("Have whatever manages the Secret write it again, and restart what has read it."),
 	}
 }
 
@@ -71,7 +72,8 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 		}
 		bundle, err := pki.Parse(data)
 		if err != nil {
-			findings.Results = append(findings.Results, failing(source, pki.ReasonFor(err), "holds no certificate that can be used"))
+			result := failing(source, pki.ReasonFor(err), "holds no certificate that can be used")
+			findings.Results = append(findings.Results, result)
 			return
 		}
 		subject := pki.Subject{Component: component, Source: source, Bundle: bundle, IsCopy: c.key != corev1.TLSCertKey}
@@ -107,19 +109,22 @@ func (r *run) judgeCredential(ctx context.Context, s stored, c entry) {
 		}
 	}
 	r.findings.Add(findings)
-	if placed, isOwn := r.place(s, c); sendable && (isOwn || s.login) {
-		r.logins = append(r.logins, func() []report.Result { return r.verdicts(ctx, s, placed, isOwn) })
+	if kubeconfig, isOwn := r.classify(s, c); sendable && (isOwn || s.login) {
+		r.logins = append(r.logins, func() []report.Result { return r.judgeOnline(ctx, s, kubeconfig, isOwn) })
 	}
 }
 
-// logIn sends c to the server that it names. Nothing of the answer is quoted.
+// logIn sends c to the server that it names. The result quotes nothing of the server's response.
 func (r *run) logIn(ctx context.Context, s stored, c entry) report.Result {
 	source := s.source(c.key) + "/login"
-	unseen := report.Result{Key: keyOf(source), Status: report.Skipped, Reason: report.ReasonNotVisible, Message: "It has no embedded credential, or no server that can be reached directly and verified."}
+	notSent := report.Result{
+		Key: keyOf(source), Status: report.Skipped, Reason: report.ReasonNotVisible,
+		Message: "It has no embedded credential, or no server that can be reached directly and verified.",
+	}
 	server, err := c.Target()
 	credentials := c.Credentials(source)
 	if err != nil || len(credentials) == 0 {
-		return unseen
+		return notSent
 	}
 	login := c.LogIn(ctx, credentials[0], r.now)
 	if len(credentials) > 1 && (login.Outcome == credential.Refused || login.Outcome == credential.TreatedAsAnonymous) {
@@ -128,16 +133,16 @@ func (r *run) logIn(ctx context.Context, s stored, c entry) report.Result {
 	var result report.Result
 	switch {
 	case login.Outcome == credential.NotSent, login.Outcome == credential.BadCA:
-		return unseen
+		return notSent
 	case login.Outcome == credential.Refused, login.User == rbac.Anonymous:
 		result = failing(source, report.ReasonUnauthenticated, "is refused by "+server.Address)
 	case login.Outcome == credential.Accepted, login.Err == nil:
-		return report.Result{Key: unseen.Key, Status: report.OK, Message: server.Address + " accepts it."}
+		return report.Result{Key: notSent.Key, Status: report.OK, Message: server.Address + " accepts it."}
 	case login.Outcome == credential.Distrusted:
 		result = failing(source, kube.ReasonFor(login.Err), "cannot verify "+server.Address+", so it was not sent")
 	default:
 		return report.Result{
-			Key: unseen.Key, Status: report.Unknown, Reason: kube.ReasonFor(login.Err),
+			Key: notSent.Key, Status: report.Unknown, Reason: kube.ReasonFor(login.Err),
 			Message: fmt.Sprintf("%s gave no verdict on the credential in %s.", server.Address, s.ref()),
 			Fix:     report.Advise("Check that it is up, and reachable from the exporter."),
 		}

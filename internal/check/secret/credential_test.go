@@ -15,8 +15,8 @@ func TestTruncatedCertificateBesideItsKey(t *testing.T) {
 	pair := pkitest.SelfSigned(t, "web")
 	r := &run{plan: &plan.Plan{}, now: time.Now}
 	r.judge(t.Context(), stored{
-		Secret: &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: pair.PEM()[:200], corev1.TLSPrivateKeyKey: pair.KeyPEM(t)}},
-		chosen: true, mounts: func() (map[string][]string, error) { return nil, nil },
+		Secret:   &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: pair.PEM()[:200], corev1.TLSPrivateKeyKey: pair.KeyPEM(t)}},
+		selected: true, mounts: func() (map[string][]string, error) { return nil, nil },
 	})
 	if got := r.findings.Results; len(got) != 1 || got[0].Status != report.Failing || got[0].Reason != report.ReasonMalformed {
 		t.Errorf("want it to be malformed, got %+v", got)

@@ -18,13 +18,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// ownCluster is what tells this cluster's kubeconfigs from another's.
+// ownCluster holds what distinguishes a kubeconfig for this cluster from one for another cluster.
 type ownCluster struct {
 	endpoint  credential.Endpoint
 	endpoints []string
-	// server and service are the chains served to the exporter and to pods. A proxy may hide the second.
+	// server and service are the chains served to the exporter and to pods. Behind a proxy, service is empty.
 	server, service []*x509.Certificate
-	// clientCAs include those that were dropped, and advertised has the names of those that were not.
+	// clientCAs may include CAs that the API server has dropped. advertised names those that it still trusts.
 	clientCAs, podCAs []*x509.Certificate
 	advertised        []pkix.Name
 	// failure is set if a request for any of these failed.
@@ -55,7 +55,7 @@ func (r *run) readOwnCluster(ctx context.Context) *ownCluster {
 	own.server = read(config.Source{Connection: config.ConnectionServer}).Certificates
 	service := read(config.Source{Connection: config.ConnectionService})
 	own.service, own.advertised = service.Certificates, service.ClientCAs
-	own.endpoints, _ = certsource.APIServers(ctx, r.client) // The check apiserver reports a failure.
+	own.endpoints, _ = certsource.APIServers(ctx, r.client) // The apiserver check reports any error.
 	return own
 }
 
@@ -66,15 +66,15 @@ const (
 	elsewhere route = iota
 	// named is a host in the API server's certificate, such as that of a load balancer.
 	named
-	// endpoint is one of the Service default/kubernetes, and service that Service's name.
+	// endpoint is an endpoint of the Service default/kubernetes, and service is that Service's name.
 	endpoint
 	service
-	// direct is the exporter's own address.
+	// direct is the address that the exporter itself uses.
 	direct
 )
 
-// locate splits a server's URL. Behind one address, a path may choose the cluster.
-func locate(server string) (host, address string) {
+// splitServer parses a server's URL. The address keeps the path, by which a proxy may choose the cluster.
+func splitServer(server string) (host, address string) {
 	parsed, err := url.Parse(server)
 	if err != nil {
 		return "", ""
@@ -84,8 +84,8 @@ func locate(server string) (host, address string) {
 }
 
 func (o *ownCluster) routeOf(e credential.Endpoint) route {
-	host, address := locate(e.Server)
-	_, ownAddress := locate(o.endpoint.Server)
+	host, address := splitServer(e.Server)
+	_, ownAddress := splitServer(o.endpoint.Server)
 	isNamed := len(o.service) > 0 && o.service[0].VerifyHostname(host) == nil
 	isService := slices.Contains([]string{"kubernetes", "kubernetes.default", certsource.ServiceName}, host) ||
 		(isNamed && strings.HasPrefix(host, certsource.ServiceName+"."))

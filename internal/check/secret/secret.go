@@ -3,7 +3,6 @@
 package secret
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -21,6 +20,7 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/cluster"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/credential"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/parallel"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
@@ -30,7 +30,7 @@ import (
 
 const (
 	component = "secrets"
-	// maxSecrets is for one namespace. Pages are short, since a Secret may hold a megabyte.
+	// maxSecrets is the limit for one namespace. Pages are short, since a Secret may hold a megabyte.
 	maxSecrets, pageSize = 5000, 50
 	maxLogins            = 32
 )
@@ -59,7 +59,10 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if slices.Contains(p.Disabled, component) {
 		return report.Findings{NotCounted: []string{"credentials in Secrets, since their check is disabled"}}
 	}
-	r := &run{client: c.client, plan: p, now: c.now, keys: sync.OnceValues(func() (keySet, error) { return readKeys(ctx, c.client) })}
+	r := &run{client: c.client, plan: p, now: c.now}
+	r.keys = sync.OnceValues(func() ([]credential.SigningKey, error) {
+		return kube.SigningKeys[credential.SigningKey](ctx, c.client)
+	})
 	r.own = sync.OnceValue(func() *ownCluster { return r.readOwnCluster(ctx) })
 	v := c.views.View(ctx)
 	if v.NamespacesErr != nil {
@@ -68,8 +71,9 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	}
 	pass := access.NewPass(c.client)
 	for _, namespace := range r.namespaces(slices.Collect(maps.Keys(v.Namespaces))) {
-		// Asking first keeps a refusal each interval out of the audit log.
-		key, need := keyOf("namespace/"+namespace), report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
+		// Asking first avoids a refused request in the audit log at each interval.
+		key := keyOf("namespace/" + namespace)
+		need := report.Request{Verb: "list", Resource: "secrets", Namespace: namespace}
 		if answer := pass.May(ctx, need); answer.Err != nil {
 			r.add(kube.SkipIfForbidden(key, answer.Err))
 		} else if !answer.Allowed {
@@ -100,15 +104,16 @@ type run struct {
 	client *kube.Client
 	plan   *plan.Plan
 	now    func() time.Time
-	keys   func() (keySet, error)
-	// own also gives overlap its CAs.
+	// keys returns the keys that verify service account tokens.
+	keys func() ([]credential.SigningKey, error)
+	// own reads this cluster's CAs and addresses on the first call, and adds the CAs to overlap.
 	own     func() *ownCluster
 	overlap pki.Overlap
-	// unread are the namespaces, and uncounted the sources, that may hide a CA's dependents.
+	// unread lists the namespaces, and uncounted the credentials, that may hold further dependents of a CA.
 	unread, uncounted []string
 
 	findings report.Findings
-	// logins wait until the end, so that a dead server holds up no other.
+	// logins are run together at the end, so that an unreachable server delays no other.
 	logins []func() []report.Result
 }
 
@@ -137,15 +142,16 @@ func (r *run) namespaces(names []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
 		// Kubernetes keeps no Secret in these two, so asking would only cost requests.
 		isUsual := r.plan.Watch.Trusts(name) && name != metav1.NamespacePublic && name != corev1.NamespaceNodeLease
-		return !isUsual && !slices.ContainsFunc(r.plan.Secrets, func(s config.SecretSelector) bool { return covers(s, name) })
+		isSelected := slices.ContainsFunc(r.plan.Secrets, func(s config.SecretSelector) bool { return covers(s, name) })
+		return !isUsual && !isSelected
 	})
 }
 
 // stored is a Secret that is to be judged.
 type stored struct {
 	*corev1.Secret
-	// chosen is set when a selector matches it, and login when that selector lets it be sent.
-	chosen, login bool
+	// selected is set when a selector matches it, and login when that selector lets it be sent.
+	selected, login bool
 	// mounts lists its namespace's pods when it is first called.
 	mounts func() (map[string][]string, error)
 }
@@ -156,7 +162,7 @@ func (s stored) ref() kube.Ref {
 
 func (s stored) source(part string) string { return s.ref().Target() + "#" + part }
 
-// pods are the names of those that are known to use s.
+// pods returns the names of the pods that are known to use s.
 func (s stored) pods() []string {
 	mounts, _ := s.mounts()
 	return mounts[s.Name]
@@ -176,18 +182,19 @@ func (r *run) read(ctx context.Context, namespace string) error {
 	mounts := sync.OnceValues(func() (map[string][]string, error) { return readMounts(ctx, r.client, namespace) })
 	listing := kube.Listing{
 		Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Namespace: namespace,
-		// Helm's records are large and many, and hold no credential in use.
+		// Helm's release records are large and many, and hold no credential in use.
 		FieldSelector: "type!=helm.sh/release.v1", Limit: maxSecrets, PageSize: pageSize,
 	}
 	return kube.Each(ctx, r.client, listing, &corev1.SecretList{}, func(secret *corev1.Secret) {
 		s := stored{Secret: secret, mounts: mounts}
 		for _, selector := range r.plan.Secrets {
 			wanted, _ := labels.Parse(selector.Labels) // The configuration was validated.
-			if covers(selector, namespace) && wanted.Matches(labels.Set(s.Labels)) && cmp.Or(corev1.SecretType(selector.Type), s.Type) == s.Type {
-				s.chosen, s.login = true, s.login || selector.Login
+			hasType := selector.Type == "" || corev1.SecretType(selector.Type) == s.Type
+			if covers(selector, namespace) && wanted.Matches(labels.Set(s.Labels)) && hasType {
+				s.selected, s.login = true, s.login || selector.Login
 			}
 		}
-		if s.DeletionTimestamp == nil && (s.chosen || r.plan.Watch.Trusts(namespace)) {
+		if s.DeletionTimestamp == nil && (s.selected || r.plan.Watch.Trusts(namespace)) {
 			r.judge(ctx, s)
 		}
 	})
@@ -203,7 +210,7 @@ func (r *run) judge(ctx context.Context, s stored) {
 		return
 	}
 	// A leftover that nothing uses is no fault.
-	if !s.chosen && !isArgoCluster(s) && !isClusterAPIKubeconfig(s) && len(s.pods()) == 0 {
+	if !s.selected && !isArgoCluster(s) && !isClusterAPIKubeconfig(s) && len(s.pods()) == 0 {
 		if _, err := s.mounts(); err != nil {
 			r.unread = append(r.unread, s.Namespace)
 		}
@@ -214,10 +221,13 @@ func (r *run) judge(ctx context.Context, s stored) {
 	}
 }
 
-// readMounts returns the pods of a namespace that have yet to end, by the Secrets that they use.
+// readMounts returns the names of a namespace's pending and running pods, by the Secrets that they use.
 func readMounts(ctx context.Context, client *kube.Client, namespace string) (map[string][]string, error) {
 	mounts := map[string][]string{}
-	listing := kube.Listing{Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: namespace, FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	listing := kube.Listing{
+		Resource: corev1.SchemeGroupVersion.WithResource("pods"), Namespace: namespace,
+		FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
+	}
 	return mounts, kube.Each(ctx, client, listing, &corev1.PodList{}, func(pod *corev1.Pod) {
 		for _, name := range secretsOf(&pod.Spec) {
 			mounts[name] = append(mounts[name], pod.Name)

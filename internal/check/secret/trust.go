@@ -34,12 +34,12 @@ func (c client) result(status report.Status, reason report.Reason, message strin
 }
 
 func (c client) undecided(why string) report.Result {
-	return c.result(report.Skipped, report.ReasonNotVisible, "Whether this cluster accepts it cannot be told: "+why+".")
+	return c.result(report.Skipped, report.ReasonNotVisible, "It is not known whether this cluster accepts it: "+why+".")
 }
 
-// place counts e among the dependents of this cluster's CAs. It returns false
+// classify counts e among the dependents of this cluster's CAs. It returns false
 // unless e is a kubeconfig for this cluster.
-func (r *run) place(s stored, e entry) (client, bool) {
+func (r *run) classify(s stored, e entry) (client, bool) {
 	c := client{entry: e, source: s.source(e.key), chain: certificatesIn(e.Certificate), cas: certificatesIn(e.CA.Data)}
 	if len(c.chain)+len(c.cas) == 0 {
 		return c, false
@@ -107,7 +107,7 @@ func (r *run) judgeTrust(ctx context.Context, s stored, c client) report.Result 
 		case advertised == 0:
 			return c.distrusted("the API server's handshake does not name it")
 		case len(published) == 1:
-			// Every trusted CA is published, so the name can stand for no other.
+			// Every trusted CA is published, so the advertised name must be this CA's.
 			return c.result(report.OK, "", "The API server trusts its CA, "+pki.Describe(ca)+".")
 		}
 		forPods := keysNamedLike(ca, own.podCAs)
@@ -133,7 +133,8 @@ func keysNamedLike(ca *x509.Certificate, cas []*x509.Certificate) []string {
 	return keys
 }
 
-// present asks the API server, which alone can tell a dropped CA from a trusted one of the same name.
+// present logs in with the certificate. Only the API server can distinguish
+// a dropped CA from a trusted CA of the same name.
 func (r *run) present(ctx context.Context, s stored, c client) report.Result {
 	own, server := r.own(), c.Endpoint
 	switch {
@@ -179,9 +180,9 @@ func (c client) distrusted(evidence string) report.Result {
 	return result
 }
 
-// verdicts returns the results that may take a connection: on the trust of a
+// judgeOnline returns the results that may need a connection: on the trust of a
 // kubeconfig for this cluster, and on the login that a selector asks for.
-func (r *run) verdicts(ctx context.Context, s stored, c client, isOwn bool) []report.Result {
+func (r *run) judgeOnline(ctx context.Context, s stored, c client, isOwn bool) []report.Result {
 	var results []report.Result
 	var cause *report.Key
 	if isOwn {

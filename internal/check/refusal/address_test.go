@@ -31,7 +31,7 @@ func TestAnAddressIsLookedUpUntilThatSucceeds(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	w := newPodScanner(client, true, time.Now)
+	w := &podScanner{client: client, continuous: true, now: time.Now}
 	for run, want := range []int{0, 1, 1} {
 		w.scanAll(t.Context(), &needs.Platform{}, nil)
 		if pods := w.at(t.Context(), netip.MustParseAddr("192.0.2.1")); len(pods) != want {

@@ -16,13 +16,13 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// maxVisits is high because, from outside the cluster, each waits out its time-out.
-const maxVisits = 256
+// maxProbes bounds the concurrent probes. It is high because, from outside the cluster, each runs until its timeout.
+const maxProbes = 256
 
-// visitAll returns what each of servers presents.
-func (v *verifier) visitAll(ctx context.Context, servers []Server) map[Server]handshake {
+// probeAll returns what each of servers presents.
+func (v *verifier) probeAll(ctx context.Context, servers []Server) map[Server]handshake {
 	handshakes := make([]handshake, len(servers))
-	parallel.For(maxVisits, len(servers), func(i int) { handshakes[i] = v.visit(ctx, servers[i]) })
+	parallel.For(maxProbes, len(servers), func(i int) { handshakes[i] = v.probe(ctx, servers[i]) })
 	seen := make(map[Server]handshake, len(servers))
 	for i, server := range servers {
 		seen[server] = handshakes[i]
@@ -30,11 +30,11 @@ func (v *verifier) visitAll(ctx context.Context, servers []Server) map[Server]ha
 	return seen
 }
 
-// patience is short because silence is the usual answer from outside the
-// cluster, and behind a network policy.
-const patience = 2 * time.Second
+// probeTimeout is short because servers usually do not answer from outside
+// the cluster, or behind a network policy.
+const probeTimeout = 2 * time.Second
 
-// location is where the exporter stands, which decides what an address means.
+// location says where the exporter runs, which decides where an address leads.
 type location struct {
 	// inPod is set where a cluster IP leads to its Service and nowhere else.
 	inPod bool
@@ -50,28 +50,33 @@ func locate(config *rest.Config) location {
 	return v
 }
 
-// handshake is what a server presented, or else why there is nothing to judge.
+// handshake is the outcome of a probe.
 type handshake struct {
 	chain []*x509.Certificate
 	// certain is set when no other server can have answered.
 	certain bool
-	instead report.Result
+	// noChain is the result to report if chain is nil.
+	noChain report.Result
 }
 
-func (v *verifier) visit(ctx context.Context, server Server) handshake {
+func noHandshake(reason report.Reason, format string, args ...any) handshake {
+	return handshake{noChain: skipped(reason, format, args...)}
+}
+
+func (v *verifier) probe(ctx context.Context, server Server) handshake {
 	host, certain := server.host, false
 	if ref := server.service; ref.Name != "" {
 		var service corev1.Service
 		err := v.client.Get(ctx, corev1.SchemeGroupVersion.WithResource("services"), ref.Namespace, ref.Name, &service)
 		switch {
 		case apierrors.IsNotFound(err):
-			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s does not exist.", ref.Namespace, ref.Name)}
+			return noHandshake(report.ReasonUnreachable, "Service %s/%s does not exist.", ref.Namespace, ref.Name)
 		case err != nil:
-			return handshake{instead: kube.RequestFailed(report.Key{}, err)}
+			return handshake{noChain: kube.RequestFailed(report.Key{}, err)}
 		case service.Spec.Type == corev1.ServiceTypeExternalName:
 			host = service.Spec.ExternalName
 		case net.ParseIP(service.Spec.ClusterIP) == nil:
-			return handshake{instead: skipped(report.ReasonUnreachable, "Service %s/%s has no cluster IP.", ref.Namespace, ref.Name)}
+			return noHandshake(report.ReasonUnreachable, "Service %s/%s has no cluster IP.", ref.Namespace, ref.Name)
 		default:
 			host, certain = service.Spec.ClusterIP, v.location.inPod
 		}
@@ -79,13 +84,14 @@ func (v *verifier) visit(ctx context.Context, server Server) handshake {
 
 	address := net.JoinHostPort(host, server.port)
 	if isLoopback(host) && !v.location.besideAPIServer {
-		return handshake{instead: skipped(report.ReasonNotVisible, "%s is on the API server's own host, and the exporter is not.", address)}
+		return noHandshake(report.ReasonNotVisible, "%s is on the API server's own host, and the exporter is not.", address)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	served, err := kube.Handshake(ctx, kube.Target{Address: address, ServerName: server.host})
 	if err != nil {
-		return handshake{instead: skipped(report.ReasonUnreachable, "%s cannot be reached from here, so its certificate is unseen: %v.", server, err)}
+		return noHandshake(report.ReasonUnreachable,
+			"%s cannot be reached from here, so its certificate is not checked: %v.", server, err)
 	}
 	return handshake{chain: served.Chain, certain: certain}
 }

@@ -9,8 +9,8 @@ import (
 )
 
 func TestSilentServersTakeTurnsAndAnsweringOnesDoNot(t *testing.T) {
-	var r rota
-	// run visits as a Run does, with turns of two. Only c answers.
+	var r probeQueue
+	// run probes as a Run does, with turns of two. Only c answers.
 	run := func(hosts, want string) {
 		t.Helper()
 		var servers []Server
@@ -18,14 +18,14 @@ func TestSilentServersTakeTurnsAndAnsweringOnesDoNot(t *testing.T) {
 			servers = append(servers, Server{host: string(host)})
 		}
 		got := ""
-		for _, server := range slices.Concat(r.adopt(servers), r.take(2)) {
+		for _, server := range slices.Concat(r.update(servers), r.take(2)) {
 			got += server.host
-			if r.seen[server] = (handshake{instead: skipped(report.ReasonUnreachable, "silent")}); server.host == "c" {
+			if r.seen[server] = (handshake{noChain: skipped(report.ReasonUnreachable, "silent")}); server.host == "c" {
 				r.seen[server] = handshake{chain: []*x509.Certificate{{}}}
 			}
 		}
 		if got != want || len(r.seen) != len(hosts) {
-			t.Fatalf("of %s it visited %s and remembers %d, want %s", hosts, got, len(r.seen), want)
+			t.Fatalf("of %s it probed %s and keeps %d, want %s", hosts, got, len(r.seen), want)
 		}
 	}
 	run("abcdefg", "ab")

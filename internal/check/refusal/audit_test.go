@@ -21,29 +21,29 @@ func testPlatform() *needs.Platform {
 	return needs.PlatformOf(&plan.Plan{Watch: plan.Watch{Include: []string{"kube-*"}}, Refusals: plan.Refusals{RecurFor: 30 * time.Second, ForgetAfter: 10 * time.Minute}}, nil)
 }
 
-type bench struct {
+type testTracker struct {
 	*AuditTracker
 	clock time.Time
 }
 
-func newBench() *bench {
-	b := &bench{clock: time.Now()}
+func newTestTracker() *testTracker {
+	b := &testTracker{clock: time.Now()}
 	b.AuditTracker = NewAuditTracker(func() time.Time { return b.clock })
-	b.standing(testPlatform())
+	b.recurring(testPlatform())
 	return b
 }
 
 // repeat logs lines three times in a minute.
-func (b *bench) repeat(lines ...string) {
+func (b *testTracker) repeat(lines ...string) {
 	for range minRepeats {
 		b.clock = b.clock.Add(20 * time.Second)
 		b.Read(strings.NewReader(strings.Join(lines, "\n")))
 	}
 }
 
-func (b *bench) requests() (requests []string) {
-	for _, r := range b.standing(testPlatform()) {
-		requests = append(requests, r.widest.String())
+func (b *testTracker) requests() (requests []string) {
+	for _, r := range b.recurring(testPlatform()) {
+		requests = append(requests, r.covering.String())
 	}
 	return requests
 }
@@ -53,38 +53,38 @@ func forbidden(user, resource, name string) string {
 }
 
 func TestAFloodEvictsNothing(t *testing.T) {
-	b := newBench()
+	b := newTestTracker()
 	b.repeat(forbidden(operator, "nodes", "a"))
 	var flood []string
-	for i := range 2 * maxRuns {
+	for i := range 2 * maxEntries {
 		flood = append(flood, forbidden(operator, fmt.Sprint("things", i), ""), forbidden(fmt.Sprint("tenant", i), "nodes", ""), forbidden(operator, "nodes", fmt.Sprint(i)))
 	}
 	b.repeat(flood...)
 	b.repeat(forbidden("system:kube-scheduler", "pods", ""))
 	got := b.requests()
-	if len(got) != maxShare+1 || got[0] != "get nodes" || got[maxShare] != "get pods" {
-		t.Errorf("want the first, for any name, then one identity's share, then another's; got %d: %v", len(got), got)
+	if len(got) != maxPerOwner+1 || got[0] != "get nodes" || got[maxPerOwner] != "get pods" {
+		t.Errorf("want the first, for any name, then one identity's limit, then another's; got %d: %v", len(got), got)
 	}
-	if tenants := b.counts[report.AuditCount{Outcome: "forbidden"}]; tenants != minRepeats*2*maxRuns {
+	if tenants := b.counts[report.AuditCount{Outcome: "forbidden"}]; tenants != minRepeats*2*maxEntries {
 		t.Errorf("counted %d of the tenants'", tenants)
 	}
 }
 
-func TestARunMustLastAndThenEnds(t *testing.T) {
-	b, line := newBench(), forbidden("system:node:n1", "nodes", "n1")
+func TestAnEntryMustRecurAndThenExpires(t *testing.T) {
+	b, line := newTestTracker(), forbidden("system:node:n1", "nodes", "n1")
 	if b.Read(strings.NewReader(strings.Repeat(line+"\n", 100))); len(b.requests()) != 0 {
-		t.Error("one burst is a run")
+		t.Error("one burst counts as recurring")
 	}
 	if b.repeat(line); fmt.Sprint(b.requests()) != "[get nodes "+report.NodeName+"]" {
 		t.Errorf("got %v", b.requests())
 	}
-	if b.clock = b.clock.Add(11 * time.Minute); len(b.requests()) != 0 || len(b.shares) != 0 {
+	if b.clock = b.clock.Add(11 * time.Minute); len(b.requests()) != 0 || len(b.perOwner) != 0 {
 		t.Error("it outlasts its refusals")
 	}
 }
 
 func TestALogThatSaysNothingIsUnknown(t *testing.T) {
-	b := newBench()
+	b := newTestTracker()
 	b.clock = b.clock.Add(time.Hour)
 	b.Read(strings.NewReader("not an event\n" + forbidden(operator, "pods", "")[:150] + `"forbid` + "\n" + strings.Repeat(forbidden(operator, "pods", ""), refusal.MaxLine/50)))
 	if got := b.health(time.Minute); got.Results[0].Reason != report.ReasonUnreadable || got.Audited[report.AuditCount{Outcome: "skipped"}] != 3 {
@@ -96,7 +96,7 @@ func TestALogThatSaysNothingIsUnknown(t *testing.T) {
 }
 
 func TestAHalfWrittenEventCostsNoOther(t *testing.T) {
-	b := newBench()
+	b := newTestTracker()
 	event := `{"kind":"Event","apiVersion":"audit.k8s.io/v1",` + forbidden(operator, "nodes", "a")[1:]
 	for cut := range len(event) {
 		b.Read(strings.NewReader(event[:cut] + event + "\n"))
@@ -128,7 +128,7 @@ func TestA401IsTracedOnlyToThePlatform(t *testing.T) {
 		{"agent", "10.255.0.9", pod("kube-system", "agent", true), "kube-system/agent (pod kube-system/agent-x1)"},
 	} {
 		got := ""
-		if found, ok := trace(testPlatform(), run{subject: subject{program: test.program, source: netip.MustParseAddr(test.source)}}, test.pods); ok {
+		if found, ok := trace(testPlatform(), entry{entryKey: entryKey{program: test.program, source: netip.MustParseAddr(test.source)}}, test.pods); ok {
 			got = found.component.Name + found.place
 		}
 		if got != test.want {
@@ -137,14 +137,14 @@ func TestA401IsTracedOnlyToThePlatform(t *testing.T) {
 	}
 }
 
-func FuzzLedger(f *testing.F) {
+func FuzzAuditTracker(f *testing.F) {
 	f.Add(forbidden(operator, "pods", "a"))
 	f.Add(`{"auditID":"1","responseStatus":{"code":401},"sourceIPs":["10.0.0.1"],"userAgent":"kubelet/1"}`)
 	f.Fuzz(func(t *testing.T, line string) {
-		b := newBench()
+		b := newTestTracker()
 		b.repeat(line)
-		for _, r := range b.standing(testPlatform()) {
-			if text := fmt.Sprint(r.user, r.widest, r.pod, r.program, r.refuser, r.nodes); len(text) > 8<<10 || strings.ContainsAny(text, "\x1b\n") {
+		for _, r := range b.recurring(testPlatform()) {
+			if text := fmt.Sprint(r.user, r.covering, r.pod, r.program, r.refusedBy, r.nodes); len(text) > 8<<10 || strings.ContainsAny(text, "\x1b\n") {
 				t.Errorf("kept %q", text)
 			}
 		}
