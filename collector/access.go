@@ -44,7 +44,7 @@ func access() []Family {
 			Labels: []string{"outcome", "followed"},
 			samples: func(r *report.Report, emit emitter) {
 				for kind, count := range r.Audited {
-					emit(float64(count), kind.Outcome, strconv.FormatBool(kind.Platform))
+					emit(float64(count), kind.Outcome, strconv.FormatBool(kind.Followed))
 				}
 			},
 		},

@@ -57,7 +57,7 @@ func everything() *report.Report {
 			},
 			Bindings:    []report.Bindings{{Broken: 2}},
 			Coverage:    &report.Coverage{Workloads: 9, Watched: []report.Watched{{Depth: report.DepthHistory}}},
-			Audited:     map[report.AuditCount]int{{Outcome: "forbidden", Platform: true}: 3},
+			Audited:     map[report.AuditCount]int{{Outcome: "forbidden", Followed: true}: 3},
 			Identities:  []report.Identity{{Component: "kubelet", User: "system:node:" + report.NodeName, Method: report.MethodSubject}},
 			Credentials: []report.Credential{{Key: report.Key{Component: "kubelet"}, Accepted: true}, {Key: report.Key{Component: "legacy-cni"}}},
 			Certificates: []*report.Certificate{

@@ -293,7 +293,7 @@ func (r replicas) leavesForeignContent(t *testing.T) {
 	for says, content := range map[string]string{
 		"other data":      "--from-literal=colour=blue",
 		"damaged":         "--from-file=" + garbage,
-		"upgrade it":      packed(`{"kind": "kube-auth-exporter state file", "version": 3}`),
+		"upgrade the exporter":      packed(`{"kind": "kube-auth-exporter state file", "version": 3}`),
 		"another cluster": packed(`{"kind": "kube-auth-exporter state file", "version": 2, "cluster": "other"}`),
 	} {
 		r.kubectl(t, "delete", "configmap", historyName, "-n", release)

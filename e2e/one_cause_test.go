@@ -37,7 +37,7 @@ func (c cluster) schedulerBindingIsDeleted(t *testing.T) {
 	if lines := strings.Count(text, "\n"); lines > 30 || !strings.HasPrefix(text, "Checked cluster "+c.API.URL) || strings.Contains(text, "SKIPPED") {
 		t.Errorf("want at most 30 lines that lead with the cluster and list nothing skipped, got %d:\n%s", lines, text)
 	}
-	if verbose := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig).stdout; !strings.Contains(verbose, "SKIPPED") || strings.Contains(verbose, "which -v lists") {
+	if verbose := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig).stdout; !strings.Contains(verbose, "SKIPPED") || strings.Contains(verbose, "(-v lists all)") {
 		t.Errorf("want -v to list the rest, got:\n%s", verbose)
 	}
 	accepted := "--config.file=" + writeFile(t, "config.yaml", "accept: [{component: kube-scheduler, check: permission, target: '* *', reason: denied}]")

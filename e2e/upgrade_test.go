@@ -131,7 +131,7 @@ func TestVersionsThatCannotBeForeseen(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
 	unpinned(t)
-	for version, words := range map[string]string{"1.19": "is older than the cluster's", "1.99": "cannot foresee 1.99", "next": "expected one such as"} {
+	for version, words := range map[string]string{"1.19": "is older than the cluster's", "1.99": "cannot check 1.99", "next": "expected a version such as"} {
 		if got := run(t, "preflight", "--kubeconfig", c.Kubeconfig, "--kubernetes.version="+version); got.exitCode != 3 || !strings.Contains(got.stderr, words) {
 			t.Errorf("%s: want exit status 3 and %q, got %+v", version, words, got)
 		}

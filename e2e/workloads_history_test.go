@@ -159,7 +159,7 @@ func (c cluster) stateFileIsSetAside(t *testing.T) {
 	for says, content := range map[string]string{
 		"not a whole":     `{"kind": "kube-auth-exporter state file", "version": 1, "accou`,
 		"another cluster": `{"kind": "kube-auth-exporter state file", "version": 1, "cluster": "other"}`,
-		"upgrade it":      `{"kind": "kube-auth-exporter state file", "version": 3}`,
+		"upgrade the exporter":      `{"kind": "kube-auth-exporter state file", "version": 3}`,
 	} {
 		path := writeFile(t, "state.json", content)
 		e := c.serve(t, "--state.file", path)

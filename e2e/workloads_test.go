@@ -103,7 +103,7 @@ spec:
 
 	unseen := flannel("--kubeconfig-file=/host/flannel.conf")
 	unseen.requireSilent(t)
-	unseen.require(t, want{component: "flannel", status: report.Skipped, says: []string{"/etc/kubernetes/flannel.conf", "cannot be seen"}})
+	unseen.require(t, want{component: "flannel", status: report.Skipped, says: []string{"/etc/kubernetes/flannel.conf", "the cluster scope cannot read"}})
 
 	asNode := flannel("--kubeconfig-file=/host/kubelet.conf")
 	if c.Minor() < 32 {

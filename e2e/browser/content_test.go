@@ -42,7 +42,7 @@ func TestIndexHasALineAndALinkForEachCause(t *testing.T) {
 		b.click(byID(results[1]) + " summary a")
 		b.await(says(byID(results[1])+" pre") + ` && location.hash == "#` + results[1].ID() + `"`)
 		b.open(page + "#0123456789")
-		b.await(says("#gone", "not among the causes"))
+		b.await(says("#gone", "not in the current list"))
 		b.open(page + "?from=alert#" + results[70].ID())
 		b.await(onScreen(byID(results[70])+" pre") + " && !" + says("#gone"))
 	})

@@ -74,7 +74,7 @@ func TestCauseListsComponentsBeforeRequests(t *testing.T) {
 	onEveryPhone(t, func(b tab, _ bool) {
 		r, cause, _ := manyDenials()
 		b.open(serve(b.t, r))
-		b.require(says(".hurts", "Hurts coredns (30), ingress (12), calico (5), argocd (60)", "and 1 more"))
+		b.require(says(".hurts", "Affects coredns (30), ingress (12), calico (5), argocd (60)", "and 1 more"))
 		b.click(byID(cause) + " summary b")
 		b.await(says(".hurt", "coredns", "30 requests"))
 		b.require(counts(".hurt", 6) + " && !" + says("#problems", "widget"))

@@ -89,8 +89,8 @@ func (p *prediction) brokenBinding(d predictedDenial) (report.Result, bool) {
 	return report.Result{}, false
 }
 
-// Blame implements diagnose.Manifests.
-func (p *prediction) Blame(n *diagnose.Denial) string {
+// ObjectAtFault implements diagnose.Manifests.
+func (p *prediction) ObjectAtFault(n *diagnose.Denial) string {
 	d := p.predictDenial(n)
 	if broken, isBroken := p.brokenBinding(d); isBroken {
 		return broken.Target
@@ -150,7 +150,7 @@ func (p *prediction) describeDenied(group []predictedDenial) string {
 		own = own[:min(len(own), maxReviews)]
 		requests := report.GroupBy(own, func(d predictedDenial) report.Request { return d.Request })
 		listed := report.List(requests, func(same []predictedDenial) string {
-			return same[0].Request.ForNode("<node>").InWords()
+			return same[0].Request.ForNode("<node>").Describe()
 		})
 		lines = append(lines, fmt.Sprintf("It would deny %s: %s.", p.describe(own[0].who), listed))
 	}

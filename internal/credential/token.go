@@ -82,8 +82,8 @@ func SignatureOf(token string) (Signature, bool) {
 // KeyID names the key that made s.
 func (s Signature) KeyID() string { return s.signed.Signatures[0].Header.KeyID }
 
-// IsByOneOf reports whether any of keys verifies s. It tries them all, since old tokens have no key ID.
-func (s Signature) IsByOneOf(keys []SigningKey) bool {
+// IsVerifiedBy reports whether any of keys verifies s. It tries them all, since old tokens have no key ID.
+func (s Signature) IsVerifiedBy(keys []SigningKey) bool {
 	return slices.ContainsFunc(keys, func(key SigningKey) bool {
 		_, err := s.signed.Verify(key)
 		return err == nil

@@ -11,9 +11,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// Unneeded returns a skipped result for each acceptance that has lapsed, matches none of results, or hides
+// UnneededAcceptances returns a skipped result for each acceptance that has lapsed, matches none of results, or hides
 // more than it was probably written for.
-func Unneeded(accept []config.Acceptance, results []report.Result, now time.Time) []report.Result {
+func UnneededAcceptances(accept []config.Acceptance, results []report.Result, now time.Time) []report.Result {
 	var remarks []report.Result
 	for _, a := range accept {
 		remark := func(reason report.Reason, message string) {

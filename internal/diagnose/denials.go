@@ -29,8 +29,8 @@ func (n *Denial) Asked() report.Request { return n.Request.ForNode(n.Nodes[0]) }
 // Manifests describes the causes of the denials that unapplied manifests would bring. The fixes are edits
 // to the files, and not commands.
 type Manifests interface {
-	// Blame names the object to fix.
-	Blame(*Denial) string
+	// ObjectAtFault names the object to fix.
+	ObjectAtFault(*Denial) string
 	// Explain returns the result about the object that causes denials. It may have the key of an existing result.
 	Explain(denials []*Denial) report.Result
 }
@@ -78,7 +78,7 @@ func (n *Denial) lossKey() lossKey { return lossKey{n.Who.User, n.Cause.Expected
 func (d *diagnosis) explainDenials() {
 	denials := d.findCauses()
 	if d.Manifests != nil {
-		for _, group := range report.GroupBy(denials, d.Manifests.Blame) {
+		for _, group := range report.GroupBy(denials, d.Manifests.ObjectAtFault) {
 			d.addCause(d.Manifests.Explain(group), group)
 		}
 		return
@@ -291,7 +291,7 @@ func namesIn(group []*Denial) string {
 
 func requestsIn(group []*Denial) string {
 	distinct := report.Distinct(slices.Clone(group), (*Denial).Asked, nil)
-	text := report.List(distinct, func(n *Denial) string { return n.Asked().InWords() })
+	text := report.List(distinct, func(n *Denial) string { return n.Asked().Describe() })
 	untried := 0
 	for _, n := range group {
 		untried += n.Untried

@@ -188,7 +188,7 @@ func (s *state) report(now time.Time, isFinal bool, isStale func(*checkState) bo
 		s.store.StoreEpisodes(s.tracker.Episodes())
 	}
 	if isComplete {
-		r.Results = append(r.Results, diagnose.Unneeded(s.plan.Accept, r.Results, now)...)
+		r.Results = append(r.Results, diagnose.UnneededAcceptances(s.plan.Accept, r.Results, now)...)
 	}
 	r.Scope, r.Cluster, r.Owners, r.Runs = s.plan.Scope, s.cluster, s.plan.Owners, runs
 	return r

@@ -111,7 +111,7 @@ func (b *builder) addLosses(
 		}
 	}
 	list := func(requests []report.Request) string {
-		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.InWords)
+		return report.List(report.Distinct(requests, report.Request.String, nil), report.Request.Describe)
 	}
 	if len(waiting) > 0 {
 		b.skip(component, "further losses", report.ReasonTooLarge,

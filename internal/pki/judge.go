@@ -91,7 +91,7 @@ func (p Policy) Certificates(key report.Key, s Subject) report.Findings {
 	}
 	result := verdict(key, s, slices.Concat(flaws, corruptionFlaws(s), loaderFlaws(s)))
 	if result.Status == report.OK {
-		first := slices.MinFunc(inUse, EndsFirst)
+		first := slices.MinFunc(inUse, CompareNotAfter)
 		result.Message = fmt.Sprintf("%s %s.", title(first), Lifetime(LifeOf(first), p.Now))
 		if unused := len(s.Certificates) - len(inUse); unused > 0 {
 			result.Message += fmt.Sprintf(" Superseded or not yet in use: %d of %d.", unused, len(s.Certificates))
@@ -164,5 +164,5 @@ func (p Policy) Served(key report.Key, s Subject, stored *x509.Certificate, refu
 	return report.Findings{Results: []report.Result{result}, Certificates: Observe(s)}
 }
 
-// EndsFirst compares certificates by their expiry.
-func EndsFirst(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
+// CompareNotAfter compares certificates by their expiry.
+func CompareNotAfter(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }

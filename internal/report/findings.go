@@ -189,8 +189,8 @@ type RequestCount struct {
 // AuditCount is a kind of line in the audit log.
 type AuditCount struct {
 	Outcome string
-	// Platform is set for lines that are tracked because they may become a problem.
-	Platform bool
+	// Followed is set for lines that are tracked because they may become a problem.
+	Followed bool
 }
 
 // Token records when the token in Source expires.

@@ -59,8 +59,8 @@ func (r Request) String() string {
 	return Escape(text)
 }
 
-// InWords is like String, but spells out the two wildcard requests that make up cluster-admin.
-func (r Request) InWords() string {
+// Describe is like String, but spells out the two wildcard requests that make up cluster-admin.
+func (r Request) Describe() string {
 	switch r {
 	case Request{Verb: "*", APIGroup: "*", Resource: "*"}:
 		return "every verb on every resource"

@@ -112,7 +112,7 @@ func (m *machine) requireLockoutIsSeen() {
 	m.hadWayIn = slices.ContainsFunc(m.policy().Administrators(), func(who rbac.Subject) bool { return who.User == "" })
 	isOpenToAll := m.policy().Allows(subjectOf("group developers"), requestOf("delete namespaces"))
 	if had && !m.policy().HasAccessManager() && !isOpenToAll && !slices.ContainsFunc(m.found.Results, func(r report.Result) bool {
-		return strings.Contains(r.Impact, "a way in") && (r.Status == report.Failing || r.Status == report.Accepted)
+		return strings.Contains(r.Impact, "gives an administrator access") && (r.Status == report.Failing || r.Status == report.Accepted)
 	}) {
 		m.t.Fatalf("no administrator is left, and nothing says so:\n%s", m.found)
 	}

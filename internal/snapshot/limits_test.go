@@ -27,7 +27,7 @@ func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 
 func TestReadSaysWhyNot(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"kind": "kube-auth-exporter snapshot", "version": 2, "subjects": 5}`: "upgrade it",
+		`{"kind": "kube-auth-exporter snapshot", "version": 2, "subjects": 5}`: "upgrade the exporter",
 		`{"kind": "kube-auth-exporter snapshot", "version": 1, "subjects": 5}`: "damaged",
 		`{"kind": "kube-auth-exporter snapshot", "vers`:                        "not a whole snapshot",
 		`{"version": 1, "results": []}`:                                        "not a snapshot",

@@ -158,7 +158,7 @@ func lastToExpire(certs []*x509.Certificate) []*x509.Certificate {
 	if len(certs) == 0 {
 		return nil
 	}
-	return []*x509.Certificate{slices.MaxFunc(certs, pki.EndsFirst)}
+	return []*x509.Certificate{slices.MaxFunc(certs, pki.CompareNotAfter)}
 }
 
 // propagated leaves out the certificates that are too new to be trusted

@@ -110,7 +110,7 @@ func NewAuditTracker(now func() time.Time) *AuditTracker {
 	counts := map[report.AuditCount]int{{Outcome: "other"}: 0, {Outcome: "skipped"}: 0}
 	for _, outcome := range refusal.Outcomes() {
 		counts[report.AuditCount{Outcome: string(outcome)}] = 0
-		counts[report.AuditCount{Outcome: string(outcome), Platform: true}] = 0
+		counts[report.AuditCount{Outcome: string(outcome), Followed: true}] = 0
 	}
 	return &AuditTracker{
 		now: now, lastEvent: now(), counts: counts,
@@ -167,7 +167,7 @@ func (t *AuditTracker) record(event refusal.Audited) {
 		return
 	}
 	isFollowed := t.platform != nil && isRelevant(t.platform, event)
-	t.counts[report.AuditCount{Outcome: string(event.Outcome), Platform: isFollowed}]++
+	t.counts[report.AuditCount{Outcome: string(event.Outcome), Followed: isFollowed}]++
 	if !isFollowed {
 		return
 	}

@@ -101,7 +101,7 @@ func TestAHalfWrittenEventCostsNoOther(t *testing.T) {
 	for cut := range len(event) {
 		b.Read(strings.NewReader(event[:cut] + event + "\n"))
 	}
-	if got := b.counts[report.AuditCount{Outcome: "forbidden", Platform: true}]; got != len(event) {
+	if got := b.counts[report.AuditCount{Outcome: "forbidden", Followed: true}]; got != len(event) {
 		t.Errorf("counted %d of %d", got, len(event))
 	}
 }

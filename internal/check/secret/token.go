@@ -49,7 +49,7 @@ func (r *run) judgeToken(s stored) report.Result {
 		return skipped(report.ReasonNotVisible, "The API server publishes no signing keys.")
 	case err != nil:
 		return kube.SkipIfForbidden(key, err)
-	case signature.IsByOneOf(keys):
+	case signature.IsVerifiedBy(keys):
 		message := "A key that the API server publishes signed the token in " + s.ref().String() + "."
 		return report.Result{Key: key, Status: report.OK, Message: message}
 	}
