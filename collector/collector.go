@@ -3,6 +3,7 @@
 //
 // To add a metric, add its Family to one of the lists that Families joins. The
 // manual is generated from them.
+// It is in the output layer, and may import only that and the model and base layers.
 package collector
 
 import (

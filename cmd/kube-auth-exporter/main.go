@@ -1,5 +1,6 @@
 // Command kube-auth-exporter checks that the components of a Kubernetes cluster
-// can authenticate, and have the permissions that they need.
+// can authenticate, and have the permissions that they need. It only declares flags and wires
+// the other packages together, so it may import any of them. docs/architecture.md lists their layers.
 //
 // Older tools issued certificates with negative serial numbers. Those certificates still work, so they must parse.
 //
@@ -51,13 +52,13 @@ func main() {
 	os.Exit(int(status))
 }
 
-func run(args []string) (exitStatus, error) {
-	name, _ := invokedAs()
+// newApp declares the flags and the commands.
+func newApp(name string) (*kingpin.Application, *options, map[string]command) {
 	app := kingpin.New(name,
 		"Checks that the components of a Kubernetes cluster can authenticate, and have the permissions that they need.")
 	app.Version(version.Print(program)).UsageWriter(os.Stdout).HelpFlag.Short('h')
 	common := addOptions(app)
-	commands := map[string]command{
+	return app, common, map[string]command{
 		"serve":        addServe(app),
 		"check":        addCheck(app),
 		"certificates": addCertificates(app),
@@ -67,6 +68,11 @@ func run(args []string) (exitStatus, error) {
 		"preflight":    addPreflight(app),
 		"completion":   addCompletion(app),
 	}
+}
+
+func run(args []string) (exitStatus, error) {
+	name, _ := invokedAs()
+	app, common, commands := newApp(name)
 	chosen, err := app.Parse(withoutPartialCommand(args))
 	if err == nil {
 		err = cmp.Or(common.validate(), common.validateContexts(chosen))

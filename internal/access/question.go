@@ -1,5 +1,6 @@
 // Package access sends access reviews to the API server, and turns the answers into results. It also
 // decides how severe a denial is.
+// It is in the client layer, and may import only that and the model and base layers.
 package access
 
 import (

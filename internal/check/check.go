@@ -1,5 +1,6 @@
 // Package check lists the checks of each scope. Each is a package of its own
 // below this one, answers one question, and imports no other.
+// It is in the command layer, and may import any package but those of the output layer.
 package check
 
 import (

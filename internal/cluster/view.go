@@ -1,6 +1,7 @@
 // Package cluster builds the View: a cluster's policy, accounts and workloads, which of them are watched, and
 // the grants that they have lost. It also stores that history in a file or a ConfigMap. Other packages only
 // read the View.
+// It is in the facts layer, and may import only that and the client, model and base layers.
 package cluster
 
 import (

@@ -1,6 +1,7 @@
 // Package compare compares a cluster with a snapshot, for diff, or with what manifests or a newer Kubernetes
 // would make of it, for preflight. No API server can review a future policy, so preflight evaluates RBAC
 // itself.
+// It is in the command layer, and may import any package but those of the output layer.
 package compare
 
 import (

@@ -5,6 +5,7 @@
 // Decoding, positions, suggestions and merging follow from the type. Its constraints
 // go in the type's validate method. A new field of Config must also be handled by Join,
 // and one of Component must be copied into the plan by package discover.
+// It is in the model layer, and may import only that and the base layer.
 package config
 
 import (

@@ -1,5 +1,6 @@
 // Package credential parses kubeconfigs, client certificates and tokens, judges their dates, and logs in
 // with them. It runs no plugin, and none of its errors or messages holds a secret.
+// It is in the client layer, and may import only that and the model and base layers.
 package credential
 
 import (

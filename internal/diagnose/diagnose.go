@@ -1,6 +1,7 @@
 // Package diagnose joins the faults that separate checks report, so that each cause is one root problem
 // with one fix. It builds every RBAC fix, passes it through the gate, and applies the accept list. It does
 // no I/O.
+// It may import the layers from the clients down, and no check.
 package diagnose
 
 import (

@@ -1,5 +1,6 @@
 // Package discover finds out which components a cluster or a host runs. It combines them with the built-in
 // profiles and the user's configuration into a plan of what to check.
+// It is in the facts layer, and may import only that and the client, model and base layers.
 package discover
 
 import (

@@ -1,4 +1,5 @@
 // Package engine runs checks, once or on a schedule, and publishes reports.
+// It may import diagnose and the layers from the clients down, and no check.
 package engine
 
 import (

@@ -1,5 +1,6 @@
 // Package explain turns a log's refusals into questions for the usual checks,
 // and picks their answers out of the report. It does no I/O.
+// It is in the command layer, and may import any package but those of the output layer.
 package explain
 
 import (

@@ -1,4 +1,5 @@
 // Package fleet logs in to several clusters and checks them concurrently, so that one that hangs delays no other.
+// It is in the command layer, and may import any package but those of the output layer.
 package fleet
 
 import (

@@ -1,5 +1,6 @@
 // Package host reads a host's files, which are untrusted input, through the directory where they are
 // mounted. Every path that it takes, returns or names in an error is the path on the host.
+// It is in the model layer, and may import only that and the base layer.
 package host
 
 import (

@@ -1,6 +1,7 @@
 // Package kube talks to the Kubernetes API and to TLS servers, and reduces API objects to the fields that
 // the exporter needs. Its client knows only the API groups in use, since the generated clientset would add
 // 14 MB to the binary.
+// It is in the client layer, and may import only that and the model and base layers.
 package kube
 
 import (

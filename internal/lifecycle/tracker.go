@@ -1,6 +1,7 @@
 // Package lifecycle decides when a problem begins and ends. A problem ends only when it is seen to be
 // repaired, is accepted, or its subject has been gone for ten minutes. Until then it keeps its labels,
 // even if it becomes a consequence of another problem.
+// It is in the model layer, and may import only that and the base layer.
 package lifecycle
 
 import (

@@ -1,5 +1,6 @@
 // Package manifest reads Kubernetes manifests, and keeps the objects that affect access and trust. It keeps
 // only the certificates of a Secret, and no error quotes the input.
+// It is in the command layer, and may import any package but those of the output layer.
 package manifest
 
 import (

@@ -1,6 +1,7 @@
 // Package needs lists the requests that should be allowed, each with its evidence. To those that the plan
 // declares, it adds whatever a component lacks of its stock, past or likely grants. It compares RBAC
 // objects without I/O, so a healthy cluster costs no further review.
+// It is in the facts layer, and may import only that and the client, model and base layers.
 package needs
 
 import (

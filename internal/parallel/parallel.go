@@ -1,5 +1,6 @@
 // Package parallel runs work concurrently, and raises a panic again in the caller. A panic that stayed on
 // a goroutine of its own would end the process.
+// It may import no other package of ours.
 package parallel
 
 import (

@@ -1,5 +1,6 @@
 // Package pki parses certificates, verifies chains, and describes what is wrong with them
 // in the same way for every check. It does no I/O and never reads the clock.
+// It is in the model layer, and may import only that and the base layer.
 package pki
 
 import (

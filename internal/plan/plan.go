@@ -1,5 +1,6 @@
 // Package plan describes what is to be checked: profiles and configuration,
 // resolved against the cluster or host at hand.
+// It is in the model layer, and may import only that and the base layer.
 package plan
 
 import (

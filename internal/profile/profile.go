@@ -1,6 +1,7 @@
 // Package profile holds the exporter's built-in knowledge as embedded data: components, distributions,
 // OpenShift's objects, the stock RBAC policy, and the changes between Kubernetes versions. Components use
 // the schema of the user's configuration.
+// It is in the model layer, and may import only that and the base layer.
 package profile
 
 import (

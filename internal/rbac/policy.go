@@ -1,5 +1,6 @@
 // Package rbac reasons about roles and bindings, without I/O. It never decides
 // access: the API server does, and may have other authorizers.
+// It is in the model layer, and may import only that and the base layer.
 package rbac
 
 import (

@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -52,7 +53,11 @@ func Additions(forms map[int][]rbacv1.PolicyRule) []Addition {
 	var added []Addition
 	minors := slices.Sorted(maps.Keys(forms))
 	for i := len(minors) - 1; i > 0; i-- {
-		if rules := Subtract(forms[minors[i]], forms[minors[i-1]]); len(rules) > 0 {
+		form, previous := forms[minors[i]], forms[minors[i-1]]
+		if reflect.DeepEqual(form, previous) { // Most versions leave a role as it was.
+			continue
+		}
+		if rules := Subtract(form, previous); len(rules) > 0 {
 			added = append(added, Addition{minors[i], rules})
 		}
 	}

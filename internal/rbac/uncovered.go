@@ -42,6 +42,10 @@ func Subtract(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		}
 	}
 	for i := 0; i < len(others) && len(left) > 0; i++ {
+		// Most pairs of rules are about different resources, and need no copying.
+		if !slices.ContainsFunc(left, func(part rbacv1.PolicyRule) bool { return mayOverlap(part, others[i]) }) {
+			continue
+		}
 		var rest []rbacv1.PolicyRule
 		for _, part := range left {
 			rest = append(rest, without(part, others[i])...)
@@ -49,6 +53,11 @@ func Subtract(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		left = rest
 	}
 	return left
+}
+
+func mayOverlap(rule, other rbacv1.PolicyRule) bool {
+	isCovered := func(resource string) bool { return coversResource(other.Resources, resource) }
+	return len(rule.NonResourceURLs) > 0 || slices.ContainsFunc(rule.Resources, isCovered)
 }
 
 // withoutEqual drops the rules that others contain exactly. An aggregated role

@@ -1,5 +1,6 @@
 // Package refusal finds refused requests, 401s and certificate errors in logs, events and audit logs.
 // It counts them in bounded memory, and confirms the refusals with access reviews.
+// It is in the facts layer, and may import only that and the client, model and base layers.
 package refusal
 
 import (

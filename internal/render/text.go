@@ -1,5 +1,6 @@
 // Package render writes a Report as text, JSON, CSV, Markdown, GitHub annotations, manifests or the status
 // page. It escapes all text that comes from a cluster or a host.
+// It is in the output layer, and may import only that and the model and base layers.
 package render
 
 import (

@@ -1,5 +1,6 @@
 // Package report defines what checks find: results, faults and fixes, and the observations behind them. It
 // also has the helpers that format, quote and escape their text, and that decode stored files.
+// It may import no other package of ours.
 package report
 
 import (

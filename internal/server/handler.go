@@ -1,5 +1,6 @@
 // Package server serves the metrics, the status page, the runbooks and the health and reload endpoints. No
 // request waits for the cluster.
+// It is in the output layer, and may import only that and the model and base layers.
 package server
 
 import (

@@ -1,5 +1,6 @@
 // Package snapshot records what a cluster or a node grants and trusts, so that diff can compare it with a
 // later state.
+// It is in the command layer, and may import any package but those of the output layer.
 package snapshot
 
 import (

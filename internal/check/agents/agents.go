@@ -1,5 +1,6 @@
 // Package agents asks the chart's node agents, through the API server's pod proxy,
 // for the certificates and tokens that they see.
+// It may import the layers from facts down, and no other check.
 package agents
 
 import (

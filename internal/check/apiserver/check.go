@@ -1,5 +1,6 @@
 // Package apiserver checks each API server separately, and compares them. Behind a load balancer,
 // one server that differs from the rest shows only as an occasional failure.
+// It may import the layers from facts down, and no other check.
 package apiserver
 
 import (

@@ -1,4 +1,5 @@
 // Package binding finds bindings whose role does not exist.
+// It may import the layers from facts down, and no other check.
 package binding
 
 import (

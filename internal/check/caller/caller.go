@@ -1,4 +1,5 @@
 // Package caller checks the expiry of the credential of whoever runs a command. It sends no request.
+// It may import the layers from facts down, and no other check.
 package caller
 
 import (

@@ -1,5 +1,6 @@
 // Package certificate checks the certificates that a plan names: their
 // lifetimes, chains and keys, and that their servers have loaded them.
+// It may import the layers from facts down, and no other check.
 package certificate
 
 import (

@@ -1,5 +1,6 @@
 // Package credential logs in with each component's own kubeconfig. Unlike impersonation, that shows whether
 // the API server still accepts the certificate or token. It then reviews what that credential may do.
+// It may import the layers from facts down, and no other check.
 package credential
 
 import (

@@ -1,5 +1,6 @@
 // Package csr checks that kubelets get the certificates that they ask for, and
 // that the API server trusts the client certificates that the cluster issues.
+// It may import the layers from facts down, and no other check.
 package csr
 
 import (

@@ -1,5 +1,6 @@
 // Package event finds system pods that cannot mount a volume or get a network, from their Warning events.
 // An event may be out of date, and anyone in its namespace may have written it, so each is verified.
+// It may import the layers from facts down, and no other check.
 package event
 
 import (

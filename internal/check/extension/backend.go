@@ -1,5 +1,6 @@
 // Package extension checks the servers that the API server calls: admission and
 // conversion webhooks, and aggregated APIs. It verifies them as the API server would.
+// It may import the layers from facts down, and no other check.
 package extension
 
 import (

@@ -1,6 +1,7 @@
 // Package identitymap checks that EKS's aws-auth ConfigMap still maps the nodes' IAM roles
 // to node users. Access entries do the same and are not visible in the Kubernetes API,
 // so a missing mapping is a fault only if nodes have also stopped reporting.
+// It may import the layers from facts down, and no other check.
 package identitymap
 
 import (

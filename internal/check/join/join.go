@@ -1,5 +1,6 @@
 // Package join checks each step of kubeadm join with a bootstrap token. Every
 // fault is a warning, since it harms no node that has already joined.
+// It may import the layers from facts down, and no other check.
 package join
 
 import (

@@ -1,5 +1,6 @@
 // Package openshift checks the signers, certificates and CA bundles that
 // OpenShift's operators keep in the API for the control plane.
+// It may import the layers from facts down, and no other check.
 package openshift
 
 import (

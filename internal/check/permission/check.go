@@ -1,5 +1,6 @@
 // Package permission asks the API server, with the exporter's own credential,
 // whether each component may do what it must, and nothing that it must not.
+// It may import the layers from facts down, and no other check.
 package permission
 
 import (

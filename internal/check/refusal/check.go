@@ -1,5 +1,6 @@
 // Package refusal reports the requests that components are really refused, according to the audit log and
 // their own pods' logs and events. This finds missing permissions that no profile or history knows of.
+// It may import the layers from facts down, and no other check.
 package refusal
 
 import (

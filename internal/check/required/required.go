@@ -1,5 +1,6 @@
 // Package required checks that the objects and files that a component cannot
 // start without exist, with their keys.
+// It may import the layers from facts down, and no other check.
 package required
 
 import (

@@ -1,5 +1,6 @@
 // Package secret checks the credentials that are stored in Secrets. Its results
 // quote neither a credential nor a parser's error, which might contain one.
+// It may import the layers from facts down, and no other check.
 package secret
 
 import (

@@ -1,6 +1,7 @@
 // Package cni finds the network plugins of a host that log in to Kubernetes. It reads the network
 // configuration that the container runtime uses, since only that says which kubeconfig a plugin uses and
 // which requests it makes.
+// It is in the facts layer, and may import only that and the client, model and base layers.
 package cni
 
 import (

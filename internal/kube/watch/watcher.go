@@ -1,5 +1,6 @@
 // Package watch keeps a current copy of the cluster's roles, bindings, workloads,
 // accounts and namespaces, stripped to what is in use, and says when it changes.
+// It is in the client layer, and may import only that and the model and base layers.
 package watch
 
 import (

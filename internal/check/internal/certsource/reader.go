@@ -1,5 +1,6 @@
 // Package certsource reads certificates from the places that a configuration
 // can name, and says why when it cannot.
+// It may import the layers from facts down, and no other check.
 package certsource
 
 import (
