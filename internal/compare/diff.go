@@ -147,7 +147,7 @@ func onlyIn(own, other *snapshot.Snapshot) []snapshot.Authority {
 		at := place{ca.Component, ca.Source}
 		trusted[at] = append(trusted[at], cmp.Or(ca.ID, ca.Name))
 	}
-	return filter(own.Authorities, func(ca snapshot.Authority) bool {
+	return report.Filter(own.Authorities, func(ca snapshot.Authority) bool {
 		ids := trusted[place{ca.Component, ca.Source}]
 		return ids != nil && !slices.Contains(ids, cmp.Or(ca.ID, ca.Name))
 	})

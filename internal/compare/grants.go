@@ -188,5 +188,5 @@ func joinLosses(problems []report.Result, lacking []report.Grant, losses []repor
 			delete(replaced, *problem.CausedBy)
 		}
 	}
-	return filter(problems, func(r report.Result) bool { return !replaced[r.Key] })
+	return report.Filter(problems, func(r report.Result) bool { return !replaced[r.Key] })
 }

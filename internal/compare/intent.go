@@ -139,7 +139,7 @@ func (p *prediction) findNewAdministrators() []rbac.Subject {
 	for _, who := range p.before.Policy.Administrators() {
 		isOld[who.String()] = true
 	}
-	return filter(p.after.Policy.Administrators(), func(who rbac.Subject) bool { return !isOld[who.String()] })
+	return report.Filter(p.after.Policy.Administrators(), func(who rbac.Subject) bool { return !isOld[who.String()] })
 }
 
 // externalUser returns what the live cluster's history records about who.

@@ -145,7 +145,7 @@ func isAccount(who rbac.Subject) bool {
 
 // lossesOfPeople returns the grants that administrators, and the people that the configuration declares, would lose.
 func (p *prediction) lossesOfPeople(all []rbac.Change) []rbac.Change {
-	return filter(all, func(loss rbac.Change) bool {
+	return report.Filter(all, func(loss rbac.Change) bool {
 		counts := loss.IsAdministrative() || p.Watch.Declares(loss.Who)
 		return loss.Who.IsPerson() && counts && p.diff.IsWholeGrant(loss) && !p.wasTooWide(loss)
 	})
@@ -159,7 +159,7 @@ func (p *prediction) wasTooWide(loss rbac.Change) bool {
 // denials returns the requests that w's identities need and are denied. It also returns w's policy with its
 // expected grants.
 func (w plannedView) denials(answer func(access.Question) access.Answer) ([]report.Result, *rbac.Policy) {
-	known := filter(w.plan.Components, func(c plan.Component) bool { return c.Identity.Who().IsKnown() })
+	known := report.Filter(w.plan.Components, func(c plan.Component) bool { return c.Identity.Who().IsKnown() })
 	needed := needs.Of(w.View, w.plan, known)
 	var results []report.Result
 	for _, component := range needed.Components {

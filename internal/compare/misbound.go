@@ -51,10 +51,10 @@ func (p *prediction) findMisbound() {
 
 // findMoves pairs each retired account with the new workload that replaces its workload.
 func (p *prediction) findMoves() {
-	removed := filter(p.before.Workloads, func(w *kube.Workload) bool {
+	removed := report.Filter(p.before.Workloads, func(w *kube.Workload) bool {
 		return p.edit.removed[workloadID(w)] != nil && p.retired[w.User()]
 	})
-	added := filter(p.after.Workloads, func(w *kube.Workload) bool { return p.oldWorkloads[workloadID(w)] == nil })
+	added := report.Filter(p.after.Workloads, func(w *kube.Workload) bool { return p.oldWorkloads[workloadID(w)] == nil })
 	p.movedTo = map[string]*kube.Workload{}
 	for _, w := range added {
 		if old := p.predecessorOf(w, removed, added); old != nil && w.UsesAccount() {
@@ -73,7 +73,7 @@ func (p *prediction) predecessorOf(w *kube.Workload, removed, added []*kube.Work
 			return len(removed) == 1 && p.after.Policy.IsBoundClusterWide(removed[0].User())
 		},
 	} {
-		if old := filter(removed, isLike); len(old) == 1 && len(filter(added, isLike)) == 1 {
+		if old := report.Filter(removed, isLike); len(old) == 1 && len(report.Filter(added, isLike)) == 1 {
 			return old[0]
 		}
 	}

@@ -2,7 +2,6 @@ package compare
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -17,9 +16,4 @@ func okResult(key report.Key, message string) report.Result {
 
 func advise(format string, args ...any) report.Fix {
 	return report.Advise(fmt.Sprintf(format, args...))
-}
-
-// filter returns a new slice of the items that match.
-func filter[T any](items []T, matches func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(item) })
 }

@@ -68,7 +68,7 @@ func obstacles(present *report.Report) []report.Result {
 			isObstacle[rootOf(r)] = true
 		}
 	}
-	return filter(present.Results, func(r report.Result) bool { return isObstacle[rootOf(r)] })
+	return report.Filter(present.Results, func(r report.Result) bool { return isObstacle[rootOf(r)] })
 }
 
 // upgrade predicts the effects of a Kubernetes upgrade.

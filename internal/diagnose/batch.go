@@ -10,7 +10,7 @@ import (
 // joinBatches adds one cause for the expiring or expired certificates that a single fix renews. Its key
 // names none of them, so it stays the same as more of them expire.
 func (d *diagnosis) joinBatches() {
-	ending := filter(d.results, func(r *report.Result) bool {
+	ending := report.Filter(d.results, func(r *report.Result) bool {
 		return r.Status.IsFault() && d.causes[r] == nil && batchOf(r) != nil
 	})
 	for _, group := range report.GroupBy(ending, func(r *report.Result) string { return batchOf(r).Name }) {

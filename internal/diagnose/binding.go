@@ -89,7 +89,7 @@ func (d *diagnosis) goneAccounts(binding *rbac.Binding) []string {
 
 // namesOnly reports whether each subject of binding is gone, or matches one of the denied identities.
 func (d *diagnosis) namesOnly(binding *rbac.Binding, denied []*Denial) bool {
-	return every(binding.Subjects(), func(who rbac.Subject) bool {
+	return report.Every(binding.Subjects(), func(who rbac.Subject) bool {
 		return slices.Contains(d.goneAccounts(binding), who.User) || slices.ContainsFunc(denied, func(n *Denial) bool {
 			return slices.ContainsFunc(binding.NamesOf(n.Identity()), who.Is)
 		})

@@ -160,7 +160,7 @@ func (d *diagnosis) findCauses() []*Denial {
 			denials = append(denials, n)
 		}
 	}
-	known := filter(denials, d.isKnown)
+	known := report.Filter(denials, d.isKnown)
 	for _, n := range report.Distinct(known, func(n *Denial) *rbac.Role { return n.Cause.Expected.Role }, nil) {
 		e := n.Cause.Expected
 		d.lostRoles[e.Role.Ref] = append(d.lostRoles[e.Role.Ref], e)

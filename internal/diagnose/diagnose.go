@@ -182,13 +182,3 @@ func faultOf[F report.Fault](r report.Result) F {
 	fault, _ := report.FaultOf[F](r)
 	return fault
 }
-
-// filter returns the items for which keep is true, in a new slice.
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-// every reports whether ok is true for all items. It is true if there are none.
-func every[T any](items []T, ok func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !ok(item) })
-}

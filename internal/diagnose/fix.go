@@ -52,7 +52,7 @@ func (d *diagnosis) fixesFor(group []*Denial) []groupFix {
 		passed, v := d.choose(eligible, group)
 		withheld := v.withheld
 		if passed == nil && len(eligible) > 1 && len(eligible) <= maxTriedAlone {
-			eligible = filter(eligible, func(n *Denial) bool {
+			eligible = report.Filter(eligible, func(n *Denial) bool {
 				alone, _ := d.choose([]*Denial{n}, nil)
 				return alone != nil
 			})
@@ -62,7 +62,7 @@ func (d *diagnosis) fixesFor(group []*Denial) []groupFix {
 			return append(fixes, groupFix{denials: group, fix: d.withoutCommand(group, cmp.Or(withheld, unvouched))})
 		}
 		fix := d.adviceFor(eligible).And(passed.fix(v))
-		fixes = append(fixes, groupFix{denials: filter(group, v.ends), fix: fix, passed: passed})
+		fixes = append(fixes, groupFix{denials: report.Filter(group, v.ends), fix: fix, passed: passed})
 		group = slices.DeleteFunc(slices.Clone(group), v.ends)
 	}
 	return fixes
@@ -73,13 +73,13 @@ func (d *diagnosis) fixesFor(group []*Denial) []groupFix {
 func (d *diagnosis) eligibleForCommand(group []*Denial) []*Denial {
 	eligible := withoutGuesses(group)
 	if slices.ContainsFunc(eligible, d.isKnown) {
-		return filter(eligible, d.isKnown)
+		return report.Filter(eligible, d.isKnown)
 	}
 	return eligible
 }
 
 func withoutGuesses(denials []*Denial) []*Denial {
-	return filter(denials, func(n *Denial) bool { return n.Evidence != report.Guessed })
+	return report.Filter(denials, func(n *Denial) bool { return n.Evidence != report.Guessed })
 }
 
 // choose returns the first proposal that passes the gate, or else why the last does not.
@@ -154,7 +154,7 @@ func (d *diagnosis) restoring(denials []*Denial) *proposal {
 func (d *diagnosis) isOwnRole(ref rbac.Ref, denials []*Denial) bool {
 	role := d.Policy.Role(ref)
 	return role != nil && !role.IsStock() && role.Aggregation == nil && !d.Policy.IsPart(role) &&
-		every(d.Policy.BindingsTo(ref), func(b *rbac.Binding) bool { return d.namesOnly(b, denials) })
+		report.Every(d.Policy.BindingsTo(ref), func(b *rbac.Binding) bool { return d.namesOnly(b, denials) })
 }
 
 // subjectsOf returns the subjects that e's restored binding should name. For a stock binding those are all

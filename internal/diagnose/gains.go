@@ -42,7 +42,7 @@ func (d *diagnosis) newGainCheck(p proposal, denials []*Denial) gainCheck {
 		c.isShipped = c.isShipped || e.Evidence == report.Shipped
 	}
 	c.anyRefused = slices.ContainsFunc(denials, func(n *Denial) bool { return n.Evidence == report.Refused })
-	c.allSeen = len(denials) > 0 && every(denials, func(n *Denial) bool { return n.Evidence == report.Seen })
+	c.allSeen = len(denials) > 0 && report.Every(denials, func(n *Denial) bool { return n.Evidence == report.Seen })
 	return c
 }
 

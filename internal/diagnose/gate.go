@@ -78,7 +78,7 @@ func (d *diagnosis) gate(p proposal, denials, others []*Denial) verdict {
 	}
 	// An exact edit whose bindings are applied unchanged allows its requests by construction. Testing each of
 	// very many requests against as many rules would take minutes.
-	isExact := p.isExact && every(p.Bindings, func(b *rbac.Binding) bool { return diff.After.Binding(b.Ref) == b })
+	isExact := p.isExact && report.Every(p.Bindings, func(b *rbac.Binding) bool { return diff.After.Binding(b.Ref) == b })
 	for _, n := range denials {
 		if diff.Before.Allows(n.Identity(), n.Asked()) || (!isExact && !diff.After.Allows(n.Identity(), n.Asked())) {
 			return withheld("no role would end the refusal of %s", n.Asked())

@@ -201,7 +201,7 @@ func (x *index) origins(fault report.Fault) []*report.Result {
 // originsOfLoggedError returns the faults that other checks have confirmed, and that would explain a logged error.
 func (x *index) originsOfLoggedError(c report.LoggedAuthError) []*report.Result {
 	isLogin := c.Reason == report.ReasonUnauthenticated
-	found := filter(x.credentials[c.Component], func(r *report.Result) bool {
+	found := report.Filter(x.credentials[c.Component], func(r *report.Result) bool {
 		isOfAccount := r.Check == report.CheckDiscovery && r.Reason == report.ReasonMissing
 		return r.Reason == c.Reason || (isLogin && isOfAccount) || (!isLogin && r.Reason == report.ReasonNotReloaded)
 	})

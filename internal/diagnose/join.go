@@ -15,7 +15,7 @@ import (
 //   - It is the same fault in another place, as with two certificates from one
 //     dropped CA. The first result then names both, and takes over both renewals.
 func (d *diagnosis) join() {
-	problems := filter(d.results, func(r *report.Result) bool {
+	problems := report.Filter(d.results, func(r *report.Result) bool {
 		return r.Status.IsProblem() || r.Status == report.Accepted
 	})
 	slices.SortStableFunc(problems, bestCauseFirst)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // IsCA reports whether cert is a CA. A version 1 certificate has no extensions, so it counts if it is self-issued.
@@ -22,10 +24,6 @@ func withoutCAs(certs []*x509.Certificate) []*x509.Certificate {
 	return slices.DeleteFunc(slices.Clone(certs), IsCA)
 }
 
-func filter(certs []*x509.Certificate, keep func(*x509.Certificate) bool) []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool { return !keep(cert) })
-}
-
 // Leaves returns the certificates in use that are not CAs. If there are none, it returns
 // the CAs that issued no other. The result is empty only if certs is.
 func Leaves(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
@@ -39,7 +37,7 @@ func Leaves(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 			issuers[string(cert.RawIssuer)] = true
 		}
 	}
-	lowest := filter(inUse, func(ca *x509.Certificate) bool { return !issuers[string(ca.RawSubject)] })
+	lowest := report.Filter(inUse, func(ca *x509.Certificate) bool { return !issuers[string(ca.RawSubject)] })
 	if len(lowest) == 0 {
 		return inUse // They signed each other.
 	}
@@ -75,7 +73,7 @@ func InUse(certs []*x509.Certificate, now time.Time) []*x509.Certificate {
 			delete(unused, cert)
 		}
 	}
-	return filter(certs, func(cert *x509.Certificate) bool { return !unused[cert] })
+	return report.Filter(certs, func(cert *x509.Certificate) bool { return !unused[cert] })
 }
 
 // identity is how a certificate refers to its issuer.
@@ -84,7 +82,7 @@ type identity struct{ name, keyID string }
 // unusedCAs marks the CAs that are staged for later or superseded. A CA is superseded by
 // one that is valid, expires later, and has the same key or the same base name.
 func unusedCAs(certs []*x509.Certificate, now time.Time) map[*x509.Certificate]bool {
-	cas := filter(certs, IsCA)
+	cas := report.Filter(certs, IsCA)
 	key := func(ca *x509.Certificate) string { return string(ca.RawSubjectPublicKeyInfo) }
 	nameEnds, keyEnds := latestEnds(cas, now, baseName), latestEnds(cas, now, key)
 	unused := map[*x509.Certificate]bool{}

@@ -105,7 +105,7 @@ func Observe(s Subject) []*report.Certificate { return Policy{}.observe(s, nil) 
 
 // ObserveJudged is like Observe, but also judges the dates of the certificates that are in use.
 func (p Policy) ObserveJudged(s Subject, isInUse func(*x509.Certificate) bool) []*report.Certificate {
-	return p.observe(s, filter(s.Certificates, isInUse))
+	return p.observe(s, report.Filter(s.Certificates, isInUse))
 }
 
 // observe returns an observation of each certificate of s, and judges the dates of inUse,

@@ -118,7 +118,7 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 		problem = "is self-signed, and not in " + trust.Source
 	}
 	// CAs with the issuer's name go first, since a long list is cut short.
-	others := filter(unknown.Found, func(ca *x509.Certificate) bool {
+	others := report.Filter(unknown.Found, func(ca *x509.Certificate) bool {
 		return !bytes.Equal(ca.RawSubject, unverified.RawIssuer)
 	})
 	found := cmp.Or(report.List(slices.Concat(unknown.SameName, others), Describe), "the system's roots")

@@ -69,7 +69,7 @@ func (o *Overlap) add(roots, certs []*x509.Certificate, bundles ...string) {
 			}
 			// Keep the root's intermediates too, since they may be in this bundle and not beside their leaves.
 			alone, all := NewPool([]*x509.Certificate{root}), NewPool(certs)
-			ca.pool = NewPool(filter(certs, func(cert *x509.Certificate) bool {
+			ca.pool = NewPool(report.Filter(certs, func(cert *x509.Certificate) bool {
 				_, err := alone.Verify(cert, all, "", root.NotBefore)
 				return err == nil
 			}))

@@ -63,7 +63,7 @@ type Bundle struct {
 
 // Loadable returns the certificates that a Go program finds in the source.
 func (b *Bundle) Loadable() []*x509.Certificate {
-	return filter(b.Certificates, func(cert *x509.Certificate) bool { return !slices.Contains(b.Unloadable, cert) })
+	return report.Filter(b.Certificates, func(cert *x509.Certificate) bool { return !slices.Contains(b.Unloadable, cert) })
 }
 
 // unloadable returns those of certs that crypto/x509 and client-go do not find in data.
@@ -74,7 +74,7 @@ func unloadable(certs []*x509.Certificate, data []byte) []*x509.Certificate {
 			found[string(block.Bytes)] = true
 		}
 	}
-	return filter(certs, func(cert *x509.Certificate) bool { return !found[string(cert.Raw)] })
+	return report.Filter(certs, func(cert *x509.Certificate) bool { return !found[string(cert.Raw)] })
 }
 
 var pemMarker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 ]*)-----`)

@@ -56,11 +56,11 @@ func (r *Role) Overlaps(other *Role) bool {
 func Naming(rules []rbacv1.PolicyRule, wanted rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	var parts []rbacv1.PolicyRule
 	for _, rule := range rules {
-		named := filter(rule.Resources, func(resource string) bool { return resource != "*" })
+		named := report.Filter(rule.Resources, func(resource string) bool { return resource != "*" })
 		part := rbacv1.PolicyRule{
-			APIGroups:     filter(wanted.APIGroups, func(group string) bool { return covers(rule.APIGroups, group) }),
-			Resources:     filter(wanted.Resources, func(resource string) bool { return coversResource(named, resource) }),
-			Verbs:         filter(wanted.Verbs, func(verb string) bool { return covers(rule.Verbs, verb) }),
+			APIGroups:     report.Filter(wanted.APIGroups, func(group string) bool { return covers(rule.APIGroups, group) }),
+			Resources:     report.Filter(wanted.Resources, func(r string) bool { return coversResource(named, r) }),
+			Verbs:         report.Filter(wanted.Verbs, func(verb string) bool { return covers(rule.Verbs, verb) }),
 			ResourceNames: rule.ResourceNames,
 		}
 		if len(part.APIGroups) > 0 && len(part.Resources) > 0 && len(part.Verbs) > 0 {
@@ -184,7 +184,7 @@ const maxCompared = 2000
 func countCommon(rules, others []rbacv1.PolicyRule) int {
 	other := &Role{Rules: others}
 	isCommon := func(r report.Request) bool { return r.Resource != "events" && other.allows(r) }
-	return len(filter(Expand(rules, "", maxCompared), isCommon))
+	return len(report.Filter(Expand(rules, "", maxCompared), isCommon))
 }
 
 // countRequests counts the requests of rules as countCommon does.

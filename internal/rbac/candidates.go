@@ -68,9 +68,9 @@ func (c *Candidates) Successor(user string, isGone bool, runsTheSame func(user s
 	if sameName := c.byName[name]; len(sameName) > 0 {
 		return sameName[0].User
 	}
-	likely := filter(c.all, func(other Candidate) bool { return runsTheSame(other.User) })
+	likely := report.Filter(c.all, func(other Candidate) bool { return runsTheSame(other.User) })
 	if len(likely) == 0 && isGone {
-		likely = filter(c.byNamespace[namespace], func(other Candidate) bool {
+		likely = report.Filter(c.byNamespace[namespace], func(other Candidate) bool {
 			return len(c.policy.byUser[other.User]) == 0 && similarityOf(name, other.Workload) != unrelated
 		})
 	}

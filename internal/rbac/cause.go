@@ -119,7 +119,7 @@ func (q causeSearch) considers(namespace string) bool {
 }
 
 func (q causeSearch) considered(bindings []*Binding) []*Binding {
-	return filter(bindings, func(b *Binding) bool { return q.considers(b.Namespace) })
+	return report.Filter(bindings, func(b *Binding) bool { return q.considers(b.Namespace) })
 }
 
 // DescribeBroken says what is wrong with a broken binding, as a clause.
@@ -145,7 +145,7 @@ func (q causeSearch) renamedRole() Cause {
 // possiblyBroken returns the subject's broken bindings that may have granted the request. It leaves out
 // those whose deleted role is known.
 func (q causeSearch) possiblyBroken() []*Binding {
-	return filter(q.own, func(b *Binding) bool {
+	return report.Filter(q.own, func(b *Binding) bool {
 		isKnown := slices.ContainsFunc(q.Expectations.Orphaned, func(e *Expected) bool { return e.Role.Ref == b.Role })
 		return q.roles[b.Role] == nil && !isKnown && b.reaches(q.request)
 	})

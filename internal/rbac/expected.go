@@ -79,7 +79,7 @@ func (e *Expected) Rules() []rbacv1.PolicyRule {
 // nodes, which many clusters remove on purpose.
 func (e *Expected) IsForPeopleOrJoining() bool {
 	subjects := e.Binding.Subjects()
-	return len(subjects) > 0 && every(subjects, Subject.IsForPeopleOrJoining)
+	return len(subjects) > 0 && report.Every(subjects, Subject.IsForPeopleOrJoining)
 }
 
 func (e *Expected) allows(request report.Request) bool {
@@ -107,7 +107,7 @@ type Expectations struct {
 func (e Expectations) Of(who Subject) []*Expected {
 	loggedIn := who.LoggedIn()
 	naming := func(all []*Expected) []*Expected {
-		return filter(all, func(e *Expected) bool { return e.Binding.Names(loggedIn) })
+		return report.Filter(all, func(e *Expected) bool { return e.Binding.Names(loggedIn) })
 	}
 	own := naming(e.Own[""])
 	if who.User != "" {

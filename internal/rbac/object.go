@@ -126,7 +126,7 @@ func (b *Binding) For(who Subject) *Binding {
 // IsWideFor reports whether b reaches who only through a group that everyone is in.
 func (b *Binding) IsWideFor(who Subject) bool {
 	names := b.NamesOf(who)
-	return len(names) > 0 && every(names, Subject.IsEveryone)
+	return len(names) > 0 && report.Every(names, Subject.IsEveryone)
 }
 
 // equal reports whether other, which may be nil, gives the same role to the same subjects.

@@ -53,7 +53,7 @@ func (p *Policy) peopleWith(counts func(Grant) bool) []Subject {
 			}
 		}
 	}
-	return report.Distinct(filter(people, Subject.IsPerson), Subject.String, nil)
+	return report.Distinct(report.Filter(people, Subject.IsPerson), Subject.String, nil)
 }
 
 // IsWholeGrant reports whether loss is that of a whole grant, and not of some of its role's rules.

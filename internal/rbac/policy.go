@@ -219,15 +219,5 @@ func (p *Policy) bindingsFor(namespace string, subject Subject) []*Binding {
 	return append(p.bindingsIn("", subject), p.bindingsIn(namespace, subject)...)
 }
 
-// filter returns the items for which keep is true, in a new slice.
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-// every reports whether ok is true for all items. It is true if there are none.
-func every[T any](items []T, ok func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !ok(item) })
-}
-
 // sortedSet returns the distinct values in order, in a new slice.
 func sortedSet(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

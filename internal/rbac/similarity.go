@@ -58,7 +58,7 @@ func similarityOf(a, b string) similarity {
 		return unrelated
 	case slices.Equal(short, long):
 		return synonymous
-	case short[0] == long[0], every(short, func(word string) bool { return slices.Contains(long, word) }):
+	case short[0] == long[0], report.Every(short, func(word string) bool { return slices.Contains(long, word) }):
 		return related
 	default:
 		return unrelated
@@ -77,7 +77,7 @@ func similarityToAny(name string, others []string) similarity {
 // similar name that would grant all of requests. It returns nil if there is none.
 func (p *Policy) Successor(broken *Binding, requests []report.Request) *Role {
 	var candidates []*Role
-	if every(requests, broken.reaches) {
+	if report.Every(requests, broken.reaches) {
 		candidates = p.roleIndex().all.usableIn(broken.Namespace)
 	}
 	// The binding may be in the wrong namespace. With no request to go by, only
@@ -105,7 +105,7 @@ func closest(roles []*Role, names []string, requests []report.Request, fits func
 	var best *Role
 	var bestMatch similarity
 	for _, role := range roles {
-		if !every(requests, role.reaches) || !every(requests, role.allows) || role.isPowerful() {
+		if !report.Every(requests, role.reaches) || !report.Every(requests, role.allows) || role.isPowerful() {
 			continue
 		}
 		match := similarityToAny(role.Name, names)

@@ -138,7 +138,7 @@ func (p *Policy) gatedIn(stock *Stock) func(StockGrant) []rbacv1.PolicyRule {
 		if g.GatedBinding {
 			return nil // A gate that makes a whole role is on if that role is here.
 		}
-		return filter(g.GatedRules, func(rule rbacv1.PolicyRule) bool { return !enabled.HasAny(apisOf(rule)...) })
+		return report.Filter(g.GatedRules, func(rule rbacv1.PolicyRule) bool { return !enabled.HasAny(apisOf(rule)...) })
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // uncovered returns a function that takes rules and the namespace they are bound
@@ -75,7 +77,7 @@ func withoutEqual(rules, others []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	for _, rule := range others {
 		held[key(rule)] = true
 	}
-	return filter(rules, func(rule rbacv1.PolicyRule) bool { return !held[key(rule)] })
+	return report.Filter(rules, func(rule rbacv1.PolicyRule) bool { return !held[key(rule)] })
 }
 
 // dimension is one of the lists whose cross-product a rule stands for, with a
@@ -103,7 +105,7 @@ func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		}
 	}
 	dimensions = append(dimensions, dimension{&rule.Verbs, func(verb string) bool { return covers(other.Verbs, verb) }})
-	if !every(dimensions, func(d dimension) bool { return slices.ContainsFunc(*d.values, d.isCovered) }) {
+	if !report.Every(dimensions, func(d dimension) bool { return slices.ContainsFunc(*d.values, d.isCovered) }) {
 		return []rbacv1.PolicyRule{rule}
 	}
 	// Each step splits off what is not covered in one dimension, and narrows rule to the rest.
@@ -114,7 +116,7 @@ func without(rule, other rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		if len(*d.values) > 0 {
 			left = append(left, rule)
 		}
-		*d.values = filter(values, d.isCovered)
+		*d.values = report.Filter(values, d.isCovered)
 	}
 	return left
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -39,6 +40,16 @@ func Minute(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") 
 
 // Second formats t in UTC to the second, for a time that may be looked up in a log.
 func Second(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// Filter returns the items to keep, in a new slice.
+func Filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// Every reports whether ok is true for all items. It is true if there are none.
+func Every[T any](items []T, ok func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !ok(item) })
+}
 
 // GroupBy splits items by key. Groups and their members keep their order.
 func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {

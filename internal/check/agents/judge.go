@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -33,7 +34,7 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 			mayBeOmitted := e.Status == report.Failing && a.hasMore
 			if mayBeOmitted || (isValid && isTooShort && !e.Automatic) {
 				e.Status = report.Failing
-				all = append(all, onNode{expiresTooSoon(e), a.node})
+				all = append(all, onNode{expiryResult(e, policy.Now), a.node})
 			}
 			findings.OnNodes = append(findings.OnNodes, e)
 		}
@@ -54,15 +55,19 @@ func judge(agents []*agent, policy pki.Policy) (findings report.Findings) {
 	return findings
 }
 
-func expiresTooSoon(e report.Expiry) report.Result {
-	advice := "Renew it beforehand. On the node, --scope=node with the same --valid-for prints how."
+func expiryResult(e report.Expiry, now time.Time) report.Result {
+	advice := "Renew it. On the node, --scope=node with the same --valid-for prints how."
 	if e.Name != "" {
-		advice = "Renew it beforehand, with " + e.Name + ". " +
+		advice = "Renew it with " + e.Name + ". " +
 			"On the node, --scope=node with the same --valid-for prints each step."
+	}
+	reason, verb := report.ReasonExpiring, "expires"
+	if e.NotAfter.Before(now) {
+		reason, verb = report.ReasonExpired, "expired"
 	}
 	return report.Result{
 		Key:    report.Key{Check: report.CheckCertificate, Component: e.Component, Target: e.Source},
-		Status: report.Failing, Reason: report.ReasonExpiring, Fix: report.Advise(advice),
-		Message: fmt.Sprintf("The %s in %s expires at %s.", e.Kind, e.Source, report.Minute(e.NotAfter)),
+		Status: report.Failing, Reason: reason, Fix: report.Advise(advice),
+		Message: fmt.Sprintf("The %s in %s %s at %s.", e.Kind, e.Source, verb, report.Minute(e.NotAfter)),
 	}
 }

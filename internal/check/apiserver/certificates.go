@@ -21,7 +21,7 @@ const sourcePrefix = "apiserver/"
 func judgeCertificates(policy pki.Policy, renewer report.Renewer, usual connection, servers []*server) report.Findings {
 	trust, trustKnown := usual.podTrust(policy.Now)
 	var findings report.Findings
-	for _, s := range filter(servers, func(s *server) bool { return s.err == nil }) {
+	for _, s := range report.Filter(servers, func(s *server) bool { return s.err == nil }) {
 		findings.Add(judgeLoopback(policy, renewer, s))
 		// A usual address that ignores the server name may be a proxy, whose certificate pods never see.
 		if s.origin == dialled && s.loopback == nil {

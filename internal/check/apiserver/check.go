@@ -82,7 +82,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 		servers = fallBack(ctx, config, usual, servers)
 	}
 
-	members := filter(servers, (*server).isMember)
+	members := report.Filter(servers, (*server).isMember)
 	loginErr := c.client.PluginError()
 	c.tokens.refresh(config, c.now())
 	countsLogins := len(members) > 0 && c.logins.isDue(ctx, p, c.client)

@@ -34,10 +34,6 @@ func addresses(servers []*server) string {
 	return report.List(servers, func(s *server) string { return s.address })
 }
 
-func filter(servers []*server, keep func(*server) bool) []*server {
-	return slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !keep(s) })
-}
-
 // compare returns the results about what servers must agree on.
 func compare(servers []*server) []report.Result {
 	clientCAs := agreement(report.SettingClientCAs, servers, (*server).clientCAs,
@@ -117,7 +113,7 @@ func agreement(which report.Setting, servers []*server, of func(*server) setting
 // withoutCommonKey finds two servers that have no key in common. A correct rotation
 // never causes that, and since a server holds its own signing key, each refuses the other's tokens.
 func withoutCommonKey(servers []*server) (a, b *server) {
-	known := filter(servers, func(s *server) bool { return s.keys.err == nil })
+	known := report.Filter(servers, func(s *server) bool { return s.keys.err == nil })
 	for i, a := range known {
 		for _, b := range known[i+1:] {
 			if !slices.ContainsFunc(a.keys.values, func(id string) bool { return !b.keys.lacks(id) }) {
@@ -130,7 +126,7 @@ func withoutCommonKey(servers []*server) (a, b *server) {
 
 func compareClocks(servers []*server) report.Result {
 	key := keyOf(string(report.SettingClock))
-	known := filter(servers, func(s *server) bool { return s.skew != nil })
+	known := report.Filter(servers, func(s *server) bool { return s.skew != nil })
 	if len(known) == 0 {
 		return skipped(key, report.ReasonNotVisible, "No server that the exporter can verify reported its time.")
 	}

@@ -143,8 +143,8 @@ func (b *bearer) signature() string {
 func (b *bearer) verdict(
 	target string, servers []*server, of func(*server) credential.Login, now time.Time,
 ) report.Result {
-	accepting := filter(servers, func(s *server) bool { return of(s).Outcome == credential.Accepted })
-	refusing := filter(servers, func(s *server) bool { return of(s).Outcome == credential.Refused })
+	accepting := report.Filter(servers, func(s *server) bool { return of(s).Outcome == credential.Accepted })
+	refusing := report.Filter(servers, func(s *server) bool { return of(s).Outcome == credential.Refused })
 	b.worked = b.worked || len(accepting) > 0
 	if len(refusing) == 0 {
 		b.refusedSince = time.Time{}

@@ -112,7 +112,7 @@ func reviewSubjects(ctx context.Context, fs *host.FS, p *plan.Plan, outcomes []*
 	if len(components) == 0 {
 		return findings
 	}
-	reviewers := slices.DeleteFunc(slices.Clone(outcomes), func(o *outcome) bool { return !o.isReviewer() })
+	reviewers := report.Filter(outcomes, func(o *outcome) bool { return o.isReviewer() })
 	for _, o := range reviewers {
 		if _, denied := o.deniedSubjectReviews(); denied || !o.canReview() {
 			continue

@@ -17,24 +17,38 @@ import (
 const (
 	// maxLookups bounds the addresses whose pods are looked up in a run.
 	maxLookups = 5
+	// lookupTTL is how long the pods that were found at an address are taken to have it.
+	lookupTTL = 10 * time.Minute
 	// indexTTL is how long the index of the platform's addresses is used.
 	indexTTL = 2 * time.Minute
 	running  = "status.phase=Running"
 )
 
-// at returns the running pods that have an address. Each lookup makes the API server
-// go through all pods, so the answer is cached for as long as each run asks for it.
+// lookup holds the running pods that had an address at one time.
+type lookup struct {
+	pods []*corev1.Pod
+	time time.Time
+}
+
+// at returns the running pods that have an address. Each lookup makes the API server go through
+// all pods, so the answer is cached. It is renewed in time, since a new pod may get the address.
 func (s *podScanner) at(ctx context.Context, address netip.Addr) []*corev1.Pod {
-	for _, known := range []map[netip.Addr][]*corev1.Pod{s.addresses, s.earlier} {
-		if pods, ok := known[address]; ok {
-			s.addresses[address] = pods
-			return pods
+	cached, ok := s.addresses[address]
+	if !ok {
+		cached, ok = s.earlier[address]
+	}
+	if ok {
+		s.addresses[address] = cached
+		if s.now().Sub(cached.time) < lookupTTL {
+			return cached.pods
 		}
 	}
 	// Without a lookup the caller goes by the address alone, and the next run tries again.
-	s.untraced[address] = true
+	if !ok {
+		s.untraced[address] = true
+	}
 	if s.lookups == maxLookups {
-		return nil
+		return cached.pods
 	}
 	s.lookups++
 	var pods []*corev1.Pod
@@ -44,10 +58,10 @@ func (s *podScanner) at(ctx context.Context, address netip.Addr) []*corev1.Pod {
 		pods = append(pods, stripped(pod))
 	})
 	if err != nil && !errors.Is(err, kube.ErrTooMany) {
-		return nil
+		return cached.pods
 	}
 	delete(s.untraced, address)
-	s.addresses[address] = pods
+	s.addresses[address] = lookup{pods, s.now()}
 	return pods
 }
 

@@ -31,7 +31,8 @@ func TestAnAddressIsLookedUpUntilThatSucceeds(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	w := &podScanner{client: client, continuous: true, now: time.Now}
+	now := time.Now()
+	w := &podScanner{client: client, continuous: true, now: func() time.Time { return now }}
 	for run, want := range []int{0, 1, 1} {
 		w.scanAll(t.Context(), &needs.Platform{}, nil)
 		if pods := w.at(t.Context(), netip.MustParseAddr("192.0.2.1")); len(pods) != want {
@@ -40,5 +41,12 @@ func TestAnAddressIsLookedUpUntilThatSucceeds(t *testing.T) {
 	}
 	if got := lists.Load(); got != 2 {
 		t.Errorf("got %d lists, want the one that failed and one more", got)
+	}
+
+	// Another pod may have the address by now.
+	now = now.Add(lookupTTL)
+	w.scanAll(t.Context(), &needs.Platform{}, nil)
+	if pods := w.at(t.Context(), netip.MustParseAddr("192.0.2.1")); len(pods) != 1 || lists.Load() != 3 {
+		t.Errorf("got %d pods from %d lists, want 1 from a third", len(pods), lists.Load())
 	}
 }

@@ -41,7 +41,7 @@ type podScanner struct {
 	// scans is keyed by workload.
 	scans map[string]*workloadScan
 	// addresses caches the pods found at each IP address in this run, and earlier those of the last run.
-	addresses, earlier map[netip.Addr][]*corev1.Pod
+	addresses, earlier map[netip.Addr]lookup
 	// lookups counts the addresses that were looked up in this run.
 	lookups int
 	// untraced holds the addresses whose lookup failed or was past the limit.
@@ -65,7 +65,7 @@ type namespaceScan struct {
 func (s *podScanner) scanAll(
 	ctx context.Context, platform *needs.Platform, known []pending,
 ) ([]refusal.Reported, []report.Result) {
-	s.earlier, s.addresses, s.lookups = s.addresses, map[netip.Addr][]*corev1.Pod{}, 0
+	s.earlier, s.addresses, s.lookups = s.addresses, map[netip.Addr]lookup{}, 0
 	s.untraced = map[netip.Addr]bool{}
 	if s.now().Sub(s.askedAt) > mayReadTTL {
 		s.mayRead.Clear()

@@ -5,7 +5,7 @@ detect:
   - [/var/lib/rancher/k3s/server/cred/controller.kubeconfig]
 # The first is for the built-in Flannel, and the second for any other plugin.
 cni: [/var/lib/rancher/k3s/agent/etc/cni/net.d, /etc/cni/net.d]
-renewedWith: a restart of k3s, near its end
+renewedWith: a restart of k3s, shortly before expiry
 reads:
   # These are listed one by one, since their directory also holds the containers' files.
   worker:

@@ -5,7 +5,7 @@ detect:
   - [/var/lib/rancher/rke2/server/cred/controller.kubeconfig]
 cni: [/etc/cni/net.d]
 controlPlaneDir: /var/lib/rancher/rke2/server/tls
-renewedWith: a restart of RKE2, near its end
+renewedWith: a restart of RKE2, shortly before expiry
 reads:
   # These are listed one by one, since their directory also holds the containers' files.
   worker:
