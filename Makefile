@@ -44,6 +44,9 @@ image:
 image-test:
 	scripts/image-test.sh
 
+# The compiler, the linters and the unit tests run faster with more memory.
+lint unit: export GOGC = 400
+
 lint:
 	@scripts/tools.sh golangci-lint actionlint
 	.tools/bin/actionlint .github/workflows/*.yaml
