@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
@@ -20,7 +21,7 @@ type invocation struct {
 	stdout, stderr string
 }
 
-// run runs the binary with no environment, so that it finds no cluster but the lab.
+// run runs the binary without our environment, so that it finds no cluster but the lab.
 func run(t *testing.T, args ...string) invocation {
 	t.Helper()
 	return runWith(t, "", args...)
@@ -37,7 +38,7 @@ func runProgram(t *testing.T, stdin, program string, args ...string) invocation 
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), program, args...)
-	command.Env = []string{"HOME=" + t.TempDir()}
+	command.Env = append(lab.Thrift(), "HOME="+t.TempDir())
 	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	err := command.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {

@@ -32,7 +32,7 @@ func startExporter(t *testing.T, args ...string) exporter {
 	e.Process, err = lab.StartProcess(lab.Command{
 		Path:    binary,
 		Args:    append([]string{"serve", "--web.listen-address=" + e.address}, args...),
-		Env:     []string{"HOME=" + dir, "KUBECONFIG=", "KUBERNETES_SERVICE_HOST="},
+		Env:     append(lab.Thrift(), "HOME="+dir, "KUBECONFIG=", "KUBERNETES_SERVICE_HOST="),
 		LogPath: filepath.Join(dir, "exporter.log"),
 	})
 	must(t, err)
@@ -61,6 +61,9 @@ func (e exporter) request(ctx context.Context, method, path string) (string, err
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+e.address+path, nil)
 	if err != nil {
 		return "", err
+	}
+	if lab.Thrifty() {
+		request.Header.Set("Accept-Encoding", "identity") // Waits poll, and gzip would be much of their cost.
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {

@@ -37,6 +37,14 @@ func (c *Cluster) etcdFlags() []string {
 	}
 }
 
+// thriftyEtcdFlags cost a start up to half a second. The ticks of a faster heartbeat are most of an idle etcd's work.
+func thriftyEtcdFlags() []string {
+	if !Thrifty() {
+		return nil
+	}
+	return []string{"--heartbeat-interval=100", "--election-timeout=500"}
+}
+
 func (c *Cluster) apiServerFlags() []string {
 	pki := c.HostPath(pkiDir)
 	return []string{
@@ -70,6 +78,26 @@ func (c *Cluster) apiServerFlags() []string {
 		"--bind-address=127.0.0.1",
 		"--endpoint-reconciler-type=none",
 	}
+}
+
+// bulkyMetrics are two thirds of an API server's /metrics, which each run of the exporter fetches for other series.
+var bulkyMetrics = []string{
+	"apiserver_request_body_size_bytes",
+	"apiserver_request_duration_seconds",
+	"apiserver_request_filter_duration_seconds",
+	"apiserver_request_sli_duration_seconds",
+	"apiserver_response_sizes",
+	"apiserver_watch_cache_read_wait_seconds",
+	"apiserver_watch_events_sizes",
+	"etcd_request_duration_seconds",
+}
+
+// thriftyFlags spare an API server work that no scenario looks at. Its manifest does not record them.
+func (c *Cluster) thriftyFlags() []string {
+	if !Thrifty() || c.Minor() < 21 {
+		return nil
+	}
+	return []string{"--disabled-metrics=" + strings.Join(bulkyMetrics, ","), "--enable-priority-and-fairness=false"}
 }
 
 func (c *Cluster) controllerManagerFlags() []string {

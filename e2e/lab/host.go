@@ -55,6 +55,9 @@ func (c *Cluster) restoreCredentials(ctx context.Context) error {
 		return err
 	}
 	cache := filepath.Join(userCache, "kube-auth-exporter", "credentials", c.Version)
+	if Thrifty() {
+		cache += "-ecdsa"
+	}
 	if err := os.MkdirAll(filepath.Dir(cache), 0o700); err != nil {
 		return err
 	}
@@ -88,7 +91,15 @@ func (c *Cluster) generateCredentials(ctx context.Context) error {
 	if c.Minor() < 31 {
 		ecdsa = "featureGates: {PublicKeysECDSA: true}\n"
 	}
-	for _, name := range []string{"etcd-ca", "etcd-server", "apiserver-etcd-client"} {
+	names := []string{"etcd-ca", "etcd-server", "apiserver-etcd-client"}
+	if Thrifty() {
+		// Each run of the exporter has a dozen handshakes with the API server. The CA's key is still RSA.
+		if err := c.kubeadm(ctx, "certs", "ca"); err != nil {
+			return err
+		}
+		names = append(names, "apiserver")
+	}
+	for _, name := range names {
 		if err := c.kubeadmWith(ctx, ecdsa, "certs", name); err != nil {
 			return err
 		}

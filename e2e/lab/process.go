@@ -162,11 +162,12 @@ func (p *Process) logTail() string {
 	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
-// thrift is the environment of the control plane's programs. Many share a few
-// cores, so each trades memory for CPU. Measurements turn that off with
-// $LAB_DEFAULT_RUNTIME.
-func thrift() []string {
-	if os.Getenv("LAB_DEFAULT_RUNTIME") != "" {
+// Thrifty is true unless a measurement wants the programs to run as they do in a real cluster.
+func Thrifty() bool { return os.Getenv("LAB_DEFAULT_RUNTIME") == "" }
+
+// Thrift is the environment of the programs that tests start. Many share a few cores, so each trades memory for CPU.
+func Thrift() []string {
+	if !Thrifty() {
 		return nil
 	}
 	return []string{"GOGC=400"}
@@ -176,7 +177,7 @@ func thrift() []string {
 func run(ctx context.Context, stdin, program string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), thrift()...)
+	cmd.Env = append(os.Environ(), Thrift()...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread() // As in Process.start.

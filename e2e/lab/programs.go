@@ -86,5 +86,5 @@ func (c *Cluster) startTool(name string, args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return StartProcess(Command{Path: path, Args: args, Env: thrift(), LogPath: filepath.Join(c.Dir, name+".log")})
+	return StartProcess(Command{Path: path, Args: args, Env: Thrift(), LogPath: filepath.Join(c.Dir, name+".log")})
 }

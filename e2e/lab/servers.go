@@ -72,7 +72,7 @@ func (s *APIServer) Restart(ctx context.Context, flags ...string) error {
 			return err
 		}
 	}
-	process, err := c.startComponent("kube-apiserver", s.flags, s.LogPath)
+	process, err := c.startComponent("kube-apiserver", override(c.thriftyFlags(), s.flags), s.LogPath)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (c *Cluster) startComponent(name string, flags []string, logPath string) (*
 	if err != nil {
 		return nil, err
 	}
-	return StartProcess(Command{Path: path, Args: flags, Env: thrift(), LogPath: logPath})
+	return StartProcess(Command{Path: path, Args: flags, Env: Thrift(), LogPath: logPath})
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) error {
@@ -105,7 +105,8 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Etcd, err = StartProcess(Command{Path: path, Args: c.etcdFlags(), Env: thrift(), LogPath: filepath.Join(c.Dir, "etcd.log")})
+	flags, log := override(c.etcdFlags(), thriftyEtcdFlags()), filepath.Join(c.Dir, "etcd.log")
+	c.Etcd, err = StartProcess(Command{Path: path, Args: flags, Env: Thrift(), LogPath: log})
 	if err != nil {
 		return err
 	}
