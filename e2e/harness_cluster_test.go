@@ -30,6 +30,9 @@ func startCluster(t *testing.T, options lab.Options) cluster {
 
 func (c cluster) kubectl(t *testing.T, args ...string) string {
 	t.Helper()
+	if output, done := c.shortcut(t, args); done {
+		return output
+	}
 	output, err := c.Kubectl(t.Context(), "", args...)
 	must(t, err)
 	return output
@@ -37,8 +40,10 @@ func (c cluster) kubectl(t *testing.T, args ...string) string {
 
 func (c cluster) apply(t *testing.T, manifest string) {
 	t.Helper()
-	_, err := c.Kubectl(t.Context(), manifest, "apply", "--validate=false", "-f", "-")
-	must(t, err)
+	if rest := c.applyNew(t, manifest); rest != "" {
+		_, err := c.Kubectl(t.Context(), rest, "apply", "--validate=false", "-f", "-")
+		must(t, err)
+	}
 }
 
 // userKubeconfig returns a kubeconfig with a fresh client certificate.

@@ -4,10 +4,13 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -65,6 +68,7 @@ func (c cluster) paste(t *testing.T, fix fmt.Stringer) {
 	shell := exec.CommandContext(t.Context(), "sh", "-e")
 	shell.Stdin = strings.NewReader(commandsOf(t, fix) + "\n")
 	shell.Env = []string{"PATH=" + filepath.Dir(kubectl), "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
+	shell.Env = append(shell.Env, lab.Thrift()...)
 	if output, err := shell.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", fix, err, output)
 	}
@@ -109,16 +113,14 @@ func (c cluster) mendEach(t *testing.T, o outcome, args ...string) {
 // revokePasted deletes the grants that pasted fixes have added.
 func (c cluster) revokePasted(t *testing.T) {
 	t.Helper()
-	listed := c.kubectl(t, "get", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--no-headers",
-		"--output=custom-columns=:.kind,:.metadata.name,:.metadata.namespace")
-	byNamespace := map[string][]string{}
-	for line := range strings.Lines(listed) {
-		if fields := strings.Fields(line); len(fields) == 3 && strings.Contains(fields[1], "-restored-") {
-			namespace := strings.Replace(fields[2], "<none>", "default", 1)
-			byNamespace[namespace] = append(byNamespace[namespace], fields[0]+"/"+fields[1])
+	admin := newDirectClient(t, c.Config())
+	for _, kind := range []string{"clusterrole", "clusterrolebinding", "role", "rolebinding"} {
+		var list metav1.PartialObjectMetadataList
+		must(t, admin.call(t.Context(), http.MethodGet, "/apis/"+rbacV1+"/"+kind+"s", nil, &list))
+		for _, object := range list.Items {
+			if strings.Contains(object.Name, "-restored-") {
+				c.kubectl(t, "delete", "--namespace="+object.Namespace, kind, object.Name)
+			}
 		}
-	}
-	for namespace, objects := range byNamespace {
-		c.kubectl(t, append([]string{"delete", "--wait=false", "--namespace=" + namespace}, objects...)...)
 	}
 }

@@ -43,29 +43,36 @@ func (d directClient) send(ctx context.Context, header http.Header, method, path
 			return err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, d.host+path, &body)
-	if err != nil {
+	if header == nil {
+		header = http.Header{}
+	}
+	header.Set("Content-Type", "application/json")
+	answer, err := d.exchange(ctx, header, method, path, body.Bytes())
+	if err != nil || out == nil {
 		return err
 	}
-	if header != nil {
-		request.Header = header
+	return json.Unmarshal(answer, out)
+}
+
+// exchange returns the body of the answer, and an error unless it is a success.
+func (d directClient) exchange(
+	ctx context.Context, header http.Header, method, path string, body []byte,
+) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, d.host+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
+	request.Header = header
 	response, err := d.client.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	switch {
-	case err != nil:
-		return err
-	case response.StatusCode >= http.StatusMultipleChoices:
-		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, bytes.TrimSpace(answer))
-	case out != nil:
-		return json.Unmarshal(answer, out)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, bytes.TrimSpace(answer))
 	}
-	return nil
+	return answer, err
 }
 
 func (d directClient) call(ctx context.Context, method, path string, in, out any) error {

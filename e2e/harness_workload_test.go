@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -77,10 +78,8 @@ func (o operator) setReady(t *testing.T, ready int) {
 	var d appsv1.Deployment
 	must(t, json.Unmarshal([]byte(o.kubectl(t, "get", "--raw", path)), &d))
 	d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: int32(ready), AvailableReplicas: int32(ready)}
-	body, err := json.Marshal(d)
-	must(t, err)
-	_, err = o.Kubectl(t.Context(), string(body), "replace", "--raw", path+"/status", "-f", "-")
-	must(t, err)
+	admin := newDirectClient(t, o.Config())
+	must(t, admin.call(t.Context(), http.MethodPut, path+"/status?fieldManager=kubectl", d, nil))
 }
 
 // results returns what the status page shows now.
