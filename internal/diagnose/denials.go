@@ -224,7 +224,7 @@ func (d *diagnosis) sharedCause(group []*Denial) report.Result {
 		result.Message = strings.TrimSpace(first.Cause.Summary + "\n" + refusedFrom(group))
 	}
 	if first.Cause.Kind == rbac.NotRBAC {
-		result.Target = "authorizers"
+		result.Target = report.TargetAuthorizers
 	}
 	if first.FromLog {
 		result.Message += "\n" + first.Message // It says who reported it.

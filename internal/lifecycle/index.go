@@ -87,6 +87,8 @@ func (x *index) update(e *Episode, p report.Problem, isSole bool, now time.Time)
 	}
 	switch {
 	case !p.Status.IsFault():
+	case e.Target == report.TargetAuthorizers && now.Sub(e.Start) < settleTime:
+		// A review can be denied before the watch shows the change behind it, so this cause is not final yet.
 	case e.Reason.IsOfRBAC() && p.Reason.IsOfRBAC():
 		p.Key, p.Reason = e.Key, e.Reason
 	case e.Reason == report.ReasonMissing && isRecreated:

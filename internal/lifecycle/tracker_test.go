@@ -121,3 +121,21 @@ func TestADenialThatIsSeenJustBeforeItsCauseIsNoSecondProblem(t *testing.T) {
 		}
 	}
 }
+
+// A review can be denied before the watch shows the change of RBAC behind it.
+func TestTheAuthorizersAreNotBlamedForAChangeThatTheWatchShowsLate(t *testing.T) {
+	denial := report.Key{Check: report.CheckPermission, Component: "scheduler", Target: "list pods"}
+	for second, want := range map[int]string{5: "ClusterRoleBinding b", 120: "authorizers"} {
+		var tracker Tracker
+		var r *report.Report
+		for i, target := range []string{"authorizers", "ClusterRoleBinding b"} {
+			key := report.Key{Check: denial.Check, Component: denial.Component, Target: target}
+			root := report.Result{Key: key, Status: report.Failing, Reason: report.ReasonDenied}
+			r = &report.Report{Time: at(i * second), Problems: []report.Problem{{Result: root, Root: key, Members: []report.Key{denial}}}}
+			tracker.Observe(r, func(string) bool { return false })
+		}
+		if len(r.Problems) != 1 || r.Problems[0].Target != want || len(r.Episodes) != 1 {
+			t.Errorf("after %d s: got %+v in %d episodes, want the target %q in one", second, r.Problems, len(r.Episodes), want)
+		}
+	}
+}

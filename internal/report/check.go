@@ -41,3 +41,6 @@ const (
 
 // NoComponent is the component of a result about an RBAC object that belongs to no one component.
 const NoComponent = "rbac"
+
+// TargetAuthorizers is the target of the cause of denials that the RBAC objects allow.
+const TargetAuthorizers = "authorizers"
