@@ -36,39 +36,48 @@ func TestEachKindOfOutagePagesOnce(t *testing.T) {
 	t.Parallel()
 	p := startPagedCluster(t)
 
-	// Longer than any alert on a problem takes to reach the pager.
-	time.Sleep(6 * time.Minute / speedup)
-	if delivered := p.stack.Delivered(); len(delivered) > 0 {
-		t.Fatalf("a healthy cluster delivered %+v", delivered)
-	}
-
-	t.Run("brief denials make a ticket", p.briefDenials)
-	t.Run("controller-manager forbidden", func(t *testing.T) {
-		p.requireOnePage(t, p.forbidControllerManager(t), "ClusterRole system:kube-controller-manager", "PermissionDenied kube-controller-manager")
-	})
-	t.Run("CNI loses a permission", func(t *testing.T) {
-		repair := p.dropResource(t, "cni", "clusterinformations", "namespaces")
-		p.requireOnePage(t, repair, "get namespaces", "PermissionDenied calico-cni", "PermissionDenied legacy-cni")
-	})
-	t.Run("binding outlives its role", func(t *testing.T) {
-		p.kubectl(t, "delete", "clusterrole", "cni")
-		p.requireOnePage(t, func() { p.apply(t, cniCast) }, "ClusterRoleBinding cni-nodes", "BindingBroken legacy-cni", "PermissionDenied calico-cni")
-	})
-	t.Run("client CA dropped", func(t *testing.T) {
-		if p.Minor() < 29 {
-			t.Skip("this server must restart to drop a CA, and at this speed that rightly pages too")
-		}
-		p.trustSigner(t, false)
-		restore := p.remove(t, "configmap/"+ocpManaged+"/csr-controller-ca")
-		repair := func() { restore(); p.trustSigner(t, true) }
-		p.requireOnePage(t, repair, "csr-controller-ca", "CredentialRejected kubelet", "ObjectMissing kube-controller-manager")
-	})
-	t.Run("signer secrets deleted", func(t *testing.T) {
+	t.Run("brief denials page no one", p.briefDenials)
+	t.Run("permissions and signers are lost", func(t *testing.T) {
 		const prefix = "secret/" + ocpManager + "/"
-		restore := p.remove(t, prefix+"csr-signer", prefix+"service-account-private-key-6")
+		allowManager, allowCNI := p.forbidControllerManager(t), p.dropResource(t, "cni", "clusterinformations", "namespaces")
+		restoreSigners := p.remove(t, prefix+"csr-signer", prefix+"service-account-private-key-6")
 		removePod := p.failMount(t, ocpManager+"-operator", "secret", "operator-token", "operator-x7k2p")
-		repair := func() { restore(); removePod() }
-		p.requireOnePage(t, repair, "csr-signer", "ObjectMissing kube-controller-manager", "ObjectMissing system-pods")
+		p.requireOnePage(t, func() { allowManager(); allowCNI(); restoreSigners(); removePod() }, map[string]string{
+			"PermissionDenied kube-controller-manager": "ClusterRole system:kube-controller-manager",
+			"PermissionDenied calico-cni":              "",
+			"PermissionDenied legacy-cni":              "get namespaces",
+			"ObjectMissing kube-controller-manager":    "csr-signer",
+			"ObjectMissing system-pods":                "",
+		})
+	})
+	t.Run("a role and a client CA are lost", func(t *testing.T) {
+		p.kubectl(t, "delete", "clusterrole", "cni")
+		repair := func() { p.apply(t, cniCast) }
+		alerts := map[string]string{"BindingBroken legacy-cni": "ClusterRoleBinding cni-nodes", "PermissionDenied calico-cni": ""}
+		// An older server must restart to drop a CA, and at this speed that rightly pages too.
+		if p.Minor() >= 29 {
+			p.trustSigner(t, false)
+			restore := p.remove(t, "configmap/"+ocpManaged+"/csr-controller-ca")
+			repair = func() { p.apply(t, cniCast); restore(); p.trustSigner(t, true) }
+			alerts["CredentialRejected kubelet"], alerts["ObjectMissing kube-controller-manager"] = "", "csr-controller-ca"
+		}
+		p.requireOnePage(t, repair, alerts)
+	})
+	t.Run("the brief denials have made a ticket", func(t *testing.T) {
+		eventually(t, "a ticket is delivered", func() error {
+			var got []string
+			for _, sent := range p.stack.Delivered() {
+				for _, alert := range sent.Alerts {
+					if alert.Labels["component"] == "flapping" {
+						got = append(got, sent.Receiver+" "+string(alert.Labels["alertname"]))
+					}
+				}
+			}
+			if !slices.Equal(slices.Compact(got), []string{"tickets KubeAuthRecurringDenials"}) {
+				return fmt.Errorf("got %q", got)
+			}
+			return nil
+		})
 	})
 	t.Run("every dashboard query has had data", p.dashboardsHaveData)
 }
@@ -104,6 +113,7 @@ func startPagedCluster(t *testing.T) pagedCluster {
 	c.requireServed(t, signed.kubeletKubeconfig(t), "/api/v1/nodes/"+lab.NodeName)
 
 	e := c.serve(t, "--interval=6s", "--config.file", writeFile(t, "config.yaml", `
+disable: [kube-scheduler]
 components:
   - name: legacy-cni
     identity: {user: "system:node", groups: ["system:nodes"]}
@@ -120,27 +130,31 @@ components:
 	return pagedCluster{openShift: o, stack: stack, exporter: e, trustSigner: trustSigner}
 }
 
-// requireOnePage follows a fault that is in place through its repair. A pager
-// keeps one incident for a group of alerts, until that group resolves.
-func (p pagedCluster) requireOnePage(t *testing.T, repair func(), says string, alerts ...string) {
+// requireOnePage follows faults that are in place through their repair. alerts has words of each alert's
+// description. A pager keeps one incident for a group of alerts, until that group resolves.
+func (p pagedCluster) requireOnePage(t *testing.T, repair func(), alerts map[string]string) {
 	t.Helper()
 	before := len(p.stack.Delivered())
 	pages := func() []monitoring.Notification {
 		return slices.DeleteFunc(p.stack.Delivered()[before:], func(n monitoring.Notification) bool { return n.Receiver != "pager" })
 	}
 	paged := func() error {
-		described := map[string]string{}
+		described, ended := map[string]string{}, map[string]bool{}
 		for _, page := range pages() {
 			for _, alert := range page.Alerts {
-				if alert.Status != "firing" {
-					continue // Prometheus repeats an earlier outage's resolution for a while.
-				}
 				name := fmt.Sprintf("%s %s", strings.TrimPrefix(string(alert.Labels["alertname"]), "KubeAuth"), alert.Labels["component"])
-				described[name] += string(alert.Annotations["description"])
+				switch {
+				case alert.Status != "firing": // Prometheus repeats an earlier outage's resolution for a while.
+					ended[name] = described[name] != ""
+				case ended[name]:
+					return fmt.Errorf("%s has ended and fired again", name)
+				default:
+					described[name] += string(alert.Annotations["description"])
+				}
 			}
 		}
-		if !slices.Equal(slices.Sorted(maps.Keys(described)), alerts) || !strings.Contains(fmt.Sprint(described), says) {
-			return fmt.Errorf("want %q, naming %q; got %v", alerts, says, described)
+		if !maps.EqualFunc(described, alerts, strings.Contains) {
+			return fmt.Errorf("want %q, got %q", alerts, described)
 		}
 		return nil
 	}
@@ -163,22 +177,21 @@ func (p pagedCluster) requireOnePage(t *testing.T, repair func(), says string, a
 }
 
 // briefDenials uses a warning: on a busy machine, a repair can take longer than a failure needs to page.
+// The cluster is otherwise healthy, for longer than any alert on a problem takes to reach the pager.
 func (p pagedCluster) briefDenials(t *testing.T) {
-	for episode := 1; episode <= 3; episode++ {
+	for episode := range 3 {
+		if episode > 0 {
+			// Far enough apart that Prometheus cannot take them for one long denial.
+			time.Sleep(3 * time.Minute / speedup)
+		}
 		repair := p.dropResource(t, "flapping", "pods")
 		p.exporter.await(t, 0, "kubeauth_permission_allowed", "component", "flapping")
 		repair()
 		p.exporter.awaitSilence(t)
-		// Far enough apart that Prometheus cannot take them for one long denial.
-		time.Sleep(3 * time.Minute / speedup)
 	}
-	eventually(t, "a ticket is delivered", func() error {
-		delivered := p.stack.Delivered()
-		if len(delivered) != 1 || delivered[0].Receiver != "tickets" || delivered[0].Alerts[0].Labels["alertname"] != "KubeAuthRecurringDenials" {
-			return fmt.Errorf("got %+v", delivered)
-		}
-		return nil
-	})
+	if delivered := p.stack.Delivered(); len(delivered) > 0 {
+		t.Fatalf("a healthy cluster delivered %+v", delivered)
+	}
 }
 
 func (p pagedCluster) dashboardsHaveData(t *testing.T) {

@@ -5,15 +5,20 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestAPIServerDiesAndComesBack(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+// restartUnder kills the API server and starts it again, under the given exporters and two more.
+func (c cluster) restartUnder(t *testing.T, interval time.Duration, exporters ...exporter) {
+	c.grantWatched(t)
+	watching := c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", withoutBuiltIn(t)+watchedConfig))
+	watching.awaitSilence(t)
+	c.bindWatched(t, watching, "joe", 0)
+
 	config := writeFile(t, "config.yaml", `
+workloads: {exclude: [default]}
 components:
   - name: local
     certificates: [{file: `+c.HostPath("/etc/kubernetes/pki/ca.crt")+`}]
@@ -33,12 +38,16 @@ components:
 		return nil
 	})
 	e.get(t, "/-/healthy")
+	for _, other := range exporters {
+		other.awaitNoAnswers(t)
+	}
 
 	// A process that starts during the outage still reads the disk.
 	down := c.check(t, "--config.file", config)
 	down.requireExit(t, 3)
 	down.requireProblems(t, want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable})
 	down.require(t, want{component: "local", status: report.OK})
+	c.copyHost(t).check(t).requireProblems(t, want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable})
 
 	must(t, c.API.Restart(t.Context()))
 	eventually(t, "every permission is back", func() error {
@@ -51,4 +60,10 @@ components:
 	if traces := e.awaitSilence(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
 		t.Errorf("false alarms: %v", traces)
 	}
+	e.Kill()
+	awaitRecovery(t, interval, exporters...)
+
+	// Only a watch that has outlived the restart can bring this change.
+	c.bindWatched(t, watching, "jane", 1)
+	watching.awaitSilence(t)
 }

@@ -22,14 +22,14 @@ import (
 
 func TestFaultsOfTheControlPlane(t *testing.T) {
 	t.Parallel()
-	tryControlPlaneFaults(t, time.Second)
+	tryControlPlaneFaults(t, 2*time.Second)
 }
 
 func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	t.Helper()
 	var webhookDown atomic.Bool
 	c := startCluster(t, lab.Options{APIServerFlags: authorizationWebhook(t, "hooked", &webhookDown)})
-	config := writeFile(t, "config.yaml", `
+	config := writeFile(t, "config.yaml", withFewReviews+`
 components: [{name: app, identity: {user: hooked}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}]
 workloads: {exclude: [default]} # No pod runs as the exporter's account here, so it would count as a pipeline's.
 `)
@@ -76,11 +76,7 @@ workloads: {exclude: [default]} # No pod runs as the exporter's account here, so
 	})
 
 	t.Run("the API server restarts", func(t *testing.T) {
-		c.API.Kill()
-		e.awaitNoAnswers(t)
-		agent.awaitNoAnswers(t)
-		must(t, c.API.Restart(t.Context()))
-		awaitRecovery(t, interval, e, agent)
+		c.restartUnder(t, interval, e, agent)
 	})
 }
 

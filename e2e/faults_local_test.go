@@ -15,13 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
-func TestFaultsOnTheHost(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) tryHostFaults(t *testing.T) {
 	h := c.copyHost(t).asWorker(t)
 	var pairs [2]*clientcmdapi.AuthInfo
 	for i := range pairs {

@@ -64,7 +64,7 @@ func (p proxied) podLogsFail(t *testing.T) {
 
 	// At first it cannot even ask whether it may read logs.
 	p.proxy.Set(unavailable().Only(faultproxy.PathHas("/selfsubjectaccessreviews")))
-	e := p.serveWith(t, workloadsOnly+"workloads: {watch: [chatty-ns]}")
+	e := p.serveWith(t, withoutBuiltIn(t)+"workloads: {watch: [chatty-ns]}")
 	p.proxy.Mend()
 	e.awaitResults(t, refused)
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/faultproxy"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 func TestFaultsOnTheWay(t *testing.T) {
@@ -26,17 +27,29 @@ func TestFaultsOnTheWay(t *testing.T) {
 func tryProxyFaults(t *testing.T, interval time.Duration) {
 	t.Helper()
 	const json, html = "application/json", "text/html"
-	outages := map[string]faultproxy.Fault{
-		"hang":      faultproxy.Hang,
-		"reset":     faultproxy.Reset,
-		"slow body": faultproxy.Trickle,
-		"half body": faultproxy.Truncate,
-		"429":       faultproxy.Answer(http.StatusTooManyRequests, "text/plain", "Too many requests"),
-		"503":       faultproxy.Answer(http.StatusServiceUnavailable, html, "<h1>No backend</h1>"),
-		"404":       faultproxy.Answer(http.StatusNotFound, html, "<h1>Default backend</h1>"),
-		"page":      faultproxy.Answer(http.StatusOK, html, "<h1>Please log in</h1>"),
-		"{}":        faultproxy.Answer(http.StatusOK, json, "{}"),
-		"bytes":     faultproxy.Answer(http.StatusOK, "application/vnd.kubernetes.protobuf", "k8s\x00\xff\xfe\x01"),
+	type outage struct {
+		name  string
+		fault faultproxy.Fault
+	}
+	emptyObject := faultproxy.Answer(http.StatusOK, json, "{}")
+	// The outages of one group share their exporters, and come one after another.
+	groups := map[string][]outage{
+		"no answer": {
+			{"hang", faultproxy.Hang},
+			{"slow body", faultproxy.Trickle},
+			{"reset", faultproxy.Reset},
+		},
+		"an error": {
+			{"503", faultproxy.Answer(http.StatusServiceUnavailable, html, "<h1>No backend</h1>")},
+			{"404", faultproxy.Answer(http.StatusNotFound, html, "<h1>Default backend</h1>")},
+			{"429", faultproxy.Answer(http.StatusTooManyRequests, "text/plain", "Too many requests")},
+		},
+		"garbage": {
+			{"half body", faultproxy.Truncate},
+			{"page", faultproxy.Answer(http.StatusOK, html, "<h1>Please log in</h1>")},
+			{"{}", emptyObject},
+			{"bytes", faultproxy.Answer(http.StatusOK, "application/vnd.kubernetes.protobuf", "k8s\x00\xff\xfe\x01")},
+		},
 	}
 
 	c := startCluster(t, lab.Options{})
@@ -50,21 +63,30 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 			return nil
 		})
 	}
-	for name, fault := range outages {
-		try(name, func(t *testing.T, p proxied) { p.survivesOutage(t, fault) })
+	for name, outages := range groups {
+		try(name, func(t *testing.T, p proxied) {
+			e, agent := p.serveCluster(t), p.serveWorker(t)
+			for _, o := range outages {
+				t.Run(o.name, func(t *testing.T) {
+					p.proxy.Set(o.fault)
+					e.awaitNoAnswers(t)
+					agent.awaitNoAnswers(t)
+					agent.awaitRuns(t, "certificate", 1)
+					p.mend(t, e, agent)
+				})
+			}
+		})
 	}
 	for name, fault := range watchFaults() {
-		try(name+" watch", func(t *testing.T, p proxied) { p.seesChangesDespite(t, fault.Only(faultproxy.IsWatch)) })
+		try(name+" watch", func(t *testing.T, p proxied) { p.seesChangesDespite(t, name, fault.Only(faultproxy.IsWatch)) })
 	}
-	try("one list is empty garbage", func(t *testing.T, p proxied) {
+	try("one list is empty garbage, and then one check is stuck", func(t *testing.T, p proxied) {
 		unpinned(t) // Which check meets the garbage first is a race.
 		e := p.serveCluster(t)
-		p.proxy.Set(outages["{}"].Only(faultproxy.PathHas("/clusterroles")))
+		p.proxy.Set(emptyObject.Only(faultproxy.PathHas("/clusterroles")))
 		e.await(t, 1, "kubeauth_problem", "component", "exporter", "status", "unknown")
 		p.mend(t, e)
-	})
-	try("one check is stuck", func(t *testing.T, p proxied) {
-		e := p.serveCluster(t)
+
 		p.proxy.Set(faultproxy.Fault(faultproxy.Hang).Only(faultproxy.PathHas("/certificatesigningrequests")))
 		eventually(t, "only the stuck check is unknown", func() error {
 			unknown := e.scrape(t).series("kubeauth_results", "status", "unknown")
@@ -118,47 +140,55 @@ func (p proxied) serveWith(t *testing.T, config string, args ...string) exporter
 }
 
 // serveCluster also watches an object, which garbage could make look missing or empty.
-func (p proxied) serveCluster(t *testing.T, components ...string) exporter {
+func (p proxied) serveCluster(t *testing.T) exporter {
 	t.Helper()
-	config := `components:
+	e := p.serveWith(t, withFewReviews+`
+workloads: {exclude: ['*-ns']}
+components:
   - name: objects
-    required: [{configMap: {namespace: kube-system, name: extension-apiserver-authentication}, keys: [client-ca-file]}]
-` + strings.Join(components, "\n")
-	e := p.serveWith(t, config)
+    required: [{configMap: {namespace: kube-system, name: extension-apiserver-authentication}, keys: [client-ca-file]}]`)
 	e.awaitSilence(t)
 	return e
 }
 
-func (p proxied) survivesOutage(t *testing.T, fault faultproxy.Fault) {
+func (p proxied) serveWorker(t *testing.T) exporter {
 	t.Helper()
 	h := p.copyHost(t).asWorker(t)
 	h.write(t, hostKubeletConf, []byte(p.redirected(t, h.path(hostKubeletConf))))
 	agent := h.serve(t, "--interval="+p.interval.String())
 	agent.await(t, 1, "kubeauth_credential_accepted")
-	both := []exporter{p.serveCluster(t), agent}
-
-	p.proxy.Set(fault)
-	for _, e := range both {
-		e.awaitNoAnswers(t)
-	}
-	agent.awaitRuns(t, "certificate", 1)
-	p.mend(t, both...)
+	return agent
 }
 
-// seesChangesDespite deletes a role, which only the watch can give as the cause of the denial.
-func (p proxied) seesChangesDespite(t *testing.T, fault faultproxy.Fault) {
+// seesChangesDespite changes what only the watches can tell: a role, a workload's readiness and its account.
+func (p proxied) seesChangesDespite(t *testing.T, name string, fault faultproxy.Fault) {
 	t.Helper()
 	unpinned(t) // The stories that run beside this one break bindings too.
-	name := strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(t.Name()))
-	p.kubectl(t, "create", "clusterrole", name, "--verb=get", "--resource=pods")
-	p.kubectl(t, "create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)
+	var others []string
+	for other := range watchFaults() {
+		if other != name {
+			others = append(others, other+"-ns")
+		}
+	}
+	o, user := p.installOperator(t, name), name+"-user"
+	p.kubectl(t, "create", "clusterrole", user, "--verb=get", "--resource=pods")
+	p.kubectl(t, "create", "clusterrolebinding", user, "--clusterrole="+user, "--user="+user)
 	p.proxy.Set(fault)
-	e := p.serveCluster(t, `  - {name: app, identity: {user: `+name+`}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`)
+	e := p.serveWith(t, withoutBuiltIn(t)+fmt.Sprintf(`
+workloads: {watch: [%s], exclude: [%s]}
+components: [{name: app, identity: {user: %s}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}]`,
+		o.namespace, strings.Join(others, ", "), user))
+	e.awaitWatched(t, o.component())
+	e.awaitSilence(t)
 
-	p.kubectl(t, "delete", "clusterrole", name)
+	p.dropResource(t, o.name, "services")
+	o.setReady(t, 0)
+	o.deleteAccount(t)
+	p.kubectl(t, "delete", "clusterrole", user)
 	start := time.Now()
 	e.await(t, 1, "kubeauth_problem", "reason", "role_missing")
 	t.Logf("cause named after %.1f intervals", time.Since(start).Seconds()/p.interval.Seconds())
+	e.awaitResults(t, o.lostServices(report.Failing), o.missingAccount(report.Failing))
 }
 
 func (p proxied) mend(t *testing.T, exporters ...exporter) {

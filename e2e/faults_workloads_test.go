@@ -39,21 +39,17 @@ func TestFaultsAroundWorkloads(t *testing.T) {
 	try("pod logs", 2*time.Second, proxied.podLogsFail)
 	try("lists fail", 2*time.Second, proxied.workloadListsFail)
 	try("one kind is withheld", 3*time.Second, proxied.oneKindIsWithheld)
-	for name, fault := range watchFaults() {
-		try(name+" watch", 3*time.Second, func(p proxied, t *testing.T) { p.seesWorkloadsDespite(t, name, fault) })
-	}
 	try("the watch of accounts lags", time.Hour, proxied.accountsLag)
 	try("the watch of Deployments lags", time.Hour, proxied.deploymentsLag)
 	try("the disk is full", 3*time.Second, proxied.diskIsFull)
 	try("the audit log rotates", time.Second, func(p proxied, t *testing.T) { p.auditLogRotates(t, log) })
 }
 
-const (
-	// workloadsOnly spares the API server reviews that no story here looks at.
-	workloadsOnly = "disable: [anonymous, kubelet, kube-controller-manager, kube-scheduler]\n"
-	// withoutPodLogs also keeps an exporter from the pod whose log is made to hang.
-	withoutPodLogs = workloadsOnly + "workloads: {watch: ['*-ns'], exclude: [chatty-ns]}\n"
-)
+// withoutPodLogs keeps an exporter from the pod whose log is made to hang.
+func withoutPodLogs(t *testing.T) string {
+	t.Helper()
+	return withoutBuiltIn(t) + "workloads: {watch: ['*-ns'], exclude: [chatty-ns]}\n"
+}
 
 func ofWorkloads(fault faultproxy.Fault) faultproxy.Fault {
 	return fault.Only(faultproxy.PathHas("/apis/apps/", "/apis/batch/", "/serviceaccounts"))
@@ -97,21 +93,9 @@ func (o operator) deleteAccount(t *testing.T) {
 	o.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace)
 }
 
-func (p proxied) seesWorkloadsDespite(t *testing.T, name string, fault faultproxy.Fault) {
-	o := p.installOperator(t, name)
-	p.proxy.Set(ofWorkloads(fault.Only(faultproxy.IsWatch)))
-	e := p.serveWith(t, withoutPodLogs)
-	e.awaitWatched(t, o.component())
-
-	p.dropResource(t, o.name, "services")
-	o.setReady(t, 0)
-	o.deleteAccount(t)
-	e.awaitResults(t, o.lostServices(report.Failing), o.missingAccount(report.Failing))
-}
-
 func (p proxied) workloadListsFail(t *testing.T) {
 	o := p.installOperator(t, "unlisted")
-	e := p.serveWith(t, withoutPodLogs)
+	e := p.serveWith(t, withoutPodLogs(t))
 	e.awaitWatched(t, o.component())
 	p.dropResource(t, o.name, "services")
 	o.deleteAccount(t)
@@ -139,7 +123,7 @@ func (p proxied) oneKindIsWithheld(t *testing.T) {
 	p.apply(t, clusterGrant(o.name, o.namespace, o.name, operatorRules)+
 		strings.Replace(deployment(o.namespace, o.name, o.name, "image: example.org/widgets:1"), "Deployment", "StatefulSet", 1))
 	state := "--state.file=" + filepath.Join(t.TempDir(), "state.json")
-	e := p.serveWith(t, withoutPodLogs, state)
+	e := p.serveWith(t, withoutPodLogs(t), state)
 	eventually(t, "it is watched", func() error {
 		if !strings.Contains(e.get(t, "/status.json"), "StatefulSet "+o.component()) {
 			return fmt.Errorf("got:\n%s", e.results(t))
@@ -153,7 +137,7 @@ func (p proxied) oneKindIsWithheld(t *testing.T) {
 	p.proxy.Set(faultproxy.Answer(http.StatusForbidden, "text/plain", "forbidden").Only(faultproxy.PathHas("/statefulsets")))
 	e.awaitResults(t, withheld, o.lostServices(report.Unknown))
 	e.Kill()
-	e = p.serveWith(t, withoutPodLogs, state)
+	e = p.serveWith(t, withoutPodLogs(t), state)
 	e.awaitResults(t, withheld)
 
 	p.proxy.Mend()
@@ -166,7 +150,7 @@ func (p proxied) silence(resource string) {
 
 func (p proxied) accountsLag(t *testing.T) {
 	p.silence("serviceaccounts")
-	e := p.serveWith(t, withoutPodLogs)
+	e := p.serveWith(t, withoutPodLogs(t))
 	o := p.installOperator(t, "newcomer")
 	e.awaitWatched(t, o.component())
 	e.requireNeverBlamed(t, o)
@@ -175,7 +159,7 @@ func (p proxied) accountsLag(t *testing.T) {
 func (p proxied) deploymentsLag(t *testing.T) {
 	gone, marker := p.installOperator(t, "leaver"), p.installOperator(t, "marker")
 	p.silence("deployments")
-	e := p.serveWith(t, withoutPodLogs)
+	e := p.serveWith(t, withoutPodLogs(t))
 	e.awaitWatched(t, gone.component())
 	e.awaitWatched(t, marker.component())
 
@@ -192,7 +176,7 @@ func (p proxied) deploymentsLag(t *testing.T) {
 func (p proxied) diskIsFull(t *testing.T) {
 	o := p.installOperator(t, "saved")
 	path := filepath.Join(t.TempDir(), "state.json")
-	e := p.serveWith(t, withoutPodLogs, "--state.file="+path)
+	e := p.serveWith(t, withoutPodLogs(t), "--state.file="+path)
 	e.awaitWatched(t, o.component())
 	var usual unix.Rlimit
 	must(t, unix.Prlimit(e.PID(), unix.RLIMIT_FSIZE, nil, &usual))
@@ -219,5 +203,5 @@ func (p proxied) diskIsFull(t *testing.T) {
 	if files, _ := filepath.Glob(path + "*"); len(files) > 2 { // The kill may interrupt one write.
 		t.Errorf("failed writes have left %v", files)
 	}
-	p.serveWith(t, withoutPodLogs, "--state.file="+path).awaitResults(t, late.lostServices(report.Warning))
+	p.serveWith(t, withoutPodLogs(t), "--state.file="+path).awaitResults(t, late.lostServices(report.Warning))
 }

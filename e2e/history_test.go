@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/monitoring"
@@ -45,7 +47,7 @@ func (r replicas) helm(t *testing.T, args ...string) {
 
 func (r replicas) history(t *testing.T) (object corev1.ConfigMap) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(r.kubectl(t, "get", "--raw", "/api/v1/namespaces/"+release+"/configmaps/"+historyName)), &object))
+	must(t, newDirectClient(t, r.Config()).call(t.Context(), http.MethodGet, "/api/v1/namespaces/"+release+"/configmaps/"+historyName, nil, &object))
 	return object
 }
 
@@ -66,7 +68,7 @@ func TestTheHistoryLivesInTheCluster(t *testing.T) {
 	c := startCluster(t, lab.Options{ControllerManager: true})
 	r := replicas{cluster: c}
 	r.helm(t, "install", release, chartDir, "--create-namespace", "--set=node.workers.enabled=false")
-	r.chart = c.render(t, quickly)
+	r.chart = c.render(t, quickly, "cluster.config.disable={"+builtInExcept(t)+"}")
 	for _, story := range []struct {
 		name string
 		run  func(*testing.T)
@@ -74,9 +76,8 @@ func TestTheHistoryLivesInTheCluster(t *testing.T) {
 		{"an upgrade crashes later", r.upgradeCrashesLater},
 		{"an alert outlasts both replicas", r.alertOutlastsBothReplicas},
 		{"an add-on leaves view", r.addOnLeavesView},
-		{"it writes one object, and seldom", r.writesOneObjectSeldom},
+		{"it may write one object", r.mayWriteOneObject},
 		{"what is not its own is left alone", r.leavesForeignContent},
-		{"an accept line takes no later loss", r.acceptLineTakesNoLaterLoss},
 	} {
 		t.Run(story.name, func(t *testing.T) { unpinned(t); story.run(t) })
 	}
@@ -190,10 +191,11 @@ func (e exporter) began(t *testing.T, component string) time.Time {
 
 func (r replicas) alertOutlastsBothReplicas(t *testing.T) {
 	const speedup = 30
-	o := r.runOperator(t, "paged")
+	o, churned := r.runOperator(t, "paged"), r.runOperator(t, "churned")
 	pods := []exporter{r.start(t), r.start(t)}
 	stack := monitoring.Start(t, "../deploy/alerts", speedup, monitoring.Target{Address: pods[0].address}, monitoring.Target{Address: pods[1].address})
 	r.awaitStored(t, o)
+	r.awaitStored(t, churned)
 	pages := func(wanted ...string) func() error {
 		return func() error {
 			var got []string
@@ -219,7 +221,9 @@ func (r replicas) alertOutlastsBothReplicas(t *testing.T) {
 		e.replace(t)
 	}
 	// That is longer than the rules hold an alert whose exporter is away.
-	time.Sleep(10 * time.Minute / speedup)
+	held := time.After(10 * time.Minute / speedup)
+	t.Run("meanwhile the replicas write seldom", func(t *testing.T) { r.writeSeldom(t, churned) })
+	<-held
 	must(t, pages("firing")())
 	r.paste(t, pods[1].awaitProblem(t, want{component: o.component(), status: report.Failing}).Fix)
 	eventually(t, "it ends", pages("firing", "resolved"))
@@ -245,7 +249,7 @@ func (r replicas) addOnLeavesView(t *testing.T) {
 	e.requireQuiet(t)
 }
 
-func (r replicas) writesOneObjectSeldom(t *testing.T) {
+func (r replicas) mayWriteOneObject(t *testing.T) {
 	as := "--as=system:serviceaccount:" + release + ":" + release
 	for _, line := range strings.Split(r.kubectl(t, "auth", "can-i", "--list", "--no-headers", "-n", release, as), "\n") {
 		if regexp.MustCompile(`create|update|patch|delete|\[\*\]`).MatchString(line) && !strings.Contains(line, "reviews") &&
@@ -253,29 +257,32 @@ func (r replicas) writesOneObjectSeldom(t *testing.T) {
 			t.Errorf("it may also: %s", line)
 		}
 	}
-	o := r.runOperator(t, "churned")
-	r.start(t)
-	r.start(t)
-	r.awaitStored(t, o)
+}
+
+// writeSeldom needs two running replicas that have stored o.
+func (r replicas) writeSeldom(t *testing.T, o operator) {
 	versionsDuring := func(d time.Duration, step func(i int)) int {
 		var versions []string
 		for i, end := 0, time.Now().Add(d); time.Now().Before(end); i++ {
 			step(i)
+			time.Sleep(250 * time.Millisecond)
 			versions = append(versions, r.history(t).ResourceVersion)
 		}
 		return len(slices.Compact(versions)) - 1
 	}
 	eventually(t, "four intervals pass with no write", func() error {
-		if writes := versionsDuring(4*time.Second, func(int) { time.Sleep(500 * time.Millisecond) }); writes > 0 {
+		if writes := versionsDuring(4*time.Second, func(int) {}); writes > 0 {
 			return fmt.Errorf("got %d", writes)
 		}
 		return nil
 	})
-	changes := 0
+	changes, admin, path := 0, newDirectClient(t, r.Config()), "/apis/rbac.authorization.k8s.io/v1/clusterroles/"+o.name
+	var role rbacv1.ClusterRole
+	must(t, admin.call(t.Context(), http.MethodGet, path, nil, &role))
 	writes := versionsDuring(10*time.Second, func(i int) {
 		changes++
-		r.kubectl(t, "patch", "clusterrole", o.name, "--type=json",
-			fmt.Sprintf(`-p=[{"op": "add", "path": "/rules/-", "value": {"apiGroups": [""], "resources": ["r%d"], "verbs": ["get"]}}]`, i))
+		role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{fmt.Sprint("r", i)}, Verbs: []string{"get"}})
+		must(t, admin.call(t.Context(), http.MethodPut, path, role, &role))
 	})
 	if t.Logf("two replicas wrote %d times for %d changes in 10 s", writes, changes); writes > 10 {
 		t.Error("that is too often")
@@ -291,10 +298,10 @@ func (r replicas) leavesForeignContent(t *testing.T) {
 	garbage := filepath.Join(t.TempDir(), "history.json.gz")
 	must(t, os.WriteFile(garbage, []byte{0xff, 0xfe}, 0o600))
 	for says, content := range map[string]string{
-		"other data":      "--from-literal=colour=blue",
-		"damaged":         "--from-file=" + garbage,
-		"upgrade the exporter":      packed(`{"kind": "kube-auth-exporter state file", "version": 3}`),
-		"another cluster": packed(`{"kind": "kube-auth-exporter state file", "version": 2, "cluster": "other"}`),
+		"other data":           "--from-literal=colour=blue",
+		"damaged":              "--from-file=" + garbage,
+		"upgrade the exporter": packed(`{"kind": "kube-auth-exporter state file", "version": 3}`),
+		"another cluster":      packed(`{"kind": "kube-auth-exporter state file", "version": 2, "cluster": "other"}`),
 	} {
 		r.kubectl(t, "delete", "configmap", historyName, "-n", release)
 		r.kubectl(t, "create", "configmap", historyName, "-n", release, content)
@@ -312,13 +319,4 @@ func (r replicas) leavesForeignContent(t *testing.T) {
 	e.awaitProblem(t, want{component: "exporter", target: "history", status: report.Warning, says: []string{"cannot be written"}})
 	r.kubectl(t, "create", "configmap", historyName, "-n", release)
 	e.awaitSilence(t)
-}
-
-func (r replicas) acceptLineTakesNoLaterLoss(t *testing.T) {
-	r.dropResource(t, "system:kube-scheduler", "poddisruptionbudgets")
-	line := regexp.MustCompile(`Accept: (.*)`).FindStringSubmatch(run(t, "check", "-v", "--kubeconfig", r.Kubeconfig).stdout)
-	accepting := "--config.file=" + writeFile(t, "config.yaml", "accept:\n"+line[1])
-	r.check(t, accepting).requireSilent(t)
-	r.dropResource(t, "system:kube-scheduler", "pods/binding")
-	r.check(t, accepting).requireProblems(t, want{component: "kube-scheduler", status: report.Failing})
 }

@@ -29,10 +29,7 @@ func TestOurOwnTroubles(t *testing.T) {
 	t.Run("our rate limit", c.ourRateLimit)
 	t.Run("our CA is replaced", c.ourCAIsReplaced)
 	t.Run("a mount is dead", c.mountIsDead)
-	t.Run("the API server is down", func(t *testing.T) {
-		c.API.Kill()
-		c.copyHost(t).check(t).requireProblems(t, want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable})
-	})
+	c.tryHostFaults(t)
 }
 
 func (c cluster) gatewayQuotesOurToken(t *testing.T) {
@@ -111,15 +108,19 @@ func (c cluster) ourPluginFails(t *testing.T) {
 func (c cluster) ourRateLimit(t *testing.T) {
 	unpinned(t) // How much of the backlog is left depends on the time.
 	var names []string
-	for i := range 9999 {
+	for i := range 3000 {
 		names = append(names, fmt.Sprint("n", i))
 	}
-	config := oneComponentConfig(t, "busy", "{user: busy, method: subject}", `[
-      {apiGroups: [""], resources: [configmaps], verbs: [get], severity: warning, resourceNames: [`+strings.Join(names, ", ")+`]},
-      {apiGroups: [""], resources: [pods], verbs: [list]}]`)
+	config := writeFile(t, "config.yaml", withoutBuiltIn(t)+`
+components:
+  - name: busy
+    identity: {user: busy, method: subject}
+    rules:
+      - {apiGroups: [""], resources: [configmaps], verbs: [get], severity: warning, resourceNames: [`+strings.Join(names, ", ")+`]}
+      - {apiGroups: [""], resources: [pods], verbs: [list]}`)
 	c.kubectl(t, "create", "clusterrole", "busy", "--verb=get,list", "--resource=configmaps,pods")
 	c.kubectl(t, "create", "clusterrolebinding", "busy", "--clusterrole=busy", "--user=busy")
-	e := c.serve(t, "--kube.qps=100", config)
+	e := c.serve(t, "--kube.qps=30", "--config.file", config)
 	scraped := e.await(t, 1, "kubeauth_permission_allowed", "component", "busy", "resource", "pods")
 	if problems := scraped.series("kubeauth_problem"); len(problems) != 1 || problems[0].Metric["component"] != "exporter" || problems[0].Metric["reason"] != "throttled" {
 		t.Errorf("want the backlog called our own, got %v", problems)
@@ -127,7 +128,7 @@ func (c cluster) ourRateLimit(t *testing.T) {
 
 	c.dropResource(t, "busy", "pods")
 	scraped = e.await(t, 0, "kubeauth_permission_allowed", "component", "busy", "resource", "pods")
-	if waiting := scraped.series("kubeauth_results", "check", "permission", "status", "unknown").sum(); waiting < 5000 {
+	if waiting := scraped.series("kubeauth_results", "check", "permission", "status", "unknown").sum(); waiting < 1500 {
 		t.Errorf("want the denial shown ahead of the backlog, but only %v requests still wait", waiting)
 	}
 }
@@ -140,7 +141,7 @@ func (c cluster) ourCAIsReplaced(t *testing.T) {
 		kubeconfig := editedKubeconfig(t, c.Kubeconfig, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 			server.CertificateAuthorityData = pkitest.NewCA(t, "former").PEM()
 		})
-		e := startExporter(t, "--kubeconfig", kubeconfig, "--interval="+interval)
+		e := startExporter(t, "--kubeconfig", kubeconfig, "--interval="+interval, "--config.file", writeFile(t, "config.yaml", withFewReviews))
 		e.await(t, 1, "kubeauth_problem", "reason", "unknown_authority")
 		must(t, os.WriteFile(kubeconfig, current, 0o600))
 		if interval == "1h" {

@@ -19,23 +19,29 @@ components:
     rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]
 `
 
+// grantWatched gives jane what watchedConfig needs.
+func (c cluster) grantWatched(t *testing.T) {
+	t.Helper()
+	c.kubectl(t, "create", "clusterrole", "watched", "--verb=list", "--resource=pods")
+	c.kubectl(t, "create", "clusterrolebinding", "watched", "--clusterrole=watched", "--user=jane")
+}
+
+// bindWatched makes user the subject of that grant, and awaits the gauge's response.
+func (c cluster) bindWatched(t *testing.T, e exporter, user string, gauge float64) {
+	t.Helper()
+	c.kubectl(t, "patch", "clusterrolebinding", "watched", "-p", fmt.Sprintf(`{"subjects":[{"kind":"User","name":%q}]}`, user))
+	e.await(t, gauge, "kubeauth_permission_allowed", "component", "watched")
+}
+
 func TestRBACChangesAreFollowed(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
-	c.kubectl(t, "create", "clusterrole", "watched", "--verb=list", "--resource=pods")
-	c.kubectl(t, "create", "clusterrolebinding", "watched", "--clusterrole=watched", "--user=jane")
+	c.grantWatched(t)
 	e := c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", watchedConfig))
 	e.awaitSilence(t)
-
-	// bind makes user the binding's subject, and awaits the gauge's response.
-	bind := func(t *testing.T, user string, gauge float64) {
-		t.Helper()
-		c.kubectl(t, "patch", "clusterrolebinding", "watched", "-p", fmt.Sprintf(`{"subjects":[{"kind":"User","name":%q}]}`, user))
-		e.await(t, gauge, "kubeauth_permission_allowed", "component", "watched")
-	}
+	before := c.settledReviews(t)
 
 	t.Run("unrelated changes cost no reviews", func(t *testing.T) {
-		before := c.settledReviews(t)
 		c.kubectl(t, "create", "clusterrole", "other", "--verb=get", "--resource=pods")
 		c.kubectl(t, "create", "rolebinding", "other", "--clusterrole=other", "--user=joe")
 		c.kubectl(t, "create", "rolebinding", "everyone", "--clusterrole=other", "--group=system:authenticated")
@@ -47,23 +53,23 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 	})
 
 	t.Run("a related change costs its own reviews and a follow-up", func(t *testing.T) {
-		before := c.settledReviews(t)
-		bind(t, "joe", 0)
+		c.bindWatched(t, e, "joe", 0)
 		// Each refusal is asked twice.
 		if cost := c.settledReviews(t) - before; cost != 4 {
 			t.Errorf("want 4 reviews, got %v", cost)
 		}
 	})
+	e.Kill()
 
 	t.Run("what is watched is not listed again", func(t *testing.T) {
 		lists := func() (count float64) {
-			all := parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics"))
+			all := c.requestCounts(t)
 			for _, resource := range []string{"roles", "rolebindings", "clusterroles", "clusterrolebindings", "deployments", "daemonsets", "statefulsets", "serviceaccounts", "namespaces"} {
 				count += all.series("apiserver_request_total", "verb", "LIST", "resource", resource, "code", "200").sum()
 			}
 			return count
 		}
-		busy := c.serve(t, "--interval=1s")
+		busy := c.serve(t, "--interval=1s", "--config.file", writeFile(t, "config.yaml", withFewReviews))
 		before := lists()
 		busy.awaitRuns(t, "permission", 7) // A watch lasts three seconds at this interval.
 		if again := lists() - before; again != 0 {
@@ -71,18 +77,13 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 		}
 	})
 
-	t.Run("the watch outlives a restart", func(t *testing.T) {
-		must(t, c.API.Restart(t.Context()))
-		bind(t, "jane", 1)
-		e.awaitSilence(t)
-	})
+	t.Run("the watch is forbidden", c.rbacWatchIsForbidden)
 }
 
-func TestRBACWatchIsForbidden(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) rbacWatchIsForbidden(t *testing.T) {
+	c.kubectl(t, "delete", "clusterrolebinding", "watched")
 	c.apply(t, strings.Replace(modestExporter, `, rbac.authorization.k8s.io]`, `]`, 1))
-	args := []string{"--kubeconfig", c.userKubeconfig(t, "exporter"), "--config.file", writeFile(t, "config.yaml", watchedConfig)}
+	args := []string{"--kubeconfig", c.userKubeconfig(t, "exporter"), "--config.file", writeFile(t, "config.yaml", withFewReviews+watchedConfig)}
 
 	e := startExporter(t, append(args, "--interval=1s")...)
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "watched")
@@ -118,10 +119,22 @@ func (c cluster) settledReviews(t *testing.T) float64 {
 // reviews returns how many access reviews the API server has answered.
 func (c cluster) reviews(t *testing.T) (count float64) {
 	t.Helper()
-	for _, sample := range parseSamples(t, c.kubectl(t, "get", "--raw", "/metrics")).series("apiserver_request_total") {
+	for _, sample := range c.requestCounts(t) {
 		if strings.HasSuffix(string(sample.Metric["resource"]), "subjectaccessreviews") {
 			count += float64(sample.Value)
 		}
 	}
 	return count
+}
+
+// requestCounts parses only apiserver_request_total, out of the API server's megabytes of metrics.
+func (c cluster) requestCounts(t *testing.T) samples {
+	t.Helper()
+	var kept strings.Builder
+	for line := range strings.Lines(c.kubectl(t, "get", "--raw", "/metrics")) {
+		if strings.HasPrefix(line, "apiserver_request_total{") {
+			kept.WriteString(line)
+		}
+	}
+	return parseSamples(t, kept.String())
 }

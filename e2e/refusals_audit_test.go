@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,10 +39,21 @@ func startAudited(t *testing.T, options lab.Options) audited {
 	return audited{startCluster(t, options), log, options.APIServerFlags}
 }
 
-// impatient makes a problem of refusals within seconds.
-func (a audited) impatient(t *testing.T, more ...string) []string {
+// serveAudit makes a problem of refusals within seconds. Of the built-in components it checks only those named.
+func (a audited) serveAudit(t *testing.T, components ...string) exporter {
 	t.Helper()
-	return append(more, "--interval=1s", "--audit.log="+a.log, "--config.file", writeFile(t, "config.yaml", "refusals: {recurFor: 1s}"))
+	return a.serve(t, a.auditFlags(t, withoutBuiltIn(t, components...)+"refusals: {recurFor: 1s}")...)
+}
+
+// serveAuditOnHost is serveAudit in the node scope.
+func (a audited) serveAuditOnHost(t *testing.T) exporter {
+	t.Helper()
+	return a.copyHost(t).serve(t, append(a.auditFlags(t, "refusals: {recurFor: 1s}"), "--web.status")...)
+}
+
+func (a audited) auditFlags(t *testing.T, config string) []string {
+	t.Helper()
+	return []string{"--interval=1s", "--audit.log=" + a.log, "--config.file", writeFile(t, "config.yaml", config)}
 }
 
 func TestRefusalsAreHeard(t *testing.T) {
@@ -70,7 +82,7 @@ func TestRefusalsAreHeard(t *testing.T) {
 
 func (a audited) coreDNSInTheAuditLog(t *testing.T) {
 	dns := a.installOldDNS(t, "resolver")
-	e, agent := a.serve(t, a.impatient(t)...), a.copyHost(t).serve(t, a.impatient(t, "--web.status")...)
+	e, agent := a.serveAudit(t), a.serveAuditOnHost(t)
 	dns.start(t)
 	cause := want{check: report.CheckRefusal, component: dns.component(), says: []string{"list endpointslices", "watch endpointslices", "audit log", "Caution"}}
 	agent.awaitProblem(t, cause)
@@ -107,7 +119,7 @@ func (a audited) schedulerGets401(t *testing.T) {
 	user.ClientCertificateData = reissued(t, own, certHost{host: a.copyHost(t)}.pair(t, "ca"), pkitest.Life(-certYear, -certDay))
 	must(t, clientcmd.WriteToFile(*config, a.HostPath(path)))
 
-	e, agent := a.serve(t, a.impatient(t)...), a.copyHost(t).serve(t, a.impatient(t, "--web.status")...)
+	e, agent := a.serveAudit(t, "kube-scheduler"), a.serveAuditOnHost(t)
 	scheduler, err := a.StartScheduler(t.Context())
 	must(t, err)
 	defer scheduler.Kill()
@@ -128,7 +140,7 @@ func (a audited) schedulerGets401(t *testing.T) {
 }
 
 func (a audited) nodeIsNotAdmitted(t *testing.T) {
-	e := a.serve(t, "--interval=1s", "--audit.log="+a.log, "--config.file", writeFile(t, "config.yaml", "refusals: {recurFor: 1s, forgetAfter: 12s}"))
+	e := a.serve(t, a.auditFlags(t, withoutBuiltIn(t, "kubelet")+"refusals: {recurFor: 1s, forgetAfter: 12s}")...)
 	node := map[string]any{"metadata": map[string]any{"name": "node-2", "labels": map[string]string{"node-role.kubernetes.io/master": ""}}}
 	a.insist(t, a.userKubeconfig(t, "system:node:node-2", "system:nodes"), "kubelet/v1", http.MethodPost, "/api/v1/nodes", node, http.StatusForbidden)
 	root := e.awaitProblem(t, want{component: "kubelet", reason: report.ReasonNotAdmitted, says: []string{"system:node:node-2", "create nodes", "NodeRestriction"}})
@@ -161,7 +173,7 @@ func (a audited) tokenIsStale(t *testing.T) {
 	kubeconfig, err := a.WriteKubeconfig(lab.Identity{Token: token})
 	must(t, err)
 
-	e := a.serve(t, a.impatient(t)...)
+	e := a.serveAudit(t)
 	a.insist(t, kubeconfig, "app", http.MethodGet, "/api/v1/services", nil, http.StatusOK)
 	e.awaitProblem(t, want{component: o.component(), reason: report.ReasonStaleToken, says: []string{"forgetful-ns/p1"}})
 	if metrics := a.kubectl(t, "get", "--raw=/metrics"); !strings.Contains(metrics, "\nserviceaccount_stale_tokens_total ") || strings.Contains(metrics, "\nserviceaccount_stale_tokens_total 0") {
@@ -177,7 +189,7 @@ func (a audited) operatorIsRefusedItsWork(t *testing.T) {
 	defer o.uninstall(t)
 	o.setReady(t, 0) // It is vouched and in harm, and still the tenant chose the request.
 	const path = "/api/v1/namespaces/blog/secrets/db"
-	own, e := a.accountKubeconfig(t, o.namespace, o.name), a.serve(t, a.impatient(t)...)
+	own, e := a.accountKubeconfig(t, o.namespace, o.name), a.serveAudit(t)
 	a.insist(t, own, "backup/1", http.MethodGet, path, nil, http.StatusForbidden)
 	fix := e.awaitProblem(t, want{
 		check: report.CheckRefusal, component: o.component(), status: report.Warning,
@@ -199,31 +211,34 @@ func (a audited) routineRefusalsAreSilent(t *testing.T) {
 	must(t, err)
 	kubelet, prober := a.copyHost(t).kubeletKubeconfig(t), a.accountKubeconfig(t, o.namespace, o.name)
 	controller := a.userKubeconfig(t, "system:serviceaccount:kube-system:job-controller", "system:serviceaccounts")
-	e := a.serve(t, a.impatient(t)...)
-	t.Run("requests", func(t *testing.T) {
-		for name, r := range map[string]struct {
-			kubeconfig, path string
-			status           int
-		}{
-			"a deleted pod's Secret":  {kubelet, "/api/v1/namespaces/kube-system/secrets/gone", http.StatusForbidden},
-			"an optional API":         {prober, "/apis/route.openshift.io/v1/routes", http.StatusForbidden},
-			"a built-in controller":   {controller, "/api/v1/namespaces/shop/secrets/x", http.StatusForbidden},
-			"a tenant's own":          {a.accountKubeconfig(t, "shop", "web"), "/api/v1/secrets", http.StatusForbidden},
-			"a stranger with a guess": {stranger, "/api/v1/secrets", http.StatusUnauthorized},
-		} {
+	e := a.serve(t, a.auditFlags(t, "refusals: {recurFor: 1s}")...)
+	var requests sync.WaitGroup
+	for name, r := range map[string]struct {
+		kubeconfig, path string
+		status           int
+	}{
+		"a deleted pod's Secret":  {kubelet, "/api/v1/namespaces/kube-system/secrets/gone", http.StatusForbidden},
+		"an optional API":         {prober, "/apis/route.openshift.io/v1/routes", http.StatusForbidden},
+		"a built-in controller":   {controller, "/api/v1/namespaces/shop/secrets/x", http.StatusForbidden},
+		"a tenant's own":          {a.accountKubeconfig(t, "shop", "web"), "/api/v1/secrets", http.StatusForbidden},
+		"a stranger with a guess": {stranger, "/api/v1/secrets", http.StatusUnauthorized},
+	} {
+		requests.Go(func() {
 			t.Run(name, func(t *testing.T) { a.insist(t, r.kubeconfig, "program/1", http.MethodGet, r.path, nil, r.status) })
-		}
-	})
+		})
+	}
+	requests.Wait()
 	e.await(t, 18, "kubeauth_audit_events_total", "outcome", "forbidden", "followed", "false")
-	e.requireQuiet(t)
-	if traces := e.scrape(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
+	e.awaitRuns(t, "refusal", 2)
+	if traces := e.awaitSilence(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
 		t.Errorf("false alarms: %v", traces)
 	}
 }
 
 func (a audited) logCannotBeRead(t *testing.T) {
 	blind := want{target: "audit log", status: report.Unknown, reason: report.ReasonUnreadable}
-	a.serve(t, "--interval=1s", "--audit.log="+a.log+".typo").awaitProblem(t, blind)
+	config := "--config.file=" + writeFile(t, "config.yaml", withoutBuiltIn(t))
+	a.serve(t, "--interval=1s", config, "--audit.log="+a.log+".typo").awaitProblem(t, blind)
 	blind.says = []string{"input has ended"}
-	a.serve(t, "--interval=1s", "--audit.log=-").awaitProblem(t, blind)
+	a.serve(t, "--interval=1s", config, "--audit.log=-").awaitProblem(t, blind)
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -92,15 +91,12 @@ func (a audited) coreDNSInItsOwnLog(t *testing.T) {
 	dns.start(t)
 	dns.runPod(t, `"state": {"running": {}}`)
 	const secret = "hunter2"
-	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	a.serveLogs(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/containerLogs/kube-system/names-1/main" || r.FormValue("tailLines") == "" || r.FormValue("limitBytes") == "" {
 			t.Errorf("the kubelet was asked for %s", r.URL)
 		}
 		_, _ = io.WriteString(w, strings.ReplaceAll(dns.process.Log(), "\n", " password="+secret+"\n"))
-	}))
-	defer kubelet.Close()
-	a.kubectl(t, "patch", "node", lab.NodeName, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
-		`{"status": {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": %d}}}}`, kubelet.Listener.Addr().(*net.TCPAddr).Port))
+	})
 
 	a.kubectl(t, "create", "namespace", release)
 	a.apply(t, string(a.render(t)))
@@ -122,7 +118,7 @@ func (a audited) coreDNSInItsOwnLog(t *testing.T) {
 func (a audited) workloadQuotesARefusal(t *testing.T) {
 	o := a.installOperator(t, "talker")
 	defer o.uninstall(t)
-	vouched := "--config.file=" + writeFile(t, "config.yaml", "workloads: {watch: [talker-ns]}")
+	vouched := "--config.file=" + writeFile(t, "config.yaml", withoutBuiltIn(t)+"workloads: {watch: [talker-ns]}")
 	refusal := func(kubeconfig, path string) string {
 		_, err := a.Kubectl(t.Context(), "", "--kubeconfig", kubeconfig, "get", "--raw", path)
 		_, words, _ := strings.Cut(fmt.Sprint(err), "(Forbidden): ")
