@@ -44,7 +44,7 @@ func TestFromThePageToTheRepair(t *testing.T) {
 
 	chart := c.render(t, "node.controlPlane.enabled=true,node.extraArgs={--interval=1s}")
 	targets := []monitoring.Target{
-		{Address: c.serve(t, "--interval=5s", "--config.file", writeFile(t, "config.yaml", withoutBuiltIn(t, "kube-scheduler"))).address},
+		{Address: c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", withoutBuiltIn(t, "kube-scheduler"))).address},
 		{Address: c.schedule(t, chart, "control-plane", h.root).start(t).address, Node: "cp-1"},
 		{Address: c.schedule(t, chart, "worker", worker.root).start(t).address, Node: "worker-1"},
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ components:
 		return nil
 	})
 	e.get(t, "/-/healthy")
+	must(t, e.Signal(syscall.SIGSTOP)) // Its rounds are costly, and matter again only as the server starts.
 	for _, other := range exporters {
 		other.awaitNoAnswers(t)
 	}
@@ -49,6 +51,7 @@ components:
 	down.require(t, want{component: "local", status: report.OK})
 	c.copyHost(t).check(t).requireProblems(t, want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable})
 
+	must(t, e.Signal(syscall.SIGCONT))
 	must(t, c.API.Restart(t.Context()))
 	eventually(t, "every permission is back", func() error {
 		if got := len(e.scrape(t).series("kubeauth_permission_allowed").valued(1)); got != permissions {

@@ -29,7 +29,8 @@ func tryControlPlaneFaults(t *testing.T, interval time.Duration) {
 	t.Helper()
 	var webhookDown atomic.Bool
 	c := startCluster(t, lab.Options{APIServerFlags: authorizationWebhook(t, "hooked", &webhookDown)})
-	config := writeFile(t, "config.yaml", withFewReviews+`
+	config := writeFile(t, "config.yaml", `
+disable: [kubelet, kube-controller-manager]
 components: [{name: app, identity: {user: hooked}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}]
 workloads: {exclude: [default]} # No pod runs as the exporter's account here, so it would count as a pipeline's.
 `)

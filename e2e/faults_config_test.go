@@ -10,8 +10,8 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/profile"
 )
 
-// withFewReviews is a line of configuration that halves the cost of a round, and leaves every check running.
-const withFewReviews = "disable: [kubelet, kube-controller-manager, kube-scheduler]\n"
+// withFewReviews is a line of configuration that makes a round cheaper, and leaves every check running.
+const withFewReviews = "disable: [kube-controller-manager, kube-scheduler]\n"
 
 // builtInExcept lists the components of Kubernetes itself, with commas. Without them a round costs a fifth.
 func builtInExcept(t *testing.T, kept ...string) string {

@@ -90,7 +90,7 @@ func tryProxyFaults(t *testing.T, interval time.Duration) {
 		p.proxy.Set(faultproxy.Fault(faultproxy.Hang).Only(faultproxy.PathHas("/certificatesigningrequests")))
 		eventually(t, "only the stuck check is unknown", func() error {
 			unknown := e.scrape(t).series("kubeauth_results", "status", "unknown")
-			if len(unknown.series("kubeauth_results", "check", "csr").valued(0)) > 0 || len(unknown.series("kubeauth_results", "check", "permission").valued(0)) == 0 {
+			if unknown.series("kubeauth_results", "check", "csr").sum() == 0 || len(unknown.series("kubeauth_results", "check", "permission").valued(0)) == 0 {
 				return fmt.Errorf("got %v", unknown)
 			}
 			return nil

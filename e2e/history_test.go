@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -29,11 +30,16 @@ const historyName = release + "-history"
 type replicas struct {
 	cluster
 	chart rendered
+	pod   pod
 }
 
 func (r replicas) start(t *testing.T) exporter {
 	t.Helper()
-	return r.schedule(t, r.chart, "cluster", "").start(t)
+	p := r.pod
+	var err error
+	p.Port, err = lab.FreePort()
+	must(t, err)
+	return p.start(t)
 }
 
 func (r replicas) helm(t *testing.T, args ...string) {
@@ -65,10 +71,14 @@ func (r replicas) awaitStored(t *testing.T, o operator) {
 
 func TestTheHistoryLivesInTheCluster(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, lab.Options{ControllerManager: true})
+	c := startCluster(t, lab.Options{})
+	must(t, c.StartControllerManager(t.Context(),
+		"--controllers=bootstrapsigner,clusterrole-aggregation,deployment,garbagecollector,replicaset,root-ca-cert-publisher,serviceaccount"))
 	r := replicas{cluster: c}
-	r.helm(t, "install", release, chartDir, "--create-namespace", "--set=node.workers.enabled=false")
-	r.chart = c.render(t, quickly, "cluster.config.disable={"+builtInExcept(t)+"}")
+	r.helm(t, "install", release, chartDir, "--create-namespace", "--disable-openapi-validation", "--set=node.workers.enabled=false")
+	r.chart = c.render(t, "cluster.extraArgs={--interval=1s}", "cluster.config.disable={"+builtInExcept(t)+"}")
+	r.pod = c.schedule(t, r.chart, "cluster", "")
+	r.pod.Image.Env = append(r.pod.Image.Env, lab.Thrift()...)
 	for _, story := range []struct {
 		name string
 		run  func(*testing.T)
@@ -86,20 +96,24 @@ func TestTheHistoryLivesInTheCluster(t *testing.T) {
 // runPods says what a kubelet would of the pods that the controller-manager makes for o, until the roll-out is over.
 func (o operator) runPods(t *testing.T, isCrashing bool) {
 	t.Helper()
-	status, ready := `"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "main", "ready": true}]`, "1"
+	status, ready := `"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "main", "ready": true}]`, int32(1)
 	if isCrashing {
 		status, ready = `"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [{"name": "main", "restartCount": 1,
-  "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]`, ""
+  "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]`, 0
 	}
+	admin, podsPath := newDirectClient(t, o.Config()), "/api/v1/namespaces/"+o.namespace+"/pods"
 	eventually(t, o.component()+" has rolled out", func() error {
-		for _, pod := range strings.Fields(o.kubectl(t, "get", "pods", "-n", o.namespace, "-o=name")) {
+		var pods corev1.PodList
+		must(t, admin.call(t.Context(), http.MethodGet, podsPath, nil, &pods))
+		for _, pod := range pods.Items {
 			// An old pod may have gone meanwhile.
-			_, _ = o.Kubectl(t.Context(), "", "patch", pod, "-n", o.namespace, "--subresource=status", "--type=merge", `-p={"status": {"phase": "Running", `+status+`}}`)
+			_, _ = admin.exchange(t.Context(), http.Header{"Content-Type": {"application/merge-patch+json"}}, http.MethodPatch,
+				podsPath+"/"+pod.Name+"/status", []byte(`{"status": {"phase": "Running", `+status+`}}`))
 		}
-		got := strings.Split(o.kubectl(t, "get", "deployment", o.name, "-n", o.namespace,
-			"-o=jsonpath={.metadata.generation},{.status.observedGeneration},{.status.replicas},{.status.updatedReplicas},{.status.readyReplicas}"), ",")
-		if !slices.Equal(got[1:], []string{got[0], "1", "1", ready}) {
-			return fmt.Errorf("got %q", got)
+		var d appsv1.Deployment
+		must(t, admin.call(t.Context(), http.MethodGet, "/apis/apps/v1/namespaces/"+o.namespace+"/deployments/"+o.name, nil, &d))
+		if s := d.Status; s.ObservedGeneration != d.Generation || s.Replicas != 1 || s.UpdatedReplicas != 1 || s.ReadyReplicas != ready {
+			return fmt.Errorf("got %+v at generation %d", s, d.Generation)
 		}
 		return nil
 	})
@@ -149,9 +163,9 @@ func (r replicas) upgradeCrashesLater(t *testing.T) {
 
 	began := e.began(t, o.component())
 	e.terminate(t)
-	r.helm(t, "upgrade", release, chartDir, "--reuse-values", "--set=clusterName=lab")
+	r.helm(t, "upgrade", release, chartDir, "--reuse-values", "--disable-openapi-validation", "--set=clusterName=lab")
 	r.helm(t, "rollback", release, "1")
-	for document := range strings.SplitSeq(string(r.render(t)), "\n---\n") {
+	for document := range strings.SplitSeq(string(r.chart), "\n---\n") {
 		if strings.Contains(document, "\n  name: "+historyName) {
 			if _, err := r.Kubectl(t.Context(), document, "diff", "--server-side", "-f", "-"); err != nil {
 				t.Errorf("the history shows as drift: %v", err)

@@ -83,13 +83,13 @@ func TestRBACChangesAreFollowed(t *testing.T) {
 func (c cluster) rbacWatchIsForbidden(t *testing.T) {
 	c.kubectl(t, "delete", "clusterrolebinding", "watched")
 	c.apply(t, strings.Replace(modestExporter, `, rbac.authorization.k8s.io]`, `]`, 1))
-	args := []string{"--kubeconfig", c.userKubeconfig(t, "exporter"), "--config.file", writeFile(t, "config.yaml", withFewReviews+watchedConfig)}
+	modest := "--kubeconfig=" + c.userKubeconfig(t, "exporter")
 
-	e := startExporter(t, append(args, "--interval=1s")...)
+	e := startExporter(t, modest, "--interval=1s", "--config.file", writeFile(t, "config.yaml", withFewReviews+watchedConfig))
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "watched")
 	c.kubectl(t, "create", "clusterrolebinding", "watched", "--clusterrole=cluster-admin", "--user=jane")
 	e.await(t, 1, "kubeauth_permission_allowed", "component", "watched")
-	runCheck(t, args...).requireProblems(t, want{
+	runCheck(t, modest, "--config.file", writeFile(t, "config.yaml", watchedConfig)).requireProblems(t, want{
 		component: "exporter", status: report.Unknown, reason: report.ReasonDenied, says: []string{"list", "rbac.authorization.k8s.io"},
 	})
 
