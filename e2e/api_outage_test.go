@@ -11,41 +11,33 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// restartUnder kills the API server and starts it again, under the given exporters and two more.
-func (c cluster) restartUnder(t *testing.T, interval time.Duration, exporters ...exporter) {
+// restartUnder kills the API server and starts it again, under the given exporter and agent, and two more.
+func (c cluster) restartUnder(t *testing.T, interval time.Duration, usual, agent exporter) {
 	c.grantWatched(t)
 	watching := c.serve(t, "--interval=1h", "--config.file", writeFile(t, "config.yaml", withoutBuiltIn(t)+watchedConfig))
 	watching.awaitSilence(t)
 	c.bindWatched(t, watching, "joe", 0)
 
-	config := writeFile(t, "config.yaml", `
+	config := `
 workloads: {exclude: [default]}
 components:
   - name: local
-    certificates: [{file: `+c.HostPath("/etc/kubernetes/pki/ca.crt")+`}]
-`)
+    certificates: [{file: ` + c.HostPath("/etc/kubernetes/pki/ca.crt") + `}]
+`
 	// The short interval sends reviews into the moments before the server is ready.
-	e := c.serve(t, "--interval=300ms", "--kube.qps=0", "--config.file", config)
+	e := c.serve(t, "--interval=300ms", "--kube.qps=0",
+		"--config.file", writeFile(t, "config.yaml", withoutBuiltIn(t, "anonymous", "kubelet", "kube-scheduler")+config))
 	permissions := len(e.awaitSilence(t).series("kubeauth_permission_allowed"))
 
 	c.API.Kill()
-	eventually(t, "the exporter's blindness is the only problem, and no permission has a value", func() error {
-		scraped := e.scrape(t)
-		problems := scraped.series("kubeauth_problem")
-		known := append(scraped.series("kubeauth_permission_allowed"), scraped.series("kubeauth_forbidden_permission_allowed")...)
-		if len(known) > 0 || len(problems) != 1 || len(problems.series("kubeauth_problem", "component", "exporter", "reason", "unreachable")) != 1 {
-			return fmt.Errorf("%d permissions, and problems %v", len(known), problems)
-		}
-		return nil
-	})
-	e.get(t, "/-/healthy")
+	e.awaitUnreachable(t)
 	must(t, e.Signal(syscall.SIGSTOP)) // Its rounds are costly, and matter again only as the server starts.
-	for _, other := range exporters {
-		other.awaitNoAnswers(t)
-	}
+	usual.awaitUnreachable(t)
+	usual.awaitNoAnswers(t)
+	agent.awaitNoAnswers(t)
 
 	// A process that starts during the outage still reads the disk.
-	down := c.check(t, "--config.file", config)
+	down := c.check(t, "--config.file", writeFile(t, "config.yaml", config))
 	down.requireExit(t, 3)
 	down.requireProblems(t, want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable})
 	down.require(t, want{component: "local", status: report.OK})
@@ -64,9 +56,23 @@ components:
 		t.Errorf("false alarms: %v", traces)
 	}
 	e.Kill()
-	awaitRecovery(t, interval, exporters...)
+	awaitRecovery(t, interval, usual, agent)
 
 	// Only a watch that has outlived the restart can bring this change.
 	c.bindWatched(t, watching, "jane", 1)
 	watching.awaitSilence(t)
+}
+
+func (e exporter) awaitUnreachable(t *testing.T) {
+	t.Helper()
+	eventually(t, "the exporter's blindness is the only problem, and no permission has a value", func() error {
+		scraped := e.scrape(t)
+		problems := scraped.series("kubeauth_problem")
+		known := append(scraped.series("kubeauth_permission_allowed"), scraped.series("kubeauth_forbidden_permission_allowed")...)
+		if len(known) > 0 || len(problems) != 1 || len(problems.series("kubeauth_problem", "component", "exporter", "reason", "unreachable")) != 1 {
+			return fmt.Errorf("%d permissions, and problems %v", len(known), problems)
+		}
+		return nil
+	})
+	e.get(t, "/-/healthy")
 }
