@@ -55,16 +55,16 @@ func (c cluster) deploymentSeesEverything(t *testing.T) {
 
 func (c cluster) helmTestTellsTheVerdict(t *testing.T) {
 	const impossible = "cluster.config.components[0].name=gone,cluster.config.components[0].required[0].file=/gone"
+	var charts []string
 	for setting, exitCode := range map[string]int{"clusterName=lab": 0, impossible: 2} {
-		chart, err := tool(t, "helm", "template", release, chartDir, "--namespace", release, "--set", setting)
+		chart, err := helmTemplate(t, release, chartDir, "--namespace", release, "--set", setting)
 		must(t, err)
-		if _, err := c.Kubectl(t.Context(), chart, "apply", "--dry-run=server", "-f", "-"); err != nil {
-			t.Error(err)
-		}
+		charts = append(charts, chart)
 		if done := c.schedule(t, rendered(chart), "test", "").run(t); done.exitCode != exitCode || !strings.Contains(done.stdout, "Verdict: ") {
 			t.Errorf("with %s it exits %d:\n%s", setting, done.exitCode, done.stdout)
 		}
 	}
+	c.requireAdmitted(t, charts...)
 }
 
 // The tree is the real kubeadm's. The worker's agent gets there if the node lacks its label.
@@ -206,7 +206,7 @@ func (c cluster) mountsSuffice(t *testing.T) {
 func TestTheSecurityTableIsTrue(t *testing.T) {
 	t.Parallel()
 	c := cluster{&lab.Cluster{Version: lab.DefaultVersion}}
-	withTest, err := tool(t, "helm", "template", release, chartDir)
+	withTest, err := helmTemplate(t, release, chartDir)
 	must(t, err)
 	pods, optIn := rendered(withTest).specs(), c.render(t, "node.controlPlane.enabled=true").specs()["control-plane"]
 	rows := regexp.MustCompile("(?m)^\\| `([a-z-]+)`(.*)\\|$").FindAllStringSubmatch(strings.Split(readFile(t, "../docs/security.md"), "\n## ")[0], -1)

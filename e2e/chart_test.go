@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -29,52 +30,87 @@ const (
 // rendered is the output of helm template.
 type rendered string
 
+// helmTemplate runs helm template. Each run is short, and about a third of it would go to collecting garbage.
+func helmTemplate(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	helm, err := lab.Tool("helm")
+	must(t, err)
+	command := exec.CommandContext(t.Context(), helm, append([]string{"template"}, args...)...)
+	command.Env = append(command.Environ(), "GOGC=off")
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+// renders holds the chart as it was rendered, by the quoted arguments.
+var renders sync.Map
+
 func (c cluster) render(t *testing.T, settings ...string) rendered {
 	t.Helper()
-	args := []string{"template", release, chartDir, "--namespace", release, "--kube-version", c.Version, "--skip-tests"}
+	args := []string{release, chartDir, "--namespace", release, "--kube-version", c.Version, "--skip-tests"}
 	for _, setting := range settings {
 		args = append(args, "--set", setting)
 	}
-	output, err := tool(t, "helm", args...)
+	key := fmt.Sprintf("%q", args)
+	if known, ok := renders.Load(key); ok {
+		return known.(rendered)
+	}
+	output, err := helmTemplate(t, args...)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
+	renders.Store(key, rendered(output))
 	return rendered(output)
+}
+
+// requireAdmitted has the API server try the objects of all these manifests, and those that are alike only once.
+func (c cluster) requireAdmitted(t *testing.T, manifests ...string) {
+	t.Helper()
+	objects := sortedSet(strings.Split(strings.Join(manifests, "\n---\n"), "\n---\n"))
+	_, err := c.Kubectl(t.Context(), strings.Join(objects, "\n---\n"), "apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-")
+	if err != nil {
+		t.Error(err)
+	}
 }
 
 func TestChart(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{ControllerManager: true})
+	for _, from := range oldReleases {
+		t.Run("upgrade from "+from.commit, func(t *testing.T) {
+			replicas{cluster: c}.upgradeAndRollBack(t, chartAt(t, from.commit), from.values)
+		})
+	}
+
 	if c.Minor() >= 21 {
 		c.kubectl(t, "apply", "--validate=false", "-k", "../deploy/manifests")
 	} else {
 		c.kubectl(t, "apply", "--validate=false", "-f", "../deploy/manifests/namespace.yaml")
 		c.apply(t, string(c.render(t)))
 	}
-
 	t.Run("the API server admits it", c.chartIsAdmitted)
 	t.Run("the usual values arrive in a subchart too", c.chartTakesUsualValues)
 	t.Run("installed elsewhere, the binary checks the lab", c.installedBinaryWorks)
 }
 
 func (c cluster) chartIsAdmitted(t *testing.T) {
+	var needed string
+	for _, name := range []string{"config-managed", "kube-apiserver", "kube-apiserver-operator", "kube-controller-manager", "kube-controller-manager-operator", "kube-scheduler"} {
+		needed += "---\n{apiVersion: v1, kind: Namespace, metadata: {name: openshift-" + name + "}}\n"
+	}
 	for _, crd := range [][3]string{
 		{"monitoring.coreos.com", "ServiceMonitor", "Namespaced"},
 		{"monitoring.coreos.com", "PodMonitor", "Namespaced"},
 		{"monitoring.coreos.com", "PrometheusRule", "Namespaced"},
 		{"security.openshift.io", "SecurityContextConstraints", "Cluster"},
 	} {
-		c.apply(t, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]s.%[1]s}, spec: {
+		needed += fmt.Sprintf(`---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]s.%[1]s}, spec: {
   group: %[1]s, scope: %[3]s, names: {kind: %[2]s, plural: %[4]s},
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
-			crd[0], crd[1], crd[2], strings.ToLower(strings.TrimSuffix(crd[1], "s"))+"s"))
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
+`, crd[0], crd[1], crd[2], strings.ToLower(strings.TrimSuffix(crd[1], "s"))+"s")
 	}
+	c.apply(t, needed)
 	c.kubectl(t, "wait", "--for=condition=Established", "crd", "--all")
-	var namespaces string
-	for _, name := range []string{"config-managed", "kube-apiserver", "kube-apiserver-operator", "kube-controller-manager", "kube-controller-manager-operator", "kube-scheduler"} {
-		namespaces += "---\n{apiVersion: v1, kind: Namespace, metadata: {name: openshift-" + name + "}}\n"
-	}
-	c.apply(t, namespaces)
 	// Each distribution is to be admitted as a new install, not as a change to this one.
 	c.kubectl(t, "-n", release, "delete", "deployments,daemonsets", "--all")
 
@@ -82,13 +118,11 @@ func (c cluster) chartIsAdmitted(t *testing.T) {
 		Properties struct{ Distribution struct{ Enum []string } }
 	}
 	must(t, json.Unmarshal([]byte(readFile(t, chartDir+"/values.schema.json")), &schema))
+	var manifests []string
 	for _, distribution := range schema.Properties.Distribution.Enum {
-		manifest := c.render(t, everythingOn, "distribution="+distribution, "cluster.stateVolume.persistentVolumeClaim.claimName=state")
-		_, err := c.Kubectl(t.Context(), string(manifest), "apply", "--dry-run=server", "-f", "-")
-		if err != nil {
-			t.Errorf("%s: %v", distribution, err)
-		}
+		manifests = append(manifests, string(c.render(t, everythingOn, "distribution="+distribution, "cluster.stateVolume.persistentVolumeClaim.claimName=state")))
 	}
+	c.requireAdmitted(t, manifests...)
 
 	if c.Minor() < 23 {
 		return // There is no Pod Security admission yet.
@@ -120,12 +154,12 @@ func TestChartFiles(t *testing.T) {
 		"node.controlPlane.enabled=true,node.controlPlane.auditLog=/var/lib/kubelet/audit.log", "node.controlPlane.auditLog=/audit.log",
 		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthTypo}", "cluster.config.disabled={coredns}", "node.config.components[0].rules[0].verb={get}",
 	} {
-		if _, err := tool(t, "helm", "template", chartDir, "--set", mistake); err == nil {
+		if _, err := helmTemplate(t, chartDir, "--set", mistake); err == nil {
 			t.Errorf("the chart takes %s", mistake)
 		}
 	}
 
-	output, err := tool(t, "helm", "template", chartDir, "--show-only", "templates/prometheusrule.yaml", "--set",
+	output, err := helmTemplate(t, chartDir, "--show-only", "templates/prometheusrule.yaml", "--set",
 		"prometheusRule.enabled=true,prometheusRule.disabled={KubeAuthProblem},prometheusRule.overrides.KubeAuthExporterDown.for=42m,externalURL=https://auth.example/")
 	must(t, err)
 	var rule struct{ Spec json.RawMessage }

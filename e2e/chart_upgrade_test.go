@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -15,34 +16,22 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 const fillAdded = `{{- include "exporter.fillAdded" . }}` + "\n"
 
-func TestChartUpgrades(t *testing.T) {
+// oldReleases are installed with these values.
+var oldReleases = []struct{ commit, values string }{
+	{"2249785", "cluster.replicas=3,node.controlPlane.enabled=true,dashboards.enabled=true,commonLabels.team=a"},
+	{"7c9865e", "clusterName=lab,rbac.podLogs=true,node.tolerations[0].key=gpu"},
+}
+
+func TestChartTakesOldValues(t *testing.T) {
 	t.Parallel()
-	unpinned(t)
 	t.Run("each template fills in the added values", templatesFillAddedValues)
 	t.Run("null and false are kept", nullAndFalseAreKept)
-	r := replicas{cluster: startCluster(t, lab.Options{ControllerManager: true})}
-	for _, from := range []struct{ commit, values string }{
-		{"2249785", "cluster.replicas=3,node.controlPlane.enabled=true,dashboards.enabled=true,commonLabels.team=a"},
-		{"7c9865e", "clusterName=lab,rbac.podLogs=true,node.tolerations[0].key=gpu"},
-	} {
-		old := chartAt(t, from.commit)
-		t.Run(from.commit+"/its defaults render as today's", func(t *testing.T) { oldDefaultsRenderAlike(t, old) })
-		t.Run(from.commit+"/upgrade and rollback", func(t *testing.T) {
-			unpinned(t)
-			values := "--set=" + from.values
-			plain := r.upgradeAndRollBack(t, old, values, values)
-			reused := r.upgradeAndRollBack(t, old, values, "--reuse-values")
-			if diff := cmp.Diff(plain, reused); diff != "" {
-				t.Errorf("--reuse-values changes the manifest:\n%s", diff)
-			}
-		})
-	}
+	t.Run("old defaults render as today's", oldDefaultsRenderAlike)
 }
 
 // chartAt returns a directory with the chart of a commit.
@@ -81,22 +70,25 @@ func renderWithDefaults(t *testing.T, other string, args ...string) string {
 	must(t, os.CopyFS(dir, os.DirFS(chartDir)))
 	must(t, os.WriteFile(dir+"/values.yaml", []byte(readFile(t, other+"/values.yaml")), 0o600))
 	must(t, os.WriteFile(dir+"/templates/seen.yaml", []byte(fillAdded+"seen: {{ toYaml .Values | nindent 2 }}"), 0o600))
-	output, err := tool(t, "helm", append([]string{"template", release, dir, "--kube-version=1.36.0"}, args...)...)
+	output, err := helmTemplate(t, append([]string{release, dir, "--kube-version=1.36.0"}, args...)...)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return output
 }
 
-func oldDefaultsRenderAlike(t *testing.T, old string) {
+func oldDefaultsRenderAlike(t *testing.T) {
 	for _, values := range []string{
 		"--set=distribution=kubeadm",
 		"--values=promises/testdata/0.1.0/values-all.yaml",
 		// Newer values may be given along with --reuse-values.
 		"--set=rbac.create=false,serviceAccount.name=own,nameOverride=auth,resourceQuota.enabled=true",
 	} {
-		if diff := cmp.Diff(renderWithDefaults(t, chartDir, values), renderWithDefaults(t, old, values)); diff != "" {
-			t.Errorf("with %s, does templates/_added.tpl lack a default of values.yaml?\n%s", values, diff)
+		today := renderWithDefaults(t, chartDir, values)
+		for _, old := range oldReleases {
+			if diff := cmp.Diff(today, renderWithDefaults(t, chartAt(t, old.commit), values)); diff != "" {
+				t.Errorf("from %s with %s, does templates/_added.tpl lack a default of values.yaml?\n%s", old.commit, values, diff)
+			}
 		}
 	}
 }
@@ -116,14 +108,14 @@ func nullAndFalseAreKept(t *testing.T) {
 	}
 }
 
-// upgradeAndRollBack installs old with one flag, upgrades with another, and returns the upgrade's manifest.
-func (r replicas) upgradeAndRollBack(t *testing.T, old, installFlag, upgradeFlag string) string {
-	t.Helper()
+// upgradeAndRollBack upgrades twice: first with the values that old was installed with, and then with --reuse-values.
+func (r replicas) upgradeAndRollBack(t *testing.T, old, values string) {
+	unpinned(t)
 	oldTag, newTag := appVersionOf(t, old), appVersionOf(t, chartDir)
 	if oldTag == newTag {
 		t.Fatalf("the image tag is still %s, so a node may keep the old image", oldTag)
 	}
-	r.helm(t, "install", release, old, "--create-namespace", installFlag)
+	r.helm(t, "install", release, old, "--create-namespace", "--disable-openapi-validation", "--set="+values)
 	defer r.helm(t, "uninstall", release)
 	r.requireImageTag(t, oldTag)
 	installed := r.helmManifest(t)
@@ -132,7 +124,7 @@ func (r replicas) upgradeAndRollBack(t *testing.T, old, installFlag, upgradeFlag
 	flags := append([]string{"--state.configmap=" + release + "/" + historyName}, "--kubeconfig", account)
 	e := startExporter(t, append(flags, "--interval=1s")...)
 	defer e.Kill()
-	r.helm(t, "upgrade", release, chartDir, upgradeFlag)
+	r.helm(t, "upgrade", release, chartDir, "--set="+values)
 	r.requireImageTag(t, newTag)
 	upgraded := r.helmManifest(t)
 	e.awaitWatched(t, release+"/"+release)
@@ -146,19 +138,32 @@ func (r replicas) upgradeAndRollBack(t *testing.T, old, installFlag, upgradeFlag
 		t.Errorf("the rollback's manifest differs:\n%s", diff)
 	}
 	// The rollback takes rights from it. It may warn of that until its pod is replaced, but must not page.
-	time.Sleep(1500 * time.Millisecond)
+	e.awaitNextReviews(t)
 	e.requireEpisodes(t, func(e report.Episode) bool {
 		return e.Status != report.Failing && (e.Component == "exporter" || e.Component == release+"/"+release)
 	})
 	e.Kill()
 
-	r.helm(t, "upgrade", release, chartDir, upgradeFlag)
+	r.helm(t, "upgrade", release, chartDir, "--disable-openapi-validation", "--reuse-values")
 	r.requireImageTag(t, newTag)
 	if diff := cmp.Diff(upgraded, r.helmManifest(t)); diff != "" {
-		t.Errorf("the second upgrade's manifest differs:\n%s", diff)
+		t.Errorf("--reuse-values changes the manifest:\n%s", diff)
 	}
 	runCheck(t, flags...).requireSilent(t)
-	return upgraded
+}
+
+// awaitNextReviews waits for a run of the permission check that has started after this call.
+func (e exporter) awaitNextReviews(t *testing.T) {
+	t.Helper()
+	now := float64(time.Now().UnixMilli()) / 1000
+	eventually(t, "the permissions are reviewed again", func() error {
+		scraped := e.scrape(t)
+		of := func(name string) float64 { return scraped.series(name, "check", report.CheckPermission).sum() }
+		if of("kubeauth_check_last_run_timestamp_seconds")-of("kubeauth_check_duration_seconds") < now {
+			return errors.New("they are not")
+		}
+		return nil
+	})
 }
 
 // requireEpisodes judges every problem so far, including those that ended between two scrapes.

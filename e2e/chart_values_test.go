@@ -62,20 +62,18 @@ func (c cluster) chartTakesUsualValues(t *testing.T) {
 	values, err := yaml.YAMLToJSON([]byte(usualValues + "enabled: true\n"))
 	must(t, err)
 	template := func(chart, values string, more ...string) string {
-		args := []string{"template", release, chart, "--namespace=default", "--kube-version", c.Version, "--skip-tests", "--values", writeFile(t, "values.yaml", values)}
-		manifest, err := tool(t, "helm", append(args, more...)...)
+		args := []string{release, chart, "--namespace=default", "--kube-version", c.Version, "--skip-tests", "--values", writeFile(t, "values.yaml", values)}
+		manifest, err := helmTemplate(t, append(args, more...)...)
 		if err != nil {
 			t.Fatalf("%v\n%s", err, manifest)
 		}
 		return manifest
 	}
 	nested := `{"kube-auth-exporter": ` + string(values) + `}`
-	for _, manifest := range []string{template(chartDir, usualValues), template(parent, nested)} {
-		usualValuesArrive(t, manifest)
-		if _, err := c.Kubectl(t.Context(), manifest, "create", "--dry-run=server", "-f", "-"); err != nil {
-			t.Error(err)
-		}
-	}
+	alone, asSubchart := template(chartDir, usualValues), template(parent, nested)
+	usualValuesArrive(t, alone)
+	usualValuesArrive(t, asSubchart)
+	c.requireAdmitted(t, alone, asSubchart)
 	for _, absent := range []struct{ manifest, text string }{
 		{template(parent, nested, "--set=kube-auth-exporter.enabled=false"), "kind:"},
 		{template(chartDir, "{rbac: {create: false, secrets: [a/b]}}"), "Role"},

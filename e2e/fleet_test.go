@@ -64,18 +64,12 @@ type fleet struct{ newer, older cluster }
 // quoted is a context's name that a shell would run, and a spreadsheet too.
 const quoted = "=old $(false)"
 
-func TestFleet(t *testing.T) {
-	t.Parallel()
-	f := fleet{newer: startCluster(t, lab.Options{})}
-	started, err := lab.Start(t.Context(), lab.Options{Version: "1.33.4"})
-	must(t, err)
-	t.Cleanup(func() { must(t, started.Close()) })
-	f.older = cluster{started}
-
+func (f fleet) checkTogether(t *testing.T) {
 	t.Run("a fix goes to its own cluster", f.fixGoesToItsCluster)
 	t.Run("two files name one cluster", f.twoFilesNameOneCluster)
-	t.Run("plugins take turns", f.pluginsTakeTurns)
 	t.Run("agents are asked", f.agentsAreAsked)
+	// These two mostly wait, so they do that at the same time.
+	t.Run("plugins take turns", f.pluginsTakeTurns)
 	t.Run("each context has its line", f.eachHasItsLine)
 }
 
@@ -136,6 +130,7 @@ func (f fleet) pluginsTakeTurns(t *testing.T) {
 	f.newer.kubectl(t, "create", "clusterrolebinding", "person", "--clusterrole=cluster-admin", "--serviceaccount=default:person")
 	token, err := f.newer.Token(t.Context(), "default", "person")
 	must(t, err)
+	t.Parallel()
 	const plugin = `echo "$0 asks" >&2; /bin/sleep 0.3; echo "$0 is answered" >&2
 echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'$1'"}}'`
 	all := newContexts()
@@ -170,6 +165,7 @@ func requireLines(t *testing.T, done invocation, exitCode int, patterns ...strin
 }
 
 func (f fleet) eachHasItsLine(t *testing.T) {
+	t.Parallel()
 	unpinned(t)
 	all := f.both(t)
 	ending, err := f.older.WriteKubeconfig(lab.Identity{User: "jane", Groups: []string{"system:masters"}, Age: 363*24*time.Hour - time.Hour})

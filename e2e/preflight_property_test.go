@@ -16,7 +16,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/access"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/rbac"
@@ -47,6 +46,15 @@ type randomRelease map[[3]string]string
 
 func (r randomRelease) String() string {
 	return strings.Join(slices.Sorted(maps.Values(r)), "\n")
+}
+
+// notIn returns the objects that other lacks or has otherwise. Aggregated roles always count, so that they are filled anew.
+func (r randomRelease) notIn(other randomRelease) randomRelease {
+	changed := maps.Clone(r)
+	maps.DeleteFunc(changed, func(id [3]string, text string) bool {
+		return other[id] == text && !strings.Contains(text, "aggregationRule")
+	})
+	return changed
 }
 
 // next keeps, drops or draws anew each object.
@@ -105,11 +113,11 @@ func everyRequest() map[string]report.Request {
 	return all
 }
 
-func TestPreflightAgreesWithTheAuthorizer(t *testing.T) {
-	t.Parallel()
+func (c cluster) preflightAgreesWithTheAuthorizer(t *testing.T) {
 	unpinned(t)
 	const seed, rounds, probes = 1, 6, 300
-	c := startCluster(t, lab.Options{ControllerManager: true}) // It fills the aggregated roles.
+	// The first fills the aggregated roles, and the lab waits for the others.
+	must(t, c.StartControllerManager(t.Context(), "--controllers=clusterrole-aggregation,serviceaccount,root-ca-cert-publisher,serviceaccount-token"))
 	accounts := map[string]rbac.Subject{}
 	for _, path := range []string{"default/s0", "default/s1", "kube-public/s0", "kube-public/s1"} {
 		namespace, name, _ := strings.Cut(path, "/")
@@ -126,8 +134,8 @@ func TestPreflightAgreesWithTheAuthorizer(t *testing.T) {
 
 	old, checked := dice.next(t, nil), map[string]int{}
 	c.apply(t, old.String())
+	c.awaitAggregation(t)
 	for range rounds {
-		c.awaitAggregation(t)
 		next := dice.next(t, old)
 		got := c.preflight(t, old.String(), next.String())
 
@@ -153,15 +161,24 @@ func TestPreflightAgreesWithTheAuthorizer(t *testing.T) {
 			questions = append(questions, q)
 		}
 		before := ask(questions)
+		// What was refused before cannot be lost.
+		for i := len(questions) - 1; i >= len(isGain); i-- {
+			if must(t, before[i].Err); !before[i].Allowed {
+				questions, before = slices.Delete(questions, i, i+1), slices.Delete(before, i, i+1)
+			}
+		}
 
-		_, err := c.Kubectl(t.Context(), next.String(), "apply", "-f", "-")
+		rebound := next.notIn(old)
+		maps.DeleteFunc(rebound, func(id [3]string, _ string) bool { return old[id] == "" || !strings.HasSuffix(id[0], "Binding") })
+		_, err := c.Kubectl(t.Context(), rebound.String(), "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-")
 		refused, predicted := strings.Count(fmt.Sprint(err), "is invalid: roleRef"), len(got.matching(want{reason: report.ReasonImmutable}))
 		if checked["roleRefs"] += predicted; refused != predicted {
 			t.Fatalf("the server refused %d roleRefs, and %d were predicted: %v", refused, predicted, err)
 		}
-		_, err = c.Kubectl(t.Context(), old.String(), "delete", "-f", "-")
-		must(t, err)
-		c.apply(t, next.String())
+		for id := range old.notIn(next) {
+			c.kubectl(t, "delete", "--wait=false", "--namespace="+id[1], strings.ToLower(id[0]), id[2])
+		}
+		c.apply(t, next.notIn(old).String())
 		c.awaitAggregation(t)
 		old = next
 

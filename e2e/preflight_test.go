@@ -23,7 +23,15 @@ func TestPreflight(t *testing.T) {
 	t.Run("a caBundle", c.wrongBundleIsStopped)
 	t.Run("everyone becomes an administrator", c.everyoneEscalates)
 	t.Run("a caller who may not send reviews", c.callerIsReadOnly)
+	t.Run("versions that cannot be foreseen", c.versionsAreRefused)
 	t.Run("add-ons as their makers ship them", c.addonsPassPreflight)
+	// These run the manual's commands as they are printed.
+	t.Run("Helm's hooks", c.hooksAreAsHelmRunsThem)
+	t.Run("Helm's values and lookups", c.safeUpgradeGatesWhatHelmApplies)
+	t.Run("Kustomize", c.kustomizeRecipe)
+	t.Run("Argo CD", c.argoRecipe)
+	t.Run("another manager's label", c.labelsOfOthersSurvive)
+	t.Run("random changes", c.preflightAgreesWithTheAuthorizer)
 }
 
 // preflight takes an empty old for none.
@@ -35,10 +43,9 @@ func (c cluster) preflight(t *testing.T, old, next string, args ...string) outco
 	return outcomeOf(t, runWith(t, next, append([]string{"preflight", "-", "--output=json", "--kubeconfig", c.Kubeconfig}, args...)...))
 }
 
-// bothWays installs old, and gives judge the answer with the cluster and without.
+// bothWays gives judge the answer with the cluster, in which old is installed, and without.
 func (c cluster) bothWays(t *testing.T, old, next string, judge func(outcome), args ...string) {
 	t.Helper()
-	defer c.installAddon(t, old)()
 	judge(c.preflight(t, old, next, args...))
 	judge(c.preflight(t, old, next, append(args, "--offline", "--kubernetes.version="+c.Version)...))
 }
@@ -60,6 +67,7 @@ subjects:
 `
 
 func (c cluster) harmfulUpgradesAreStopped(t *testing.T) {
+	defer c.installAddon(t, legacyCNI)()
 	withoutNodes := strings.Replace(legacyCNI, "  - {kind: Group, name: \"system:nodes\"}\n", "", 1)
 	lost := want{target: "ClusterRoleBinding calico-node", status: report.Warning, says: []string{
 		"standard input:8:", "every node", "get namespaces, get clusterinformations", "keep among the subjects: group system:nodes",
@@ -86,6 +94,7 @@ func (c cluster) newNeedIsStopped(t *testing.T) {
 	}
 	const endpoints = `{apiGroups: [""], resources: [endpoints], verbs: [list, watch]}`
 	old, advised := dns("1.7.0", endpoints), ""
+	defer c.installAddon(t, old)()
 	c.bothWays(t, old, dns("1.11.1", endpoints), func(got outcome) {
 		cause := want{component: "coredns", target: "ClusterRole dns", status: report.Failing, says: []string{"standard input:2:", "list endpointslices", "never becomes ready"}}
 		got.requireProblems(t, cause)
@@ -101,6 +110,7 @@ func (c cluster) newNeedIsStopped(t *testing.T) {
 
 func (c cluster) brokenReferencesAreStopped(t *testing.T) {
 	old := clusterGrant("tool", "tools", "tool", operatorRules) + deployment("tools", "tool", "tool", "image: example.org/tool:1")
+	defer c.installAddon(t, old)()
 	c.bothWays(t, old, strings.Replace(old, "kind: ServiceAccount, metadata: {name: tool,", "kind: ServiceAccount, metadata: {name: other,", 1), func(got outcome) {
 		got.requireProblems(t, want{target: "serviceaccount/tools/tool", status: report.Failing, says: []string{"standard input:14:"}})
 	})
@@ -130,6 +140,7 @@ func (c cluster) wrongBundleIsStopped(t *testing.T) {
 		return fmt.Sprintf("\n---\n{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: %q, tls.key: %q}}", leaf.PEM(), leaf.KeyPEM(t))
 	}
 	old, distrusted := hook("", ca.PEM())+secret(ca), want{check: report.CheckWebhook, status: report.Failing, reason: report.ReasonUnknownAuthority}
+	defer c.installAddon(t, old)()
 	silent := func(got outcome) { got.requireSilent(t) }
 	stopped := func(got outcome) {
 		if got.requireProblems(t, distrusted); strings.Contains(got.String(), "PRIVATE") {
@@ -141,17 +152,16 @@ func (c cluster) wrongBundleIsStopped(t *testing.T) {
 	c.bothWays(t, old, hook("", other.PEM(ca)), silent)
 	c.bothWays(t, old, hook("", other.PEM())+secret(other), silent)
 	c.bothWays(t, old, hook("cert-manager.io/inject-ca-from: a/b", other.PEM()), silent)
-	defer c.installAddon(t, old)()
 	stopped(c.preflight(t, "", hook("", other.PEM()))) // Only the handshake shows it.
 }
 
 func (c cluster) everyoneEscalates(t *testing.T) {
+	before := writeFile(t, "before.json", c.snapshot(t))
 	for _, group := range []string{"system:authenticated", "system:serviceaccounts"} {
 		open := `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: open},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: Group, name: "` + group + `"}]}`
 		exposed := want{status: report.Failing, reason: report.ReasonAllowed, says: []string{group}}
 		c.preflight(t, "", open).requireProblems(t, exposed)
-		before := writeFile(t, "before.json", c.snapshot(t))
 		uninstall := c.installAddon(t, open)
 		c.check(t).requireProblems(t, exposed)
 		c.diff(t, before).require(t, want{check: report.CheckGrant, status: report.Failing, reason: report.ReasonAllowed})
@@ -159,12 +169,18 @@ func (c cluster) everyoneEscalates(t *testing.T) {
 	}
 }
 
+// userBinding gives a user the ClusterRole of the same name.
+func userBinding(name string) string {
+	return fmt.Sprintf(`---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}
+`, name)
+}
+
 func (c cluster) callerIsReadOnly(t *testing.T) {
-	c.kubectl(t, "create", "clusterrole", "reader", "--verb=get,list,watch", "--resource=*.*")
-	c.kubectl(t, "create", "clusterrole", "path-reader", "--verb=get", "--non-resource-url=*")
-	for _, role := range []string{"reader", "path-reader"} {
-		c.kubectl(t, "create", "clusterrolebinding", role, "--clusterrole="+role, "--user=reader")
-	}
+	c.apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader},
+  rules: [{verbs: [get, list, watch], apiGroups: ["*"], resources: ["*"]}, {verbs: [get], nonResourceURLs: ["*"]}]}
+`+userBinding("reader"))
 	defer c.dropResource(t, "system:kube-scheduler", "pods/binding")()
 	as := []string{"--kubeconfig", c.userKubeconfig(t, "reader")}
 	refused := want{component: "exporter", status: report.Unknown, says: []string{"Reviews are refused", "subjectaccessreviews"}}
@@ -178,25 +194,30 @@ func (c cluster) callerIsReadOnly(t *testing.T) {
 	runCheck(t, as...).requireProblems(t, want{component: "kube-scheduler"})
 }
 
+// addonsPassPreflight takes those that can be installed together. Package scenario takes each one alone.
 func (c cluster) addonsPassPreflight(t *testing.T) {
 	unpinned(t)
-	for _, addon := range knownAddons() {
-		manifest := makersManifest(t, addon.file)
-		c.preflight(t, "", manifest).requireSilent(t)
-		c.preflight(t, "", manifest, "--offline").requireSilent(t)
-		c.bothWays(t, manifest, manifest, func(got outcome) { got.requireSilent(t) })
-	}
-
 	old, next := makersManifest(t, "calico-3.25.2.yaml"), makersManifest(t, "calico-3.32.1.yaml")
+	all := old
+	for _, addon := range knownAddons() {
+		if !strings.Contains(addon.file, "calico") && !strings.Contains(addon.file, "canal") {
+			all += "\n---\n" + makersManifest(t, addon.file)
+		}
+	}
+	c.preflight(t, "", all).requireSilent(t)
+	c.preflight(t, "", all, "--offline").requireSilent(t)
+	defer c.installAddon(t, all)()
+	c.preflight(t, all, all).requireSilent(t)
+
 	accounts := []string{"calico-node", "calico-kube-controllers"}
 	var predictions []outcome
 	c.bothWays(t, old, next, func(got outcome) { predictions = append(predictions, got) })
-	uninstall := c.installAddon(t, old)
 	had := map[string][]string{}
 	for _, account := range accounts {
 		had[account] = c.grantsOf(t, systemAccount(account))
 	}
-	uninstall()
+	_, err := c.Kubectl(t.Context(), old, "delete", "--wait=false", "-f", "-")
+	must(t, err)
 	defer c.installAddon(t, next)()
 	for _, account := range accounts {
 		c.requireLossesAre(t, account, had[account], predictions...)

@@ -17,18 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
-
-// TestPreflightRecipes runs the manual's commands as they are printed.
-func TestPreflightRecipes(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	t.Run("Helm's hooks", c.hooksAreAsHelmRunsThem)
-	t.Run("Helm's values and lookups", c.safeUpgradeGatesWhatHelmApplies)
-	t.Run("Kustomize", c.kustomizeRecipe)
-	t.Run("Argo CD", c.argoRecipe)
-	t.Run("another manager's label", c.labelsOfOthersSurvive)
-}
 
 // recipe returns the first commands under a heading of the manual.
 func recipe(t *testing.T, heading string) string {
@@ -48,7 +38,7 @@ func (c cluster) shell(t *testing.T, dir, script string) (output string, status 
 	must(t, err)
 	command := exec.CommandContext(t.Context(), "bash", "-c", script)
 	path := strings.Join([]string{filepath.Dir(binary), filepath.Dir(helm), os.Getenv("PATH")}, ":")
-	command.Dir, command.Env = dir, []string{"PATH=" + path, "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir()}
+	command.Dir, command.Env = dir, []string{"PATH=" + path, "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir(), "GOGC=400"}
 	text, _ := command.CombinedOutput()
 	return string(text), command.ProcessState.ExitCode()
 }
@@ -89,70 +79,93 @@ subjects: [{kind: ServiceAccount, name: NAME, namespace: default}]
 // toolChart is a chart whose binding is the given template.
 func toolChart(t *testing.T, binding string) string {
 	t.Helper()
-	named := strings.NewReplacer("NAME", `"{{ .Release.Name }}"`, "ANNOTATIONS", "").Replace
-	return writeTree(t, t.TempDir(), map[string]string{
-		"Chart.yaml": "{apiVersion: v2, name: tool, version: 1.0.0}", "templates/workload.yaml": named(toolWorkload), "templates/binding.yaml": named(binding),
-	})
+	return chartOf(t, toolNamed(`"{{ .Release.Name }}"`, binding))
 }
+
+func toolNamed(name, binding string) string {
+	return strings.NewReplacer("NAME", name, "ANNOTATIONS", "").Replace(toolWorkload + "---\n" + binding + "\n---\n")
+}
+
+func chartOf(t *testing.T, template string) string {
+	t.Helper()
+	return writeTree(t, t.TempDir(), map[string]string{"Chart.yaml": "{apiVersion: v2, name: tool, version: 1.0.0}", "templates/all.yaml": template})
+}
+
+// unvalidated spares Helm the API's schema, which is most of what a call costs.
+const unvalidated = " --disable-openapi-validation "
 
 // hooksAreAsHelmRunsThem holds each prediction against the upgrade itself.
 func (c cluster) hooksAreAsHelmRunsThem(t *testing.T) {
+	unpinned(t)
 	const policy = ", helm.sh/hook-delete-policy: "
 	with := func(annotations string) string { return strings.Replace(toolBinding, "ANNOTATIONS", annotations, 1) }
-	stopped := 0
 	cases := []struct{ old, between, next string }{
 		{toolBinding, "", with("helm.sh/hook: pre-install")},
 		{toolBinding, "", with("helm.sh/hook: pre-upgrade")},
 		{toolBinding, "", with("helm.sh/hook: pre-upgrade, helm.sh/resource-policy: keep")},
 		{toolBinding, "", with("helm.sh/hook: post-upgrade")},
 		{toolBinding, "", with("helm.sh/hook: post-upgrade" + policy + "hook-succeeded")},
-		{toolBinding, "", with("helm.sh/hook: pre-upgrade" + policy + "hook-failed")},
 		{with("helm.sh/hook: pre-install"), "", ""},
 		{with("helm.sh/resource-policy: keep"), "", ""},
 		{with("helm.sh/resource-policy: keep"), "helm.sh/resource-policy-", ""},
 		{toolBinding, "helm.sh/resource-policy=keep", ""},
 		{with("argocd.argoproj.io/sync-options: Prune=false"), "", ""},
 	}
+	// One release has a workload for each case.
+	var old, next string
 	for i, change := range cases {
-		name, next := fmt.Sprint("hook", i), toolChart(t, change.next)
-		c.requireShell(t, "", "helm install "+name+" "+toolChart(t, change.old), 0)
+		old, next = old+toolNamed(fmt.Sprint("hook", i), change.old), next+toolNamed(fmt.Sprint("hook", i), change.next)
+	}
+	c.requireShell(t, "", "helm install hooks"+unvalidated+chartOf(t, old), 0)
+	for i, change := range cases {
 		if change.between != "" {
-			c.kubectl(t, "annotate", "clusterrolebinding", name, change.between)
-		}
-		output, predicted := c.shell(t, "", recipe(t, "Helm")+"safe_upgrade default "+name+" "+next)
-		upgraded := 0
-		if predicted != 0 {
-			stopped++
-			_, upgraded = c.shell(t, "", "helm upgrade "+name+" "+next)
-		}
-		_, err := c.Kubectl(t.Context(), "", "get", "clusterrolebinding", name)
-		if isBroken := err != nil || upgraded != 0; isBroken != (predicted == 2) || (!isBroken && predicted != 0) {
-			t.Errorf("%+v: broken is %t, and safe_upgrade exits %d:\n%s", change, isBroken, predicted, output)
+			c.kubectl(t, "annotate", "clusterrolebinding", fmt.Sprint("hook", i), change.between)
 		}
 	}
-	if stopped == 0 || stopped == len(cases) {
-		t.Errorf("%d of %d were stopped", stopped, len(cases))
+
+	// This hook stays, so Helm cannot make it, and the whole upgrade fails.
+	blocked := unvalidated + chartOf(t, toolNamed("hook0", with("helm.sh/hook: pre-upgrade"+policy+"hook-failed")))
+	const inJSON = `kube-auth-exporter() { command kube-auth-exporter "$@" --output=json; }` + "\n"
+	predict := func(chart string) outcome {
+		output, status := c.shell(t, "", inJSON+recipe(t, "Helm")+"safe_upgrade default hooks"+chart)
+		predicted := outcomeOf(t, invocation{exitCode: status, stdout: output})
+		predicted.requireExit(t, 2)
+		return predicted
 	}
-	c.requireShell(t, "", "helm install first "+toolChart(t, with("helm.sh/hook: pre-upgrade"))+" --dry-run=server --output=json | kube-auth-exporter preflight -",
-		1, "would have no binding")
+	predict(blocked).root(t, want{target: "hook ClusterRoleBinding hook0", status: report.Failing})
+	c.requireShell(t, "", "helm upgrade hooks"+blocked, 1, "already exists")
+
+	upgrade := unvalidated + chartOf(t, next)
+	predicted := predict(upgrade)
+	c.requireShell(t, "", "helm upgrade hooks"+upgrade, 0)
+	left := c.kubectl(t, "get", "clusterrolebindings", "--output=name")
+	var broken []want
+	for i := range cases {
+		if name := fmt.Sprint("hook", i); !strings.Contains(left, "/"+name+"\n") {
+			broken = append(broken, want{target: "ClusterRoleBinding " + name, status: report.Failing})
+		}
+	}
+	if predicted.requireProblems(t, broken...); len(broken) == 0 || len(broken) == len(cases) {
+		t.Errorf("%d of %d are broken", len(broken), len(cases))
+	}
+	first := "helm install first" + unvalidated + toolChart(t, with("helm.sh/hook: pre-upgrade"))
+	c.requireShell(t, "", first+" --dry-run=server --output=json | kube-auth-exporter preflight -", 1, "would have no binding")
 }
 
 func (c cluster) safeUpgradeGatesWhatHelmApplies(t *testing.T) {
 	when := func(condition string) string { return toolChart(t, "{{ if "+condition+" }}\n"+toolBinding+"{{ end }}") }
-	upgrade := recipe(t, "Helm") + "safe_upgrade default gated "
-	c.requireShell(t, "", "helm install gated --set bound=true "+when(".Values.bound"), 0)
-	c.requireShell(t, "", upgrade+when(".Values.bound"), 0, "REVISION: 2")
+	upgrade := recipe(t, "Helm") + "safe_upgrade default gated" + unvalidated
+	c.requireShell(t, "", "helm install gated --set bound=true"+unvalidated+when(".Values.bound"), 0)
+	c.requireShell(t, "", upgrade+when(`and .Values.bound (.Capabilities.APIVersions.Has "v1/Secret")`), 0, "REVISION: 2")
 	c.requireShell(t, "", upgrade+when(".Values.bound")+" --reuse-values --set other=1", 0, "REVISION: 3")
 	c.requireShell(t, "", upgrade+when(".Values.bound")+" --set other=1", 2, "ClusterRoleBinding gated would be removed")
-	c.requireShell(t, "", upgrade+when(`not (lookup "v1" "Namespace" "" "default")`), 2)
-	c.requireShell(t, "", upgrade+when(`.Capabilities.APIVersions.Has "v1/Secret"`), 0, "REVISION: 4")
 	c.requireShell(t, "", upgrade+when(`fail "no good"`), 1, "no good")
 
 	// A failed revision has no binding, and the deployed one still has.
 	invalid := toolChart(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: "Not valid", annotations: {helm.sh/hook: pre-upgrade}}}`)
-	c.requireShell(t, "", "helm upgrade gated "+invalid, 1)
-	c.requireShell(t, "", upgrade+toolChart(t, ""), 2, "ClusterRoleBinding gated would be removed")
-	c.kubectl(t, "get", "clusterrolebinding", "gated")
+	c.requireShell(t, "", "helm upgrade gated"+unvalidated+invalid, 1)
+	c.requireShell(t, "", upgrade+when(`not (lookup "v1" "Namespace" "" "default")`), 2, "ClusterRoleBinding gated would be removed")
+	c.kubectl(t, "get", "--raw", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/gated")
 }
 
 // repository has files on origin/main, and changes on top.
@@ -224,7 +237,14 @@ func TestPreflightAgreesWithServe(t *testing.T) {
 		return text
 	}
 	olds, news, gone := map[string]string{}, map[string]string{}, map[string]string{}
-	manifests, broken := map[string][2]string{}, map[string]string{}
+	// A batch is tried in one run. Its add-ons are all broken or all whole, and each has a namespace to itself.
+	type batch struct {
+		namespaces []string
+		old, next  string
+		dropped    []string
+	}
+	var batches []batch
+	broken := map[string]string{}
 	for i, name := range slices.Sorted(maps.Keys(pairs)) {
 		all := slices.SortedFunc(slices.Values(pairs[name]), func(a, b addonRelease) int {
 			order, _ := version.MustParseGeneric(a.version).Compare(b.version)
@@ -238,7 +258,18 @@ func TestPreflightAgreesWithServe(t *testing.T) {
 			_, broken[name], _ = strings.Cut(id, " /")
 			delete(next, id)
 		}
-		manifests[name] = [2]string{join(old), join(next)}
+		namespace := all[len(all)-1].namespace
+		at := slices.IndexFunc(batches, func(b batch) bool {
+			return !slices.Contains(b.namespaces, namespace) && (b.dropped == nil) == (broken[name] == "")
+		})
+		if at < 0 {
+			at, batches = len(batches), append(batches, batch{})
+		}
+		b := &batches[at]
+		b.namespaces, b.old, b.next = append(b.namespaces, namespace), b.old+join(old), b.next+join(next)
+		if broken[name] != "" {
+			b.dropped = append(b.dropped, broken[name])
+		}
 		maps.Copy(olds, old)
 		maps.Copy(news, next)
 	}
@@ -249,13 +280,20 @@ func TestPreflightAgreesWithServe(t *testing.T) {
 	}
 	c.installAddon(t, join(olds))
 	e := c.serve(t, "--interval=1h")
-	e.requireQuiet(t)
-	for name, both := range manifests {
-		if got := c.preflight(t, both[0], both[1]); (got.exitCode == 2) != (broken[name] != "") || (broken[name] == "" && got.exitCode != 0) {
-			t.Errorf("%s, with %q dropped:\n%s", name, broken[name], got)
+	e.awaitSilence(t)
+	for _, b := range batches {
+		got := c.preflight(t, b.old, b.next)
+		if b.dropped == nil {
+			got.requireSilent(t)
+			continue
+		}
+		got.requireExit(t, 2)
+		for _, binding := range b.dropped {
+			got.require(t, want{status: report.Failing, says: []string{"ClusterRoleBinding " + binding + " would be removed"}})
 		}
 	}
 
+	maps.DeleteFunc(news, func(id, text string) bool { return olds[id] == text })
 	c.installAddon(t, join(news))
 	_, err := c.Kubectl(t.Context(), join(gone), "delete", "--wait=false", "-f", "-")
 	must(t, err)
@@ -279,7 +317,7 @@ func TestPreflightAgreesWithServe(t *testing.T) {
 		}
 		return nil
 	})
-	t.Logf("%d upgrades, of which %d are broken", len(manifests), len(broken))
+	t.Logf("%d upgrades in %d batches, of which %d are broken", len(pairs), len(batches), len(broken))
 }
 
 // mainBinding returns the key of the ClusterRoleBinding with the longest role among those that name a workload's account.

@@ -107,6 +107,8 @@ components:
 			t.Errorf("exit status %d after SIGTERM", e.ExitCode())
 		}
 	})
+
+	t.Run("status page", c.statusPageFollowsAnOutage)
 }
 
 func TestUsage(t *testing.T) {

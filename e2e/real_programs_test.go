@@ -41,20 +41,29 @@ func TestRealPrograms(t *testing.T) {
 		t.Cleanup(func() { program.process.Kill() })
 	}
 
-	for _, o := range []realOutage{
-		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, binding: "clusterrolebinding/" + schedulerUser, restart: true},
-		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "pods/binding"},
-		{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "deviceclasses", restart: true},
-		{component: "replicaset-controller", program: manager, work: s.makesPods, binding: "clusterrolebinding/system:controller:replicaset-controller"},
-		{component: "disruption-controller", program: manager, work: s.fillsBudget, binding: "clusterrolebinding/system:controller:disruption-controller"},
-		{component: "disruption-controller", program: manager, work: s.fillsBudget, role: "system:controller:disruption-controller", resource: "poddisruptionbudgets/status"},
-		{component: "kube-controller-manager", user: managerUser, program: manager, work: s.makesPods, binding: "clusterrolebinding/" + managerUser, restart: true},
-		{component: "coredns", program: dns, work: resolvesService, binding: "clusterrolebinding/system:coredns", restart: true},
-		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/metrics-server:system:auth-delegator"},
-		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/system:metrics-server", restart: true},
-		{component: "metrics-server", program: metrics, work: servesMetrics, binding: "rolebinding/metrics-server-auth-reader", restart: true},
+	// The outages of a round do not depend on each other, and each has a component to itself.
+	for i, round := range [][]realOutage{
+		{
+			{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, binding: "clusterrolebinding/" + schedulerUser, restart: true},
+			{component: "disruption-controller", program: manager, work: s.fillsBudget, role: "system:controller:disruption-controller", resource: "poddisruptionbudgets/status"},
+			{component: "coredns", program: dns, work: resolvesService, binding: "clusterrolebinding/system:coredns", restart: true},
+			{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/metrics-server:system:auth-delegator"},
+		},
+		{
+			{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "pods/binding"},
+			{component: "replicaset-controller", program: manager, work: s.makesPods, binding: "clusterrolebinding/system:controller:replicaset-controller"},
+			{component: "disruption-controller", program: manager, work: s.fillsBudget, binding: "clusterrolebinding/system:controller:disruption-controller"},
+			{component: "metrics-server", program: metrics, work: servesMetrics, binding: "clusterrolebinding/system:metrics-server", restart: true},
+		},
+		{
+			{component: "kube-scheduler", user: schedulerUser, program: scheduler, work: s.bindsPod, role: schedulerUser, resource: "deviceclasses", restart: true},
+			{component: "kube-controller-manager", user: managerUser, program: manager, work: s.makesPods, binding: "clusterrolebinding/" + managerUser, restart: true},
+			{component: "metrics-server", program: metrics, work: servesMetrics, binding: "rolebinding/metrics-server-auth-reader", restart: true},
+		},
 	} {
-		t.Run(o.String(), func(t *testing.T) { s.playOut(t, o) })
+		if !t.Run(fmt.Sprint("round ", i+1), func(t *testing.T) { s.playOut(t, round) }) {
+			return // It has left its damage.
+		}
 	}
 	t.Run("profiles know what the programs ask", s.profilesKnowTheRequests)
 	for _, program := range []*realProgram{scheduler, manager, dns, metrics} {
@@ -97,6 +106,10 @@ type realOutage struct {
 	restart bool
 }
 
+func (o realOutage) who() principal {
+	return principalOf(cmp.Or(o.user, systemAccount(o.component)))
+}
+
 func (o realOutage) String() string {
 	if o.binding != "" {
 		return o.component + " loses the " + strings.ReplaceAll(o.binding, "/", " ")
@@ -110,7 +123,9 @@ type stage struct {
 	api      authority
 	auditLog string
 	entries  []auditEntry
-	tasks    int
+	// decoded is how many bytes of the log the entries are from.
+	decoded int64
+	tasks   int
 }
 
 func startStage(t *testing.T) *stage {
@@ -125,82 +140,76 @@ func startStage(t *testing.T) *stage {
 }
 
 // playOut runs the whole loop, from work through fault, diagnosis and fix to work.
-func (s *stage) playOut(t *testing.T, o realOutage) {
+func (s *stage) playOut(t *testing.T, round []realOutage) {
 	unpinned(t) // The programs change the cluster as they go.
-	if o.user == "" {
-		o.user = systemAccount(o.component)
+	done, before, causes := make([]func() error, len(round)), make([][]power, len(round)), make([]want, len(round))
+	assignAll := func() {
+		for i, o := range round {
+			s.tasks++
+			done[i] = o.work(t, fmt.Sprintf("task-%d", s.tasks))
+		}
 	}
-	who := principalOf(o.user)
-	assign := func() func() error {
-		s.tasks++
-		return o.work(t, fmt.Sprintf("task-%d", s.tasks))
-	}
-	await := func(what string, condition func() error) {
+	awaitAll := func(what string) {
 		t.Helper()
-		eventually(t, o.component+" "+what, func() error {
-			o.program.keepRunning(t)
-			return condition()
-		})
+		for i, o := range round {
+			eventually(t, fmt.Sprintf("%s, and %s", o, what), func() error {
+				o.program.keepRunning(t)
+				return done[i]()
+			})
+		}
 	}
 	defer func() {
-		if t.Failed() {
-			log := o.program.process.Log()
-			t.Logf("its log ends:\n%s", log[max(0, len(log)-3000):])
+		for _, o := range round {
+			if log := o.program.process.Log(); t.Failed() {
+				t.Logf("the log of %s ends:\n%s", o.component, log[max(0, len(log)-2000):])
+			}
 		}
 	}()
-	await("works", assign())
-	before := s.api.powersOf(t, who)
+	assignAll()
+	awaitAll("works before that")
 
-	s.inflict(t, o)
-	s.api.awaitFewer(t, who, before)
-	if o.restart {
-		o.program.process.Kill()
+	for i, o := range round {
+		before[i], causes[i] = s.api.powersOf(t, o.who()), want{component: o.component, status: report.Failing}
+		if o.binding != "" {
+			s.kubectl(t, "delete", "--namespace=kube-system", o.binding)
+		} else {
+			s.dropResource(t, o.role, o.resource)
+		}
+		if s.api.awaitFewer(t, o.who(), before[i]); o.restart {
+			o.program.process.Kill()
+		}
 	}
 	broken := time.Now()
-	o.program.keepRunning(t)
-	done := assign()
+	for _, o := range round {
+		o.program.keepRunning(t)
+	}
+	assignAll()
 	// A refusal shows that it has tried, so that undone work is not just slow work.
-	eventually(t, "the API server refuses "+o.component, func() error {
-		if done() == nil {
-			t.Fatal("the fault has not stopped the work")
-		}
-		if !slices.ContainsFunc(s.audited(t), func(e auditEntry) bool {
-			return e.User.Username == o.user && e.isRefused() && e.StageTimestamp.After(broken)
-		}) {
-			return errors.New("the audit log has no refusal")
-		}
-		return nil
-	})
+	for i, o := range round {
+		eventually(t, "the API server refuses "+o.component, func() error {
+			if done[i]() == nil {
+				t.Fatalf("%s, and still works", o)
+			}
+			if !slices.ContainsFunc(s.audited(t), func(e auditEntry) bool {
+				return e.User.Username == o.who().user && e.isRefused() && e.StageTimestamp.After(broken)
+			}) {
+				return errors.New("the audit log has no refusal")
+			}
+			return nil
+		})
+	}
 
-	cause := want{component: o.component, status: report.Failing}
 	got := s.check(t)
-	got.requireProblems(t, cause)
-	if done() == nil {
-		t.Fatal("the work was done without a fix")
-	}
-
-	s.paste(t, got.root(t, cause).Fix)
-	s.api.requireSamePowers(t, who, before)
-	await("works again", done)
-	s.check(t).requireSilent(t)
-}
-
-// inflict undoes its damage if the test fails, so that the next outage starts from health.
-func (s *stage) inflict(t *testing.T, o realOutage) {
-	t.Helper()
-	object := cmp.Or(o.binding, "clusterrole/"+o.role)
-	whole := s.kubectl(t, "get", "--namespace=kube-system", object, "-o=json")
-	t.Cleanup(func() {
-		if t.Failed() {
-			_, err := s.Kubectl(context.WithoutCancel(t.Context()), whole, "replace", "--force", "-f", "-")
-			must(t, err)
+	got.requireProblems(t, causes...)
+	for i, o := range round {
+		if done[i]() == nil {
+			t.Fatalf("%s, and works without its fix", o)
 		}
-	})
-	if o.binding != "" {
-		s.kubectl(t, "delete", "--namespace=kube-system", object)
-	} else {
-		s.dropResource(t, o.role, o.resource)
+		s.paste(t, got.root(t, causes[i]).Fix)
+		s.api.requireSamePowers(t, o.who(), before[i])
 	}
+	awaitAll("works again")
+	s.check(t).requireSilent(t)
 }
 
 // idlePod is the spec of a pod that nothing runs.
@@ -298,14 +307,35 @@ func (s *stage) renamedMetricsServer(t *testing.T) {
 	s.kubectl(t, "create", "clusterrolebinding", "usage-delegator", "--clusterrole=system:auth-delegator", account)
 	s.kubectl(t, "create", "rolebinding", "usage-reader", "--namespace=kube-system", "--role=extension-apiserver-authentication-reader", account)
 	o.setReady(t, 1)
-	o.losesEachInTurn(t, "pods", func(t *testing.T) {
-		// It starts anew, as its open watches would outlast any loss.
-		program, work := s.metricsServerAs(t, s.accountKubeconfig(t, o.namespace, o.name))
-		s.tasks++
-		program.keepRunning(t)
-		defer program.process.Kill()
-		eventually(t, "it serves metrics", work(t, fmt.Sprint("task-", s.tasks)))
-	})
+	e := s.serve(t, "--interval=1h", "--config.file="+writeFile(t, "config.yaml", "workloads: {watch: [kube-system]}"))
+	e.awaitWatched(t, o.component())
+	who := principalOf(o.user())
+	before := s.api.powersOf(t, who)
+	for _, loss := range []struct {
+		// object is deleted. Without one, a rule is dropped.
+		object string
+		cause  want
+	}{
+		{"", want{target: "ClusterRole usage", status: report.Warning, says: []string{" pods"}}},
+		{"clusterrolebinding/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonDenied}},
+		{"clusterrole/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonRoleMissing}},
+		{"serviceaccount/usage", want{target: "serviceaccount/" + o.component(), status: report.Failing}},
+	} {
+		if loss.cause.component = o.component(); loss.object == "" {
+			s.dropResource(t, o.name, "pods")
+		} else {
+			s.kubectl(t, "delete", "--namespace=kube-system", loss.object)
+		}
+		s.paste(t, e.awaitProblem(t, loss.cause).Fix)
+		s.api.requireSamePowers(t, who, before)
+		e.awaitSilence(t)
+		o.setReady(t, 1)
+	}
+	// It starts only now, as its open watches would have outlasted any loss.
+	program, work := s.metricsServerAs(t, s.accountKubeconfig(t, o.namespace, o.name))
+	program.keepRunning(t)
+	defer program.process.Kill()
+	eventually(t, "it serves metrics", work(t, "last-task"))
 }
 
 const metricsRules = `[{apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`

@@ -3,8 +3,12 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
+	"io"
+	"math"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -56,11 +60,15 @@ func (e auditEntry) request() report.Request {
 // audited returns the whole log, and decodes only what is new.
 func (s *stage) audited(t *testing.T) []auditEntry {
 	t.Helper()
-	lines := strings.Split(readFile(t, s.auditLog), "\n")
-	for _, line := range lines[len(s.entries) : len(lines)-1] { // The last may be half written.
+	log, err := os.Open(s.auditLog)
+	must(t, err)
+	defer log.Close()
+	added, err := io.ReadAll(io.NewSectionReader(log, s.decoded, math.MaxInt64-s.decoded))
+	must(t, err)
+	for line := range bytes.Lines(added[:bytes.LastIndexByte(added, '\n')+1]) { // The last may be half written.
 		var entry auditEntry
-		must(t, json.Unmarshal([]byte(line), &entry))
-		s.entries = append(s.entries, entry)
+		must(t, json.Unmarshal(line, &entry))
+		s.entries, s.decoded = append(s.entries, entry), s.decoded+int64(len(line))
 	}
 	return s.entries
 }

@@ -3,57 +3,29 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/json"
-	"image/color"
-	"image/png"
+	"html"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-// browse returns the page as Chromium understands it, and checks that it is
-// drawn in the theme. The picture is kept in $SCREENSHOTS, if that is set.
-func (e exporter) browse(t *testing.T, name string, dark bool) string {
+// page returns the status page with its entities decoded. Package browser tests how it is drawn.
+func (e exporter) page(t *testing.T) string {
 	t.Helper()
-	picture := filepath.Join(cmp.Or(os.Getenv("SCREENSHOTS"), t.TempDir()), name+".png")
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--user-data-dir=" + t.TempDir(),
-		"--window-size=1100,1300", "--hide-scrollbars", "--screenshot=" + picture, "--dump-dom",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	if dark {
-		args = append(args, "--blink-settings=preferredColorScheme=0")
-	}
-	page, err := tool(t, "chromium", append(args, "http://"+e.address+"/status")...)
-	if err != nil {
-		t.Fatalf("%v\n%s", err, page)
-	}
-	drawn, err := png.Decode(strings.NewReader(readFile(t, picture)))
-	must(t, err)
-	if shade := color.GrayModel.Convert(drawn.At(2, 2)).(color.Gray).Y; (shade < 128) != dark {
-		t.Errorf("%s has a background of shade %d", name, shade)
-	}
-	return page
+	return html.UnescapeString(e.get(t, "/status"))
 }
 
-func TestStatusPage(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) statusPageFollowsAnOutage(t *testing.T) {
 	const markup = `<img src=x onerror="document.title='run'">`
 	certificate := writeFile(t, "odd.pem", string(pkitest.SelfSigned(t, markup+"\u202e").PEM()))
 	config := writeFile(t, "config.yaml", "components: [{name: odd, certificates: [{file: "+certificate+"}]}]")
 	odd := c.serve(t, "--config.file", config)
-	if page := odd.browse(t, "odd", false); strings.Contains(page, "<img") || !strings.Contains(page, `&lt;img src=x`) || !strings.Contains(page, `\u202e`) {
+	if page := odd.get(t, "/status"); strings.Contains(page, "<img") || !strings.Contains(page, `&lt;img src=x`) || !strings.Contains(page, `\u202e`) {
 		t.Errorf("a certificate's name is not shown as text:\n%s", page)
 	}
 	must(t, os.WriteFile(config, []byte("misspelt: true"), 0o600))
@@ -64,12 +36,11 @@ func TestStatusPage(t *testing.T) {
 	odd.Kill()
 
 	e := c.serve(t, "--interval=1h")
-	requireSays(t, e.browse(t, "healthy", true), "<title>ok", "kube-scheduler", "days left", "√ valid", "No problem is on record")
+	requireSays(t, e.page(t), "<title>ok", "kube-scheduler", "days left", "√ valid", "No problem is on record")
 	repair := c.forbidControllerManager(t)
 	e.await(t, 1, "kubeauth_problem", "component", "kube-controller-manager")
-	for name, dark := range map[string]bool{"broken": false, "broken-dark": true} {
-		requireSays(t, e.browse(t, name, dark), "<title>failing", "get configmaps extension-apiserver-authentication", "<pre>kubectl auth reconcile -f - &lt;&lt;'EOF'")
-	}
+	requireSays(t, e.page(t), "<title>failing", "get configmaps extension-apiserver-authentication", "<pre>kubectl auth reconcile -f - <<'EOF'")
+	requireSays(t, e.get(t, "/status"), "-f - &lt;&lt;")
 
 	repair()
 	e.awaitSilence(t)
@@ -95,5 +66,5 @@ func TestStatusPage(t *testing.T) {
 	if _, err := node.serve(t).request(t.Context(), http.MethodGet, "/status"); err == nil {
 		t.Error("a node serves the page unasked")
 	}
-	requireSays(t, node.serve(t, "--web.status").browse(t, "node", false), "/etc/kubernetes/pki/apiserver.crt")
+	requireSays(t, node.serve(t, "--web.status").page(t), "/etc/kubernetes/pki/apiserver.crt")
 }

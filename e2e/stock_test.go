@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -13,41 +11,47 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestStockClusterIsSilent(t *testing.T) {
+// TestStockClusters has the oldest version that is supported, and the lab's.
+func TestStockClusters(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"1.20.3", cmp.Or(os.Getenv("LAB_KUBERNETES_VERSION"), lab.DefaultVersion)} {
-		t.Run(version, func(t *testing.T) {
-			t.Parallel()
-			c := startCluster(t, lab.Options{Version: version})
+	f := fleet{newer: startCluster(t, lab.Options{})}
+	started, err := lab.Start(t.Context(), lab.Options{Version: "1.20.3"})
+	must(t, err)
+	t.Cleanup(func() { must(t, started.Close()) })
+	f.older = cluster{started}
 
-			bare := c.check(t)
-			bare.requireSilent(t)
-			if reviewed := len(bare.matching(want{check: report.CheckPermission, status: report.OK})); reviewed < 40 {
-				t.Errorf("only %d permissions were reviewed", reviewed)
-			}
-			bare.require(t, want{component: "kubelet", target: "selfnodeclient", status: report.OK})
+	t.Run(f.older.Version+" is silent", f.older.isSilentAsInstalled)
+	t.Run(f.newer.Version+" is silent", f.newer.isSilentAsInstalled)
+	t.Run("as a fleet", f.checkTogether)
+}
 
-			// Controllers are watched once they run under their own accounts.
-			controller := want{component: "deployment-controller", status: report.OK}
-			if found := bare.matching(controller); len(found) > 0 {
-				t.Errorf("no controller runs yet, and got %v", found)
-			}
-			must(t, c.StartControllerManager(t.Context()))
-			eventually(t, "the controllers have started", func() error {
-				_, err := c.Kubectl(t.Context(), "", "-n", "kube-system", "get", "serviceaccount/deployment-controller", "configmap/kube-root-ca.crt")
-				return err
-			})
-			if version == lab.DefaultVersion {
-				pinInFull(t)
-			}
-			running := c.check(t)
-			running.requireSilent(t)
-			running.require(t, controller)
-			running.require(t, want{check: report.CheckChain, target: "kube-root-ca.crt", status: report.OK})
-
-			requirePromtoolAccepts(t, c.serve(t).get(t, "/metrics"))
-		})
+func (c cluster) isSilentAsInstalled(t *testing.T) {
+	bare := c.check(t)
+	bare.requireSilent(t)
+	if reviewed := len(bare.matching(want{check: report.CheckPermission, status: report.OK})); reviewed < 40 {
+		t.Errorf("only %d permissions were reviewed", reviewed)
 	}
+	bare.require(t, want{component: "kubelet", target: "selfnodeclient", status: report.OK})
+
+	// Controllers are watched once they run under their own accounts.
+	controller := want{component: "deployment-controller", status: report.OK}
+	if found := bare.matching(controller); len(found) > 0 {
+		t.Errorf("no controller runs yet, and got %v", found)
+	}
+	must(t, c.StartControllerManager(t.Context()))
+	eventually(t, "the controllers have started", func() error {
+		_, err := c.Kubectl(t.Context(), "", "-n", "kube-system", "get", "serviceaccount/deployment-controller", "configmap/kube-root-ca.crt")
+		return err
+	})
+	if c.Version == lab.DefaultVersion {
+		pinInFull(t)
+	}
+	running := c.check(t)
+	running.requireSilent(t)
+	running.require(t, controller)
+	running.require(t, want{check: report.CheckChain, target: "kube-root-ca.crt", status: report.OK})
+
+	requirePromtoolAccepts(t, c.serve(t).get(t, "/metrics"))
 }
 
 func requirePromtoolAccepts(t *testing.T, metrics string) {

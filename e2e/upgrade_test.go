@@ -4,11 +4,14 @@ package e2e
 
 import (
 	"errors"
+	"net/http"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -25,76 +28,100 @@ func TestAnUpgradeIsForeseen(t *testing.T) {
 	predictionHolds(t, "1.33.4", "1.34.3", "deviceclasses")
 }
 
-// predictionHolds holds a prediction against the upgrade itself, once as the cluster is, and once
-// after its fixes. stuckOn is a resource that the newer scheduler cannot start without.
+// predictionHolds holds a prediction against the upgrade itself, once with its fixes, and once when they
+// are taken back. stuckOn is a resource that the newer scheduler cannot start without.
 func predictionHolds(t *testing.T, from, to, stuckOn string, more ...want) {
 	t.Helper()
 	frozen := want{component: "kube-scheduler", target: "system:kube-scheduler", status: report.Failing, says: []string{"autoupdate", stuckOn}}
 	second := want{component: "kube-system/second", target: "ClusterRole second", status: report.Failing, says: []string{stuckOn}}
 	copied := want{component: "user batch", target: "ClusterRole batch", status: report.Warning, says: []string{"There is no command"}}
-	start := func(t *testing.T) (*stage, outcome) {
-		c := startCluster(t, lab.Options{Version: from, ControllerManager: true})
-		unpinned(t)
-		must(t, c.InstallAddons(t.Context()))
-		c.foresee(t, to).requireSilent(t)
-		c.fallBehind(t)
-		c.check(t).requireSilent(t)
-		predicted := c.foresee(t, to)
-		predicted.requireProblems(t, append([]want{frozen, second, copied}, more...)...)
-		predicted.requireExit(t, 2)
-		return &stage{cluster: c, api: c.authority(t)}, predicted
-	}
-	schedule := func(t *testing.T, s *stage) (*lab.Process, func() error) {
-		must(t, s.Upgrade(t.Context(), to))
-		scheduler, err := s.StartScheduler(t.Context())
-		must(t, err)
-		t.Cleanup(scheduler.Kill)
-		return scheduler, s.bindsPod(t, "after")
-	}
+	c := startCluster(t, lab.Options{Version: from, ControllerManager: true})
+	unpinned(t)
+	must(t, c.InstallAddons(t.Context()))
+	c.foresee(t, to).requireSilent(t)
+	c.fallBehind(t)
+	c.check(t).requireSilent(t)
+	predicted := c.foresee(t, to)
+	predicted.requireProblems(t, append([]want{frozen, second, copied}, more...)...)
+	predicted.requireExit(t, 2)
 
-	t.Run("as it is", func(t *testing.T) {
-		t.Parallel()
-		s, predicted := start(t)
-		scheduler, isPlaced := schedule(t, s)
-		for _, result := range predicted.matching(want{check: report.CheckUpgrade, reason: report.ReasonDenied}) {
-			if who, p, isDenial := foreseenDenial(result); isDenial {
-				if allowed, err := s.api.allows(t.Context(), who, p); allowed || err != nil {
-					t.Errorf("the API server allows what was foreseen: %s: %v", result.Message, err)
+	s := &stage{cluster: c, api: c.authority(t)}
+	unfixed := s.rbacObjects(t)
+	for _, w := range append([]want{frozen, second}, more...) {
+		s.paste(t, predicted.root(t, w).Fix)
+	}
+	fixed := s.rbacObjects(t)
+	s.check(t).requireSilent(t)
+	s.foresee(t, to).requireProblems(t, copied)
+	must(t, s.Upgrade(t.Context(), to))
+	scheduler, err := s.StartScheduler(t.Context())
+	must(t, err)
+	t.Cleanup(scheduler.Kill)
+	eventually(t, "the scheduler places a pod", s.bindsPod(t, "fixed"))
+	s.check(t).requireSilent(t)
+	scheduler.Kill()
+
+	for path, object := range fixed {
+		if before := unfixed[path]; before == nil {
+			must(t, s.api.call(t.Context(), http.MethodDelete, path, nil, nil))
+		} else if before.GetResourceVersion() != object.GetResourceVersion() {
+			before.SetResourceVersion("")
+			must(t, s.api.call(t.Context(), http.MethodPut, path, before, nil))
+		}
+	}
+	for _, result := range predicted.matching(want{check: report.CheckUpgrade, reason: report.ReasonDenied}) {
+		if who, p, isDenial := foreseenDenial(result); isDenial {
+			eventually(t, "the API server refuses what was foreseen", func() error {
+				allowed, err := s.api.allows(t.Context(), who, p)
+				if allowed {
+					return errors.New(result.Message)
 				}
-			} else if result.CausedBy != nil {
-				t.Errorf("not understood: %s", result.Message)
-			}
+				return err
+			})
+		} else if result.CausedBy != nil {
+			t.Errorf("not understood: %s", result.Message)
 		}
-		found := s.check(t)
-		found.require(t, want{component: "kube-scheduler", target: stuckOn, status: report.Failing})
-		for _, result := range found.matching(want{reason: report.ReasonDenied}) {
-			if len(predicted.matching(want{component: result.Component, target: result.Target})) == 0 {
-				t.Errorf("it was not foreseen: %s", result.Message)
-			}
+	}
+	earlier := len(scheduler.Log())
+	scheduler, err = s.StartScheduler(t.Context())
+	must(t, err)
+	t.Cleanup(scheduler.Kill)
+	isPlaced := s.bindsPod(t, "unfixed")
+	found := s.check(t)
+	found.require(t, want{component: "kube-scheduler", target: stuckOn, status: report.Failing})
+	for _, result := range found.matching(want{reason: report.ReasonDenied}) {
+		if len(predicted.matching(want{component: result.Component, target: result.Target})) == 0 {
+			t.Errorf("it was not foreseen: %s", result.Message)
 		}
-		eventually(t, "the scheduler is refused", func() error {
-			if !regexp.MustCompile(stuckOn + `\S* is forbidden`).MatchString(scheduler.Log()) {
-				return errors.New("its log does not say so")
-			}
-			return nil
-		})
-		if isPlaced() == nil {
-			t.Error("the scheduler works without a fix")
+	}
+	eventually(t, "the scheduler is refused", func() error {
+		if !regexp.MustCompile(stuckOn + `\S* is forbidden`).MatchString(scheduler.Log()[earlier:]) {
+			return errors.New("its log does not say so")
 		}
+		return nil
 	})
+	if isPlaced() == nil {
+		t.Error("the scheduler works without a fix")
+	}
+}
 
-	t.Run("with its fixes", func(t *testing.T) {
-		t.Parallel()
-		s, predicted := start(t)
-		for _, w := range append([]want{frozen, second}, more...) {
-			s.paste(t, predicted.root(t, w).Fix)
+// rbacObjects returns every role and binding by its path in the API.
+func (s *stage) rbacObjects(t *testing.T) map[string]*unstructured.Unstructured {
+	t.Helper()
+	objects := map[string]*unstructured.Unstructured{}
+	for _, resource := range []string{"clusterroles", "clusterrolebindings", "roles", "rolebindings"} {
+		const group = "/apis/rbac.authorization.k8s.io/v1"
+		var list unstructured.UnstructuredList
+		must(t, s.api.call(t.Context(), http.MethodGet, path.Join(group, resource), nil, &list))
+		for _, object := range list.Items {
+			scope := group
+			if namespace := object.GetNamespace(); namespace != "" {
+				scope += "/namespaces/" + namespace
+			}
+			objects[path.Join(scope, resource, object.GetName())] = &object
 		}
-		s.check(t).requireSilent(t)
-		s.foresee(t, to).requireProblems(t, copied)
-		_, isPlaced := schedule(t, s)
-		eventually(t, "the scheduler places a pod", isPlaced)
-		s.check(t).requireSilent(t)
-	})
+	}
+	return objects
 }
 
 // fallBehind makes the roles that an upgrade leaves behind, and a node with room for pods.
@@ -102,15 +129,16 @@ func (c cluster) fallBehind(t *testing.T) {
 	t.Helper()
 	c.kubectl(t, "patch", "node", lab.NodeName, "--subresource=status", "--type=merge", "-p", `{"status": {"allocatable": {"pods": "110", "cpu": "8", "memory": "8Gi"}}}`)
 	c.kubectl(t, "annotate", "--overwrite", "clusterrole", "system:kube-scheduler", "system:controller:node-controller", rbacv1.AutoUpdateAnnotationKey+"=false")
-	rules := c.kubectl(t, "get", "clusterrole", "system:kube-scheduler", "--output=jsonpath={.rules}")
-	c.apply(t, deployment("kube-system", "second", "second", "image: kube-scheduler")+clusterGrant("second", "kube-system", "second", rules))
-	c.kubectl(t, "scale", "--namespace=kube-system", "deployment/second", "--replicas=1")
-	c.apply(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: batch}, rules: "+rules+"}")
-	c.kubectl(t, "create", "clusterrolebinding", "batch", "--clusterrole=batch", "--user=batch")
-	for name, resources := range map[string]string{"debug": "pods/exec,pods/attach", "reader": "*.*"} {
-		c.kubectl(t, "create", "clusterrole", name, "--verb=get", "--resource="+resources)
-		c.kubectl(t, "create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)
+	scheduling := c.kubectl(t, "get", "clusterrole", "system:kube-scheduler", "--output=jsonpath={.rules}")
+	objects := deployment("kube-system", "second", "second", "image: kube-scheduler") + clusterGrant("second", "kube-system", "second", scheduling)
+	for name, rules := range map[string]string{
+		"batch":  scheduling,
+		"debug":  `[{verbs: [get], apiGroups: [""], resources: [pods/exec, pods/attach]}]`,
+		"reader": `[{verbs: [get], apiGroups: ["*"], resources: ["*"]}]`,
+	} {
+		objects += "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: " + name + "}, rules: " + rules + "}\n" + userBinding(name)
 	}
+	c.apply(t, objects)
 }
 
 var foreseenMessage = regexp.MustCompile(`^From 1\.\d+, (user|service account) (\S+) may not (\S+) ([a-z]+)\.?([a-z0-9.]*)(/[a-z]+)?\. `)
@@ -127,9 +155,7 @@ func foreseenDenial(r report.Result) (who principal, p power, isDenial bool) {
 	return principalOf(m[2]), power{verb: m[3], resource: m[4] + m[6], group: m[5]}, true
 }
 
-func TestVersionsThatCannotBeForeseen(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) versionsAreRefused(t *testing.T) {
 	unpinned(t)
 	for version, words := range map[string]string{"1.19": "is older than the cluster's", "1.99": "cannot check 1.99", "next": "expected a version such as"} {
 		if got := run(t, "preflight", "--kubeconfig", c.Kubeconfig, "--kubernetes.version="+version); got.exitCode != 3 || !strings.Contains(got.stderr, words) {

@@ -3,7 +3,10 @@
 package browser
 
 import (
+	"bytes"
 	"fmt"
+	"image/color"
+	"image/png"
 	"strings"
 	"testing"
 	"time"
@@ -127,5 +130,21 @@ func TestTablesNameEachRowAndReadTheRightWayRound(t *testing.T) {
 		b.requireNoSidewaysScrolling()
 		b.require(element(early+" td") + ".offsetWidth > 250")
 		b.click("#certificates h2")
+	})
+}
+
+func TestPageIsDrawnInTheReadersTheme(t *testing.T) {
+	onPhone(t, func(t *testing.T, b tab) {
+		b.open(serve(t, reportOf(lostBinding())))
+		for _, scheme := range []string{"light", "dark"} {
+			b.do("Emulation.setEmulatedMedia", params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}})
+			var picture struct{ Data []byte }
+			must(t, shared.call(b.session, "Page.captureScreenshot", nil, &picture))
+			drawn, err := png.Decode(bytes.NewReader(picture.Data))
+			must(t, err)
+			if shade := color.GrayModel.Convert(drawn.At(2, 2)).(color.Gray).Y; (shade < 128) != (scheme == "dark") {
+				t.Errorf("the %s page has a background of shade %d", scheme, shade)
+			}
+		}
 	})
 }
