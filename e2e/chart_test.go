@@ -30,15 +30,20 @@ const (
 // rendered is the output of helm template.
 type rendered string
 
-// helmTemplate runs helm template. Each run is short, and about a third of it would go to collecting garbage.
-func helmTemplate(t *testing.T, args ...string) (string, error) {
+// runHelm turns the collection of garbage off, which would be about a third of each short run.
+func runHelm(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	helm, err := lab.Tool("helm")
 	must(t, err)
-	command := exec.CommandContext(t.Context(), helm, append([]string{"template"}, args...)...)
-	command.Env = append(command.Environ(), "GOGC=off")
+	command := exec.CommandContext(t.Context(), helm, args...)
+	command.Env = []string{"HOME=" + t.TempDir(), "GOGC=off"}
 	output, err := command.CombinedOutput()
 	return string(output), err
+}
+
+func helmTemplate(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	return runHelm(t, append([]string{"template"}, args...)...)
 }
 
 // renders holds the chart as it was rendered, by the quoted arguments.
@@ -72,12 +77,20 @@ func (c cluster) requireAdmitted(t *testing.T, manifests ...string) {
 	}
 }
 
+// startControllers starts a controller-manager with these controllers, and those that the lab waits for.
+func (c cluster) startControllers(t *testing.T, names ...string) {
+	t.Helper()
+	names = append(names, "serviceaccount", "serviceaccount-token", "root-ca-cert-publisher")
+	must(t, c.StartControllerManager(t.Context(), "--controllers="+strings.Join(names, ",")))
+}
+
 func TestChart(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, lab.Options{ControllerManager: true})
+	c := startCluster(t, lab.Options{})
+	c.startControllers(t, "deployment", "replicaset", "daemonset", "garbagecollector", "bootstrapsigner")
 	for _, from := range oldReleases {
 		t.Run("upgrade from "+from.commit, func(t *testing.T) {
-			replicas{cluster: c}.upgradeAndRollBack(t, chartAt(t, from.commit), from.values)
+			c.upgradeAndRollBack(t, chartAt(t, from.commit), from.values)
 		})
 	}
 

@@ -109,32 +109,32 @@ func nullAndFalseAreKept(t *testing.T) {
 }
 
 // upgradeAndRollBack upgrades twice: first with the values that old was installed with, and then with --reuse-values.
-func (r replicas) upgradeAndRollBack(t *testing.T, old, values string) {
+func (c cluster) upgradeAndRollBack(t *testing.T, old, values string) {
 	unpinned(t)
 	oldTag, newTag := appVersionOf(t, old), appVersionOf(t, chartDir)
 	if oldTag == newTag {
 		t.Fatalf("the image tag is still %s, so a node may keep the old image", oldTag)
 	}
-	r.helm(t, "install", release, old, "--create-namespace", "--disable-openapi-validation", "--set="+values)
-	defer r.helm(t, "uninstall", release)
-	r.requireImageTag(t, oldTag)
-	installed := r.helmManifest(t)
+	c.helmRelease(t, "install", release, old, "--create-namespace", unvalidatedFlag, "--set="+values)
+	defer c.helmRelease(t, "uninstall", release)
+	c.requireImageTag(t, oldTag)
+	installed := c.helmRelease(t, "get", "manifest", release)
 
-	account := r.accountKubeconfig(t, release, release)
+	account := c.accountKubeconfig(t, release, release)
 	flags := append([]string{"--state.configmap=" + release + "/" + historyName}, "--kubeconfig", account)
-	e := startExporter(t, append(flags, "--interval=1s")...)
+	e := startExporter(t, append(flags, "--interval=4s")...)
 	defer e.Kill()
-	r.helm(t, "upgrade", release, chartDir, "--set="+values)
-	r.requireImageTag(t, newTag)
-	upgraded := r.helmManifest(t)
+	c.helmRelease(t, "upgrade", release, chartDir, unvalidatedFlag, "--set="+values)
+	c.requireImageTag(t, newTag)
+	upgraded := c.helmRelease(t, "get", "manifest", release)
 	e.awaitWatched(t, release+"/"+release)
 	e.awaitSilence(t)
 	// Until the upgrade it had the old role, under which some of its own requests are refused.
 	e.requireEpisodes(t, func(e report.Episode) bool { return e.Component == "exporter" && e.Status == report.Unknown })
 
-	r.helm(t, "rollback", release, "1")
-	r.requireImageTag(t, oldTag)
-	if diff := cmp.Diff(installed, r.helmManifest(t)); diff != "" {
+	c.helmRelease(t, "rollback", release, "1")
+	c.requireImageTag(t, oldTag)
+	if diff := cmp.Diff(installed, c.helmRelease(t, "get", "manifest", release)); diff != "" {
 		t.Errorf("the rollback's manifest differs:\n%s", diff)
 	}
 	// The rollback takes rights from it. It may warn of that until its pod is replaced, but must not page.
@@ -144,9 +144,9 @@ func (r replicas) upgradeAndRollBack(t *testing.T, old, values string) {
 	})
 	e.Kill()
 
-	r.helm(t, "upgrade", release, chartDir, "--disable-openapi-validation", "--reuse-values")
-	r.requireImageTag(t, newTag)
-	if diff := cmp.Diff(upgraded, r.helmManifest(t)); diff != "" {
+	c.helmRelease(t, "upgrade", release, chartDir, unvalidatedFlag, "--reuse-values")
+	c.requireImageTag(t, newTag)
+	if diff := cmp.Diff(upgraded, c.helmRelease(t, "get", "manifest", release)); diff != "" {
 		t.Errorf("--reuse-values changes the manifest:\n%s", diff)
 	}
 	runCheck(t, flags...).requireSilent(t)
@@ -185,18 +185,19 @@ func appVersionOf(t *testing.T, chart string) string {
 	return metadata.AppVersion
 }
 
-func (r replicas) helmManifest(t *testing.T) string {
+// helmRelease runs helm in the release's namespace.
+func (c cluster) helmRelease(t *testing.T, args ...string) string {
 	t.Helper()
-	output, err := tool(t, "helm", "get", "manifest", release, "--namespace="+release, "--kubeconfig="+r.Kubeconfig)
+	output, err := runHelm(t, append(args, "--namespace="+release, "--kubeconfig="+c.Kubeconfig)...)
 	if err != nil {
-		t.Fatalf("%v\n%s", err, output)
+		t.Fatalf("helm %s: %v\n%s", args[0], err, output)
 	}
 	return output
 }
 
-func (r replicas) requireImageTag(t *testing.T, tag string) {
+func (c cluster) requireImageTag(t *testing.T, tag string) {
 	t.Helper()
-	images := strings.Fields(r.kubectl(t, "get", "deployments,daemonsets", "-n", release, "-o=jsonpath={..image}"))
+	images := strings.Fields(c.kubectl(t, "get", "deployments,daemonsets", "-n", release, "-o=jsonpath={..image}"))
 	if len(images) < 2 {
 		t.Fatalf("got the images %q, want one for each scope", images)
 	}

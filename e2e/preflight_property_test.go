@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -48,13 +49,41 @@ func (r randomRelease) String() string {
 	return strings.Join(slices.Sorted(maps.Values(r)), "\n")
 }
 
-// notIn returns the objects that other lacks or has otherwise. Aggregated roles always count, so that they are filled anew.
-func (r randomRelease) notIn(other randomRelease) randomRelease {
-	changed := maps.Clone(r)
-	maps.DeleteFunc(changed, func(id [3]string, text string) bool {
-		return other[id] == text && !strings.Contains(text, "aggregationRule")
-	})
-	return changed
+// changeTo deletes and makes the objects that differ, and returns how many roleRefs the server would not change in place.
+// Aggregated roles are always made anew, so that they keep no earlier rule.
+func (r randomRelease) changeTo(t *testing.T, admin directClient, next randomRelease) (refused int) {
+	t.Helper()
+	differs := func(id [3]string) bool { return r[id] != next[id] || strings.Contains(r[id], "aggregationRule") }
+	collection := func(id [3]string) string { return rbacPath(strings.ToLower(id[0])+"s", id[1]) }
+	for id := range r {
+		if !differs(id) {
+			continue
+		}
+		path := collection(id) + "/" + id[2]
+		if next[id] != "" && strings.HasSuffix(id[0], "Binding") {
+			err := admin.call(t.Context(), http.MethodPut, path, json.RawMessage(next[id]), nil)
+			if strings.Contains(fmt.Sprint(err), "cannot change roleRef") {
+				refused++
+			} else {
+				must(t, err)
+			}
+		}
+		must(t, admin.call(t.Context(), http.MethodDelete, path, nil, nil))
+	}
+	for id, object := range next {
+		if differs(id) {
+			must(t, admin.call(t.Context(), http.MethodPost, collection(id), json.RawMessage(object), nil))
+		}
+	}
+	return refused
+}
+
+// rbacPath takes an empty namespace for the whole cluster.
+func rbacPath(resource, namespace string) string {
+	if namespace != "" {
+		resource = "namespaces/" + namespace + "/" + resource
+	}
+	return "/apis/rbac.authorization.k8s.io/v1/" + resource
 }
 
 // next keeps, drops or draws anew each object.
@@ -116,8 +145,7 @@ func everyRequest() map[string]report.Request {
 func (c cluster) preflightAgreesWithTheAuthorizer(t *testing.T) {
 	unpinned(t)
 	const seed, rounds, probes = 1, 6, 300
-	// The first fills the aggregated roles, and the lab waits for the others.
-	must(t, c.StartControllerManager(t.Context(), "--controllers=clusterrole-aggregation,serviceaccount,root-ca-cert-publisher,serviceaccount-token"))
+	c.startControllers(t, "clusterrole-aggregation")
 	accounts := map[string]rbac.Subject{}
 	for _, path := range []string{"default/s0", "default/s1", "kube-public/s0", "kube-public/s1"} {
 		namespace, name, _ := strings.Cut(path, "/")
@@ -133,8 +161,9 @@ func (c cluster) preflightAgreesWithTheAuthorizer(t *testing.T) {
 	dice, requests := rbacDice{rand.New(rand.NewPCG(seed, seed))}, everyRequest()
 
 	old, checked := dice.next(t, nil), map[string]int{}
-	c.apply(t, old.String())
-	c.awaitAggregation(t)
+	admin := newDirectClient(t, c.Config())
+	randomRelease{}.changeTo(t, admin, old)
+	awaitAggregation(t, admin)
 	for range rounds {
 		next := dice.next(t, old)
 		got := c.preflight(t, old.String(), next.String())
@@ -168,18 +197,11 @@ func (c cluster) preflightAgreesWithTheAuthorizer(t *testing.T) {
 			}
 		}
 
-		rebound := next.notIn(old)
-		maps.DeleteFunc(rebound, func(id [3]string, _ string) bool { return old[id] == "" || !strings.HasSuffix(id[0], "Binding") })
-		_, err := c.Kubectl(t.Context(), rebound.String(), "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-")
-		refused, predicted := strings.Count(fmt.Sprint(err), "is invalid: roleRef"), len(got.matching(want{reason: report.ReasonImmutable}))
+		refused, predicted := old.changeTo(t, admin, next), len(got.matching(want{reason: report.ReasonImmutable}))
 		if checked["roleRefs"] += predicted; refused != predicted {
-			t.Fatalf("the server refused %d roleRefs, and %d were predicted: %v", refused, predicted, err)
+			t.Fatalf("the server refused %d roleRefs, and %d were predicted", refused, predicted)
 		}
-		for id := range old.notIn(next) {
-			c.kubectl(t, "delete", "--wait=false", "--namespace="+id[1], strings.ToLower(id[0]), id[2])
-		}
-		c.apply(t, next.notIn(old).String())
-		c.awaitAggregation(t)
+		awaitAggregation(t, admin)
 		old = next
 
 		eventually(t, "the reviews agree with every prediction", func() error {
@@ -205,11 +227,11 @@ func (c cluster) preflightAgreesWithTheAuthorizer(t *testing.T) {
 }
 
 // awaitAggregation waits until each aggregated random role has the rules of those that name it.
-func (c cluster) awaitAggregation(t *testing.T) {
+func awaitAggregation(t *testing.T, admin directClient) {
 	t.Helper()
 	eventually(t, "the aggregated roles are filled", func() error {
 		var roles rbacv1.ClusterRoleList
-		must(t, json.Unmarshal([]byte(c.kubectl(t, "get", "--raw", "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=into")), &roles))
+		must(t, admin.call(t.Context(), http.MethodGet, rbacPath("clusterroles", "")+"?labelSelector=into", nil, &roles))
 		for _, whole := range roles.Items {
 			for _, part := range roles.Items {
 				for _, rule := range part.Rules {

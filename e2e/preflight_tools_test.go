@@ -91,8 +91,11 @@ func chartOf(t *testing.T, template string) string {
 	return writeTree(t, t.TempDir(), map[string]string{"Chart.yaml": "{apiVersion: v2, name: tool, version: 1.0.0}", "templates/all.yaml": template})
 }
 
-// unvalidated spares Helm the API's schema, which is most of what a call costs.
-const unvalidated = " --disable-openapi-validation "
+const (
+	// unvalidatedFlag spares Helm the API's schema, which is most of what a call costs.
+	unvalidatedFlag = "--disable-openapi-validation"
+	unvalidated     = " " + unvalidatedFlag + " "
+)
 
 // hooksAreAsHelmRunsThem holds each prediction against the upgrade itself.
 func (c cluster) hooksAreAsHelmRunsThem(t *testing.T) {

@@ -316,9 +316,9 @@ func (s *stage) renamedMetricsServer(t *testing.T) {
 		object string
 		cause  want
 	}{
-		{"", want{target: "ClusterRole usage", status: report.Warning, says: []string{" pods"}}},
-		{"clusterrolebinding/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonDenied}},
-		{"clusterrole/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonRoleMissing}},
+		{"", want{target: "ClusterRole usage", status: report.Warning, says: []string{" pods", "as of 20"}}},
+		{"clusterrolebinding/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonDenied, says: []string{"is gone"}}},
+		{"clusterrole/usage", want{target: "ClusterRoleBinding usage", reason: report.ReasonRoleMissing, says: []string{"as it was seen"}}},
 		{"serviceaccount/usage", want{target: "serviceaccount/" + o.component(), status: report.Failing}},
 	} {
 		if loss.cause.component = o.component(); loss.object == "" {

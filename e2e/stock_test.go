@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os/exec"
 	"strings"
 	"testing"
@@ -52,6 +53,10 @@ func (c cluster) isSilentAsInstalled(t *testing.T) {
 	running.require(t, want{check: report.CheckChain, target: "kube-root-ca.crt", status: report.OK})
 
 	requirePromtoolAccepts(t, c.serve(t).get(t, "/metrics"))
+
+	// The fleet's pods have no owner that exists, and would be collected.
+	c.StopControllerManager()
+	must(t, newDirectClient(t, c.Config()).call(t.Context(), http.MethodDelete, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager", nil, nil))
 }
 
 func requirePromtoolAccepts(t *testing.T, metrics string) {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"errors"
 	"net/http"
-	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -110,15 +109,10 @@ func (s *stage) rbacObjects(t *testing.T) map[string]*unstructured.Unstructured 
 	t.Helper()
 	objects := map[string]*unstructured.Unstructured{}
 	for _, resource := range []string{"clusterroles", "clusterrolebindings", "roles", "rolebindings"} {
-		const group = "/apis/rbac.authorization.k8s.io/v1"
 		var list unstructured.UnstructuredList
-		must(t, s.api.call(t.Context(), http.MethodGet, path.Join(group, resource), nil, &list))
+		must(t, s.api.call(t.Context(), http.MethodGet, rbacPath(resource, ""), nil, &list))
 		for _, object := range list.Items {
-			scope := group
-			if namespace := object.GetNamespace(); namespace != "" {
-				scope += "/namespaces/" + namespace
-			}
-			objects[path.Join(scope, resource, object.GetName())] = &object
+			objects[rbacPath(resource, object.GetNamespace())+"/"+object.GetName()] = &object
 		}
 	}
 	return objects

@@ -137,7 +137,7 @@ func TestPageIsDrawnInTheReadersTheme(t *testing.T) {
 	onPhone(t, func(t *testing.T, b tab) {
 		b.open(serve(t, reportOf(lostBinding())))
 		for _, scheme := range []string{"light", "dark"} {
-			b.do("Emulation.setEmulatedMedia", params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}})
+			b.setScheme(scheme)
 			var picture struct{ Data []byte }
 			must(t, shared.call(b.session, "Page.captureScreenshot", nil, &picture))
 			drawn, err := png.Decode(bytes.NewReader(picture.Data))

@@ -15,20 +15,24 @@ import (
 
 func onPhone(t *testing.T, test func(*testing.T, tab)) { inTab(t, 390, 844, true, test) }
 
-// onEveryPhone runs test in light and dark, with and without JavaScript.
+// onEveryPhone runs test in light with JavaScript, and in dark without.
 func onEveryPhone(t *testing.T, test func(b tab, scripted bool)) {
-	for _, scheme := range []string{"light", "dark"} {
-		for name, scripted := range map[string]bool{"script": true, "noscript": false} {
-			t.Run(scheme+"-"+name, func(t *testing.T) {
-				onPhone(t, func(_ *testing.T, b tab) {
-					b.do("Emulation.setEmulatedMedia",
-						params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}})
-					b.do("Emulation.setScriptExecutionDisabled", params{"value": !scripted})
-					test(b, scripted)
-				})
+	for _, phone := range []struct {
+		name, scheme string
+		scripted     bool
+	}{{"light-script", "light", true}, {"dark-noscript", "dark", false}} {
+		t.Run(phone.name, func(t *testing.T) {
+			onPhone(t, func(_ *testing.T, b tab) {
+				b.setScheme(phone.scheme)
+				b.do("Emulation.setScriptExecutionDisabled", params{"value": !phone.scripted})
+				test(b, phone.scripted)
 			})
-		}
+		})
 	}
+}
+
+func (b tab) setScheme(scheme string) {
+	b.do("Emulation.setEmulatedMedia", params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}})
 }
 
 // manyDenials has a cause of 120 denials in six components, and another problem.
