@@ -68,7 +68,6 @@ func (f fleet) checkTogether(t *testing.T) {
 	t.Run("a fix goes to its own cluster", f.fixGoesToItsCluster)
 	t.Run("two files name one cluster", f.twoFilesNameOneCluster)
 	t.Run("agents are asked", f.agentsAreAsked)
-	// These two mostly wait, so they do that at the same time.
 	t.Run("plugins take turns", f.pluginsTakeTurns)
 	t.Run("each context has its line", f.eachHasItsLine)
 }
@@ -126,11 +125,10 @@ func (f fleet) twoFilesNameOneCluster(t *testing.T) {
 
 func (f fleet) pluginsTakeTurns(t *testing.T) {
 	unpinned(t)
-	f.newer.kubectl(t, "create", "serviceaccount", "person")
+	f.newer.apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: person}}")
 	f.newer.kubectl(t, "create", "clusterrolebinding", "person", "--clusterrole=cluster-admin", "--serviceaccount=default:person")
 	token, err := f.newer.Token(t.Context(), "default", "person")
 	must(t, err)
-	t.Parallel()
 	const plugin = `echo "$0 asks" >&2; /bin/sleep 0.3; echo "$0 is answered" >&2
 echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'$1'"}}'`
 	all := newContexts()
@@ -149,7 +147,7 @@ echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"
 
 	// With no one to answer them, slow ones hold up no other for long.
 	for _, user := range all.AuthInfos {
-		user.Exec.Args[1] = strings.Replace(plugin, "0.3", "5", 1)
+		user.Exec.Args[1], user.Exec.Args[3] = strings.Replace(plugin, "0.3", "5", 1), "revoked"
 	}
 	if began := time.Now(); run(t, "check", all.write(t), "--all-contexts").exitCode != 3 || time.Since(began) > 18*time.Second {
 		t.Errorf("four plugins of five seconds took %s", time.Since(began))
@@ -165,7 +163,6 @@ func requireLines(t *testing.T, done invocation, exitCode int, patterns ...strin
 }
 
 func (f fleet) eachHasItsLine(t *testing.T) {
-	t.Parallel()
 	unpinned(t)
 	all := f.both(t)
 	ending, err := f.older.WriteKubeconfig(lab.Identity{User: "jane", Groups: []string{"system:masters"}, Age: 363*24*time.Hour - time.Hour})

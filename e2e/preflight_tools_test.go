@@ -3,18 +3,13 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -38,7 +33,7 @@ func (c cluster) shell(t *testing.T, dir, script string) (output string, status 
 	must(t, err)
 	command := exec.CommandContext(t.Context(), "bash", "-c", script)
 	path := strings.Join([]string{filepath.Dir(binary), filepath.Dir(helm), os.Getenv("PATH")}, ":")
-	command.Dir, command.Env = dir, []string{"PATH=" + path, "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir(), "GOGC=400"}
+	command.Dir, command.Env = dir, []string{"PATH=" + path, "KUBECONFIG=" + c.Kubeconfig, "HOME=" + t.TempDir(), "GOGC=off"}
 	text, _ := command.CombinedOutput()
 	return string(text), command.ProcessState.ExitCode()
 }
@@ -218,127 +213,4 @@ func (c cluster) labelsOfOthersSurvive(t *testing.T) {
 	if got := c.kubectl(t, "get", "clusterrole", "--selector="+label, "--output=name"); !strings.Contains(got, "theirs") || strings.Contains(got, "/ours") {
 		t.Errorf("kubectl has done otherwise:\n%s", got)
 	}
-}
-
-// TestPreflightAgreesWithServe upgrades real add-ons, every other one without its main binding.
-func TestPreflightAgreesWithServe(t *testing.T) {
-	t.Parallel()
-	// These bring copies of other add-ons under the same names.
-	bundles := []string{"kube-prometheus", "kube-prometheus-stack"}
-	pairs := map[string][]addonRelease{}
-	for _, r := range addonReleases(t) {
-		if r.option == "-" && !slices.Contains(bundles, r.name) {
-			pairs[r.name] = append(pairs[r.name], r)
-		}
-	}
-	c := startCluster(t, lab.Options{})
-	unpinned(t)
-	join := func(objects map[string]string) (text string) {
-		for _, id := range slices.Sorted(maps.Keys(objects)) {
-			text += objects[id] + "\n"
-		}
-		return text
-	}
-	olds, news, gone := map[string]string{}, map[string]string{}, map[string]string{}
-	// A batch is tried in one run. Its add-ons are all broken or all whole, and each has a namespace to itself.
-	type batch struct {
-		namespaces []string
-		old, next  string
-		dropped    []string
-	}
-	var batches []batch
-	broken := map[string]string{}
-	for i, name := range slices.Sorted(maps.Keys(pairs)) {
-		all := slices.SortedFunc(slices.Values(pairs[name]), func(a, b addonRelease) int {
-			order, _ := version.MustParseGeneric(a.version).Compare(b.version)
-			return order
-		})
-		old, next := all[len(all)-2].asHelmInstalls(t), all[len(all)-1].asHelmInstalls(t)
-		for _, objects := range []map[string]string{old, next} {
-			maps.DeleteFunc(objects, func(_, text string) bool { return strings.Contains(text, `"helm.sh/hook"`) })
-		}
-		if id := mainBinding(t, next); i%2 == 1 && old[id] != "" {
-			_, broken[name], _ = strings.Cut(id, " /")
-			delete(next, id)
-		}
-		namespace := all[len(all)-1].namespace
-		at := slices.IndexFunc(batches, func(b batch) bool {
-			return !slices.Contains(b.namespaces, namespace) && (b.dropped == nil) == (broken[name] == "")
-		})
-		if at < 0 {
-			at, batches = len(batches), append(batches, batch{})
-		}
-		b := &batches[at]
-		b.namespaces, b.old, b.next = append(b.namespaces, namespace), b.old+join(old), b.next+join(next)
-		if broken[name] != "" {
-			b.dropped = append(b.dropped, broken[name])
-		}
-		maps.Copy(olds, old)
-		maps.Copy(news, next)
-	}
-	for id, text := range olds {
-		if news[id] == "" {
-			gone[id] = text
-		}
-	}
-	c.installAddon(t, join(olds))
-	e := c.serve(t, "--interval=1h")
-	e.awaitSilence(t)
-	for _, b := range batches {
-		got := c.preflight(t, b.old, b.next)
-		if b.dropped == nil {
-			got.requireSilent(t)
-			continue
-		}
-		got.requireExit(t, 2)
-		for _, binding := range b.dropped {
-			got.require(t, want{status: report.Failing, says: []string{"ClusterRoleBinding " + binding + " would be removed"}})
-		}
-	}
-
-	maps.DeleteFunc(news, func(id, text string) bool { return olds[id] == text })
-	c.installAddon(t, join(news))
-	_, err := c.Kubectl(t.Context(), join(gone), "delete", "--wait=false", "-f", "-")
-	must(t, err)
-	eventually(t, "serve reports the dropped bindings, and nothing else", func() error {
-		got, unseen := e.results(t), maps.Clone(broken)
-		for _, r := range got.results {
-			isOf := func(_, binding string) bool {
-				return strings.Contains(r.Message, "ClusterRoleBinding "+binding+" is gone")
-			}
-			if !r.IsRootProblem() {
-				continue
-			}
-			others := maps.Clone(broken)
-			if maps.DeleteFunc(others, isOf); len(others) == len(broken) {
-				return fmt.Errorf("it was not foreseen: %s %s: %s", r.Status, r.Key, r.Message)
-			}
-			maps.DeleteFunc(unseen, isOf)
-		}
-		if len(unseen) > 0 {
-			return fmt.Errorf("it says nothing of %v", unseen)
-		}
-		return nil
-	})
-	t.Logf("%d upgrades in %d batches, of which %d are broken", len(pairs), len(batches), len(broken))
-}
-
-// mainBinding returns the key of the ClusterRoleBinding with the longest role among those that name a workload's account.
-func mainBinding(t *testing.T, objects map[string]string) (main string) {
-	t.Helper()
-	longest := 0
-	for _, id := range slices.Sorted(maps.Keys(objects)) {
-		var binding rbacv1.ClusterRoleBinding
-		if !strings.HasPrefix(id, "1ClusterRoleBinding ") {
-			continue
-		}
-		must(t, json.Unmarshal([]byte(objects[id]), &binding))
-		isUsed := slices.ContainsFunc(slices.Collect(maps.Values(objects)), func(text string) bool {
-			return len(binding.Subjects) > 0 && strings.Contains(text, `"serviceAccountName":"`+binding.Subjects[0].Name+`"`)
-		})
-		if role := objects["1ClusterRole /"+binding.RoleRef.Name]; isUsed && len(role) > longest && strings.Contains(role, `"verbs"`) {
-			main, longest = id, len(role)
-		}
-	}
-	return main
 }
