@@ -36,7 +36,7 @@ const (
 		mkdir bin
 		tar -xzf "$name.tar.gz" -C bin --strip-components=1`
 	installFromGit = `
-		git clone -q "file://$CHECKOUT" source
+		git clone -q --depth=1 "file://$CHECKOUT" source
 		make -s -C source install PREFIX="$PWD"
 		cp source/VERSION .
 		rm -rf source`
