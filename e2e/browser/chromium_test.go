@@ -58,9 +58,7 @@ func runWithChromium(m *testing.M) error {
 	cmd := exec.Command(path,
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--host-resolver-rules=MAP "+insecureHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
-		"--user-data-dir="+profile, "--hide-scrollbars", "--remote-debugging-pipe",
-		// Otherwise each tab and each site starts a process, and another is kept ready.
-		"--renderer-process-limit=1", "--disable-site-isolation-trials", "--disable-features=SpareRendererForSitePerProcess")
+		"--user-data-dir="+profile, "--hide-scrollbars", "--remote-debugging-pipe")
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox")
 	}
