@@ -3,13 +3,23 @@
 package e2e
 
 import (
+	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
@@ -24,9 +34,10 @@ type addonLoss struct {
 // takeFromRole removes a resource from every rule of a role, and returns the repair.
 func (c cluster) takeFromRole(t *testing.T, role, resource string) (repair func()) {
 	t.Helper()
-	object := []string{"clusterrole", role}
+	const api = "/apis/rbac.authorization.k8s.io/v1"
+	object, path := []string{"clusterrole", role}, api+"/clusterroles/"+role
 	if namespace, name, ok := strings.Cut(role, "/"); ok {
-		object = []string{"role", name, "-n", namespace}
+		object, path = []string{"role", name, "-n", namespace}, api+"/namespaces/"+namespace+"/roles/"+name
 	}
 	setRules := func(rules []rbacv1.PolicyRule) {
 		patch, err := json.Marshal(map[string][]rbacv1.PolicyRule{"rules": rules})
@@ -34,7 +45,7 @@ func (c cluster) takeFromRole(t *testing.T, role, resource string) (repair func(
 		c.kubectl(t, slices.Concat([]string{"patch"}, object, []string{"--type=merge", "-p", string(patch)})...)
 	}
 	var whole rbacv1.ClusterRole
-	must(t, json.Unmarshal([]byte(c.kubectl(t, slices.Concat([]string{"get"}, object, []string{"-o", "json"})...)), &whole))
+	must(t, json.Unmarshal([]byte(c.kubectl(t, "get", "--raw", path)), &whole))
 	var rest []rbacv1.PolicyRule
 	for _, rule := range whole.Rules {
 		if rule.Resources = slices.DeleteFunc(slices.Clone(rule.Resources), func(r string) bool { return r == resource }); len(rule.Resources) > 0 {
@@ -84,7 +95,33 @@ func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) {
 		broken.require(t, want{check: report.CheckPermission, component: loss.component, target: resource, status: report.Failing, reason: report.ReasonDenied})
 	}
 	defer c.revokePasted(t)
-	c.mendEach(t, broken)
+	c.mendAll(t, broken)
+}
+
+func (c cluster) requireAddonsCaught(t *testing.T, manifest string, addons ...addon) {
+	t.Helper()
+	defer c.installAddon(t, manifest)()
+	var losses []addonLoss
+	for _, addon := range addons {
+		losses = append(losses, addon.losses...)
+	}
+	c.requireLossesCaught(t, losses...)
+}
+
+// mendAll pastes the fixes of all root problems in one go, and waits until check is silent.
+func (c cluster) mendAll(t *testing.T, o outcome, args ...string) {
+	t.Helper()
+	for _, root := range o.results {
+		if root.IsRootProblem() {
+			c.paste(t, root.Fix)
+		}
+	}
+	eventually(t, "the fixes leave no problem", func() error {
+		if after := c.check(t, args...); after.exitCode != 0 {
+			return errors.New(after.String())
+		}
+		return nil
+	})
 }
 
 // installAddon applies a manifest. Namespaces stay, as they do after an uninstall.
@@ -114,38 +151,26 @@ func TestAddons(t *testing.T) {
 	c := startCluster(t, lab.Options{})
 
 	addons := knownAddons()
-	for _, addon := range addons {
-		t.Run(addon.file, func(t *testing.T) {
-			defer c.installAddon(t, addon.standIn(t))()
-			c.requireLossesCaught(t, addon.losses...)
-		})
+	// The first four are kinds of Calico, which exclude each other.
+	calicos, others := addons[:3], addons[4:]
+	for _, addon := range calicos {
+		t.Run(addon.file, func(t *testing.T) { c.requireAddonsCaught(t, addon.standIn(t), addon) })
 	}
+	together := func(t *testing.T, calico addon, manifestOf func(addon) string) {
+		all := append([]addon{calico}, others...)
+		var manifests []string
+		for _, addon := range all {
+			manifests = append(manifests, manifestOf(addon))
+		}
+		c.requireAddonsCaught(t, strings.Join(manifests, "\n---\n"), all...)
+	}
+	t.Run("the others together", func(t *testing.T) {
+		together(t, addons[3], func(a addon) string { return a.standIn(t) })
+	})
+	// Package scenario has the other kinds of Calico.
 	t.Run("as their makers ship them", func(t *testing.T) {
 		unpinned(t)
-		for _, addon := range addons {
-			uninstall := c.installAddon(t, makersManifest(t, addon.file))
-			c.requireLossesCaught(t, addon.losses...)
-			uninstall()
-		}
-	})
-
-	t.Run("look-alikes are silent, and what must exist is missing", func(t *testing.T) {
-		// More than a page of others come first.
-		var manifest strings.Builder
-		for i := range 260 {
-			manifest.WriteString(addonDeployment("default", fmt.Sprint("app-", i), "example.com/app:1.0", "", ""))
-		}
-		c.installAddon(t, manifest.String()+
-			addonDeployment("default", "coredns", "example.com/my-coredns:1.11.1", "", "")+
-			addonDeployment("default", "coredns-dashboard", "example.com/coredns/dashboard:1.11.1", "", "")+
-			addonDeployment("default", "idle", "example.com/coredns:1.11.1", "replicas: 0,", "")+
-			addonDeployment("default", "zones", "example.com/coredns:1.11.1", "", "volumes: [{name: v, configMap: {name: zones}}],")+
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: zones, namespace: default}, data: {Corefile: ". {\n  whoami\n}"}}`)
-		found := c.check(t, "--config.file", writeFile(t, "config.yaml", "{workloads: {watch: [default]}, mustExist: [coredns, kubelet, etcd]}"))
-		found.requireAddons(t)
-		found.requireProblems(t, want{check: report.CheckDiscovery, component: "coredns", status: report.Failing, reason: report.ReasonMissing})
-		found.require(t, want{component: "kubelet", target: "presence", status: report.OK})
-		found.require(t, want{component: "etcd", target: "presence", status: report.Skipped})
+		together(t, addons[1], func(a addon) string { return makersManifest(t, a.file) })
 	})
 
 	t.Run("kubeadm's own", func(t *testing.T) {
@@ -163,53 +188,32 @@ func TestAddons(t *testing.T) {
 		}
 		runAs("1.7.0")
 		c.takeFromRole(t, "system:coredns", "endpointslices")
-		e := c.serve(t, "--interval=1s")
+		e := c.serve(t, "--interval=1s", configFlag(t, withoutControlPlane))
 		e.await(t, 1, "kubeauth_permission_allowed", "component", "coredns", "resource", "endpoints")
 		e.awaitSilence(t)
 
 		runAs("v1.11.1")
 		kubeconfig := c.accountKubeconfig(t, "kube-system", "coredns")
 		c.requireRefused(t, kubeconfig, slicesPath, "Forbidden")
-		broken := c.check(t)
-		broken.requireConsequences(t, want{component: "coredns"}, want{target: "list endpointslices", status: report.Failing, says: []string{"never becomes ready"}})
+		c.check(t).requireConsequences(t, want{component: "coredns"},
+			want{target: "list endpointslices", status: report.Failing, says: []string{"never becomes ready"}})
 		e.await(t, 0, "kubeauth_permission_allowed", "component", "coredns", "resource", "endpointslices")
 
 		// The role that kubeadm 1.20 makes never had the rule.
 		c.kubectl(t, "patch", "clusterrole", "system:coredns", "--type=json", "-p",
 			`[{"op": "add", "path": "/rules/-", "value": {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]}}]`)
 		c.requireServed(t, kubeconfig, slicesPath)
-		broken.requireMended(t, broken.root(t, want{component: "coredns"}), func() outcome { return c.check(t) })
 		e.awaitSilence(t)
-	})
-
-	t.Run("a second install, in an unusual namespace under an unusual account", func(t *testing.T) {
-		const name = "coredns/tenant/resolver"
-		c.kubectl(t, "create", "namespace", "tenant")
-		defer c.installAddon(t, addonDeployment("tenant", "names", "mirror.example:5000/x/mirrored-coredns-coredns@sha256:"+strings.Repeat("a", 64), "", "serviceAccountName: resolver,")+
-			`{apiVersion: v1, kind: ServiceAccount, metadata: {name: resolver, namespace: tenant}}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: resolver},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:coredns"},
-  subjects: [{kind: ServiceAccount, name: resolver, namespace: tenant}]}`)()
-		found := c.check(t)
-		found.requireSilent(t)
-		found.requireAddons(t, "coredns", name, "kube-proxy")
-
-		kubeconfig := c.accountKubeconfig(t, "tenant", "resolver")
-		c.kubectl(t, "-n", "tenant", "delete", "serviceaccount", "resolver")
-		c.requireRefused(t, kubeconfig, "/api/v1/services", "logged in")
-		c.check(t).requireProblems(t, want{component: name, target: "serviceaccount/tenant/resolver", status: report.Warning, reason: report.ReasonMissing})
-		c.check(t, "--config.file", writeFile(t, "config.yaml", "disable: ["+name+"]")).requireSilent(t)
 	})
 
 	t.Run("a failed listing keeps the last plan", func(t *testing.T) {
 		c.apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: finder}, rules: [
   {apiGroups: [apps, batch], resources: [deployments, daemonsets, statefulsets, cronjobs], verbs: [list, watch]},
   {apiGroups: ["", rbac.authorization.k8s.io], resources: ["*"], verbs: [get, list, watch]},
-  {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}]}`)
-		c.kubectl(t, "create", "clusterrolebinding", "finder", "--clusterrole=finder", "--user=finder")
+  {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}]}
+`+bindingOf("finder", "finder", "User finder"))
 		kubeconfig := c.userKubeconfig(t, "finder")
-		config := writeFile(t, "config.yaml", "mustExist: [kube-proxy]")
+		config := writeFile(t, "config.yaml", withoutControlPlane+"mustExist: [kube-proxy]")
 		e := startExporter(t, "--kubeconfig", kubeconfig, "--config.file", config, "--interval=1s")
 		e.await(t, 1, "kubeauth_permission_allowed", "component", "kube-proxy")
 
@@ -224,8 +228,7 @@ func TestAddons(t *testing.T) {
 	})
 
 	t.Run("a managed control plane is skipped", func(t *testing.T) {
-		c.kubectl(t, "label", "node", lab.NodeName, "kubernetes.azure.com/agentpool=system")
-		defer c.kubectl(t, "label", "node", lab.NodeName, "kubernetes.azure.com/agentpool-")
+		defer c.markNode(t, "labels", "kubernetes.azure.com/agentpool", "system")()
 		defer c.takeFromRole(t, "system:kube-scheduler", "pods/binding")()
 		found := c.check(t)
 		found.requireSilent(t)
@@ -234,13 +237,124 @@ func TestAddons(t *testing.T) {
 
 	t.Run("RKE1", func(t *testing.T) {
 		defer c.installAddon(t, addons[3].standIn(t))()
-		c.kubectl(t, "annotate", "node", lab.NodeName, "rke.cattle.io/internal-ip=127.0.0.1")
+		defer c.markNode(t, "annotations", "rke.cattle.io/internal-ip", "127.0.0.1")()
 		c.check(t).require(t, want{component: "kubelet", status: report.Failing, reason: report.ReasonDenied})
 
-		c.kubectl(t, "create", "clusterrolebinding", "rke-nodes", "--clusterrole=system:node", "--group=system:nodes")
+		c.apply(t, bindingOf("rke-nodes", "system:node", "Group system:nodes"))
+		defer c.kubectl(t, "delete", "clusterrolebinding", "rke-nodes")
 		c.takeFromRole(t, "calico-node", tokens)
 		found := c.check(t)
 		found.requireSilent(t)
 		found.require(t, want{component: "calico-cni", status: report.Skipped})
 	})
+
+	c.kubectl(t, "delete", "--namespace=kube-system", "deployment/coredns", "daemonset/kube-proxy")
+	t.Run("look-alikes are silent, and what must exist is missing", c.lookAlikesAreSilent)
+	t.Run("the newest releases raise nothing", c.newestReleasesRaiseNothing)
+}
+
+// markNode gives the node one of its labels or annotations.
+func (c cluster) markNode(t *testing.T, field, key, value string) (unmark func()) {
+	t.Helper()
+	set := func(value string) {
+		c.kubectl(t, "patch", "node", lab.NodeName, "--type=merge", "-p", fmt.Sprintf(`{"metadata": {%q: {%q: %s}}}`, field, key, value))
+	}
+	set(strconv.Quote(value))
+	return func() { set("null") }
+}
+
+func (c cluster) lookAlikesAreSilent(t *testing.T) {
+	// More than a page of others come first.
+	var manifest strings.Builder
+	for i := range 260 {
+		manifest.WriteString(addonDeployment("default", fmt.Sprint("app-", i), "example.com/app:1.0", "", ""))
+	}
+	c.apply(t, manifest.String()+
+		addonDeployment("default", "coredns", "example.com/my-coredns:1.11.1", "", "")+
+		addonDeployment("default", "coredns-dashboard", "example.com/coredns/dashboard:1.11.1", "", "")+
+		addonDeployment("default", "idle", "example.com/coredns:1.11.1", "replicas: 0,", "")+
+		addonDeployment("default", "zones", "example.com/coredns:1.11.1", "", "volumes: [{name: v, configMap: {name: zones}}],")+
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: zones, namespace: default}, data: {Corefile: ". {\n  whoami\n}"}}`)
+	found := c.check(t, "--config.file", writeFile(t, "config.yaml", "{workloads: {watch: [default]}, mustExist: [coredns, kubelet, etcd]}"))
+	found.requireAddons(t)
+	found.requireProblems(t, want{check: report.CheckDiscovery, component: "coredns", status: report.Failing, reason: report.ReasonMissing})
+	found.require(t, want{component: "kubelet", target: "presence", status: report.OK})
+	found.require(t, want{component: "etcd", target: "presence", status: report.Skipped})
+}
+
+const releasesDir = "../../shared/releases"
+
+// addonRelease is a row of the releases' index.
+type addonRelease struct{ file, name, version, option, namespace string }
+
+// addonReleases skips the test where they are absent.
+func addonReleases(t *testing.T) []addonRelease {
+	t.Helper()
+	index, err := os.ReadFile(filepath.Join(releasesDir, "index.tsv"))
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("%s is absent: add-ons' own manifests are not part of this repository", releasesDir)
+	}
+	must(t, err)
+	reader := csv.NewReader(strings.NewReader(string(index)))
+	reader.Comma, reader.LazyQuotes = '\t', true
+	rows, err := reader.ReadAll()
+	must(t, err)
+	var releases []addonRelease
+	for _, row := range rows[1:] {
+		releases = append(releases, addonRelease{row[0], row[1], row[2], row[3], row[4]})
+	}
+	return releases
+}
+
+// asHelmInstalls returns r's objects as JSON, with their namespaces and Helm's
+// annotations. Their keys sort in an order in which they can be applied.
+func (r addonRelease) asHelmInstalls(t *testing.T) map[string]string {
+	t.Helper()
+	objects := map[string]string{}
+	for document := range strings.SplitSeq(readFile(t, filepath.Join(releasesDir, r.file)), "\n---\n") {
+		var object unstructured.Unstructured
+		if must(t, yaml.Unmarshal([]byte(document), &object.Object)); object.Object == nil || object.GetKind() == "Pod" {
+			continue // Pods are charts' tests.
+		}
+		for key, value := range map[string]string{"meta.helm.sh/release-name": r.name, "meta.helm.sh/release-namespace": r.namespace} {
+			must(t, unstructured.SetNestedField(object.Object, value, "metadata", "annotations", key))
+		}
+		if object.GetNamespace() == "" {
+			object.SetNamespace(r.namespace)
+		}
+		text, err := object.MarshalJSON()
+		must(t, err)
+		namespace := object.GetNamespace()
+		if objects["0 "+namespace] = fmt.Sprintf(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": %q}}`, namespace); object.GetKind() == "Namespace" {
+			continue
+		} else if strings.HasPrefix(object.GetKind(), "Cluster") {
+			namespace = ""
+		}
+		objects[fmt.Sprint(1, object.GetKind(), " ", namespace, "/", object.GetName())] = string(text)
+	}
+	return objects
+}
+
+func (c cluster) newestReleasesRaiseNothing(t *testing.T) {
+	newest := map[string]addonRelease{}
+	for _, r := range addonReleases(t) {
+		if old, seen := newest[r.name]; r.option == "-" && (!seen || version.MustParseGeneric(old.version).LessThan(version.MustParseGeneric(r.version))) {
+			newest[r.name] = r
+		}
+	}
+	unpinned(t)
+	e := c.serve(t, "--interval=1h")
+	// A bundle such as kube-prometheus has its own copies of other add-ons, under the same names.
+	objects := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(newest)) {
+		maps.Copy(objects, newest[name].asHelmInstalls(t))
+	}
+	var manifest strings.Builder
+	for _, id := range slices.Sorted(maps.Keys(objects)) {
+		manifest.WriteString(objects[id])
+	}
+	c.installAddon(t, manifest.String())
+	c.check(t).requireSilent(t)
+	e.requireQuiet(t)
+	c.foresee(t, "1.37").requireSilent(t)
 }

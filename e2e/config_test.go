@@ -4,10 +4,8 @@ package e2e
 
 import (
 	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -16,15 +14,27 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestAConfigNeverFailsSilently(t *testing.T) {
+func TestConfiguredComponents(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, lab.Options{})
+	auditLog := filepath.Join(t.TempDir(), "audit.log")
+	policy := "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [exporter]}]"
+	c := startCluster(t, lab.Options{APIServerFlags: []string{
+		"--audit-log-path=" + auditLog, "--audit-policy-file=" + writeFile(t, "audit.yaml", policy),
+	}})
+	t.Run("the methods agree with real requests", c.methodsAgreeWithRealRequests)
+	t.Run("auto never tries a refused impersonation", func(t *testing.T) { c.autoNeverTriesARefusedImpersonation(t, auditLog) })
+	t.Run("suggested grants end the denial", c.suggestedGrantsEndTheDenial)
+
 	c.installOperator(t, "widgets")
 	t.Run("misspelt names", c.misspeltNames)
 	t.Run("accept", c.unneededAcceptances)
 	t.Run("teams share an exporter", c.teamsShareAnExporter)
 	t.Run("as a kubectl plugin", c.asAPlugin)
+	t.Run("many rules that were never granted", c.manyRulesAreGranted)
 }
+
+// withoutControlPlane starts a configuration that spares most reviews, for a scenario that is about something else.
+const withoutControlPlane = "disable: [kube-scheduler, kube-controller-manager, kubelet, node-join]\n"
 
 func configFlag(t *testing.T, content string) string {
 	t.Helper()
@@ -33,19 +43,26 @@ func configFlag(t *testing.T, content string) string {
 
 func (c cluster) misspeltNames(t *testing.T) {
 	const pods = `rules: [{apiGroups: [""], resources: [pods, services], verbs: [list, watch]}]`
-	hints := map[string][]string{
-		"workload: {containers: [{image: example.org/widgts}]}, " + pods:                                            {"no running workload", `"example.org/widgets"`},
-		"identity: {serviceAccount: widgets-ns/widget}, " + pods:                                                    {"no such account", `"widgets-ns/widgets"`},
-		"identity: {user: u}, rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get]}]":                 {"serves no resource", `"statefulsets"`},
-		"identity: {user: u}, rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get], expect: denied}]": {`"statefulsets"`},
+	const statefulSet = "rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get]"
+	got := c.check(t, configFlag(t, `components:
+  - {name: image, workload: {containers: [{image: example.org/widgts}]}, `+pods+`}
+  - {name: account, identity: {serviceAccount: widgets-ns/widget}, `+pods+`}
+  - {name: needed, identity: {user: u}, `+statefulSet+`}]}
+  - {name: forbidden, identity: {user: v}, `+statefulSet+`, expect: denied}]}`))
+	misspelt := func(component string, says ...string) want {
+		return want{check: report.CheckConfig, component: component, reason: report.ReasonMisspelt, says: says}
 	}
-	for _, entry := range slices.Sorted(maps.Keys(hints)) {
-		got := c.check(t, configFlag(t, "components: [{name: mine, "+entry+"}]"))
-		if got.requireProblems(t, want{check: report.CheckConfig, reason: report.ReasonMisspelt, says: append(hints[entry], "config.yaml:1")}); strings.Contains(got.String(), "kubectl") {
-			t.Errorf("a grant is offered:\n%s", got)
-		}
+	got.requireProblems(t,
+		misspelt("image", "config.yaml:2", "no running workload", `"example.org/widgets"`),
+		misspelt("account", "config.yaml:3", "no such account", `"widgets-ns/widgets"`),
+		misspelt("needed", "config.yaml:4", "serves no resource", `"statefulsets"`),
+		misspelt("forbidden", "config.yaml:5", `"statefulsets"`),
+	)
+	if strings.Contains(got.String(), "kubectl") {
+		t.Errorf("a grant is offered:\n%s", got)
 	}
-	done := run(t, "check", "--kubeconfig", c.Kubeconfig, configFlag(t, "components: [{name: later, workload: {containers: [{image: not-yet-installed}]}, "+pods+"}]"))
+	done := run(t, "check", "--kubeconfig", c.Kubeconfig, configFlag(t, withoutControlPlane+
+		"components: [{name: later, workload: {containers: [{image: not-yet-installed}]}, "+pods+"}]"))
 	if requireSays(t, done.stdout, "no running workload fits the image not-yet-installed"); done.exitCode != 0 {
 		t.Errorf("an add-on that is not installed is a problem: %+v", done)
 	}
@@ -53,12 +70,12 @@ func (c cluster) misspeltNames(t *testing.T) {
 
 func (c cluster) unneededAcceptances(t *testing.T) {
 	ending := writeFile(t, "tls.crt", string(pkitest.SelfSigned(t, "mine", pkitest.Life(-certYear, 20*certDay)).PEM()))
-	component := "components: [{name: mine, certificates: [{file: " + ending + "}]}]\n"
+	component := withoutControlPlane + "components: [{name: mine, certificates: [{file: " + ending + "}]}]\n"
 	text := func(accept string, args ...string) invocation {
 		return run(t, append([]string{"check", "--kubeconfig", c.Kubeconfig, configFlag(t, component+"accept:\n  "+accept)}, args...)...)
 	}
-	requireSays(t, text("- {component: mien}").stdout, "config.yaml:3", "matches no result", `Did you mean "mine"?`)
-	requireSays(t, text("- {component: mine, until: 2020-01-31}").stdout, "lapsed after 2020-01-31")
+	requireSays(t, text("- {component: mien}\n  - {component: mine, until: 2020-01-31}").stdout,
+		"config.yaml:4", "matches no result", `Did you mean "mine"?`, "lapsed after 2020-01-31")
 	requireSays(t, text("- {component: mine}").stdout, "hides expired as well", "Verdict: OK")
 
 	_, entry, _ := strings.Cut(text("", "-v").stdout, "Accept: ")
@@ -82,7 +99,7 @@ func (c cluster) teamsShareAnExporter(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, team+".yaml"), []byte("components: [{name: "+team+", owner: team-"+team+", certificates: [{file: "+certificate+"}]"+more+"}]"), 0o600))
 	}
 	write("a", "")
-	e := c.serve(t, "--interval=1s", "--cluster.name=production", "--config.file="+dir, configFlag(t, "components: [{name: widgets-ns/widgets, owner: team-w}]"))
+	e := c.serve(t, "--interval=1s", "--cluster.name=production", "--config.file="+dir, configFlag(t, withoutControlPlane+"components: [{name: widgets-ns/widgets, owner: team-w}]"))
 	e.await(t, 1, "kubeauth_component_info", "component", "widgets-ns/widgets", "owner", "team-w")
 	e.awaitSilence(t)
 	write("b", ", expiry: {warning: {leaf: 60d}}")

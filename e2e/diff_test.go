@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,16 +33,16 @@ func (c cluster) diff(t *testing.T, args ...string) outcome {
 
 func (c cluster) bindAddOn(t *testing.T, role string) {
 	t.Helper()
-	c.kubectl(t, "create", "clusterrole", role, "--verb=list", "--resource=services,endpoints")
-	c.kubectl(t, "create", "clusterrolebinding", role, "--clusterrole="+role, "--serviceaccount=dns-sync:dns-sync")
+	c.apply(t, roleOf(role, "list", "services, endpoints")+bindingOf(role, role, "ServiceAccount dns-sync/dns-sync"))
 }
 
 func TestDiffAcrossAnUpgrade(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{Version: "1.33.4", ControllerManager: true})
 	must(t, c.InstallAddons(t.Context()))
-	c.kubectl(t, "create", "namespace", "dns-sync")
-	c.kubectl(t, "-n", "dns-sync", "create", "serviceaccount", "dns-sync")
+	c.apply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: dns-sync}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: dns-sync, namespace: dns-sync}}`)
 	c.bindAddOn(t, "dns-sync-v1")
 	taken, oldRoles := c.snapshot(t), c.roleRequests(t)
 	if secret := regexp.MustCompile(`-----BEGIN|eyJhbGci`).FindString(taken); secret != "" {
@@ -54,7 +55,7 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 
 	must(t, c.Upgrade(t.Context(), "1.34.3"))
 	c.bindAddOn(t, "dns-sync-v2")
-	c.kubectl(t, "delete", "clusterrole,clusterrolebinding", "dns-sync-v1")
+	c.kubectl(t, "delete", "clusterrole/dns-sync-v1", "clusterrolebinding/dns-sync-v1")
 	c.apply(t, "{apiVersion: v1, kind: Node, metadata: {name: replacement}}")
 	c.kubectl(t, "delete", "node", lab.NodeName)
 	upgraded := c.diff(t, before)
@@ -98,10 +99,14 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 		got.requireConsequences(t, cause, needed("list"), needed("watch"))
 		got.requireExit(t, 2)
 	}
-	for _, w := range []want{unprofiled, cause} {
-		c.paste(t, live.root(t, w).Fix)
-		live.requireMended(t, live.root(t, w), func() outcome { return c.diff(t, before) })
-	}
+	c.paste(t, live.root(t, unprofiled).Fix)
+	c.paste(t, live.root(t, cause).Fix)
+	eventually(t, "both are mended", func() error {
+		if mended := c.diff(t, before); mended.exitCode != 0 {
+			return errors.New(mended.String())
+		}
+		return nil
+	})
 	c.requireServed(t, c.accountKubeconfig(t, "dns-sync", "dns-sync"), "/api/v1/endpoints")
 
 	foreign := writeFile(t, "foreign.json", strings.Replace(taken, `"cluster": "`, `"cluster": "0`, 1))

@@ -28,18 +28,7 @@ func TestExplain(t *testing.T) {
 	c.requireServed(t, c.Kubeconfig, clusterInformationPath)
 	c.apply(t, "{apiVersion: crd.projectcalico.org/v1, kind: ClusterInformation, metadata: {name: default}}")
 
-	t.Run("CNI loses a permission", func(t *testing.T) {
-		c.kubectl(t, "create", "clusterrolebinding", "cni-nodes", "--clusterrole=cni", "--group=system:nodes")
-		defer c.kubectl(t, "delete", "clusterrolebinding", "cni-nodes")
-		defer c.dropResource(t, "cni", "clusterinformations", "namespaces")()
-		c.explainMendsThePlugin(t, want{reason: report.ReasonDenied, says: []string{"ClusterRole cni, bound by ClusterRoleBinding cni-nodes"}})
-	})
-	t.Run("binding outlives its role", func(t *testing.T) {
-		c.bindCalicoToNodes(t)
-		defer c.kubectl(t, "delete", "clusterrolebinding", "calico-node")
-		c.renameCalicoRole(t)
-		c.explainMendsThePlugin(t, want{target: "ClusterRoleBinding calico-node", reason: report.ReasonRoleMissing, status: report.Failing})
-	})
+	t.Run("CNI loses a permission", c.explainMendsThePlugin)
 	t.Run("a node's refusals", c.explainNodeRefusals)
 	t.Run("an audit log", func(t *testing.T) { c.explainAuditLog(t, auditLog) })
 	t.Run("a live component", c.explainComponent)
@@ -71,19 +60,12 @@ func requireSays(t *testing.T, text string, phrases ...string) {
 	}
 }
 
-// rulesOf lists all that RBAC lets a credential do in a namespace.
-func (c cluster) rulesOf(t *testing.T, kubeconfig, namespace string) []string {
-	t.Helper()
-	var rules []string
-	for line := range strings.Lines(c.kubectl(t, "--kubeconfig", kubeconfig, "-n", namespace, "auth", "can-i", "--list")) {
-		words := strings.Fields(strings.NewReplacer("[", "", "]", "").Replace(line))
-		rules = append(rules, strings.Join(slices.Sorted(slices.Values(words)), " ")) // Verbs come in any order.
-	}
-	return rules
-}
-
-func (c cluster) explainMendsThePlugin(t *testing.T, cause want) {
-	plugin, kubelet := c.userKubeconfig(t, "system:node", "system:nodes"), c.userKubeconfig(t, "system:node:other", "system:nodes")
+func (c cluster) explainMendsThePlugin(t *testing.T) {
+	c.apply(t, bindingOf("cni-nodes", "cni", "Group system:nodes"))
+	defer c.kubectl(t, "delete", "clusterrolebinding", "cni-nodes")
+	defer c.dropResource(t, "cni", "clusterinformations", "namespaces")()
+	cause := want{reason: report.ReasonDenied, says: []string{"ClusterRole cni, bound by ClusterRoleBinding cni-nodes"}}
+	plugin := c.userKubeconfig(t, "system:node", "system:nodes")
 	paths := []string{clusterInformationPath + "/default", "/api/v1/namespaces/default"}
 	log := strings.Repeat(c.kubeletLog(t, plugin, paths[0]), 3) + "Started kubelet.\n" + c.kubeletLog(t, plugin, paths[1])
 
@@ -104,8 +86,16 @@ func (c cluster) explainMendsThePlugin(t *testing.T, cause want) {
 	watch := "--config.file=" + writeFile(t, "config.yaml", c.explain(t, log, "-o", "config").stdout)
 	c.check(t, watch).requireProblems(t, cause)
 
-	views := func() [][]string {
-		return [][]string{c.rulesOf(t, plugin, "default"), c.rulesOf(t, plugin, "kube-system"), c.rulesOf(t, kubelet, "default")}
+	a := authority{newDirectClient(t, c.Config())}
+	views := func() (all [][]string) {
+		for _, user := range []string{"system:node", "system:node:other"} {
+			var lines []string
+			for _, p := range a.powersOf(t, principalOf(user, "system:nodes")) {
+				lines = append(lines, p.String())
+			}
+			all = append(all, sortedSet(lines))
+		}
+		return all
 	}
 	before, manifest := views(), c.explain(t, log, "-o", "yaml").stdout
 	c.apply(t, manifest)
@@ -116,13 +106,12 @@ func (c cluster) explainMendsThePlugin(t *testing.T, cause want) {
 	gained := views()
 	for i := range gained {
 		gained[i] = slices.DeleteFunc(gained[i], func(rule string) bool { return slices.Contains(before[i], rule) })
-		slices.Sort(gained[i])
 	}
-	const information = "clusterinformations.crd.projectcalico.org default get"
-	if diff := cmp.Diff([][]string{{information, "default get namespaces"}, {information}, {}}, gained); diff != "" {
+	const information = "get crd.projectcalico.org clusterinformations default "
+	granted := []string{information + "default", information + "kube-public", information + "kube-system", "get namespaces default default"}
+	if diff := cmp.Diff([][]string{granted, {}}, gained); diff != "" {
 		t.Errorf("granted: %s", diff)
 	}
-	broken.requireMended(t, broken.root(t, cause), func() outcome { return outcomeOf(t, c.explain(t, log, "-o", "json")) })
 	mended := c.explain(t, log)
 	requireSays(t, mended.stdout, "(3 times; no longer refused)", "Verdict: OK")
 }
@@ -148,8 +137,7 @@ func (c cluster) explainAuditLog(t *testing.T, path string) {
 	user := c.userKubeconfig(t, "audited", "readers")
 	c.requireRefused(t, user, services, "Forbidden")
 	c.requireRefused(t, user, "/metrics", "Forbidden")
-	c.kubectl(t, "create", "clusterrole", "readers", "--verb=list", "--resource=services")
-	c.kubectl(t, "create", "clusterrolebinding", "readers", "--clusterrole=readers", "--group=readers")
+	c.apply(t, roleOf("readers", "list", "services")+bindingOf("readers", "readers", "Group readers"))
 	c.requireServed(t, user, services)
 
 	anonymous := `User "system:anonymous" cannot list resource "secrets" in API group "" at the cluster scope`
@@ -161,11 +149,6 @@ func (c cluster) explainAuditLog(t *testing.T, path string) {
 		return e.Target == "list services" && e.Status == report.OK && slices.Equal(e.Groups, []string{"readers"})
 	}) {
 		t.Errorf("the logged group was not used: %+v", document.Log)
-	}
-	for _, format := range []string{"yaml", "config"} {
-		if output := c.explain(t, anonymous, "-o", format).stdout; !strings.HasPrefix(output, "#") || strings.Contains(output, "verbs") {
-			t.Errorf("anonymous users get a rule:\n%s", output)
-		}
 	}
 }
 

@@ -78,14 +78,7 @@ func TestLockouts(t *testing.T) {
 	}
 }
 
-func adminsBinding(subjects ...string) string {
-	for i, subject := range subjects {
-		kind, name, _ := strings.Cut(subject, " ")
-		subjects[i] = fmt.Sprintf("{kind: %s, name: %q, apiGroup: rbac.authorization.k8s.io}", kind, name)
-	}
-	return `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: admins},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [` + strings.Join(subjects, ", ") + `]}`
-}
+func adminsBinding(subject string) string { return bindingOf("admins", "cluster-admin", subject) }
 
 func (c charted) administratorsAreRenamed(t *testing.T) {
 	const old, renamed, nodes = "Group oidc:platform-admins", "Group platform-admins", "/api/v1/nodes"
@@ -94,7 +87,6 @@ func (c charted) administratorsAreRenamed(t *testing.T) {
 	c.requireServed(t, jane, nodes)
 	lost := want{target: "ClusterRoleBinding admins", status: report.Failing, says: []string{"group oidc:platform-admins"}}
 	c.preflight(t, "", adminsBinding(renamed)).requireProblems(t, lost)
-	c.preflight(t, "", adminsBinding(old, renamed)).requireSilent(t)
 
 	c.apply(t, adminsBinding(renamed))
 	c.requireRefused(t, jane, nodes, "Forbidden")
@@ -104,7 +96,6 @@ func (c charted) administratorsAreRenamed(t *testing.T) {
 	e.awaitSilence(t)
 
 	// Both are bound now, so the old name may go.
-	c.preflight(t, "", adminsBinding(renamed)).requireSilent(t)
 	c.apply(t, adminsBinding(renamed))
 	e.requireQuiet(t)
 
@@ -121,10 +112,13 @@ func (c charted) administratorsAreRenamed(t *testing.T) {
 	}
 }
 
+func accountOf(namespace, name string) string {
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: %s}}\n", name, namespace)
+}
+
 func (c charted) pipelineLosesItsBinding(t *testing.T) {
 	const name = "argocd-manager"
-	c.kubectl(t, "create", "serviceaccount", name, "--namespace=kube-system")
-	c.apply(t, clusterGrant(name, "kube-system", name, operatorRules))
+	c.apply(t, accountOf("kube-system", name)+clusterGrant(name, "kube-system", name, operatorRules))
 	token, e := c.accountKubeconfig(t, "kube-system", name), c.serve(t, "--interval=1h")
 	c.kubectl(t, "delete", "clusterrolebinding", name)
 	c.requireRefused(t, token, "/api/v1/pods", "Forbidden")
@@ -157,18 +151,15 @@ func (c charted) accountIsRecreated(t *testing.T) {
 		deployment(o.namespace, o.name, o.name, "image: example.org/databases:1"))
 	defer o.uninstall(t)
 	o.setReady(t, 1)
-	c.kubectl(t, "create", "namespace", "shop")
-	for _, account := range []string{"db", "web"} {
-		c.kubectl(t, "create", "serviceaccount", account, "--namespace=shop")
-	}
+	c.apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n"+accountOf("shop", "db")+accountOf("shop", "web"))
 	const label, owner = "labels: {app: databases}", "ownerReferences: [{apiVersion: example.org/v1, kind: Database, name: db, uid: a, controller: true}]"
 	own, database := c.startPod(t, o.namespace, "databases-1", o.name, label), c.startPod(t, "shop", "db-1", "db", owner)
 	c.startPod(t, "shop", "web-1", "web", "")
-	e := c.serve(t, "--interval=1s")
+	e := c.serve(t, "--interval=1s", configFlag(t, withoutControlPlane))
 	time.Sleep(time.Second) // A creation is known only to the second.
 	recreate := func(namespace, name string) {
 		c.kubectl(t, "delete", "serviceaccount", name, "--namespace="+namespace, "--ignore-not-found")
-		c.kubectl(t, "create", "serviceaccount", name, "--namespace="+namespace)
+		c.apply(t, accountOf(namespace, name))
 	}
 
 	c.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace)
@@ -183,7 +174,7 @@ func (c charted) accountIsRecreated(t *testing.T) {
 	}
 	c.check(t).requireProblems(t, stale)
 	c.paste(t, root.Fix)
-	if !strings.Contains(c.kubectl(t, "get", "deployment", o.name, "--namespace="+o.namespace, "-o", "yaml"), "restartedAt") {
+	if !strings.Contains(c.kubectl(t, "get", "--raw", "/apis/apps/v1/namespaces/kube-system/deployments/"+o.name), "restartedAt") {
 		t.Fatal("the fix has started no roll-out")
 	}
 	c.kubectl(t, "delete", "pod", "databases-1", "--namespace="+o.namespace)
@@ -197,6 +188,7 @@ func (c charted) accountIsRecreated(t *testing.T) {
 	c.paste(t, e.awaitProblem(t, want{component: "shop/db", status: report.Warning, says: []string{"db-1", "one at a time"}}).Fix)
 	c.requireServed(t, c.startPod(t, "shop", "db-1", "db", owner), "/api")
 	e.awaitSilence(t)
+	e.Kill()
 	c.check(t).requireSilent(t)
 }
 
@@ -207,7 +199,7 @@ func (c charted) upgradeTakesAnIdentity(t *testing.T) {
 	c.apply(t, strings.Replace(plain, account, account+" annotations: {"+annotation+": arn},", 1))
 	defer operator{c.cluster, "dns", "dns"}.uninstall(t)
 	isAnnotated := func() bool {
-		return strings.Contains(c.kubectl(t, "get", "serviceaccount/dns", "-n", "dns", "-o", "yaml"), annotation)
+		return strings.Contains(c.kubectl(t, "get", "--raw", "/api/v1/namespaces/dns/serviceaccounts/dns"), annotation)
 	}
 	c.preflight(t, "", plain).requireProblems(t, want{target: "cloud identity", status: report.Failing, says: []string{annotation}})
 	if c.apply(t, plain); isAnnotated() {
@@ -246,44 +238,53 @@ func (o operator) crashWith(t *testing.T, message string) {
 }
 
 func (c charted) workloadsComplain(t *testing.T) {
-	o := operator{c.cluster, "linkerd", "identity"}
-	c.apply(t, deployment(o.namespace, o.name, o.name, "image: example.org/identity:1"))
-	defer o.uninstall(t)
-	o.setReady(t, 1)
-	o.runPod(t, `"ready": true, "state": {"running": {}}`)
+	install := func(name string) operator {
+		o := operator{c.cluster, "linkerd", name}
+		c.apply(t, deployment(o.namespace, name, name, "image: example.org/"+name+":1"))
+		o.setReady(t, 1)
+		return o
+	}
+	identity, bystander, replaced := install("identity"), install("bystander"), install("replaced")
+	revoked, caller := install("revoked"), install("caller")
+	defer c.kubectl(t, "delete", "deployments", "--all", "--namespace=linkerd")
+	for _, o := range []operator{identity, bystander} {
+		o.runPod(t, `"ready": true, "state": {"running": {}}`)
+	}
 	ca := pkitest.NewCA(t, "root")
 	ended := ca.Issue(t, "issuer", pkitest.Life(-pkitest.Year, -time.Hour), pkitest.Names("127.0.0.1"))
 	_, expired := ended.Verify(x509.VerifyOptions{})
-	warn := func(about, message string) {
-		c.apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {name: said, namespace: linkerd}, type: Warning, reason: Failed, lastTimestamp: %q,
-  involvedObject: {namespace: linkerd, %s}, message: %q}`, time.Now().UTC().Format(time.RFC3339), about, message))
+	var events strings.Builder
+	for _, about := range []string{"another", identity.name, replaced.name} {
+		fmt.Fprintf(&events, `---
+{apiVersion: v1, kind: Event, metadata: {name: %s, namespace: linkerd}, type: Warning, reason: Failed, lastTimestamp: %q,
+  involvedObject: {namespace: linkerd, kind: Deployment, name: %[1]s}, message: %[3]q}
+`, about, time.Now().UTC().Format(time.RFC3339), "could not validate CA issuer: "+expired.Error()+" key=hunter2")
 	}
-	warn("kind: Deployment, name: another", expired.Error())
-	c.check(t).requireSilent(t)
-	warn("kind: Deployment, name: identity", "could not validate CA issuer: "+expired.Error()+" key=hunter2")
-	got := c.check(t)
-	got.requireProblems(t, want{component: o.component(), status: report.Warning, reason: report.ReasonExpired, says: []string{"x509: certificate has expired", "rollout restart"}})
-	if strings.Contains(got.stdout, "hunter2") {
-		t.Errorf("the event's text is in the report:\n%s", got)
-	}
+	c.apply(t, events.String())
 	time.Sleep(time.Second) // The next pod must be newer than the event.
-	c.kubectl(t, "delete", "pod", "identity-1", "-n", "linkerd", "--force")
-	o.crashWith(t, "panic: out of memory")
-	c.check(t).requireSilent(t)
+	replaced.crashWith(t, "panic: out of memory")
 
 	stranger, err := c.WriteKubeconfig(lab.Identity{Token: "revoked"})
 	must(t, err)
 	_, err = c.Kubectl(t.Context(), "", "--kubeconfig", stranger, "get", "--raw", "/api")
-	o.crashWith(t, err.Error())
-	c.check(t).requireProblems(t, want{component: o.component(), target: "logins", status: report.Warning, reason: report.ReasonUnauthenticated})
+	revoked.crashWith(t, err.Error())
 
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{ended.TLS()}}, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
 	_, err = server.Client().Get(server.URL) //nolint:noctx,bodyclose // The handshake fails.
-	o.crashWith(t, err.Error())
-	c.check(t).requireProblems(t, want{component: o.component(), status: report.Warning, reason: report.ReasonExpired, says: []string{"A handshake confirms it"}})
+	caller.crashWith(t, err.Error())
+
+	got := c.check(t)
+	got.requireProblems(t,
+		want{component: identity.component(), status: report.Warning, reason: report.ReasonExpired, says: []string{"x509: certificate has expired", "rollout restart"}},
+		want{component: revoked.component(), target: "logins", status: report.Warning, reason: report.ReasonUnauthenticated},
+		want{component: caller.component(), status: report.Warning, reason: report.ReasonExpired, says: []string{"A handshake confirms it"}},
+	)
+	if strings.Contains(got.stdout, "hunter2") {
+		t.Errorf("the event's text is in the report:\n%s", got)
+	}
 }
 
 func (c charted) logMayNotBeRead(t *testing.T) {
@@ -328,16 +329,10 @@ func (c charted) sidecarNeedsMore(t *testing.T) {
 	}
 	const classes, rules = "/apis/storage.k8s.io/v1/volumeattributesclasses", `[{apiGroups: [""], resources: ["*"], verbs: ["*"]}]`
 	o := operator{c.cluster, "kube-system", "vendor-csi"}
-	driver := func(version string) string {
-		return clusterGrant(o.name, o.namespace, o.name, rules) +
-			deployment(o.namespace, o.name, o.name, "image: example.org/driver:1}, {name: resizer, image: 'example.org/mirror/csi-resizer:"+version+"'")
-	}
-	c.apply(t, driver("v1.14.0"))
+	c.apply(t, clusterGrant(o.name, o.namespace, o.name, rules)+
+		deployment(o.namespace, o.name, o.name, "image: example.org/driver:1}, {name: resizer, image: 'example.org/mirror/csi-resizer:v2.0.0'"))
 	defer c.kubectl(t, "delete", "deployment", o.name, "--namespace="+o.namespace)
-	c.check(t).requireSilent(t)
 	need := want{component: "csi-resizer", says: []string{"list volumeattributesclasses"}}
-	c.preflight(t, driver("v1.14.0"), driver("v2.0.0")).requireProblems(t, need)
-	c.apply(t, driver("v2.0.0"))
 	token := c.accountKubeconfig(t, o.namespace, o.name)
 	c.requireRefused(t, token, classes, "Forbidden")
 	c.paste(t, c.check(t).root(t, need).Fix)

@@ -4,10 +4,11 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,9 +34,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}
 subjects: [{kind: Group, name: "system:serviceaccounts:default"}]
 `
 
-func TestMethodsAgreeWithRealRequests(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) methodsAgreeWithRealRequests(t *testing.T) {
 	c.apply(t, methodsCast)
 
 	type probe struct {
@@ -138,13 +137,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: exporter}
 subjects: [{kind: User, name: exporter}]
 `
 
-func TestAutoNeverTriesARefusedImpersonation(t *testing.T) {
-	t.Parallel()
-	auditLog := filepath.Join(t.TempDir(), "audit.log")
-	policy := "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [exporter]}]"
-	c := startCluster(t, lab.Options{APIServerFlags: []string{
-		"--audit-log-path=" + auditLog, "--audit-policy-file=" + writeFile(t, "audit.yaml", policy),
-	}})
+func (c cluster) autoNeverTriesARefusedImpersonation(t *testing.T, auditLog string) {
 	c.apply(t, modestExporter)
 
 	const rules = "rules: [{nonResourceURLs: [/version], verbs: [get]}]"
@@ -193,9 +186,7 @@ func TestAutoNeverTriesARefusedImpersonation(t *testing.T) {
 	}
 }
 
-func TestSuggestedGrantsEndTheDenial(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) suggestedGrantsEndTheDenial(t *testing.T) {
 	config := writeFile(t, "config.yaml", `
 components:
   - name: person
@@ -216,30 +207,27 @@ components:
 	broken.requireProblems(t, person, want{component: "account", reason: report.ReasonDenied}, want{component: "every-node", reason: report.ReasonDenied})
 	broken.requireConsequences(t, person, want{target: "update deployments"}, want{target: "get /metrics"})
 
-	c.mendEach(t, broken, "--config.file", config)
-	c.check(t, "--config.file", config).requireSilent(t)
+	c.mendAll(t, broken, "--config.file", config)
+}
 
-	// Together they are more than kubectl apply can copy to a role's annotation.
+// manyRulesAreGranted asks for more than kubectl apply can copy to one role's annotation.
+func (c cluster) manyRulesAreGranted(t *testing.T) {
+	unpinned(t)
 	var names []string
 	for i := range 900 {
 		names = append(names, fmt.Sprintf("n%0240d", i))
 	}
-	grantMany := func(t *testing.T, user string, cause report.Reason) {
-		unpinned(t)
-		config := writeFile(t, "config.yaml", `components: [{name: many, identity: {user: `+user+`},
-  rules: [{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [`+strings.Join(names, ", ")+`]}]}]`)
-		c.paste(t, c.check(t, "--kube.qps=0", "--config.file", config).root(t, want{component: "many", reason: cause}).Fix)
-		eventually(t, "all are allowed", func() error {
-			if after := c.check(t, "--kube.qps=0", "--config.file", config); after.exitCode != 0 {
-				return fmt.Errorf("check exits with %d", after.exitCode)
+	config := oneComponentConfig(t, "many", "{user: many, method: subject}",
+		`[{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [`+strings.Join(names, ", ")+`]}]`)
+	c.paste(t, c.check(t, "--kube.qps=0", config).root(t, want{component: "many", reason: report.ReasonDenied}).Fix)
+	eventually(t, "all are allowed", func() error {
+		grants := c.grantsOf(t, "many")
+		for _, name := range names {
+			if !slices.Contains(grants, "get pods "+name) {
+				return errors.New("it may not get " + name)
 			}
-			return nil
-		})
-	}
-	t.Run("many rules that were never granted", func(t *testing.T) { grantMany(t, "unbound", report.ReasonDenied) })
-	t.Run("many rules of a role that was never seen", func(t *testing.T) {
-		c.kubectl(t, "create", "clusterrolebinding", "bound", "--clusterrole=never-installed", "--user=bound")
-		grantMany(t, "bound", report.ReasonRoleMissing)
+		}
+		return nil
 	})
 }
 

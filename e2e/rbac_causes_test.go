@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,19 +15,48 @@ import (
 func TestWhyItIsDenied(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
-	for _, scenario := range []struct {
-		name string
-		run  func(*testing.T, cluster)
-	}{
-		{"binding outlives its role", testBindingOutlivesItsRole},
-		{"an unrelated broken binding is not blamed", testUnrelatedBindingIsNotBlamed},
-		{"the auth reader is bound in a namespace without that Role", testAuthReaderBoundElsewhere},
-		{"aggregated roles are empty", testAggregatedRolesAreEmpty},
-		{"nodes may no longer have renewals approved", testRenewalsAreNotApproved},
-		{"our reasoning agrees with the authorizer", testReasoningAgreesWithTheAuthorizer},
-	} {
-		t.Run(scenario.name, func(t *testing.T) { scenario.run(t, c) })
+	t.Run("binding outlives its role", c.bindingOutlivesItsRole)
+	t.Run("an unrelated broken binding is not blamed", c.unrelatedBindingIsNotBlamed)
+	t.Run("a Role is elsewhere, one is empty, and renewals are not approved", c.threeGrantsDoNotWork)
+	t.Run("stock objects are damaged", c.stockIsDamaged)
+	t.Run("a node's report grants nothing by halves", c.nodeScopeGrantsNothing)
+	t.Run("a newer server", c.serverIsNewer)
+	t.Run("the exporter loses its binding with all others", c.exporterLosesItsBinding)
+	t.Run("every ClusterRoleBinding is deleted", c.stockPolicyIsLost)
+	t.Run("our reasoning agrees with the authorizer", c.reasoningAgreesWithTheAuthorizer)
+}
+
+// rbacMeta takes the name of a cluster-wide object, or "namespace/name".
+func rbacMeta(path string) (kindPrefix, namespace, name string) {
+	if namespace, name, isNamespaced := strings.Cut(path, "/"); isNamespaced {
+		return "", namespace, name
 	}
+	return "Cluster", "", path
+}
+
+// roleOf returns a role with one rule for the core group. verbs and resources are separated by commas.
+func roleOf(path, verbs, resources string) string {
+	prefix, namespace, name := rbacMeta(path)
+	return fmt.Sprintf(`---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: %sRole, metadata: {namespace: %q, name: %q},
+  rules: [{apiGroups: [""], verbs: [%s], resources: [%s]}]}
+`, prefix, namespace, name, verbs, resources)
+}
+
+// bindingOf takes subjects such as "User jane" and "ServiceAccount namespace/name".
+func bindingOf(path, role string, subjects ...string) string {
+	var listed []string
+	for _, subject := range subjects {
+		kind, who, _ := strings.Cut(subject, " ")
+		_, namespace, name := rbacMeta(who)
+		listed = append(listed, fmt.Sprintf("{kind: %s, namespace: %q, name: %q}", kind, namespace, name))
+	}
+	prefix, namespace, name := rbacMeta(path)
+	rolePrefix, _, roleName := rbacMeta(role)
+	return fmt.Sprintf(`---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: %sRoleBinding, metadata: {namespace: %q, name: %q},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %sRole, name: %q}, subjects: [%s]}
+`, prefix, namespace, name, rolePrefix, roleName, strings.Join(listed, ", "))
 }
 
 // oneComponentConfig returns the flag for a configuration of one component.
@@ -47,71 +77,55 @@ rules:
 `
 }
 
-// bindCalicoToNodes installs the grant that RKE1's CNI plugin lived on.
-func (c cluster) bindCalicoToNodes(t *testing.T) {
-	t.Helper()
-	c.apply(t, calicoClusterRole("calico-node"))
-	c.kubectl(t, "-n", "kube-system", "create", "serviceaccount", "calico-node")
-	c.kubectl(t, "create", "clusterrolebinding", "calico-node", "--clusterrole=calico-node", "--group=system:nodes", "--serviceaccount=kube-system:calico-node")
-}
-
-// renameCalicoRole is the upgrade that left the binding of bindCalicoToNodes behind.
-func (c cluster) renameCalicoRole(t *testing.T) (repair func()) {
-	t.Helper()
-	c.kubectl(t, "-n", "kube-system", "delete", "serviceaccount", "calico-node")
-	c.apply(t, calicoClusterRole("calico"))
-	c.kubectl(t, "delete", "clusterrole", "calico-node")
-	return func() { c.apply(t, calicoClusterRole("calico-node")) }
-}
-
-func testBindingOutlivesItsRole(t *testing.T, c cluster) {
+// bindingOutlivesItsRole has the grant that RKE1's CNI plugin lived on, and the upgrade that left its binding behind.
+func (c cluster) bindingOutlivesItsRole(t *testing.T) {
 	const path = "/api/v1/namespaces/default"
 	config := oneComponentConfig(t, "legacy-cni", `{user: "system:node", groups: ["system:nodes"]}`, `[
       {apiGroups: [""], resources: [namespaces], verbs: [get]},
       {apiGroups: [crd.projectcalico.org], resources: [clusterinformations], resourceNames: [default], verbs: [get]}]`)
 	plugin := c.userKubeconfig(t, "system:node", "system:nodes")
-	c.bindCalicoToNodes(t)
+	c.apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: calico-node, namespace: kube-system}}\n---"+
+		calicoClusterRole("calico-node")+
+		bindingOf("calico-node", "calico-node", "Group system:nodes", "ServiceAccount kube-system/calico-node"))
 	defer c.kubectl(t, "delete", "clusterrolebinding/calico-node", "clusterrole/calico")
 	c.requireServed(t, plugin, path)
 	e := c.serve(t, "--interval=1h", config)
 	e.awaitSilence(t)
 	e.await(t, 0, "kubeauth_broken_bindings")
 
-	repair := c.renameCalicoRole(t)
+	c.apply(t, calicoClusterRole("calico"))
+	c.kubectl(t, "delete", "--namespace=kube-system", "serviceaccount/calico-node", "clusterrole/calico-node")
 	c.requireRefused(t, plugin, path, "Forbidden")
 	e.await(t, 1, "kubeauth_problem", "check", "binding", "component", "legacy-cni", "reason", "role_missing", "status", "failing")
 	e.await(t, 1, "kubeauth_broken_bindings")
 
-	says := []string{"names ClusterRole calico-node", "Also gone: service account kube-system/calico-node", "existing ClusterRole calico "}
-	c.check(t).requireProblems(t, want{component: "rbac", target: "ClusterRoleBinding calico-node", status: report.Warning, says: says})
-	cause := want{component: "legacy-cni", status: report.Failing, reason: report.ReasonRoleMissing, says: append(says, "It is down.")}
+	says := []string{"names ClusterRole calico-node", "Also gone: service account kube-system/calico-node", "existing ClusterRole calico ", "It is down."}
+	cause := want{component: "legacy-cni", status: report.Failing, reason: report.ReasonRoleMissing, says: says}
 	broken := c.check(t, config)
 	broken.requireProblems(t, cause)
 	broken.require(t, want{target: "get namespaces", reason: report.ReasonDenied, says: []string{"ClusterRole calico would grant this"}})
 
-	repair()
+	c.apply(t, calicoClusterRole("calico-node"))
 	e.awaitSilence(t)
 	c.kubectl(t, "delete", "clusterrole", "calico-node")
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "legacy-cni")
-	c.mend(t, broken, cause, config)
+	c.mendAll(t, broken, config)
 	c.requireServed(t, plugin, path)
 	e.awaitSilence(t)
-	c.check(t, config).requireSilent(t)
 }
 
-func testUnrelatedBindingIsNotBlamed(t *testing.T, c cluster) {
+func (c cluster) unrelatedBindingIsNotBlamed(t *testing.T) {
 	const path = "/api/v1/services"
 	config := oneComponentConfig(t, "dns", "{user: dns}", `[{apiGroups: [""], resources: [pods, services], verbs: [list]}]`)
 	dns := c.userKubeconfig(t, "dns")
-	c.kubectl(t, "create", "clusterrole", "lookups", "--verb=list", "--resource=pods,services")
-	c.kubectl(t, "create", "clusterrolebinding", "lookups", "--clusterrole=lookups", "--user=dns")
-	c.kubectl(t, "create", "clusterrolebinding", "stranger", "--clusterrole=stranger", "--user=stranger")
+	c.apply(t, roleOf("lookups", "list", "pods, services")+bindingOf("lookups", "lookups", "User dns")+
+		bindingOf("stranger", "stranger", "User stranger"))
 	c.requireServed(t, dns, path)
 	e := c.serve(t, "--interval=1h", config)
 	e.await(t, 1, "kubeauth_broken_bindings")
 	e.awaitSilence(t)
 
-	c.kubectl(t, "create", "clusterrolebinding", "dns-psp", "--clusterrole=dns-psp", "--user=dns")
+	c.apply(t, bindingOf("dns-psp", "dns-psp", "User dns"))
 	defer c.kubectl(t, "delete", "clusterrolebinding", "lookups", "stranger", "dns-psp")
 	restore := c.dropResource(t, "lookups", "services")
 	c.requireRefused(t, dns, path, `"dns-psp" not found`)
@@ -131,73 +145,50 @@ func testUnrelatedBindingIsNotBlamed(t *testing.T, c cluster) {
 	}
 }
 
-func testAuthReaderBoundElsewhere(t *testing.T, c cluster) {
-	const role, path = "extension-apiserver-authentication-reader", "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
-	config := oneComponentConfig(t, "cloud", "{serviceAccount: default/cloud}",
-		`[{apiGroups: [""], resources: [configmaps], namespace: kube-system, resourceNames: [extension-apiserver-authentication], verbs: [get]}]`)
-	c.kubectl(t, "create", "serviceaccount", "cloud")
-	cloud := c.accountKubeconfig(t, "default", "cloud")
-	c.kubectl(t, "-n", "default", "create", "rolebinding", "auth", "--role="+role, "--serviceaccount=default:cloud")
-	c.requireRefused(t, cloud, path, "Forbidden")
-
-	cause := want{component: "cloud", target: "RoleBinding default/auth", status: report.Failing, says: []string{"Role default/" + role, "Role kube-system/" + role}}
-	broken := c.check(t, config)
-	broken.requireProblems(t, cause)
-
-	c.mend(t, broken, cause, config)
-	c.requireServed(t, cloud, path)
-	c.check(t, config).requireSilent(t)
-}
-
-// With no controller-manager, nothing has filled in the stock role view.
-func testAggregatedRolesAreEmpty(t *testing.T, c cluster) {
-	const path = "/api/v1/pods"
-	config := oneComponentConfig(t, "dashboard", "{user: dashboard}", `[{apiGroups: [""], resources: [pods], verbs: [list]}]`)
-	dashboard := c.userKubeconfig(t, "dashboard")
-	c.kubectl(t, "create", "clusterrolebinding", "dashboard", "--clusterrole=view", "--user=dashboard")
-	c.requireRefused(t, dashboard, path, "Forbidden")
-
-	cause := want{component: "dashboard", status: report.Failing, says: []string{"ClusterRole view", "is aggregated and has no rules", "clusterrole-aggregation"}}
-	broken := c.check(t, config)
-	broken.requireProblems(t, cause)
-
-	c.mend(t, broken, cause, config)
-	c.requireServed(t, dashboard, path)
-	c.check(t, config).requireSilent(t)
-}
-
-const renewalApproverRole = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"
-
-// stopApprovingRenewals deletes the binding by which kubelets' renewals are approved.
-func (c cluster) stopApprovingRenewals(t *testing.T) (repair func()) {
-	t.Helper()
-	const binding = "kubeadm:node-autoapprove-certificate-rotation"
-	c.kubectl(t, "delete", "clusterrolebinding", binding)
-	return func() {
-		c.kubectl(t, "create", "clusterrolebinding", binding, "--clusterrole="+renewalApproverRole, "--group=system:nodes")
-	}
-}
-
-func testRenewalsAreNotApproved(t *testing.T, c cluster) {
+func (c cluster) threeGrantsDoNotWork(t *testing.T) {
+	const (
+		reader    = "extension-apiserver-authentication-reader"
+		configMap = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
+		renewals  = "kubeadm:node-autoapprove-certificate-rotation"
+		approver  = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"
+	)
+	config := configFlag(t, `
+components:
+  - name: cloud
+    identity: {serviceAccount: default/cloud}
+    rules: [{apiGroups: [""], resources: [configmaps], namespace: kube-system, resourceNames: [extension-apiserver-authentication], verbs: [get]}]
+  - {name: dashboard, identity: {user: dashboard}, rules: [{apiGroups: [""], resources: [pods], verbs: [list]}]}`)
 	// This is the review that the controller-manager makes before it approves.
-	awaitApproval := func(want string) {
-		eventually(t, "the answer is "+want, func() error {
-			got, err := c.Kubectl(t.Context(), "", "auth", "can-i", "create", "csr", "--subresource=selfnodeclient", "--as=system:node:"+lab.NodeName, "--as-group=system:nodes")
-			if !strings.HasPrefix(got, want) {
-				return fmt.Errorf("got %q: %w", got, err)
+	awaitApproval := func(want bool) {
+		eventually(t, fmt.Sprint("approval is ", want), func() error {
+			got, err := authority{newDirectClient(t, c.Config())}.allows(t.Context(), principalOf("system:node:"+lab.NodeName, "system:nodes"),
+				power{verb: "create", group: "certificates.k8s.io", resource: "certificatesigningrequests/selfnodeclient"})
+			if err == nil && got != want {
+				return errors.New("it is not")
 			}
-			return nil
+			return err
 		})
 	}
-	awaitApproval("yes")
-	repair := c.stopApprovingRenewals(t)
-	awaitApproval("no")
-	c.check(t).requireProblems(t, want{
-		component: "kubelet", target: "selfnodeclient", status: report.Warning, says: []string{"kubeadm:node-autoapprove-certificate-rotation is gone", renewalApproverRole, "name: system:nodes"},
-	})
-	repair()
-	awaitApproval("yes")
-	c.check(t).requireSilent(t)
+	awaitApproval(true)
+	c.kubectl(t, "delete", "clusterrolebinding", renewals)
+	// With no controller-manager, nothing has filled in the stock role view.
+	c.apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: cloud, namespace: default}}\n"+
+		bindingOf("default/auth", "default/"+reader, "ServiceAccount default/cloud")+bindingOf("dashboard", "view", "User dashboard"))
+	cloud, dashboard := c.accountKubeconfig(t, "default", "cloud"), c.userKubeconfig(t, "dashboard")
+	c.requireRefused(t, cloud, configMap, "Forbidden")
+	c.requireRefused(t, dashboard, "/api/v1/pods", "Forbidden")
+	awaitApproval(false)
+
+	broken := c.check(t, config)
+	broken.requireProblems(t,
+		want{component: "cloud", target: "RoleBinding default/auth", status: report.Failing, says: []string{"Role default/" + reader, "Role kube-system/" + reader}},
+		want{component: "dashboard", status: report.Failing, says: []string{"ClusterRole view", "is aggregated and has no rules", "clusterrole-aggregation"}},
+		want{component: "kubelet", target: "selfnodeclient", status: report.Warning, says: []string{renewals + " is gone", approver, "name: system:nodes"}},
+	)
+	c.mendAll(t, broken, config)
+	c.requireServed(t, cloud, configMap)
+	c.requireServed(t, dashboard, "/api/v1/pods")
+	awaitApproval(true)
 }
 
 const readingExporter = `
@@ -224,16 +215,16 @@ subjects: [{kind: ServiceAccount, name: exporter, namespace: default}]
 func (c cluster) deleteClusterRoleBindings(t *testing.T) (repair func()) {
 	t.Helper()
 	saved := c.kubectl(t, "get", "clusterrolebindings", "-o", "json")
-	c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings")
+	deleteAll := func() { c.kubectl(t, "delete", "--raw", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings") }
+	deleteAll()
 	return func() {
+		deleteAll() // Some may be back.
 		_, err := c.Kubectl(t.Context(), saved, "create", "--validate=false", "-f", "-")
 		must(t, err)
 	}
 }
 
-func TestEveryClusterRoleBindingIsDeleted(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) exporterLosesItsBinding(t *testing.T) {
 	c.apply(t, readingExporter)
 	own := c.accountKubeconfig(t, "default", "exporter")
 	e := startExporter(t, "--kubeconfig", own, "--interval=2s")

@@ -98,11 +98,11 @@ func (d rbacDice) question() access.Question {
 	return access.Question{Method: report.MethodSubject, As: who, Request: request}
 }
 
-// testReasoningAgreesWithTheAuthorizer leaves its random policy on the cluster.
-func testReasoningAgreesWithTheAuthorizer(t *testing.T, c cluster) {
+// reasoningAgreesWithTheAuthorizer leaves its random policy on the cluster.
+func (c cluster) reasoningAgreesWithTheAuthorizer(t *testing.T) {
 	const seed, reviews, repairs = 1, 800, 25
 	dice := rbacDice{rand.New(rand.NewPCG(seed, seed))}
-	c.apply(t, dice.policy(t))
+	c.apply(t, strings.ReplaceAll(dice.policy(t), "\n", "\n---\n"))
 	questions := make([]access.Question, reviews)
 	for i := range questions {
 		questions[i] = dice.question()

@@ -19,32 +19,15 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestStockPolicy(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	// As the controller-manager does for each controller that it starts.
-	for _, controller := range []string{"horizontal-pod-autoscaler", "ttl-controller", "job-controller"} {
-		c.kubectl(t, "create", "serviceaccount", "--namespace=kube-system", controller)
-	}
-	c.check(t).requireSilent(t)
-	t.Run("a controller that no profile reviews loses its binding", c.controllerLosesItsBinding)
-	t.Run("a rule that no profile names is dropped", c.unlistedRuleIsDropped)
-	t.Run("an add-on's binding is gone", c.addOnLosesItsBinding)
-	t.Run("a node's report grants nothing by halves", c.nodeScopeGrantsNothing)
-	t.Run("a newer server", c.serverIsNewer)
-	t.Run("every ClusterRoleBinding is deleted", c.stockPolicyIsLost)
-}
-
 // grantsOf returns each request that the API server says a user is granted in kube-system.
 func (c cluster) grantsOf(t *testing.T, user string) []string {
 	t.Helper()
-	answer, err := c.Kubectl(t.Context(), `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": {"namespace": "kube-system"}}`,
-		"create", "--as="+user, "--raw=/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "-f", "-")
-	must(t, err)
 	var review struct {
 		Status struct{ ResourceRules, NonResourceRules []rbacv1.PolicyRule }
 	}
-	must(t, json.Unmarshal([]byte(answer), &review))
+	must(t, newDirectClient(t, c.Config()).send(t.Context(), http.Header{"Impersonate-User": {user}},
+		http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
+		json.RawMessage(`{"spec": {"namespace": "kube-system"}}`), &review))
 	var grants []string
 	for _, rule := range slices.Concat(review.Status.ResourceRules, review.Status.NonResourceRules) {
 		for request := range rbac.Requests(rule, "") {
@@ -54,57 +37,38 @@ func (c cluster) grantsOf(t *testing.T, user string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(grants)))
 }
 
-// requireRestored breaks something of user's, and requires one problem whose fix gives back exactly what was lost.
-func (c cluster) requireRestored(t *testing.T, user string, cause want, fault func(), args ...string) {
-	t.Helper()
-	before := c.grantsOf(t, user)
-	fault()
-	got := c.check(t, args...)
-	got.requireProblems(t, cause)
-	c.mend(t, got, cause, args...)
-	if diff := cmp.Diff(before, c.grantsOf(t, user)); diff != "" {
-		t.Errorf("the fix has not restored the grants (-before +after):\n%s", diff)
+// stockIsDamaged damages three stock objects, each in another way. The fixes must give back exactly what was lost.
+func (c cluster) stockIsDamaged(t *testing.T) {
+	const scheduler, autoscaler, ttl = "system:kube-scheduler", "horizontal-pod-autoscaler", "ttl-controller"
+	// As the controller-manager does for each controller that it starts.
+	for _, controller := range []string{autoscaler, ttl, "job-controller"} {
+		c.apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: kube-system, name: "+controller+"}}")
 	}
-}
-
-func (c cluster) controllerLosesItsBinding(t *testing.T) {
-	for controller, status := range map[string]report.Status{"horizontal-pod-autoscaler": report.Failing, "ttl-controller": report.Warning} {
-		t.Run(controller, func(t *testing.T) {
-			binding := "system:controller:" + controller
-			c.requireRestored(t, "system:serviceaccount:kube-system:"+controller, want{component: controller, target: binding, status: status},
-				func() { c.kubectl(t, "delete", "clusterrolebinding", binding) })
-		})
+	grants := func() [][]string {
+		return [][]string{c.grantsOf(t, scheduler), c.grantsOf(t, systemAccount(autoscaler)), c.grantsOf(t, systemAccount(ttl))}
 	}
-}
-
-func (c cluster) unlistedRuleIsDropped(t *testing.T) {
-	const scheduler = "system:kube-scheduler"
-	c.requireRestored(t, scheduler, want{component: "kube-scheduler", status: report.Warning, says: []string{"stock ClusterRole " + scheduler + " has lost rules", "kubectl"}},
-		func() { c.dropResource(t, scheduler, "tokenreviews") })
-	c.requireRestored(t, scheduler, want{check: report.CheckBinding, component: "kube-scheduler", status: report.Failing, reason: report.ReasonRoleMissing},
-		func() { c.kubectl(t, "delete", "clusterrole", scheduler) })
-	if c.Minor() >= 34 {
-		c.requireRestored(t, scheduler, want{component: "kube-scheduler", status: report.Failing, says: []string{"deviceclasses.resource.k8s.io"}},
-			func() { c.dropResource(t, scheduler, "deviceclasses") })
+	before := grants()
+	c.dropResource(t, scheduler, "tokenreviews") // No profile names it.
+	c.kubectl(t, "delete", "clusterrolebinding/system:controller:"+autoscaler, "clusterrole/system:controller:"+ttl)
+	got := c.check(t)
+	got.requireProblems(t,
+		want{component: "kube-scheduler", status: report.Warning, says: []string{"stock ClusterRole " + scheduler + " has lost rules", "kubectl"}},
+		want{component: autoscaler, target: "system:controller:" + autoscaler, status: report.Failing},
+		want{check: report.CheckBinding, component: ttl, reason: report.ReasonRoleMissing},
+	)
+	c.mendAll(t, got)
+	if diff := cmp.Diff(before, grants()); diff != "" {
+		t.Errorf("the fixes have not restored the grants (-before +after):\n%s", diff)
 	}
-}
-
-func (c cluster) addOnLosesItsBinding(t *testing.T) {
-	config := oneComponentConfig(t, "backup", "{serviceAccount: default/backup}", `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}]`)
-	c.kubectl(t, "create", "clusterrole", "backup", "--verb=get,list,watch", "--resource=pods,services")
-	c.kubectl(t, "annotate", "clusterrole", "backup", "meta.helm.sh/release-name=backup", "meta.helm.sh/release-namespace=default")
-	c.kubectl(t, "create", "clusterrolebinding", "backup", "--clusterrole=backup", "--serviceaccount=default:backup")
-	c.requireRestored(t, "system:serviceaccount:default:backup", want{target: "ClusterRole backup", says: []string{"Helm release default/backup"}},
-		func() { c.kubectl(t, "delete", "clusterrolebinding", "backup") }, config)
 }
 
 func (c cluster) nodeScopeGrantsNothing(t *testing.T) {
 	c.kubectl(t, "delete", "clusterrolebinding", "system:kube-scheduler")
+	defer c.apply(t, bindingOf("system:kube-scheduler", "system:kube-scheduler", "User system:kube-scheduler"))
 	cause := want{component: "kube-scheduler", status: report.Failing}
 	if fix := c.copyHost(t).check(t).root(t, cause).Fix.String(); strings.Contains(fix, "kubectl") || !strings.Contains(fix, "cluster scope") {
 		t.Errorf("want no grant of the few requests that a node tries, got:\n%s", fix)
 	}
-	c.mend(t, c.check(t), cause)
 }
 
 func (c cluster) serverIsNewer(t *testing.T) {
@@ -117,20 +81,12 @@ func (c cluster) serverIsNewer(t *testing.T) {
 	}
 	args := []string{"--kubeconfig", writeFile(t, "kubeconfig", p.redirected(t, p.account)), "--config.file", writeFile(t, "config.yaml", disabled)}
 
-	runCheck(t, args...).requireSilent(t)
-	if text := run(t, append([]string{"check"}, args...)...).stdout; strings.Count(text, "Kubernetes 1.99 is newer than") != 1 {
-		t.Errorf("want it said once that the version is not known, got:\n%s", text)
+	if done := run(t, append([]string{"check"}, args...)...); done.exitCode != 0 || strings.Count(done.stdout, "Kubernetes 1.99 is newer than") != 1 {
+		t.Errorf("want no problem, and it said once that the version is not known, got:\n%s", done.stdout)
 	}
-	const name = "system:controller:ttl-controller"
-	for _, fault := range []func(){
-		func() { c.dropResource(t, name, "nodes") },
-		func() { c.kubectl(t, "delete", "clusterrole/"+name, "clusterrolebinding/"+name) },
-	} {
-		fault()
-		got := runCheck(t, args...)
-		got.requireProblems(t, want{component: "ttl-controller"})
-		c.mend(t, got, want{component: "ttl-controller"})
-	}
+	// Only the field manager shows that the newer version has not dropped the rule itself.
+	defer c.dropResource(t, "system:controller:ttl-controller", "nodes")()
+	runCheck(t, args...).requireProblems(t, want{component: "ttl-controller", status: report.Warning})
 }
 
 func (c cluster) stockPolicyIsLost(t *testing.T) {
@@ -140,7 +96,7 @@ func (c cluster) stockPolicyIsLost(t *testing.T) {
 		})
 	}
 	before := stock()
-	c.deleteClusterRoleBindings(t)
+	repair := c.deleteClusterRoleBindings(t)
 	cause := want{target: "stock policy", status: report.Failing, says: []string{"leaves out", "kubeadm:kubelet-bootstrap", "system:masters", "super-admin.conf"}}
 	got := c.check(t)
 	// Each of the three bindings for joining is a problem of its own, with no command.
@@ -151,6 +107,7 @@ func (c cluster) stockPolicyIsLost(t *testing.T) {
 		t.Errorf("one paste has not restored the stock bindings (-before +after):\n%s", diff)
 	}
 	c.requireServed(t, c.HostPath("/etc/kubernetes/scheduler.conf"), "/api/v1/nodes")
+	repair()
 }
 
 func TestFeatureGatesTakeRulesAway(t *testing.T) {

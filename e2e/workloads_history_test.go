@@ -10,28 +10,21 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestWorkloadsLoseWhatTheyHad(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	t.Run("an unknown operator", func(t *testing.T) {
-		o := c.installOperator(t, "widgets")
-		defer o.uninstall(t)
-		o.losesEachInTurn(t, "services", func(*testing.T) {})
-	})
-	t.Run("harm makes a loss failing", c.harmMakesItFailing)
-	t.Run("an aggregated role", c.aggregatedRoleLosesAPart)
-	t.Run("helm", c.helmRaisesNothing)
-	t.Run("a state file that cannot be used", c.stateFileIsSetAside)
+func (c cluster) unknownOperatorLosesEach(t *testing.T) {
+	o := c.installOperator(t, "widgets")
+	defer o.uninstall(t)
+	o.losesEachInTurn(t, "services", func(*testing.T) {})
 }
 
 // losesEachInTurn takes a resource of o's role, its binding, its role and its
-// account. Each must be one problem whose fix restores it, whether it happens
-// while the exporter runs or while it is down. works is called after each fix.
+// account. Each must be one problem whose fix restores it. Every other loss happens while the exporter is
+// down, and package scenario has each both ways. works is called after each fix.
 func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*testing.T)) {
 	unpinned(t) // A series keeps its labels if the kill comes before its end is stored.
 	args := []string{
@@ -41,7 +34,7 @@ func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*tes
 	e := o.serve(t, args...)
 	e.awaitWatched(t, o.component())
 	before := o.grantsOf(t, o.user())
-	for _, loss := range []struct {
+	for i, loss := range []struct {
 		fault func()
 		cause want
 	}{
@@ -51,31 +44,30 @@ func (o operator) losesEachInTurn(t *testing.T, resource string, works func(*tes
 		{func() { o.kubectl(t, "delete", "serviceaccount", o.name, "--namespace="+o.namespace) }, want{target: "serviceaccount/" + o.component(), status: report.Failing}},
 	} {
 		loss.cause.component = o.component()
-		for _, whileDown := range []bool{false, true} {
-			if whileDown {
-				e.Kill()
-			}
-			if loss.fault(); !whileDown {
-				e.awaitProblem(t, loss.cause)
-				e.Kill()
-			}
-			e = o.serve(t, args...)
-			o.paste(t, e.awaitProblem(t, loss.cause).Fix)
-			e.awaitSilence(t)
-			if diff := cmp.Diff(before, o.grantsOf(t, o.user())); diff != "" {
-				t.Fatalf("the fix of %+v has not restored the grants (-before +after):\n%s", loss.cause, diff)
-			}
-			works(t)
-			o.setReady(t, 1)
-			e.awaitSilence(t)
+		whileDown := i%2 == 1
+		if whileDown {
+			e.Kill()
 		}
+		if loss.fault(); !whileDown {
+			e.awaitProblem(t, loss.cause)
+			e.Kill()
+		}
+		e = o.serve(t, args...)
+		o.paste(t, e.awaitProblem(t, loss.cause).Fix)
+		e.awaitSilence(t)
+		if diff := cmp.Diff(before, o.grantsOf(t, o.user())); diff != "" {
+			t.Fatalf("the fix of %+v has not restored the grants (-before +after):\n%s", loss.cause, diff)
+		}
+		works(t)
+		o.setReady(t, 1)
+		e.awaitSilence(t)
 	}
 }
 
 func (c cluster) harmMakesItFailing(t *testing.T) {
 	o := c.installOperator(t, "harmed")
 	defer o.uninstall(t)
-	e := c.serve(t, "--interval=1s", "--config.file", writeFile(t, "config.yaml", "workloads: {warnFor: 4s}"))
+	e := c.serve(t, "--interval=1s", configFlag(t, withoutControlPlane+"workloads: {warnFor: 4s}"))
 	e.awaitWatched(t, o.component())
 	loss := func(status report.Status) want {
 		return want{component: o.component(), status: status, says: []string{"list services"}}
@@ -105,11 +97,13 @@ func (c cluster) aggregatedRoleLosesAPart(t *testing.T) {
 	defer o.uninstall(t)
 	const part = `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: summed-part, labels: {into: summed}}, rules: ` + operatorRules + `}`
 	fill := func(rules string) {
-		c.apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: summed},
-  aggregationRule: {clusterRoleSelectors: [{matchLabels: {into: summed}}]}, rules: `+rules+`}`)
+		patch, err := yaml.YAMLToJSON([]byte("rules: " + rules))
+		must(t, err)
+		c.kubectl(t, "patch", "clusterrole", "summed", "--type=merge", "-p", string(patch))
 	}
 	c.apply(t, part)
-	fill(operatorRules)
+	c.kubectl(t, "patch", "clusterrole", "summed", "--type=merge", "-p",
+		`{"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"into": "summed"}}]}}`)
 	e := c.serve(t, "--interval=1h")
 	e.awaitWatched(t, o.component())
 
@@ -155,19 +149,14 @@ func (c cluster) helmRaisesNothing(t *testing.T) {
 	}
 }
 
+// Package scenario has the other reasons not to use a file.
 func (c cluster) stateFileIsSetAside(t *testing.T) {
-	for says, content := range map[string]string{
-		"not a whole":     `{"kind": "kube-auth-exporter state file", "version": 1, "accou`,
-		"another cluster": `{"kind": "kube-auth-exporter state file", "version": 1, "cluster": "other"}`,
-		"upgrade the exporter":      `{"kind": "kube-auth-exporter state file", "version": 3}`,
-	} {
-		path := writeFile(t, "state.json", content)
-		e := c.serve(t, "--state.file", path)
-		e.results(t).require(t, want{component: "exporter", status: report.Skipped, says: []string{says, "set aside as " + path}})
-		aside, _ := filepath.Glob(path + ".set-aside-*")
-		if kept, _ := os.ReadFile(strings.Join(aside, "")); string(kept) != content {
-			t.Errorf("want the file kept as it was, got %q in %v", kept, aside)
-		}
-		e.Kill()
+	const content = `{"kind": "kube-auth-exporter state file", "version": 1, "cluster": "other"}`
+	path := writeFile(t, "state.json", content)
+	c.serve(t, "--state.file", path).results(t).require(t,
+		want{component: "exporter", status: report.Skipped, says: []string{"another cluster", "set aside as " + path}})
+	aside, _ := filepath.Glob(path + ".set-aside-*")
+	if kept, _ := os.ReadFile(strings.Join(aside, "")); string(kept) != content {
+		t.Errorf("want the file kept as it was, got %q in %v", kept, aside)
 	}
 }

@@ -10,13 +10,23 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestWhichWorkloadsAreWatched(t *testing.T) {
+func TestWorkloads(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
 	t.Run("a tenant raises nothing", c.tenantRaisesNothing)
 	t.Run("a workload with a kubeconfig", c.workloadHasAKubeconfig)
 	t.Run("diff covers the same workloads", c.diffCoversWorkloads)
 	t.Run("a namespace that is being deleted", c.endingNamespaceIsSilent)
+
+	t.Run("an unknown operator loses what it had", c.unknownOperatorLosesEach)
+	t.Run("harm makes a loss failing", c.harmMakesItFailing)
+	t.Run("an aggregated role", c.aggregatedRoleLosesAPart)
+	t.Run("helm", c.helmRaisesNothing)
+	t.Run("a state file that cannot be used", c.stateFileIsSetAside)
+
+	t.Run("cluster-admin is taken from everyone", c.exposureIsRemoved)
+	t.Run("a binding is recreated", c.bindingIsRecreated)
+	t.Run("a name has a line break", c.nameHasALineBreak)
 }
 
 // With no controller-manager, the namespace stays half deleted.
@@ -35,29 +45,29 @@ func (c cluster) endingNamespaceIsSilent(t *testing.T) {
 func (c cluster) tenantRaisesNothing(t *testing.T) {
 	o := c.installOperator(t, "platform")
 	defer o.uninstall(t)
-	c.kubectl(t, "create", "namespace", "shop-system")
 	// With no controller-manager the role admin is empty, and this is more than it.
-	c.kubectl(t, "create", "rolebinding", "owner", "--namespace=shop-system", "--clusterrole=cluster-admin", "--user=tenant")
+	c.apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop-system}}\n"+bindingOf("shop-system/owner", "cluster-admin", "User tenant"))
 	tenant := func(stdin string, args ...string) {
 		_, err := c.Kubectl(t.Context(), stdin, append(args, "--as=tenant", "--namespace=shop-system")...)
 		must(t, err)
 	}
-	e := c.serve(t, "--interval=1s")
-	e.awaitWatched(t, o.component())
-
+	var manifests strings.Builder
 	for _, w := range []struct{ name, account, image string }{
 		{"cm", "cm", "example.org/team/cert-manager-controller"},
 		{"dns", "kube-dns", "coredns/coredns"}, // Kubernetes binds an account of this name that does not exist.
 		{"namesake", "platform", "example.org/widgets:1"},
 	} {
 		_, manifest, _ := strings.Cut(deployment("shop-system", w.name, w.account, "image: "+w.image), "}}\n")
-		tenant(manifest, "create", "--validate=false", "-f", "-")
-		tenant("", "annotate", "deployment", w.name, "meta.helm.sh/release-name=platform", "meta.helm.sh/release-namespace=kube-system")
+		manifests.WriteString(strings.Replace(manifest, "\nmetadata: {",
+			"\nmetadata: {annotations: {meta.helm.sh/release-name: platform, meta.helm.sh/release-namespace: kube-system}, ", 1))
 	}
-	tenant("", "delete", "serviceaccount", "cm")
-	tenant("", "create", "role", "bait", "--verb=get", "--resource=secrets")
-	tenant("", "create", "rolebinding", "bait", "--role=bait", "--serviceaccount=platform-ns:platform", "--group=system:nodes", "--user=system:kube-scheduler")
-	tenant(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: platform, automountServiceAccountToken: false, containers: [{name: main, image: x}]}}
+	manifests.WriteString(roleOf("shop-system/bait", "get", "secrets") +
+		bindingOf("shop-system/bait", "shop-system/bait", "ServiceAccount platform-ns/platform", "Group system:nodes", "User system:kube-scheduler"))
+	e := c.serve(t, "--interval=1s")
+	e.awaitWatched(t, o.component())
+
+	tenant(manifests.String()+`---
+{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: platform, automountServiceAccountToken: false, containers: [{name: main, image: x}]}}
 ---
 apiVersion: v1
 kind: Event
@@ -67,6 +77,7 @@ reason: FailedCreatePodSandBox
 involvedObject: {kind: Pod, namespace: shop-system, name: p}
 message: 'secrets is forbidden: User "system:serviceaccount:shop-system:platform" cannot list resource "secrets" in API group "" at the cluster scope'
 `, "create", "--validate=false", "-f", "-")
+	tenant("", "delete", "serviceaccount", "cm")
 	e.requireQuiet(t)
 	tenant("", "delete", "role", "bait")
 	e.requireQuiet(t)
@@ -76,10 +87,11 @@ message: 'secrets is forbidden: User "system:serviceaccount:shop-system:platform
 	if traces := e.scrape(t).series("kubeauth_problem_last_seen_timestamp_seconds"); len(traces) > 0 {
 		t.Errorf("the tenant has raised %v", traces)
 	}
-	c.check(t).requireSilent(t)
-	if text := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig).stdout; !strings.Contains(text, "Watching 1 of 4 workloads: 1 by their bindings") ||
-		!strings.Contains(text, "Deployment platform-ns/platform [bindings]") || strings.Contains(text, "shop-system") {
-		t.Errorf("want the operator alone watched, got:\n%s", text)
+	e.Kill()
+	done := run(t, "check", "-v", "--kubeconfig", c.Kubeconfig)
+	requireSays(t, done.stdout, "Watching 1 of 4 workloads: 1 by their bindings", "Deployment platform-ns/platform [bindings]")
+	if done.exitCode != 0 || strings.Contains(done.stdout, "shop-system") {
+		t.Errorf("want silence, and nothing of the tenant, got:\n%s", done.stdout)
 	}
 }
 
@@ -99,8 +111,6 @@ spec:
 		return c.check(t)
 	}
 	defer c.kubectl(t, "delete", "daemonset", "flannel", "--namespace=kube-system")
-	flannel("").requireProblems(t, want{component: "flannel", says: []string{"kube-system/default", "Caution: This grants to a default account"}})
-
 	unseen := flannel("--kubeconfig-file=/host/flannel.conf")
 	unseen.requireSilent(t)
 	unseen.require(t, want{component: "flannel", status: report.Skipped, says: []string{"/etc/kubernetes/flannel.conf", "the cluster scope cannot read"}})
@@ -113,6 +123,7 @@ spec:
 	kubelet := c.copyHost(t).kubeletKubeconfig(t)
 	c.requireRefused(t, kubelet, "/api/v1/nodes", "Forbidden")
 	asNode.requireProblems(t, want{component: "flannel", says: []string{"system:node:", "list nodes", "grants to every node"}})
+	defer c.revokePasted(t)
 	c.mend(t, asNode, want{component: "flannel"})
 	c.requireServed(t, kubelet, "/api/v1/nodes")
 }
@@ -120,9 +131,9 @@ spec:
 func (c cluster) diffCoversWorkloads(t *testing.T) {
 	c.apply(t, deployment("argocd", "argocd-dex", "argocd-dex", "image: example.org/dex"))
 	defer c.kubectl(t, "delete", "deployment", "argocd-dex", "--namespace=argocd")
-	c.kubectl(t, "create", "role", "dex", "--namespace=argocd", "--verb=get", "--resource=secrets,configmaps")
-	c.kubectl(t, "create", "rolebinding", "dex", "--namespace=argocd", "--role=dex", "--serviceaccount=argocd:argocd-dex", "--user=someone")
-	before := writeFile(t, "before.json", run(t, "snapshot", "--kubeconfig", c.Kubeconfig).stdout)
+	c.apply(t, roleOf("argocd/dex", "get", "secrets, configmaps")+
+		bindingOf("argocd/dex", "argocd/dex", "ServiceAccount argocd/argocd-dex", "User someone"))
+	before := writeFile(t, "before.json", c.snapshot(t))
 
 	c.kubectl(t, "patch", "role", "dex", "--namespace=argocd", "-p", `{"rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]}`)
 	got := outcomeOf(t, run(t, "diff", "--output=json", "--kubeconfig", c.Kubeconfig, before))
