@@ -43,12 +43,11 @@ func configFlag(t *testing.T, content string) string {
 
 func (c cluster) misspeltNames(t *testing.T) {
 	const pods = `rules: [{apiGroups: [""], resources: [pods, services], verbs: [list, watch]}]`
-	const statefulSet = "rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get]"
 	got := c.check(t, configFlag(t, `components:
   - {name: image, workload: {containers: [{image: example.org/widgts}]}, `+pods+`}
   - {name: account, identity: {serviceAccount: widgets-ns/widget}, `+pods+`}
-  - {name: needed, identity: {user: u}, `+statefulSet+`}]}
-  - {name: forbidden, identity: {user: v}, `+statefulSet+`, expect: denied}]}`))
+  - {name: needed, identity: {user: u}, rules: [{apiGroups: [apps], resources: [statefulset], verbs: [get]}]}
+  - {name: forbidden, identity: {user: v}, rules: [{apiGroups: [apps], resources: [daemonset], verbs: [get], expect: denied}]}`))
 	misspelt := func(component string, says ...string) want {
 		return want{check: report.CheckConfig, component: component, reason: report.ReasonMisspelt, says: says}
 	}
@@ -56,7 +55,7 @@ func (c cluster) misspeltNames(t *testing.T) {
 		misspelt("image", "config.yaml:2", "no running workload", `"example.org/widgets"`),
 		misspelt("account", "config.yaml:3", "no such account", `"widgets-ns/widgets"`),
 		misspelt("needed", "config.yaml:4", "serves no resource", `"statefulsets"`),
-		misspelt("forbidden", "config.yaml:5", `"statefulsets"`),
+		misspelt("forbidden", "config.yaml:5", `"daemonsets"`),
 	)
 	if strings.Contains(got.String(), "kubectl") {
 		t.Errorf("a grant is offered:\n%s", got)
