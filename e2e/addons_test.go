@@ -75,8 +75,8 @@ func (o outcome) requireAddons(t *testing.T, names ...string) {
 	}
 }
 
-// requireLossesCaught wants exactly the components of losses, silent at first.
-func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) {
+// requireFound wants silence, and exactly the components of losses.
+func (c cluster) requireFound(t *testing.T, losses []addonLoss) {
 	t.Helper()
 	var names []string
 	for _, loss := range losses {
@@ -85,30 +85,39 @@ func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) {
 	healthy := c.check(t)
 	healthy.requireSilent(t)
 	healthy.requireAddons(t, names...)
+}
+
+// requireLossesCaught returns the report on the losses, and their repair.
+func (c cluster) requireLossesCaught(t *testing.T, losses ...addonLoss) (broken outcome, repair func()) {
+	t.Helper()
+	c.requireFound(t, losses)
+	var repairs []func()
 	for _, loss := range losses {
-		defer c.takeFromRole(t, loss.role, loss.resource)()
+		repairs = append(repairs, c.takeFromRole(t, loss.role, loss.resource))
 	}
-	broken := c.check(t)
+	broken = c.check(t)
 	broken.requireExit(t, 2)
 	for _, loss := range losses {
 		resource, _, _ := strings.Cut(loss.resource, "/")
 		broken.require(t, want{check: report.CheckPermission, component: loss.component, target: resource, status: report.Failing, reason: report.ReasonDenied})
 	}
-	defer c.revokePasted(t)
-	c.mendAll(t, broken)
-}
-
-func (c cluster) requireAddonsCaught(t *testing.T, manifest string, addons ...addon) {
-	t.Helper()
-	defer c.installAddon(t, manifest)()
-	var losses []addonLoss
-	for _, addon := range addons {
-		losses = append(losses, addon.losses...)
+	return broken, func() {
+		for _, repair := range slices.Backward(repairs) {
+			repair()
+		}
 	}
-	c.requireLossesCaught(t, losses...)
 }
 
-// mendAll pastes the fixes of all root problems in one go, and waits until check is silent.
+// joinAddons returns the manifests of addons as one, and all their losses.
+func joinAddons(addons []addon, manifestOf func(addon) string) (manifest string, losses []addonLoss) {
+	var manifests []string
+	for _, addon := range addons {
+		manifests, losses = append(manifests, manifestOf(addon)), append(losses, addon.losses...)
+	}
+	return strings.Join(manifests, "\n---\n"), losses
+}
+
+// mendAll pastes the fix of each root problem, and waits until check is silent.
 func (c cluster) mendAll(t *testing.T, o outcome, args ...string) {
 	t.Helper()
 	for _, root := range o.results {
@@ -152,30 +161,33 @@ func TestAddons(t *testing.T) {
 
 	addons := knownAddons()
 	// The first four are kinds of Calico, which exclude each other.
-	calicos, others := addons[:3], addons[4:]
-	for _, addon := range calicos {
-		t.Run(addon.file, func(t *testing.T) { c.requireAddonsCaught(t, addon.standIn(t), addon) })
-	}
-	together := func(t *testing.T, calico addon, manifestOf func(addon) string) {
-		all := append([]addon{calico}, others...)
-		var manifests []string
-		for _, addon := range all {
-			manifests = append(manifests, manifestOf(addon))
-		}
-		c.requireAddonsCaught(t, strings.Join(manifests, "\n---\n"), all...)
+	for _, addon := range addons[:3] {
+		t.Run(addon.file, func(t *testing.T) {
+			defer c.installAddon(t, addon.standIn(t))()
+			c.requireLossesCaught(t, addon.losses...)
+		})
 	}
 	t.Run("the others together", func(t *testing.T) {
-		together(t, addons[3], func(a addon) string { return a.standIn(t) })
+		manifest, losses := joinAddons(addons[3:], func(a addon) string { return a.standIn(t) })
+		defer c.installAddon(t, manifest)()
+		broken, _ := c.requireLossesCaught(t, losses...)
+		defer c.revokePasted(t)
+		c.mendAll(t, broken)
 	})
-	// Package scenario has the other kinds of Calico.
+	// Package scenario has their losses, and the other kinds of Calico.
 	t.Run("as their makers ship them", func(t *testing.T) {
 		unpinned(t)
-		together(t, addons[1], func(a addon) string { return makersManifest(t, a.file) })
+		manifest, losses := joinAddons(append(addons[1:2:2], addons[4:]...), func(a addon) string { return makersManifest(t, a.file) })
+		defer c.installAddon(t, manifest)()
+		c.requireFound(t, losses)
 	})
 
 	t.Run("kubeadm's own", func(t *testing.T) {
 		must(t, c.InstallAddons(t.Context()))
-		c.requireLossesCaught(t, addonLoss{"coredns", "system:coredns", "services"}, addonLoss{"kube-proxy", "system:node-proxier", "endpointslices"})
+		broken, repair := c.requireLossesCaught(t, addonLoss{"coredns", "system:coredns", "services"}, addonLoss{"kube-proxy", "system:node-proxier", "endpointslices"})
+		defer repair()
+		defer c.revokePasted(t)
+		c.mendAll(t, broken)
 	})
 
 	t.Run("CoreDNS's role lacks EndpointSlices after an upgrade", func(t *testing.T) {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -169,8 +171,14 @@ func (c charted) accountIsRecreated(t *testing.T) {
 	stale := want{component: o.component(), status: report.Failing, reason: report.ReasonUnauthenticated, says: []string{"databases-1"}}
 	root := e.awaitProblem(t, stale)
 	e.await(t, 1, "kubeauth_problem", "component", o.component(), "reason", "missing") // Its alert stays the same.
-	if page := e.get(t, "/status.json"); strings.Contains(page, `"end":`) {
-		t.Errorf("a problem has ended:\n%s", page)
+	var page struct {
+		Episodes []struct{ Component, End string } `json:"episodes"`
+	}
+	must(t, json.Unmarshal([]byte(e.get(t, "/status.json")), &page))
+	// On a busy machine the exporter has episodes of its own, when a check is late.
+	episodes := slices.DeleteFunc(page.Episodes, func(e struct{ Component, End string }) bool { return e.Component == "exporter" })
+	if len(episodes) != 1 || episodes[0].End != "" {
+		t.Errorf("want one problem that has not ended, got %+v", episodes)
 	}
 	c.check(t).requireProblems(t, stale)
 	c.paste(t, root.Fix)

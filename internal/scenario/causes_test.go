@@ -59,40 +59,54 @@ func (o outcome) reviewed(prefixes ...string) []string {
 // wording is all that a result says.
 func wording(r report.Result) string { return r.Message + "\n" + r.Impact + "\n" + r.Fix.String() }
 
-func TestCalicoAsItsMakersShipIt(t *testing.T) {
-	const tokens, controllers = "serviceaccounts/token", "calico-kube-controllers"
+func TestAddonsAsTheirMakersShipThem(t *testing.T) {
+	// Each loss is a component, a role, and the resource that it loses.
+	const (
+		tokens  = " calico-node serviceaccounts/token"
+		noNodes = "calico-kube-controllers calico-kube-controllers nodes"
+	)
 	e := configure(t, "")
-	// The role calico-node loses what the agent and the plugin need.
-	for file, losses := range map[string]map[string]string{
-		"calico-3.25.2.yaml":     {"calico-node": tokens, "calico-cni": "ipamblocks", controllers: "nodes"},
-		"canal-3.32.1.yaml":      {"canal": tokens, "calico-cni": "namespaces", controllers: "nodes"},
-		"rke2-canal-3.32.1.yaml": {"canal": tokens, "calico-cni": "clusterinformations"},
+	for files, losses := range map[string][]string{
+		"calico-3.32.1":     {"calico-node" + tokens, "calico-cni calico-cni-plugin clusterinformations", noNodes},
+		"canal-3.32.1":      {"canal" + tokens, "calico-cni calico-node namespaces", noNodes},
+		"rke2-canal-3.32.1": {"canal" + tokens, "calico-cni calico-node clusterinformations"},
+		"calico-3.25.2 flannel-0.28.9 rke2-cilium-1.20.102 metrics-server-0.9.0 cert-manager-1.21.1": {
+			"calico-node" + tokens, "calico-cni calico-node ipamblocks", noNodes,
+			"flannel flannel nodes/status",
+			"cilium cilium ciliumnodes", "cilium-operator cilium-operator leases",
+			"metrics-server system:metrics-server nodes/metrics",
+			"cert-manager kube-system/cert-manager:leaderelection leases",
+			"cert-manager-cainjector cert-manager-cainjector validatingwebhookconfigurations",
+			"cert-manager-webhook cert-manager/cert-manager-webhook:dynamic-serving secrets",
+		},
 	} {
-		t.Run(file, func(t *testing.T) {
-			manifest, err := os.ReadFile(filepath.Join("../../../shared/addons", file))
-			if errors.Is(err, fs.ErrNotExist) {
-				t.Skipf("%s is absent: add-ons' own manifests are not part of this repository", file)
-			}
-			must(t, err)
+		t.Run(files, func(t *testing.T) {
 			f := newFixture(t, e)
-			f.apply(string(manifest))
+			for file := range strings.FieldsSeq(files) {
+				manifest, err := os.ReadFile(filepath.Join("../../../shared/addons", file+".yaml"))
+				if errors.Is(err, fs.ErrNotExist) {
+					t.Skipf("%s is absent: add-ons' own manifests are not part of this repository", file)
+				}
+				must(t, err)
+				f.apply(string(manifest))
+			}
 			healthy := f.check()
 			healthy.require()
-			if got := healthy.reviewed("calico", "canal", "flannel"); !slices.Equal(got, slices.Sorted(maps.Keys(losses))) {
-				t.Fatalf("found %v", got)
+			missed := map[string]string{}
+			for _, loss := range losses {
+				words := strings.Fields(loss)
+				missed[words[0]], _, _ = strings.Cut(words[2], "/")
+				f.edit(words[1], withoutResource(words[2]))
 			}
-			for component, resource := range losses {
-				if component == controllers {
-					f.edit(controllers, withoutResource(resource))
-				} else {
-					f.edit("calico-node", withoutResource(resource))
-				}
+			found := healthy.reviewed("calico", "canal", "flannel", "cilium", "metrics-server", "cert-manager")
+			if !slices.Equal(found, slices.Sorted(maps.Keys(missed))) {
+				t.Fatalf("found %v", found)
 			}
 			broken := f.check()
-			for component, resource := range losses {
+			for component, resource := range missed {
 				if !slices.ContainsFunc(broken.Results, func(r report.Result) bool {
 					return r.Component == component && r.Status == report.Failing && r.Reason == report.ReasonDenied &&
-						strings.Contains(r.Target, strings.TrimSuffix(resource, "/token"))
+						strings.Contains(r.Target, resource)
 				}) {
 					t.Errorf("%s does not miss %s:\n%s", component, resource, broken)
 				}
