@@ -101,12 +101,14 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 	}
 	c.paste(t, live.root(t, unprofiled).Fix)
 	c.paste(t, live.root(t, cause).Fix)
+	forget := markTranscript(t)
 	eventually(t, "both are mended", func() error {
 		if mended := c.diff(t, before); mended.exitCode != 0 {
 			return errors.New(mended.String())
 		}
 		return nil
 	})
+	forget()
 	c.requireServed(t, c.accountKubeconfig(t, "dns-sync", "dns-sync"), "/api/v1/endpoints")
 
 	foreign := writeFile(t, "foreign.json", strings.Replace(taken, `"cluster": "`, `"cluster": "0`, 1))

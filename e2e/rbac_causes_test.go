@@ -109,7 +109,7 @@ func (c cluster) bindingOutlivesItsRole(t *testing.T) {
 	e.awaitSilence(t)
 	c.kubectl(t, "delete", "clusterrole", "calico-node")
 	e.await(t, 0, "kubeauth_permission_allowed", "component", "legacy-cni")
-	c.mendAll(t, broken, config)
+	c.mendEach(t, broken, config)
 	c.requireServed(t, plugin, path)
 	e.awaitSilence(t)
 }
