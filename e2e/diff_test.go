@@ -56,7 +56,8 @@ func TestDiffAcrossAnUpgrade(t *testing.T) {
 	must(t, c.Upgrade(t.Context(), "1.34.3"))
 	c.bindAddOn(t, "dns-sync-v2")
 	c.kubectl(t, "delete", "clusterrole/dns-sync-v1", "clusterrolebinding/dns-sync-v1")
-	c.apply(t, "{apiVersion: v1, kind: Node, metadata: {name: replacement}}")
+	// Without the label, the controller would soon find that kube-proxy has no node to run on.
+	c.apply(t, "{apiVersion: v1, kind: Node, metadata: {name: replacement, labels: {kubernetes.io/os: linux}}}")
 	c.kubectl(t, "delete", "node", lab.NodeName)
 	upgraded := c.diff(t, before)
 	upgraded.requireSilent(t)
