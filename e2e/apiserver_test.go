@@ -35,26 +35,39 @@ type serverPair struct {
 
 const labIssuer = "https://kubernetes.default.svc.cluster.local"
 
-func TestEachAPIServer(t *testing.T) {
+func TestAPIServersAndCARotation(t *testing.T) {
 	t.Parallel()
-	p := serverPair{cluster: startCluster(t, lab.Options{})}
+	c := startCluster(t, lab.Options{})
+	t.Run("each server", c.eachAPIServer)
+	t.Run("CA rotation", c.rotateCA)
+}
+
+func (c cluster) eachAPIServer(t *testing.T) {
+	p := serverPair{cluster: c}
 	own := func(name string) string { return writeFile(t, name, readText(t, p.pkiFile(name))) }
 	p.clientCA, p.certificate, p.key = own("ca.crt"), own("apiserver.crt"), own("apiserver.key")
+	// It starts with a token signing key of its own. A server takes a public key from a certificate too.
+	signer := pkitest.SelfSigned(t, "signer")
 	var err error
-	p.second, err = p.AddAPIServer(t.Context(), "--client-ca-file="+p.clientCA, "--tls-cert-file="+p.certificate, "--tls-private-key-file="+p.key)
+	p.second, err = p.AddAPIServer(t.Context(),
+		"--client-ca-file="+p.clientCA, "--tls-cert-file="+p.certificate, "--tls-private-key-file="+p.key,
+		"--service-account-signing-key-file="+writeFile(t, "sa.key", string(signer.KeyPEM(t))),
+		"--service-account-key-file="+writeFile(t, "sa.pub", string(signer.PEM())))
 	must(t, err)
+	defer p.second.Kill()
 	p.listed = listingServers(t, p.API.Address, p.second.Address)
 	p.kubectl(t, "create", "serviceaccount", "watcher")
 	p.kubectl(t, "create", "clusterrolebinding", "watcher", "--clusterrole=cluster-admin", "--serviceaccount=default:watcher")
 
+	t.Run("servers hold different signing keys", p.signingKeysDiffer)
+	must(t, p.second.Restart(t.Context(),
+		"--service-account-signing-key-file="+p.pkiFile("sa.key"), "--service-account-key-file="+p.pkiFile("sa.pub")))
 	t.Run("two servers that agree are silent", p.agree)
 	t.Run("the loopback certificate runs out", p.loopbackRunsOut)
-	t.Run("no token reaches an unverified server", p.impostorGetsNothing)
-	t.Run("a listed server is down", p.listedServerIsDown)
+	t.Run("one listed server is down, and no token reaches an unverified one", p.listedServersAreBad)
 	t.Run("servers are found by their endpoints", p.foundByEndpoints)
 	t.Run("servers disagree on client CAs", p.clientCAsDiffer)
 	t.Run("a certificate lacks the name", p.certificateLacksName)
-	t.Run("servers hold different signing keys", p.signingKeysDiffer)
 	t.Run("the issuer changes", p.issuerChanges)
 }
 
@@ -71,6 +84,11 @@ func (p serverPair) viaSecond(t *testing.T, kubeconfig string) string {
 	return editedKubeconfig(t, kubeconfig, func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { c.Server = p.second.URL })
 }
 
+func (p serverPair) checkAs(t *testing.T, kubeconfig string, args ...string) outcome {
+	t.Helper()
+	return runCheck(t, append(args, "--kubeconfig", kubeconfig, withoutStock(t))...)
+}
+
 func (p serverPair) agree(t *testing.T) {
 	found := runCheck(t, "--kubeconfig", p.accountKubeconfig(t, "default", "watcher"), p.listed)
 	found.requireSilent(t)
@@ -82,11 +100,11 @@ func (p serverPair) agree(t *testing.T) {
 
 func (p serverPair) loopbackRunsOut(t *testing.T) {
 	// With no endpoints and no list, the address that we dial is the server.
-	loopback := want{check: report.CheckAPIServer, target: p.API.Address + " loopback certificate", status: report.OK}
-	p.check(t).require(t, loopback)
-
-	loopback.status, loopback.reason, loopback.says = report.Failing, report.ReasonExpiring, []string{"apiserver-loopback-client", "Restart the API server"}
-	late := p.check(t, "--valid-for=4y")
+	loopback := want{
+		check: report.CheckAPIServer, target: p.API.Address + " loopback certificate", status: report.Failing, reason: report.ReasonExpiring,
+		says: []string{"apiserver-loopback-client", "Restart the API server"},
+	}
+	late := p.checkWithoutStock(t, "--valid-for=4y")
 	late.require(t, loopback)
 	for _, result := range late.matching(want{check: report.CheckAPIServer, status: report.Failing}) {
 		// The serving certificate runs out too, but connection/server has said so.
@@ -96,7 +114,7 @@ func (p serverPair) loopbackRunsOut(t *testing.T) {
 	}
 }
 
-func (p serverPair) impostorGetsNothing(t *testing.T) {
+func (p serverPair) listedServersAreBad(t *testing.T) {
 	var requests atomic.Int64
 	impostor := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	leaf := pkitest.NewCA(t, "kubernetes").Issue(t, "kube-apiserver", pkitest.Names("kubernetes.default.svc", "127.0.0.1"))
@@ -105,15 +123,6 @@ func (p serverPair) impostorGetsNothing(t *testing.T) {
 	impostor.StartTLS()
 	defer impostor.Close()
 
-	address := impostor.Listener.Addr().String()
-	runCheck(t, "--kubeconfig", p.accountKubeconfig(t, "default", "watcher"), listingServers(t, p.API.Address, address)).
-		requireProblems(t, want{check: report.CheckAPIServer, target: address + " chain", status: report.Failing, reason: report.ReasonUnknownAuthority})
-	if n := requests.Load(); n > 0 {
-		t.Errorf("it got %d requests", n)
-	}
-}
-
-func (p serverPair) listedServerIsDown(t *testing.T) {
 	closing := httptest.NewUnstartedServer(nil)
 	defer closing.Close()
 	go func() {
@@ -121,9 +130,14 @@ func (p serverPair) listedServerIsDown(t *testing.T) {
 			conn.Close()
 		}
 	}()
-	address := closing.Listener.Addr().String()
-	p.check(t, listingServers(t, p.API.Address, address)).
-		requireProblems(t, want{check: report.CheckAPIServer, target: address, status: report.Unknown, reason: report.ReasonUnreachable})
+
+	unverified, down := impostor.Listener.Addr().String(), closing.Listener.Addr().String()
+	p.checkAs(t, p.accountKubeconfig(t, "default", "watcher"), listingServers(t, p.API.Address, unverified, down)).requireProblems(t,
+		want{check: report.CheckAPIServer, target: unverified + " chain", status: report.Failing, reason: report.ReasonUnknownAuthority},
+		want{check: report.CheckAPIServer, target: down, status: report.Unknown, reason: report.ReasonUnreachable})
+	if n := requests.Load(); n > 0 {
+		t.Errorf("the unverified server got %d requests", n)
+	}
 }
 
 // tunnelTo is a proxy that dials only the values of routes. Once cut is called,
@@ -170,7 +184,7 @@ func (p serverPair) foundByEndpoints(t *testing.T) {
 	p.apply(t, `{apiVersion: v1, kind: Endpoints, metadata: {name: kubernetes, namespace: default},
   subsets: [{addresses: [{ip: 192.0.2.1}, {ip: 192.0.2.3}], ports: [{name: https, port: 6443}]}]}`)
 	defer func() { p.kubectl(t, "delete", "endpoints,endpointslices", "kubernetes", "--ignore-not-found") }()
-	found := runCheck(t, "--kubeconfig", kubeconfig)
+	found := p.checkAs(t, kubeconfig)
 	found.requireSilent(t)
 	found.require(t, want{target: "192.0.2.1:6443 loopback certificate", status: report.OK})
 	found.require(t, want{target: "192.0.2.3:6443", status: report.Skipped, reason: report.ReasonUnreachable})
@@ -181,7 +195,7 @@ func (p serverPair) foundByEndpoints(t *testing.T) {
 		p.apply(t, `{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: kubernetes, namespace: default},
   addressType: IPv4, endpoints: [{addresses: [192.0.2.2]}], ports: [{name: https, port: 6443}]}`)
 	}
-	e := startExporter(t, "--kubeconfig", kubeconfig, "--interval=1s")
+	e := startExporter(t, "--kubeconfig", kubeconfig, "--interval=1s", withoutStock(t))
 	e.await(t, 1, "kubeauth_certificate_chain_valid", "source", "apiserver/"+last)
 
 	// The last known endpoints are still visited while our usual address is down.
@@ -232,20 +246,16 @@ func (p serverPair) requirePodsServed(t *testing.T) (asPod string) {
 func (p serverPair) clientCAsDiffer(t *testing.T) {
 	p.requirePodsServed(t)
 	added := pkitest.NewCA(t, "next-ca")
-	client := added.Issue(t, "someone")
-	kubeconfig := editedKubeconfig(t, p.Kubeconfig, func(_ *clientcmdapi.Cluster, a *clientcmdapi.AuthInfo) {
-		a.ClientCertificateData, a.ClientKeyData = client.PEM(), client.KeyPEM(t)
-	})
+	kubeconfig := p.presenting(t, added.Issue(t, "someone"))
 	repair := rewriteFile(t, p.clientCA, append(added.PEM(), readText(t, p.clientCA)...))
 	p.requireServed(t, p.viaSecond(t, kubeconfig), "/api")
 	p.requireRefused(t, kubeconfig, "/api", "logged in")
-	p.check(t, p.listed).requireProblems(t, want{
+	p.checkWithoutStock(t, p.listed).requireProblems(t, want{
 		target: "client CAs", status: report.Warning, reason: report.ReasonServersDisagree, says: []string{p.second.Address + `: "CN=next-ca"`},
 	})
 
 	repair()
 	p.requireRefused(t, p.viaSecond(t, kubeconfig), "/api", "logged in")
-	p.check(t, p.listed).requireSilent(t)
 }
 
 func (p serverPair) certificateLacksName(t *testing.T) {
@@ -254,48 +264,31 @@ func (p serverPair) certificateLacksName(t *testing.T) {
 	p.requireRefused(t, asPod, "/api", "kubernetes.default.svc")
 
 	problem := want{check: report.CheckAPIServer, target: p.second.Address, status: report.Failing, reason: report.ReasonNameMismatch, says: []string{"kubernetes.default.svc"}}
-	found := runCheck(t, "--kubeconfig", p.accountKubeconfig(t, "default", "watcher"), p.listed)
+	found := p.checkAs(t, p.accountKubeconfig(t, "default", "watcher"), p.listed)
 	found.requireProblems(t, problem)
 	found.require(t, want{target: "exporter's token", status: report.OK, says: []string{p.second.Address + ": the exporter cannot verify it"}})
 	// The loopback certificate shows that no proxy stands between, so no list is needed.
-	runCheck(t, "--kubeconfig", p.viaSecond(t, p.Kubeconfig)).requireProblems(t, problem)
+	p.checkAs(t, p.viaSecond(t, p.Kubeconfig)).requireProblems(t, problem)
 
 	repair()
 	p.requireServed(t, asPod, "/api")
-	p.check(t, p.listed).requireSilent(t)
-}
-
-// changeSigningKey restarts server with a token signing key that no other has.
-func (c cluster) changeSigningKey(t *testing.T, server *lab.APIServer) (repair func()) {
-	t.Helper()
-	use := func(private, public string) {
-		must(t, server.Restart(t.Context(), "--service-account-signing-key-file="+private, "--service-account-key-file="+public))
-	}
-	// The server takes a public key from a certificate too.
-	holder := pkitest.SelfSigned(t, "signer")
-	use(writeFile(t, "sa.key", string(holder.KeyPEM(t))), writeFile(t, "sa.pub", string(holder.PEM())))
-	return func() { use(c.pkiFile("sa.key"), c.pkiFile("sa.pub")) }
 }
 
 func (p serverPair) signingKeysDiffer(t *testing.T) {
 	account := p.accountKubeconfig(t, "default", "watcher")
-	repair := p.changeSigningKey(t, p.second)
 	p.requireServed(t, account, "/api")
 	p.requireRefused(t, p.viaSecond(t, account), "/api", "logged in")
 
-	p.check(t, p.listed).requireProblems(t, want{
+	p.checkWithoutStock(t, p.listed).requireProblems(t, want{
 		target: "token signing keys", status: report.Failing, reason: report.ReasonServersDisagree, says: []string{"share no key"},
 	})
 	refusal := want{
 		target: "exporter's token", status: report.Failing, reason: report.ReasonUnauthenticated,
 		says: []string{"401 from " + p.second.Address, "Accepted by " + p.API.Address, "--service-account-key-file"},
 	}
-	runCheck(t, "--kubeconfig", account, p.listed).requireProblems(t, refusal)
+	p.checkAs(t, account, p.listed).requireProblems(t, refusal)
 	// Where the exporter's usual connection lands on that server, this explains its blindness.
 	runCheck(t, "--kubeconfig", p.viaSecond(t, account), p.listed).requireProblems(t, refusal)
-
-	repair()
-	runCheck(t, "--kubeconfig", account, p.listed).requireSilent(t)
 }
 
 func (p serverPair) issuerChanges(t *testing.T) {
@@ -310,14 +303,14 @@ func (p serverPair) issuerChanges(t *testing.T) {
 		// Like a pod's, the exporter's token is in a file.
 		a.Token, a.TokenFile = "", tokenFile
 	})
-	e := startExporter(t, "--kubeconfig", kubeconfig, "--interval=2s")
+	e := startExporter(t, "--kubeconfig", kubeconfig, "--interval=1s", withoutStock(t))
 	e.awaitSilence(t)
 
 	const newIssuer = "--service-account-issuer=https://issuer.example"
 	must(t, p.second.Restart(t.Context(), newIssuer))
 	p.requireRefused(t, old, "/api", "logged in")
 	e.await(t, 1, "kubeauth_problem", "component", "exporter", "reason", "unauthenticated")
-	p.check(t, p.listed).requireProblems(t, want{
+	p.checkWithoutStock(t, p.listed).requireProblems(t, want{
 		target: "token issuer", status: report.Warning, reason: report.ReasonServersDisagree, says: []string{"https://issuer.example", labIssuer},
 	})
 

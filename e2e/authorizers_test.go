@@ -113,7 +113,7 @@ func (c charted) loginsStartToFail(t *testing.T, i *issuer) {
 		}
 	}
 	eventually(t, "people log in", func() error { return logIn("kubernetes") })
-	e := c.serve(t, "--interval=500ms")
+	e := c.serve(t, "--interval=500ms", withoutStock(t))
 	fail(2)
 	e.requireQuiet(t)
 	fail(5)

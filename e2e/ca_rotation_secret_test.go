@@ -15,15 +15,9 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestCARotationInSecrets(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	if c.Minor() < 29 {
-		t.Skip("older servers take a minute to load each change")
-	}
-	r := caRotation{cluster: c, node: host{root: c.HostRoot, name: lab.NodeName}, original: c.copyHost(t)}
-	r.next = pkitest.NewCA(t, "kubernetes", pkitest.Life(0, 10*pkitest.Year))
-	r.old, r.operator = r.node.read(t, hostClusterCA), host{}.read(t, c.Kubeconfig)
+func (r *caRotation) inSecrets(t *testing.T) {
+	c := r.cluster
+	r.reach(t, serversTrustBoth, -1)
 	both, agent := slices.Concat(r.old, r.next.PEM()), c.userKubeconfig(t, "agent")
 	source := func(name string) string { return "secret/kube-system/" + name + "#config" }
 	store := func(name, server string, cas []byte, issuer *pkitest.Cert) {
@@ -48,7 +42,6 @@ func TestCARotationInSecrets(t *testing.T) {
 	// The API server's certificate names the node, which is no address that the exporter knows.
 	store("old-by-name", "https://"+lab.NodeName+":6443", both, nil)
 
-	r.reach(t, serversTrustBoth, -1)
 	eventually(t, "the API server publishes both CAs", func() error {
 		published := c.kubectl(t, "-n", "kube-system", "get", "configmap", "extension-apiserver-authentication",
 			"-o", "jsonpath={.data.client-ca-file}")
@@ -57,7 +50,7 @@ func TestCARotationInSecrets(t *testing.T) {
 		}
 		return nil
 	})
-	got := c.check(t)
+	got := c.check(t, withoutLeaders(t))
 	got.requireSilent(t)
 	cas := authoritiesOf(t, got)
 	if len(cas) != 2 {
@@ -77,12 +70,12 @@ func TestCARotationInSecrets(t *testing.T) {
 	c.kubectl(t, "create", "clusterrole", "no-secrets", "--verb=get", "--resource=configmaps")
 	c.kubectl(t, "create", "clusterrolebinding", "no-secrets", "--clusterrole=no-secrets", "--user=no-secrets")
 	const note = "Not counted: credentials in the Secrets of kube-system"
-	if text := run(t, "check", "--kubeconfig", c.userKubeconfig(t, "no-secrets")).stdout; !strings.Contains(text, note) {
+	if text := run(t, "check", withoutStock(t), "--kubeconfig", c.userKubeconfig(t, "no-secrets")).stdout; !strings.Contains(text, note) {
 		t.Errorf("the report lacks %q:\n%s", note, text)
 	}
 
 	r.reach(t, oldDropped, -1)
-	got = c.check(t)
+	got = c.check(t, withoutLeaders(t))
 	got.requireExit(t, 2)
 	for name, status := range map[string]report.Status{
 		"old": report.Failing, "old-service": report.Failing, "old-trust": report.Failing, "old-by-name": report.Warning,

@@ -49,15 +49,15 @@ type caRotation struct {
 	operator []byte
 	old      []byte
 	next     *pkitest.Cert
+	// published is what pods and new nodes are given to trust.
+	published []byte
 }
 
-func TestCARotation(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+func (c cluster) rotateCA(t *testing.T) {
 	if c.Minor() < 29 {
 		t.Skip("older servers take a minute to load each change")
 	}
-	r := caRotation{cluster: c, node: host{root: c.HostRoot, name: lab.NodeName}, next: pkitest.NewCA(t, "kubernetes", pkitest.Life(0, 10*pkitest.Year))}
+	r := &caRotation{cluster: c, node: host{root: c.HostRoot, name: lab.NodeName}, next: pkitest.NewCA(t, "kubernetes", pkitest.Life(0, 10*pkitest.Year))}
 	r.old, r.operator = r.node.read(t, hostClusterCA), host{}.read(t, c.Kubeconfig)
 	// The signer takes no bundle, and pods get their CAs before the servers do.
 	const manifest = "/etc/kubernetes/manifests/kube-controller-manager.yaml"
@@ -69,19 +69,20 @@ func TestCARotation(t *testing.T) {
 	r.original = c.copyHost(t)
 
 	t.Run("each right step is silent, and counts down", func(t *testing.T) {
+		light := disabling(t, "kube-scheduler", "kube-controller-manager", "anonymous")
 		// What depends on the old CA alone on the node: credentials, and holders of trust.
 		for step, left := range [][2]int{{7, 7}, {7, 6}, {3, 6}, {3, 1}, {2, 0}, {0, 0}} {
 			r.reach(t, step, -1)
 			got := r.node.check(t)
 			got.requireSilent(t)
-			r.check(t).requireSilent(t)
+			r.check(t, light).requireSilent(t)
 			cas := authoritiesOf(t, got)
 			if len(cas) != 2 || [2]int{len(cas[0].Credentials), len(cas[0].TrustedAloneBy)} != left {
 				t.Fatalf("after step %d, want %v left of the first of two: %+v", step, left, cas)
 			}
 		}
 		r.reach(t, oldDropped, -1)
-		r.check(t).requireSilent(t)
+		r.check(t, light).requireSilent(t)
 		got := r.node.check(t)
 		got.requireSilent(t)
 		if cas := authoritiesOf(t, got); len(cas) > 0 {
@@ -122,6 +123,8 @@ func TestCARotation(t *testing.T) {
 			got.require(t, want{status: report.Failing, reason: report.ReasonUnknownAuthority, says: []string{test.names}})
 		})
 	}
+
+	t.Run("in Secrets", r.inSecrets)
 }
 
 func authoritiesOf(t *testing.T, o outcome) []report.Authority {
@@ -133,7 +136,7 @@ func authoritiesOf(t *testing.T, o outcome) []report.Authority {
 
 // reach writes what the steps up to last leave, without the skipped one, and
 // waits for the API server to load it.
-func (r caRotation) reach(t *testing.T, last, skipped int) {
+func (r *caRotation) reach(t *testing.T, last, skipped int) {
 	t.Helper()
 	done := func(step int) bool { return step <= last && step != skipped }
 	both := slices.Concat(r.old, r.next.PEM())
@@ -173,13 +176,17 @@ func (r caRotation) reach(t *testing.T, last, skipped int) {
 	// The operator keeps up, and publishes what the controller-manager would.
 	operator := withCAs(t, r.operator, both, func(own []byte) []byte { return issued(oldDropped, own) })
 	host{root: r.Dir}.write(t, strings.TrimPrefix(r.Kubeconfig, r.Dir), operator)
-	r.apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: kube-root-ca.crt}, data: {ca.crt: %q}}", trust(podsTrustBoth)))
-	info := withCAs(t, []byte(r.kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}")), trust(podsTrustBoth), nil)
+	if bytes.Equal(r.published, trust(podsTrustBoth)) {
+		return
+	}
+	r.published = trust(podsTrustBoth)
+	r.apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: kube-root-ca.crt}, data: {ca.crt: %q}}", r.published))
+	info := withCAs(t, []byte(r.kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}")), r.published, nil)
 	r.kubectl(t, "-n", "kube-public", "patch", "configmap", "cluster-info", "--type=merge", "-p", fmt.Sprintf(`{"data": {"kubeconfig": %q}}`, info))
 }
 
 // kubeletFile is the dated file that the kubelet's link first led to.
-func (r caRotation) kubeletFile(t *testing.T) string {
+func (r *caRotation) kubeletFile(t *testing.T) string {
 	t.Helper()
 	target, err := os.Readlink(r.original.path(hostKubeletPEM))
 	must(t, err)
@@ -187,7 +194,7 @@ func (r caRotation) kubeletFile(t *testing.T) string {
 }
 
 // reissue has the new CA sign the first block of text, and keeps the rest.
-func (r caRotation) reissue(t *testing.T, text []byte) []byte {
+func (r *caRotation) reissue(t *testing.T, text []byte) []byte {
 	t.Helper()
 	block, rest := pem.Decode(text)
 	cert, err := x509.ParseCertificate(block.Bytes)
@@ -216,7 +223,7 @@ func withCAs(t *testing.T, kubeconfig, cas []byte, issue func([]byte) []byte) []
 	return written
 }
 
-func (r caRotation) awaitServer(t *testing.T, roots []byte, takesOld, takesNew bool) {
+func (r *caRotation) awaitServer(t *testing.T, roots []byte, takesOld, takesNew bool) {
 	t.Helper()
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(roots)

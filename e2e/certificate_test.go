@@ -4,31 +4,15 @@ package e2e
 
 import (
 	"fmt"
-	"net/url"
-	"os"
 	"testing"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestCertificates(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{ControllerManager: true})
-	clusterCA := c.HostPath("/etc/kubernetes/pki/ca.crt")
-	// What a reused host keeps from its last cluster.
-	namesake := writeFile(t, "ca.crt", string(pkitest.NewCA(t, "kubernetes").PEM()))
-	store := func(t *testing.T, content []byte, kindAndName ...string) {
-		t.Helper()
-		args := append([]string{"create"}, kindAndName...)
-		c.apply(t, c.kubectl(t, append(args, "--namespace=default", "--from-file="+writeFile(t, "tls.crt", string(content)), "--dry-run=client", "--output=yaml")...))
-	}
-	configured := func(t *testing.T, certificate string) string {
-		t.Helper()
-		return "--config.file=" + writeFile(t, "config.yaml", "components: [{name: app, impact: The app is down., certificates: ["+certificate+"]}]")
-	}
-
+func certificateScenarios(t *testing.T, c cluster) {
 	t.Run("the API server's own are checked with no config", func(t *testing.T) {
 		c.requireServed(t, c.Kubeconfig, "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt")
 		found := c.check(t)
@@ -43,50 +27,53 @@ func TestCertificates(t *testing.T) {
 		}
 	})
 
-	t.Run("a Secret's certificate outlives the CA in a ConfigMap", func(t *testing.T) {
-		ca := pkitest.NewCA(t, "signer")
-		store(t, ca.PEM(), "configmap", "signer")
-		store(t, ca.Issue(t, "app").PEM(), "secret", "generic", "app")
-		config := configured(t, `{secret: {namespace: default, name: app, key: tls.crt},
-  trustedBy: {configMap: {namespace: default, name: signer, key: tls.crt}}}`)
-		c.check(t, config).requireSilent(t)
+	// What a reused host keeps from its last cluster.
+	namesake := pkitest.NewCA(t, "kubernetes").PEM()
+	anotherKey := want{
+		check: report.CheckChain, status: report.Failing, reason: report.ReasonUnknownAuthority,
+		says: []string{`"kubernetes" (authority key ID`, "same name and another key"},
+	}
 
-		ended := ca.Renew(t, pkitest.Life(-pkitest.Year, -pkitest.Day))
-		store(t, ended.PEM(), "configmap", "signer")
-		c.check(t, config).requireProblems(t, want{
-			check: report.CheckChain, target: "secret/default/app#tls.crt trusted by configmap/default/signer#tls.crt",
-			status: report.Failing, reason: report.ReasonExpired, says: []string{`CA "signer"`, "The app is down."},
-		})
+	t.Run("configured ones are held against their CAs", func(t *testing.T) {
+		config := "components:\n"
+		configure := func(name, certificate string) {
+			config += fmt.Sprintf("  - {name: %s, impact: The app is down., certificates: [%s]}\n", name, certificate)
+		}
+		ended := func(ca *pkitest.Cert) *pkitest.Cert { return ca.Renew(t, pkitest.Life(-pkitest.Year, -pkitest.Day)) }
+		for name, bundle := range map[string]func(ca *pkitest.Cert) []byte{
+			"healthy": func(ca *pkitest.Cert) []byte { return ca.PEM() },
+			"ended":   func(ca *pkitest.Cert) []byte { return ended(ca).PEM() },
+			"renewed": func(ca *pkitest.Cert) []byte { return ended(ca).PEM(ca) },
+			"gone":    nil,
+		} {
+			ca := pkitest.NewCA(t, name)
+			c.storeSecret(t, "default", name, "labels: {}", "Opaque", map[string][]byte{"tls.crt": ca.Issue(t, "app").PEM()})
+			if bundle != nil {
+				c.apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: %s}, data: {tls.crt: %q}}", name, bundle(ca)))
+			}
+			configure(name, fmt.Sprintf("{secret: %s, trustedBy: {configMap: %[1]s}}", "{namespace: default, name: "+name+", key: tls.crt}"))
+		}
+		const endpoint = "{endpoint: %q, trustedBy: {file: %q}}"
+		configure("current", fmt.Sprintf(endpoint, c.API.Address, c.pkiFile("ca.crt")))
+		configure("stale", fmt.Sprintf(endpoint, c.API.Address, writeFile(t, "ca.crt", string(namesake))))
 
-		c.kubectl(t, "delete", "configmap", "signer", "--namespace=default")
-		c.check(t, config).requireProblems(t, want{target: "configmap/default/signer#tls.crt", status: report.Failing, reason: report.ReasonMissing})
-
-		store(t, ended.PEM(ca), "configmap", "signer")
-		c.check(t, config).requireSilent(t)
+		stale := anotherKey
+		stale.component = "stale"
+		c.checkWithoutStock(t, "--config.file="+writeFile(t, "config.yaml", config)).requireProblems(t, stale,
+			want{
+				check: report.CheckChain, target: "secret/default/ended#tls.crt trusted by configmap/default/ended#tls.crt",
+				status: report.Failing, reason: report.ReasonExpired, says: []string{`CA "ended"`, "The app is down."},
+			},
+			want{target: "configmap/default/gone#tls.crt", status: report.Failing, reason: report.ReasonMissing})
 	})
 
-	t.Run("a host keeps a CA of the same name with another key", func(t *testing.T) {
-		server, err := url.Parse(c.Config().Host)
-		must(t, err)
-		const entry = `{endpoint: %q, trustedBy: {file: %q}}`
-		c.check(t, configured(t, fmt.Sprintf(entry, server.Host, clusterCA))).requireSilent(t)
-
-		admin, err := os.ReadFile(c.Kubeconfig)
-		must(t, err)
-		stale := writeFile(t, "kubeconfig", string(admin))
-		cluster := c.kubectl(t, "config", "view", "--minify", "--output=jsonpath={.clusters[0].name}")
-		c.kubectl(t, "--kubeconfig", stale, "config", "set-cluster", cluster, "--certificate-authority", namesake, "--embed-certs")
+	t.Run("the exporter's own CA has the same name and another key", func(t *testing.T) {
+		stale := editedKubeconfig(t, c.Kubeconfig, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+			server.CertificateAuthorityData = namesake
+		})
 		c.requireRefused(t, stale, "/version", "unknown authority")
-
-		problem := want{
-			check: report.CheckChain, status: report.Failing, reason: report.ReasonUnknownAuthority,
-			says: []string{`"kubernetes" (authority key ID`, "same name and another key"},
-		}
-		c.check(t, configured(t, fmt.Sprintf(entry, server.Host, namesake))).requireProblems(t, problem)
-
-		// Given that CA itself, the exporter names it as the cause of its blindness.
 		blind := runCheck(t, "--kubeconfig", stale)
-		blind.requireProblems(t, problem)
+		blind.requireProblems(t, anotherKey)
 		blind.requireExit(t, 2)
 	})
 }

@@ -11,17 +11,14 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestControllerManagerForbiddenBriefly(t *testing.T) {
-	t.Parallel()
+func (c cluster) controllerManagerIsForbiddenBriefly(t *testing.T) {
 	const (
 		component = "kube-controller-manager"
 		configMap = "extension-apiserver-authentication"
 	)
-	c := startCluster(t, lab.Options{})
 	manager := c.HostPath("/etc/kubernetes/controller-manager.conf")
 	gauge := []string{"component", component, "verb", "get", "resource_name", configMap}
 
@@ -53,6 +50,8 @@ func TestControllerManagerForbiddenBriefly(t *testing.T) {
 		t.Errorf("want each change logged once, got:\n%s", log)
 	}
 	c.check(t).requireSilent(t)
+	c.kubectl(t, "-n", "kube-system", "patch", "rolebinding", "system::extension-apiserver-authentication-reader", "-p",
+		`{"subjects":[{"kind":"User","name":"system:kube-controller-manager"},{"kind":"User","name":"system:kube-scheduler"}]}`)
 }
 
 // forbidControllerManager takes both grants through which it reads the

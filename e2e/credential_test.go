@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -48,22 +47,22 @@ func editedKubeconfig(t *testing.T, path string, edit func(*clientcmdapi.Cluster
 	return writeFile(t, "kubeconfig", string(content))
 }
 
-func TestComponentsOwnCredentials(t *testing.T) {
-	t.Parallel()
+// presenting returns a kubeconfig with this client certificate.
+func (c cluster) presenting(t *testing.T, certificate *pkitest.Cert) string {
+	t.Helper()
+	return editedKubeconfig(t, c.Kubeconfig, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
+		*user = clientcmdapi.AuthInfo{ClientCertificateData: certificate.PEM(), ClientKeyData: certificate.KeyPEM(t)}
+	})
+}
+
+func (c cluster) componentsOwnCredentials(t *testing.T) {
+	healthy, clusterCA := c.userKubeconfig(t, "agent"), host{root: c.HostRoot}.read(t, hostClusterCA)
 	// A CA of the test's own, trusted beside the cluster's, issues what kubeadm never would.
 	trusted := pkitest.NewCA(t, "second-ca")
-	c := startCluster(t, lab.Options{})
-	clusterCA, err := os.ReadFile(c.HostPath("/etc/kubernetes/pki/ca.crt"))
-	must(t, err)
-	clientCAs := writeFile(t, "client-ca.crt", string(clusterCA)+string(trusted.PEM()))
-	must(t, c.API.Restart(t.Context(), "--client-ca-file="+clientCAs))
+	c.trustClients(t, clusterCA, trusted.PEM())
+	defer c.trustClients(t, clusterCA)
+	c.requireServed(t, c.presenting(t, trusted.Issue(t, "agent")), "/api")
 
-	healthy := c.userKubeconfig(t, "agent")
-	presenting := func(certificate *pkitest.Cert, token string) string {
-		return editedKubeconfig(t, healthy, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
-			user.ClientCertificateData, user.ClientKeyData, user.Token = certificate.PEM(), certificate.KeyPEM(t), token
-		})
-	}
 	problem := func(status report.Status, reason report.Reason, says ...string) want {
 		return want{check: report.CheckCredential, component: "agent", status: status, reason: reason, says: says}
 	}
@@ -72,7 +71,7 @@ func TestComponentsOwnCredentials(t *testing.T) {
 	t.Run("a kubelet is reviewed under its own name", func(t *testing.T) {
 		kubeconfig := c.userKubeconfig(t, "system:node:worker-7", "system:nodes")
 		c.requireRefused(t, kubeconfig, "/api/v1/secrets", "Forbidden")
-		got := c.check(t, "--config.file", writeFile(t, "config.yaml", fmt.Sprintf(`
+		got := c.checkWithoutStock(t, "--config.file", writeFile(t, "config.yaml", fmt.Sprintf(`
 components:
   - name: agent
     identity: {kubeconfig: %q}
@@ -85,64 +84,64 @@ components:
 		got.requireProblems(t, want{component: "agent", target: "list secrets", reason: report.ReasonDenied, says: []string{"worker-7"}})
 	})
 
-	for name, test := range map[string]struct {
-		certificate *pkitest.Cert
-		want        want
-	}{
-		"from a CA that is not trusted": {foreign, problem(report.Failing, report.ReasonUnauthenticated,
-			"#client-certificate-data", "CN=agent", `"dropped-ca" (authority key ID`, "advertises only", `"kubernetes"`, `"front-proxy-ca"`)},
-		"from a CA of the same name":  {pkitest.NewCA(t, "kubernetes").Issue(t, "agent"), problem(report.Failing, report.ReasonUnauthenticated, "another key")},
-		"meant for a server":          {trusted.Issue(t, "agent", pkitest.Usage(x509.ExtKeyUsageServerAuth)), problem(report.Failing, report.ReasonUnauthenticated, "clientAuth")},
-		"that names no user":          {trusted.Issue(t, "", pkitest.Groups("agents")), problem(report.Failing, report.ReasonUnauthenticated, "no common name")},
-		"that has expired":            {trusted.Issue(t, "agent", pkitest.Life(-pkitest.Year, -time.Minute)), problem(report.Failing, report.ReasonExpired)},
-		"that is valid from tomorrow": {trusted.Issue(t, "agent", pkitest.Life(pkitest.Day, pkitest.Year)), problem(report.Failing, report.ReasonNotYetValid)},
-	} {
-		t.Run("a certificate "+name, func(t *testing.T) {
-			kubeconfig := presenting(test.certificate, "")
-			c.requireRefused(t, kubeconfig, "/api", "logged in")
-			got := c.check(t, "--config.file", agentConfig(t, kubeconfig))
-			got.requireProblems(t, test.want)
-			got.require(t, want{check: report.CheckPermission, component: "agent", status: report.Unknown})
-		})
-	}
-
-	t.Run("a broken chain is the cause of its 401", func(t *testing.T) {
-		kubeconfig := presenting(foreign, "")
-		for _, trust := range []string{"file: " + clientCAs, "kubeconfig: " + kubeconfig} {
-			got := c.check(t, "--config.file", agentConfig(t, kubeconfig, fmt.Sprintf("certificates: [{kubeconfig: %q, trustedBy: {%s}}]", kubeconfig, trust)))
-			got.requireProblems(t, want{check: report.CheckChain, component: "agent", reason: report.ReasonUnknownAuthority})
-			got.require(t, problem(report.Failing, report.ReasonUnauthenticated))
-		}
-	})
-
-	t.Run("a load balancer that ends TLS makes a certificate anonymous", func(t *testing.T) {
+	t.Run("each way to be refused is its own problem", func(t *testing.T) {
 		backend, err := url.Parse(c.API.URL)
 		must(t, err)
 		proxy := httputil.NewSingleHostReverseProxy(backend)
 		proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(c.Config()))
 		must(t, err)
-		balancer := httptest.NewTLSServer(proxy)
+		balancer := httptest.NewTLSServer(proxy) // It ends TLS.
 		defer balancer.Close()
-		kubeconfig := editedKubeconfig(t, healthy, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		balanced := editedKubeconfig(t, healthy, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 			server.Server = balancer.URL
 			server.CertificateAuthorityData = (&pkitest.Cert{Certificate: balancer.Certificate()}).PEM()
 		})
-		c.requireRefused(t, kubeconfig, "/api", "system:anonymous")
-		c.check(t, "--config.file", agentConfig(t, kubeconfig)).requireProblems(t, problem(report.Failing, report.ReasonAnonymous))
-	})
-
-	t.Run("a server that the kubeconfig does not trust", func(t *testing.T) {
-		kubeconfig := editedKubeconfig(t, healthy, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		distrustful := editedKubeconfig(t, healthy, func(server *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 			server.CertificateAuthorityData = trusted.PEM()
 		})
-		c.requireRefused(t, kubeconfig, "/api", "unknown authority")
-		c.check(t, "--config.file", agentConfig(t, kubeconfig)).requireProblems(t, problem(report.Failing, report.ReasonUnknownAuthority, "second-ca"))
+		acting := editedKubeconfig(t, healthy, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.Impersonate = "other" })
+		issued := func(user string, options ...pkitest.Option) string {
+			return c.presenting(t, trusted.Issue(t, user, options...))
+		}
+
+		const unauthorized = "logged in"
+		config := "components:\n"
+		var problems []want
+		for _, test := range []struct {
+			component, kubeconfig, refusal string
+			reason                         report.Reason
+			says                           []string
+		}{
+			{"untrusted-ca", c.presenting(t, foreign), unauthorized, report.ReasonUnauthenticated, []string{
+				"#client-certificate-data", "CN=agent", `"dropped-ca" (authority key ID`, "advertises only", `"kubernetes"`, `"front-proxy-ca"`,
+			}},
+			{"ca-of-the-same-name", c.presenting(t, pkitest.NewCA(t, "kubernetes").Issue(t, "agent")), unauthorized, report.ReasonUnauthenticated, []string{"another key"}},
+			{"for-servers", issued("agent", pkitest.Usage(x509.ExtKeyUsageServerAuth)), unauthorized, report.ReasonUnauthenticated, []string{"clientAuth"}},
+			{"no-user", issued("", pkitest.Groups("agents")), unauthorized, report.ReasonUnauthenticated, []string{"no common name"}},
+			{"expired", issued("agent", pkitest.Life(-pkitest.Year, -time.Minute)), unauthorized, report.ReasonExpired, nil},
+			{"valid-from-tomorrow", issued("agent", pkitest.Life(pkitest.Day, pkitest.Year)), unauthorized, report.ReasonNotYetValid, nil},
+			{"behind-a-balancer", balanced, "system:anonymous", report.ReasonAnonymous, nil},
+			{"untrusted-server", distrustful, "unknown authority", report.ReasonUnknownAuthority, []string{"second-ca"}},
+			{"acts-as-another", acting, "cannot impersonate", report.ReasonDenied, []string{"act as user other"}},
+		} {
+			c.requireRefused(t, test.kubeconfig, "/api", test.refusal)
+			config += fmt.Sprintf("  - {name: %s, identity: {kubeconfig: %q}, rules: [{nonResourceURLs: [/api], verbs: [get]}]}\n", test.component, test.kubeconfig)
+			problems = append(problems, want{check: report.CheckCredential, component: test.component, status: report.Failing, reason: test.reason, says: test.says})
+		}
+		got := c.checkWithoutStock(t, "--config.file", writeFile(t, "config.yaml", config))
+		got.requireProblems(t, problems...)
+		for _, problem := range problems {
+			got.require(t, want{check: report.CheckPermission, component: problem.component, status: report.Unknown})
+		}
 	})
 
-	t.Run("a kubeconfig that acts as another user", func(t *testing.T) {
-		kubeconfig := editedKubeconfig(t, healthy, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.Impersonate = "other" })
-		c.requireRefused(t, kubeconfig, "/api", "cannot impersonate")
-		c.check(t, "--config.file", agentConfig(t, kubeconfig)).requireProblems(t, problem(report.Failing, report.ReasonDenied, "act as user other"))
+	t.Run("a broken chain is the cause of its 401", func(t *testing.T) {
+		kubeconfig := c.presenting(t, foreign)
+		for _, trust := range []string{"file: " + c.pkiFile("ca.crt"), "kubeconfig: " + kubeconfig} {
+			got := c.checkWithoutStock(t, "--config.file", agentConfig(t, kubeconfig, fmt.Sprintf("certificates: [{kubeconfig: %q, trustedBy: {%s}}]", kubeconfig, trust)))
+			got.requireProblems(t, want{check: report.CheckChain, component: "agent", reason: report.ReasonUnknownAuthority})
+			got.require(t, problem(report.Failing, report.ReasonUnauthenticated))
+		}
 	})
 
 	t.Run("a token works until its account is deleted", func(t *testing.T) {
@@ -151,7 +150,7 @@ components:
 		must(t, err)
 		kubeconfig, err := c.WriteKubeconfig(lab.Identity{Token: token})
 		must(t, err)
-		exporter := c.serve(t, "--config.file", agentConfig(t, kubeconfig), "--interval=1s", "--log.level=debug")
+		exporter := c.serve(t, "--config.file", agentConfig(t, kubeconfig), "--interval=1s", "--log.level=debug", withoutStock(t))
 		scraped := exporter.await(t, 1, "kubeauth_credential_accepted", "component", "agent")
 		if len(scraped.series("kubeauth_token_expiration_timestamp_seconds", "source", kubeconfig+"#token")) != 1 {
 			t.Error("the token's end is not exported")
@@ -159,16 +158,16 @@ components:
 		exporter.await(t, 1, "kubeauth_identity_info", "user", "system:serviceaccount:kube-system:agent", "method", "credential")
 		exporter.awaitSilence(t)
 
-		both := presenting(foreign, token)
+		both := editedKubeconfig(t, c.presenting(t, foreign), func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.Token = token })
 		c.requireServed(t, both, "/api")
-		got := c.check(t, "--config.file", agentConfig(t, both))
+		got := c.checkWithoutStock(t, "--config.file", agentConfig(t, both))
 		got.requireProblems(t, problem(report.Warning, report.ReasonUnauthenticated, "still logs in"))
 		got.require(t, want{check: report.CheckPermission, component: "agent", status: report.OK})
 
 		c.kubectl(t, "delete", "serviceaccount", "agent", "--namespace=kube-system")
 		c.requireRefused(t, kubeconfig, "/api", "logged in")
 		exporter.await(t, 0, "kubeauth_credential_accepted", "component", "agent")
-		got = c.check(t, "--config.file", agentConfig(t, kubeconfig))
+		got = c.checkWithoutStock(t, "--config.file", agentConfig(t, kubeconfig))
 		got.requireProblems(t, problem(report.Failing, report.ReasonUnauthenticated, "system:serviceaccount:kube-system:agent", "kubernetes.default.svc", "key ID"))
 		if strings.Contains(got.stdout+exporter.Log()+exporter.get(t, "/metrics"), token) {
 			t.Error("the token is in the output")
@@ -181,7 +180,7 @@ components:
 		kubeconfig, err := c.WriteKubeconfig(lab.Identity{Token: "agent1.0123456789abcdef"})
 		must(t, err)
 		c.requireServed(t, kubeconfig, "/api")
-		got := c.check(t, "--config.file", agentConfig(t, kubeconfig))
+		got := c.checkWithoutStock(t, "--config.file", agentConfig(t, kubeconfig))
 		got.requireSilent(t)
 		if c.Minor() >= 28 {
 			got.require(t, problem(report.OK, "", "system:bootstrap:agent1"))

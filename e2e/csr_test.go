@@ -8,8 +8,10 @@ import (
 	"crypto/rand"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -21,19 +23,19 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const kubeletClientSigner = "kubernetes.io/kube-apiserver-client-kubelet"
+const (
+	kubeletClientSigner = "kubernetes.io/kube-apiserver-client-kubelet"
+	requestsPath        = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+)
 
-func TestCertificateRequests(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	impatient := []string{"--config.file", writeFile(t, "config.yaml", "csrGracePeriod: 0s\n")}
+func certificateRequestScenarios(t *testing.T, c cluster) {
+	impatient := []string{"--config.file", writeFile(t, "config.yaml", "csrGracePeriod: 0s\ndisable: [kube-scheduler, anonymous]\n")}
 	pending := want{check: report.CheckCSR, component: "kubelet", status: report.Failing, reason: report.ReasonPending, says: []string{lab.NodeName}}
-	c.check(t, impatient...).requireSilent(t)
 
 	// The steps follow one another: at first, no controller-manager runs.
 	t.Run("requests stay pending", func(t *testing.T) {
 		c.requestRenewal(t, "first")
-		c.check(t).requireSilent(t)
+		c.check(t, withoutLeaders(t)).requireSilent(t)
 		c.check(t, impatient...).requireProblems(t, pending)
 
 		e := c.serve(t, impatient...)
@@ -54,33 +56,33 @@ func TestCertificateRequests(t *testing.T) {
 		c.check(t, impatient...).requireProblems(t, want{check: report.CheckCSR, status: report.Failing, reason: report.ReasonNotIssued, says: []string{`"second"`}})
 	})
 
-	t.Run("the signer's CA is no client CA", func(t *testing.T) {
-		repair := c.signWithForeignCA(t)
+	t.Run("the signer's CA is no client CA, and nothing signs cluster-info", func(t *testing.T) {
+		repair := c.signWithForeignCA(t, "--controllers=*")
 		c.requireRefused(t, c.awaitIssued(t, unsigned), "/api", "must be logged in")
 		c.check(t, impatient...).requireProblems(t, want{
 			check: report.CheckCSR, status: report.Failing, reason: report.ReasonUnknownAuthority,
 			says: []string{`Needs: "foreign-signer"`, `Found: "kubernetes"`, "system:node:" + lab.NodeName},
-		})
+		}, joinStopsAt("signature", report.ReasonMissing, "bootstrapsigner"))
 
 		repair()
 		c.requireServed(t, c.awaitIssued(t, c.requestRenewal(t, "third")), "/api")
-		healed := c.check(t, impatient...)
-		healed.requireSilent(t)
+		healed := awaitSilentCheck(t, func() outcome { return c.check(t, impatient...) })
 		healed.require(t, want{check: report.CheckCSR, target: "certificates from", status: report.OK})
 	})
 
 	t.Run("renewals are not approved", func(t *testing.T) {
 		repair := c.dropResource(t, "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "certificatesigningrequests/selfnodeclient")
 		// Creation times are in seconds, and this one must follow the last.
+		var got outcome
 		eventually(t, "a request is pending", func() error {
 			c.kubectl(t, "delete", "csr", "fourth", "--ignore-not-found")
 			c.requestRenewal(t, "fourth")
-			if len(c.check(t, impatient...).matching(pending)) == 0 {
+			if got = c.check(t, impatient...); len(got.matching(pending)) == 0 {
 				return errors.New("none is")
 			}
 			return nil
 		})
-		c.check(t, impatient...).requireProblems(t, want{component: "kubelet", target: "selfnodeclient", status: report.Failing})
+		got.requireProblems(t, want{component: "kubelet", target: "selfnodeclient", status: report.Failing})
 
 		repair()
 		c.awaitIssued(t, c.requestRenewal(t, "fifth"))
@@ -105,8 +107,9 @@ func (c cluster) requestRenewal(t *testing.T, name string) renewal {
 	manifest := fmt.Sprintf(`{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": %q},
 		"spec": {"signerName": %q, "usages": ["digital signature", "key encipherment", "client auth"], "request": %q}}`,
 		name, kubeletClientSigner, base64.StdEncoding.EncodeToString(request))
-	_, err = c.Kubectl(t.Context(), manifest, "--kubeconfig", c.userKubeconfig(t, user, group), "create", "--validate=false", "-f", "-")
+	kubelet, err := clientcmd.BuildConfigFromFlags("", c.userKubeconfig(t, user, group))
 	must(t, err)
+	must(t, newDirectClient(t, kubelet).call(t.Context(), http.MethodPost, requestsPath, json.RawMessage(manifest), nil))
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	must(t, err)
 	return renewal{name: name, keyPEM: keyPEM}
@@ -115,19 +118,19 @@ func (c cluster) requestRenewal(t *testing.T, name string) renewal {
 // awaitIssued returns a kubeconfig with the certificate that r is given.
 func (c cluster) awaitIssued(t *testing.T, r renewal) string {
 	t.Helper()
-	var certificate []byte
-	eventually(t, r.name+" is issued", func() (err error) {
-		certificate, err = base64.StdEncoding.DecodeString(c.kubectl(t, "get", "csr", r.name, "-o", "jsonpath={.status.certificate}"))
-		if len(certificate) == 0 {
+	var request struct{ Status struct{ Certificate []byte } }
+	eventually(t, r.name+" is issued", func() error {
+		must(t, json.Unmarshal([]byte(c.kubectl(t, "get", "--raw", requestsPath+"/"+r.name)), &request))
+		if len(request.Status.Certificate) == 0 {
 			return errors.New("it has no certificate")
 		}
-		return err
+		return nil
 	})
 	path := c.userKubeconfig(t, "replaced")
 	kubeconfig, err := clientcmd.LoadFromFile(path)
 	must(t, err)
 	for _, user := range kubeconfig.AuthInfos {
-		user.ClientCertificateData, user.ClientKeyData = certificate, r.keyPEM
+		user.ClientCertificateData, user.ClientKeyData = request.Status.Certificate, r.keyPEM
 	}
 	must(t, clientcmd.WriteToFile(*kubeconfig, path))
 	return path
@@ -135,10 +138,10 @@ func (c cluster) awaitIssued(t *testing.T, r renewal) string {
 
 // signWithForeignCA runs the controller-manager with a signing CA that the API
 // server does not trust.
-func (c cluster) signWithForeignCA(t *testing.T) (repair func()) {
+func (c cluster) signWithForeignCA(t *testing.T, flag string) (repair func()) {
 	t.Helper()
 	ca := pkitest.NewCA(t, "foreign-signer")
-	must(t, c.StartControllerManager(t.Context(),
+	must(t, c.StartControllerManager(t.Context(), flag,
 		"--cluster-signing-cert-file="+writeFile(t, "ca.crt", string(ca.PEM())),
 		"--cluster-signing-key-file="+writeFile(t, "ca.key", string(ca.KeyPEM(t)))))
 	return func() { must(t, c.StartControllerManager(t.Context())) }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"maps"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ import (
 // workerSeriesBudget is paid once for every node of a cluster.
 const workerSeriesBudget = 100
 
-// treeFaults name the file that each kind of fault strikes, one at a time.
+// treeFaults name the file that each kind of fault strikes.
 type treeFaults struct {
 	role                      hosttree.Role
 	expired, foreign, missing string
@@ -163,18 +164,26 @@ func detected(distribution string, role hosttree.Role) want {
 	return want{check: report.CheckDiscovery, status: report.OK, says: []string{"is a " + string(role), "distribution is " + distribution + "."}}
 }
 
-// run tries each fault on a tree of its own.
-func (f treeFaults) run(t *testing.T, build func(*testing.T) *hosttree.Tree) {
+type treeFault struct {
+	reason report.Reason
+	file   string
+	strike func(*hosttree.Tree, testing.TB, string)
+}
+
+// credential is the same for a certificate and its key.
+func (f treeFault) credential() string {
+	return strings.TrimSuffix(strings.TrimSuffix(f.file, path.Ext(f.file)), "-key")
+}
+
+// rounds groups the faults, so that no credential is struck twice in one round.
+func (f treeFaults) rounds() (rounds [][]treeFault) {
 	// Such a worker does not hold the CA that verifies its kubelet, so only the server can tell.
 	foreign := report.ReasonUnknownAuthority
 	if strings.HasSuffix(f.foreign, "kubelet-client-current.pem") {
 		foreign = report.ReasonUnauthenticated
 	}
-	for _, fault := range []struct {
-		reason report.Reason
-		file   string
-		strike func(*hosttree.Tree, testing.TB, string)
-	}{
+	struck := map[string]int{}
+	for _, fault := range []treeFault{
 		{report.ReasonExpired, f.expired, (*hosttree.Tree).Expire},
 		{foreign, f.foreign, (*hosttree.Tree).MakeForeign},
 		{report.ReasonMissing, f.missing, (*hosttree.Tree).Remove},
@@ -182,19 +191,41 @@ func (f treeFaults) run(t *testing.T, build func(*testing.T) *hosttree.Tree) {
 		if fault.file == "" {
 			continue
 		}
-		t.Run(string(fault.reason), func(t *testing.T) {
-			tree := build(t)
-			fault.strike(tree, t, fault.file)
-			got := host{root: tree.Root}.check(t)
-			got.requireProblems(t, want{status: report.Failing, reason: fault.reason})
-			got.requireExit(t, 2)
+		round := struck[fault.credential()]
+		struck[fault.credential()]++
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], fault)
+	}
+	return rounds
+}
 
-			root := got.results[slices.IndexFunc(got.results, report.Result.IsRootProblem)]
-			if !strings.Contains(root.Target+root.Message, fault.file) {
-				t.Errorf("the problem does not name %s:\n%s", fault.file, got)
+// run tries each round on a tree of its own.
+func (f treeFaults) run(t *testing.T, build func(*testing.T) *hosttree.Tree) {
+	for _, faults := range f.rounds() {
+		var reasons []string
+		var problems []want
+		for _, fault := range faults {
+			reasons = append(reasons, string(fault.reason))
+			problems = append(problems, want{status: report.Failing, reason: fault.reason})
+		}
+		t.Run(strings.Join(reasons, " and "), func(t *testing.T) {
+			tree := build(t)
+			for _, fault := range faults {
+				fault.strike(tree, t, fault.file)
 			}
-			if !regexp.MustCompile(f.fix).MatchString(root.Fix.String()) {
-				t.Errorf("the fix does not match %q:\n%s", f.fix, got)
+			got := host{root: tree.Root}.check(t)
+			got.requireProblems(t, problems...)
+			got.requireExit(t, 2)
+			for i, fault := range faults {
+				root := got.root(t, problems[i])
+				if !strings.Contains(root.Target+root.Message, fault.file) {
+					t.Errorf("the problem does not name %s:\n%s", fault.file, got)
+				}
+				if !regexp.MustCompile(f.fix).MatchString(root.Fix.String()) {
+					t.Errorf("the fix for %s does not match %q:\n%s", fault.file, f.fix, got)
+				}
 			}
 		})
 	}

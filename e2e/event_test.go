@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,7 +74,7 @@ func (c cluster) sandboxIsRefused(t *testing.T) {
 		},
 		want{check: report.CheckEvent, target: "get namespaces as system:node", reason: report.ReasonDenied})
 
-	watched := c.check(t, "--config.file", writeFile(t, "config.yaml", `
+	watched := c.checkWithoutStock(t, "--config.file", writeFile(t, "config.yaml", `
 components:
   - name: cni
     identity: {user: "system:node", groups: ["system:nodes"]}
@@ -81,7 +82,7 @@ components:
 `))
 	watched.requireProblems(t, want{component: "cni"}, want{check: report.CheckEvent, target: "clusterinformations"})
 
-	c.mend(t, broken, cause)
+	c.mend(t, broken, cause, withoutStock(t))
 	c.requireServed(t, cni, "/api/v1/namespaces/default")
 	c.requireRefused(t, cni, information, "NotFound")
 
@@ -99,7 +100,7 @@ rules:
 	c.kubectl(t, "create", "clusterrolebinding", "cni", "--clusterrole=cni", "--group=system:nodes")
 	c.requireServed(t, cni, "/api/v1/namespaces/default")
 	c.requireRefused(t, cni, information, "NotFound")
-	c.check(t).requireSilent(t)
+	c.checkWithoutStock(t).requireSilent(t)
 }
 
 func (o *openShift) mountsFail(t *testing.T) {
@@ -116,10 +117,14 @@ func (o *openShift) mountsFail(t *testing.T) {
 	o.checkModestly(t).requireProblems(t, want{
 		check: report.CheckEvent, target: "configmap/kube-system/settings", status: report.Failing, reason: report.ReasonMissing, says: []string{"agent-a1", "agent-b2"},
 	})
-	required := o.check(t, "--config.file", writeFile(t, "config.yaml", "components: [{name: agent, required: [{configMap: {namespace: kube-system, name: settings}}]}]"))
+	required := o.checkWithoutStock(t, "--config.file", writeFile(t, "config.yaml", "components: [{name: agent, required: [{configMap: {namespace: kube-system, name: settings}}]}]"))
 	required.requireProblems(t, want{check: report.CheckRequired, component: "agent"})
 	requireFollows(t, required, want{check: report.CheckEvent, target: "settings"}, report.CheckRequired)
 
 	o.kubectl(t, "-n", system, "create", "configmap", "settings")
-	o.checkModestly(t).requireSilent(t)
+	mended := o.checkModestly(t)
+	mended.requireSilent(t)
+	if found := slices.Concat(required.matching(want{check: report.CheckOpenShift}), mended.matching(want{check: report.CheckOpenShift})); len(found) > 0 {
+		t.Errorf("this is not OpenShift, and got %v", found)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -21,7 +20,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
-	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -59,11 +57,17 @@ func (f kubeadmFile) path() string {
 	return certDir + f.name + ".crt"
 }
 
-// TestKubeadmFixes breaks the files that the lab's servers use, and runs each fix as it is printed.
+// TestKubeadmFixes breaks a node's files, and runs each fix as it is printed.
 func TestKubeadmFixes(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
-	h := certHost{host{root: c.HostRoot, name: lab.NodeName}, c}
+	c.eachFileIsMended(t)
+	t.Run("processes", c.nodeFitsItsProcesses)
+}
+
+func (c cluster) eachFileIsMended(t *testing.T) {
+	h := certHost{c.copyHost(t), c}
+	defer certHost{c.copyHost(t), c}.installServing(t)
 	files := map[string]kubeadmFile{"kubelet.conf": {"kubelet.conf", "ca", "kubelet"}}
 	for _, f := range kubeadmFiles {
 		if _, err := os.Stat(h.path(f.path())); err == nil { // super-admin.conf came with 1.29.
@@ -97,63 +101,60 @@ func TestKubeadmFixes(t *testing.T) {
 		reason      report.Reason
 	}{
 		{"apiserver", "expiring", expiring, report.ReasonExpiring},
-		{"apiserver", "for clients", signed(pkitest.Usage(x509.ExtKeyUsageClientAuth)), report.ReasonWrongUsage},
-		{"apiserver", "without names", signed(func(c *x509.Certificate) { c.DNSNames = nil }), report.ReasonNameMismatch},
 		{"apiserver-kubelet-client", "expired", expired, report.ReasonExpired},
-		{"apiserver-kubelet-client", "for servers", signed(pkitest.Usage(x509.ExtKeyUsageServerAuth)), report.ReasonWrongUsage},
-		{"apiserver-kubelet-client", "in no group", named("someone"), report.ReasonWrongIdentity},
 		{"apiserver-etcd-client", "from another CA", foreign, report.ReasonUnknownAuthority},
-		{"apiserver-etcd-client", "empty", holding(""), report.ReasonEmpty},
 		{"front-proxy-client", "without its key", keyGone, report.ReasonMissing},
-		{"front-proxy-client", "of another name", named("aggregator"), report.ReasonNameMismatch},
 		{"etcd/server", "expiring", expiring, report.ReasonExpiring},
-		{"etcd/server", "gone", gone, report.ReasonMissing},
 		{"etcd/peer", "expired", expired, report.ReasonExpired},
-		{"etcd/peer", "with another key", otherKey, report.ReasonKeyMismatch},
 		{"etcd/healthcheck-client", "expired", expired, report.ReasonExpired},
-		{"etcd/healthcheck-client", "damaged", holding("damaged"), report.ReasonMalformed},
 		{"controller-manager.conf", "expired", expired, report.ReasonExpired},
-		{"controller-manager.conf", "gone", gone, report.ReasonMissing},
 		{"scheduler.conf", "from another CA", foreign, report.ReasonUnknownAuthority},
-		{"scheduler.conf", "of another user", named("someone"), report.ReasonWrongIdentity},
 		{"admin.conf", "expired", expired, report.ReasonExpired},
-		{"admin.conf", "damaged", holding("{"), report.ReasonMalformed},
 		{"super-admin.conf", "expired", expired, report.ReasonExpired},
-		{"super-admin.conf", "empty", holding(""), report.ReasonEmpty},
 		{"kubelet.conf", "expired", func(t *testing.T, _ kubeadmFile) {
 			h.rotateKubelet(t, h.pair(t, "ca"), "2001", pkitest.Life(-certYear, -certDay))
 		}, report.ReasonExpired},
+		{"apiserver", "for clients", signed(pkitest.Usage(x509.ExtKeyUsageClientAuth)), report.ReasonWrongUsage},
+		{"apiserver-kubelet-client", "for servers", signed(pkitest.Usage(x509.ExtKeyUsageServerAuth)), report.ReasonWrongUsage},
+		{"apiserver-etcd-client", "empty", holding(""), report.ReasonEmpty},
+		{"front-proxy-client", "of another name", named("aggregator"), report.ReasonNameMismatch},
+		{"etcd/server", "gone", gone, report.ReasonMissing},
+		{"etcd/peer", "with another key", otherKey, report.ReasonKeyMismatch},
+		{"etcd/healthcheck-client", "damaged", holding("damaged"), report.ReasonMalformed},
+		{"controller-manager.conf", "gone", gone, report.ReasonMissing},
+		{"scheduler.conf", "of another user", named("someone"), report.ReasonWrongIdentity},
+		{"admin.conf", "damaged", holding("{"), report.ReasonMalformed},
+		{"super-admin.conf", "empty", holding(""), report.ReasonEmpty},
 		{"kubelet.conf", "gone", gone, report.ReasonMissing},
+		{"apiserver", "without names", signed(func(c *x509.Certificate) { c.DNSNames = nil }), report.ReasonNameMismatch},
+		{"apiserver-kubelet-client", "in no group", named("someone"), report.ReasonWrongIdentity},
 	} {
 		f, exists := files[test.file]
 		if !exists {
 			continue
 		}
-		// Each starts from what the last one mended.
+		// Each starts from what the last one mended, which was another file: a fix that fails leaves a second problem.
 		if !t.Run(strings.ReplaceAll(test.file, "/", "-")+" "+test.fault, func(t *testing.T) {
 			test.damage(t, f)
-			h.awaitServed(t)
+			h.installServing(t)
 			got := h.check(t)
 			got.requireProblems(t, want{reason: test.reason})
 			h.runFix(t, got.root(t, want{}).Fix, f.restarts)
-			h.awaitServed(t)
+			h.installServing(t)
 			h.requireWorks(t, f)
-			h.check(t).requireSilent(t)
 		}) {
 			return
 		}
 	}
+	h.check(t).requireSilent(t)
 
 	t.Run("a year has passed", func(t *testing.T) {
 		delete(files, "kubelet.conf")
 		age := func(how damage) {
-			how(t, files["apiserver"])
-			h.awaitServed(t)
 			for _, f := range files {
-				if f.name != "apiserver" {
-					how(t, f)
-				}
+				how(t, f)
 			}
+			h.installServing(t)
 		}
 		one := want{component: "control-plane", status: report.Warning, reason: report.ReasonExpiring, says: []string{"kubeadm certs renew all"}}
 		age(expiring)
@@ -164,25 +165,11 @@ func TestKubeadmFixes(t *testing.T) {
 		got := h.check(t)
 		got.requireProblems(t, one)
 		h.runFix(t, got.root(t, one).Fix, kubeadmAll)
-		h.awaitServed(t)
+		h.installServing(t)
 		for _, f := range files {
 			h.requireWorks(t, f)
 		}
 		h.check(t).requireSilent(t)
-	})
-}
-
-// awaitServed waits until the API server, which watches its certificate, presents what the file holds.
-func (h certHost) awaitServed(t *testing.T) {
-	t.Helper()
-	stored := h.pair(t, "apiserver").Leaf
-	eventually(t, "the API server serves its file", func() error {
-		served, err := kube.Handshake(t.Context(), kube.Target{Address: h.c.API.Address})
-		if err != nil || served.Chain[0].Equal(stored) {
-			return err
-		}
-		must(t, h.c.API.Restart(t.Context())) // If it missed the change, it looks again only in a minute.
-		return errors.New("it serves another")
 	})
 }
 

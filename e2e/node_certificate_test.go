@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/kube"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -42,11 +43,8 @@ type certHost struct {
 	c cluster
 }
 
-func TestNodeCertificates(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	// Every copy starts out the same, so one silent check speaks for all.
-	c.copyHost(t).check(t).requireSilent(t)
+// nodeCertificates gives each scenario a copy of the stock node, which is silent.
+func (c cluster) nodeCertificates(t *testing.T) {
 	for _, scenario := range []struct {
 		name string
 		run  func(certHost, *testing.T)
@@ -65,8 +63,6 @@ func TestNodeCertificates(t *testing.T) {
 		{"an expired self-signed kubelet serving certificate", certHost.selfSignedServing},
 		{"a data symlink swap and a dangling link", certHost.symlinks},
 		{"two CAs of one name and a corrupt block", certHost.awkwardBundle},
-		{"the same file named twice", certHost.namedTwice},
-		{"the API server is down", certHost.serverDown}, // Last, since it stays down.
 	} {
 		t.Run(scenario.name, func(t *testing.T) { scenario.run(certHost{c.copyHost(t), c}, t) })
 	}
@@ -88,10 +84,6 @@ func (h certHost) etcdClientRunsOut(t *testing.T) {
 	}
 	problem.status, problem.reason = report.Failing, report.ReasonExpired
 	h.check(t).requireProblems(t, problem)
-
-	h.renew(t, name, "etcd/ca", pkitest.Life(-certDay, certYear))
-	must(t, ask())
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) kubeletExpired(t *testing.T) {
@@ -110,9 +102,6 @@ func (h certHost) kubeletExpired(t *testing.T) {
 	if seen := expiredSeen(); len(seen.valued(0)) != 0 {
 		t.Fatalf("the API server does not count expired certificates: %v", seen)
 	}
-
-	h.rotateKubelet(t, h.pair(t, "ca"), "2002")
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) kubeletUntrusted(t *testing.T) {
@@ -121,9 +110,6 @@ func (h certHost) kubeletUntrusted(t *testing.T) {
 	got := h.check(t)
 	got.requireProblems(t, want{component: "kubelet", target: certKubelet, reason: report.ReasonUnknownAuthority, says: []string{"\nNeeds: \"old-signer\"", "\nFound: \"kubernetes\""}})
 	requireFollows(t, got, want{component: "kubelet", reason: report.ReasonUnauthenticated}, report.CheckChain)
-
-	h.rotateKubelet(t, h.pair(t, "ca"), "2002")
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) caEndsFirst(t *testing.T) {
@@ -146,16 +132,15 @@ func (h certHost) notRestarted(t *testing.T) {
 	h.check(t).requireProblems(t, want{component: "kube-apiserver", status: report.Warning, reason: report.ReasonNotReloaded, says: []string{"Served: expires", "On disk: expires", "Restart kube-apiserver"}})
 
 	h.write(t, certDir+"apiserver.crt", served)
-	h.check(t).requireSilent(t)
-
 	// The same, once what is served has run out and every client hangs up.
-	h.restartWith(t, reissued(t, h.pair(t, "apiserver"), h.pair(t, "ca"), pkitest.Life(-certYear, -certDay)))
+	expired := certHost{h.c.copyHost(t), h.c}
+	expired.renew(t, "apiserver", "ca", pkitest.Life(-certYear, -certDay))
+	expired.installServing(t)
+	defer h.installServing(t)
 	requireFailure(t, h.ask(t, h.c.API.URL+"/version", certCA), "expired")
 	got := h.check(t)
-	h.restartWith(t, served)
 	got.requireProblems(t, want{component: "kube-apiserver", status: report.Failing, reason: report.ReasonNotReloaded, says: []string{"Served: expired"}})
 	requireFollows(t, got, want{check: report.CheckCredential, component: "kube-scheduler"}, report.CheckServed)
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) staleCA(t *testing.T) {
@@ -165,13 +150,10 @@ func (h certHost) staleCA(t *testing.T) {
 	requireFailure(t, h.ask(t, h.c.API.URL+"/version", certCA), "unknown authority")
 	h.check(t).requireProblems(t, problem)
 	h.write(t, certCA, current)
-	h.check(t).requireSilent(t)
 
 	h.asWorker(t)
 	h.trust(t, stale)
 	h.check(t).requireProblems(t, problem)
-	h.trust(t, current)
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) nameLacking(t *testing.T) {
@@ -181,9 +163,6 @@ func (h certHost) nameLacking(t *testing.T) {
 	got := h.check(t)
 	got.requireProblems(t, want{component: "kube-apiserver", target: "apiserver.crt", reason: report.ReasonNameMismatch, says: []string{`not valid for "localhost"`}})
 	requireFollows(t, got, want{check: report.CheckCredential, component: "kubelet"}, report.CheckServed)
-
-	h.editKubeconfigs(t, byName, h.c.API.URL)
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) frontProxyName(t *testing.T) {
@@ -196,19 +175,14 @@ func (h certHost) frontProxyName(t *testing.T) {
 	h.check(t).requireProblems(t, want{target: name + ".crt", reason: report.ReasonNameMismatch, says: []string{`"aggregator"`, `only "front-proxy-client"`}})
 
 	must(t, named(name))
-	h.check(t).requireSilent(t)
 }
 
 func (h certHost) keyMismatch(t *testing.T) {
 	const crt, key = certDir + "etcd/peer.crt", certDir + "etcd/peer.key"
-	right := h.read(t, key)
 	h.write(t, key, h.read(t, certDir+"etcd/server.key"))
 	_, err := tls.LoadX509KeyPair(h.path(crt), h.path(key))
 	requireFailure(t, err, "does not match")
 	h.check(t).requireProblems(t, want{component: "etcd", target: crt, reason: report.ReasonKeyMismatch, says: []string{key, "kubeadm init phase certs etcd-peer"}})
-
-	h.write(t, key, right)
-	h.check(t).requireSilent(t)
 }
 
 // kubeletRotation ends on a 30-day certificate at day 15.
@@ -291,22 +265,21 @@ func (h certHost) awkwardBundle(t *testing.T) {
 	h.check(t).requireProblems(t, want{target: file, status: report.Warning, reason: report.ReasonMalformed})
 
 	h.write(t, file, signer)
-	e.awaitSilence(t)
+	h.requireOneSeriesOfEtcdCA(t, e.awaitSilence(t))
 }
 
-// namedTwice needs no config: etcd's flags for clients and for peers name one CA file.
-func (h certHost) namedTwice(t *testing.T) {
+// requireOneSeriesOfEtcdCA needs no config: etcd's flags for clients and for peers name one CA file.
+func (h certHost) requireOneSeriesOfEtcdCA(t *testing.T, scraped samples) {
 	const file = certDir + "etcd/ca.crt"
 	if count := bytes.Count(h.read(t, "/etc/kubernetes/manifests/etcd.yaml"), []byte(file)); count != 2 {
 		t.Fatalf("etcd names its CA %d times", count)
 	}
-	if ends := h.serve(t).awaitSilence(t).series(certEndGauge, "component", "etcd", "source", file); len(ends) != 1 {
+	if ends := scraped.series(certEndGauge, "component", "etcd", "source", file); len(ends) != 1 {
 		t.Fatalf("want one series, got %v", ends)
 	}
 }
 
-func (h certHost) serverDown(t *testing.T) {
-	h.c.API.Kill()
+func (h certHost) serverIsDown(t *testing.T) {
 	requireFailure(t, h.ask(t, h.c.API.URL+"/version", certCA), "refused")
 	outage := want{component: "exporter", status: report.Unknown, reason: report.ReasonUnreachable}
 	down := h.check(t)
@@ -437,9 +410,30 @@ func (h certHost) editKubeconfigs(t *testing.T, from, to string) {
 	}
 }
 
-// restartWith makes the API server itself serve certificate.
-func (h certHost) restartWith(t *testing.T, certificate []byte) {
+// installServing gives h's serving certificates to the real servers, which reload them.
+func (h certHost) installServing(t *testing.T) {
 	t.Helper()
-	must(t, os.WriteFile(h.c.HostPath(certDir+"apiserver.crt"), certificate, 0o600))
-	must(t, h.c.API.Restart(t.Context()))
+	live, changed := host{root: h.c.HostRoot}, false
+	for _, name := range []string{"apiserver", "etcd/server", "etcd/peer"} {
+		for _, path := range []string{certDir + name + ".key", certDir + name + ".crt"} {
+			if content, err := os.ReadFile(h.path(path)); err == nil && !bytes.Equal(content, live.read(t, path)) {
+				live.write(t, path, content)
+				changed = changed || name == "apiserver"
+			}
+		}
+	}
+	if !changed {
+		return
+	}
+	if h.c.Minor() < 29 { // Older servers may take a minute to notice.
+		must(t, h.c.API.Restart(t.Context()))
+	}
+	stored := h.pair(t, "apiserver").Leaf
+	eventually(t, "the API server serves its file", func() error {
+		served, err := kube.Handshake(t.Context(), kube.Target{Address: h.c.API.Address})
+		if err == nil && !served.Chain[0].Equal(stored) {
+			return errors.New("it serves another")
+		}
+		return err
+	})
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 )
 
 // auditing returns the flags that have the API server write each request to log.
@@ -46,12 +44,8 @@ func auditedRequests(t *testing.T, log string, from, to time.Time) []time.Time {
 	return times
 }
 
-func TestWorkerCost(t *testing.T) {
-	t.Parallel()
+func (c cluster) workerCost(t *testing.T, log string) {
 	const interval, intervals = 500 * time.Millisecond, 16
-	log, flags := auditing(t)
-	c := startCluster(t, lab.Options{APIServerFlags: flags})
-
 	h := c.copyHost(t).asWorker(t)
 	config := "components:\n"
 	for _, name := range []string{"proxy", "network"} {
@@ -96,6 +90,7 @@ func TestWorkerCost(t *testing.T) {
 			}
 			return nil
 		})
+		certHost{c.copyHost(t), c}.serverIsDown(t)
 		must(t, c.API.Restart(t.Context()))
 		agent.awaitSilence(t)
 	})

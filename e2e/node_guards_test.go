@@ -20,24 +20,10 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-const auditAdmins = `
-apiVersion: audit.k8s.io/v1
-kind: Policy
-rules: [{level: Metadata, users: [kubernetes-admin, kubernetes-super-admin]}]
-`
-
-func TestNodeGuards(t *testing.T) {
-	t.Parallel()
-	auditLog := filepath.Join(t.TempDir(), "audit.log")
-	c := startCluster(t, lab.Options{APIServerFlags: []string{
-		"--audit-policy-file=" + writeFile(t, "policy.yaml", auditAdmins), "--audit-log-path=" + auditLog,
-	}})
-	c.apply(t, cniCast)
-
+func (c cluster) nodeGuards(t *testing.T, auditLog string) {
 	t.Run("an exec plugin is never run", c.execPluginIsNeverRun)
 	t.Run("a symlink cannot leave the host root", c.symlinksStayInside)
 	t.Run("a FIFO or a huge file cannot hang it", c.oddFilesAreRefused)
@@ -118,15 +104,21 @@ func (c cluster) oddFilesAreRefused(t *testing.T) {
 			return errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 64<<30)) // Sparse.
 		},
 	} {
-		for _, path := range []string{
-			hostKubeletConf, hostKubeletPEM, hostClusterCA, hostCNIConf, hostCNIKubeconfig, "/etc/kubernetes/manifests/kube-apiserver.yaml",
+		// The first files lead to the second, so they take turns.
+		for kind, paths := range map[string][]string{
+			"settings":    {hostKubeletConf, hostCNIConf, "/etc/kubernetes/manifests/kube-apiserver.yaml"},
+			"credentials": {hostKubeletPEM, hostCNIKubeconfig, hostClusterCA},
 		} {
-			t.Run(fmt.Sprint(reason, " ", filepath.Base(path)), func(t *testing.T) {
+			t.Run(fmt.Sprint(reason, " ", kind), func(t *testing.T) {
 				h := c.calicoControlPlane(t)
-				h.remove(t, path)
-				must(t, create(h.path(path)))
+				for _, path := range paths {
+					h.remove(t, path)
+					must(t, create(h.path(path)))
+				}
 				got := h.checkAs(t, nil)
-				got.require(t, want{status: report.Unknown, reason: reason, says: []string{path}})
+				for _, path := range paths {
+					got.require(t, want{status: report.Unknown, reason: reason, says: []string{path}})
+				}
 				got.requireExit(t, 3)
 			})
 		}
@@ -165,14 +157,19 @@ func (c cluster) powerIsLeftAlone(t *testing.T, auditLog string) {
 	if !caWasOpened() {
 		t.Error("the watch missed the opening of the CA's certificate")
 	}
-	// Old servers make the file at their first event.
-	if log, _ := os.ReadFile(auditLog); len(log) > 0 {
-		t.Errorf("an admin's credential was used:\n%s", log)
+	adminRequests := func() []string {
+		return regexp.MustCompile(`"username":"kubernetes-(super-)?admin".*`).FindAllString(readText(t, auditLog), -1)
+	}
+	if requests := adminRequests(); len(requests) > 0 {
+		t.Errorf("an admin's credential was used:\n%s", requests)
 	}
 	c.requireServed(t, usableAdmin, "/api")
-	if readText(t, auditLog) == "" {
-		t.Error("the audit log missed the admin's request")
-	}
+	eventually(t, "the audit log has the admin's request", func() error {
+		if len(adminRequests()) == 0 {
+			return errors.New("it has none")
+		}
+		return nil
+	})
 }
 
 func (c cluster) secretsStayOut(t *testing.T) {
@@ -241,12 +238,11 @@ func (c cluster) secretsStayOut(t *testing.T) {
 }
 
 func (c cluster) closedDirectoriesAreTold(t *testing.T) {
+	h := c.calicoControlPlane(t)
+	user := h.handToUnprivilegedUser(t)
+	h.checkAs(t, user).requireSilent(t)
 	for _, dir := range []string{"/etc/kubernetes", "/etc/kubernetes/pki", "/var/lib/kubelet", "/etc/cni/net.d"} {
 		t.Run(dir, func(t *testing.T) {
-			h := c.calicoControlPlane(t)
-			user := h.handToUnprivilegedUser(t)
-			h.checkAs(t, user).requireSilent(t)
-
 			must(t, os.Chmod(h.path(dir), 0))
 			t.Cleanup(func() { must(t, os.Chmod(h.path(dir), 0o755)) })
 			got := h.checkAs(t, user)

@@ -3,33 +3,27 @@
 package e2e
 
 import (
-	"os"
+	"slices"
 	"testing"
 	"time"
-
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
-func TestHostIdentities(t *testing.T) {
-	t.Parallel()
+func (c cluster) hostIdentities(t *testing.T) {
 	// A CA of the test's own can issue a certificate of any age.
 	ca := pkitest.NewCA(t, "second-ca")
-	c := startCluster(t, lab.Options{})
 	const caFile, toKubelets = "/etc/kubernetes/pki/ca.crt", "kube-apiserver-kubelet-client"
-	bothCAs := append(c.copyHost(t).read(t, caFile), ca.PEM()...)
-	must(t, c.API.Restart(t.Context(), "--client-ca-file="+writeFile(t, "client-ca.crt", string(bothCAs))))
+	clusterCA := host{root: c.HostRoot}.read(t, caFile)
+	bothCAs := slices.Concat(clusterCA, ca.PEM())
+	someone := c.presenting(t, ca.Issue(t, "someone"))
+	c.trustClients(t, bothCAs)
+	c.requireServed(t, someone, "/api")
 
 	withKubelet := func(t *testing.T, h host, user string, options ...pkitest.Option) host {
-		certificate := ca.Issue(t, user, options...)
-		content, err := os.ReadFile(editedKubeconfig(t, c.Kubeconfig, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
-			*user = clientcmdapi.AuthInfo{ClientCertificateData: certificate.PEM(), ClientKeyData: certificate.KeyPEM(t)}
-		}))
-		must(t, err)
-		h.write(t, "/etc/kubernetes/kubelet.conf", content)
+		h.write(t, hostKubeletConf, host{}.read(t, c.presenting(t, ca.Issue(t, user, options...))))
 		h.write(t, caFile, bothCAs)
 		return h
 	}
@@ -55,6 +49,7 @@ func TestHostIdentities(t *testing.T) {
 
 	t.Run("other users whose reviews pass", func(t *testing.T) {
 		c.kubectl(t, "create", "clusterrolebinding", "shared", "--clusterrole=cluster-admin", "--user=system:node", "--user=kubelet")
+		defer c.kubectl(t, "delete", "clusterrolebinding", "shared")
 		c.requireServed(t, c.userKubeconfig(t, "kubelet"), "/api/v1/nodes")
 		worker(t, "system:node", nodes).check(t).requireSilent(t)
 		worker(t, "kubelet").check(t).requireSilent(t)
@@ -66,6 +61,7 @@ func TestHostIdentities(t *testing.T) {
 		joining.check(t).requireSilent(t)
 		joined.check(t).requireProblems(t, wrong("no Node cloud"))
 		c.apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: cloud}\n")
+		defer c.kubectl(t, "delete", "node", "cloud")
 		joined.check(t).requireSilent(t)
 	})
 
@@ -81,7 +77,7 @@ components:
 		got := h.check(t, "--config.file", config)
 		got.requireProblems(t, denied)
 		got.require(t, want{component: "account", status: report.OK})
-		c.check(t, "--config.file", config, "--host.root", h.root).requireProblems(t, denied)
+		c.checkWithoutStock(t, "--config.file", config, "--host.root", h.root).requireProblems(t, denied)
 
 		got = withKubelet(t, h, "system:node:"+lab.NodeName, nodes, pkitest.Life(-pkitest.Year, -time.Hour)).check(t, "--config.file", config)
 		got.requireProblems(t, want{component: "kubelet", reason: report.ReasonExpired})
@@ -101,15 +97,11 @@ components:
 
 	t.Run("a CA that the server has dropped", func(t *testing.T) {
 		h := worker(t, "system:node:"+lab.NodeName, nodes)
-		must(t, c.API.Restart(t.Context(), "--client-ca-file="+c.HostPath(caFile)))
+		c.trustClients(t, clusterCA)
+		c.requireRefused(t, someone, "/api", "logged in")
 		h.check(t).requireProblems(t, want{
 			component: "kubelet", reason: report.ReasonUnauthenticated,
 			says: []string{"kubelet.conf", "CN=system:node:", `"second-ca" (authority key ID`, "advertises only", "kubeadm"},
 		})
-	})
-
-	t.Run("a dead server is one problem for a whole control plane", func(t *testing.T) {
-		c.API.Kill()
-		c.copyHost(t).check(t).requireProblems(t, want{component: "exporter", reason: report.ReasonUnreachable})
 	})
 }

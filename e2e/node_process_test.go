@@ -29,10 +29,8 @@ const (
 	managerManifest   = kubeadmDir + "manifests/kube-controller-manager.yaml"
 )
 
-// TestNodeFitsItsProcesses holds a host's files against the servers, flags and processes that use them.
-func TestNodeFitsItsProcesses(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+// nodeFitsItsProcesses holds a host's files against the servers, flags and processes that use them.
+func (c cluster) nodeFitsItsProcesses(t *testing.T) {
 	for _, scenario := range []struct {
 		name string
 		run  func(certHost, *testing.T)
@@ -210,16 +208,13 @@ func (h certHost) schedulerOutlivesItsCertificate(t *testing.T) {
 	must(t, err)
 	defer h.c.kubectl(t, "-n", "kube-system", "delete", "lease", "kube-scheduler", "--ignore-not-found")
 	defer scheduler.Kill()
-	eventually(t, "the scheduler leads", func() error {
-		_, err := h.c.Kubectl(t.Context(), "", "-n", "kube-system", "get", "lease", "kube-scheduler")
-		return err
-	})
+	h.c.requireServed(t, h.c.Kubeconfig, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler")
 	arguments, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", scheduler.PID()))
 	must(t, err)
 	h.addSchedulerFlag(t, string(regexp.MustCompile(`--secure-port=\d+`).Find(arguments)))
-	agent := h.serve(t, "--interval=300ms")
-	agent.await(t, 1, "kubeauth_problem", "reason", "expiring")
 	time.Sleep(4 * time.Second) // A start is known only to the second.
+	agent := h.serve(t, "--interval=500ms")
+	agent.await(t, 1, "kubeauth_problem", "reason", "expiring")
 
 	// The renewal without its restart.
 	h.runFix(t, report.Fix{Commands: []report.Command{{Line: "kubeadm certs renew scheduler.conf"}}}, "")
@@ -231,12 +226,7 @@ func (h certHost) schedulerOutlivesItsCertificate(t *testing.T) {
 	h.runFix(t, got.root(t, want{}).Fix, "kube-scheduler")
 	must(t, scheduler.Restart())
 	agent.awaitSilence(t)
-	eventually(t, "check sees the new process", func() error {
-		if after := h.check(t); after.exitCode != 0 {
-			return fmt.Errorf("got %s", after)
-		}
-		return nil
-	})
+	awaitSilentCheck(t, func() outcome { return h.check(t) })
 }
 
 func (h certHost) signerIsGivenABundle(t *testing.T) {

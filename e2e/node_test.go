@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -76,9 +77,22 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:
 subjects: [{kind: Group, name: "system:nodes"}]
 `
 
+// nodeAuditPolicy leaves out only the busiest users, of which no scenario asks.
+const nodeAuditPolicy = `
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: [lab-admin, "system:apiserver", "system:kube-scheduler", "system:kube-controller-manager"]}
+  - {level: Metadata}
+`
+
 func TestNodeCredentials(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, lab.Options{})
+	auditLog := filepath.Join(t.TempDir(), "audit.log")
+	c := startCluster(t, lab.Options{APIServerFlags: []string{
+		"--audit-policy-file=" + writeFile(t, "policy.yaml", nodeAuditPolicy), "--audit-log-path=" + auditLog,
+	}})
 
 	t.Run("a stock control-plane node is silent", func(t *testing.T) {
 		pinInFull(t)
@@ -110,6 +124,8 @@ func TestNodeCredentials(t *testing.T) {
 		got.requireSilent(t)
 		got.require(t, want{check: report.CheckCredential, component: "kubelet", status: report.Skipped, reason: report.ReasonExecPlugin})
 	})
+	t.Run("certificates", c.nodeCertificates)
+	t.Run("identities", c.hostIdentities)
 	t.Run("a kubeconfig points at a file that is gone", c.kubeconfigLosesItsFile)
 	t.Run("client CA dropped", c.clientCAIsDropped)
 	t.Run("each Calico and Canal add-on is silent", c.addOnCNIsAreSilent)
@@ -129,6 +145,8 @@ func TestNodeCredentials(t *testing.T) {
 	t.Run("Calico loses a permission", func(t *testing.T) { c.cniLosesAPermission(t, calicoIPAM) })
 	t.Run("Canal loses a permission", func(t *testing.T) { c.cniLosesAPermission(t, canalIPAM) })
 	t.Run("the CNI's token is never refreshed", c.cniTokenGoesStale)
+	t.Run("guards", func(t *testing.T) { c.nodeGuards(t, auditLog) })
+	t.Run("cost", func(t *testing.T) { c.workerCost(t, auditLog) })
 }
 
 func (c cluster) cniLosesAPermission(t *testing.T, ipam string) {
@@ -174,27 +192,21 @@ func (c cluster) cniLosesAPermission(t *testing.T, ipam string) {
 func (c cluster) clientCAIsDropped(t *testing.T) {
 	clusterCA, err := os.ReadFile(c.HostPath(hostClusterCA))
 	must(t, err)
-	trust := func(bundle []byte) {
-		host{root: c.HostRoot}.write(t, hostClusterCA, bundle)
-		if c.Minor() < 29 { // Older servers may take a minute to notice.
-			must(t, c.API.Restart(t.Context()))
-		}
-	}
 	signer := pkitest.NewCA(t, "kube-csr-signer")
 	both := slices.Concat(clusterCA, signer.PEM())
-	trust(both)
-	defer trust(clusterCA)
+	c.trustClients(t, both)
+	defer c.trustClients(t, clusterCA)
 
 	h := c.copyHost(t).asWorker(t)
 	leaf := signer.Issue(t, "system:node:"+lab.NodeName, pkitest.Groups("system:nodes"))
 	h.write(t, hostKubeletPEM, slices.Concat(leaf.PEM(), leaf.KeyPEM(t)))
 	kubeconfig := h.kubeletKubeconfig(t)
 	c.requireServed(t, kubeconfig, "/api/v1/nodes/"+lab.NodeName)
-	h.check(t).requireSilent(t)
 	e := h.serve(t, "--interval=500ms")
 	e.await(t, 1, "kubeauth_credential_accepted", "component", "kubelet")
+	e.awaitSilence(t)
 
-	trust(clusterCA)
+	c.trustClients(t, clusterCA)
 	c.requireRefused(t, kubeconfig, "/api/v1/nodes/"+lab.NodeName, "logged in")
 	keyID := strings.ReplaceAll(fmt.Sprintf("% X", leaf.AuthorityKeyId), " ", ":")
 	rejected := want{
@@ -211,7 +223,7 @@ func (c cluster) clientCAIsDropped(t *testing.T) {
 		t.Errorf("permissions are unknown, yet exported: %v", gauges)
 	}
 
-	trust(both)
+	c.trustClients(t, both)
 	e.await(t, 1, "kubeauth_credential_accepted", "component", "kubelet")
 	e.awaitSilence(t)
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -12,14 +13,18 @@ import (
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
+// TestOneCauseIsOneProblem breaks grants, credentials and objects. Each scenario repairs what the next needs.
 func TestOneCauseIsOneProblem(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{})
+	t.Run("the controller-manager is forbidden briefly", c.controllerManagerIsForbiddenBriefly)
 	t.Run("the scheduler's binding is deleted", c.schedulerBindingIsDeleted)
 	t.Run("a grant for one node", c.grantForOneNode)
 	t.Run("a certificate is reissued without its group", c.certificateLosesItsGroup)
 	t.Run("a dropped CA had signed two credentials", c.droppedCAHadSignedTwo)
 	t.Run("a CA ends beside a newer, unrelated one", c.caEndsBesideAStranger)
+	t.Run("credentials", c.componentsOwnCredentials)
+	t.Run("events and OpenShift", c.eventsAndOpenShift)
 }
 
 func (c cluster) schedulerBindingIsDeleted(t *testing.T) {
@@ -50,11 +55,12 @@ func (c cluster) schedulerBindingIsDeleted(t *testing.T) {
 func (c cluster) grantForOneNode(t *testing.T) {
 	config := "--config.file=" + writeFile(t, "config.yaml", `components: [{name: kubelet, rules: [{apiGroups: [""], resources: [namespaces], verbs: [list]}]}]`)
 	denied := want{component: "kubelet", target: "list namespaces"}
-	c.check(t, config).requireProblems(t, want{target: denied.target, says: []string{"Caution: This grants to every node", "name: system:nodes"}})
+	c.check(t, config, withoutLeaders(t)).requireProblems(t, want{target: denied.target, says: []string{"Caution: This grants to every node", "name: system:nodes"}})
 
 	h := c.copyHost(t).asWorker(t)
 	got := h.check(t, config)
 	c.paste(t, got.root(t, denied).Fix)
+	defer c.revokePasted(t)
 	c.requireServed(t, h.kubeletKubeconfig(t), "/api/v1/namespaces")
 	c.requireRefused(t, c.userKubeconfig(t, "system:node:other", "system:nodes"), "/api/v1/namespaces", "Forbidden")
 }
@@ -127,11 +133,11 @@ func (c cluster) droppedCAHadSignedTwo(t *testing.T) {
 }
 
 func (c cluster) caEndsBesideAStranger(t *testing.T) {
-	ending := pkitest.NewCA(t, "payments-ca", pkitest.Life(-5*pkitest.Year, 5*pkitest.Day))
-	beside := func(name string) outcome {
-		bundle := writeFile(t, "ca.pem", string(ending.PEM(pkitest.NewCA(t, name))))
-		return c.check(t, "--config.file", writeFile(t, "config.yaml", "components: [{name: trust, certificates: [{file: '"+bundle+"'}]}]"))
+	config := "components:\n"
+	for ending, newer := range map[string]string{"payments-ca": "office-sso", "billing-ca": "billing-ca-2"} {
+		bundle := pkitest.NewCA(t, ending, pkitest.Life(-5*pkitest.Year, 5*pkitest.Day)).PEM(pkitest.NewCA(t, newer))
+		config += fmt.Sprintf("  - {name: %s, certificates: [{file: %q}]}\n", ending, writeFile(t, "ca.pem", string(bundle)))
 	}
-	beside("office-sso").requireProblems(t, want{component: "trust", status: report.Failing, reason: report.ReasonExpiring, says: []string{"payments-ca"}})
-	beside("payments-ca-2").requireSilent(t)
+	c.checkWithoutStock(t, "--config.file", writeFile(t, "config.yaml", config)).
+		requireProblems(t, want{component: "payments-ca", status: report.Failing, reason: report.ReasonExpiring, says: []string{"payments-ca"}})
 }

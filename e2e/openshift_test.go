@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/config"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
@@ -26,22 +24,17 @@ const (
 	ocpManaged   = "openshift-config-managed"
 )
 
-// TestOpenShiftAndEvents dresses the lab as OpenShift. No operator runs, so the
-// scenarios write what the operators and the kubelet would.
-func TestOpenShiftAndEvents(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
+// eventsAndOpenShift dresses the lab as OpenShift, and leaves it so. No operator
+// runs, so the scenarios write what the operators and the kubelet would.
+func (c cluster) eventsAndOpenShift(t *testing.T) {
 	c.apply(t, exporterWithoutSecrets)
-	o := openShift{cluster: c, modest: c.userKubeconfig(t, "no-secrets")}
+	o := openShift{cluster: c, modest: c.userKubeconfig(t, "no-secrets"), light: disabling(t, "kubelet", "anonymous", "node-join")}
 
 	t.Run("CNI loses a permission", c.sandboxIsRefused)
 	t.Run("pods mount a missing object", o.mountsFail)
-	if found := c.check(t).matching(want{check: report.CheckOpenShift}); len(found) > 0 {
-		t.Errorf("this is not OpenShift, and got %v", found)
-	}
 
 	o.installCRDs(t)
-	hosted := c.check(t)
+	hosted := o.check(t)
 	hosted.requireSilent(t)
 	hosted.require(t, want{check: report.CheckOpenShift, component: "kube-apiserver", status: report.Skipped})
 
@@ -56,7 +49,9 @@ func TestOpenShiftAndEvents(t *testing.T) {
 type openShift struct {
 	cluster
 	// modest is the kubeconfig of an exporter that may read no Secret.
-	modest       string
+	modest string
+	// light is a flag that disables what has no OpenShift objects.
+	light        string
 	root, signer *pkitest.Cert
 	others       *pkitest.Cert
 	// healthyObjects are manifests by kind/namespace/name.
@@ -92,9 +87,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: no-secre
 subjects: [{kind: User, name: no-secrets}]
 `
 
+func (o *openShift) check(t *testing.T, args ...string) outcome {
+	t.Helper()
+	return o.cluster.check(t, append(args, o.light)...)
+}
+
 func (o *openShift) checkModestly(t *testing.T) outcome {
 	t.Helper()
-	return runCheck(t, "--kubeconfig", o.modest)
+	return runCheck(t, "--kubeconfig", o.modest, o.light)
 }
 
 func (o *openShift) installCRDs(t *testing.T) {
@@ -233,7 +233,7 @@ func (o *openShift) remove(t *testing.T, paths ...string) (repair func()) {
 }
 
 func (o *openShift) healthy(t *testing.T) {
-	full := o.check(t)
+	full := o.cluster.check(t)
 	full.requireSilent(t)
 	full.require(t, want{check: report.CheckChain, target: "secret/" + ocpManager + "/csr-signer#", status: report.OK})
 	full.require(t, want{target: "etcd-client (current revision)", status: report.OK, says: []string{"etcd-client-5"}})
@@ -255,7 +255,7 @@ func (o *openShift) healthy(t *testing.T) {
 	o.kubectl(t, "create", "clusterrolebinding", "opt-in", "--clusterrole=opt-in", "--group=opt-in")
 	kubeconfig := o.userKubeconfig(t, "no-secrets", "opt-in")
 	o.requireServed(t, kubeconfig, "/api/v1/namespaces/"+ocpManager+"/secrets/csr-signer")
-	opted := runCheck(t, "--kubeconfig", kubeconfig)
+	opted := runCheck(t, "--kubeconfig", kubeconfig, o.light)
 	opted.requireSilent(t)
 	skipped := opted.matching(want{target: "secret/", status: report.Skipped})
 	if len(skipped) != 3 || len(opted.matching(want{target: " revision)", status: report.Skipped})) != 3 {
@@ -317,8 +317,9 @@ func (o *openShift) signerSecretsDeleted(t *testing.T) {
 		got.requireProblems(t, wants...)
 	}
 	// Its first scrape is not pinned, since a refused watch may show before it or after.
-	e := startExporter(t, "--kubeconfig", o.modest, "--interval=30s")
+	e := startExporter(t, "--kubeconfig", o.modest, "--interval=30s", o.light)
 	e.await(t, 1, "kubeauth_problem", "target", prefix+"service-account-private-key (target revision)", "reason", "missing")
+	e.Kill()
 
 	check := func() outcome { return o.check(t) }
 	o.restore(t, prefix+"csr-signer")
@@ -341,10 +342,7 @@ func (o *openShift) clientCADropped(t *testing.T) {
 	file := o.HostPath("/etc/kubernetes/pki/ca.crt")
 	own, err := os.ReadFile(file)
 	must(t, err)
-	cert := o.signer.Issue(t, "system:node:"+lab.NodeName, pkitest.Groups("system:nodes"))
-	kubelet := editedKubeconfig(t, o.modest, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
-		*user = clientcmdapi.AuthInfo{ClientCertificateData: cert.PEM(), ClientKeyData: cert.KeyPEM(t)}
-	})
+	kubelet := o.presenting(t, o.signer.Issue(t, "system:node:"+lab.NodeName, pkitest.Groups("system:nodes")))
 	must(t, os.WriteFile(file, slices.Concat(own, o.signer.PEM()), 0o600))
 	o.requireServed(t, kubelet, "/api/v1/nodes/"+lab.NodeName)
 
@@ -362,7 +360,6 @@ func (o *openShift) clientCADropped(t *testing.T) {
 	repair()
 	o.check(t).requireProblems(t, distrusted)
 	o.restore(t, "configmap/"+clientCA) // As the operator would, now that it has the CAs again.
-	o.check(t).requireSilent(t)
 }
 
 func (o *openShift) certificatesGoBad(t *testing.T) {

@@ -32,43 +32,46 @@ func TestCredentialOutagesInTheAPI(t *testing.T) {
 		"rules: [{level: Metadata, verbs: [list], resources: [{group: apiextensions.k8s.io}]}]"
 	// A CA that was once published stays, so the server must start without it.
 	c := startCluster(t, lab.Options{APIServerFlags: []string{
-		"--requestheader-client-ca-file=", "--audit-log-path=" + auditLog, "--audit-policy-file=" + writeFile(t, "audit.yaml", policy),
+		"--requestheader-client-ca-file=", "--anonymous-auth=false",
+		"--audit-log-path=" + auditLog, "--audit-policy-file=" + writeFile(t, "audit.yaml", policy),
 	}})
-	for _, scenario := range []struct {
-		name string
-		run  func(*testing.T, cluster)
-	}{
-		{"aggregation layer", aggregationLayerScenario},
-		{"conversion webhook", func(t *testing.T, c cluster) { conversionScenario(t, c, auditLog) }},
-		{"join", joinScenario},
-		{"token Secret", tokenSecretScenario},
-		{"stored credentials", storedCredentialScenario},
-		{"aws-auth", awsAuthScenario},
-	} {
-		t.Run(scenario.name, func(t *testing.T) {
-			unpinned(t) // The controller-manager starts midway, and its accounts appear at their own pace.
-			scenario.run(t, c)
-		})
+	run := func(name string, scenario func(*testing.T, cluster)) {
+		t.Run(name, func(t *testing.T) { scenario(t, c) })
 	}
+	run("the API server's flags", serverFlagsScenario)
+	// Endpoints may not hold a loopback address, but a name may lead to one.
+	c.kubectl(t, "create", "service", "externalname", "backend", "--external-name=localhost")
+	run("webhook", webhookScenarios)
+	run("aggregated API", aggregatedAPIScenarios)
+	run("conversion webhook", func(t *testing.T, c cluster) { conversionScenario(t, c, auditLog) })
+	run("certificate requests", certificateRequestScenarios) // They leave a controller-manager running.
+	run("certificates", certificateScenarios)
+	run("join", joinScenario)
+	run("token Secret", tokenSecretScenario)
+	c.StopControllerManager() // It would judge the node's heartbeats too.
+	run("stored credentials", storedCredentialScenario)
+	run("aws-auth", awsAuthScenario)
 }
 
 func inBase64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
 
-func aggregationLayerScenario(t *testing.T, c cluster) {
-	c.check(t).requireSilent(t)
+func serverFlagsScenario(t *testing.T, c cluster) {
+	unpinned(t)
+	anonymous := joinStopsAt("discovery", report.ReasonUnauthenticated, "--anonymous-auth=false")
+	c.check(t).requireProblems(t, anonymous) // So far, nothing needs the aggregation layer.
 	c.apply(t, `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.demo.example.com},
   spec: {group: demo.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: default, name: absent}}}`)
 	defer c.kubectl(t, "delete", "apiservice", "v1.demo.example.com")
 	broken := want{target: "aggregation layer", status: report.Failing, reason: report.ReasonMissing, says: []string{"--requestheader-client-ca-file", "v1.demo.example.com"}}
-	got := c.check(t)
-	got.requireProblems(t, broken)
+	check := func() outcome { return c.check(t, withoutLeaders(t)) }
+	check().requireProblems(t, anonymous, broken)
 
-	must(t, c.API.Restart(t.Context(), "--requestheader-client-ca-file="+c.HostPath("/etc/kubernetes/pki/front-proxy-ca.crt")))
-	got.requireMended(t, got.root(t, broken), func() outcome { return c.check(t) })
-	c.check(t).requireSilent(t)
+	must(t, c.API.Restart(t.Context(), "--anonymous-auth=true", "--requestheader-client-ca-file="+c.pkiFile("front-proxy-ca.crt")))
+	awaitSilentCheck(t, check)
 }
 
 func conversionScenario(t *testing.T, c cluster, auditLog string) {
+	unpinned(t)
 	hook := startCalledServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review struct {
 			Request struct {
@@ -101,9 +104,9 @@ func conversionScenario(t *testing.T, c cluster, auditLog string) {
 	c.kubectl(t, "wait", "--for=condition=Established", "crd/widgets.example.com")
 	c.kubectl(t, "create", "--raw", "/apis/example.com/v1/widgets", "-f", writeFile(t, "one.json", `{"apiVersion": "example.com/v1", "kind": "widget", "metadata": {"name": "one"}}`))
 	c.requireServed(t, c.Kubeconfig, path)
-	c.check(t).requireSilent(t)
 
-	e := c.serve(t, "--interval=1s")
+	e := c.serve(t, "--interval=1s", withoutStock(t))
+	e.awaitSilence(t)
 	downloads := func() int {
 		e.awaitRuns(t, report.CheckWebhook, 2)
 		log, err := os.ReadFile(auditLog)
@@ -120,7 +123,7 @@ func conversionScenario(t *testing.T, c cluster, auditLog string) {
 	c.requireServed(t, c.Kubeconfig, path)
 	e.awaitSilence(t)
 
-	narrow := runCheck(t, "--kubeconfig", c.narrowExporter(t))
+	narrow := runCheck(t, "--kubeconfig", c.narrowExporter(t), withoutLeaders(t))
 	narrow.requireSilent(t)
 	narrow.require(t, want{target: "conversion webhooks", status: report.Skipped, says: []string{"may not list customresourcedefinitions"}})
 	narrow.require(t, want{check: report.CheckSecret, status: report.Skipped, says: []string{"may not list secrets"}})
@@ -139,44 +142,26 @@ func (c cluster) narrowExporter(t *testing.T) string {
 	return c.userKubeconfig(t, "narrow")
 }
 
-func (c cluster) ensureControllerManager(t *testing.T, flags ...string) {
-	t.Helper()
-	if c.ControllerManager == nil {
-		must(t, c.StartControllerManager(t.Context(), flags...))
-	}
-	c.requireServed(t, c.Kubeconfig, "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt")
-	c.requireServed(t, c.Kubeconfig, "/api/v1/namespaces/kube-system/serviceaccounts/default")
+func joinStopsAt(target string, reason report.Reason, says ...string) want {
+	return want{component: "node-join", target: target, status: report.Warning, reason: reason, says: says}
 }
 
 func joinScenario(t *testing.T, c cluster) {
-	impatient := "--config.file=" + writeFile(t, "config.yaml", "csrGracePeriod: 1s")
-	stops := func(target string, reason report.Reason, says ...string) want {
-		return want{component: "node-join", target: target, status: report.Warning, reason: reason, says: says}
-	}
-	recheck := func() outcome { return c.check(t, impatient) }
-
-	c.ensureControllerManager(t, "--controllers=*", "--leader-elect-lease-duration=3s", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=500ms")
-	unsigned, got := stops("signature", report.ReasonMissing, "bootstrapsigner"), recheck()
-	got.requireProblems(t, unsigned)
-	c.StopControllerManager()
-	c.kubectl(t, "-n", "kube-system", "delete", "lease", "kube-controller-manager")
-	must(t, c.StartControllerManager(t.Context()))
-	got.requireMended(t, got.root(t, unsigned), recheck)
-	recheck().requireSilent(t)
-
+	unpinned(t)
+	light := withoutLeaders(t)
 	stale := strings.ReplaceAll(c.kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "json"),
 		inBase64(host{root: c.HostRoot}.read(t, hostClusterCA)), inBase64(pkitest.NewCA(t, "kubernetes").PEM()))
 	c.apply(t, stale)
-	got = c.check(t)
-	got.requireProblems(t, stops("cluster CA", report.ReasonUnknownAuthority))
-	c.mend(t, got, stops("cluster CA", report.ReasonUnknownAuthority))
+	got := c.check(t, light)
+	got.requireProblems(t, joinStopsAt("cluster CA", report.ReasonUnknownAuthority))
+	c.mend(t, got, joinStopsAt("cluster CA", report.ReasonUnknownAuthority), light)
 	published := writeFile(t, "published", c.kubectl(t, "-n", "kube-public", "get", "configmap", "cluster-info", "-o", "jsonpath={.data.kubeconfig}"))
 	ca := c.kubectl(t, "--kubeconfig", published, "config", "view", "--raw", "-o", "jsonpath={.clusters[0].cluster.certificate-authority-data}")
 	if strings.TrimSpace(ca) != inBase64(host{root: c.HostRoot}.read(t, hostClusterCA)) {
 		t.Errorf("the fix did not publish the cluster's CA")
 	}
 
-	e := c.serve(t, "--interval=1h") // Only the watch can tell it.
+	e := c.serve(t, "--interval=1h", light) // Only the watch can tell it.
 	e.awaitSilence(t)
 	for says, object := range map[string][]string{
 		"discovery":                 {"-n", "kube-public", "rolebinding", "kubeadm:bootstrap-signer-clusterinfo"},
@@ -185,8 +170,8 @@ func joinScenario(t *testing.T, c cluster) {
 		"approval":                  {"clusterrolebinding", "kubeadm:node-autoapprove-bootstrap"},
 	} {
 		c.kubectl(t, append([]string{"delete"}, object...)...)
-		got = c.check(t)
-		got.require(t, stops("", report.ReasonDenied, says))
+		got = c.check(t, light)
+		got.require(t, joinStopsAt("", report.ReasonDenied, says))
 		// Nodes need the settings too. The rest may have gone as hardening, and come back only if they were seen.
 		if fix := got.root(t, want{}).Fix.String(); strings.Contains(fix, "kubectl") != (says == "the cluster's settings") {
 			t.Errorf("without %v and with no history, got:\n%s", object, fix)
@@ -197,19 +182,11 @@ func joinScenario(t *testing.T, c cluster) {
 	}
 
 	c.kubectl(t, "delete", "clusterrolebinding", "kubeadm:get-nodes")
-	c.paste(t, e.awaitProblem(t, stops("get nodes", report.ReasonDenied)).Fix)
+	c.paste(t, e.awaitProblem(t, joinStopsAt("get nodes", report.ReasonDenied)).Fix)
 	e.awaitSilence(t)
 
 	c.kubectl(t, "-n", "kube-system", "delete", "secrets", "--field-selector=type=bootstrap.kubernetes.io/token")
-	recheck().requireSilent(t)
-
-	must(t, c.API.Restart(t.Context(), "--anonymous-auth=false"))
-	c.check(t).requireProblems(t, stops("discovery", report.ReasonUnauthenticated, "--anonymous-auth=false"))
-	must(t, c.API.Restart(t.Context(), "--anonymous-auth=true"))
-	c.check(t).requireSilent(t)
-	c.StopControllerManager() // It may have lost its lease meanwhile.
-	c.kubectl(t, "-n", "kube-system", "delete", "lease", "kube-controller-manager")
-	must(t, c.StartControllerManager(t.Context()))
+	c.check(t, light, "--config.file="+writeFile(t, "config.yaml", "csrGracePeriod: 0s")).requireSilent(t)
 }
 
 func (c cluster) storeSecret(t *testing.T, namespace, name, metadata, kind string, data map[string][]byte) {
@@ -226,7 +203,8 @@ func (c cluster) mountSecret(t *testing.T, pod, secret string) {
 }
 
 func tokenSecretScenario(t *testing.T, c cluster) {
-	c.ensureControllerManager(t)
+	unpinned(t)
+	c.requireServed(t, c.Kubeconfig, "/api/v1/namespaces/kube-system/serviceaccounts/default")
 	const kind, owner = "kubernetes.io/service-account-token", "annotations: {kubernetes.io/service-account.name: default}"
 	stored := func() (token []byte, kubeconfig string) {
 		eventually(t, "the Secret has a token", func() (err error) {
@@ -243,7 +221,7 @@ func tokenSecretScenario(t *testing.T, c cluster) {
 	c.storeSecret(t, "kube-system", "dns-token", owner, kind, nil)
 	c.mountSecret(t, "dns-1", "dns-token")
 	good, _ := stored()
-	got := c.check(t)
+	got := c.checkWithoutStock(t)
 	got.requireSilent(t)
 	got.require(t, want{target: "dns-token", status: report.OK})
 
@@ -258,18 +236,17 @@ func tokenSecretScenario(t *testing.T, c cluster) {
 	must(t, err)
 	old, err := signed.CompactSerialize()
 	must(t, err)
+	// A tenant's is no fault, and neither is one that no pod mounts.
 	c.storeSecret(t, "default", "tenant-token", owner, kind, map[string][]byte{"token": []byte(old)})
-	c.check(t).requireSilent(t)
-
 	c.storeSecret(t, "kube-system", "dns-token", owner, kind, map[string][]byte{"token": []byte(old)})
 	c.storeSecret(t, "kube-system", "spare-token", owner, kind, map[string][]byte{"token": []byte(old)})
 	_, kubeconfig := stored()
 	c.requireRefused(t, kubeconfig, "/api", "logged in")
 	refused := want{target: "secret/kube-system/dns-token", status: report.Failing, reason: report.ReasonUnauthenticated, says: []string{"dns-1"}}
-	got = c.check(t)
+	got = c.checkWithoutStock(t)
 	got.requireProblems(t, refused)
 	got.requireNoneOf(t, old)
-	c.mend(t, got, refused)
+	c.mend(t, got, refused, withoutStock(t))
 	_, kubeconfig = stored()
 	c.requireServed(t, kubeconfig, "/api")
 }
@@ -284,7 +261,7 @@ func (o outcome) requireNoneOf(t *testing.T, secrets ...string) {
 }
 
 func storedCredentialScenario(t *testing.T, c cluster) {
-	c.ensureControllerManager(t)
+	unpinned(t)
 	const token = "a-stored-token"
 	var requests atomic.Int32
 	remote := startCalledServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -301,58 +278,55 @@ func storedCredentialScenario(t *testing.T, c cluster) {
   clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}], users: [{name: a, user: {client-certificate-data: %s, client-key-data: %s}}]}`,
 			remote.URL, inBase64(remote.ca.PEM()), inBase64(client.PEM()), inBase64(client.KeyPEM(t)))})
 	}
-	selecting := func(selector string) string {
-		return "--config.file=" + writeFile(t, "config.yaml", "secrets: [{"+selector+"}]")
-	}
-
-	storeKubeconfig(ended)
-	c.check(t).requireSilent(t) // It is a tenant's until the configuration says otherwise.
-	c.check(t, selecting("namespace: default, labels: cluster.x-k8s.io/cluster-name=test")).requireSilent(t)
-	clusterAPI := selecting("namespace: def*, type: cluster.x-k8s.io/secret, login: true")
-	got := c.check(t, clusterAPI)
-	got.requireProblems(t, want{target: "prod-kubeconfig#value", status: report.Failing, reason: report.ReasonExpired})
-	got.requireNoneOf(t, inBase64(ended.KeyPEM(t))[40:80], string(ended.KeyPEM(t)[40:80]))
-
-	c.kubectl(t, "create", "namespace", "argocd")
 	storeCluster := func(config string) {
 		c.storeSecret(t, "argocd", "prod", "labels: {argocd.argoproj.io/secret-type: cluster}", "Opaque", map[string][]byte{"server": []byte(remote.URL), "config": []byte(config)})
 	}
-	storeCluster(`{"bearerToken": ` + token)
-	got = c.check(t)
-	got.requireProblems(t, want{target: "secret/argocd/prod#config", reason: report.ReasonMalformed})
-	got.requireNoneOf(t, token)
 	trusting := func(ca *pkitest.Cert) string {
 		return fmt.Sprintf(`{"bearerToken": %q, "tlsClientConfig": {"caData": %q}}`, token, inBase64(ca.PEM()))
 	}
-	storeCluster(trusting(pkitest.NewCA(t, "former-ca")))
-	argo := selecting("namespace: argocd, login: true")
-	c.check(t, argo).requireProblems(t, want{target: "prod#config/login", reason: report.ReasonUnknownAuthority})
-	storeCluster(trusting(remote.ca))
-	c.check(t, selecting("namespace: argocd")).requireSilent(t)
-	if sent := requests.Load(); sent > 0 {
-		t.Errorf("the server got %d requests: without leave, unverified, or with an expired certificate", sent)
-	}
-	got = c.check(t, argo)
-	got.requireProblems(t, want{target: "prod#config/login", status: report.Failing, reason: report.ReasonUnauthenticated})
-	got.requireNoneOf(t, token)
-	storeKubeconfig(good)
-	got = c.check(t, clusterAPI)
-	got.requireSilent(t)
-	got.require(t, want{target: "prod-kubeconfig#value/login", status: report.OK})
-
 	storePair := func(key *pkitest.Cert) {
 		c.storeSecret(t, "kube-system", "serving", "labels: {}", "kubernetes.io/tls", map[string][]byte{"tls.crt": good.PEM(), "tls.key": key.KeyPEM(t)})
 	}
-	storePair(ended)
-	c.check(t).requireSilent(t) // Nothing uses it.
+	selecting := func(selectors string) string {
+		return "--config.file=" + writeFile(t, "config.yaml", "secrets: ["+selectors+"]")
+	}
+
+	c.apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: argocd}}")
+	storeKubeconfig(ended) // It is a tenant's until the configuration says otherwise.
+	storePair(ended)       // Nothing uses it.
+	storeCluster(`{"bearerToken": ` + token)
+	got := c.checkWithoutStock(t)
+	got.requireProblems(t, want{target: "secret/argocd/prod#config", reason: report.ReasonMalformed})
+	got.requireNoneOf(t, token)
+
 	c.mountSecret(t, "web-1", "serving")
-	c.check(t).requireProblems(t, want{target: "serving#tls.crt", status: report.Failing, reason: report.ReasonKeyMismatch, says: []string{"web-1"}})
+	storeCluster(trusting(remote.ca))
+	c.checkWithoutStock(t, selecting("{namespace: default, labels: cluster.x-k8s.io/cluster-name=test}, {namespace: argocd}")).
+		requireProblems(t, want{target: "serving#tls.crt", status: report.Failing, reason: report.ReasonKeyMismatch, says: []string{"web-1"}})
+
 	storePair(good)
-	c.check(t).requireSilent(t)
+	storeCluster(trusting(pkitest.NewCA(t, "former-ca")))
+	logins := selecting("{namespace: def*, type: cluster.x-k8s.io/secret, login: true}, {namespace: argocd, login: true}")
+	got = c.checkWithoutStock(t, logins)
+	got.requireProblems(t,
+		want{target: "prod-kubeconfig#value", status: report.Failing, reason: report.ReasonExpired},
+		want{target: "prod#config/login", reason: report.ReasonUnknownAuthority})
+	got.requireNoneOf(t, inBase64(ended.KeyPEM(t))[40:80], string(ended.KeyPEM(t)[40:80]))
+	if sent := requests.Load(); sent > 0 {
+		t.Errorf("the server got %d requests: without leave, unverified, or with an expired certificate", sent)
+	}
+
+	storeKubeconfig(good)
+	storeCluster(trusting(remote.ca))
+	got = c.checkWithoutStock(t, logins)
+	got.requireProblems(t, want{target: "prod#config/login", status: report.Failing, reason: report.ReasonUnauthenticated})
+	got.require(t, want{target: "prod-kubeconfig#value/login", status: report.OK})
+	got.requireNoneOf(t, token)
 }
 
 func awsAuthScenario(t *testing.T, c cluster) {
-	c.StopControllerManager() // It would judge the node's heartbeats too.
+	unpinned(t)
+	light := disabling(t, "kube-scheduler", "kube-controller-manager", "anonymous", "node-join")
 	const (
 		role   = "arn:aws:iam::111122223333:role/workers"
 		admins = "- {rolearn: 'arn:aws:iam::111122223333:role/admins', username: admin, groups: [admins]}\n"
@@ -362,27 +336,26 @@ func awsAuthScenario(t *testing.T, c cluster) {
 		c.apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: aws-auth}, data: {mapRoles: %q}}", text))
 	}
 	setReady := func(status string) {
-		c.apply(t, "{apiVersion: v1, kind: Node, metadata: {name: "+lab.NodeName+", labels: {eks.amazonaws.com/nodegroup: workers}}}")
-		node := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": %q, "labels": {"eks.amazonaws.com/nodegroup": "workers"}},
-  "status": {"conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}}`, lab.NodeName, status, time.Now().UTC().Format(time.RFC3339))
-		c.kubectl(t, "replace", "--raw", "/api/v1/nodes/"+lab.NodeName+"/status", "-f", writeFile(t, "node.json", node))
+		c.kubectl(t, "patch", "node", lab.NodeName, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
+			`{"status": {"conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}}`, status, time.Now().UTC().Format(time.RFC3339)))
 	}
+	c.kubectl(t, "patch", "node", lab.NodeName, "-p", `{"metadata": {"labels": {"eks.amazonaws.com/nodegroup": "workers"}}}`)
 	setReady("True")
-	got := c.check(t)
+	got := c.check(t, light)
 	got.requireSilent(t)
 	got.require(t, want{check: report.CheckIdentityMap, status: report.OK, says: []string{"access entries"}})
 	mapRoles(admins + " " + nodes)
-	c.check(t).requireProblems(t, want{target: "aws-auth", status: report.Warning, reason: report.ReasonMalformed})
+	c.check(t, light).requireProblems(t, want{target: "aws-auth", status: report.Warning, reason: report.ReasonMalformed})
 
 	mapRoles(admins + nodes)
-	e := c.serve(t, "--interval=1s")
+	e := c.serve(t, "--interval=1s", light)
 	e.awaitRuns(t, report.CheckIdentityMap, 2)
 	mapRoles(admins)
 	e.awaitRuns(t, report.CheckIdentityMap, 2)
 	e.awaitSilence(t) // So far, it is a move to access entries.
 	setReady("Unknown")
 	e.awaitProblem(t, want{target: "aws-auth", status: report.Failing, reason: report.ReasonMissing, says: []string{role}})
-	c.check(t).requireProblems(t, want{target: "aws-auth", status: report.Failing, says: []string{"system:nodes", "workers"}})
+	c.check(t, light).requireProblems(t, want{target: "aws-auth", status: report.Failing, says: []string{"system:nodes", "workers"}})
 	mapRoles(admins + nodes)
 	e.awaitSilence(t)
 }

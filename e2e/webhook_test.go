@@ -4,13 +4,11 @@ package e2e
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -24,28 +22,20 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/kube-auth-exporter/kube-auth-exporter/e2e/lab"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/pki/pkitest"
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
-
-func TestWebhooksAndAggregatedAPIs(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{})
-	// Endpoints may not hold a loopback address, but a name may lead to one.
-	c.kubectl(t, "create", "service", "externalname", "backend", "--external-name=localhost")
-	t.Run("webhook", func(t *testing.T) { webhookScenarios(t, c) })
-	t.Run("aggregated API", func(t *testing.T) { aggregatedAPIScenarios(t, c) })
-}
 
 func webhookScenarios(t *testing.T, c cluster) {
 	hook := startCalledServer(t, http.HandlerFunc(admitEverything))
 	byURL := fmt.Sprintf(`url: "%s/admit"`, hook.URL)
 	byService := fmt.Sprintf("service: {namespace: default, name: backend, port: %d}", hook.port())
+	admin := newDirectClient(t, c.Config())
 	create := func() error {
-		_, err := c.Kubectl(t.Context(), "", "create", "quota", "probe", "--dry-run=server")
-		return err
+		const quota = `{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "probe"}}`
+		return admin.call(t.Context(), http.MethodPost, "/api/v1/namespaces/default/resourcequotas?dryRun=All", json.RawMessage(quota), nil)
 	}
 	broken := want{check: report.CheckWebhook, component: "guard", status: report.Failing, reason: report.ReasonUnknownAuthority}
 
@@ -53,20 +43,17 @@ func webhookScenarios(t *testing.T, c cluster) {
 		t.Run("the certificate no longer chains, "+name, func(t *testing.T) {
 			c.registerWebhooks(t, "Validating", "Fail", address, hook.ca.PEM())
 			c.registerWebhooks(t, "Mutating", "Ignore", address, hook.ca.PEM())
-			healthy := c.check(t)
+			eventually(t, "a create succeeds", create)
+			healthy := c.checkWithoutStock(t)
 			healthy.requireSilent(t)
 			if got := healthy.matching(want{check: report.CheckWebhook, status: report.OK}); len(got) != 2 {
 				t.Errorf("want a result for each configuration, got %v", got)
 			}
 
-			repair := hook.present(t, pkitest.NewCA(t, "other-ca"), calledNames())
+			defer hook.present(t, pkitest.NewCA(t, "other-ca"), calledNames())()
 			awaitError(t, "unknown authority", create)
-			c.check(t).requireProblems(t, broken)
-			c.serve(t).await(t, 0, "kubeauth_certificate_chain_valid", "trust", "validatingwebhookconfiguration/guard/a.example.com#caBundle")
-
-			repair()
-			eventually(t, "a create succeeds", create)
-			c.check(t).requireSilent(t)
+			c.checkWithoutStock(t).requireProblems(t, broken)
+			c.serve(t, withoutStock(t)).await(t, 0, "kubeauth_certificate_chain_valid", "trust", "validatingwebhookconfiguration/guard/a.example.com#caBundle")
 		})
 	}
 
@@ -74,14 +61,14 @@ func webhookScenarios(t *testing.T, c cluster) {
 		c.registerWebhooks(t, "Validating", "Fail", byService, hook.ca.PEM())
 		defer hook.present(t, hook.ca, pkitest.Names("backend.default"))()
 		awaitError(t, "not backend.default.svc", create)
-		c.check(t).requireProblems(t, want{check: report.CheckWebhook, reason: report.ReasonNameMismatch, says: []string{`"backend.default.svc"`, "rejects every request"}})
+		c.checkWithoutStock(t).requireProblems(t, want{check: report.CheckWebhook, reason: report.ReasonNameMismatch, says: []string{`"backend.default.svc"`, "rejects every request"}})
 	})
 
 	t.Run("Ignore gives a warning", func(t *testing.T) {
 		c.registerWebhooks(t, "Mutating", "Ignore", byURL, hook.ca.PEM())
 		defer hook.present(t, hook.ca, calledNames(), pkitest.Life(-pkitest.Year, -pkitest.Day))()
 		eventually(t, "a create succeeds", create)
-		c.check(t).requireProblems(t, want{check: report.CheckWebhook, status: report.Warning, reason: report.ReasonExpired, says: []string{`"b.example.com"`}})
+		c.checkWithoutStock(t).requireProblems(t, want{check: report.CheckWebhook, status: report.Warning, reason: report.ReasonExpired, says: []string{`"b.example.com"`}})
 	})
 
 	t.Run("the bundle is encoded twice", func(t *testing.T) {
@@ -91,13 +78,13 @@ func webhookScenarios(t *testing.T, c cluster) {
 			refusal = "unknown authority" // It takes the bundle for an empty one.
 		}
 		awaitError(t, refusal, create)
-		c.check(t).requireProblems(t, want{check: report.CheckWebhook, status: report.Failing, reason: report.ReasonMalformed})
+		c.checkWithoutStock(t).requireProblems(t, want{check: report.CheckWebhook, status: report.Failing, reason: report.ReasonMalformed})
 	})
 
 	t.Run("an unrelated server is skipped", func(t *testing.T) {
 		c.registerWebhooks(t, "Validating", "Fail", byService, hook.ca.PEM())
 		defer hook.present(t, pkitest.NewCA(t, "home-router"), pkitest.Names("router.example"))()
-		got := c.check(t)
+		got := c.checkWithoutStock(t)
 		got.requireSilent(t)
 		got.require(t, want{check: report.CheckWebhook, status: report.Skipped, says: []string{"another server"}})
 	})
@@ -110,7 +97,7 @@ func webhookScenarios(t *testing.T, c cluster) {
 		address := fmt.Sprintf(`url: "https://%s"`, mute.Addr())
 		c.registerWebhooks(t, "Validating", "Fail", address, hook.ca.PEM())
 		c.registerWebhooks(t, "Mutating", "Fail", address, pkitest.NewCA(t, "old", pkitest.Life(-pkitest.Year, -pkitest.Day)).PEM())
-		got := c.check(t)
+		got := c.checkWithoutStock(t)
 		got.require(t, want{target: "validatingwebhook", status: report.Skipped, reason: report.ReasonUnreachable})
 		got.requireProblems(t, want{target: "mutatingwebhook", status: report.Failing, reason: report.ReasonExpired})
 	})
@@ -127,19 +114,13 @@ func aggregatedAPIScenarios(t *testing.T, c cluster) {
   spec: {group: demo.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: %d, caBundle: %q,
     service: {namespace: default, name: %s, port: %d}}}`, revision, base64.StdEncoding.EncodeToString(bundle), service, server.port()))
 	}
-	get := func() error {
-		_, err := c.Kubectl(t.Context(), "", "get", "--raw", path)
-		return err
-	}
-	requireHealthy := func(t *testing.T) {
+	admin := newDirectClient(t, c.Config())
+	get := func() error { return admin.call(t.Context(), http.MethodGet, path, nil, nil) }
+	makeHealthy := func(t *testing.T) {
 		register("backend", server.ca.PEM())
-		c.requireServed(t, c.Kubeconfig, path)
-		got := c.check(t)
-		got.requireSilent(t)
-		if ok := got.matching(want{check: report.CheckAPIService, status: report.OK}); len(ok) != 2 {
-			t.Errorf("want the certificate and the request to be OK, got:\n%s", got)
-		}
+		eventually(t, "the API is served", get)
 	}
+	defer c.kubectl(t, "delete", "apiservice", "v1.demo.example.com")
 	refusal := want{
 		check: report.CheckAPIService, component: "backend", status: report.Failing, reason: report.ReasonUnauthenticated,
 		says: []string{`Allowed names: ["front-proxy-client"]`, `"front-proxy-ca"`},
@@ -147,20 +128,26 @@ func aggregatedAPIScenarios(t *testing.T, c cluster) {
 
 	t.Run("no backend is skipped", func(t *testing.T) {
 		register("absent", nil)
-		got := c.check(t)
+		got := c.checkWithoutStock(t)
 		got.requireSilent(t)
 		got.require(t, want{check: report.CheckAPIService, target: path, status: report.Skipped})
-		requireHealthy(t)
+
+		makeHealthy(t)
+		got = c.checkWithoutStock(t)
+		got.requireSilent(t)
+		if ok := got.matching(want{check: report.CheckAPIService, status: report.OK}); len(ok) != 2 {
+			t.Errorf("want the certificate and the request to be OK, got:\n%s", got)
+		}
 	})
 
 	t.Run("the certificate no longer chains", func(t *testing.T) {
 		repair := server.present(t, pkitest.NewCA(t, "other-ca"), calledNames())
-		awaitError(t, "ServiceUnavailable", get)
-		got := c.check(t)
+		awaitError(t, "503", get)
+		got := c.checkWithoutStock(t)
 		got.requireProblems(t, want{target: "apiservice/v1.demo.example.com", status: report.Failing, reason: report.ReasonUnknownAuthority})
 		got.require(t, want{target: path, status: report.Failing, reason: report.ReasonUnknownAuthority})
 		repair()
-		requireHealthy(t)
+		makeHealthy(t)
 	})
 
 	t.Run("our own denial is not the backend's", func(t *testing.T) {
@@ -175,18 +162,19 @@ func aggregatedAPIScenarios(t *testing.T, c cluster) {
 
 	t.Run("the front proxy's name is not allowed", func(t *testing.T) {
 		repair := c.renameFrontProxy(t)
+		awaitError(t, "", get) // A 401, or a 503 once the aggregator has probed.
 		register("backend", server.ca.PEM())
-		c.kubectl(t, "wait", "--for=condition=Available=False", "apiservice/v1.demo.example.com")
-		awaitError(t, "ServiceUnavailable", get)
-		c.check(t).requireProblems(t, refusal)
+		c.kubectl(t, "wait", "--for=condition=Available=False", "--timeout="+patience.String(), "apiservice/v1.demo.example.com")
+		awaitError(t, "503", get)
+		c.checkWithoutStock(t).requireProblems(t, refusal)
 		repair()
-		requireHealthy(t)
+		makeHealthy(t)
 	})
 
 	t.Run("a refusal shows before the aggregator's probe meets it", func(t *testing.T) {
 		server.refusesUsers.Store(true)
-		awaitError(t, "must be logged in", get)
-		c.check(t).requireProblems(t, refusal)
+		awaitError(t, "401", get)
+		c.checkWithoutStock(t).requireProblems(t, refusal)
 	})
 }
 
@@ -261,10 +249,12 @@ func (c cluster) registerWebhooks(t *testing.T, kind, failurePolicy, address str
    clientConfig: {%s, caBundle: %q}}
 `, name, failurePolicy, address, base64.StdEncoding.EncodeToString(bundle))
 	}
-	c.apply(t, manifest)
+	admin, path := newDirectClient(t, c.Config()), "/apis/admissionregistration.k8s.io/v1/"+strings.ToLower(kind)+"webhookconfigurations"
+	object, err := yaml.ToJSON([]byte(manifest))
+	must(t, err)
+	must(t, admin.call(t.Context(), http.MethodPost, path, json.RawMessage(object), nil))
 	t.Cleanup(func() {
-		_, err := c.Kubectl(context.WithoutCancel(t.Context()), manifest, "delete", "-f", "-")
-		must(t, err)
+		must(t, admin.call(context.WithoutCancel(t.Context()), http.MethodDelete, path+"/guard", nil, nil))
 	})
 }
 
@@ -298,20 +288,20 @@ func (c cluster) extensionHandler(t *testing.T) http.Handler {
 	})
 }
 
-// renameFrontProxy restarts the API server with a front-proxy certificate from
-// the right CA, under a name that is not allowed.
+// renameFrontProxy gives the API server a front-proxy certificate from the right CA, under a name that is not allowed.
 func (c cluster) renameFrontProxy(t *testing.T) (repair func()) {
 	t.Helper()
-	files := c.HostPath("/etc/kubernetes/pki/front-proxy-")
-	ca, err := tls.LoadX509KeyPair(files+"ca.crt", files+"ca.key")
-	must(t, err)
-	client, err := tls.LoadX509KeyPair(files+"client.crt", files+"client.key")
-	must(t, err)
-	renamed := *client.Leaf
-	renamed.RawSubject, renamed.Subject = nil, pkix.Name{CommonName: "kubernetes-proxy"}
-	der, err := x509.CreateCertificate(rand.Reader, &renamed, ca.Leaf, renamed.PublicKey, ca.PrivateKey)
-	must(t, err)
-	restartWith := func(file string) { must(t, c.API.Restart(t.Context(), "--proxy-client-cert-file="+file)) }
-	restartWith(writeFile(t, "renamed.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))))
-	return func() { restartWith(files + "client.crt") }
+	const file = certDir + "front-proxy-client.crt"
+	h := certHost{host{root: c.HostRoot}, c}
+	use := func(certificate []byte) {
+		h.write(t, file, certificate)
+		if c.Minor() < 29 { // Older servers may not notice.
+			must(t, c.API.Restart(t.Context()))
+		}
+	}
+	before := h.read(t, file)
+	use(reissued(t, h.pair(t, "front-proxy-client"), h.pair(t, "front-proxy-ca"), func(c *x509.Certificate) {
+		c.RawSubject, c.Subject = nil, pkix.Name{CommonName: "kubernetes-proxy"}
+	}))
+	return func() { use(before) }
 }
