@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
 
 // auditing returns the flags that have the API server write each request to log.
@@ -45,7 +47,7 @@ func auditedRequests(t *testing.T, log string, from, to time.Time) []time.Time {
 }
 
 func (c cluster) workerCost(t *testing.T, log string) {
-	const interval, intervals = 500 * time.Millisecond, 16
+	const interval, runs = 500 * time.Millisecond, 16
 	h := c.copyHost(t).asWorker(t)
 	config := "components:\n"
 	for _, name := range []string{"proxy", "network"} {
@@ -64,13 +66,14 @@ func (c cluster) workerCost(t *testing.T, log string) {
 		t.Fatalf("want three credentials, got %v", got)
 	}
 
-	from := time.Now().Add(interval)
-	to := from.Add(intervals * interval)
-	time.Sleep(time.Until(to.Add(interval)))
-	times := auditedRequests(t, log, from, to)
-	t.Logf("%d requests in %d intervals", len(times), intervals)
-	if len(times) < 3*intervals/2 || len(times) > 3*(intervals+1) {
-		t.Errorf("want three requests an interval, got %d in %d", len(times), intervals)
+	// A busy machine fits fewer runs into the time, so runs set the least number of requests, and time the most.
+	agent.awaitRuns(t, report.CheckCredential, 1)
+	from := time.Now()
+	agent.awaitRuns(t, report.CheckCredential, runs)
+	to := time.Now()
+	requests, intervals := len(auditedRequests(t, log, from, to)), int(to.Sub(from)/interval)+1
+	if requests < 3*runs/2 || requests > 3*(intervals+1) {
+		t.Errorf("want three requests a run, got %d in %d runs and %d intervals", requests, runs, intervals)
 	}
 
 	t.Run("a lost grant shows in full, and so does its return", func(t *testing.T) {

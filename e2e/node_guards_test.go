@@ -104,10 +104,11 @@ func (c cluster) oddFilesAreRefused(t *testing.T) {
 			return errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 64<<30)) // Sparse.
 		},
 	} {
-		// The first files lead to the second, so they take turns.
+		// A file that cannot be read hides those that it leads to, so they take turns.
 		for kind, paths := range map[string][]string{
 			"settings":    {hostKubeletConf, hostCNIConf, "/etc/kubernetes/manifests/kube-apiserver.yaml"},
-			"credentials": {hostKubeletPEM, hostCNIKubeconfig, hostClusterCA},
+			"credentials": {hostKubeletPEM, hostCNIKubeconfig},
+			"CA":          {hostClusterCA},
 		} {
 			t.Run(fmt.Sprint(reason, " ", kind), func(t *testing.T) {
 				h := c.calicoControlPlane(t)
