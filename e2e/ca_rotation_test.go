@@ -57,6 +57,9 @@ func (c cluster) rotateCA(t *testing.T) {
 	if c.Minor() < 29 {
 		t.Skip("older servers take a minute to load each change")
 	}
+	// A client CA that was once published stays, until the API server makes the ConfigMap anew.
+	c.kubectl(t, "-n", "kube-system", "delete", "configmap", "extension-apiserver-authentication")
+	c.requireServed(t, c.Kubeconfig, "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication")
 	r := &caRotation{cluster: c, node: host{root: c.HostRoot, name: lab.NodeName}, next: pkitest.NewCA(t, "kubernetes", pkitest.Life(0, 10*pkitest.Year))}
 	r.old, r.operator = r.node.read(t, hostClusterCA), host{}.read(t, c.Kubeconfig)
 	// The signer takes no bundle, and pods get their CAs before the servers do.
