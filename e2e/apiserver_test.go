@@ -264,11 +264,11 @@ func (p serverPair) certificateLacksName(t *testing.T) {
 	p.requireRefused(t, asPod, "/api", "kubernetes.default.svc")
 
 	problem := want{check: report.CheckAPIServer, target: p.second.Address, status: report.Failing, reason: report.ReasonNameMismatch, says: []string{"kubernetes.default.svc"}}
-	found := p.checkAs(t, p.accountKubeconfig(t, "default", "watcher"), p.listed)
+	found := runCheck(t, "--kubeconfig", p.accountKubeconfig(t, "default", "watcher"), p.listed)
 	found.requireProblems(t, problem)
 	found.require(t, want{target: "exporter's token", status: report.OK, says: []string{p.second.Address + ": the exporter cannot verify it"}})
 	// The loopback certificate shows that no proxy stands between, so no list is needed.
-	p.checkAs(t, p.viaSecond(t, p.Kubeconfig)).requireProblems(t, problem)
+	runCheck(t, "--kubeconfig", p.viaSecond(t, p.Kubeconfig)).requireProblems(t, problem)
 
 	repair()
 	p.requireServed(t, asPod, "/api")

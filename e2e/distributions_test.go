@@ -193,6 +193,9 @@ func (f treeFaults) rounds() (rounds [][]treeFault) {
 		}
 		round := struck[fault.credential()]
 		struck[fault.credential()]++
+		if strings.HasPrefix(path.Base(fault.file), "ca") { // A missing CA would hide what follows from the others.
+			round = len(rounds)
+		}
 		if round == len(rounds) {
 			rounds = append(rounds, nil)
 		}

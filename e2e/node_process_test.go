@@ -255,10 +255,10 @@ func (h certHost) kubeletOutlivesItsCertificate(t *testing.T) {
   spec: {holderIdentity: %[1]s, leaseDurationSeconds: 40, renewTime: %q}}`, lab.NodeName, time.Now().Add(-ago).UTC().Format(metav1.RFC3339Micro)))
 	}
 	defer h.c.kubectl(t, "-n", "kube-node-lease", "delete", "lease", lab.NodeName)
+	heartbeat(0) // One after the former certificate's end would prove a reload.
 	former := h.rotateKubelet(t, h.pair(t, "ca"), "2030", pkitest.Life(-time.Minute, 4*time.Second))
 	agent := h.serve(t, "--interval=300ms", "--web.status")
 	h.rotateKubelet(t, h.pair(t, "ca"), "2031")
-	heartbeat(0)
 	agent.awaitSilence(t)
 	eventually(t, "the former certificate is refused", func() error {
 		if h.ask(t, h.c.API.URL+"/api", certDir+"ca.crt", former) == nil {
