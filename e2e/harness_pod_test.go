@@ -38,7 +38,7 @@ func image(t *testing.T) lab.Image {
 	if i.Root == "" {
 		i.Root = t.TempDir()
 		must(t, os.MkdirAll(filepath.Dir(i.Root+i.Entrypoint), 0o755))
-		must(t, os.WriteFile(i.Root+i.Entrypoint, []byte(readFile(t, binary)), 0o755))
+		must(t, os.Link(binary, i.Root+i.Entrypoint))
 	}
 	return i
 }
