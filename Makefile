@@ -74,7 +74,7 @@ golden:
 	@$(MAKE) --no-print-directory e2e E2E_PACKAGES='./e2e -update'
 
 # These scenarios and the other packages are the same whatever the lab's version, so only e2e runs them.
-SAME_ON_ALL := TestAlertRules|TestAnUpgradeIsForeseen|TestDiffAcrossAnUpgrade|TestFeatureGatesTakeRulesAway|TestRealPrograms|TestRefusalsAreHeard
+SAME_ON_ALL := TestAlertRules|TestAnUpgradeIsForeseen|TestDiffAcrossAnUpgrade|TestFeatureGatesTakeRulesAway|TestRealPrograms|TestRefusalsAreRead
 e2e-matrix: e2e-upgrade
 	@status=0; for version in $(MATRIX); do \
 		echo "Kubernetes $$version"; \

@@ -148,11 +148,11 @@ func (c cluster) installAddon(t *testing.T, manifest string) (uninstall func()) 
 }
 
 // addonDeployment has more fields of spec and of the pod's spec, each followed by a comma.
-func addonDeployment(namespace, name, image, spec, pod string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: %s}, spec: {%s selector: {matchLabels: {a: b}},
+func addonDeployment(name, image, spec, pod string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: default}, spec: {%s selector: {matchLabels: {a: b}},
   template: {metadata: {labels: {a: b}}, spec: {%s containers: [{name: main, image: %q}]}}}}
 ---
-`, name, namespace, spec, pod, image)
+`, name, spec, pod, image)
 }
 
 func TestAddons(t *testing.T) {
@@ -279,13 +279,13 @@ func (c cluster) lookAlikesAreSilent(t *testing.T) {
 	// More than a page of others come first.
 	var manifest strings.Builder
 	for i := range 260 {
-		manifest.WriteString(addonDeployment("default", fmt.Sprint("app-", i), "example.com/app:1.0", "", ""))
+		manifest.WriteString(addonDeployment(fmt.Sprint("app-", i), "example.com/app:1.0", "", ""))
 	}
 	c.apply(t, manifest.String()+
-		addonDeployment("default", "coredns", "example.com/my-coredns:1.11.1", "", "")+
-		addonDeployment("default", "coredns-dashboard", "example.com/coredns/dashboard:1.11.1", "", "")+
-		addonDeployment("default", "idle", "example.com/coredns:1.11.1", "replicas: 0,", "")+
-		addonDeployment("default", "zones", "example.com/coredns:1.11.1", "", "volumes: [{name: v, configMap: {name: zones}}],")+
+		addonDeployment("coredns", "example.com/my-coredns:1.11.1", "", "")+
+		addonDeployment("coredns-dashboard", "example.com/coredns/dashboard:1.11.1", "", "")+
+		addonDeployment("idle", "example.com/coredns:1.11.1", "replicas: 0,", "")+
+		addonDeployment("zones", "example.com/coredns:1.11.1", "", "volumes: [{name: v, configMap: {name: zones}}],")+
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: zones, namespace: default}, data: {Corefile: ". {\n  whoami\n}"}}`)
 	found := c.check(t, "--config.file", writeFile(t, "config.yaml", "{workloads: {watch: [default]}, mustExist: [coredns, kubelet, etcd]}"))
 	found.requireAddons(t)

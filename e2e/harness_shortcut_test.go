@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -146,7 +147,7 @@ func (c cluster) applyNew(t *testing.T, manifest string) (rest string) {
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
 		var document json.RawMessage
 		err := decoder.Decode(&document)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return rest
 		}
 		must(t, err)

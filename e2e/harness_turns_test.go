@@ -24,9 +24,9 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestCARotation", "TestChart", "TestChartUpgrades", "TestDiffAcrossAnUpgrade", "TestDistributions", "TestEachAPIServer", "TestExplain", "TestTheHistoryLivesInTheCluster", "TestFaultsAroundWorkloads",
-	"TestFleet", "TestTheChartsPodsRun", "TestFaultsOnTheHost", "TestFaultsOnTheWay", "TestKubeadmFixes", "TestNodeCertificates", "TestNodeCredentials", "TestNodeGuards", "TestRealPrograms", "TestRefusalsAreHeard", "TestWebhooksAndAggregatedAPIs",
-	"TestWhichWorkloadsAreWatched", "TestWorkloadsLoseWhatTheyHad",
+	"TestAddons", "TestAPIServersAndCARotation", "TestChart", "TestCredentialOutagesInTheAPI", "TestFaultsOnTheWay",
+	"TestKubeadmFixes", "TestNodeCredentials", "TestPreflight", "TestRealPrograms", "TestRefusalsAreRead",
+	"TestStockClusters", "TestTheChartsPodsRun", "TestTheHistoryLivesInTheCluster",
 }
 
 var turns = sync.OnceValue(func() chan struct{} { return make(chan struct{}, max(1, *clusters)) })

@@ -11,7 +11,7 @@ import (
 )
 
 // The files are where minikube keeps them, which is not mounted.
-func TestAPathOutsideTheMountsIsOutOfSight(t *testing.T) {
+func TestAPathOutsideTheMountsIsSkipped(t *testing.T) {
 	t.Parallel()
 	const certs = "/var/lib/minikube/certs/"
 	h := host{root: t.TempDir(), name: "minikube"}

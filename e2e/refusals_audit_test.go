@@ -56,7 +56,7 @@ func (a audited) auditFlags(t *testing.T, config string) []string {
 	return []string{"--interval=1s", "--audit.log=" + a.log, "--config.file", writeFile(t, "config.yaml", config)}
 }
 
-func TestRefusalsAreHeard(t *testing.T) {
+func TestRefusalsAreRead(t *testing.T) {
 	t.Parallel()
 	a := startAudited(t, lab.Options{Version: lab.DefaultVersion})
 	for _, scenario := range []struct {

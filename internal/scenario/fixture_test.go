@@ -56,12 +56,19 @@ type exporter struct {
 	planner  *discover.Cluster
 }
 
+// defaultSettings are shared, since most tests use them and the built-in profiles take long to parse.
+var defaultSettings = sync.OnceValues(func() (*discover.Settings, error) { return discover.NewSettings(config.Default()) })
+
 func configure(t tester, text string) exporter {
 	t.Helper()
-	file, _, err := config.Parse("config.yaml", []byte(text))
+	settings, err := defaultSettings()
 	must(t, err)
-	settings, err := discover.NewSettings(file)
-	must(t, err)
+	if text != "" {
+		file, _, err := config.Parse("config.yaml", []byte(text))
+		must(t, err)
+		settings, err = discover.NewSettings(file)
+		must(t, err)
+	}
 	planner := discover.NewCluster(nil, nil, nil, func() *discover.Settings { return settings })
 	_, err = planner.Stock(minor)
 	must(t, err)
