@@ -25,7 +25,7 @@ FUZZ      ?= 1m
 
 E2E_PACKAGES ?= ./e2e/...
 
-.PHONY: build install dist image image-test lint unit e2e golden e2e-matrix e2e-upgrade sweep trials bench soak fuzz test generate generate-stock demo
+.PHONY: build install dist image image-test lint unit race e2e golden e2e-matrix e2e-upgrade sweep trials bench soak fuzz test generate generate-stock demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/kube-auth-exporter
@@ -45,7 +45,7 @@ image-test:
 	scripts/image-test.sh
 
 # The compiler, the linters and the unit tests run faster with more memory.
-lint unit: export GOGC = 400
+lint unit race: export GOGC = 400
 
 lint:
 	@scripts/tools.sh golangci-lint actionlint
@@ -54,20 +54,24 @@ lint:
 	go vet -tags e2e,measure,sweep,upgrade ./...
 	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
-# The scenarios on fixtures start no goroutine of their own, and would take five times as long with -race.
 # -count=1: Go's test cache cannot see what git reads. -vet=off: lint runs go vet.
-NO_RACE := ./internal/scenario ./tools/...
+# The scenarios take longest, so they start first.
 unit:
-	go test -vet=off -race $$(go list ./... | grep -vE '/internal/scenario$$|/tools/')
-	go test -vet=off -count=1 $(NO_RACE)
+	go test -vet=off ./internal/scenario ./...
+	go test -vet=off -count=1 ./tools/release
 	cd dashboards && go test -vet=off ./...
+
+# These packages share state between goroutines.
+CONCURRENT := access check/... cluster engine host kube/... parallel server
+race:
+	GORACE=atexit_sleep_ms=0 go test -vet=off -race $(addprefix ./internal/,$(CONCURRENT))
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: every scenario starts, and they take turns by themselves, the longest first.
 e2e:
 	@scripts/tools.sh $(LAB_TOOLS) kubernetes@1.34.3 kubernetes@1.33.4 kubernetes@1.20.3 promtool prometheus \
 		alertmanager helm chromium coredns metrics-server bwrap goreleaser syft
-	go test -tags e2e -count=1 -parallel 100 -timeout 45m $(E2E_PACKAGES) $(E2E_FLAGS)
+	go test -vet=off -tags e2e -count=1 -parallel 100 -timeout 45m $(E2E_PACKAGES) $(E2E_FLAGS)
 
 # Only the package e2e knows the flag.
 golden:
@@ -85,7 +89,7 @@ e2e-upgrade:
 	@scripts/tools.sh etcd kubectl helm $(addprefix kubernetes@,$(RECORDED))
 	go test -tags e2e,upgrade -count=1 -parallel 100 -timeout 45m -run '^Test(Upgrade|VersionChanges)' ./e2e $(E2E_FLAGS)
 
-test: build lint unit e2e
+test: build lint unit race e2e
 
 sweep:
 	@scripts/tools.sh $(LAB_TOOLS)

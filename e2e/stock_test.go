@@ -21,6 +21,8 @@ func TestStockClusters(t *testing.T) {
 	t.Cleanup(func() { must(t, started.Close()) })
 	f.older = cluster{started}
 
+	t.Run("the built-in rules hold on "+f.older.Version, f.older.builtInRulesHold)
+	t.Run("the built-in rules hold on "+f.newer.Version, f.newer.builtInRulesHold)
 	t.Run(f.older.Version+" is silent", f.older.isSilentAsInstalled)
 	t.Run(f.newer.Version+" is silent", f.newer.isSilentAsInstalled)
 	t.Run("as a fleet", f.checkTogether)

@@ -3,7 +3,6 @@
 package lab_test
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,56 +51,59 @@ func expectFile(t *testing.T, c *lab.Cluster, path, want string) {
 	}
 }
 
+func expectStockKubeadm(t *testing.T, c *lab.Cluster) {
+	t.Helper()
+	must(t, c.StartControllerManager(t.Context()))
+	defer c.StopControllerManager()
+	must(t, c.InstallAddons(t.Context()))
+
+	expect(t, c, `"v`+c.Version, "get --raw /version")
+	expect(t, c, "node/"+lab.NodeName, "get nodes -o name -l node-role.kubernetes.io/control-plane")
+	expect(t, c, "certificatesDir: /etc/kubernetes/pki", "-n kube-system get configmap kubeadm-config -o yaml")
+	expect(t, c, c.API.URL, "-n kube-public get configmap cluster-info -o yaml")
+	expect(t, c, "system:bootstrappers:", "get clusterrolebinding kubeadm:kubelet-bootstrap -o yaml")
+	expect(t, c, "serviceaccount/deployment-controller", "-n kube-system get serviceaccounts -o name")
+	expect(t, c, "yes\n", "auth can-i delete nodes --kubeconfig", c.HostPath("/etc/kubernetes/admin.conf"))
+
+	token, err := c.Token(t.Context(), "kube-system", "coredns")
+	must(t, err)
+	coredns, err := c.WriteKubeconfig(lab.Identity{Token: token})
+	must(t, err)
+	expect(t, c, `User "system:serviceaccount:kube-system:coredns" cannot`, "get secrets --kubeconfig", coredns)
+
+	node, err := c.WriteKubeconfig(lab.Identity{User: "system:node:node-2", Groups: []string{"system:nodes"}})
+	must(t, err)
+	expect(t, c, "yes\n", "auth can-i list services --kubeconfig", node)
+
+	const current = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	expectFile(t, c, "/etc/kubernetes/kubelet.conf", "client-certificate: "+current)
+	dated, err := os.Readlink(c.HostPath(current))
+	must(t, err)
+	expectFile(t, c, dated, "PRIVATE KEY")
+	expectFile(t, c, "/etc/kubernetes/manifests/kube-apiserver.yaml", "--client-ca-file=/etc/kubernetes/pki/ca.crt")
+}
+
 func TestClusterIsAStockKubeadmOne(t *testing.T) {
-	for _, version := range []string{"1.20.3", cmp.Or(os.Getenv("LAB_KUBERNETES_VERSION"), lab.DefaultVersion)} {
-		t.Run(version, func(t *testing.T) {
-			t.Parallel()
-			c := start(t, lab.Options{Version: version, ControllerManager: true})
-			must(t, c.InstallAddons(t.Context()))
-
-			expect(t, c, `"v`+version, "get --raw /version")
-			expect(t, c, "node/"+lab.NodeName, "get nodes -o name -l node-role.kubernetes.io/control-plane")
-			expect(t, c, "certificatesDir: /etc/kubernetes/pki", "-n kube-system get configmap kubeadm-config -o yaml")
-			expect(t, c, c.API.URL, "-n kube-public get configmap cluster-info -o yaml")
-			expect(t, c, "system:bootstrappers:", "get clusterrolebinding kubeadm:kubelet-bootstrap -o yaml")
-			expect(t, c, "serviceaccount/deployment-controller", "-n kube-system get serviceaccounts -o name")
-			expect(t, c, "yes\n", "auth can-i delete nodes --kubeconfig", c.HostPath("/etc/kubernetes/admin.conf"))
-
-			token, err := c.Token(t.Context(), "kube-system", "coredns")
-			must(t, err)
-			coredns, err := c.WriteKubeconfig(lab.Identity{Token: token})
-			must(t, err)
-			expect(t, c, `User "system:serviceaccount:kube-system:coredns" cannot`, "get secrets --kubeconfig", coredns)
-
-			node, err := c.WriteKubeconfig(lab.Identity{User: "system:node:node-2", Groups: []string{"system:nodes"}})
-			must(t, err)
-			expect(t, c, "yes\n", "auth can-i list services --kubeconfig", node)
-
-			const current = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-			expectFile(t, c, "/etc/kubernetes/kubelet.conf", "client-certificate: "+current)
-			dated, err := os.Readlink(c.HostPath(current))
-			must(t, err)
-			expectFile(t, c, dated, "PRIVATE KEY")
-			expectFile(t, c, "/etc/kubernetes/manifests/kube-apiserver.yaml", "--client-ca-file=/etc/kubernetes/pki/ca.crt")
-		})
-	}
+	t.Parallel()
+	expectStockKubeadm(t, start(t, lab.Options{}))
 }
 
 func TestServersStopRestartAndUpgrade(t *testing.T) {
 	t.Parallel()
-	c := start(t, lab.Options{Version: "1.20.3", APIServerFlags: []string{"--authorization-mode=AlwaysAllow"}})
+	c := start(t, lab.Options{Version: "1.20.3"})
+	expectStockKubeadm(t, c)
 	const asNobody = "auth can-i delete nodes --as nobody"
-	expect(t, c, "yes\n", asNobody)
+	expect(t, c, "no\n", asNobody)
 	expect(t, c, "created", "create configmap survivor")
 
 	c.API.Kill()
 	expect(t, c, "refused", "get --raw /readyz")
-	must(t, c.API.Restart(t.Context(), "--authorization-mode=RBAC"))
-	expect(t, c, "no\n", asNobody)
-	expectFile(t, c, "/etc/kubernetes/manifests/kube-apiserver.yaml", "--authorization-mode=RBAC")
+	must(t, c.API.Restart(t.Context(), "--authorization-mode=AlwaysAllow"))
+	expect(t, c, "yes\n", asNobody)
+	expectFile(t, c, "/etc/kubernetes/manifests/kube-apiserver.yaml", "--authorization-mode=AlwaysAllow")
 
 	// This server distrusts the admin, and must still be seen to be ready.
-	second, err := c.AddAPIServer(t.Context(), "--client-ca-file="+c.HostPath("/etc/kubernetes/pki/etcd/ca.crt"))
+	second, err := c.AddAPIServer(t.Context(), "--authorization-mode=RBAC", "--client-ca-file="+c.HostPath("/etc/kubernetes/pki/etcd/ca.crt"))
 	must(t, err)
 	expect(t, c, "Unauthorized", "get --raw /api --server", second.URL)
 	second.Kill()

@@ -1,6 +1,3 @@
-// It has one goroutine, and the race detector would only make it ten times slower.
-//go:build !race
-
 package scenario
 
 import (
