@@ -189,6 +189,9 @@ func (p *prediction) manifestFix(group []predictedDenial) report.Fix {
 		}
 		who := first.who.OnNode("<node>")
 		fix = advise("Add a %s with these rules to the manifests, and bind it to %s:", role, who).And(rulesOf(group))
+		if p.after.LacksAccount(who.User) {
+			fix = advise("If serviceAccountName is a mistake, correct it, and ignore the rest of this fix.").And(fix)
+		}
 	}
 	if first.who.IsPerson() && lost.Binding != nil && p.isReplaced(lost) {
 		fix = fix.And(advise("To change a name, bind both first, and remove the old name once logins carry the new name."))

@@ -95,7 +95,7 @@ func (c Change) Preflight(ctx context.Context) (*report.Report, error) {
 	if c.Client != nil {
 		p.askOtherAuthorizers(ctx, denials)
 	}
-	summary := fmt.Sprintf("Read %s, of which %d bear on access or trust.",
+	summary := fmt.Sprintf("Read %s, of which %d affect access or trust.",
 		report.Count(c.Applied.Count, "object"), len(c.Applied.Objects))
 	if c.Replaced.Count == 0 {
 		summary += " Without --replaces, nothing is taken to be removed."

@@ -38,7 +38,7 @@ func (c Change) Upgrade(ctx context.Context, target config.Minor, present *repor
 	if err != nil {
 		return nil, err
 	}
-	summary := fmt.Sprintf("Took Kubernetes 1.%d to 1.%d, with default feature gates. "+
+	summary := fmt.Sprintf("Simulated the upgrade from Kubernetes 1.%d to 1.%d, with default feature gates. "+
 		"The new needs of an add-on's next version cannot be predicted: "+
 		"give its manifests too, or - for standard input. "+
 		"Nodes' files were not seen: run check --scope=node on them.", c.Minor, target)

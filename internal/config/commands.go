@@ -78,7 +78,7 @@ func script(repair, restart []string) (fix report.Fix) {
 		if i >= len(repair) {
 			command.Stage = report.StageRestart
 		}
-		fix = fix.And(report.Advise("The commands are for a root shell on this host.", command))
+		fix = fix.And(report.Advise("The commands are for a root shell on the node that was checked.", command))
 	}
 	return fix
 }

@@ -11,7 +11,7 @@ import (
 
 const (
 	// unvouched is why a guess has no command.
-	unvouched = "this goes by names, or by what a tenant could have chosen"
+	unvouched = "this is a guess from names, or from what a tenant could have chosen"
 	// maxLost limits the requests that one lost grant is expanded to.
 	maxLost = 10_000
 	// maxTriedAlone bounds the denials that are tried one by one, once the gate has withheld them together.
@@ -203,7 +203,7 @@ func (d *diagnosis) bindingLikelyRole(denials []*Denial) *proposal {
 		return nil
 	}
 	p.Bindings = []*rbac.Binding{binding}
-	p.cautions = []string{"This goes by names, so make sure that " + likely.Role.AsRole() + " is for this component."}
+	p.cautions = []string{"This is a guess from names. Check that " + likely.Role.AsRole() + " is for this component."}
 	if manager := d.Policy.ManagerOf(likely); manager != "" {
 		p.cautions = append(p.cautions, undoneBy(manager))
 	}
@@ -245,7 +245,7 @@ func (d *diagnosis) grantingUnderNewNames(denials []*Denial) *proposal {
 	p := granting(denials, grants)
 	p.restores = restores
 	if len(restores) > 0 && restores[0].New != nil {
-		p.advice = "This leaves the role as it is, and grants just these requests under a new name:"
+		p.advice = "The command below leaves the role as it is, and grants just these requests under a new name:"
 	} else if len(restores) > 0 {
 		p.advice = "The lost objects cannot safely be restored as they were. " +
 			"This grants the same permissions under new names, to the subjects that lost them:"

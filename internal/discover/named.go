@@ -106,7 +106,7 @@ func (m *machine) checkSigner(p foundComponent, named profile.NamedFile) {
 	flag, manifest := "--"+named.Flag, report.Quote(p.Manifest)
 	fix := report.Advise(fmt.Sprintf("Point %s at a file that holds only the CA of %s, "+
 		"and leave the bundle to the flags that verify. The kubelet restarts the pod when its manifest changes. "+
-		"The commands are for a root shell on this host.", flag, key),
+		"The commands are for a root shell on the node that was checked.", flag, key),
 		report.Command{Stage: report.StageRepair, Line: fmt.Sprintf("grep -q -e %s= %s", flag, manifest)},
 		report.Command{Stage: report.StageRepair, Line: fmt.Sprintf(
 			"openssl pkcs12 -export -in %s -inkey %s -passout pass: | "+

@@ -29,12 +29,12 @@ func unknownName(component config.Component, target, problem, meant string, faul
 	return result
 }
 
-// unknownNames finds the configuration's images and accounts that the cluster lacks.
+// unknownNames finds the configuration's workloads, images and accounts that the cluster lacks.
 func (f facts) unknownNames(settings *Settings) []report.Result {
 	if !f.complete {
 		return nil
 	}
-	var results []report.Result
+	results := f.unknownWorkloads(settings.Config.Workloads.Watch)
 	for _, component := range settings.Config.Components {
 		if settings.disables(component.Name) {
 			continue
@@ -61,6 +61,28 @@ func (f facts) unknownNames(settings *Settings) []report.Result {
 			results = append(results, unknownName(component, "serviceaccount/"+id.ServiceAccount,
 				"there is no such account as "+id.ServiceAccount,
 				config.Nearest(id.ServiceAccount, all), report.Misspelt{User: rbac.AccountUser(ref.Namespace, ref.Name)}))
+		}
+	}
+	return results
+}
+
+// unknownWorkloads finds the entries of workloads.watch that name one workload, which the cluster lacks.
+func (f facts) unknownWorkloads(watch []string) (results []report.Result) {
+	for _, entry := range watch {
+		namespace, name, _ := strings.Cut(entry, "/")
+		if name == "" || strings.Contains(entry, "*") {
+			continue
+		}
+		var names []string
+		for _, w := range f.workloads {
+			if w.Namespace == namespace {
+				names = append(names, w.Name)
+			}
+		}
+		if !slices.Contains(names, name) {
+			listed := config.Component{Name: entry, Origin: config.Position{File: "workloads.watch"}}
+			results = append(results, unknownName(listed, "workload", "there is no such workload as "+entry,
+				config.Nearest(name, names), report.Misspelt{}))
 		}
 	}
 	return results

@@ -72,8 +72,8 @@ func clientConfig(kubeconfig, context string) clientcmd.ClientConfig {
 func loadConfig(kubeconfig, context string) (*rest.Config, error) {
 	config, err := clientConfig(kubeconfig, context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a file with a current context, " +
-			"run in a pod, or use --scope=node")
+		return nil, errors.New("no cluster to check: set --kubeconfig or KUBECONFIG to a kubeconfig " +
+			"with a current context, run in a pod, or use --scope=node")
 	}
 	// Load the files' content now, so that Reopen notices when one has changed.
 	if err == nil {

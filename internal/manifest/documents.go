@@ -70,7 +70,7 @@ func eachValue(name string, text []byte, line int, visit func(document) error) e
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: this is not a whole JSON object", report.Position{File: name, Line: line})
+			return fmt.Errorf("%s: this JSON object is incomplete", report.Position{File: name, Line: line})
 		}
 		at := report.Position{File: name, Line: line}
 		if err := visit(document{at: at, text: value, content: value, start: line}); err != nil {

@@ -93,7 +93,7 @@ func (s *Set) add(d document, itemType metav1.TypeMeta) error {
 		return fmt.Errorf("%s: this is a kustomization; give preflight the output of kubectl kustomize", d.at)
 	case err != nil || h.Kind == "" || h.APIVersion == "" || isTemplate:
 		return cmp.Or(d.unrendered(),
-			fmt.Errorf("%s: this is not a Kubernetes object, with an apiVersion, a kind and a name in text", d.at))
+			fmt.Errorf("%s: this is not a Kubernetes object; expected an apiVersion, a kind and a name", d.at))
 	case strings.HasSuffix(h.Kind, "List") && h.Metadata.Name == "":
 		return s.addItems(d, h.TypeMeta)
 	}

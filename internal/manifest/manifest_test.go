@@ -56,7 +56,7 @@ func TestMistakesHaveALineAndNoSecret(t *testing.T) {
 		role + "rules: hunter2":                                                         "f:1: this is not a valid Role: its field rules",
 		"# values\npassword: hunter2":                                                   "f:2: this is not a Kubernetes object",
 		"Error: hunter2 failed":                                                         "f:1: this is not a Kubernetes object",
-		roleJSON + "\n" + `{"hunter2`:                                                   "f:3: this is not a whole JSON object",
+		roleJSON + "\n" + `{"hunter2`:                                                   "f:3: this JSON object is incomplete",
 		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization":              "kubectl kustomize",
 		strings.Replace(role, "Role", "ClusterRoleBinding", 1) + "roleRef: {name: r}\n": "its roleRef names no role",
 	} {

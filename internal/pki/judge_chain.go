@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kube-auth-exporter/kube-auth-exporter/internal/report"
 )
@@ -102,7 +103,7 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 			Trust: trust.Source, Damaged: trust.Damaged, Via: trust.Via,
 		}),
 		status: report.Failing, reason: report.ReasonUnknownAuthority, needs: renew,
-		advice: "If that CA should be trusted, add it to " + trust.Source + "; " +
+		advice: "If that CA should be trusted, add it to " + editable(trust.Source) + "; " +
 			"if it is an intermediate, put it after the certificate. " +
 			"Otherwise issue each certificate that it signed again, from a trusted CA.",
 	}
@@ -112,8 +113,8 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 		// Renewing from the local CA would do harm if that CA is the stale one.
 		f.needs = adviceOnly
 		f.advice = "The CA was recreated, or the CA or the certificate is left over from another cluster. " +
-			"Put the current CA in " + trust.Source + ", or issue each certificate named here again from it, " +
-			"whichever is stale."
+			"Put the current CA in " + editable(trust.Source) + ", " +
+			"or issue each certificate named here again from it, whichever is stale."
 	} else if isSelfIssued(unverified) {
 		problem = "is self-signed, and not in " + trust.Source
 	}
@@ -127,4 +128,16 @@ func authorityFlaw(s Subject, leaf *x509.Certificate, trust Trust, unknown *Unkn
 		f.status = report.Unknown
 	}
 	return f
+}
+
+// editable returns where to change the CAs of source. The control plane would undo an edit of its own ConfigMaps.
+func editable(source string) string {
+	object, key, _ := strings.Cut(source, "#")
+	switch {
+	case strings.HasPrefix(object, "configmap/") && strings.HasSuffix(object, "/kube-root-ca.crt"):
+		return "kube-controller-manager's --root-ca-file (restart it, and it rewrites " + source + ")"
+	case object == "configmap/kube-system/extension-apiserver-authentication":
+		return "the API server's --" + key + " (it rewrites " + source + ")"
+	}
+	return source
 }

@@ -13,10 +13,10 @@ func coverage(c *report.Coverage) string {
 		return ""
 	}
 	how := map[report.Depth]string{
-		report.DepthProfile:  "by profile",
-		report.DepthHistory:  "by past grants",
-		report.DepthBindings: "by their bindings (serve also records their grants)",
-		report.DepthAccount:  "by their account alone",
+		report.DepthProfile:  "against a list of their needs",
+		report.DepthHistory:  "against what they could do before",
+		report.DepthBindings: "by their bindings (only serve records what they lose)",
+		report.DepthAccount:  "only for a missing service account",
 	}
 	var parts []string
 	for _, depth := range report.Depths() {

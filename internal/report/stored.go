@@ -28,7 +28,7 @@ func DecodeStored[T any](r io.Reader, newest StoredHeader, limit int, into *T) e
 	var header StoredHeader
 	switch err := json.Unmarshal(data, &header); {
 	case err != nil:
-		return fmt.Errorf("not a whole %s: %w", noun, err)
+		return fmt.Errorf("not a complete %s in JSON: %w", noun, err)
 	case header.Kind != newest.Kind || header.Version < 1:
 		return fmt.Errorf("not a %s that kube-auth-exporter wrote", noun)
 	case header.Version > newest.Version:

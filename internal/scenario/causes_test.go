@@ -182,7 +182,7 @@ func TestEachLossIsRestoredWhetherOrNotItWasSeenHappen(t *testing.T) {
 
 func TestAStateFileSaysWhyItCannotBeUsed(t *testing.T) {
 	for says, content := range map[string]string{
-		"not a whole":          `{"kind": "kube-auth-exporter state file", "version": 1, "accou`,
+		"not a complete":       `{"kind": "kube-auth-exporter state file", "version": 1, "accou`,
 		"upgrade the exporter": `{"kind": "kube-auth-exporter state file", "version": 3}`,
 	} {
 		_, err := cluster.Decode(strings.NewReader(content), "uid")

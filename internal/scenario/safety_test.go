@@ -69,7 +69,7 @@ func TestALeftoverBindingIsNotOfferedToItsNamesake(t *testing.T) {
 	f.serve().require()
 	// In the platform's own namespace it is worth a look, and still no command.
 	f.apply(app("kube-public/tiller", "tiller:2"))
-	requireAdviceOnly(t, f.serve().require("warning kube-public/tiller: ClusterRoleBinding tiller")[0], "goes by names")
+	requireAdviceOnly(t, f.serve().require("warning kube-public/tiller: ClusterRoleBinding tiller")[0], "a guess from names")
 	f.warn("kube-public/tiller", "list", "pods")
 	f.pasteAll(f.serve())
 	f.requireAllows(true, "kube-public/tiller", "list pods")

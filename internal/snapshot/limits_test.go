@@ -29,7 +29,7 @@ func TestReadSaysWhyNot(t *testing.T) {
 	for content, want := range map[string]string{
 		`{"kind": "kube-auth-exporter snapshot", "version": 2, "subjects": 5}`: "upgrade the exporter",
 		`{"kind": "kube-auth-exporter snapshot", "version": 1, "subjects": 5}`: "damaged",
-		`{"kind": "kube-auth-exporter snapshot", "vers`:                        "not a whole snapshot",
+		`{"kind": "kube-auth-exporter snapshot", "vers`:                        "not a complete snapshot",
 		`{"version": 1, "results": []}`:                                        "not a snapshot",
 	} {
 		if _, err := Read(strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), want) {

@@ -77,7 +77,7 @@ func (c *Check) Run(ctx context.Context, p *plan.Plan) report.Findings {
 	if err != nil {
 		return report.Findings{Results: []report.Result{kube.RequestFailed(keyOf("nodes' files"), err)}}
 	} else if len(agents) == 0 {
-		return notSeen("the chart runs no agent")
+		return notSeen("no agent of the chart is running")
 	}
 
 	bounded, cancel := context.WithTimeout(ctx, maxDuration)

@@ -67,7 +67,7 @@ func (o *outcome) kubeletRestartFix() report.Fix {
 	fix := report.Advise("Restart the kubelet on this host. Its files work, and need no renewal.")
 	restart := o.owner().CredentialFixes().Restart
 	if len(restart.Commands) > 0 {
-		restart = report.Advise("The command is for a root shell on this host.", restart.Commands...)
+		restart = report.Advise("The command is for a root shell on the node that was checked.", restart.Commands...)
 	}
 	return fix.And(restart)
 }

@@ -96,7 +96,7 @@ func (k kubeconfig) embedCAFix(s credential.Endpoint, served []*x509.Certificate
 		fix := report.Advise(file+" verifies the server, so embed it in each kubeconfig named here.", embed)
 		// Take only the restart's commands, since its advice may be about a new credential.
 		restart := own[i].Fixes(report.Fix{}).Restart.Commands
-		return fix.And(report.Advise("The commands are for a root shell on this host.", restart...))
+		return fix.And(report.Advise("The commands are for a root shell on the node that was checked.", restart...))
 	}
 	return report.Fix{}
 }

@@ -24,7 +24,7 @@ components:
       - apiGroups: [""]
         resources: [services, replicationcontrollers]
         verbs: [list]
-        impact: &stuck After its next restart the scheduler waits for this list, and schedules nothing.
+        impact: &stuck After its next restart the scheduler waits until it may list this resource, and schedules nothing.
       - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list], impact: *stuck}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list], impact: *stuck}
       - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list], impact: *stuck}
