@@ -25,7 +25,8 @@ func (c cluster) statusPageFollowsAnOutage(t *testing.T) {
 	certificate := writeFile(t, "odd.pem", string(pkitest.SelfSigned(t, markup+"\u202e").PEM()))
 	config := writeFile(t, "config.yaml", "components: [{name: odd, certificates: [{file: "+certificate+"}]}]")
 	odd := c.serve(t, "--config.file", config)
-	if page := odd.get(t, "/status"); strings.Contains(page, "<img") || !strings.Contains(page, `&lt;img src=x`) || !strings.Contains(page, `\u202e`) {
+	page := odd.get(t, "/status")
+	if strings.Contains(page, "<img") || strings.Contains(page, "\u202e") || !strings.Contains(page, `&lt;img src=x`) || !strings.Contains(page, `\u202e`) {
 		t.Errorf("a certificate's name is not shown as text:\n%s", page)
 	}
 	must(t, os.WriteFile(config, []byte("misspelt: true"), 0o600))
