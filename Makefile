@@ -55,16 +55,16 @@ lint:
 	cd dashboards && ../.tools/bin/golangci-lint run --allow-parallel-runners ./... && go vet ./...
 
 # -count=1: Go's test cache cannot see what git reads. -vet=off: lint runs go vet.
-# The scenarios take longest, so they start first.
+# The scenarios take longest, so they start first. -p: many tests only wait for a timeout.
 unit:
-	go test -vet=off ./internal/scenario ./...
+	go test -vet=off -p 6 ./internal/scenario ./...
 	go test -vet=off -count=1 ./tools/release
 	cd dashboards && go test -vet=off ./...
 
 # These packages share state between goroutines.
 CONCURRENT := access check/... cluster engine host kube/... parallel server
 race:
-	GORACE=atexit_sleep_ms=0 go test -vet=off -race $(addprefix ./internal/,$(CONCURRENT))
+	GORACE=atexit_sleep_ms=0 go test -vet=off -p 4 -race $(addprefix ./internal/,$(CONCURRENT))
 
 # -count=1: Go's test cache cannot see that the exporter's binary has changed.
 # -parallel: every scenario starts, and they take turns by themselves, the longest first.

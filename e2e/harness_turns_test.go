@@ -14,7 +14,7 @@ import (
 // go test starts parallel tests in no fixed order, and a long one that starts
 // last holds up the whole run. So make lets them all start, and they take turns here.
 
-var clusters = flag.Int("clusters", 2*runtime.GOMAXPROCS(0), "how many scenarios may have a control plane at once, besides those that mostly wait")
+var clusters = flag.Int("clusters", 2*runtime.GOMAXPROCS(0)+1, "how many scenarios may have a control plane at once, besides those that mostly wait")
 
 // mostlyWaiting are the scenarios that take long and use little CPU. They start at once.
 var mostlyWaiting = []string{
@@ -24,9 +24,10 @@ var mostlyWaiting = []string{
 
 // longest get the first turns.
 var longest = []string{
-	"TestAddons", "TestAPIServersAndCARotation", "TestChart", "TestCredentialOutagesInTheAPI", "TestFaultsOnTheWay",
-	"TestKubeadmFixes", "TestNodeCredentials", "TestPreflight", "TestRealPrograms", "TestRefusalsAreRead",
-	"TestStockClusters", "TestTheChartsPodsRun", "TestTheHistoryLivesInTheCluster",
+	"TestAddons", "TestAPIServersAndCARotation", "TestChart", "TestCredentialOutagesInTheAPI", "TestDistributions",
+	"TestFaultsOnTheWay", "TestFromThePageToTheRepair", "TestKubeadmFixes", "TestNodeCredentials",
+	"TestOneCauseIsOneProblem", "TestOurOwnTroubles", "TestPreflight", "TestRealPrograms", "TestRefusalsAreRead",
+	"TestStockClusters", "TestTheChartsPodsRun", "TestTheHistoryLivesInTheCluster", "TestWhyItIsDenied", "TestWorkloads",
 }
 
 var turns = sync.OnceValue(func() chan struct{} { return make(chan struct{}, max(1, *clusters)) })
