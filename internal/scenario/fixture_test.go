@@ -101,8 +101,8 @@ type fixture struct {
 	replica
 	// accept is added to the configuration's.
 	accept []config.Acceptance
-	// isBlind is set while roles cannot be listed.
-	isBlind bool
+	// cannotList is set while roles cannot be listed.
+	cannotList bool
 	// listsGrants is set for explain.
 	listsGrants bool
 }
@@ -110,7 +110,7 @@ type fixture struct {
 // replica is what one process has in memory.
 type replica struct {
 	history cluster.History
-	ledger  lifecycle.Tracker
+	tracker lifecycle.Tracker
 	// read is what it last knew to be stored, and faults the keys that it last reported.
 	read   []byte
 	faults []report.Key
@@ -274,7 +274,7 @@ func (f *fixture) objects() cluster.Objects {
 
 func (f *fixture) observe() *cluster.View {
 	objects := f.objects()
-	if f.isBlind {
+	if f.cannotList {
 		objects.Policy, objects.PolicyErr = nil, context.DeadlineExceeded
 	}
 	v := f.history.Observe(f.settings.Watch(), objects, f.now)
@@ -298,10 +298,10 @@ func (f *fixture) serve() outcome {
 			f.history.Merge(m.History)
 		}
 	}
-	f.ledger.Restore(stored)
+	f.tracker.Restore(stored)
 	found := f.look()
-	if !f.isBlind {
-		m := cluster.State{History: f.history, Episodes: lifecycle.Merge(f.ledger.Episodes(), stored)}
+	if !f.cannotList {
+		m := cluster.State{History: f.history, Episodes: lifecycle.Merge(f.tracker.Episodes(), stored)}
 		f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, true })
 	}
 	f.read = f.stored
@@ -350,7 +350,7 @@ func (f *fixture) explain(lines ...string) outcome {
 func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *report.Report {
 	f.t.Helper()
 	v := f.observe()
-	if f.isBlind {
+	if f.cannotList {
 		facts := diagnose.Case{Now: f.now}
 		for _, key := range append(slices.Clip(f.faults), report.ExporterKey()) {
 			facts.Results = append(facts.Results, kube.RequestFailed(key, v.PolicyErr))
@@ -371,7 +371,7 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 	needed := needs.Of(v, p, known)
 	facts := diagnose.Case{
 		Findings: needed.Findings, Policy: needed.Policy, Components: p.Components, Accept: p.Accept,
-		Earlier: f.ledger.OpenKeys(), ListsGrants: f.listsGrants, Now: f.now,
+		Earlier: f.tracker.OpenKeys(), ListsGrants: f.listsGrants, Now: f.now,
 	}
 	facts.Add(binding.Find(v, p, known))
 	for _, component := range needed.Components {
@@ -398,9 +398,9 @@ func (f *fixture) diagnose(amend func(*plan.Plan, *cluster.View) *plan.Plan) *re
 // conclude does as the engine does.
 func (f *fixture) conclude(facts diagnose.Case) *report.Report {
 	f.t.Helper()
-	facts.Results = append(facts.Results, f.ledger.OfRemovedWorkloads(facts.Findings, f.now)...)
+	facts.Results = append(facts.Results, f.tracker.OfRemovedWorkloads(facts.Findings, f.now)...)
 	found := facts.Report()
-	f.ledger.Observe(found, func(string) bool { return f.isBlind })
+	f.tracker.Observe(found, func(string) bool { return f.cannotList })
 	for _, result := range found.Results {
 		if panicked, ok := report.FaultOf[report.Panicked](result); ok {
 			f.t.Fatalf("%s\n%s", result.Message, panicked.Stack)

@@ -129,9 +129,9 @@ func TestARestartIsNoRepair(t *testing.T) {
 
 	f.remove("workload kube-system/op")
 	requireAdviceOnly(t, f.serve().require(opWarns)[0], "Bring the workload back")
-	f.isBlind, f.faults = true, nil
+	f.cannotList, f.faults = true, nil
 	f.serve()
-	f.isBlind = false
+	f.cannotList = false
 	f.replacePod()
 	f.pass(9 * time.Minute).require(opWarns)
 	f.pass(time.Minute).require()
@@ -241,7 +241,7 @@ func TestATenantCannotCrowdOutThePlatform(t *testing.T) {
 	f.serve()
 	f.remove("binding team-a/big")
 	f.serve()
-	m := cluster.State{History: f.history, Episodes: f.ledger.Episodes()}
+	m := cluster.State{History: f.history, Episodes: f.tracker.Episodes()}
 	f.stored, _ = m.Encode("uid", func(plain []byte) ([]byte, bool) { return plain, len(plain) < 10_000 })
 	f.replacePod()
 	f.apply(role("op", "list pods"))
@@ -393,7 +393,7 @@ func TestTheWidestCauseOutlastsAFailedList(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	loseControllers(f, controllers...)
 	root := f.serve().require("failing rbac: stock policy")[0]
-	if f.isBlind = true; !slices.Contains(f.serve().Unconfirmed, root.Key) {
+	if f.cannotList = true; !slices.Contains(f.serve().Unconfirmed, root.Key) {
 		t.Error("it has ended")
 	}
 }

@@ -68,7 +68,7 @@ func (m *machine) lifeSteps() map[string]func(*rapid.T) {
 		"replace the pod":   func(*rapid.T) { m.replacePod() },
 		"the other replica": func(*rapid.T) { m.replica, m.other = m.other, m.replica },
 		"fail to list": func(t *rapid.T) {
-			if m.isBlind = true; rapid.Bool().Draw(t, "replace the pod") {
+			if m.cannotList = true; rapid.Bool().Draw(t, "replace the pod") {
 				m.replacePod()
 			}
 			unseen := m.serve().Unconfirmed
@@ -77,7 +77,7 @@ func (m *machine) lifeSteps() map[string]func(*rapid.T) {
 					t.Fatalf("%s has ended for want of a list", p.Key)
 				}
 			}
-			m.isBlind = false
+			m.cannotList = false
 		},
 		"wait": func(t *rapid.T) {
 			m.now = m.now.Add(rapid.SampledFrom([]time.Duration{time.Second, 2 * time.Minute, 11 * time.Minute, 2 * time.Hour, 25 * time.Hour}).Draw(t, "time"))

@@ -84,7 +84,7 @@ func TestTheNewestReleasesAreReadyForAnUpgrade(t *testing.T) {
 	for _, r := range newest {
 		f.install(r)
 	}
-	for _, root := range f.foresee(37).roots() {
+	for _, root := range f.predict(37).roots() {
 		t.Errorf("%s: %s", headline(root), root.Message)
 	}
 }

@@ -31,8 +31,8 @@ func (f *fixture) proposal(applied, replaced string) compare.Change {
 	return c
 }
 
-// foresee returns what preflight says of an upgrade.
-func (f *fixture) foresee(minor config.Minor, manifests ...string) outcome {
+// predict returns what preflight says of an upgrade.
+func (f *fixture) predict(minor config.Minor, manifests ...string) outcome {
 	f.t.Helper()
 	found, err := f.proposal(strings.Join(manifests, "\n---\n"), "").Upgrade(context.Background(), minor, f.check().Report)
 	must(f.t, err)
@@ -78,7 +78,7 @@ func TestEveryUpgradeOfAStockClusterIsSilent(t *testing.T) {
 	for from := 20; from <= newest; from++ {
 		f := newFixtureAt(t, e, from)
 		f.apply(app("kube-system/kube-proxy", "kube-proxy"))
-		f.foresee(config.Minor(min(from+3, newest))).require()
+		f.predict(config.Minor(min(from+3, newest))).require()
 	}
 }
 
@@ -88,7 +88,7 @@ func TestAFrozenSchedulerIsNamedBeforeAndAfter(t *testing.T) {
 	f.freeze("system:kube-scheduler")
 	f.check().require()
 
-	root := f.foresee(37).require("failing kube-scheduler: ClusterRole system:kube-scheduler")[0]
+	root := f.predict(37).require("failing kube-scheduler: ClusterRole system:kube-scheduler")[0]
 	requireSays(t, root.Message, `autoupdate: "false"`, "From 1.36, user system:kube-scheduler may not", "resourceclaims.resource.k8s.io/binding",
 		"From 1.37, user system:kube-scheduler may not: get/list/watch devicetaintrules")
 
@@ -97,7 +97,7 @@ func TestAFrozenSchedulerIsNamedBeforeAndAfter(t *testing.T) {
 	requireSays(t, unfixed.check().require("failing kube-scheduler: ClusterRole system:kube-scheduler")[0].Message, "devicetaintrules")
 
 	f.paste(root.Fix)
-	f.foresee(37).require()
+	f.predict(37).require()
 	f.upgrade(37)
 	f.check().require()
 	f.requireAllows(true, "user system:kube-scheduler", "list devicetaintrules.resource.k8s.io")
@@ -107,10 +107,10 @@ func TestAFrozenSchedulerIsNamedBeforeAndAfter(t *testing.T) {
 func TestAFrozenControllerCountsOnlyIfItRuns(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	f.freeze("system:controller:node-controller")
-	f.foresee(37).require()
+	f.predict(37).require()
 	f.accounts[refOf("kube-system/node-controller")] = &kube.Account{}
-	f.paste(f.foresee(37).require("warning node-controller: ClusterRole system:controller:node-controller")[0].Fix)
-	f.foresee(37).require()
+	f.paste(f.predict(37).require("warning node-controller: ClusterRole system:controller:node-controller")[0].Fix)
+	f.predict(37).require()
 }
 
 func TestOtherFrozenObjectsAreNamed(t *testing.T) {
@@ -118,7 +118,7 @@ func TestOtherFrozenObjectsAreNamed(t *testing.T) {
 	f.freeze("system:aggregate-to-view")
 	f.freeze("system:heapster") // No version adds to it.
 	f.freeze("system:node")     // No one holds it.
-	roots := f.foresee(37).roots()
+	roots := f.predict(37).roots()
 	if len(roots) != 1 {
 		t.Fatalf("want one root, got %v", roots)
 	}
@@ -128,23 +128,23 @@ func TestOtherFrozenObjectsAreNamed(t *testing.T) {
 	binding := *f.bindings[refOf("kube-system/system::leader-locking-kube-controller-manager")]
 	binding.Annotations = frozen
 	f.putBinding(&binding)
-	requireSays(t, f.foresee(31).require("warning rbac: " + binding.String())[0].Message, "leader-election-controller")
+	requireSays(t, f.predict(31).require("warning rbac: " + binding.String())[0].Message, "leader-election-controller")
 }
 
 func TestAProgramUnderARoleOfItsOwn(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	f.copyScheduler("ours")
 	f.apply(app("kube-system/second", "example.org/kube-scheduler:v1.34.3"), bind("ours", "ours", "kube-system/second"))
-	root := f.foresee(37).require("failing kube-system/second: ClusterRole ours")[0]
+	root := f.predict(37).require("failing kube-system/second: ClusterRole ours")[0]
 	requireSays(t, root.Message, "is used in place of the stock ClusterRole system:kube-scheduler", "devicetaintrules")
 	f.paste(root.Fix)
-	f.foresee(37).require()
+	f.predict(37).require()
 
 	f = newFixtureAt(t, configure(t, ""), 32)
 	f.remove("binding kubeadm:node-proxier")
 	f.apply(app("kube-system/proxy", "kube-proxy"), bind("proxy", "proxy", "kube-system/proxy"),
 		role("proxy", "list services", "watch services", "get nodes", "list endpointslices.discovery.k8s.io", "watch endpointslices.discovery.k8s.io"))
-	requireSays(t, f.foresee(33).require("warning kube-system/proxy: ClusterRole proxy")[0].Message, "From 1.33", "servicecidrs")
+	requireSays(t, f.predict(33).require("warning kube-system/proxy: ClusterRole proxy")[0].Message, "From 1.33", "servicecidrs")
 }
 
 func TestARoleThatOthersHoldIsNotWidened(t *testing.T) {
@@ -155,7 +155,7 @@ func TestARoleThatOthersHoldIsNotWidened(t *testing.T) {
 			role("writes", "create pods/binding", "delete pods", "patch pods/status", "update pods/status", "get nodes", "list nodes", "watch nodes",
 				"create tokenreviews.authentication.k8s.io", "create subjectaccessreviews.authorization.k8s.io", "create leases.coordination.k8s.io"),
 			bind("writes", "writes", "kube-system/second"), bind("others", "writes", "user other"))
-		for _, root := range f.foresee(37).roots() {
+		for _, root := range f.predict(37).roots() {
 			f.paste(root.Fix)
 		}
 		f.requireAllows(true, "kube-system/second", "delete resourceclaims.resource.k8s.io")
@@ -170,7 +170,7 @@ func TestAPartOfAnothersRoleIsNotWidened(t *testing.T) {
 	f.edit("ours", func(r *rbac.Role) { r.Labels = "team=batch" })
 	f.apply(app("kube-system/second", "kube-scheduler"), bind("ours", "ours", "kube-system/second"), bind("batch", "batch", "group batch"),
 		strings.Replace(role("batch"), "rules:", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {team: batch}}]}, rules:", 1))
-	for _, root := range f.foresee(37).roots() {
+	for _, root := range f.predict(37).roots() {
 		if root.Fix.Script() != "" {
 			f.paste(root.Fix)
 		}
@@ -183,7 +183,7 @@ func TestEveryHolderOfAFrozenRoleIsNamed(t *testing.T) {
 	f := newFixtureAt(t, configure(t, ""), 32)
 	f.freeze("system:node-proxier")
 	f.apply(strings.Replace(app("kube-system/kube-proxy", "kube-proxy-amd64"), "Deployment", "DaemonSet", 1))
-	f.foresee(33).require("warning kube-proxy: ClusterRole system:node-proxier")
+	f.predict(33).require("warning kube-proxy: ClusterRole system:node-proxier")
 	f.upgrade(34)
 	f.paste(f.check().require("warning kube-proxy: ClusterRole system:node-proxier")[0].Fix)
 	f.requireAllows(true, "kube-system/kube-proxy", "list servicecidrs.networking.k8s.io")
@@ -194,7 +194,7 @@ func TestAnOlderCopyCatchesUpWhole(t *testing.T) {
 	f.copyScheduler("ours")
 	f.apply(app("kube-system/second", "kube-scheduler"), bind("ours", "ours", "kube-system/second"))
 	f.upgrade(36)
-	f.paste(f.foresee(37).require("failing kube-system/second: ClusterRole ours")[0].Fix)
+	f.paste(f.predict(37).require("failing kube-system/second: ClusterRole ours")[0].Fix)
 	f.requireAllows(true, "kube-system/second", "list devicetaintrules.resource.k8s.io", "update resourceclaims/binding.resource.k8s.io")
 }
 
@@ -211,11 +211,11 @@ func TestACopyOfAStockRoleIsAGuess(t *testing.T) {
 	f.copyScheduler("unbound")
 	f.copyScheduler("ours")
 	f.apply(bind("ours", "ours", "user batch"), bind("root", "cluster-admin", "user root"), bind("stock", "system:kube-scheduler", "user other"))
-	requireAdviceOnly(t, f.foresee(37).require("warning user batch: ClusterRole ours")[0], "devicetaintrules")
+	requireAdviceOnly(t, f.predict(37).require("warning user batch: ClusterRole ours")[0], "devicetaintrules")
 
 	// A tenant's image proves nothing.
 	f.apply(app("team/sly", "kube-scheduler"), bind("ours", "ours", "team/sly"))
-	requireAdviceOnly(t, f.foresee(37).require("warning team/sly: ClusterRole ours")[0])
+	requireAdviceOnly(t, f.predict(37).require("warning team/sly: ClusterRole ours")[0])
 }
 
 func TestExecOverWebSocketsNeedsCreate(t *testing.T) {
@@ -223,21 +223,21 @@ func TestExecOverWebSocketsNeedsCreate(t *testing.T) {
 	f.apply(role("debug", "get pods", "get pods/exec", "get pods/portforward", "create pods/portforward"), bind("debug", "debug", "group support", "user ann"),
 		role("reader", "get *.*"), bind("reader", "reader", "group auditors"),
 		role("both", "get pods/attach"), role("more", "create pods/attach"), bind("both", "both", "user bob"), bind("more", "more", "user bob"))
-	f.foresee(34).require()
-	root := f.foresee(37).require("warning group support: ClusterRole debug")[0]
+	f.predict(34).require()
+	root := f.predict(37).require("warning group support: ClusterRole debug")[0]
 	requireSays(t, root.Message, "From 1.35, group support, user ann may not: create pods/exec.")
 	requireSays(t, root.Fix.Prose(), "only meant to read")
 	f.paste(root.Fix)
-	f.foresee(37).require()
+	f.predict(37).require()
 	f.requireAllows(true, "user ann", "create pods/exec")
 	f.requireAllows(false, "user ann", "create pods/attach")
 	f.requireAllows(false, "group auditors", "create pods/exec")
 
 	f.apply(role("team/shell", "get pods/exec"), bind("team/shell", "team/shell", "user cy"))
-	requireAdviceOnly(t, f.foresee(35).require("warning user cy: create pods/exec in team")[0])
+	requireAdviceOnly(t, f.predict(35).require("warning user cy: create pods/exec in team")[0])
 	f.remove("binding team/shell")
 	f.apply(role("open", "get pods/attach"), bind("open", "open", "group system:authenticated"))
-	for _, root := range f.foresee(35).roots() {
+	for _, root := range f.predict(35).roots() {
 		requireAdviceOnly(t, root)
 	}
 }
@@ -247,42 +247,42 @@ func TestNodesLoseTheirReadsOfOthers(t *testing.T) {
   - name: agent
     identity: {user: "system:node:$(NODE_NAME)", groups: ["system:nodes"]}
     rules: [{apiGroups: [""], resources: [nodes], verbs: [list], severity: warning}]`), 30)
-	f.foresee(31).require()
-	requireSays(t, f.foresee(33).require("warning agent: list nodes")[0].Message, "From 1.32")
+	f.predict(31).require()
+	requireSays(t, f.predict(33).require("warning agent: list nodes")[0].Message, "From 1.32")
 }
 
 func TestNoticesAreOfTheVersionsBetween(t *testing.T) {
 	f := newFixtureAt(t, configure(t, ""), 23)
-	requireSays(t, f.foresee(25).notice("token Secrets"), "From 1.24")
+	requireSays(t, f.predict(25).notice("token Secrets"), "From 1.24")
 	f.upgrade(24)
-	if got := f.foresee(25).notice("token Secrets"); got != "" {
+	if got := f.predict(25).notice("token Secrets"); got != "" {
 		t.Errorf("a notice of the past: %s", got)
 	}
 	f = newFixture(t, configure(t, ""))
-	requireSays(t, f.foresee(37).notice("kubeadm:apiserver-kubelet-client"), "From 1.35")
+	requireSays(t, f.predict(37).notice("kubeadm:apiserver-kubelet-client"), "From 1.35")
 	f.apply(app("kube-system/driver", "driver"), role("driver", "patch resourceclaims/status.resource.k8s.io"), bind("driver", "driver", "kube-system/driver"))
-	requireSays(t, f.foresee(36).notice("device status"), "Deployment kube-system/driver")
+	requireSays(t, f.predict(36).notice("device status"), "Deployment kube-system/driver")
 	f.apply(role("driver", "patch resourceclaims/status.resource.k8s.io", "create pods/binding"))
-	requireAdviceOnly(t, f.foresee(36).require("warning kube-system/driver: patch resourceclaims.resource.k8s.io/binding")[0])
+	requireAdviceOnly(t, f.predict(36).require("warning kube-system/driver: patch resourceclaims.resource.k8s.io/binding")[0])
 }
 
 func TestAnUpgradeNamesWhatIsFailingAlready(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	f.remove("binding system:controller:ttl-controller") // A warning, which the upgrade mends.
-	f.foresee(35).require()
+	f.predict(35).require()
 	f.remove("binding system:controller:job-controller")
-	f.foresee(35).require("failing job-controller: ClusterRoleBinding system:controller:job-controller")
+	f.predict(35).require("failing job-controller: ClusterRoleBinding system:controller:job-controller")
 }
 
 func TestManifestsAreTriedWithTheUpgrade(t *testing.T) {
 	f := newFixture(t, configure(t, ""))
 	f.apply(role("debug", "get pods/exec"), bind("debug", "debug", "user ann"))
-	f.foresee(37, role("debug", "get pods/exec", "create pods/exec"), bind("new", "system:cluster-trust-bundle-discovery", "user ann")).require()
+	f.predict(37, role("debug", "get pods/exec", "create pods/exec"), bind("new", "system:cluster-trust-bundle-discovery", "user ann")).require()
 	// Until they are applied, the role is another's.
 	f.apply(role("ops", "get pods"), bind("ops", "ops", "group everybody"))
-	changed := f.foresee(37, role("debug", "get pods"), role("ops", "get pods/exec"), bind("ops", "ops", "user bob"))
+	changed := f.predict(37, role("debug", "get pods"), role("ops", "get pods/exec"), bind("ops", "ops", "user bob"))
 	requireAdviceOnly(t, changed.require("warning user bob: create pods/exec")[0], "the rules belong in them")
-	f.foresee(37, bind("lost", "nothing", "user ann")).require("warning user ann: create pods/exec", "failing rbac: ClusterRoleBinding lost")
+	f.predict(37, bind("lost", "nothing", "user ann")).require("warning user ann: create pods/exec", "failing rbac: ClusterRoleBinding lost")
 }
 
 func TestAnEarlyPatchIsNotHeldToALaterOne(t *testing.T) {
