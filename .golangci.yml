@@ -125,7 +125,7 @@ linters:
     rules:
       # Long lines are refused in the product. Tests and generators hold manifests and queries.
       - linters: [lll]
-        path: (_test\.go$|(^|/)(e2e|tools|dashboards)/)
+        path: (_test\.go$|^(e2e|tools|dashboards)/)
       # The dashboards keep the classic model, since Grafana before 12 cannot load schema v2.
       - linters: [staticcheck]
         text: 'SA1019: .*Prefer using dashboardv2\.Dashboard'

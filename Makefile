@@ -47,6 +47,8 @@ image-test:
 # The compiler, the linters and the unit tests run faster with more memory.
 lint unit race: export GOGC = 400
 
+# A shared cache would hold findings under another clone's paths, whose //nolint is lost once that clone is deleted.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint:
 	@scripts/tools.sh golangci-lint actionlint
 	.tools/bin/actionlint .github/workflows/*.yaml
